@@ -1,0 +1,29 @@
+BIN := .venv/bin
+
+.PHONY: setup demo test test-all lint constraints
+
+setup:
+	@sh scripts/setup.sh
+
+demo: setup
+	$(BIN)/fairtrial demo
+
+test:
+	@sh scripts/setup.sh test
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+# Everything: also real agent programs, containers, peers' loaders and a browser.
+test-all: test
+	@sh scripts/setup.sh test-all
+	$(BIN)/pytest -q -n auto --maxprocesses 2 -m slow
+
+lint:
+	@sh scripts/setup.sh lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+constraints: setup
+	$(BIN)/uv pip compile -q --upgrade --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate pyproject.toml -o constraints.txt

@@ -1,0 +1,1 @@
+"""Find out which coding agent works on your repository, and whether the gap is real."""

@@ -1,0 +1,36 @@
+"""Our failures. An agent's failure is a result, and is never raised."""
+
+from __future__ import annotations
+
+from os import PathLike
+
+
+class FairtrialError(Exception):
+    """Something the user can act on: where it is, what is wrong, and how to fix it."""
+
+    def __init__(
+        self,
+        cause: str,
+        fix: str | None = None,
+        file: str | PathLike[str] | None = None,
+        line: int | None = None,
+    ) -> None:
+        super().__init__(cause, fix, file, line)
+        self.cause, self.fix, self.file, self.line = cause, fix, file, line
+
+    def __str__(self) -> str:
+        place = f"{self.file}, line {self.line}" if self.line else self.file
+        text = f"{place}: {self.cause}" if self.file else self.cause
+        return f"{text}\nFix: {self.fix}" if self.fix else text
+
+
+class SandboxError(FairtrialError):
+    """The sandbox itself failed, so nothing is known about the command in it."""
+
+
+class BuildError(FairtrialError):
+    """An environment or a harness could not be installed."""
+
+
+class Cancelled(BaseException):
+    """The user interrupted. Like KeyboardInterrupt, it passes through `except Exception`."""
