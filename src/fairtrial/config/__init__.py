@@ -1,0 +1,1 @@
+"""Files that people type, read into records with errors that name the line."""

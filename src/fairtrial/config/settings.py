@@ -1,0 +1,85 @@
+"""fairtrial.yaml."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from fairtrial.config.yaml import Document, load_document
+from fairtrial.errors import FairtrialError
+from fairtrial.records.arm import Arm, Prices, Provider, Variable
+from fairtrial.records.base import Keyword, Lowercase, Typed
+from fairtrial.records.envelope import Budget, Envelope, overridden
+from fairtrial.records.task import Strings
+from fairtrial.records.units import Dollars
+
+CONFIG_NAME = "fairtrial.yaml"
+SandboxKind = Literal["auto", "bubblewrap", "none"]
+
+
+def _arm_name(name: str) -> str:
+    if not name or len(name) > 100 or not name.isprintable():
+        raise ValueError("an arm's name must be 1 to 100 printable characters. Rename the arm.")
+    return name
+
+
+class TestSettings(Typed):
+    __test__ = False
+
+    runner: Annotated[str | None, Lowercase] = None
+    python: Annotated[str | None, Field(pattern=r"^\d+\.\d+(\.\d+)?$")] = None
+    packages: Strings = ()
+    setup: Strings = ()
+    env: dict[Variable, str] = Field(default_factory=dict)
+    regression_scope: Strings | None = None
+    envelope: Envelope = Envelope()
+
+
+class Settings(Typed):
+    arms: dict[Annotated[str, AfterValidator(_arm_name)], Arm] = Field(default_factory=dict)
+    trials: Annotated[int, Field(ge=1, le=100_000)] = 3
+    seed: Annotated[int, Field(ge=0)] | None = None
+    envelope: Envelope = Envelope()
+    budget: Budget = Budget()
+    run_budget_usd: Dollars | None = None
+    providers: dict[Annotated[str, Lowercase], Provider] = Field(default_factory=dict)
+    prices: dict[str, Prices] = Field(default_factory=dict)
+    tests: TestSettings = TestSettings()
+    weights: dict[Annotated[str, Lowercase], Annotated[float, Field(ge=0)]] = Field(
+        default_factory=dict
+    )
+    suite: str | None = None
+    sandbox: Annotated[SandboxKind, Keyword] = "auto"
+
+    def complete(self, arm: Arm) -> Arm:
+        """An arm with the shared envelope and budget filled in."""
+        return arm.replace(
+            envelope=overridden(self.envelope, arm.envelope),
+            budget=overridden(self.budget, arm.budget),
+        )
+
+
+@dataclass(frozen=True)
+class Config:
+    """The settings, and the document that they came from, for errors that name a line."""
+
+    settings: Settings
+    document: Document
+
+    def place_of(self, arm: str, key: str) -> tuple[str, ...]:
+        return ("arms", arm, key)
+
+    def path(self, text: str) -> Path:
+        """A path from the file: relative ones start at the file's folder."""
+        return (self.document.path.parent / Path(text).expanduser()).absolute()
+
+
+def load_config(root: Path) -> Config:
+    present = [path for path in (root / CONFIG_NAME, root / "fairtrial.yml") if path.exists()]
+    if len(present) > 1:
+        raise FairtrialError("both fairtrial.yaml and fairtrial.yml exist", "Keep one of them.")
+    document = load_document(present[0]) if present else Document(root / CONFIG_NAME)
+    return Config(document.parse(Settings), document)

@@ -1,0 +1,1 @@
+"""Typed, immutable data and its validation."""

@@ -1,0 +1,111 @@
+"""A contender, and the model providers that it can reach."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from fairtrial.records.base import Lowercase, Typed
+from fairtrial.records.envelope import Budget, Envelope
+from fairtrial.records.task import Strings
+from fairtrial.records.units import Dollars
+
+
+def _http_url(value: str) -> str:
+    parts = urlsplit(value)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(f"'{value}' is not a URL. Write it like https://llm.example.com.")
+    if parts.username or parts.password:
+        raise ValueError("the URL holds a password. Name a variable under api_key_env instead.")
+    return value.rstrip("/")
+
+
+def _variable_name(value: str) -> str:
+    if not (value.isascii() and value.isidentifier()):
+        # The value is not echoed: it may be a key that was pasted by mistake.
+        raise ValueError("this is not a variable's name. Write the name, such as TEAM_KEY.")
+    return value
+
+
+_Words = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
+Url = Annotated[str, AfterValidator(_http_url)]
+Variable = Annotated[str, AfterValidator(_variable_name)]
+
+
+Api = Annotated[Literal["anthropic", "openai", "google"], Lowercase]
+Price = Annotated[Dollars, Field(le=100_000)]
+
+
+class Provider(Typed):
+    """Where the gateway sends one API's requests. It holds names of variables, never a key."""
+
+    api: Api | None = None
+    base_url: Url | None = None
+    api_key_env: Variable | None = None
+    api_key_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9-]+$")] | None = None
+    cloud: Annotated[Literal["bedrock", "vertex"] | None, Lowercase] = None
+    region: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")] | None = None
+    project: str | None = None
+    models: dict[str, str] = Field(default_factory=dict)
+
+
+class Prices(Typed):
+    """Dollars for a million tokens. Cached tokens cost the same as input unless stated."""
+
+    input: Price
+    output: Price
+    cache_read: Price | None = None
+    cache_write: Price | None = None
+
+
+class Login(Typed):
+    """A subscription's token, which the agent can read."""
+
+    token_env: Variable | None = None
+    file: str | None = None
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if bool(self.token_env) == bool(self.file):
+            raise ValueError("a login needs token_env or file. Give one of them.")
+        return self
+
+
+class Declared(Typed):
+    """What the gateway cannot see, stated by the user for the manifest."""
+
+    compaction: str | None = None
+    retries: str | None = None
+    roles: str | None = None
+    fallbacks: str | None = None
+    capacity: str | None = None
+    permissions: str | None = None
+
+
+class Arm(Typed):
+    harness: Annotated[str, Lowercase] = "command"
+    command: str | None = None
+    model: str | None = None
+    provider: Annotated[str | None, Lowercase] = None
+    effort: Annotated[str | None, Lowercase] = None
+    version: Annotated[str, Field(pattern=r"^[0-9][\w.+-]*$")] | None = None
+    edit_format: Annotated[str | None, Lowercase] = None
+    args: Annotated[tuple[str, ...], _Words] = ()
+    env: dict[Variable, str] = Field(default_factory=dict)
+    files: dict[str, str] = Field(default_factory=dict)
+    mounts: Strings = ()
+    web_search: bool = False
+    login: Login | None = None
+    solve_rate: Annotated[float | None, Field(ge=0, le=1)] = None
+    declared: Declared = Declared()
+    envelope: Envelope = Envelope()
+    budget: Budget = Budget()
+
+    @model_validator(mode="after")
+    def _has_a_harness(self) -> Self:
+        if self.harness == "command" and not self.command:
+            raise ValueError("the arm has nothing to run. Give it a harness or a command.")
+        return self

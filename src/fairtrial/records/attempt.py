@@ -1,0 +1,123 @@
+"""One try at a trial. Why the agent stopped and how its work was graded are separate facts."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from fairtrial.records.base import Record
+from fairtrial.records.envelope import Resources
+from fairtrial.records.grade import Grade, Grading
+from fairtrial.records.task import Flag
+
+Stop = Literal[
+    "finished",
+    "timeout",
+    "turn_limit",
+    "token_limit",
+    "cost_limit",
+    "process_limit",
+    "output_limit",
+    "crashed",
+    "out_of_memory",
+    "out_of_disk",
+    "provider_error",
+    "sandbox_error",
+]
+RETRIED: frozenset[str | None] = frozenset({"provider_error", "sandbox_error"})
+INFRASTRUCTURE = RETRIED | {"out_of_memory", "out_of_disk"}
+MAX_ATTEMPTS = 3
+
+
+class TrialKey(NamedTuple):
+    arm: str
+    task: str
+    trial: int
+
+
+class Usage(Record):
+    """`input` excludes cached tokens, and `output` includes reasoning."""
+
+    requests: int = 0
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(**{name: value + getattr(other, name) for name, value in self})
+
+    @property
+    def tokens_in(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    @property
+    def tokens(self) -> int:
+        return self.tokens_in + self.output
+
+
+class Metering(Record):
+    """What passed through the gateway.
+
+    A cost of None is unknown. Without `cost_complete`, it is the part that could be priced.
+    """
+
+    usage: Usage = Usage()
+    cost_usd: float | None = None
+    cost_complete: bool = False
+    self_reported: bool = False
+    model_seconds: float | None = None
+    tool_calls: int | None = None
+    retries: int | None = None
+    observed: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+
+
+class Ending(Record):
+    """Why an agent stopped. `halts` says that going on with the run would be pointless."""
+
+    stop: Stop
+    detail: str = ""
+    halts: Literal["misconfigured", "quota"] | None = None
+    retry_after: float | None = None
+    during: Literal["model", "tool"] | None = None
+
+
+class Event(Record):
+    """Something that happened without ending the agent."""
+
+    kind: str
+    count: int = 1
+    detail: str = ""
+
+
+class Attempt(Record):
+    arm: str
+    task: str
+    trial: int
+    number: int
+    started: datetime
+    seconds: float | None = None
+    ending: Ending | None = None
+    metering: Metering = Metering()
+    resources: Resources = Resources()
+    events: tuple[Event, ...] = ()
+    flags: tuple[Flag, ...] = ()
+    grading: Grading | None = None
+
+    @property
+    def key(self) -> TrialKey:
+        return TrialKey(self.arm, self.task, self.trial)
+
+    @property
+    def stop(self) -> Stop | None:
+        return self.ending.stop if self.ending else None
+
+    @property
+    def grade(self) -> Grade | None:
+        return self.grading.grade if self.grading else None
+
+    @property
+    def all_flags(self) -> tuple[Flag, ...]:
+        return self.flags + (self.grading.flags if self.grading else ())

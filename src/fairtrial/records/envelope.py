@@ -1,0 +1,106 @@
+"""What a trial may use: machine resources (the envelope) and model spending (the budget)."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+
+from fairtrial.records.base import Record, Typed, canonical_key
+from fairtrial.records.units import GIB, MIB, Dollars, Duration, Size
+
+HEADROOM = 3
+_Unlimited = BeforeValidator(
+    lambda v: None if isinstance(v, str) and v.strip().lower() in ("none", "uncapped") else v
+)
+Cores = Annotated[float, Field(ge=0.01, le=4096)]
+
+
+class _Range(Typed):
+    """The floor is kept free for a trial; above the ceiling it is throttled or killed."""
+
+    floor: float
+    ceiling: float | None
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _complete(cls, data: Any, handler: Any) -> Any:
+        if isinstance(data, cls):
+            return data
+        if not isinstance(data, dict):
+            data = {"floor": data, "ceiling": data}
+        given = {canonical_key(str(key)): value for key, value in data.items()}
+        if "ceiling" not in given:
+            found = handler({**data, "ceiling": None})
+            return found.replace(ceiling=found.floor * HEADROOM)
+        if "floor" not in given:
+            found = handler({**data, "floor": given["ceiling"]})
+            return found.replace(floor=type(found.floor)(found.floor / HEADROOM))
+        found = handler(data)
+        if found.ceiling is not None and found.ceiling < found.floor:
+            raise ValueError("the ceiling is below the floor. Raise it, or lower the floor.")
+        return found
+
+
+class Cpus(_Range):
+    floor: Cores
+    ceiling: Annotated[Cores | None, _Unlimited]
+
+
+class Memory(_Range):
+    floor: Size
+    ceiling: Annotated[Size | None, _Unlimited]
+
+
+def _network(value: object) -> object:
+    if isinstance(value, str) and value.strip().lower() in ("gateway", "open"):
+        return value.strip().lower()
+    hosts = [value] if isinstance(value, str) else value
+    if not isinstance(hosts, list | tuple):
+        raise ValueError("this is not a network policy. Write gateway, open, or a list of hosts.")
+    for host in map(str, hosts):
+        is_word = isinstance(value, str) and "." not in host
+        if is_word or not re.fullmatch(r"(\*\.)?[A-Za-z0-9.-]+(:\d+)?", host):
+            raise ValueError(
+                f"'{host}' is not a policy or a host. Write gateway, open, or a list of hosts "
+                'such as [example.com, "*.example.org", "10.0.0.5:8080"].'
+            )
+    return tuple(sorted(str(host).lower() for host in hosts)) or "gateway"
+
+
+Network = Annotated[Literal["gateway", "open"] | tuple[str, ...], BeforeValidator(_network)]
+
+
+class Envelope(Typed):
+    cpus: Cpus = Cpus(floor=1, ceiling=2)
+    memory: Memory = Memory(floor=2 * GIB, ceiling=6 * GIB)
+    processes: Annotated[int, Field(ge=8, le=4_000_000)] = 1024
+    disk: Size = 10 * GIB
+    output: Size = 64 * MIB
+    timeout: Duration = 1800.0
+    network: Network = "gateway"
+
+
+class Budget(Typed):
+    turns: PositiveInt | None = None
+    tokens: PositiveInt | None = None
+    cost_usd: Dollars | None = None
+
+
+class Resources(Record):
+    """What a command used, seen from outside. None where this machine cannot measure it."""
+
+    cpu_seconds: float | None = None
+    peak_memory: int | None = None
+    throttled_seconds: float | None = None
+    memory_kills: int = 0
+    refused_forks: int = 0
+    host_load: float | None = None
+
+
+Limits = TypeVar("Limits", Envelope, Budget)
+
+
+def overridden(default: Limits, override: Limits) -> Limits:
+    return default.replace(**{name: getattr(override, name) for name in override.model_fields_set})

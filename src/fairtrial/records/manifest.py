@@ -1,0 +1,97 @@
+"""The conditions of a run, which are what make two of its numbers comparable."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from fairtrial.records.arm import Arm
+from fairtrial.records.attempt import MAX_ATTEMPTS, Usage
+from fairtrial.records.base import Record
+from fairtrial.records.envelope import Envelope
+
+RUN_FORMAT = 1
+Enforcement = Literal["kernel", "polling", "none"]
+
+
+class Contract(Record):
+    estimand: str = "population: is an arm better on tasks like these?"
+    metric: str = "pass@1: the mean over tasks of the share of trials resolved"
+    trials: int
+    seed: int
+    order: str = "rounds of one trial per task and arm; tasks and arms shuffled by the seed"
+    retries: str = f"provider_error and sandbox_error, up to {MAX_ATTEMPTS} attempts"
+
+
+class TaskEntry(Record):
+    hash: str
+    repository: str
+    commit: str | None = None
+    category: str
+
+
+class SuiteEntry(Record):
+    hash: str
+    revision: str | None = None
+    grader: int
+    grading_envelope: Envelope
+    regression_scope: tuple[str, ...] | None = None
+    weights: dict[str, float] = Field(default_factory=dict)
+    left_out: dict[str, str] = Field(default_factory=dict)
+    tasks: dict[str, TaskEntry]
+
+
+class ArmEntry(Record):
+    """`contents` hashes the arm's files and mounts; `observed` is what the gateway saw."""
+
+    settings: Arm
+    config_hash: str
+    harness_version: str | None = None
+    install: str | None = None
+    contents: dict[str, str] = Field(default_factory=dict)
+    endpoints: dict[str, str] = Field(default_factory=dict)
+    observed: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+
+
+class Isolation(Record):
+    """What a sandbox provides on this machine."""
+
+    kind: str
+    version: str | None = None
+    workspace: str
+    isolated: bool
+    enforced: dict[str, Enforcement]
+
+
+class Machine(Record):
+    sandbox: Isolation
+    system: str
+    architecture: str
+    cpu: str
+    cores: int
+    memory: int
+    packages: dict[str, str]
+    jobs: int
+
+
+class Totals(Record):
+    """Spending on every attempt, discarded ones included."""
+
+    started: datetime
+    ended: datetime | None = None
+    attempts: int = 0
+    usage: Usage = Usage()
+    cost_usd: float | None = None
+    cost_complete: bool = False
+
+
+class Manifest(Record):
+    format: int
+    id: str
+    contract: Contract
+    arms: dict[str, ArmEntry]
+    machine: Machine
+    totals: Totals
+    suite: SuiteEntry

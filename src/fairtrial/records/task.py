@@ -1,0 +1,104 @@
+"""A task: a base commit, a prompt, hidden tests, and usually a reference fix."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated
+
+from pydantic import Field
+
+from fairtrial.records.base import Lowercase, OneOrMany, Record, Typed, digest
+
+SUITE_FORMAT = 1
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
+CommitId = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
+Strings = Annotated[tuple[str, ...], OneOrMany]
+
+
+class Flag(Typed):
+    """Something that a person should know. A flag never changes a grade."""
+
+    name: str
+    evidence: str = ""
+
+
+class Environment(Typed):
+    """Everything needed to build a task's environment again, on any machine."""
+
+    toolchain: str
+    runner: str
+    path: str = ""
+    runtime: str | None = None
+    packages: Strings = ()
+    origin: str = ""
+    as_of: str | None = None
+    version: str | None = None
+    setup: Strings = ()
+    command: str | None = None
+    variables: dict[str, str] = Field(default_factory=dict)
+
+
+class Passage(Typed):
+    """Where a part of the prompt came from."""
+
+    source: str
+    reference: str = ""
+
+
+class TaskFacts(Typed):
+    """The content of task.yaml."""
+
+    format: int = SUITE_FORMAT
+    id: Name
+    title: str = ""
+    repository: str
+    commit: CommitId | None = None
+    base: CommitId
+    date: datetime
+    category: Annotated[str, Lowercase] = "other"
+    flags: tuple[Flag, ...] = ()
+    passages: tuple[Passage, ...] = ()
+    test_files: Strings = ()
+    targets: Annotated[Strings, Field(min_length=1)]
+    quarantined: Strings = ()
+    seconds: Annotated[float, Field(ge=0)] = 0.0
+    environment: Environment
+
+
+@dataclass(frozen=True)
+class Task:
+    facts: TaskFacts
+    prompt: str
+    tests: bytes
+    fix: bytes | None
+
+    @property
+    def id(self) -> str:
+        return self.facts.id
+
+    @cached_property
+    def hash(self) -> str:
+        """Covers what can change a result. Labels such as the category are left out."""
+        return digest(self.prompt, self.graded_hash)
+
+    @cached_property
+    def graded_hash(self) -> str:
+        """Covers what can change the grade of a given patch."""
+        facts = self.facts
+        graded = (sorted(facts.targets), sorted(facts.quarantined), sorted(facts.test_files))
+        return digest(facts.base, self.tests, self.fix, graded, facts.environment)
+
+
+class Rejection(Record):
+    """Why a commit gave no task. It is tried again when `basis` (what mining knew) changes."""
+
+    commit: str
+    path: str = ""
+    title: str = ""
+    date: datetime
+    kind: str
+    reason: str
+    fix: str | None = None
+    basis: str = ""

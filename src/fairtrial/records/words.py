@@ -1,0 +1,59 @@
+"""Numbers and lists in sentences, the same way everywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from fairtrial.records.estimate import Estimate
+
+UNKNOWN = "unknown"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 6) -> str:
+    found = list(names)
+    if len(found) > most:
+        return f"{', '.join(found[:most])} and {len(found) - most:,} more"
+    return " and ".join(filter(None, [", ".join(found[:-1]), *found[-1:]]))
+
+
+def percent(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{100 * share:.1f}%"
+
+
+def points(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{100 * share:+.1f}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return UNKNOWN
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    if seconds < 100:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def amount(number: float | None) -> str:
+    if number is None:
+        return UNKNOWN
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if number >= size:
+            return f"{number / size:.1f}{suffix}"
+    return f"{number:.1f}".removesuffix(".0")
+
+
+def with_interval(estimate: Estimate, show: Callable[[float | None], str] = percent) -> str:
+    value = "-" if estimate.value is None else show(estimate.value)
+    if estimate.low is None:
+        return UNKNOWN if estimate.value is None else value
+    high = "∞" if estimate.high is None else show(estimate.high)
+    return f"{value} [{show(estimate.low)}, {high}]".replace("%,", ",").replace("%]", "]")

@@ -1,0 +1,322 @@
+"""A scripted model server on loopback, which speaks each of the four APIs."""
+
+import contextlib
+import json
+import re
+import threading
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+USAGE = {"input": 1000, "cache_read": 300, "cache_write": 0, "output": 70}
+REASONING = 20
+SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
+
+
+@dataclass
+class Say:
+    """A reply: text or a shell command. `cut_after` and `stall_after` count stream events."""
+
+    text: str = "Done."
+    shell: str | None = None
+    usage: dict = field(default_factory=lambda: dict(USAGE))
+    model: str | None = None
+    cut_after: int | None = None
+    stall_after: int | None = None
+    delay: float = 0
+
+
+@dataclass
+class Refuse:
+    status: int
+    message: str = "slow down"
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Request:
+    path: str
+    headers: dict
+    body: dict
+    raw: bytes
+
+    @property
+    def api(self):
+        endings = {"messages": "messages", "completions": "chat", "responses": "responses"}
+        endings |= {"rawPredict": "messages", "streamRawPredict": "messages", "invoke": "messages"}
+        return endings.get(re.split("[/:]", self.path.partition("?")[0])[-1], "gemini")
+
+    @property
+    def results(self):
+        """How many tool results the conversation holds."""
+        marks = r'"type": "(tool_result|\w+_call_output)"|"role": "tool"|"functionResponse"'
+        return len(re.findall(marks, json.dumps(self.body)))
+
+    @property
+    def model(self):
+        return self.body.get("model") or re.search(r"models?/([^:/]+)", self.path)[1]
+
+
+def runs(command):
+    """A model that runs one shell command and then stops."""
+    return lambda request: Say() if request.results else Say("I will fix it.", shell=command)
+
+
+class ScriptedModel:
+    key = "real-key-5f0c2a9e77d14b3c"
+
+    def __init__(self):
+        self.script = lambda request: Say()
+        self.requests, self.billed = [], Counter()
+        self.released = threading.Event()
+        self._lock = threading.Lock()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.model = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    @property
+    def providers(self):
+        one = {"base_url": self.url, "api_key_env": "TEST_KEY"}
+        return {name: dict(one) for name in ("anthropic", "openai", "google")}
+
+    def close(self):
+        self.released.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def handle_error(self, request, client_address):
+        pass
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *args):
+        pass
+
+    def do_GET(self):
+        self._send(200, b"hello")
+
+    def do_POST(self):
+        model = self.server.model
+        raw = self.rfile.read(int(self.headers["content-length"]))
+        body = json.loads(raw) if raw.startswith(b"{") else {}
+        request = Request(self.path, {k.lower(): v for k, v in self.headers.items()}, body, raw)
+        if "count_tokens" in self.path or "countTokens" in self.path:
+            return self._send(200, b'{"input_tokens": 5, "totalTokens": 5}')
+        with model._lock:
+            model.requests.append(request)
+            reply, number = model.script(request), len(model.requests)
+            if isinstance(reply, Say):
+                model.billed.update(reply.usage, requests=1)
+        if callable(reply):
+            return reply(self)
+        if isinstance(reply, Refuse):
+            error = {"type": "error", "error": {"message": reply.message, "code": reply.status}}
+            return self._send(reply.status, json.dumps(error).encode(), reply.headers)
+        time.sleep(reply.delay)
+        whole, events = SHAPES[request.api](request, reply, number)
+        if not (request.body.get("stream") or "streamGenerate" in self.path):
+            return self._send(200, json.dumps(whole).encode())
+        return self._stream(events, reply)
+
+    def _send(self, status, data, headers=None):
+        self.send_response(status)
+        for name, value in {"content-type": "application/json", **(headers or {})}.items():
+            self.send_header(name, value)
+        self.send_header("content-length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def _stream(self, events, reply):
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        with contextlib.suppress(OSError):
+            for index, event in enumerate(events):
+                if index == reply.cut_after:
+                    self.close_connection = True
+                    return
+                if index == reply.stall_after:
+                    self.server.model.released.wait(120)
+                name = f"event: {event['type']}\n" if "type" in event else ""
+                data = (
+                    f"{name}data: {event if event == '[DONE]' else json.dumps(event)}\n\n".encode()
+                )
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+            self.wfile.write(b"0\r\n\r\n")
+
+
+def _shell_call(request, command):
+    """The name and arguments of whichever shell tool the agent offers."""
+    offered = json.dumps(request.body)
+    for name, key in (("run_shell_command", "command"), ("Bash", "command"), ("bash", "command")):
+        if f'"name": "{name}"' in offered:
+            described = '"description": {' in offered.partition(f'"name": "{name}"')[2]
+            return name, {key: command} | ({"description": "fix"} if described else {})
+    return (
+        ("exec_command", {"cmd": command})
+        if "exec_command" in offered
+        else ("bash", {"command": command})
+    )
+
+
+def _messages(request, reply, number):
+    used = reply.usage
+    usage = {
+        "input_tokens": used["input"],
+        "cache_read_input_tokens": used["cache_read"],
+        "cache_creation_input_tokens": used["cache_write"],
+        "output_tokens": used["output"],
+    }
+    content = [{"type": "text", "text": reply.text}]
+    if reply.shell:
+        name, arguments = _shell_call(request, reply.shell)
+        content.append(
+            {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": arguments}
+        )
+    stop = "tool_use" if reply.shell else "end_turn"
+    message = {
+        "id": f"msg_{number}",
+        "type": "message",
+        "role": "assistant",
+        "model": reply.model or request.model,
+    }
+    opening = message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    events = [{"type": "message_start", "message": opening}]
+    for index, part in enumerate(content):
+        if part["type"] == "text":
+            empty, delta = part | {"text": ""}, {"type": "text_delta", "text": part["text"]}
+        else:
+            empty, delta = (
+                part | {"input": {}},
+                {"type": "input_json_delta", "partial_json": json.dumps(part["input"])},
+            )
+        events += [
+            {"type": "content_block_start", "index": index, "content_block": empty},
+            {"type": "content_block_delta", "index": index, "delta": delta},
+            {"type": "content_block_stop", "index": index},
+        ]
+    closing = {"delta": {"stop_reason": stop}, "usage": {"output_tokens": used["output"]}}
+    events += [{"type": "message_delta", **closing}, {"type": "message_stop"}]
+    return message | {
+        "content": content,
+        "stop_reason": stop,
+        "stop_sequence": None,
+        "usage": usage,
+    }, events
+
+
+def _openai_usage(used, sent, received):
+    total = used["input"] + used["cache_read"] + used["cache_write"]
+    return {
+        sent: total,
+        f"{sent}_details": {
+            "cached_tokens": used["cache_read"],
+            "cache_write_tokens": used["cache_write"],
+        },
+        received: used["output"],
+        f"{received}_details": {"reasoning_tokens": min(REASONING, used["output"])},
+        "total_tokens": total + used["output"],
+    }
+
+
+def _chat(request, reply, number):
+    usage = _openai_usage(reply.usage, "prompt_tokens", "completion_tokens")
+    message = {"role": "assistant", "content": reply.text}
+    if reply.shell:
+        name, arguments = _shell_call(request, reply.shell)
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        message["tool_calls"] = [
+            {"index": 0, "id": f"call_{number}", "type": "function", "function": function}
+        ]
+    finish = {"index": 0, "finish_reason": "tool_calls" if reply.shell else "stop"}
+    head = {"id": f"chat_{number}", "created": 1, "model": reply.model or request.model}
+    chunk = head | {"object": "chat.completion.chunk"}
+    events = [
+        chunk | {"choices": [{"index": 0, "delta": message}]},
+        chunk | {"choices": [finish | {"delta": {}}]},
+    ]
+    if request.body.get("stream_options", {}).get("include_usage"):
+        events.append(chunk | {"choices": [], "usage": usage})
+    whole = head | {
+        "object": "chat.completion",
+        "choices": [finish | {"message": message}],
+        "usage": usage,
+    }
+    return whole, [*events, "[DONE]"]
+
+
+def _responses(request, reply, number):
+    item = {"id": f"item_{number}", "status": "completed"}
+    if reply.shell and '"additional_tools"' in json.dumps(request.body):
+        code = (
+            f"const r = await tools.exec_command({json.dumps({'cmd': reply.shell})}); "
+            "text(r.output);"
+        )
+        item |= {
+            "type": "custom_tool_call",
+            "call_id": f"call_{number}",
+            "name": "exec",
+            "namespace": "functions",
+            "input": code,
+        }
+        delta = {"type": "response.custom_tool_call_input.delta", "delta": code}
+    elif reply.shell:
+        name, arguments = _shell_call(request, reply.shell)
+        item |= {
+            "type": "function_call",
+            "call_id": f"call_{number}",
+            "name": name,
+            "arguments": json.dumps(arguments),
+        }
+        delta = {"type": "response.function_call_arguments.delta", "delta": item["arguments"]}
+    else:
+        content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+        item |= {"type": "message", "role": "assistant", "content": content}
+        delta = {"type": "response.output_text.delta", "content_index": 0, "delta": reply.text}
+    head = {
+        "id": f"resp_{number}",
+        "object": "response",
+        "created_at": 1,
+        "model": reply.model or request.model,
+    }
+    usage = _openai_usage(reply.usage, "input_tokens", "output_tokens")
+    whole = head | {"status": "completed", "output": [item], "usage": usage}
+    return whole, [
+        {"type": "response.created", "response": head | {"status": "in_progress", "output": []}},
+        {"type": "response.output_item.added", "output_index": 0, "item": item},
+        delta | {"item_id": item["id"], "output_index": 0},
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": whole},
+    ]
+
+
+def _gemini(request, reply, number):
+    used, parts = reply.usage, [{"text": reply.text}]
+    if reply.shell:
+        name, arguments = _shell_call(request, reply.shell)
+        parts.append({"functionCall": {"name": name, "args": arguments}})
+    thoughts = min(REASONING, used["output"])
+    whole = {
+        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+        "modelVersion": reply.model or request.model,
+        "usageMetadata": {
+            "promptTokenCount": used["input"] + used["cache_read"],
+            "cachedContentTokenCount": used["cache_read"],
+            "candidatesTokenCount": used["output"] - thoughts,
+            "thoughtsTokenCount": thoughts,
+        },
+    }
+    return whole, [whole]
+
+
+SHAPES = {"messages": _messages, "chat": _chat, "responses": _responses, "gemini": _gemini}

@@ -1,0 +1,116 @@
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fairtrial.config.settings import load_config
+from fairtrial.errors import FairtrialError
+from fairtrial.records.units import GIB, format_duration, format_size, parse_duration, parse_size
+
+CLEAN = """\
+arms:
+  current: {harness: claude-code, model: café, effort: high, version: 2.10}
+  no: {command: "true", envelope: {timeout: 90s}}
+trials: 5
+envelope:
+  memory: {floor: 2GiB}
+  cpus: 2
+tests: {python: 3.10}
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        (tmp_path / "fairtrial.yaml").write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
+        return load_config(tmp_path).settings
+
+    return load
+
+
+def test_values_mean_what_their_fields_mean(load):
+    settings = load(CLEAN)
+    assert (settings.tests.python, settings.arms["current"].version) == ("3.10", "2.10")
+    envelope = settings.complete(settings.arms["no"]).envelope
+    assert (
+        envelope.timeout,
+        envelope.memory.ceiling,
+        envelope.cpus.floor,
+        envelope.cpus.ceiling,
+    ) == (90, 6 * GIB, 2, 2)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r\n"),
+        "---\n# title\n\n" + CLEAN + "weights:\n",
+        CLEAN.replace("trials", "Trials")
+        .replace("claude-code", "Claude-Code")
+        .replace("2GiB", "2 gib"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_the_same(load, saved):
+    assert load(saved) == load(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "words"),
+    [
+        ("trials", "trails", 4, "Did you mean 'trials'"),
+        ("effort", "efort", 2, "Did you mean 'effort'"),
+        ("floor", "flor", 6, "Did you mean 'floor'"),
+        ("trials: 5", "trials: five", 4, "a whole number"),
+        ("trials: 5", "trials: 0", 4, "greater than or equal to 1"),
+        ("trials: 5", "trials: 5\ntrials: 6", 5, "given twice"),
+        ("90s", "90", 3, "with a unit"),
+        ("2GiB", "2", 6, "with a unit"),
+        ("floor: 2GiB", "floor: 2GiB, ceiling: 1GiB", 6, "below the floor"),
+        ("  cpus", "\tcpus", 7, "tabs"),
+        ('command: "true", ', "", 3, "nothing to run"),
+        ("trials: 5", "providers: {openai: {api_key_env: sk-secret}}", 4, "variable's name"),
+    ],
+)
+def test_a_mistake_gets_its_line_and_a_fix(load, old, new, line, words):
+    with pytest.raises(FairtrialError, match=words) as caught:
+        load(CLEAN.replace(old, new))
+    assert (caught.value.line, bool(caught.value.fix)) == (line, True)
+    assert "sk-secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a: " + "[" * 5000,
+        "a: &a [*a]",
+        "a0: &a0 [x, x]\n"
+        + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, *a{n}]\n" for n in range(15)),
+        "#" * (5 << 20),
+    ],
+    ids=["deep", "cyclic", "expanding", "large"],
+)
+def test_oversized_files_are_refused(load, content):
+    with pytest.raises(FairtrialError, match=r"deeper than|larger than"):
+        load(content)
+
+
+@given(
+    st.integers(0, len(CLEAN)), st.integers(0, 9), st.text(":-[]{},&*!|>'\"#%@ \n\t0a?", max_size=4)
+)
+def test_any_damage_is_read_or_refused_cleanly(tmp_path_factory, start, cut, added):
+    folder = tmp_path_factory.mktemp("config")
+    (folder / "fairtrial.yaml").write_text(CLEAN[:start] + added + CLEAN[start + cut :])
+    with contextlib.suppress(FairtrialError):
+        assert load_config(folder).settings.trials >= 1
+
+
+@given(st.integers(1, 1 << 45) | st.integers(1, 9999).map(lambda n: n << 28), st.integers(1, 10**7))
+def test_sizes_and_times_read_back_unchanged(size, tenths):
+    assert parse_size(format_size(size)) == size
+    assert parse_duration(format_duration(tenths / 10)) == tenths / 10

@@ -1,0 +1,47 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fairtrial.git import GitError, Repository, apply_patch, make_patch
+from fairtrial.records.files import EXECUTABLE, PLAIN, SYMLINK, ChangedTree, File, is_under
+
+
+class Empty:
+    paths = ()
+
+    def get(self, path):
+        return None
+
+
+PATHS = ["a", "a/b", "a b", 'q"\t\n', "é/ü", "\udcff", ".gitattributes", "d/e/f", "d", "-x"]
+contents = st.binary(max_size=30) | st.sampled_from(
+    [b"a\r\nb", b"a\nb\n", b"* text eol=crlf\n", b""]
+)
+files = st.builds(File, contents, st.sampled_from([PLAIN, EXECUTABLE])) | st.just(
+    File(b"../t", SYMLINK)
+)
+trees = st.dictionaries(st.sampled_from(PATHS), files, max_size=5).filter(
+    lambda tree: not any(a != b and is_under(a, b) for a in tree for b in tree)
+)
+
+
+@given(trees, trees)
+@settings(max_examples=50)
+def test_a_patch_gives_back_the_same_bytes(before, after):
+    base = ChangedTree(Empty(), before)
+    changes = {
+        path: after.get(path) for path in {*before, *after} if before.get(path) != after.get(path)
+    }
+    assert apply_patch(base, make_patch(base, changes)) == changes
+
+
+def test_a_patch_cannot_write_outside_the_repository():
+    patch = b"--- /dev/null\n+++ b/../escape\n@@ -0,0 +1 @@\n+x\n"
+    with pytest.raises(GitError):
+        apply_patch(Empty(), patch)
+
+
+def test_inherited_git_variables_are_ignored(repo, monkeypatch):
+    commit = repo.commit("One", {"a": "a"})
+    monkeypatch.setenv("GIT_DIR", "/nowhere")
+    assert Repository.containing(repo.root).resolve("HEAD") == commit
