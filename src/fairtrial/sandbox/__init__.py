@@ -1,0 +1,1 @@
+"""Run a command in an envelope. A sandbox knows nothing of agents or tests."""

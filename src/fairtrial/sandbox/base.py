@@ -1,0 +1,112 @@
+"""The Sandbox seam."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from fairtrial.records.envelope import Envelope, Resources
+from fairtrial.records.files import Changes
+from fairtrial.records.manifest import Isolation
+from fairtrial.records.units import MIB
+from fairtrial.sandbox.disk import Disk
+
+# Agents see these names, so none of them hints at an evaluation.
+HOME = "/home/dev"
+PROJECT = "project"
+WORKSPACE = f"{HOME}/{PROJECT}"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+BASE_VARIABLES = {
+    "HOME": HOME,
+    "USER": "dev",
+    "LOGNAME": "dev",
+    "PATH": SYSTEM_PATH,
+    "LANG": "C.UTF-8",
+    "TZ": "UTC",
+    "PYTHONHASHSEED": "0",
+}
+
+Limit = Literal["timeout", "out_of_memory", "out_of_disk", "process_limit", "output_limit"]
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: str
+    writable: bool = False
+
+    @classmethod
+    def in_place(cls, path: Path) -> Mount:
+        return cls(path, str(path))
+
+
+class Door:
+    """A loopback port inside the sandbox, whose connections are handed to `accept`."""
+
+    def __init__(self, accept: Callable[[socket.socket], None]) -> None:
+        self.accept = accept
+        # Held on the host too, so that the number is free when the network is shared.
+        self.host_socket = socket.socket()
+        self.host_socket.bind(("127.0.0.1", 0))
+        self.port: int = self.host_socket.getsockname()[1]
+
+    def close(self) -> None:
+        self.host_socket.close()
+
+
+@dataclass(frozen=True)
+class Job:
+    """A command and all that it may see.
+
+    The home folder is `layers` (lowest first) with `files` on top; writes never reach a layer.
+    """
+
+    command: Sequence[str]
+    envelope: Envelope
+    layers: Sequence[Path] = ()
+    files: Changes = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+    folder: str = WORKSPACE
+    mounts: Sequence[Mount] = ()
+    hidden: Sequence[Path] = ()
+    stdin: bytes = b""
+    network: bool = False
+    doors: Sequence[Door] = ()
+    should_stop: Callable[[], bool] | None = None
+    kept_output: int = 4 * MIB
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A job after all of its processes have ended.
+
+    `exit_code` is None when we ended it: for `limit`, or else because `should_stop` said so.
+    """
+
+    exit_code: int | None
+    limit: Limit | None
+    seconds: float
+    resources: Resources
+    output: bytes
+    disk: Disk
+
+    @property
+    def log(self) -> str:
+        return self.output.decode(errors="replace")
+
+
+class Sandbox(Protocol):
+    @property
+    def isolation(self) -> Isolation: ...
+
+    def run(self, job: Job) -> AbstractContextManager[Finished]:
+        """Run a job. Its disk can be read until the context ends."""
+
+    def cancel(self) -> None:
+        """End every job, running or yet to run, by raising Cancelled in its thread."""
+
+    def close(self) -> None: ...
