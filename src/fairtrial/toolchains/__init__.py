@@ -1,0 +1,1 @@
+"""Build a project's environment, and run its tests."""

@@ -1,0 +1,116 @@
+"""Run installers in the sandbox. These are the only jobs of ours that have a network."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from fairtrial.errors import BuildError
+from fairtrial.records.base import digest
+from fairtrial.records.envelope import Cpus, Envelope, Memory
+from fairtrial.records.files import Changes
+from fairtrial.records.units import GIB
+from fairtrial.sandbox.base import HOME, Finished, Job, Mount, Sandbox
+from fairtrial.sandbox.cache import Cache
+from fairtrial.toolchains.indexes import network_access, redact
+
+DOWNLOADS = "/var/cache/downloads"
+_ENVELOPE = Envelope(
+    cpus=Cpus(floor=1, ceiling=None),
+    memory=Memory(floor=GIB, ceiling=None),
+    processes=8192,
+    disk=100 * GIB,
+    timeout=3600,
+)
+_CAUSE = re.compile(r"error|fatal|failed|not found|no such|cannot|unable|×|╰─▶", re.I)
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Step:
+    """A shell script that installs something. `fix` is the advice to give when it fails."""
+
+    what: str
+    script: str
+    fix: str
+    layers: Sequence[Path] = ()
+    files: Changes = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+    mounts: Sequence[Mount] = ()
+    folder: str = HOME
+
+
+class Builder:
+    def __init__(self, sandbox: Sandbox, cache: Cache) -> None:
+        self.sandbox, self.cache = sandbox, cache
+        self._failed: dict[str, BuildError] = {}
+
+    def key(self, *parts: object) -> str:
+        """Layers are made for one kind of sandbox, on one kind of machine."""
+        return digest(self.sandbox.isolation.kind, os.uname().machine, *parts)
+
+    def layer(
+        self,
+        kind: str,
+        key: str,
+        step: Step,
+        keep: Sequence[str] = ("",),
+        drop: Sequence[str] = (),
+    ) -> Path:
+        """What a step writes beneath `keep`, as a layer that is built once."""
+
+        def build(layer: Path) -> None:
+            self._run(key, step, lambda done: done.disk.freeze(layer, keep, drop))
+
+        return self.cache.entry(kind, key, build)
+
+    def output(self, key: str, step: Step, path: str) -> str:
+        """The text of one file that a step writes, computed once."""
+
+        def read(done: Finished) -> bytes:
+            file = done.disk.written(path, GIB)
+            return (file.data if file else b"") + b"\n"
+
+        return self.cache.remember("resolutions", key, lambda: self._run(key, step, read)).decode()
+
+    def _run(self, key: str, step: Step, take: Callable[[Finished], Result]) -> Result:
+        # Many commits share an environment, and one failure is enough to wait for.
+        if key in self._failed:
+            raise self._failed[key]
+        variables, mounts = network_access()
+        downloads = self.cache.entry("downloads", self.key(), lambda _: None)
+        job = Job(
+            ["sh", "-ec", step.script],
+            _ENVELOPE,
+            layers=step.layers,
+            files=step.files,
+            variables=variables | dict(step.variables),
+            folder=step.folder,
+            mounts=[*step.mounts, *mounts, Mount(downloads, DOWNLOADS, writable=True)],
+            network=True,
+        )
+        with self.sandbox.run(job) as done:
+            if done.exit_code == 0:
+                return take(done)
+            log = redact(done.log, variables)
+        self.cache.write("logs", key, log.encode())
+        cause = done.limit or cause_in(log) or f"exit code {done.exit_code}"
+        fix = f"{step.fix} The whole log is {self.cache.root / 'logs' / key[:32]}"
+        self._failed[key] = BuildError(f"{step.what} failed: {cause}", fix)
+        raise self._failed[key]
+
+
+def cause_in(log: str) -> str:
+    """The lines of a log that most likely say what went wrong."""
+    lines = [" ".join(line.split()) for line in log.splitlines() if line.strip()]
+    lines = [line for line in lines if not line.startswith(("hint:", "help:"))]
+    marked = [index for index, line in enumerate(lines) if _CAUSE.search(line)]
+    if not marked:
+        return " ".join(lines[-2:])[:400]
+    if marked[-1] - marked[0] <= 3:
+        return " ".join(lines[marked[0] : marked[-1] + 3])[:400]
+    return f"{lines[marked[0]][:160]} … {lines[marked[-1]][:240]}"

@@ -1,0 +1,1 @@
+"""Python projects: uv builds the environment, and pytest runs pytest and unittest tests."""

@@ -1,0 +1,1 @@
+"""Scripts that run in the sandbox, under the project's own interpreter."""

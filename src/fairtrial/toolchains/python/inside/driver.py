@@ -1,0 +1,197 @@
+"""Run pytest as a plan says, writing each result as a line of JSON as soon as it is known.
+
+pytest is imported before the project's folder joins the path, so no file there can shadow it.
+"""
+
+from __future__ import annotations
+
+import gc
+import hashlib
+import json
+import marshal
+import os
+import signal
+import sys
+from importlib.machinery import SourceFileLoader
+from typing import Any, Callable, Iterator
+
+# Collecting garbage while modules load takes a fifth of a short run. Tests get it back.
+gc.disable()
+
+import pytest  # noqa: E402
+from _pytest.assertion import rewrite  # noqa: E402
+
+
+class Compiled:
+    """Bytecode by the content of its source, carried from one fresh sandbox to the next."""
+
+    def __init__(self, path: str, workspace: str) -> None:
+        self.path, self.workspace = path, workspace
+        self.used: dict[bytes, bytes] = {}
+        try:
+            with open(path, "rb") as stream:
+                self.known: dict[bytes, bytes] = marshal.loads(stream.read())
+        except (OSError, ValueError, EOFError):
+            self.known = {}
+        plain = SourceFileLoader.source_to_code
+        rewritten: Any = getattr(rewrite, "_rewrite_test", None)
+
+        def source_to_code(loader: Any, data: Any, file: Any, *args: Any, **options: Any) -> Any:
+            return self.code(
+                "plain", file, data, lambda: plain(loader, data, file, *args, **options)
+            )
+
+        def rewrite_test(file: Any, config: Any) -> Any:
+            with open(file, "rb") as stream:
+                source = stream.read()
+            # The first item is only for writing a .pyc, which is off until `save`.
+            return None, self.code("test", file, source, lambda: rewritten(file, config)[1])
+
+        swaps: list[Any] = [(SourceFileLoader, "source_to_code", source_to_code)]
+        if rewritten and rewritten.__code__.co_varnames[:2] == ("fn", "config"):
+            swaps += [(sys, "dont_write_bytecode", True), (rewrite, "_rewrite_test", rewrite_test)]
+        self.swapped = [(owner, name, getattr(owner, name)) for owner, name, _ in swaps]
+        for swap in swaps:
+            setattr(*swap)
+
+    def code(self, kind: str, file: object, source: object, compile_: Callable[[], Any]) -> Any:
+        if not (isinstance(source, bytes) and str(file).startswith(self.workspace)):
+            return compile_()
+        key = hashlib.sha256(ascii((kind, str(file))).encode() + source).digest()
+        self.used[key] = self.known.get(key) or marshal.dumps(compile_())
+        return marshal.loads(self.used[key])
+
+    def save(self) -> None:
+        """Only what this run used, so that a run on the base keeps nothing of the fix."""
+        for swap in self.swapped:
+            setattr(*swap)
+        with open(self.path, "wb") as stream:
+            marshal.dump(self.used, stream)
+
+
+class Reporter:
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self.plan = plan
+        self.code: int | None = None
+        self.compiled = Compiled(plan["warm"], plan["workspace"])
+        self.owner = os.getpid()
+        self.report = os.open(plan["report"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        # Kept here because tests patch these.
+        self.dumps, self.write, self.getpid = json.dumps, os.write, os.getpid
+
+    def say(self, **fields: object) -> None:
+        if self.getpid() == self.owner:
+            self.write(self.report, (self.dumps(fields) + "\n").encode())
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_cmdline_main(self, config: Any) -> None:
+        """Settings that stop early, reorder or spread the tests would change what is seen."""
+        quiet = {"maxfail": 0, "numprocesses": 0, "dist": "no", "tx": [], "lf": False}
+        quiet.update(stepwise=False, usepdb=False, reruns=0, cov_fail_under=0)
+        for name, value in quiet.items():
+            if hasattr(config.option, name):
+                setattr(config.option, name, value)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        places, skip = self.plan["canaries"], set(self.plan["skip"])
+        only = None if self.plan["only"] is None else set(self.plan["only"])
+        planted = [item for item in items if item.nodeid in places]
+        items[:] = [
+            item
+            for item in items
+            if (only is None or item.nodeid in only)
+            and item.nodeid not in skip
+            and item.nodeid not in places
+        ]
+        for item in planted:
+            file = item.nodeid.partition("::")[0]
+            near = [i for i, other in enumerate(items) if other.nodeid.partition("::")[0] == file]
+            # Only between classes, so that no class's set-up runs twice.
+            gaps = [i for i in near if i == near[0] or not _same_class(items[i - 1], items[i])]
+            gaps.append(near[-1] + 1 if near else len(items))
+            items.insert(gaps[int(places[item.nodeid] * len(gaps))], item)
+
+    def pytest_collection_finish(self) -> None:
+        self.compiled.save()
+        gc.enable()
+
+    def pytest_sessionfinish(self, exitstatus: Any) -> None:
+        self.code = exitstatus
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self) -> None:
+        if self.code is not None:
+            self.finish(int(self.code))
+
+    def finish(self, code: int) -> None:
+        """Leave at once: clean-up is wasted here, and a stray thread could hold the job."""
+        for fault in foreign_modules(self.plan["packages"], self.plan["workspace"]):
+            self.say(fault=fault)
+        self.say(exit=code)
+        sys.stdout.flush()
+        os._exit(code)
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self.say(broken=report.nodeid, message=_message(report))
+        elif report.skipped:
+            self.say(skipped=report.nodeid)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
+        self.say(started=item.nodeid)
+        limit = self.plan["test_timeout"]
+        if limit:
+            signal.signal(signal.SIGALRM, lambda *_: pytest.fail("no result after %.0f s" % limit))
+            signal.setitimer(signal.ITIMER_REAL, limit, 1)
+        yield
+        if limit:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        self.say(ended=item.nodeid)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        is_subtest = hasattr(report, "context")
+        if report.failed or (report.skipped and hasattr(report, "wasxfail") and not is_subtest):
+            status = "failed" if report.when == "call" else "error"
+        elif is_subtest or (report.passed and report.when != "call"):
+            return
+        else:
+            status = "passed" if report.passed else "skipped"
+        self.say(test=report.nodeid, status=status, message=_message(report), time=report.duration)
+
+
+def _same_class(first: Any, second: Any) -> bool:
+    return getattr(first, "cls", None) is not None and first.cls is getattr(second, "cls", None)
+
+
+def _message(report: Any) -> str:
+    if report.passed:
+        return ""
+    crash = getattr(report.longrepr, "reprcrash", None)
+    return str(crash.message)[:1500] if crash else str(report.longrepr)[-1500:]
+
+
+def foreign_modules(names: list[str], workspace: str) -> Iterator[str]:
+    """The project's own packages that were imported from somewhere else."""
+    for name in names:
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if file and not os.path.realpath(file).startswith(workspace + os.sep):
+            yield "%s was imported from %s" % (name, file)
+
+
+def main() -> None:
+    with open(sys.argv[1], encoding="utf-8") as stream:
+        plan = json.load(stream)
+    os.remove(sys.argv[1])
+    home = os.path.realpath(os.environ["HOME"])
+    for name in ("report", "warm", "workspace"):
+        plan[name] = os.path.join(home, plan[name])
+    sys.path[0] = os.getcwd()
+    sys.argv[:] = ["pytest", *plan["arguments"]]
+    reporter = Reporter(plan)
+    reporter.finish(int(pytest.main(plan["arguments"], plugins=[reporter])))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""The Python interpreters on this machine, and which one suits a commit."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from fairtrial.errors import BuildError
+from fairtrial.toolchains.python.project import Project
+
+OLDEST = 8
+_ASK = "import sys;print(sys.implementation.name,sys.version.split()[0],sys.base_prefix,sep='\\n')"
+
+
+class Interpreter(NamedTuple):
+    version: str
+    prefix: Path
+    program: Path
+
+    @property
+    def minor(self) -> int:
+        return int(self.version.split(".")[1])
+
+    @property
+    def series(self) -> str:
+        return f"3.{self.minor}"
+
+    @property
+    def supported_from(self) -> date:
+        """When most packages had releases for it: half a year after its own."""
+        return date(2012 + self.minor, 4, 1)
+
+
+def _candidates() -> Iterator[Path]:
+    home = Path.home()
+    folders = [Path(sys.base_prefix, "bin"), *map(Path, os.get_exec_path())]
+    for root in (
+        Path(os.environ.get("UV_PYTHON_INSTALL_DIR", home / ".local/share/uv/python")),
+        Path(os.environ.get("PYENV_ROOT", home / ".pyenv"), "versions"),
+        home / ".local/share/mise/installs/python",
+        home / ".asdf/installs/python",
+    ):
+        folders += sorted(root.glob("*/bin"), reverse=True)
+    for folder in folders:
+        if folder.name != "shims" and os.access(folder, os.R_OK | os.X_OK):
+            yield from folder.glob("python3.*")
+
+
+@functools.cache
+def _by_series() -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for path in _candidates():
+        if (match := re.fullmatch(r"python(3\.(\d+))", path.name)) and int(match[2]) >= OLDEST:
+            found.setdefault(match[1], []).append(path.resolve())
+    return found
+
+
+@functools.cache
+def _find(series: str) -> Interpreter | None:
+    for program in _by_series().get(series, []):
+        try:
+            answer = subprocess.run([program, "-I", "-S", "-c", _ASK], capture_output=True).stdout
+            name, version, prefix = answer.decode().splitlines()
+        except (OSError, ValueError):
+            continue
+        if name == "cpython":
+            return Interpreter(version, Path(prefix), program)
+    return None
+
+
+def is_installed(series: str) -> bool:
+    return _find(series) is not None
+
+
+def interpreter(version: str) -> Interpreter:
+    series = ".".join(version.split(".")[:2])
+    if found := _find(series):
+        return found
+    raise BuildError(
+        f"Python {series} is not installed",
+        f"Run `uv python install {series}`, or name one of {', '.join(sorted(_by_series()))} "
+        f'in fairtrial.yaml: `tests: {{python: "{next(iter(_by_series()), "3.12")}"}}`.',
+    )
+
+
+def choose(project: Project, day: date) -> Interpreter:
+    """The pinned version; else our own if the commit could have used it; else the nearest."""
+    pinned = project.pinned_python
+    if pinned and pinned.startswith("3.") and int(pinned[2:]) >= OLDEST:
+        return interpreter(pinned)
+    try:
+        allowed = SpecifierSet(project.requires_python)
+    except InvalidSpecifier:
+        allowed = SpecifierSet()
+    installed = sorted(filter(None, map(_find, _by_series())), key=lambda found: found.minor)
+    fitting = [found for found in installed if allowed.contains(found.version, prereleases=True)]
+    if not fitting:
+        raise BuildError(
+            f"the project needs Python {allowed}, and none is installed",
+            f"Run `uv python install '{allowed}'`.",
+        )
+    existed = [found for found in fitting if found.supported_from <= day] or fitting[:1]
+    return next((found for found in existed if found.minor == sys.version_info[1]), existed[-1])

@@ -1,0 +1,56 @@
+"""What a file is for, as far as its path says so in any language."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable
+
+from fairtrial.records.files import Tree, parents
+
+_TEST_FOLDER = re.compile(r"(unit|integration|functional|e2e)?[_-]?tests?|specs?|\w+_tests", re.I)
+_ALWAYS_TESTS = {"tests", "__tests__", "__snapshots__", "__fixtures__", "__mocks__", "testdata"}
+_PROSE_FOLDERS = {"doc", "docs", ".github", ".gitlab", ".circleci", ".devcontainer", ".changeset"}
+_PROSE = re.compile(
+    r"(readme|changes|changelog|history|news|releases?|license|licence|authors|contributing|notice)"
+    r"([.-][\w.-]*)?|.*\.(md|rst|adoc)|\.(git\w+|editorconfig|mailmap|[\w-]+\.ya?ml)",
+    re.I,
+)
+_CODE = re.compile(r".*\.(py|[cm]?[jt]sx?|go|rs|java|rb|c|h)")
+FRAGMENT_FOLDERS = re.compile(
+    r"(^|/)(changelog\.d|changes\.d|news\.d|newsfragments|changelogs?|changes|news|\.changeset"
+    r"|releasenotes/notes)/[^/]+$"
+)
+
+
+def is_prose(path: str) -> bool:
+    name = posixpath.basename(path)
+    if path.partition("/")[0] in _PROSE_FOLDERS:
+        return True
+    return not _CODE.fullmatch(name) and bool(
+        _PROSE.fullmatch(name) or FRAGMENT_FOLDERS.search(path)
+    )
+
+
+def in_test_folder(path: str, tree: Tree, is_test: Callable[[str], bool]) -> bool:
+    """A folder called `test` can be product code (django/test), so it must hold a test."""
+    for folder in parents(path):
+        name = posixpath.basename(folder)
+        if name in _ALWAYS_TESTS:
+            return True
+        if (_TEST_FOLDER.fullmatch(name) or folder == "testing") and (
+            folder == name in ("test", "testing")
+            or any(p.startswith(folder + "/") and is_test(p) for p in tree.paths)
+        ):
+            return True
+    return False
+
+
+def within(folder: str, path: str) -> str:
+    """A path inside the project's folder, from the repository's root."""
+    return posixpath.normpath(posixpath.join(folder, path)) if folder else path
+
+
+def upwards(folder: str) -> list[str]:
+    """A folder and those above it, innermost first, ending with the root."""
+    return [*reversed(parents(folder + "/x")), ""] if folder else [""]
