@@ -1,0 +1,1 @@
+"""Suites, runs and snapshots on disk."""

@@ -1,0 +1,22 @@
+"""Format versions. Whatever a release stored must open in every later one."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from fairtrial.config.yaml import load_document
+from fairtrial.errors import FairtrialError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def load_versioned(path: Path, model: type[Model], newest: int) -> Model:
+    document = load_document(path)
+    found = document.data.get("format") if isinstance(document.data, dict) else None
+    if isinstance(found, str) and found.isdigit() and int(found) > newest:
+        cause = f"has format {found}, and this fairtrial reads formats up to {newest}"
+        raise FairtrialError(cause, "Upgrade fairtrial.", path)
+    return document.parse(model)

@@ -1,0 +1,113 @@
+"""A run on disk: its manifest, its own copy of the tasks, the ledger, and each attempt's files."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from fairtrial.config.text import write_atomically
+from fairtrial.config.yaml import dump
+from fairtrial.errors import FairtrialError
+from fairtrial.records.attempt import Attempt, TrialKey
+from fairtrial.records.base import digest, nearest
+from fairtrial.records.manifest import RUN_FORMAT, Manifest
+from fairtrial.records.task import Task
+from fairtrial.sandbox.ownership import remove_tree
+from fairtrial.store.formats import load_versioned
+from fairtrial.store.ledger import Ledger, State
+from fairtrial.store.suite import read_task, write_task
+
+MANIFEST = "manifest.yaml"
+
+
+@dataclass(frozen=True)
+class History:
+    """All the attempts at one trial, in order."""
+
+    key: TrialKey
+    attempts: Sequence[tuple[Attempt, State]]
+
+    @property
+    def counted(self) -> Attempt | None:
+        """The last attempt that ended."""
+        return next((a for a, state in reversed(self.attempts) if state == "done"), None)
+
+
+class Run:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.ledger = Ledger(root / "ledger.sqlite")
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return load_versioned(self.root / MANIFEST, Manifest, RUN_FORMAT)
+
+    def update(self, manifest: Manifest) -> None:
+        write_atomically(self.root / MANIFEST, dump(manifest.model_dump(mode="json")), durable=True)
+        self.manifest = manifest
+
+    def task(self, name: str) -> Task:
+        return read_task(self.root / "tasks" / name)
+
+    def histories(self) -> Iterator[History]:
+        for key, rows in itertools.groupby(self.ledger.attempts(), lambda row: row[0].key):
+            yield History(key, list(rows))
+
+    def folder(self, attempt: Attempt) -> Path:
+        arm = attempt.arm
+        if not re.fullmatch(r"[a-z0-9][a-z0-9._+@=-]*", arm):
+            arm = f"{re.sub(r'[^A-Za-z0-9]+', '-', arm).strip('-')}-{digest(arm)[:6]}"
+        return self.root / "attempts" / arm / attempt.task / f"{attempt.trial}.{attempt.number}"
+
+    def record(self, attempt: Attempt, state: State, files: Mapping[str, bytes]) -> None:
+        """Files first, so that no row ever points at a patch that is not there."""
+        for name, data in files.items():
+            self.folder(attempt).mkdir(parents=True, exist_ok=True)
+            write_atomically(self.folder(attempt) / name, data, durable=name == "patch.diff")
+        self.ledger.put(attempt, state)
+
+    def read(self, attempt: Attempt, name: str) -> bytes | None:
+        with contextlib.suppress(FileNotFoundError):
+            return (self.folder(attempt) / name).read_bytes()
+        return None
+
+
+class Runs:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def all(self) -> list[Run]:
+        """Oldest first."""
+        return [Run(path.parent) for path in sorted(self.root.glob(f"[!.]*/{MANIFEST}"))]
+
+    def find(self, name: str | None = None) -> Run:
+        """A run by its id or its number; the latest by default."""
+        if not (runs := self.all()):
+            raise FairtrialError("there are no runs here yet", "Start one with `fairtrial run`.")
+        if name in (None, "latest"):
+            return runs[-1]
+        assert name
+        for run in runs:
+            if name == run.root.name or name.zfill(4) == run.root.name.partition("-")[0]:
+                return run
+        raise FairtrialError(
+            f"no run is called '{name}'", nearest(name, (r.root.name for r in runs))
+        )
+
+    def create(self, manifest: Manifest, tasks: Sequence[Task]) -> Run:
+        numbers = [int(found[0]) for r in self.all() if (found := re.match(r"\d+", r.root.name))]
+        name = f"{max(numbers, default=0) + 1:04}-{manifest.totals.started:%Y%m%d-%H%M%S}"
+        for leftover in self.root.glob(".*.part"):
+            remove_tree(leftover)
+        draft = Run(self.root / f".{uuid.uuid4().hex}.part")
+        draft.root.mkdir(parents=True)
+        for task in tasks:
+            write_task(task, draft.root / "tasks" / task.id)
+        draft.update(manifest.replace(id=name))
+        return Run(draft.root.rename(self.root / name))

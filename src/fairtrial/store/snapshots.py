@@ -1,0 +1,118 @@
+"""Commits as sandbox layers: their files, and the history that leads up to them."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from fairtrial.errors import FairtrialError
+from fairtrial.git import SUBMODULE, Entry, Repository, private_git
+from fairtrial.records.base import digest
+from fairtrial.records.files import File, is_inside, parents, write_file
+from fairtrial.sandbox.base import PROJECT
+from fairtrial.sandbox.cache import Cache
+from fairtrial.sandbox.ownership import give, give_tree, make_folder
+
+# An overlay changes inode numbers and change times, which would make git read every file.
+_CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\tlogAllRefUpdates = true\n"
+
+
+class Snapshots:
+    def __init__(self, cache: Cache) -> None:
+        self.cache = cache
+
+    def files(self, repository: Repository, commit: str) -> Path:
+        """A commit's files. Snapshots share unchanged files by hard link."""
+        key = digest(commit, self._submodule_state(repository))
+        return self.cache.entry("snapshots", key, lambda to: self._fill(repository, commit, to))
+
+    def history(self, repository: Repository, commit: str) -> Path:
+        """A .git folder that holds the objects reachable from a commit, and no others."""
+        files = self.files(repository, commit) / PROJECT
+
+        def build(layer: Path) -> None:
+            root = make_folder(layer / PROJECT)
+            os.lchown(root, os.getuid(), os.getgid())
+            kind = f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}"
+            private_git(root, "init", "-q", "--template=", kind)
+            repository.pack(commit, self._borrow_packs(repository, commit, root), root)
+            (root / ".git/refs/heads/main").write_text(commit + "\n")
+            (root / ".git/HEAD").write_text("ref: refs/heads/main\n")
+            with open(root / ".git/config", "a") as config:
+                config.write(_CONFIG)
+            private_git(root, "read-tree", commit)
+            refresh = ("update-index", "-q", "--ignore-submodules", "--refresh")
+            private_git(root, f"--git-dir={root}/.git", f"--work-tree={files}", *refresh)
+            give_tree(layer)
+
+        return self.cache.entry("histories", commit, build)
+
+    def _borrow_packs(self, repository: Repository, commit: str, root: Path) -> str | None:
+        """Link the packs of the nearest ancestor that has some, so a long history is kept once."""
+        for ancestor in repository.text("rev-list", "--max-count=2000", commit).split():
+            packs = self.cache.root / "histories" / ancestor[:32] / PROJECT / ".git/objects/pack"
+            if self.cache.has("histories", ancestor) and len(found := list(packs.iterdir())) < 60:
+                for pack in found:
+                    os.link(pack, root / ".git/objects/pack" / pack.name)
+                return ancestor
+        return None
+
+    def _submodule_state(self, repository: Repository) -> list[str]:
+        modules = repository.root / ".git/modules"
+        return sorted(os.listdir(modules)) if modules.is_dir() else []
+
+    def _fill(self, repository: Repository, commit: str, layer: Path) -> None:
+        if not repository.resolve(commit):
+            raise FairtrialError(
+                f"commit {commit[:10]} is not in {repository.root}",
+                "Run `git fetch`, or retire the task that starts from it.",
+            )
+        root, blobs, made = make_folder(layer / PROJECT), self.cache.folder("blobs"), set()
+        for owner, entries in _walk(repository, commit, ""):
+            # Keyed by path too, so that no two files of one tree are the same inode.
+            stored = {path: blobs / digest(path, *entry)[:32] for path, entry in entries.items()}
+            files = [path for path, entry in entries.items() if entry.mode != SUBMODULE]
+            missing = [path for path in files if not os.path.lexists(stored[path])]
+            contents = owner.blobs([entries[path].object for path in missing])
+            for path, data in zip(missing, contents, strict=True):
+                draft = layer / "draft"
+                write_file(draft, File(data, entries[path].mode))
+                give(draft)
+                draft.rename(stored[path])
+            for path, entry in entries.items():
+                for folder in parents(path + "/" if entry.mode == SUBMODULE else path):
+                    if folder not in made:
+                        made.add(folder)
+                        make_folder(root / folder)
+                if entry.mode != SUBMODULE:
+                    _link(stored[path], root / path)
+
+
+def _link(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except (OSError, NotImplementedError):
+        shutil.copy2(source, target, follow_symlinks=False)
+        give(target)
+
+
+def _walk(
+    repository: Repository, commit: str, prefix: str
+) -> Iterator[tuple[Repository, dict[str, Entry]]]:
+    """A commit's entries, then those of each submodule that is checked out here."""
+    entries = {
+        path: entry
+        for path, entry in repository.entries(commit).items()
+        if is_inside(path) and ".git" not in path.split("/")
+    }
+    yield repository, {prefix + path: entry for path, entry in entries.items()}
+    for path, entry in entries.items():
+        inner = Repository(repository.root / path)
+        if (
+            entry.mode == SUBMODULE
+            and (inner.root / ".git").exists()
+            and inner.resolve(entry.object)
+        ):
+            yield from _walk(inner, entry.object, f"{prefix}{path}/")

@@ -1,0 +1,101 @@
+"""A suite on disk: one folder of plain files for each task, and a note for each rejected commit."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from fairtrial.config.text import read_bytes, read_text_file, write_atomically
+from fairtrial.config.yaml import dump
+from fairtrial.errors import FairtrialError
+from fairtrial.records.task import SUITE_FORMAT, Rejection, Task, TaskFacts
+from fairtrial.records.units import MIB
+from fairtrial.sandbox.ownership import remove_tree
+from fairtrial.store.formats import load_versioned
+
+MAX_PROMPT, MAX_PATCH = MIB, 256 * MIB
+
+
+def read_task(folder: Path) -> Task:
+    facts = load_versioned(folder / "task.yaml", TaskFacts, SUITE_FORMAT)
+    prompt = read_text_file(folder / "prompt.md", MAX_PROMPT).strip()
+    if not prompt:
+        raise FairtrialError("is empty", "Write what the agent should do.", folder / "prompt.md")
+    fix = folder / "fix.patch"
+    return Task(
+        # The folder's name wins, so that a task can be copied or renamed.
+        facts.replace(id=folder.name),
+        prompt,
+        tests=read_bytes(folder / "tests.patch", MAX_PATCH),
+        fix=read_bytes(fix, MAX_PATCH) if fix.exists() else None,
+    )
+
+
+def write_task(task: Task, folder: Path) -> None:
+    """A task appears whole or not at all."""
+    draft = folder.with_name(f".{uuid.uuid4().hex}.part")
+    draft.mkdir(parents=True)
+    try:
+        (draft / "task.yaml").write_text(task_yaml(task.facts), "utf-8")
+        (draft / "prompt.md").write_text(task.prompt + "\n", "utf-8")
+        (draft / "tests.patch").write_bytes(task.tests)
+        if task.fix is not None:
+            (draft / "fix.patch").write_bytes(task.fix)
+        draft.rename(folder)
+    finally:
+        remove_tree(draft)
+
+
+def task_yaml(facts: TaskFacts) -> str:
+    shown = facts.model_dump(mode="json", exclude_defaults=True)
+    return dump({"format": facts.format, "id": facts.id, "category": facts.category} | shown)
+
+
+def read_tasks(folder: Path) -> list[Task]:
+    """Newest first."""
+    folders = sorted(folder.glob("[!.]*/")) if folder.is_dir() else []
+    tasks = [read_task(found) for found in folders]
+    return sorted(tasks, key=lambda task: task.facts.date.timestamp(), reverse=True)
+
+
+class Suite:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def folder(self, task: str) -> Path:
+        return self.root / "tasks" / task
+
+    def tasks(self) -> list[Task]:
+        return read_tasks(self.root / "tasks")
+
+    def add(self, task: Task) -> None:
+        self._prepare()
+        write_task(task, self.folder(task.id))
+        for rejection in (self.root / "rejected").glob(f"{task.facts.commit}*.json"):
+            if json.loads(rejection.read_bytes()).get("path", "") == task.facts.environment.path:
+                rejection.unlink()
+
+    def rejections(self) -> list[Rejection]:
+        found = []
+        for path in sorted((self.root / "rejected").glob("*.json")):
+            try:
+                found.append(Rejection.model_validate_json(path.read_bytes()))
+            except ValidationError:
+                continue  # Mining writes it again.
+        return sorted(found, key=lambda rejection: rejection.date.timestamp(), reverse=True)
+
+    def reject(self, rejection: Rejection) -> None:
+        self._prepare()
+        folder = f"-{uuid.uuid5(uuid.NAMESPACE_URL, rejection.path).hex[:8]}" * bool(rejection.path)
+        path = self.root / "rejected" / f"{rejection.commit}{folder}.json"
+        write_atomically(path, rejection.model_dump_json(indent=1))
+
+    def _prepare(self) -> None:
+        for name in ("tasks", "rejected"):
+            (self.root / name).mkdir(parents=True, exist_ok=True)
+        if not (self.root / ".gitattributes").exists():
+            # A suite may be shared through git, which must not convert the patches' line endings.
+            write_atomically(self.root / ".gitattributes", "* -text\n")
