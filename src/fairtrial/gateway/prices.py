@@ -1,0 +1,77 @@
+"""Dollars for tokens: the user's own prices first, then the table that ships with genai-prices."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+from fairtrial.records.arm import Prices
+from fairtrial.records.attempt import Usage
+
+_SELLERS = {"bedrock": "aws", "vertex": "google"}
+
+
+def same_model(asked: str, served: str) -> bool:
+    """Whether two names differ only by a prefix of a vendor or a suffix of a date or revision."""
+
+    def stem(name: str) -> str:
+        name = re.sub(r"^.*/|^(\w+\.)*anthropic\.|\[\w+\]$", "", name.lower())
+        return re.sub(r"([-@](\d{8}|\d{4}-\d\d-\d\d|\d{3}|latest|v\d+(:\d+)?))+$", "", name)
+
+    return stem(asked) == stem(served)
+
+
+class PriceList:
+    def __init__(self, overrides: Mapping[str, Prices]) -> None:
+        self.overrides = overrides
+
+    def cost(
+        self,
+        models: Iterable[str | None],
+        usage: Usage,
+        cloud: str | None = None,
+        priced_apart: Mapping[str, int] | None = None,
+    ) -> float | None:
+        """The price under the first name that has one."""
+        for name in filter(None, models):
+            alike = [prices for known, prices in self.overrides.items() if same_model(known, name)]
+            if own := self.overrides.get(name) or next(iter(alike), None):
+                return _own_cost(own, usage)
+            for seller in dict.fromkeys([_SELLERS.get(cloud or ""), None]):
+                if (found := _listed_cost(name, seller, usage, priced_apart or {})) is not None:
+                    return found
+        return None
+
+    def knows(self, model: str, cloud: str | None = None) -> bool:
+        return self.cost([model], Usage(input=1), cloud) is not None
+
+
+def _own_cost(prices: Prices, usage: Usage) -> float:
+    read = prices.input if prices.cache_read is None else prices.cache_read
+    written = prices.input if prices.cache_write is None else prices.cache_write
+    cached = usage.cache_read * read + usage.cache_write * written
+    return (usage.input * prices.input + cached + usage.output * prices.output) / 1e6
+
+
+def _listed_cost(
+    model: str, seller: str | None, usage: Usage, priced_apart: Mapping[str, int]
+) -> float | None:
+    import genai_prices
+
+    counts = {"cache_read_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write}
+    used = genai_prices.Usage(
+        input_tokens=usage.tokens_in,
+        output_tokens=usage.output,
+        **{name: number for name, number in {**counts, **priced_apart}.items() if number},
+    )
+    try:
+        return float(genai_prices.calc_price(used, model, provider_id=seller).total_price)
+    except (LookupError, ValueError):
+        return None
+
+
+def lines_to_paste(model: str) -> str:
+    return (
+        "Add its price, in dollars for a million tokens, to fairtrial.yaml:\n"
+        f'prices:\n  "{model}": {{input: 3.00, output: 15.00, cache_read: 0.30, cache_write: 3.75}}'
+    )

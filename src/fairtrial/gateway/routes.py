@@ -1,0 +1,43 @@
+"""The model routes. The gateway forwards nothing else."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from fairtrial.gateway.dialects.anthropic import Messages
+from fairtrial.gateway.dialects.base import Dialect
+from fairtrial.gateway.dialects.gemini import Gemini
+from fairtrial.gateway.dialects.openai import Chat, Responses
+
+
+class Route(NamedTuple):
+    """`path` is in its usual form, with the API's version. Counting tokens is free, and no turn."""
+
+    dialect: Dialect
+    path: str
+    billed: bool = True
+    model: str | None = None
+
+
+_FIXED = {
+    route.path: route
+    for route in (
+        Route(Messages(), "/v1/messages"),
+        Route(Messages(), "/v1/messages/count_tokens", billed=False),
+        Route(Chat(), "/v1/chat/completions"),
+        Route(Responses(), "/v1/responses"),
+        Route(Responses(), "/v1/responses/compact"),
+    )
+}
+_GEMINI = re.compile(
+    r"(/v1(?:beta|alpha)?)?(/models/(\w[\w.@-]*):((?:streamG|g)enerateContent|countTokens))"
+)
+
+
+def find_route(path: str) -> Route | None:
+    if found := _GEMINI.fullmatch(path):
+        return Route(
+            Gemini(), (found[1] or "/v1beta") + found[2], found[4] != "countTokens", found[3]
+        )
+    return _FIXED.get("/v1" + re.sub(r"^(/v1)+(?=/)", "", path))

@@ -1,0 +1,111 @@
+"""The gateway's event loop, on a thread of its own, and the lines that attempts open to it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import logging
+import socket
+import threading
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from typing import Any, TypeVar
+
+import aiohttp
+from aiohttp import web
+
+from fairtrial.gateway import egress
+from fairtrial.gateway.meter import Meter
+from fairtrial.gateway.session import Access, Session
+from fairtrial.gateway.upstream import Upstream, open_upstream
+from fairtrial.records.arm import Provider
+from fairtrial.records.base import digest
+
+# How long a reply may go on after its agent has ended, for the sake of its usage.
+DRAIN_SECONDS = 3
+Result = TypeVar("Result")
+_QUIET = logging.getLogger("fairtrial.gateway")
+_QUIET.addHandler(logging.NullHandler())
+
+
+class Line:
+    """An attempt's end of the gateway. Its methods take connections from any thread."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, session: Session) -> None:
+        self.key = session.key
+        self._loop, self._session = loop, session
+        self._server = web.Server(session.handle, access_log=None, logger=_QUIET)
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def accept(self, connection: socket.socket) -> None:
+        self._spawn(self._loop.connect_accepted_socket(self._server, connection))
+
+    def proxy(self, allowed: Sequence[str]) -> Callable[[socket.socket], None]:
+        note = self._session.meter.note
+        return lambda connection: self._spawn(egress.serve(connection, allowed, note))
+
+    async def close(self) -> None:
+        if active := set(self._session.active):
+            await asyncio.wait(active, timeout=DRAIN_SECONDS)
+        pending = self._session.active | self._tasks
+        for task in pending:
+            task.cancel()
+        await asyncio.gather(*pending, return_exceptions=True)
+        self._server.pre_shutdown()
+        await self._server.shutdown(0.1)
+
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> None:
+        def start() -> None:
+            self._tasks.add(task := self._loop.create_task(work))
+            task.add_done_callback(self._tasks.discard)
+
+        self._loop.call_soon_threadsafe(start)
+
+
+class Gateway:
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._loop.set_exception_handler(lambda _, context: _QUIET.debug("%s", context))
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self._upstreams: dict[str, Upstream] = {}
+
+    @contextlib.contextmanager
+    def line(
+        self, meter: Meter, access: Access, on_settle: Callable[[], None] = lambda: None
+    ) -> Iterator[Line]:
+        """When the context ends, the meter is final."""
+
+        async def open_line() -> Line:
+            known = {name: digest(name, provider) for name, provider in access.providers.values()}
+
+            def upstream(name: str, provider: Provider) -> Upstream:
+                if known[name] not in self._upstreams:
+                    self._upstreams[known[name]] = open_upstream(name, provider)
+                return self._upstreams[known[name]]
+
+            return Line(self._loop, Session(meter, access, self._client, upstream, on_settle))
+
+        line = self._wait(open_line())
+        try:
+            yield line
+        finally:
+            self._wait(line.close())
+
+    def close(self) -> None:
+        if "_client" in vars(self):
+            self._wait(self._client.close())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    @functools.cached_property
+    def _client(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=1800),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    def _wait(self, work: Coroutine[Any, Any, Result]) -> Result:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
