@@ -1,0 +1,188 @@
+"""Grade patches for one task: targets first, then the regression scope."""
+
+from __future__ import annotations
+
+import dataclasses
+import fnmatch
+import time
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from fairtrial.errors import SandboxError
+from fairtrial.grading import verdict
+from fairtrial.grading.bench import Bench
+from fairtrial.records.base import Record, digest
+from fairtrial.records.files import Changes, is_under
+from fairtrial.records.grade import Grading, TestReport
+from fairtrial.records.task import Task
+from fairtrial.sandbox.cache import Cache
+from fairtrial.toolchains.base import Selection
+from fairtrial.toolchains.builder import cause_in
+
+GRADER_VERSION = 1
+TRIES = 3
+KEPT_LOG = 20_000
+
+
+class Proof(Record):
+    """Whether the reference resolves a task here, and the targets that can be seen passing."""
+
+    targets: tuple[str, ...] = ()
+    problem: str | None = None
+    seconds: float = 0.0
+
+
+class Baseline(Record):
+    """What passes in the regression scope with the reference."""
+
+    passed: frozenset[str]
+    seconds: float
+    complete: bool
+
+
+class Grader:
+    def __init__(self, task: Task, bench: Bench, cache: Cache, scope: Sequence[str] | None) -> None:
+        self.task, self.bench, self.cache, self.scope = task, bench, cache, scope
+        kind = bench.sandbox.isolation.kind
+        self.key = digest(task.graded_hash, bench.built.key, kind, bench.envelope, GRADER_VERSION)
+        self._canary = bench.canary(cache)
+
+    @cached_property
+    def proof(self) -> Proof:
+        if stored := self.cache.read("proofs", self.key):
+            return Proof.model_validate_json(stored)
+        proof = self.prove()
+        return self.prove() if proof.problem else proof
+
+    def prove(self) -> Proof:
+        """See the targets pass with the reference, and not all pass without it."""
+        targets, seconds = self.task.facts.targets, self.task.facts.seconds
+        if self.task.fix is not None:
+            report = self._run_targets(self.bench.fix, targets, self.bench.envelope.timeout)
+            # A target that skips with the reference too cannot be held against an agent.
+            targets = tuple(target for target in targets if report.status(target) != "skipped")
+            grading, seconds = verdict.grade_targets(report, targets), report.seconds
+            if not targets or report.fault:
+                return Proof(problem=report.fault or "every target is skipped on this machine")
+            if grading.grade != "resolved":
+                said = cause_in(next(iter(grading.messages.values()), report.log))
+                return Proof(problem=f"with the reference fix, {grading.detail} ({said})")
+        selection = Selection(
+            self.task.facts.test_files, targets, (), self._canary, 3 + 10 * seconds
+        )
+        before = self.bench.run({}, selection, _time_limit(seconds))
+        if before.passed >= set(targets):
+            return Proof(problem="its targets pass without any fix")
+        return self.keep(Proof(targets=targets, seconds=seconds), before.warm)
+
+    def keep(self, proof: Proof, warm: bytes | None) -> Proof:
+        """`warm` must come from a run without the fix, since every patch's run is given it."""
+        self.cache.write("warm", self.key, warm or b"")
+        self.cache.write("proofs", self.key, proof.model_dump_json().encode())
+        return proof
+
+    def grade(self, patch: Changes, *, use_cache: bool = True) -> Grading:
+        if not patch:
+            return Grading(grade="no_change", detail="the agent changed nothing")
+        graded, flags = self.bench.graded_part(patch)
+        key = digest(self.key, self.scope, sorted(graded.items()))
+        if use_cache and (stored := self.cache.read("grades", key)):
+            return Grading.model_validate_json(stored).replace(cached=True, flags=tuple(flags))
+        started = time.monotonic()
+        for _ in range(TRIES):
+            reports: list[TestReport] = []
+            try:
+                grading = self._grade(graded, reports)
+            except SandboxError as error:
+                grading = Grading(grade="grader_error", detail=error.cause)
+            if grading.grade != "grader_error":
+                break
+        log = reports[-1].log[-KEPT_LOG:] if reports and grading.grade != "resolved" else ""
+        grading = grading.replace(seconds=round(time.monotonic() - started, 3), log=log)
+        if use_cache and grading.grade != "grader_error" and not any(r.limit for r in reports):
+            self.cache.write("grades", key, grading.model_dump_json().encode())
+        return grading.replace(flags=tuple(flags))
+
+    def _grade(self, patch: Changes, reports: list[TestReport]) -> Grading:
+        proof = self.proof
+        if proof.problem:
+            return Grading(grade="grader_error", detail=proof.problem)
+        limit = _time_limit(max(proof.seconds, self.task.facts.seconds))
+        reports.append(self._run_targets(patch, proof.targets, limit))
+        grading = verdict.grade_targets(reports[0], proof.targets)
+        if grading.grade != "resolved" or self.scope == ():
+            return grading
+        if not (broken := sorted(self._regressions(patch, reports))):
+            return grading
+        return grading.replace(
+            grade="regression",
+            detail=f"{grading.detail}, but {len(broken)} other tests no longer do",
+            regressions=tuple(broken),
+            messages=verdict.messages(reports[-1], broken),
+        )
+
+    def _run_targets(self, patch: Changes, targets: Sequence[str], limit: float) -> TestReport:
+        selection = Selection(self.task.facts.test_files, targets, canary=self._canary)
+        return self.bench.run(patch, selection, limit, warm=self.cache.read("warm", self.key))
+
+    @cached_property
+    def _scope(self) -> Selection:
+        facts, reference = self.task.facts, self.bench.reference
+        if self.scope is None:
+            return Selection(skip=facts.quarantined)
+        files = [
+            path
+            for path in reference.paths
+            if any(is_under(path, s.rstrip("/")) or fnmatch.fnmatch(path, s) for s in self.scope)
+            and is_under(path, facts.environment.path)
+            and self.bench.toolchain.role(path, reference) == "test"
+        ]
+        return Selection(sorted({*files, *facts.test_files}), skip=facts.quarantined)
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        def measure() -> bytes:
+            report = self.bench.run(self.bench.fix, self._scope, self.bench.envelope.timeout)
+            found = Baseline(
+                passed=frozenset(report.passed),
+                seconds=report.seconds,
+                complete=report.complete and not report.limit,
+            )
+            return found.model_dump_json().encode()
+
+        stored = self.cache.remember("baselines", digest(self.key, self.scope), measure)
+        return Baseline.model_validate_json(stored)
+
+    def _regressions(self, patch: Changes, reports: list[TestReport]) -> set[str]:
+        """Tests that pass on base and reference, then fail twice while the reference passes."""
+        if patch == self.bench.fix:
+            return set()
+        baseline, facts = self.baseline, self.task.facts
+        suspects = set(baseline.passed) - {*facts.targets, *facts.quarantined}
+        limit = _time_limit(baseline.seconds)
+        # Where the reference itself hangs or crashes, only what it got through is run.
+        scope = dataclasses.replace(
+            self._scope, only=None if baseline.complete else baseline.passed
+        )
+        for _ in range(2):
+            if suspects:
+                reports.append(self.bench.run(patch, scope, limit))
+                suspects = verdict.no_longer_passing(reports[-1], suspects)
+        if suspects:
+            suspects &= self.bench.run(self.bench.fix, scope, limit).passed
+        return self._passing_on_base(suspects, limit) if suspects else suspects
+
+    def _passing_on_base(self, tests: Collection[str], limit: float) -> set[str]:
+        selection = Selection(verdict.files_of(tests), skip=self.task.facts.targets)
+        report = self.bench.run({}, selection, limit)
+        # A hidden test file may import something that the base lacks; then ask the base's own.
+        unknown = {test for test in tests if report.status(test) in ("missing", "error")}
+        files = [file for file in verdict.files_of(unknown) if self.bench.base.tree.get(file)]
+        passed = report.passed
+        if files:
+            passed |= unknown & self.bench.run({}, Selection(files), limit, own_tests=True).passed
+        return passed & set(tests)
+
+
+def _time_limit(reference_seconds: float) -> float:
+    return 30 + 10 * reference_seconds
