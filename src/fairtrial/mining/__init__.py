@@ -1,0 +1,1 @@
+"""From git history to validated tasks."""
