@@ -1,0 +1,74 @@
+"""Any command as an agent, and the controls that need no model."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Collection, Sequence
+from statistics import NormalDist
+
+from fairtrial.agents.base import Brief, Launch, Package
+from fairtrial.records.arm import Arm
+from fairtrial.records.files import File, beneath
+from fairtrial.sandbox.base import PROJECT
+
+# How much of the luck belongs to the task, so that hard tasks are hard for every arm.
+TASK_SHARE = 0.5
+
+
+class _Plain:
+    package: Package | None = None
+    apis: Sequence[str] = ()
+    settings: Collection[str] = ()
+
+    def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
+        return None
+
+
+class Command(_Plain):
+    apis = ("anthropic", "openai", "google")
+    settings = (
+        *("command", "model", "provider", "effort", "version", "edit_format"),
+        *("env", "files", "mounts", "web_search"),
+    )
+
+    def launch(self, brief: Brief) -> Launch:
+        arm = brief.arm
+        variables = {
+            "ANTHROPIC_BASE_URL": brief.url,
+            "OPENAI_BASE_URL": f"{brief.url}/v1",
+            "GOOGLE_GEMINI_BASE_URL": brief.url,
+            **dict.fromkeys(
+                ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY"),
+                brief.key,
+            ),
+        }
+        stated = {"MODEL": arm.model, "EFFORT": arm.effort, "EDIT_FORMAT": arm.edit_format}
+        variables |= {name: value for name, value in stated.items() if value}
+        return Launch(["sh", "-c", arm.command or ""], variables)
+
+
+class Noop(_Plain):
+    def launch(self, brief: Brief) -> Launch:
+        return Launch(["true"])
+
+
+class Reference(_Plain):
+    """Its edits take the same road as any agent's: workspace, patch, grader."""
+
+    def launch(self, brief: Brief) -> Launch:
+        return Launch(["true"], files=beneath(PROJECT, brief.reference))
+
+
+class Simulated(_Plain):
+    """Writes the reference fix with a set probability, and otherwise a note that fixes nothing."""
+
+    settings = ("solve_rate",)
+
+    def launch(self, brief: Brief) -> Launch:
+        rate = 0.5 if brief.arm.solve_rate is None else brief.arm.solve_rate
+        of_task, of_trial = (random.Random(seed).gauss() for seed in brief.luck)
+        luck = math.sqrt(TASK_SHARE) * of_task + math.sqrt(1 - TASK_SHARE) * of_trial
+        failure = {"NOTES.txt": File(b"This simulated agent did not solve the task.\n")}
+        edits = brief.reference if NormalDist().cdf(luck) < rate else failure
+        return Launch(["true"], files=beneath(PROJECT, edits))

@@ -1,0 +1,104 @@
+"""Claude Code."""
+
+from __future__ import annotations
+
+import re
+
+from fairtrial.agents.base import (
+    INSTALLED,
+    PROGRAM_SETTINGS,
+    Brief,
+    Launch,
+    Package,
+    SelfReport,
+    one_of,
+)
+from fairtrial.agents.logins import ending_from, json_lines
+from fairtrial.gateway.dialects.anthropic import Messages
+from fairtrial.records.arm import Arm
+from fairtrial.records.attempt import Ending, Usage
+from fairtrial.records.files import File
+from fairtrial.records.loose import block, blocks, count, text_in, word
+from fairtrial.records.transcript import Step, ToolCall
+
+_QUIET = (
+    "IS_SANDBOX",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "DISABLE_TELEMETRY",
+    "DISABLE_AUTOUPDATER",
+)
+
+
+class ClaudeCode:
+    package = Package("npm", "@anthropic-ai/claude-code", "2.1.358", "claude")
+    apis = ("anthropic",)
+    settings = (*PROGRAM_SETTINGS, "web_search", "login")
+    login_hosts = ("api.anthropic.com", "claude.ai", "platform.claude.com", "console.anthropic.com")
+
+    def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
+        return one_of("effort", arm.effort, ("low", "medium", "high", "xhigh", "max"))
+
+    def launch(self, brief: Brief) -> Launch:
+        arm = brief.arm
+        command = [f"{INSTALLED}/bin/claude", "-p", "--output-format", "stream-json", "--verbose"]
+        command += ["--dangerously-skip-permissions"]
+        command += ["--model", arm.model] if arm.model else []
+        command += ["--effort", arm.effort] if arm.effort else []
+        command += [] if arm.web_search else ["--disallowedTools=WebSearch,WebFetch"]
+        variables, files = dict.fromkeys(_QUIET, "1"), {}
+        if not arm.login:
+            variables |= {"ANTHROPIC_BASE_URL": brief.url, "ANTHROPIC_API_KEY": brief.key}
+        elif arm.login.file:
+            files[".claude/.credentials.json"] = File((brief.login or "").encode())
+        else:
+            variables["CLAUDE_CODE_OAUTH_TOKEN"] = brief.login or ""
+        if arm.login and arm.budget.turns:
+            command += ["--max-turns", str(arm.budget.turns)]
+        return Launch([*command, *arm.args], variables, files)
+
+    def self_report(self, output: str) -> SelfReport:
+        report = SelfReport()
+        steps: dict[str, Step] = {}
+        calls: dict[str, ToolCall] = {}
+        for line in json_lines(output):
+            message = block(line, "message")
+            if line.get("type") == "assistant" and message.get("model") != "<synthetic>":
+                # One reply arrives as several lines, whose usage is only the opening count.
+                reply = Messages().reply(message)
+                step = steps.setdefault(word(message, "id"), Step("agent", "", model=reply.model))
+                step.message += reply.text
+                step.reasoning += reply.reasoning
+                step.calls += reply.calls
+                calls |= {call.id: call for call in reply.calls}
+            elif line.get("type") == "user":
+                for part in blocks(message.get("content")):
+                    if call := calls.get(word(part, "tool_use_id")):
+                        call.result = text_in(part.get("content"))
+            elif line.get("type") == "result":
+                used = list(block(line, "modelUsage").values())
+                report.usage = Usage(
+                    requests=len(steps),
+                    **{
+                        ours: sum(count(model, theirs) for model in blocks(used))
+                        for ours, theirs in _USAGE.items()
+                    },
+                )
+                if isinstance(cost := line.get("total_cost_usd"), int | float):
+                    guessed = re.search(r'"costBasis":\s*"unknown"', output)
+                    report.cost_usd = None if guessed else cost
+                if line.get("subtype") == "error_max_turns":
+                    report.ending = Ending(stop="turn_limit", detail="it used all its turns")
+                elif line.get("is_error"):
+                    report.ending = ending_from(
+                        word(line, "result"), count(line, "api_error_status")
+                    )
+        report.steps = list(steps.values())
+        return report
+
+
+_USAGE = {
+    "input": "inputTokens",
+    "cache_read": "cacheReadInputTokens",
+    "cache_write": "cacheCreationInputTokens",
+    "output": "outputTokens",
+}

@@ -1,0 +1,60 @@
+"""Subscription logins: reading the token, and what a program says when its provider refuses."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from fairtrial.config.text import read_text_file
+from fairtrial.errors import FairtrialError
+from fairtrial.gateway.faults import Fault
+from fairtrial.records.arm import Login
+from fairtrial.records.attempt import Ending
+from fairtrial.records.loose import Json, nested, parse_json
+from fairtrial.records.units import MIB
+
+_QUOTA = re.compile(
+    r"usage.limit|hit your .{0,20}limit|limit reached|quota|out of .{0,12}(usage|credits)", re.I
+)
+_LOGIN = re.compile(
+    r"log ?in|sign ?in|unauthori[sz]ed|authenticat|token .{0,30}(expired|revoked)", re.I
+)
+
+
+def read_login(login: Login) -> str:
+    if login.file:
+        return read_text_file(Path(login.file), MIB)
+    if token := os.environ.get(login.token_env or "", "").strip():
+        return token
+    raise FairtrialError(f"{login.token_env} is not set", f"Run `export {login.token_env}=…`.")
+
+
+def secrets_in(login: str) -> list[str]:
+    """The strings to keep out of stored files: the token, or those inside a login file."""
+    values = [value for found in nested(parse_json(login)) for value in found.values()]
+    return [
+        value
+        for value in values or [login]
+        if isinstance(value, str) and len(value) >= (24 if values else 8)
+    ]
+
+
+def json_lines(output: str) -> Iterator[Json]:
+    for line in output.split("\n"):
+        if line.startswith("{") and isinstance(parsed := parse_json(line), dict):
+            yield parsed
+
+
+def ending_from(message: str, status: int) -> Ending:
+    """A refusal by the provider is never the agent's failure."""
+    fault = Fault(status, " ".join(message.split())[:500])
+    if _QUOTA.search(message):
+        return Ending(stop="provider_error", detail=str(fault), halts="quota")
+    if fault.kind == "overflow":
+        return Ending(stop="token_limit", detail=f"its context overflowed ({fault})")
+    is_setup = fault.kind in ("account", "model") or _LOGIN.search(message)
+    return Ending(
+        stop="provider_error", detail=str(fault), halts="misconfigured" if is_setup else None
+    )

@@ -1,0 +1,29 @@
+"""The harnesses that we know. Other packages add theirs through the entry point group."""
+
+from __future__ import annotations
+
+import functools
+from importlib.metadata import entry_points
+
+from fairtrial.agents.base import Harness
+from fairtrial.agents.builtin import Command, Noop, Reference, Simulated
+from fairtrial.agents.claude_code import ClaudeCode
+
+CONTROLS = ("reference", "noop", "simulated")
+_BUILT_IN: dict[str, Harness] = {
+    "claude-code": ClaudeCode(),
+    "command": Command(),
+    "reference": Reference(),
+    "noop": Noop(),
+    "simulated": Simulated(),
+}
+
+
+@functools.cache
+def harnesses() -> dict[str, Harness]:
+    added = {entry.name: entry.load()() for entry in entry_points(group="fairtrial.harnesses")}
+    return _BUILT_IN | added
+
+
+def harness_named(name: str) -> Harness:
+    return _BUILT_IN.get(name) or harnesses()[name]

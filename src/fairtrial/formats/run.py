@@ -1,0 +1,82 @@
+"""One of our own runs as a source."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from fairtrial.records.attempt import Attempt
+from fairtrial.records.base import flatten
+from fairtrial.records.manifest import Manifest
+from fairtrial.records.source import ArmInfo, Source, TaskInfo, Trial
+from fairtrial.store.runs import Run
+
+
+def trial_of(attempt: Attempt, attempts: int) -> Trial:
+    metering = attempt.metering
+    return Trial(
+        *attempt.key,
+        resolved=attempt.grade == "resolved",
+        stop=attempt.stop,
+        grade=attempt.grade,
+        attempts=attempts,
+        seconds=attempt.seconds,
+        cost_usd=metering.cost_usd,
+        tokens_in=metering.usage.tokens_in,
+        tokens_out=metering.usage.output,
+        flags=tuple(dict.fromkeys(flag.name for flag in attempt.all_flags)),
+        metering=metering,
+        during=attempt.ending.during if attempt.ending else None,
+    )
+
+
+def read_run(run: Run) -> Source:
+    manifest, trials = run.manifest, []
+    discarded: dict[str, float] = defaultdict(float)
+    for history in run.histories():
+        if counted := history.counted:
+            trials.append(trial_of(counted, len(history.attempts)))
+        for attempt, _ in history.attempts:
+            if attempt is not counted:
+                discarded[attempt.arm] += attempt.metering.cost_usd or 0
+    suite = manifest.suite
+    tasks = {
+        name: TaskInfo(entry.hash, entry.category, entry.repository)
+        for name, entry in suite.tasks.items()
+        if name not in suite.left_out
+    }
+    warnings = []
+    if (planned := len(tasks) * len(manifest.arms) * manifest.contract.trials) > len(trials):
+        warnings.append(
+            f"Run {manifest.id} is unfinished: {len(trials)} of {planned} trials have ended. "
+            "`fairtrial run` resumes it."
+        )
+    if suite.left_out:
+        warnings.append(f"Left out before the run, as unfit here: {', '.join(suite.left_out)}.")
+    if not manifest.machine.sandbox.isolated:
+        warnings.append("This run had no sandbox, so agents could have read the answers.")
+    arms = {name: arm_info(manifest, name, discarded[name]) for name in manifest.arms}
+    return Source(f"run {manifest.id}", arms, tasks, trials, suite.weights, warnings, manifest)
+
+
+def arm_info(manifest: Manifest, name: str, discarded_usd: float = 0.0) -> ArmInfo:
+    entry, machine = manifest.arms[name], manifest.machine
+    settings = entry.settings.model_dump(mode="json", exclude={"version", "files", "mounts"})
+    conditions = flatten(
+        {
+            **settings,
+            "harness_version": entry.harness_version,
+            "config_hash": entry.config_hash,
+            "files": entry.contents,
+            "endpoint": sorted(set(entry.endpoints.values())),
+            **entry.observed,
+            "sandbox": machine.sandbox.model_dump(mode="json", exclude={"isolated"}),
+            "machine": machine.model_dump(mode="json", exclude={"sandbox"}),
+            "grader": manifest.suite.model_dump(
+                mode="json", include={"grader", "grading_envelope", "regression_scope"}
+            ),
+        }
+    )
+    conditions["grader.version"] = conditions.pop("grader.grader")
+    return ArmInfo(
+        name, entry.settings.model, entry.settings.harness, conditions, manifest.id, discarded_usd
+    )

@@ -1,0 +1,1 @@
+"""One trial, the order of many, and the engines that carry them out."""

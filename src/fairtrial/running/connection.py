@@ -1,0 +1,108 @@
+"""An agent's way to its model for one attempt, and the account of what passed."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from fairtrial.agents.base import Subscribable
+from fairtrial.agents.registry import harness_named
+from fairtrial.gateway.meter import Meter
+from fairtrial.gateway.prices import PriceList
+from fairtrial.records.attempt import Ending, Metering
+from fairtrial.running.site import Site
+from fairtrial.running.spec import TrialSpec
+from fairtrial.sandbox.base import Door, Finished
+
+
+@dataclass
+class Connection:
+    meter: Meter
+    url: str = ""
+    key: str = ""
+    doors: Sequence[Door] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    was_waiting: bool = False
+
+    def should_stop(self) -> bool:
+        # Noted at every look, since a reply may still end between a timeout and our reading of it.
+        self.was_waiting = self.meter.in_flight > 0
+        return self.meter.ending is not None
+
+
+@contextlib.contextmanager
+def connect(
+    spec: TrialSpec, site: Site, on_spend: Callable[[Metering], None]
+) -> Iterator[Connection]:
+    arm, rules, harness = spec.contender.arm, spec.rules, harness_named(spec.contender.arm.harness)
+    meter = Meter(arm.budget, PriceList(rules.prices), arm.model, rules.needs_prices)
+    if not harness.apis:
+        yield Connection(meter)
+        return
+    from fairtrial.gateway.session import Access
+
+    network = arm.envelope.network
+    hosts = [] if isinstance(network, str) else list(network)
+    if arm.login and isinstance(harness, Subscribable) and network != "open":
+        hosts += harness.login_hosts
+    is_private = network != "open" and site.sandbox.isolation.isolated
+    access = Access(spec.contender.providers, arm.web_search, needs_key=not is_private)
+    with contextlib.ExitStack() as stack:
+        line = stack.enter_context(
+            site.gateway.line(meter, access, lambda: on_spend(meter.metering()))
+        )
+        doors, variables = [Door(line.accept)], {}
+        if hosts:
+            doors.append(Door(line.proxy(hosts)))
+            proxy = f"http://127.0.0.1:{doors[1].port}"
+            variables = {
+                "HTTP_PROXY": proxy,
+                "HTTPS_PROXY": proxy,
+                "NO_PROXY": "127.0.0.1,localhost",
+            }
+            variables |= {name.lower(): value for name, value in variables.items()}
+        for door in doors:
+            stack.callback(door.close)
+        yield Connection(meter, f"http://127.0.0.1:{doors[0].port}", line.key, doors, variables)
+
+
+def account(spec: TrialSpec, connection: Connection, done: Finished) -> tuple[Ending, Metering]:
+    """Why the agent stopped, and what it used. Exit codes are the last thing to be believed."""
+    arm, meter, harness = (
+        spec.contender.arm,
+        connection.meter,
+        harness_named(spec.contender.arm.harness),
+    )
+    metering = meter.metering()
+    told = meter.conclusion(failed=done.exit_code != 0)
+    if arm.login and isinstance(harness, Subscribable):
+        report = harness.self_report(done.log)
+        meter.conversation.steps, told = report.steps, report.ending
+        cost = report.cost_usd
+        if cost is None and report.usage:
+            cost = meter.prices.cost([arm.model], report.usage)
+        metering = Metering(
+            usage=report.usage or metering.usage,
+            cost_usd=cost,
+            cost_complete=cost is not None,
+            self_reported=True,
+            tool_calls=sum(len(step.calls) for step in report.steps),
+        )
+    elif not metering.usage.requests and harness.apis and arm.envelope.network != "gateway":
+        # It may have reached a model by another road.
+        metering = metering.replace(cost_usd=None, cost_complete=False)
+    if meter.ending or (told and done.limit in (None, "timeout")):
+        assert told
+        return told, metering
+    if done.limit == "timeout":
+        during = None if arm.login else "model" if connection.was_waiting else "tool"
+        return Ending(stop="timeout", during=during), metering
+    if done.limit:
+        return Ending(stop=done.limit), metering
+    if done.exit_code:
+        last = done.log.strip().rpartition("\n")[2][-200:]
+        return Ending(
+            stop="crashed", detail=f"exit code {done.exit_code}: {last}".rstrip(": ")
+        ), metering
+    return Ending(stop="finished"), metering

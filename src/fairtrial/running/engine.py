@@ -1,0 +1,49 @@
+"""The Engine seam: where trials are carried out."""
+
+from __future__ import annotations
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Protocol
+
+from fairtrial.records.attempt import Attempt
+from fairtrial.running.site import Site
+from fairtrial.running.spec import Save, TrialSpec
+from fairtrial.running.trial import run_trial
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """How many trials may run at once, and the resources that their floors share."""
+
+    jobs: int
+    cpus: float
+    memory: float
+
+
+class Engine(Protocol):
+    @property
+    def capacity(self) -> Capacity: ...
+
+    def submit(self, spec: TrialSpec, save: Save) -> Future[Attempt]:
+        """Start an attempt. By the time that its future is done, `save` has stored it."""
+
+    def cancel(self) -> None:
+        """End the attempts under way."""
+
+    def close(self) -> None: ...
+
+
+class LocalEngine:
+    def __init__(self, site: Site, capacity: Capacity) -> None:
+        self.site, self.capacity = site, capacity
+        self._pool = ThreadPoolExecutor(capacity.jobs)
+
+    def submit(self, spec: TrialSpec, save: Save) -> Future[Attempt]:
+        return self._pool.submit(run_trial, spec, self.site, save)
+
+    def cancel(self) -> None:
+        self.site.sandbox.cancel()
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)

@@ -1,0 +1,53 @@
+"""Descriptions of work that can be sent to another process. They hold no key."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from fairtrial.records.arm import Arm, Prices, Provider
+from fairtrial.records.attempt import Attempt
+from fairtrial.records.envelope import Envelope
+from fairtrial.records.files import Changes
+from fairtrial.records.task import Task
+from fairtrial.store.ledger import State
+
+PATCH, TRANSCRIPT, LOG = "patch.diff", "transcript.json", "agent.log"
+
+
+@dataclass(frozen=True)
+class Contender:
+    """An arm with everything that it names looked up. `providers` is keyed by API."""
+
+    name: str
+    arm: Arm
+    api: str | None = None
+    providers: Mapping[str, tuple[str, Provider]] = field(default_factory=dict)
+    files: Changes = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What is the same for every trial of a run. `answers` names the files that would leak one."""
+
+    seed: int
+    grading: Envelope
+    regression_scope: tuple[str, ...] | None = None
+    prices: Mapping[str, Prices] = field(default_factory=dict)
+    needs_prices: bool = False
+    answers: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class TrialSpec:
+    """With a `patch`, the agent's work is already done and only grading is left."""
+
+    attempt: Attempt
+    task: Task
+    contender: Contender
+    rules: Rules
+    patch: bytes | None = None
+
+
+Save = Callable[[Attempt, State, Mapping[str, bytes]], None]
+"""Store an attempt as it now stands, with any new files."""
