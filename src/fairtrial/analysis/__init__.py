@@ -1,0 +1,1 @@
+"""From trials to scores, comparisons and decisions."""

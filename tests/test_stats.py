@@ -1,0 +1,131 @@
+"""Reference values, worked out apart from this code, and properties that must always hold."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from fairtrial.stats.core import Design
+from fairtrial.stats.difference import on_this_suite, paired
+from fairtrial.stats.ranks import rank_intervals
+from fairtrial.stats.rate import all_of, any_of, effective_size, rate
+from fairtrial.stats.ratio import per_solve
+
+A = np.array([5, 5, 4, 0, 0, 3, 5, 1, 0, 2])
+B = np.array([5, 5, 5, 2, 0, 5, 4, 4, 1, 5])
+PLAIN = Design(10)
+WEIGHTED = Design(10, weights=[3, 3, 3, 3, 1, 1, 1, 1, 1, 1])
+CLUSTERED = Design(10, clusters=np.arange(10) // 2)
+COSTS = [1, 1, 2, 4, 3, 2, 1, 3, 5, 2]
+
+
+def near(*values):
+    return pytest.approx(values, abs=1e-4)
+
+
+def parts(found):
+    return found.value, found.low, found.high
+
+
+def test_rates_with_one_trial_or_no_spread():
+    assert parts(rate([1] * 21 + [0] * 9, 1)) == near(0.7, 0.50604, 0.85265)
+    assert parts(rate([5] * 30, 5)) == near(1, 0.88430, 1)
+
+
+@pytest.mark.parametrize(
+    ("design", "expected"),
+    [
+        (PLAIN, (0.5, 0.21675, 0.78325, 12.55814)),
+        (WEIGHTED, (0.58889, 0.22754, 0.88935, 8.49121)),
+        (CLUSTERED, (0.5, 0.15644, 0.84356, 7.96615)),
+    ],
+)
+def test_rate(design, expected):
+    assert (*parts(rate(A, 5, design)), effective_size(A / 5, np.full(10, 5), design)) == near(
+        *expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("differences", "design", "expected"),
+    [
+        ((B - A) / 5, PLAIN, (0.22, -0.07935, 0.52936, 0.13077)),
+        ((B - A) / 5, WEIGHTED, (0.18889, -0.16916, 0.54693, 0.25026)),
+        ((B - A) / 5, CLUSTERED, (0.22, -0.11317, 0.55317, 0.14068)),
+        ([0] * 30, None, (0, -0.11351, 0.11351, 1)),
+        ([1] * 9 + [-1] + [0] * 20, None, (0.26667, 0.06058, 0.47275, 0.01301)),
+    ],
+)
+def test_paired_difference(differences, design, expected):
+    found = paired(differences, design)
+    assert (*parts(found), found.p_value) == near(*expected)
+
+
+def test_difference_on_exactly_this_suite():
+    assert parts(on_this_suite(A / 5, B / 5, 5)) == near(0.22, 0.08902, 0.35098)
+
+
+def test_ranks():
+    arms = [np.array(passes) / 5 for passes in ([5] * 20, [4, 3] * 10, [3, 4] * 10, [0, 1] * 10)]
+    pairs = {(a, b): paired(arms[b] - arms[a]) for a in range(4) for b in range(a + 1, 4)}
+    assert rank_intervals(4, pairs) == [(1, 1), (2, 3), (2, 3), (4, 4)]
+
+
+def test_cost_per_solve():
+    assert parts(per_solve(COSTS, A, 5)) == near(4.8, 2.08952, 16.14941)
+    assert parts(per_solve(COSTS, A * 0, 5)) == (None, pytest.approx(5.20258, abs=1e-4), None)
+    assert parts(per_solve([0] * 10, A, 5)) == (0, None, None)
+
+
+def test_pass_hat_k_and_pass_at_k():
+    assert (all_of(A, 5, 3).mean(), any_of(A, 5, 3).mean()) == near(0.35, 0.65)
+
+
+def test_thin_evidence_gives_a_wide_interval_and_no_verdict():
+    assert parts(rate([1], 1)) == near(1, 0.025, 1)
+    assert (paired([1]).verdict, paired([1]).p_value) == ("inconclusive", None)
+    assert paired([1] * 4 + [0] * 16).verdict == "inconclusive"
+
+
+@given(st.lists(st.integers(0, 1), min_size=1, max_size=80))
+def test_one_trial_each_is_exactly_clopper_pearson(passes):
+    exact = stats.binomtest(sum(passes), len(passes)).proportion_ci()
+    assert parts(rate(passes, 1))[1:] == near(exact.low, exact.high)
+
+
+tasks = st.lists(
+    st.tuples(st.integers(0, 5), st.integers(0, 5), st.integers(1, 4), st.integers(0, 9)),
+    min_size=2,
+    max_size=50,
+)
+
+
+def columns(rows, clustered):
+    a, b, weights, clusters = np.array(rows).T
+    return a, b, Design(len(rows), weights, clusters if clustered else None)
+
+
+@given(tasks, st.booleans())
+def test_interval_and_p_value_agree(rows, clustered):
+    a, b, design = columns(rows, clustered)
+    found = paired((b - a) / 5, design)
+    assert -1 <= found.low <= found.value <= found.high <= 1
+    assert (found.verdict != "inconclusive") == (found.p_value is not None and found.p_value < 0.05)
+
+
+@given(tasks, st.booleans())
+def test_swapping_the_arms_mirrors_the_result(rows, clustered):
+    a, b, design = columns(rows, clustered)
+    one, other = paired((b - a) / 5, design), paired((a - b) / 5, design)
+    assert parts(one) == near(-other.value, -other.high, -other.low)
+
+
+@given(tasks, st.booleans())
+def test_a_rate_has_an_interval_around_it_whatever_the_order(rows, clustered):
+    a, _, design = columns(rows, clustered)
+    backwards, _, reversed_design = columns(rows[::-1], clustered)
+    found = rate(a, 5, design)
+    assert 0 <= found.low <= found.value <= found.high <= 1
+    assert found.low < found.high
+    assert parts(found) == near(*parts(rate(backwards, 5, reversed_design)))
