@@ -1,0 +1,111 @@
+"""The `fairtrial` command, and the one place where failures become messages and exit codes."""
+
+from __future__ import annotations
+
+import errno
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from fairtrial.cli import compare, demo, init, mine, report, run, tasks, trials
+from fairtrial.cli.common import FAILURE, INTERRUPTED
+from fairtrial.errors import Cancelled, FairtrialError
+from fairtrial.version import __version__
+
+HELP = """Find out which coding agent works on your repository, and whether the gap is real.
+
+\b
+Try it, with no key:
+  fairtrial demo
+
+\b
+In your repository:
+  fairtrial init       write fairtrial.yaml, and name your agents in it
+  fairtrial mine       turn recent commits into tasks
+  fairtrial run        run every agent on every task
+  fairtrial compare --baseline current --candidate candidate
+"""
+
+app = typer.Typer(
+    help=HELP,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 80},
+)
+for command in (demo.demo, init.init, mine.mine, run.run, report.report, compare.compare):
+    app.command()(command)
+app.add_typer(tasks.app, name="tasks")
+app.add_typer(trials.app, name="trials")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fairtrial {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _interrupt(*_: object) -> None:
+    # typer would turn KeyboardInterrupt into a silent exit.
+    raise Cancelled
+
+
+def _fail(text: str, code: int = FAILURE) -> None:
+    from fairtrial.report.terminal import safe
+
+    print(safe(text), file=sys.stderr)
+    sys.exit(code)
+
+
+def _log_bug() -> str:
+    import platform
+    import tempfile
+    import traceback
+
+    with tempfile.NamedTemporaryFile("w", prefix="fairtrial-", suffix=".log", delete=False) as log:
+        print(__version__, sys.version, platform.platform(), sys.argv, sep="\n", file=log)
+        traceback.print_exc(file=log)
+    return log.name
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="fairtrial")
+    except Cancelled:
+        _fail(
+            "\nInterrupted. What was finished is kept; the same command goes on from there.",
+            INTERRUPTED,
+        )
+    except FairtrialError as error:
+        _fail(f"Error: {error}")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        fix = (
+            "Free some disk space, and run the same command again." if full else "Check that path."
+        )
+        _fail(f"Error: {FairtrialError(error.strerror or str(error), fix, error.filename)}")
+    except Exception as error:
+        _fail(
+            f"Error: a bug in fairtrial ({type(error).__name__}: {error})\nThe details are "
+            f"in {_log_bug()}"
+        )

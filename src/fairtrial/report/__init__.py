@@ -1,0 +1,1 @@
+"""Views of results. Each is a list of blocks that any renderer can draw."""

@@ -1,0 +1,164 @@
+"""Trials: the list, and one in full."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from fairtrial.records.attempt import Attempt
+from fairtrial.records.source import Trial
+from fairtrial.records.transcript import ToolCall, Transcript
+from fairtrial.records.words import amount, dollars, duration, plural
+from fairtrial.report.blocks import Block, Grid, Heading, Paragraph, Verbatim
+
+SHOWN_LINES = 12
+_STOPS = {
+    "finished": "the agent ended by itself",
+    "timeout": "it ran out of time",
+    "process_limit": "it ran too many processes",
+    "output_limit": "it printed too much",
+    "out_of_memory": "it ran out of memory",
+    "out_of_disk": "it filled its disk",
+}
+
+
+@dataclass(frozen=True)
+class TrialDetail:
+    attempt: Attempt
+    others: Sequence[tuple[Attempt, str]]
+    prompt: str
+    patch: str
+    log: str
+    transcript: Transcript | None
+    folder: str
+
+
+def trial_json(trial: Trial) -> dict[str, object]:
+    keys = ("arm", "task", "trial", "attempts", "stop", "grade", "flags", "seconds", "cost_usd")
+    metering = trial.metering
+    return {key: getattr(trial, key) for key in keys} | {
+        "resolved": trial.resolved,
+        "usage": metering.usage.model_dump() if metering else None,
+        "cost_complete": metering.cost_complete if metering else trial.cost_usd is not None,
+        "self_reported": metering.self_reported if metering else None,
+        "model_seconds": metering.model_seconds if metering else None,
+        "timeout_during": trial.during,
+    }
+
+
+def trial_list(trials: Sequence[Trial]) -> list[Block]:
+    costs = any(trial.cost_usd != 0 for trial in trials)
+    rows = [
+        [
+            trial.arm,
+            trial.task,
+            str(trial.trial),
+            trial.stop or "unknown",
+            (trial.grade or "none") + "*" * bool(trial.flags),
+            duration(trial.seconds),
+            *([dollars(trial.cost_usd)] if costs else []),
+        ]
+        for trial in trials
+    ]
+    blocks: list[Block] = [
+        Grid(["arm", "task", "#", "stop", "grade", "time", *["cost"] * costs], rows, "llrllrr")
+    ]
+    return blocks + ([Paragraph("* flagged", "quiet")] if any(t.flags for t in trials) else [])
+
+
+def why_it_stopped(attempt: Attempt) -> str:
+    if not (ending := attempt.ending):
+        return "interrupted"
+    during = {"model": " while waiting for the model", "tool": " while running a tool", None: ""}
+    return f"{ending.stop}: {ending.detail or _STOPS.get(ending.stop, '')}{during[ending.during]}"
+
+
+def trial_detail(detail: TrialDetail, full: bool) -> list[Block]:
+    attempt, grading = detail.attempt, detail.attempt.grading
+    blocks: list[Block] = [
+        Heading(f"{attempt.arm} on {attempt.task}, trial {attempt.trial}"),
+        Grid(["", ""], list(_facts(detail))),
+        Heading("Prompt"),
+        Verbatim(detail.prompt),
+    ]
+    if steps := list(_steps(detail.transcript, full)):
+        blocks += [Heading("Steps"), Verbatim("\n".join(steps))]
+    if detail.log.strip() and (full or not steps or attempt.stop == "crashed"):
+        lines = detail.log.splitlines()
+        blocks += [
+            Heading("The agent's output"),
+            Verbatim("\n".join(lines if full else lines[-30:])),
+        ]
+    blocks += [Heading("Patch"), Verbatim(detail.patch or "(no change)", is_diff=True)]
+    if grading and grading.targets:
+        results = [*grading.targets.items(), *((test, "broken") for test in grading.regressions)]
+        lines = [f"{status:8}{test}" for test, status in results]
+        lines += [f"\n{test}\n{_indented(text, full)}" for test, text in grading.messages.items()]
+        if grading.log and (full or not grading.messages):
+            lines.append("\n" + _indented(grading.log[-2000:] if not full else grading.log, True))
+        blocks += [Heading("Tests"), Verbatim("\n".join(lines))]
+    return [*blocks, Paragraph(f"Its files: {detail.folder}", "quiet")]
+
+
+def _facts(detail: TrialDetail) -> Iterator[list[str]]:
+    attempt, metering, used = detail.attempt, detail.attempt.metering, detail.attempt.resources
+    grading, usage = attempt.grading, metering.usage
+    yield ["grade", f"{grading.grade}: {grading.detail}" if grading else "not graded"]
+    yield ["stop", why_it_stopped(attempt)]
+    waited = (
+        f", {duration(metering.model_seconds)} of it waiting for the model"
+        if metering.model_seconds
+        else ""
+    )
+    yield ["time", duration(attempt.seconds) + waited]
+    if usage.requests or usage.tokens:
+        yield [
+            "usage",
+            f"{plural(usage.requests, 'turn')}; tokens: {amount(usage.input)} in, "
+            f"{amount(usage.cache_read)} cache read, {amount(usage.cache_write)} cache write, "
+            f"{amount(usage.output)} out" + " (self-reported)" * metering.self_reported,
+        ]
+        partial = metering.cost_usd is not None and not metering.cost_complete
+        yield ["cost", "at least " * partial + dollars(metering.cost_usd)]
+    if used.peak_memory:
+        yield [
+            "machine",
+            f"{used.peak_memory / 2**20:.0f} MiB at peak, {duration(used.cpu_seconds)} of CPU",
+        ]
+    for event in attempt.events:
+        yield ["event", f"{event.kind} ×{event.count} {event.detail}".strip()]
+    for flag in attempt.all_flags:
+        yield ["flag", f"{flag.name}: {flag.evidence}"]
+    for other, _ in detail.others:
+        yield [f"attempt {other.number}", f"not counted; {why_it_stopped(other)}"]
+
+
+def _steps(transcript: Transcript | None, full: bool) -> Iterator[str]:
+    turn = 0
+    for step in transcript.steps if transcript else ():
+        if step.source == "agent":
+            turn += 1
+            yield f"{turn}. " + _indented(step.message or "(no text)", full).lstrip()
+            if full and step.reasoning:
+                yield _indented(f"(thinking) {step.reasoning}", full)
+            for call in step.calls:
+                yield _indented(f"> {describe_call(call)}", full)
+                yield _indented("(no result)" if call.result is None else call.result, full, 5)
+        elif full or (turn and step.source == "user"):
+            yield _indented(f"({step.source}) {step.message}", full)
+
+
+def describe_call(call: ToolCall) -> str:
+    for key in ("command", "cmd", "input"):
+        if isinstance(value := call.arguments.get(key), str):
+            return f"{call.name}: {value}"
+    return f"{call.name}: {json.dumps(call.arguments, ensure_ascii=False)}"
+
+
+def _indented(text: str, full: bool, depth: int = 3) -> str:
+    lines = text.strip("\n").splitlines()
+    if not full:
+        rest = [f"… {len(lines) - SHOWN_LINES} more lines"] * (len(lines) > SHOWN_LINES)
+        lines = [line[:300] for line in lines[:SHOWN_LINES]] + rest
+    return "\n".join(" " * depth + line for line in lines)

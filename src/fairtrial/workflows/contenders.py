@@ -1,0 +1,205 @@
+"""Check the config's arms, and look up all that they name, before anything is spent."""
+
+from __future__ import annotations
+
+import fnmatch
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from fairtrial.agents.base import Harness
+from fairtrial.agents.logins import read_login
+from fairtrial.agents.registry import harness_named, harnesses
+from fairtrial.config.settings import Config
+from fairtrial.config.text import read_bytes
+from fairtrial.errors import FairtrialError
+from fairtrial.gateway.prices import PriceList, lines_to_paste
+from fairtrial.gateway.upstream import USUAL, open_upstream
+from fairtrial.records.arm import Arm, Provider
+from fairtrial.records.base import digest, nearest
+from fairtrial.records.files import EXECUTABLE, PLAIN, File, is_inside
+from fairtrial.records.manifest import ArmEntry
+from fairtrial.records.units import MIB
+from fairtrial.running.spec import Contender
+
+_ALWAYS = ("harness", "envelope", "budget", "declared")
+_API_OF_MODEL = {
+    "anthropic": r"claude|sonnet|opus|haiku",
+    "google": r"gemini|gemma",
+    "openai": r"gpt|o\d|codex",
+}
+_CONTROLS = {"reference": Arm(harness="reference"), "noop": Arm(harness="noop")}
+
+
+def choose_arms(config: Config, patterns: Sequence[str]) -> dict[str, Arm]:
+    """The named arms, or all. `reference` and `noop` need no entry in the file."""
+    settings = config.settings
+    if not patterns and not settings.arms:
+        fix = "Run `fairtrial init`, and list your agents under `arms:`."
+        raise FairtrialError("there are no arms to run", fix, config.document.path)
+    known, chosen = _CONTROLS | settings.arms, []
+    for pattern in patterns:
+        matched = [pattern] if pattern in known else fnmatch.filter(settings.arms, pattern)
+        if not matched:
+            raise FairtrialError(f"no arm is called '{pattern}'", nearest(pattern, known))
+        chosen += matched
+    return {name: settings.complete(known[name]) for name in chosen or settings.arms}
+
+
+def contender(config: Config, name: str, arm: Arm, *, check_keys: bool = True) -> Contender:
+    def error(key: str, cause: str, fix: str) -> FairtrialError:
+        return config.document.error(config.place_of(name, key), f"arm {name}: {cause}", fix)
+
+    if arm.harness not in harnesses():
+        cause = f"no harness is called '{arm.harness}'"
+        raise error("harness", cause, nearest(arm.harness, harnesses()))
+    harness = harness_named(arm.harness)
+    for key in arm.model_dump(exclude_defaults=True):
+        if key not in (*_ALWAYS, *harness.settings):
+            raise error(key, f"{arm.harness} cannot honour `{key}`", "Remove it.")
+    providers = _providers(config)
+    if arm.provider and arm.provider not in providers:
+        raise error(
+            "provider", f"no provider is called '{arm.provider}'", nearest(arm.provider, providers)
+        )
+    arm, api = _choose_api(arm, harness, providers)
+    if api and api not in harness.apis:
+        cause = f"{arm.harness} cannot speak the {api} API"
+        raise error("provider", cause, f"Use a provider with `api: {harness.apis[0]}`.")
+    if objection := harness.objection(arm, api):
+        key, value = objection[0], getattr(arm, objection[0], None)
+        cause = f"{arm.harness} cannot honour this `{key}`" if value else f"it needs `{key}`"
+        raise error(key, cause, objection[1])
+    names = {usual: usual for usual in harness.apis if not harness.package or usual == api}
+    names |= {api: arm.provider} if api and arm.provider else {}
+    routes = {} if arm.login else {key: (found, providers[found]) for key, found in names.items()}
+    mounts = tuple(os.path.normpath(config.path(path)) for path in arm.mounts)
+    for mount in mounts:
+        if not os.path.exists(mount) or mount == "/":
+            raise error(
+                "mounts", f"{mount} cannot be mounted", "Name a file or folder that exists."
+            )
+    files = {}
+    for target, source in arm.files.items():
+        if not is_inside(target) or ".git" in target.split("/"):
+            raise error(
+                "files", f"'{target}' is not a path in the workspace", "Write `AGENTS.md: FILE`."
+            )
+        if not (path := config.path(source)).is_file():
+            raise error(
+                "files", f"{path} is not a file", "Write `PATH IN THE WORKSPACE: YOUR FILE`."
+            )
+        files[target] = File(
+            read_bytes(path, 20 * MIB), EXECUTABLE if path.stat().st_mode & 0o100 else PLAIN
+        )
+    if arm.login and arm.login.file:
+        arm = arm.replace(login=arm.login.replace(file=str(config.path(arm.login.file))))
+    found = Contender(name, arm.replace(mounts=mounts), api, routes, files)
+    if check_keys:
+        _require_keys(config, found, harness)
+    return found
+
+
+def _providers(config: Config) -> dict[str, Provider]:
+    providers = {api: Provider(api=api) for api in USUAL}
+    for name, provider in config.settings.providers.items():
+        usual = "google" if name == "gemini" else name
+        api = provider.api or (usual if usual in USUAL else "anthropic" if provider.cloud else None)
+        if api is None or (usual in USUAL and api != usual):
+            fix = f"Call it {', '.join(USUAL)}; or give another name `api:` with one of those."
+            raise config.document.error(("providers", name), f"which API does '{name}' speak?", fix)
+        providers[name] = providers[usual] = provider.replace(api=api)
+    return providers
+
+
+def _choose_api(
+    arm: Arm, harness: Harness, providers: dict[str, Provider]
+) -> tuple[Arm, str | None]:
+    prefix, _, rest = (arm.model or "").partition("/")
+    prefix = "google" if prefix == "gemini" else prefix
+    if rest and prefix in providers and not arm.provider and harness.package:
+        arm = arm.replace(model=rest, provider=prefix)
+    if arm.provider:
+        return arm, providers[arm.provider].api
+    guesses = [
+        api
+        for api, p in _API_OF_MODEL.items()
+        if re.match(p, arm.model or "") and api in harness.apis
+    ]
+    fallback = ["openai"] if len(harness.apis) > 1 else harness.apis
+    return arm, next(iter([*guesses, *(fallback if harness.package else ())]), None)
+
+
+def _require_keys(config: Config, found: Contender, harness: Harness) -> None:
+    if found.arm.login:
+        read_login(found.arm.login)
+    for api, (name, provider) in found.providers.items():
+        # A command may use any API, or none; only one that the config points it to must work.
+        named = provider.api_key_env or provider.cloud
+        if (
+            harness.package
+            or (named and (api == found.api or not found.api))
+            or name == found.arm.provider
+        ):
+            open_upstream(name, provider)
+
+
+def require_prices(config: Config, found: Contender, run_cap: float | None) -> None:
+    """A dollar cap means nothing on a model that has no price."""
+    arm, harness = found.arm, harness_named(found.arm.harness)
+    capped = arm.budget.cost_usd is not None or run_cap is not None
+    if arm.login and (arm.budget.cost_usd is not None or arm.budget.tokens):
+        cause = (
+            f"arm {found.name}: a login bypasses the gateway, which keeps token and dollar budgets"
+        )
+        raise config.document.error(config.place_of(found.name, "login"), cause, "Use a timeout.")
+    if not capped or not harness.apis:
+        return
+    place = config.place_of(found.name, "model")
+    if arm.model is None and harness.package:
+        cause = f"arm {found.name} has a dollar cap but names no model, so its price is unknown"
+        raise config.document.error(place, cause, "Add `model:`.")
+    cloud = next((p.cloud for api, (_, p) in found.providers.items() if api == found.api), None)
+    if arm.model and not PriceList(config.settings.prices).knows(arm.model, cloud):
+        cause = f"arm {found.name} has a dollar cap, but {arm.model} has no known price"
+        raise config.document.error(place, cause, lines_to_paste(arm.model))
+
+
+def arm_entry(found: Contender) -> ArmEntry:
+    arm, package = found.arm, harness_named(found.arm.harness).package
+    contents = {path: digest(file)[:12] for path, file in found.files.items()}
+    contents |= {path: _fingerprint(Path(path)) for path in arm.mounts}
+    configured = arm.model_dump(
+        include={"harness", "command", "args", "env", "edit_format", "web_search"}
+    )
+    return ArmEntry(
+        settings=arm,
+        config_hash=digest(configured, contents)[:12],
+        harness_version=arm.version or (package.version if package else None),
+        contents=contents,
+        endpoints={
+            api: provider.cloud or urlsplit(provider.base_url or USUAL[api].base_url).netloc
+            for api, (_, provider) in found.providers.items()
+        },
+    )
+
+
+def _fingerprint(root: Path) -> str:
+    """A mount's content; its file sizes and times, once 200 MiB have been read."""
+    found, allowance = hashlib.sha256(), 200 * MIB
+    paths = [root] if root.is_file() else []
+    for folder, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if name not in (".git", ".fairtrial", "__pycache__")]
+        paths += [Path(folder, name) for name in names]
+    for path in sorted(paths):
+        if path.is_file() and os.access(path, os.R_OK):
+            facts = path.stat()
+            allowance -= facts.st_size
+            content = (
+                path.read_bytes() if allowance > 0 else b"%d %d" % (facts.st_size, facts.st_mtime)
+            )
+            found.update(os.fsencode(path.relative_to(root)) + hashlib.sha256(content).digest())
+    return found.hexdigest()[:12]

@@ -1,0 +1,63 @@
+"""Write a first fairtrial.yaml from what can be detected."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairtrial.config.settings import CONFIG_NAME
+from fairtrial.config.text import write_atomically
+from fairtrial.errors import FairtrialError
+from fairtrial.mining.candidates import CommitTree
+from fairtrial.toolchains.registry import detect
+from fairtrial.workflows.project import Project
+
+_ARMS = {
+    "ANTHROPIC_API_KEY": ("claude-code", "claude-sonnet-4-5", "claude-haiku-4-5"),
+}
+_TEMPLATE = """\
+# The agents to compare. Each is a harness, a model and their settings.
+arms:
+  current: {{harness: {0}, model: {1}}}
+  candidate: {{harness: {2}, model: {3}}}
+  # Any program can be an arm. It gets the prompt on stdin.
+  # in-house: {{command: /opt/agent/run, mounts: [/opt/agent]}}
+
+# Goes of each arm at each task. More tasks help far more than more trials.
+trials: 3
+
+# Limits for one trial.
+budget: {{turns: 250, cost_usd: 5}}
+envelope:
+  cpus: {{floor: 1, ceiling: 2}}
+  memory: {{floor: 2GiB, ceiling: 6GiB}}
+  timeout: 30m
+
+# {4}
+# tests: {{setup: make generate, env: {{APP_MODE: test}}}}
+"""
+
+
+@dataclass(frozen=True)
+class Initialised:
+    path: Path
+    toolchain: str | None
+    missing_keys: list[str]
+
+
+def init(project: Project) -> Initialised:
+    repository = project.repository
+    path = repository.root / CONFIG_NAME
+    for existing in (path, path.with_suffix(".yml")):
+        if existing.exists():
+            raise FairtrialError(
+                "already exists", "Edit it, or delete it to start again.", existing
+            )
+    toolchain = detect(CommitTree(repository, "HEAD"), "") if repository.resolve("HEAD") else None
+    keys = [name for name in _ARMS if os.environ.get(name)][:2] or list(_ARMS)[:1]
+    first, last = _ARMS[keys[0]], _ARMS[keys[-1]]
+    found = f"Detected: a {toolchain} project." if toolchain else "No tests were detected."
+    note = f"{found} If its tests need more, say so here."
+    write_atomically(path, _TEMPLATE.format(*first[:2], last[0], last[1 if keys[1:] else 2], note))
+    return Initialised(path, toolchain, [name for name in keys if not os.environ.get(name)])

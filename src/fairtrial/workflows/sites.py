@@ -1,0 +1,81 @@
+"""A site on this machine, with its tasks' commits taken from the user's repositories."""
+
+from __future__ import annotations
+
+import contextlib
+import fnmatch
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from fairtrial.errors import BuildError, FairtrialError
+from fairtrial.records.base import nearest
+from fairtrial.records.progress import Progress
+from fairtrial.records.task import Task
+from fairtrial.running.site import Site
+from fairtrial.running.spec import Rules
+from fairtrial.store.snapshots import Snapshots
+from fairtrial.workflows.parallel import for_each, open_builder
+from fairtrial.workflows.project import Project
+
+
+class LocalCommits:
+    def __init__(self, project: Project) -> None:
+        self.project, self.snapshots = project, Snapshots(project.cache)
+
+    def files(self, task: Task) -> Path:
+        return self.snapshots.files(self.project.repository_of(task), task.facts.base)
+
+    def history(self, task: Task) -> Path:
+        return self.snapshots.history(self.project.repository_of(task), task.facts.base)
+
+
+@contextlib.contextmanager
+def open_site(project: Project, sandbox: str | None) -> Iterator[Site]:
+    commits = LocalCommits(project)
+    with (
+        open_builder(project, sandbox) as builder,
+        contextlib.closing(Site(builder, commits, project.private)) as site,
+    ):
+        yield site
+
+
+def matching(tasks: Sequence[Task], patterns: Sequence[str]) -> list[Task]:
+    """Tasks by a glob on their id, or by the start of their commit's hash."""
+    if not tasks:
+        raise FairtrialError("the suite has no tasks", "Run `fairtrial mine` first.")
+    chosen = set()
+    for pattern in (part.strip() for given in patterns for part in given.split(",")):
+        found = {task.id for task in tasks if fnmatch.fnmatchcase(task.id, pattern)}
+        prefix = pattern.rstrip("*").lower()
+        found = found or {
+            t.id for t in tasks if len(prefix) >= 4 and (t.facts.commit or "").startswith(prefix)
+        }
+        if not found:
+            raise FairtrialError(
+                f"no task matches '{pattern}'", nearest(pattern, (t.id for t in tasks))
+            )
+        chosen |= found
+    return [task for task in tasks if task.id in chosen or not patterns]
+
+
+def prove(
+    site: Site, tasks: Sequence[Task], rules: Rules, jobs: int | None, progress: Progress
+) -> dict[str, FairtrialError]:
+    """Build every task and see its reference resolve it. Returns the problems, by task."""
+    problems: dict[str, FairtrialError] = {}
+
+    def work(task: Task) -> FairtrialError | None:
+        try:
+            problem = site.grader(task, rules).proof.problem
+        except BuildError as error:
+            return error
+        site.history(task)
+        return FairtrialError(problem, "Edit the task, or mine it again.") if problem else None
+
+    def done(task: Task, problem: FairtrialError | None) -> None:
+        problems.update({task.id: problem} if problem else {})
+        progress.step()
+
+    progress.stage("Proving tasks", len(tasks))
+    for_each(site.sandbox, jobs, tasks, work, done)
+    return problems
