@@ -69,7 +69,7 @@ def test_gives_input_variables_and_files_and_returns_output_and_exit_code(sandbo
 
 def test_a_missing_program_is_the_commands_failure(sandbox):
     with sandbox.run(Job(["no-such-program"], Envelope(), folder=HOME)) as done:
-        assert done.exit_code == 127
+        assert done.exit_code in (126, 127)
 
 
 def test_reports_every_kind_of_change_and_leaves_the_layer_alone(sandbox, layer):

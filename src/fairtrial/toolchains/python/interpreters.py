@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import glob
 import os
 import re
 import subprocess
@@ -49,7 +50,7 @@ def _candidates() -> Iterator[Path]:
         home / ".local/share/mise/installs/python",
         home / ".asdf/installs/python",
     ):
-        folders += sorted(root.glob("*/bin"), reverse=True)
+        folders += map(Path, sorted(glob.glob(f"{glob.escape(str(root))}/*/bin"), reverse=True))
     for folder in folders:
         if folder.name != "shims" and os.access(folder, os.R_OK | os.X_OK):
             yield from folder.glob("python3.*")
