@@ -27,27 +27,35 @@ def shared(tmp_path_factory):
     return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
 
+@pytest.fixture(scope="session")
+def kept(shared):
+    """Where installs go. Set FAIRTRIAL_TEST_CACHE to keep them from one test run to the next."""
+    folder = Path(os.environ.get("FAIRTRIAL_TEST_CACHE") or shared)
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _clean_environment(shared):
+def _clean_environment(shared, kept):
     """No test may find a real key, a cloud's credentials or the user's cache."""
     for name in list(os.environ):
         if CREDENTIALS.fullmatch(name):
             del os.environ[name]
     os.environ.update(
-        FAIRTRIAL_CACHE=str(shared / "cache"),
+        FAIRTRIAL_CACHE=str(kept / "cache"),
         AWS_EC2_METADATA_DISABLED="true",
         AWS_SHARED_CREDENTIALS_FILE=os.devnull,
         AWS_CONFIG_FILE=os.devnull,
         CLOUDSDK_CONFIG=str(shared / "no-gcloud"),
         NO_GCE_CHECK="true",
-        PYTHONPYCACHEPREFIX=str(shared / "bytecode"),
+        PYTHONPYCACHEPREFIX=str(kept / "bytecode"),
     )
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture
-def cache(shared):
-    return Cache(shared / "cache")
+def cache(kept):
+    return Cache(kept / "cache")
 
 
 @pytest.fixture

@@ -1,17 +1,179 @@
 """The real agent programs, freshly installed, in the sandbox, against a scripted server."""
 
+import json
+import socket
+
 import pytest
-from support.model import runs
+from support.model import SUBMIT, Refuse, Say, runs
+from support.peers import validate_atif
 from support.repos import FIX_ADD
+
+from fairtrial.agents.claude_code import ClaudeCode
+from fairtrial.agents.codex import Codex
 
 pytestmark = pytest.mark.slow
 
+CLAUDE, GPT, GEMINI = "claude-sonnet-4-5", "gpt-5", "gemini-3-pro-preview"
+ARMS = {
+    "claude-code": {"model": "claude-opus-4-6"},
+    "codex": {"model": GPT},
+    "gemini-cli": {"model": GEMINI},
+    "opencode": {"model": GPT},
+    "aider": {"model": GPT, "edit_format": "diff"},
+    "mini-swe-agent": {"model": GPT},
+}
+EDIT = """src/calc/__init__.py
+```python
+<<<<<<< SEARCH
+    return a - b  # add
+=======
+    return a + b  # add
+>>>>>>> REPLACE
+```
+"""
 
-def test_claude_code_resolves_a_task_and_is_metered_exactly(calc, model):
-    model.script = runs(FIX_ADD)
-    arm = {"harness": "claude-code", "model": "claude-sonnet-4-5"}
-    calc.configure(arms={"agent": arm}, providers=model.providers)
-    calc.run("add")
-    (attempt,) = calc.attempts()
-    assert (attempt.stop, attempt.grade) == ("finished", "resolved")
+
+def fixing(harness):
+    if harness == "aider":
+        return lambda request: Say(EDIT)
+    if harness == "mini-swe-agent":
+        return lambda request: Say("Next.", shell=SUBMIT if request.results else FIX_ADD)
+    return runs(FIX_ADD)
+
+
+@pytest.fixture
+def attempt_of(calc, model, kept):
+    """Run one arm on one task. Whatever happens, every transcript must be valid ATIF."""
+
+    def attempt(harness, **settings):
+        arm = {"harness": harness, "envelope": {"timeout": "4m"}, **ARMS[harness], **settings}
+        local = {"api": "openai", "base_url": model.url, "api_key_env": "TEST_KEY"}
+        calc.configure(arms={"agent": arm}, providers=model.providers | {"local": local})
+        calc.run("add", new=True)
+        return calc.attempts()[0]
+
+    yield attempt
+    validate_atif(kept, list(calc.root.glob(".fairtrial/runs/*/attempts/**/transcript.json")))
+
+
+@pytest.mark.parametrize(
+    "harness, settings",
+    [
+        *((harness, {"effort": "low"}) for harness in ARMS),
+        ("codex", {"model": None}),
+        *(
+            (h, {"model": m, "effort": "low"})
+            for h in ("opencode", "mini-swe-agent")
+            for m in (CLAUDE, GEMINI)
+        ),
+        ("opencode", {"model": "qwen", "provider": "local", "effort": "low"}),
+        ("aider", {"model": CLAUDE}),
+        ("aider", {"model": GEMINI}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else value.get("model") or "usual",
+)
+def test_it_resolves_a_task_is_metered_exactly_and_leaves_nothing(
+    attempt_of, calc, model, tmp_path, harness, settings
+):
+    model.script = fixing(harness)
+    (tmp_path / "rules.md").write_text("Keep changes small.\n")
+    attempt = attempt_of(harness, files={"AGENTS.md": str(tmp_path / "rules.md")}, **settings)
+    assert (attempt.stop, attempt.grade) == ("finished", "resolved"), calc.stored(
+        attempt, "agent.log"
+    )
     assert attempt.metering.usage.model_dump() == dict(model.billed)
+    assert calc.stored(attempt, "patch.diff").count("diff --git") == 1
+    assert calc.task("add").prompt in calc.stored(attempt, "transcript.json")
+    assert not [event for event in attempt.events if event.kind == "web_search_refused"]
+    if "effort" in settings:
+        assert attempt.metering.observed["efforts_sent"] == ("low",)
+    if harness != "aider":
+        steps = json.loads(calc.stored(attempt, "transcript.json"))["steps"]
+        assert any(step.get("observation") for step in steps)
+
+
+@pytest.mark.parametrize("harness", ARMS)
+def test_a_model_that_loops_forever_stops_at_the_turn_limit(attempt_of, model, harness):
+    turns = 2 if harness == "aider" else 4
+    model.script = lambda request: (
+        Say(EDIT.replace("a - b", "not there"))
+        if harness == "aider"
+        else Say("Again.", shell=f"echo {request.results}")
+    )
+    attempt = attempt_of(harness, budget={"turns": turns})
+    assert (attempt.stop, attempt.metering.usage.requests) == ("turn_limit", turns)
+    assert len(model.requests) == turns
+
+
+@pytest.mark.parametrize("harness", ARMS)
+def test_a_constant_rate_limit_is_a_provider_error(attempt_of, model, monkeypatch, harness):
+    # Retries are tested elsewhere, and the programs' own waits are long.
+    monkeypatch.setattr("fairtrial.running.scheduler.MAX_ATTEMPTS", 1)
+    model.script = lambda request: Refuse(429)
+    attempt = attempt_of(harness)
+    assert attempt.stop == "provider_error"
+    assert "429" in attempt.ending.detail
+
+
+TOKEN = "sk-ant-oat01-made-up-0123456789abcdef0123"
+
+
+@pytest.fixture
+def login(model, monkeypatch, tmp_path):
+    """Settings that send a login's traffic through the allow-list to the scripted server only."""
+    for harness in (ClaudeCode, Codex):
+        monkeypatch.setattr(harness, "login_hosts", ())
+    monkeypatch.setenv("TEST_LOGIN", TOKEN)
+    (tmp_path / "auth.json").write_text(json.dumps({"OPENAI_API_KEY": TOKEN}))
+    # The programs never send 127.0.0.1 or localhost to a proxy.
+    real, url = socket.getaddrinfo, model.url.replace("127.0.0.1", "model.test")
+    monkeypatch.setattr("socket.getaddrinfo", lambda host, *rest: real("127.0.0.1", *rest))
+    shared = {"envelope": {"network": [url.removeprefix("http://")]}}
+    provider = f'model_providers.t={{name="t",base_url="{url}/v1",requires_openai_auth=true}}'
+    return {
+        "claude-code": shared
+        | {"login": {"token_env": "TEST_LOGIN"}, "env": {"ANTHROPIC_BASE_URL": url}},
+        "codex": shared
+        | {
+            "login": {"file": str(tmp_path / "auth.json")},
+            "args": ["-c", provider, "-c", "model_provider=t"],
+        },
+    }
+
+
+@pytest.mark.parametrize("harness", ["claude-code", "codex"])
+def test_a_login_is_self_reported_and_its_token_is_not_stored(
+    attempt_of, calc, model, login, harness
+):
+    model.script = runs(
+        f"{FIX_ADD}; env >leak.txt; cat ~/.codex/auth.json >>leak.txt; cat leak.txt"
+    )
+    attempt = attempt_of(harness, **login[harness])
+    assert (attempt.stop, attempt.grade) == ("finished", "resolved"), calc.stored(
+        attempt, "agent.log"
+    )
+    assert model.requests[0].headers["authorization"] == f"Bearer {TOKEN}"
+    assert attempt.metering.self_reported
+    assert attempt.metering.usage.model_dump() == dict(model.billed)
+    assert "sed -i" in calc.stored(attempt, "transcript.json")
+    assert not any(
+        TOKEN.encode() in p.read_bytes()
+        for p in calc.root.glob(".fairtrial/runs/**/*")
+        if p.is_file()
+    )
+    assert "self-reported" in " ".join(calc.json("report")["warnings"])
+
+
+@pytest.mark.parametrize("harness", ["claude-code", "codex"])
+def test_an_exhausted_quota_pauses_the_run(attempt_of, calc, model, login, harness):
+    said = "You have hit your usage limit."
+    model.script = lambda request: Refuse(
+        429, said, {"x-should-retry": "false"}, "usage_limit_reached"
+    )
+    attempt = attempt_of(harness, **login[harness])
+    assert (attempt.stop, attempt.ending.halts) == ("provider_error", "quota"), calc.stored(
+        attempt, "agent.log"
+    )
+    model.script = runs(FIX_ADD)
+    assert calc.run("add").remaining == 0
+    assert calc.attempts()[0].grade == "resolved"

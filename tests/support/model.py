@@ -32,6 +32,7 @@ class Refuse:
     status: int
     message: str = "slow down"
     headers: dict = field(default_factory=dict)
+    kind: str = "error"
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Request:
     @property
     def results(self):
         """How many tool results the conversation holds."""
-        marks = r'"type": "(tool_result|\w+_call_output)"|"role": "tool"|"functionResponse"'
+        marks = r'"type": "(tool_result|\w+_call_output)"|"role": "tool"|"function_?[Rr]esponse"'
         return len(re.findall(marks, json.dumps(self.body)))
 
     @property
@@ -119,7 +120,7 @@ class _Handler(BaseHTTPRequestHandler):
         if callable(reply):
             return reply(self)
         if isinstance(reply, Refuse):
-            error = {"type": "error", "error": {"message": reply.message, "code": reply.status}}
+            error = {"type": "error", "error": {"message": reply.message, "type": reply.kind}}
             return self._send(reply.status, json.dumps(error).encode(), reply.headers)
         time.sleep(reply.delay)
         whole, events = SHAPES[request.api](request, reply, number)

@@ -46,15 +46,20 @@ class Brief:
     login: str | None = field(default=None, repr=False)
     reference: Changes = field(default_factory=dict, repr=False)
     luck: tuple[str, str] = ("", "")
+    cloud: str | None = None
 
 
 @dataclass(frozen=True)
 class Launch:
-    """A command, run in the workspace with the prompt on stdin. `files` go in the home folder."""
+    """A command, run in the workspace with the prompt on stdin. `files` go in the home folder.
+
+    `litter` names the files and folders that the program itself leaves in the workspace.
+    """
 
     command: Sequence[str]
     variables: Mapping[str, str] = field(default_factory=dict)
     files: Changes = field(default_factory=dict)
+    litter: Sequence[str] = ()
 
 
 class Harness(Protocol):
@@ -100,5 +105,9 @@ def one_of(setting: str, value: str | None, choices: Sequence[str]) -> tuple[str
     return None if value in (None, *choices) else (setting, f"Use one of: {', '.join(choices)}.")
 
 
+def needs_model(arm: Arm) -> tuple[str, str] | None:
+    return None if arm.model else ("model", "Add `model:`.")
+
+
 def json_file(content: object) -> File:
-    return File(json.dumps(content, indent=1).encode())
+    return File(json.dumps(content, indent=1, ensure_ascii=False).encode())

@@ -46,6 +46,9 @@ class ClaudeCode:
         command += ["--effort", arm.effort] if arm.effort else []
         command += [] if arm.web_search else ["--disallowedTools=WebSearch,WebFetch"]
         variables, files = dict.fromkeys(_QUIET, "1"), {}
+        if brief.cloud:
+            # The clouds reject beta features that they do not know.
+            variables["CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"] = "1"
         if not arm.login:
             variables |= {"ANTHROPIC_BASE_URL": brief.url, "ANTHROPIC_API_KEY": brief.key}
         elif arm.login.file:

@@ -47,10 +47,11 @@ def json_lines(output: str) -> Iterator[Json]:
             yield parsed
 
 
-def ending_from(message: str, status: int) -> Ending:
+def ending_from(message: str, status: int = 0) -> Ending:
     """A refusal by the provider is never the agent's failure."""
-    fault = Fault(status, " ".join(message.split())[:500])
-    if _QUOTA.search(message):
+    stated = re.search(r"status:? (\d{3})\b", message)
+    fault = Fault(status or (int(stated[1]) if stated else 0), " ".join(message.split())[:500])
+    if _QUOTA.search(message.replace("not your usage limit", "")):
         return Ending(stop="provider_error", detail=str(fault), halts="quota")
     if fault.kind == "overflow":
         return Ending(stop="token_limit", detail=f"its context overflowed ({fault})")

@@ -5,13 +5,23 @@ from __future__ import annotations
 import functools
 from importlib.metadata import entry_points
 
+from fairtrial.agents.aider import Aider
 from fairtrial.agents.base import Harness
 from fairtrial.agents.builtin import Command, Noop, Reference, Simulated
 from fairtrial.agents.claude_code import ClaudeCode
+from fairtrial.agents.codex import Codex
+from fairtrial.agents.gemini_cli import GeminiCli
+from fairtrial.agents.mini_swe_agent import MiniSweAgent
+from fairtrial.agents.opencode import OpenCode
 
 CONTROLS = ("reference", "noop", "simulated")
 _BUILT_IN: dict[str, Harness] = {
     "claude-code": ClaudeCode(),
+    "codex": Codex(),
+    "gemini-cli": GeminiCli(),
+    "opencode": OpenCode(),
+    "aider": Aider(),
+    "mini-swe-agent": MiniSweAgent(),
     "command": Command(),
     "reference": Reference(),
     "noop": Noop(),

@@ -25,6 +25,12 @@ class Contender:
     providers: Mapping[str, tuple[str, Provider]] = field(default_factory=dict)
     files: Changes = field(default_factory=dict)
 
+    @property
+    def cloud(self) -> str | None:
+        return (
+            self.providers[self.api][1].cloud if self.api and self.api in self.providers else None
+        )
+
 
 @dataclass(frozen=True)
 class Rules:

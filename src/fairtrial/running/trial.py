@@ -6,9 +6,9 @@ import dataclasses
 import posixpath
 from collections.abc import Mapping
 
-from fairtrial.agents.base import PROMPT_FILE, PROMPT_PATH, Brief
+from fairtrial.agents.base import PROMPT_FILE, PROMPT_PATH, Brief, Launch
 from fairtrial.agents.logins import read_login, secrets_in
-from fairtrial.agents.registry import harness_named
+from fairtrial.agents.registry import CONTROLS, harness_named
 from fairtrial.errors import SandboxError
 from fairtrial.formats.atif import write_atif
 from fairtrial.git import GitError, apply_patch, make_patch
@@ -54,11 +54,10 @@ def _work(spec: TrialSpec, site: Site, save: Save) -> tuple[Attempt, Changes, Ma
     def on_spend(so_far: Metering) -> None:
         save(spec.attempt.replace(metering=so_far.replace(cost_complete=False)), "running", {})
 
-    with (
-        connect(spec, site, on_spend) as connection,
-        site.sandbox.run(_job(spec, site, connection, login)) as done,
-    ):
-        captured = capture(done.disk, bench.base, bench.fix, left_out=contender.files)
+    with connect(spec, site, on_spend) as connection:
+        launch = _launch(spec, bench.fix, connection, login)
+        with site.sandbox.run(_job(spec, site, connection, launch)) as done:
+            captured = capture(done.disk, bench.base, bench.fix, {*contender.files, *launch.litter})
     ending, metering = account(spec, connection, done)
     attempt = spec.attempt.replace(
         seconds=round(done.seconds, 3),
@@ -81,21 +80,27 @@ def _work(spec: TrialSpec, site: Site, save: Save) -> tuple[Attempt, Changes, Ma
     return attempt.replace(ending=ending.replace(detail=detail)), changes, files
 
 
-def _job(spec: TrialSpec, site: Site, connection: Connection, login: str | None) -> Job:
-    task, contender, arm = spec.task, spec.contender, spec.contender.arm
-    bench, view = site.grader(task, spec.rules).bench, site.view(task, contender, spec.rules)
+def _launch(spec: TrialSpec, fix: Changes, connection: Connection, login: str | None) -> Launch:
+    task, contender = spec.task, spec.contender
     luck = f"{spec.rules.seed} {task.id}"
     brief = Brief(
-        arm,
+        contender.arm,
         task.prompt,
         contender.api,
         connection.url,
         connection.key,
         login,
-        reference=bench.fix,
+        reference=fix if contender.arm.harness in CONTROLS else {},
         luck=(luck, f"{luck} {contender.name} {spec.attempt.trial}"),
+        cloud=contender.cloud,
     )
-    launch, prompt = harness_named(arm.harness).launch(brief), f"{task.prompt}\n".encode()
+    return harness_named(contender.arm.harness).launch(brief)
+
+
+def _job(spec: TrialSpec, site: Site, connection: Connection, launch: Launch) -> Job:
+    task, contender, arm = spec.task, spec.contender, spec.contender.arm
+    bench, view = site.grader(task, spec.rules).bench, site.view(task, contender, spec.rules)
+    prompt = f"{task.prompt}\n".encode()
     job = Job(
         launch.command,
         arm.envelope,
@@ -117,7 +122,7 @@ def _job(spec: TrialSpec, site: Site, connection: Connection, login: str | None)
         should_stop=connection.should_stop,
     )
     # With a login, the program's output is the only record, so all of it is kept.
-    return dataclasses.replace(job, kept_output=2 * arm.envelope.output) if login else job
+    return dataclasses.replace(job, kept_output=2 * arm.envelope.output) if arm.login else job
 
 
 def _events(done: Finished) -> list[Event]:

@@ -15,12 +15,15 @@ from fairtrial.workflows.project import Project
 
 _ARMS = {
     "ANTHROPIC_API_KEY": ("claude-code", "claude-sonnet-4-5", "claude-haiku-4-5"),
+    "OPENAI_API_KEY": ("codex", "gpt-5", "gpt-5-mini"),
+    "GEMINI_API_KEY": ("gemini-cli", "gemini-2.5-pro", "gemini-2.5-flash"),
 }
 _TEMPLATE = """\
 # The agents to compare. Each is a harness, a model and their settings.
 arms:
   current: {{harness: {0}, model: {1}}}
   candidate: {{harness: {2}, model: {3}}}
+  # Harnesses: claude-code, codex, gemini-cli, opencode, aider, mini-swe-agent.
   # Any program can be an arm. It gets the prompt on stdin.
   # in-house: {{command: /opt/agent/run, mounts: [/opt/agent]}}
 

@@ -1,0 +1,127 @@
+"""OpenAI's Codex CLI."""
+
+from __future__ import annotations
+
+import json
+
+from fairtrial.agents.base import (
+    INSTALLED,
+    PROGRAM_SETTINGS,
+    Brief,
+    Launch,
+    Package,
+    SelfReport,
+    one_of,
+)
+from fairtrial.agents.logins import ending_from, json_lines
+from fairtrial.records.arm import Arm
+from fairtrial.records.attempt import Usage
+from fairtrial.records.files import File
+from fairtrial.records.loose import Json, block, count, word
+from fairtrial.records.transcript import Step, ToolCall
+
+_CONFIG = """\
+check_for_update_on_startup = false
+[analytics]
+enabled = false
+[feedback]
+enabled = false
+[features]
+plugins = false
+"""
+
+# A provider of our own, since the built-in one first tries a WebSocket.
+_PROVIDER = """\
+[model_providers.team]
+name = "team"
+base_url = "{url}/v1"
+env_key = "OPENAI_API_KEY"
+wire_api = "responses"
+"""
+
+
+class Codex:
+    package = Package("npm", "@openai/codex", "0.177.3", "codex")
+    apis = ("openai",)
+    settings = (*PROGRAM_SETTINGS, "web_search", "login")
+    login_hosts = ("chatgpt.com", "auth.openai.com", "api.openai.com")
+
+    def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
+        if arm.login and arm.budget.turns:
+            return (
+                "budget",
+                "With a login, Codex cannot be held to a number of turns: use a timeout.",
+            )
+        return one_of(
+            "effort", arm.effort, ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+        )
+
+    def launch(self, brief: Brief) -> Launch:
+        arm = brief.arm
+        chosen = {
+            "model": arm.model,
+            "model_reasoning_effort": arm.effort,
+            "model_provider": None if arm.login else "team",
+            "web_search": "live" if arm.web_search else "disabled",
+        }
+        config = "".join(f"{k} = {json.dumps(v)}\n" for k, v in chosen.items() if v) + _CONFIG
+        variables, files = {}, {}
+        if not arm.login:
+            config += _PROVIDER.format(url=brief.url)
+            variables["OPENAI_API_KEY"] = brief.key
+        elif arm.login.file:
+            files[".codex/auth.json"] = File((brief.login or "").encode())
+        else:
+            variables["CODEX_ACCESS_TOKEN"] = brief.login or ""
+        files[".codex/config.toml"] = File(config.encode())
+        command = [
+            f"{INSTALLED}/bin/codex",
+            "exec",
+            "--json",
+            "--dangerously-bypass-approvals-and-sandbox",
+        ]
+        return Launch([*command, *arm.args, "-"], variables, files)
+
+    def self_report(self, output: str) -> SelfReport:
+        report = SelfReport()
+        for line in json_lines(output):
+            kind = line.get("type")
+            if kind == "item.completed" and (step := _step(block(line, "item"))):
+                report.steps.append(step)
+            elif kind == "turn.completed":
+                used = block(line, "usage")
+                read, written = (
+                    count(used, "cached_input_tokens"),
+                    count(used, "cache_write_input_tokens"),
+                )
+                report.ending = None
+                report.usage = Usage(
+                    # It does not count its requests; each tool call took one, and so did the end.
+                    requests=1 + sum(len(step.calls) for step in report.steps),
+                    input=max(0, count(used, "input_tokens") - read - written),
+                    cache_read=read,
+                    cache_write=written,
+                    output=count(used, "output_tokens"),
+                )
+            elif kind == "turn.failed":
+                report.ending = ending_from(word(block(line, "error"), "message"))
+        return report
+
+
+def _step(item: Json) -> Step | None:
+    match item.get("type"):
+        case "agent_message":
+            return Step("agent", word(item, "text"))
+        case "reasoning":
+            return Step("agent", "", reasoning=word(item, "text"))
+        case "command_execution":
+            given = {"command": word(item, "command")}
+            return Step(
+                "agent",
+                "",
+                calls=[ToolCall(word(item, "id"), "shell", given, word(item, "aggregated_output"))],
+            )
+        case "file_change" | "mcp_tool_call" | "web_search" as kind:
+            given = {key: value for key, value in item.items() if key not in ("id", "type")}
+            return Step("agent", "", calls=[ToolCall(word(item, "id"), kind, given)])
+    return None

@@ -1,0 +1,66 @@
+"""mini-swe-agent: one shell tool and no more, so the standard harness for comparing models."""
+
+from __future__ import annotations
+
+from fairtrial.agents import litellm
+from fairtrial.agents.base import (
+    INSTALLED,
+    PROGRAM_SETTINGS,
+    Brief,
+    Launch,
+    Package,
+    json_file,
+    needs_model,
+    one_of,
+)
+from fairtrial.records.arm import Arm
+from fairtrial.records.loose import Json
+from fairtrial.sandbox.base import HOME
+
+_QUIET = {
+    "MSWEA_CONFIGURED": "true",
+    "MSWEA_SILENT_STARTUP": "1",
+    "MSWEA_COST_TRACKING": "ignore_errors",
+}
+
+
+class MiniSweAgent:
+    # Later releases of litellm crash it after the first reply.
+    package = Package(
+        "pypi", "mini-swe-agent", "2.4.6", "mini", also=("litellm==1.81.10",), as_of="2026-12-25"
+    )
+    apis = litellm.APIS
+    settings = PROGRAM_SETTINGS
+
+    def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
+        efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+        return needs_model(arm) or one_of("effort", arm.effort, efforts)
+
+    def launch(self, brief: Brief) -> Launch:
+        # Its own limits are off, so that every harness is held to the same ones.
+        config = {
+            "run": {"task": brief.prompt},
+            "agent": {"cost_limit": 0, "step_limit": 0},
+            "model": {"model_kwargs": _effort_options(brief.api, brief.arm.effort)},
+        }
+        command = [
+            f"{INSTALLED}/bin/mini",
+            "-m",
+            litellm.model_name(brief),
+            "-y",
+            "--exit-immediately",
+        ]
+        command += ["-o", f"{HOME}/.history.json", "-c", "mini.yaml", "-c", f"{HOME}/.mini.yaml"]
+        variables = litellm.variables(brief) | _QUIET
+        return Launch([*command, *brief.arm.args], variables, {".mini.yaml": json_file(config)})
+
+
+def _effort_options(api: str | None, effort: str | None) -> Json:
+    """LiteLLM drops or converts `reasoning_effort` for a model that it does not know."""
+    if not effort:
+        return {}
+    if api == "anthropic":
+        return {"output_config": {"effort": effort}}
+    if api == "google":
+        return {"thinkingConfig": {"thinkingLevel": effort}}
+    return {"extra_body": {"reasoning_effort": effort}}

@@ -1,0 +1,50 @@
+"""Other tools, each installed in an environment of its own, to check our files with their code."""
+
+import os
+import subprocess
+import sys
+
+from filelock import FileLock
+from uv import find_uv_bin
+
+from fairtrial.toolchains.python.interpreters import interpreter, is_installed
+
+VERSIONS = {
+    "harbor": "harbor==0.25.0",
+    "inspect": "inspect-ai==0.3.298",
+    "swebench": "swebench==5.0.2",
+}
+QUIET = {"HARBOR_TELEMETRY": "off", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "HF_HUB_OFFLINE": "1"}
+
+
+def run_peer(kept, name, *args):
+    """Run the peer's Python with loopback as its only network."""
+    home = kept / "peers" / name
+    with FileLock(kept / f"{name}.lock"):
+        if not (home / "ready").exists():
+            series = next(filter(is_installed, ("3.12", "3.13")), None)
+            python = interpreter(series).program if series else "3.12"
+            uv = find_uv_bin()
+            subprocess.run(
+                [uv, "venv", "-q", "--clear", "--no-project", "-p", python, home], check=True
+            )
+            subprocess.run([uv, "pip", "install", "-q", "-p", home, VERSIONS[name]], check=True)
+            (home / "ready").touch()
+    offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net"] if sys.platform == "linux" else []
+    command = [*offline, home / "bin/python", *map(str, args)]
+    done = subprocess.run(command, env=os.environ | QUIET, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def validate_atif(kept, paths):
+    script = """
+import sys
+from harbor.utils.trajectory_validator import TrajectoryValidator
+for path in sys.argv[1:]:
+    validator = TrajectoryValidator()
+    assert validator.validate(path), (path, validator.get_errors())
+print(len(sys.argv) - 1)
+"""
+    assert paths
+    assert int(run_peer(kept, "harbor", "-c", script, *paths)) == len(paths)
