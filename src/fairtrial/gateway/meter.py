@@ -106,6 +106,9 @@ class Meter:
     def metering(self) -> Metering:
         steps = self.conversation.steps
         observed = {name: tuple(values) for name, values in self._observed.items()}
+        # Side calls have efforts of their own, which matter only if the arm's model was not used.
+        if side := observed.pop("side", None):
+            observed.setdefault("efforts_sent", side)
         return Metering(
             usage=self.usage,
             cost_usd=None if self._unpriced and not self._priced else round(self.cost, 8),
@@ -147,8 +150,8 @@ class Meter:
         if succeeded or reply.text or reply.calls:
             self.conversation.answered(reply, exchange.prompt.effort, cost)
         self._observe("models_served", reply.model)
-        if self.model is None or same_model(self.model, exchange.model):
-            self._observe("efforts_sent", exchange.prompt.effort or "none")
+        is_main = self.model is None or same_model(self.model, exchange.model)
+        self._observe("efforts_sent" if is_main else "side", exchange.prompt.effort or "none")
         if "system_prompt" not in self._observed:
             system = [m.text for m in exchange.prompt.messages if m.role == "system"]
             self._observe("system_prompt", digest(system)[:12])

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 from aiohttp import web
+from yarl import URL
 
 from fairtrial.gateway.dialects.base import Dialect, Reply
 from fairtrial.gateway.events import EventSplitter, parse_event, parse_stream
@@ -60,7 +61,7 @@ class Relay:
         out, address = self.outgoing, urlsplit(self.outgoing.url)
         try:
             async with client.post(
-                out.url,
+                URL(out.url, encoded=True),  # A signature covers the path exactly as it is.
                 data=out.data,
                 headers=out.headers,
                 allow_redirects=False,
@@ -122,9 +123,9 @@ class Relay:
         self, upstream: aiohttp.ClientResponse, request: web.BaseRequest
     ) -> web.StreamResponse:
         translate = self.outgoing.translate
-        self._is_stream = bool(translate) or upstream.content_type == "text/event-stream"
+        self._is_stream = self.outgoing.as_events or upstream.content_type == "text/event-stream"
         response = web.StreamResponse(status=upstream.status, headers=self._headers(upstream))
-        if translate:
+        if self.outgoing.as_events:
             response.content_type = "text/event-stream"
         splitter, size = EventSplitter(), 0
         # When the agent has gone, reading goes on: the usage comes last.

@@ -15,9 +15,10 @@ import aiohttp
 from aiohttp import web
 
 from fairtrial.gateway import egress
+from fairtrial.gateway.clouds import open_upstream
 from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.session import Access, Session
-from fairtrial.gateway.upstream import Upstream, open_upstream
+from fairtrial.gateway.upstream import Upstream
 from fairtrial.records.arm import Provider
 from fairtrial.records.base import digest
 

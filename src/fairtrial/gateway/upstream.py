@@ -47,18 +47,17 @@ class Incoming:
 
 @dataclass(frozen=True)
 class Outgoing:
-    """`translate` turns the upstream's stream into server-sent events, where it is not that."""
+    """`translate` rewrites the reply's chunks; with `as_events`, into server-sent events."""
 
     url: str
     headers: Mapping[str, str] = field(repr=False)
     data: bytes
     secrets: tuple[str, ...] = field(default=(), repr=False)
     translate: Callable[[bytes], bytes] | None = None
+    as_events: bool = False
 
 
 class Upstream(Protocol):
-    provider: Provider
-
     async def prepare(self, request: Incoming) -> Outgoing: ...
 
 
@@ -107,7 +106,3 @@ class Direct:
         url = urlunsplit((base.scheme, base.netloc, base.path + path, query, ""))
         secrets = (self._key,) if self._key else ()
         return Outgoing(url, headers, raw or json.dumps(body).encode(), secrets)
-
-
-def open_upstream(name: str, provider: Provider) -> Upstream:
-    return Direct(provider, key_for(name, provider))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from fairtrial.errors import FairtrialError
+from fairtrial.gateway.clouds import open_upstream
 from fairtrial.grading.grader import GRADER_VERSION
 from fairtrial.grading.leaks import file_names
 from fairtrial.records.base import digest, now
@@ -143,7 +144,6 @@ def _remaining(manifest: Manifest, tally: Tally) -> int:
 
 
 def _is_paid(contenders: dict[str, Contender]) -> bool:
-    from fairtrial.gateway.upstream import open_upstream
 
     for found in contenders.values():
         for name, provider in found.providers.values():

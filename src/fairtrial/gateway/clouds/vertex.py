@@ -1,0 +1,84 @@
+"""Claude and Gemini on Google's Vertex AI."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import threading
+from typing import Any
+from urllib.parse import quote
+
+import google.auth
+from google.auth.exceptions import GoogleAuthError
+from google.auth.transport.requests import Request
+
+from fairtrial.errors import FairtrialError
+from fairtrial.gateway.upstream import Incoming, Outgoing
+from fairtrial.records.arm import Provider
+from fairtrial.records.loose import word
+
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+_SIGN_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
+
+
+def origin_of(region: str) -> str:
+    if region in ("us", "eu"):
+        return f"https://aiplatform.{region}.rep.googleapis.com"
+    return f"https://{'' if region == 'global' else f'{region}-'}aiplatform.googleapis.com"
+
+
+class Vertex:
+    def __init__(self, provider: Provider, token: str | None) -> None:
+        self.provider, self._token, self._lock = provider, token, threading.Lock()
+        self._credentials: Any = None
+        try:
+            self._credentials, own = (None, None) if token else google.auth.default(_SCOPES)
+        except GoogleAuthError:
+            raise FairtrialError("no Google credentials were found for Vertex", _SIGN_IN) from None
+        if not (project := provider.project or own):
+            raise FairtrialError("Vertex needs a project", "Add `project:` to the provider.")
+        region = provider.region or "global"
+        origin = (provider.base_url or origin_of(region)).removesuffix("/v1")
+        self._base = f"{origin}/v1/projects/{quote(project, safe='')}/locations/{region}/publishers"
+
+    async def prepare(self, request: Incoming) -> Outgoing:
+        route, body = request.route, dict(request.body)
+        asked = route.model or word(body, "model")
+        model = self.provider.models.get(asked, asked)
+        if route.model:
+            publisher, action = (
+                "google",
+                route.path.rpartition(":")[2] + f"?{request.query}" * bool(request.query),
+            )
+        else:
+            publisher, action = (
+                "anthropic",
+                "streamRawPredict" if body.get("stream") else "rawPredict",
+            )
+            body["anthropic_version"] = "vertex-2023-10-16"
+            if route.billed:
+                body.pop("model", None)
+            else:
+                body["model"], model = model, "count-tokens"
+        token = self._token or await asyncio.to_thread(self._fresh_token)
+        # Any other header of the agent's could choose the project that is billed.
+        kept = {
+            k: v
+            for k, v in request.headers.items()
+            if k.startswith(("anthropic-", "content-", "accept"))
+        }
+        url = f"{self._base}/{publisher}/models/{quote(model, safe='@')}:{action}"
+        return Outgoing(
+            url, kept | {"authorization": f"Bearer {token}"}, json.dumps(body).encode(), (token,)
+        )
+
+    def _fresh_token(self) -> str:
+        with self._lock:
+            try:
+                if not self._credentials.valid:
+                    self._credentials.refresh(Request())
+            except GoogleAuthError as error:
+                raise FairtrialError(
+                    f"Google credentials cannot be renewed: {error}", _SIGN_IN
+                ) from None
+            return str(self._credentials.token)
