@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from fairtrial.config.matrix import Matrix
 from fairtrial.config.yaml import Document, load_document
 from fairtrial.errors import FairtrialError
 from fairtrial.records.arm import Arm, Prices, Provider, Variable
@@ -26,6 +27,10 @@ def _arm_name(name: str) -> str:
     return name
 
 
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, dict) else value
+
+
 class TestSettings(Typed):
     __test__ = False
 
@@ -40,6 +45,7 @@ class TestSettings(Typed):
 
 class Settings(Typed):
     arms: dict[Annotated[str, AfterValidator(_arm_name)], Arm] = Field(default_factory=dict)
+    matrix: Annotated[tuple[Matrix, ...], BeforeValidator(_as_list)] = ()
     trials: Annotated[int, Field(ge=1, le=100_000)] = 3
     seed: Annotated[int, Field(ge=0)] | None = None
     envelope: Envelope = Envelope()
@@ -70,7 +76,24 @@ class Config:
     document: Document
 
     def place_of(self, arm: str, key: str) -> tuple[str, ...]:
-        return ("arms", arm, key)
+        return ("arms", arm, key) if arm in self.settings.arms else ("matrix", key)
+
+    @property
+    def arms(self) -> dict[str, Arm]:
+        """Those listed, then those of each matrix."""
+        arms = dict(self.settings.arms)
+        for name, arm in (pair for matrix in self.settings.matrix for pair in matrix.arms()):
+            name = (
+                f"{name}+{arm.harness}"
+                if name in arms and arms[name].harness != arm.harness
+                else name
+            )
+            if name in arms:
+                raise self.document.error(
+                    ("matrix",), f"two arms are called '{name}'", "List each only once."
+                )
+            arms[name] = arm
+        return arms
 
     def path(self, text: str) -> Path:
         """A path from the file: relative ones start at the file's folder."""

@@ -49,6 +49,8 @@ class Document:
     def error(self, place: Place, cause: str, fix: str | None = None) -> FairtrialError:
         """An error at the line of `place`, or of the nearest key above it."""
         keys = tuple(canonical_key(key) for key in place)
+        if keys[1:2] == ("0",) and keys[:2] not in self.lines:
+            keys = keys[:1] + keys[2:]  # One block, where a list of them is allowed too.
         known = (keys[:end] for end in range(len(keys), -1, -1) if keys[:end] in self.lines)
         return FairtrialError(cause, fix, self.path, self.lines.get(next(known, ())))
 

@@ -16,8 +16,9 @@ from fairtrial.agents.registry import harness_named, harnesses
 from fairtrial.config.settings import Config
 from fairtrial.config.text import read_bytes
 from fairtrial.errors import FairtrialError
+from fairtrial.gateway.clouds import CLOUD_APIS, open_upstream
 from fairtrial.gateway.prices import PriceList, lines_to_paste
-from fairtrial.gateway.upstream import USUAL, open_upstream
+from fairtrial.gateway.upstream import USUAL
 from fairtrial.records.arm import Arm, Provider
 from fairtrial.records.base import digest, nearest
 from fairtrial.records.files import EXECUTABLE, PLAIN, File, is_inside
@@ -36,17 +37,17 @@ _CONTROLS = {"reference": Arm(harness="reference"), "noop": Arm(harness="noop")}
 
 def choose_arms(config: Config, patterns: Sequence[str]) -> dict[str, Arm]:
     """The named arms, or all. `reference` and `noop` need no entry in the file."""
-    settings = config.settings
-    if not patterns and not settings.arms:
+    arms = config.arms
+    if not patterns and not arms:
         fix = "Run `fairtrial init`, and list your agents under `arms:`."
         raise FairtrialError("there are no arms to run", fix, config.document.path)
-    known, chosen = _CONTROLS | settings.arms, []
+    known, chosen = _CONTROLS | arms, []
     for pattern in patterns:
-        matched = [pattern] if pattern in known else fnmatch.filter(settings.arms, pattern)
+        matched = [pattern] if pattern in known else fnmatch.filter(arms, pattern)
         if not matched:
             raise FairtrialError(f"no arm is called '{pattern}'", nearest(pattern, known))
         chosen += matched
-    return {name: settings.complete(known[name]) for name in chosen or settings.arms}
+    return {name: config.settings.complete(known[name]) for name in chosen or arms}
 
 
 def contender(config: Config, name: str, arm: Arm, *, check_keys: bool = True) -> Contender:
@@ -69,6 +70,15 @@ def contender(config: Config, name: str, arm: Arm, *, check_keys: bool = True) -
     if api and api not in harness.apis:
         cause = f"{arm.harness} cannot speak the {api} API"
         raise error("provider", cause, f"Use a provider with `api: {harness.apis[0]}`.")
+    maker = _maker_of(arm.model)
+    serving = providers[arm.provider or api] if api else None
+    if maker and serving and maker != api and not serving.base_url:
+        cause = f"{arm.harness} would ask the {api} API for {arm.model}, which is not served there"
+        fix = (
+            f"Use a harness that speaks the {maker} API, or name a translating proxy under "
+            "`providers:`."
+        )
+        raise error("model", cause, fix)
     if objection := harness.objection(arm, api):
         key, value = objection[0], getattr(arm, objection[0], None)
         cause = f"{arm.harness} cannot honour this `{key}`" if value else f"it needs `{key}`"
@@ -111,6 +121,11 @@ def _providers(config: Config) -> dict[str, Provider]:
         if api is None or (usual in USUAL and api != usual):
             fix = f"Call it {', '.join(USUAL)}; or give another name `api:` with one of those."
             raise config.document.error(("providers", name), f"which API does '{name}' speak?", fix)
+        if provider.cloud and api not in CLOUD_APIS[provider.cloud]:
+            cause = f"{provider.cloud} is not supported with the {api} API"
+            raise config.document.error(
+                ("providers", name, "cloud"), cause, "Remove `cloud`, and give its `base_url`."
+            )
         providers[name] = providers[usual] = provider.replace(api=api)
     return providers
 
@@ -124,13 +139,14 @@ def _choose_api(
         arm = arm.replace(model=rest, provider=prefix)
     if arm.provider:
         return arm, providers[arm.provider].api
-    guesses = [
-        api
-        for api, p in _API_OF_MODEL.items()
-        if re.match(p, arm.model or "") and api in harness.apis
-    ]
-    fallback = ["openai"] if len(harness.apis) > 1 else harness.apis
-    return arm, next(iter([*guesses, *(fallback if harness.package else ())]), None)
+    if (maker := _maker_of(arm.model)) in harness.apis:
+        return arm, maker
+    fallback = "openai" if "openai" in harness.apis else next(iter(harness.apis), None)
+    return arm, fallback if harness.package else None
+
+
+def _maker_of(model: str | None) -> str | None:
+    return next((api for api, p in _API_OF_MODEL.items() if re.match(p, model or "")), None)
 
 
 def _require_keys(config: Config, found: Contender, harness: Harness) -> None:
@@ -162,8 +178,7 @@ def require_prices(config: Config, found: Contender, run_cap: float | None) -> N
     if arm.model is None and harness.package:
         cause = f"arm {found.name} has a dollar cap but names no model, so its price is unknown"
         raise config.document.error(place, cause, "Add `model:`.")
-    cloud = next((p.cloud for api, (_, p) in found.providers.items() if api == found.api), None)
-    if arm.model and not PriceList(config.settings.prices).knows(arm.model, cloud):
+    if arm.model and not PriceList(config.settings.prices).knows(arm.model, found.cloud):
         cause = f"arm {found.name} has a dollar cap, but {arm.model} has no known price"
         raise config.document.error(place, cause, lines_to_paste(arm.model))
 
