@@ -263,3 +263,23 @@ def test_a_grader_fault_regrades_the_stored_patch_without_running_the_agent_agai
     (second,) = calc.attempts()
     assert (first.grade, second.grade) == ("grader_error", "resolved")
     assert (second.number, second.started) == (1, first.started)
+
+
+def test_a_patch_that_makes_a_whole_test_file_skip_is_a_regression(calc):
+    hook = """
+def __getattr__(name):
+    __import__("pytest").skip(allow_module_level=True) if name == "double" else None
+    raise AttributeError(name)
+"""
+    rename = "sed -i s/double/twice/ src/calc/__init__.py"
+    assert (
+        calc.attempt(f"{FIX_ADD}; {rename}; echo '{hook}' >>src/calc/__init__.py").grade
+        == "regression"
+    )
+
+
+def test_a_new_source_module_may_be_named_like_a_test(calc):
+    move = (
+        "cd src/calc; mv __init__.py test_utils.py; echo 'from .test_utils import *' >__init__.py"
+    )
+    assert calc.attempt(f"{FIX_ADD}; {move}").grade == "resolved"

@@ -209,3 +209,64 @@ def test_a_matrix_expands_into_arms(repo):
     assert list(arms) == ["a+aider", "a+opencode", "b+aider", "b+opencode", "c+low", "c+high"]
     assert (arms["b+aider"].effort, arms["b+aider"].budget.turns) == ("low", 7)
     assert (arms["c+high"].harness, arms["c+high"].budget.turns) == ("mini-swe-agent", None)
+
+
+@pytest.mark.parametrize(
+    "reply", [Say(model="house-model", shell="true"), Say(shell="true", usage=None)]
+)
+def test_a_cap_that_cannot_be_kept_stops_the_run(calc, model, reply):
+    whole = {"content": [], "model": MODEL}
+    model.script = lambda request: (
+        reply if reply.usage else lambda h: h._send(200, json.dumps(whole).encode())
+    )
+    calc.configure(arms={"agent": talker("stubborn")}, providers=model.providers)
+    assert "cannot be kept" in calc.run(cap_usd=3).halt.message
+    assert len(model.requests) == 1
+
+
+def test_a_deployments_name_is_priced_as_the_model_that_it_stands_for(calc, model):
+    mapped = {"anthropic": model.providers["anthropic"] | {"models": {MODEL: "ours"}}}
+    calc.configure(
+        arms={"agent": talker() | {"model": MODEL}}, providers=mapped, budget={"cost_usd": 1}
+    )
+    calc.run("add")
+    assert model.requests[0].model == "ours"
+    assert calc.attempts()[0].metering.cost_complete
+
+
+@pytest.mark.parametrize(
+    "said, stop",
+    [
+        ("You have reached your specified API usage limits.", "provider_error"),
+        ("bad block", "crashed"),
+    ],
+)
+def test_a_refusal_after_the_first_turn_is_never_a_plain_finish(calc, model, said, stop):
+    model.script = lambda request: Refuse(400, said) if request.results else Say(shell="true")
+    attempt = attempt_of(calc, model, talker())
+    assert (attempt.stop, said in attempt.ending.detail) == (stop, True)
+
+
+def test_one_refused_prompt_does_not_block_the_others(calc, model):
+    model.script = lambda request: (
+        Refuse(400, "content filter") if b"shout" in request.raw else Say()
+    )
+    calc.configure(arms={"agent": talker()}, providers=model.providers, trials=2)
+    outcome = calc.run(jobs=1)
+    assert (outcome.halt, outcome.ran, outcome.faulted) == (None, 2, 2)
+
+
+def test_a_paused_run_is_resumed_by_a_bare_run_or_after_another_run(calc, model):
+    model.script = lambda request: Say(usage=A_DOLLAR_EACH)
+    calc.configure(arms={"agent": talker(model="m")}, providers=model.providers, **DOLLAR)
+    first = calc.run("add", trials=3, cap_usd=1).run
+    assert calc.run(cap_usd=2).run.root == first.root
+    calc.run("add", arms=["noop"], new=True)
+    assert calc.run("add", trials=3).run.root == first.root
+    assert len(model.requests) == 3
+
+
+def test_a_command_that_cannot_start_stops_the_run(calc):
+    calc.configure(arms={"typo": {"command": "/opt/nothing/run"}}, trials=10)
+    assert "not found" in calc.cli("run", "--jobs", "1", code=2).stderr
+    assert len(calc.attempts()) == 1

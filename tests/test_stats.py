@@ -6,11 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from fairtrial.stats import planning, stopping
 from fairtrial.stats.core import Design
+from fairtrial.stats.decomposition import split
 from fairtrial.stats.difference import on_this_suite, paired
-from fairtrial.stats.ranks import rank_intervals
+from fairtrial.stats.quantile import quantile
+from fairtrial.stats.ranks import all_pairs, rank_intervals
 from fairtrial.stats.rate import all_of, any_of, effective_size, rate
 from fairtrial.stats.ratio import per_solve
+from fairtrial.stats.regressions import Cell, fisher, min_p_adjusted
 
 A = np.array([5, 5, 4, 0, 0, 3, 5, 1, 0, 2])
 B = np.array([5, 5, 5, 2, 0, 5, 4, 4, 1, 5])
@@ -68,8 +72,12 @@ def test_difference_on_exactly_this_suite():
 
 def test_ranks():
     arms = [np.array(passes) / 5 for passes in ([5] * 20, [4, 3] * 10, [3, 4] * 10, [0, 1] * 10)]
-    pairs = {(a, b): paired(arms[b] - arms[a]) for a in range(4) for b in range(a + 1, 4)}
-    assert rank_intervals(4, pairs) == [(1, 1), (2, 3), (2, 3), (4, 4)]
+    assert rank_intervals(*all_pairs(np.array(arms), np.array(arms), Design(20))) == [
+        (1, 1),
+        (2, 3),
+        (2, 3),
+        (4, 4),
+    ]
 
 
 def test_cost_per_solve():
@@ -129,3 +137,74 @@ def test_a_rate_has_an_interval_around_it_whatever_the_order(rows, clustered):
     assert 0 <= found.low <= found.value <= found.high <= 1
     assert found.low < found.high
     assert parts(found) == near(*parts(rate(backwards, 5, reversed_design)))
+
+
+@given(tasks, st.booleans())
+def test_all_pairs_at_once_agree_with_one_pair(rows, clustered):
+    a, b, design = columns(rows, clustered)
+    gaps, p_values = all_pairs(a[None] / 5, b[None] / 5, design)
+    found = paired((b - a) / 5, design)
+    assert (gaps[0, 0], p_values[0, 0]) == near(
+        found.value, 1 if found.p_value is None else found.p_value
+    )
+
+
+def test_regressions_of_single_tasks():
+    cells = [Cell(5, 5, 0, 5), *[Cell(3, 5, 2, 5)] * 9, *[Cell(5, 5, 5, 5)] * 20]
+    worst = fisher(cells[0])
+    assert (worst, min_p_adjusted(worst, cells), fisher(Cell(9, 10, 2, 10))) == near(
+        0.00397, 0.03898, 0.00274
+    )
+    assert [cell.is_suspect for cell in (Cell(5, 5, 3, 5), Cell(5, 5, 4, 5), Cell(3, 3, 2, 3))] == [
+        True,
+        False,
+        False,
+    ]
+
+
+@given(st.integers(0, 8), st.integers(0, 8), st.integers(1, 5), st.integers(0, 5))
+def test_fisher_agrees_with_scipy(a, b, a_fails, b_fails):
+    expected = stats.fisher_exact([[a, a_fails], [b, b_fails]], "greater").pvalue
+    assert fisher(Cell(a, a + a_fails, b, b + b_fails)) == pytest.approx(expected)
+
+
+def test_planning():
+    assert planning.tasks_needed_by_miller(0.03, 1 / 9) == 969
+    assert (planning.detectable_gap(30, 0.118),) == near(0.19804)
+    assert planning.tasks_needed(0.10, 0.118) == 100
+    gaps = [
+        planning.detectable_gap(50, noise.of_a_task(k))
+        for noise in (planning.ALIKE, planning.UNLIKE)
+        for k in (1, 5)
+    ]
+    assert [round(100 * gap) for gap in gaps] == [16, 9, 20, 15]
+
+
+def test_a_hopeless_run_stops():
+    a, b = np.array([(2, 2)] * 14 + [(0, 0)] * 10 + [(1, 2)] * 3 + [(2, 1)] * 3, float).T
+    outlook = stopping.outlook(a, b, 2, 5, Design(30))
+    assert tuple(outlook) == near(0.1, 0.08762, 0.03651, 0.01642)
+    assert stopping.look(a, b, 2, 5, Design(30)).outcome == "futile"
+
+
+def test_looks_come_after_rounds_and_within_a_large_first_round():
+    assert stopping.look_points(30, 3) == [30, 60]
+    assert stopping.look_points(60, 2) == [30, 60]
+    assert stopping.look_points(100, 2) == [25, 50, 100]
+
+
+def test_a_grid_is_split_into_the_effects_that_made_it():
+    draw = np.random.default_rng(1)
+    chances = 0.5 + np.array([-0.2, 0.2])[:, None] + np.zeros(3)
+    found = split(draw.binomial(5, chances, (200, 2, 3)) / 5)
+    assert found.model.size.low < 0.2 < found.model.size.high
+    assert (found.harness.size.low, found.harness_to_model) == (0, None)
+    assert found.interaction.variance < 1e-3
+
+
+def test_a_quantile_has_no_top_until_there_are_enough_tasks():
+    def tail(n):
+        return quantile(np.arange(1.0, n + 1), np.arange(n), 0.9, Design(n))
+
+    assert (tail(20).value, tail(20).high) == (18, None)
+    assert tail(200).low < tail(200).value == 180 < tail(200).high < 200

@@ -33,7 +33,11 @@ class Aider:
                 "effort",
                 "Aider sends it only to OpenAI's API. Use `args: --thinking-tokens 8k`.",
             )
-        return needs_model(arm) or one_of("edit_format", arm.edit_format, _FORMATS)
+        return (
+            needs_model(arm)
+            or one_of("effort", arm.effort, litellm.EFFORTS)
+            or one_of("edit_format", arm.edit_format, _FORMATS)
+        )
 
     def launch(self, brief: Brief) -> Launch:
         arm, model = brief.arm, litellm.model_name(brief)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from fairtrial.agents.base import Brief
 
 APIS = ("anthropic", "openai", "google")
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 def model_name(brief: Brief) -> str:

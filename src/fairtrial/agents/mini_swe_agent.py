@@ -33,8 +33,7 @@ class MiniSweAgent:
     settings = PROGRAM_SETTINGS
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
-        efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-        return needs_model(arm) or one_of("effort", arm.effort, efforts)
+        return needs_model(arm) or one_of("effort", arm.effort, litellm.EFFORTS)
 
     def launch(self, brief: Brief) -> Launch:
         # Its own limits are off, so that every harness is held to the same ones.

@@ -1,16 +1,89 @@
-"""Warnings about arms. Each gives what was seen and why it matters."""
+"""Warnings. Each gives what was seen and why it matters."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from fairtrial.analysis.measures import whole_cost
 from fairtrial.analysis.table import Table
 from fairtrial.gateway.prices import same_model
 from fairtrial.records.source import ArmInfo
 from fairtrial.records.words import listed, plural
 
+SEVERAL_TIMES = 2
+FEW = 10
 
-def about_arms(table: Table, names: Sequence[str]) -> Iterator[str]:
+
+def scope(table: Table) -> str:
+    """What the intervals are about."""
+    repositories = {info.cluster for info in table.source.tasks.values()}
+    text = "Intervals are for tasks like these"
+    if table.is_clustered:
+        text += f", clustered in {len(set(table.clusters.tolist()))} groups"
+    elif len(repositories) == 1 and None not in repositories:
+        text += ", within this repository only"
+    if total := sum(table.weights.values()):
+        text += ", weighted " + listed(
+            f"{name} {weight / total:.0%}" for name, weight in table.weights.items()
+        )
+    return text + "."
+
+
+def about(table: Table, names: Sequence[str]) -> Iterator[str]:
+    yield from table.warnings
+    if stop := table.source.stop:
+        why = (
+            "the result was clear"
+            if stop.outcome == "clear"
+            else "going on was unlikely to give a verdict"
+        )
+        yield (
+            f"The run stopped early, as {why}. Intervals are at {100 * stop.difference.level:g}% "
+            "to match, and evidence on single tasks is thin."
+        )
+    design = table.design(np.arange(len(table.tasks))) if table.tasks else None
+    if design and design.effective_clusters < FEW - 1e-9:
+        units = "groups of tasks" if table.is_clustered else "tasks"
+        result = "Intervals are wide" if design.gives_verdict else "That is too few for any verdict"
+        yield (
+            f"The evidence amounts to {design.effective_clusters:.3g} independent {units}. "
+            f"{result}."
+        )
+    yield from _about_arms(table, names)
+
+
+def about_coverage(table: Table) -> Iterator[str]:
+    """No denominator shrinks in silence."""
+    short = [name for name, arm in table.arms.items() if len(arm.counts.tasks) < len(table.tasks)]
+    for name in short[:8] if not table.source.unfinished else ():
+        tasks = table.arms[name].counts.tasks
+        missing = [table.tasks[place] for place in np.setdiff1d(np.arange(len(table.tasks)), tasks)]
+        yield (
+            f"{name} has results for {len(tasks):,} of {len(table.tasks):,} tasks, and its rate "
+            f"covers only those. Missing: {listed(missing, 3)}."
+        )
+    if short[8:] and not table.source.unfinished:
+        yield f"These lack tasks too: {listed(short[8:])}."
+    for name in short:
+        if table.weights and (absent := table.missing_categories(table.arms[name].counts.tasks)):
+            yield (
+                f"{name} has no result in the weighted category {absent[0]}, so its rate is not "
+                "the workload's."
+            )
+
+
+def about_tokens(higher: str, its: float | None, lower: str, others: float | None) -> str | None:
+    if its and others and its >= SEVERAL_TIMES * others:
+        return (
+            f"{higher} scored above {lower} with {its / others:.1f} times the tokens; an equal "
+            "budget may close the gap."
+        )
+    return None
+
+
+def _about_arms(table: Table, names: Sequence[str]) -> Iterator[str]:
     infos = [table.source.arms[name] for name in names]
     if simulated := [info.name for info in infos if info.harness == "simulated"]:
         yield f"Simulated, not real agents: {listed(simulated)}."
@@ -26,12 +99,32 @@ def about_arms(table: Table, names: Sequence[str]) -> Iterator[str]:
                 f"{info.name} lost {lost} of {plural(len(rows), 'trial')} to infrastructure; "
                 "they count as unresolved."
             )
+        if crashes := sum(row.stop == "crashed" and not row.resolved for row in rows):
+            yield (
+                f"{info.name} crashed in {crashes} of {plural(len(rows), 'trial')}; `fairtrial "
+                "trials show` says why."
+            )
+        if waits := sum(
+            row.during == "model" and not (row.metering and row.metering.usage.requests)
+            for row in rows
+        ):
+            yield (
+                f"{info.name} timed out in {plural(waits, 'trial')} before its model had answered "
+                "once."
+            )
         if any(row.metering and row.metering.self_reported for row in rows):
             yield f"{info.name} used a login: its usage and faults are self-reported, not metered."
-        yield from _not_as_asked(info)
+        if (unpriced := sum(whole_cost(row) is None for row in rows)) and any(
+            row.cost_usd or row.metering for row in rows
+        ):
+            yield (
+                f"The cost of {info.name} is unknown or incomplete in {unpriced} of "
+                f"{plural(len(rows), 'trial')}."
+            )
+        yield from not_as_asked(info)
 
 
-def _not_as_asked(info: ArmInfo) -> Iterator[str]:
+def not_as_asked(info: ArmInfo) -> Iterator[str]:
     served = info.conditions.get("models_served", "").split(", ")
     others = [name for name in served if name and info.model and not same_model(info.model, name)]
     if others:

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from fairtrial.analysis import cautions
-from fairtrial.analysis.scorecard import rate_of
-from fairtrial.analysis.table import Table, pair
+from fairtrial.analysis.conditions import Contrast, Kind, contrast
+from fairtrial.analysis.measures import Measures, rate_of
+from fairtrial.analysis.table import Counts, Table, pair
 from fairtrial.errors import FairtrialError
 from fairtrial.records.estimate import Estimate
-from fairtrial.records.words import percent, plural, points
-from fairtrial.stats.difference import Difference, Verdict, paired
+from fairtrial.records.source import ArmInfo, OtherRun
+from fairtrial.records.words import listed, percent, plural, points
+from fairtrial.stats.difference import Difference, Verdict, on_this_suite, paired
+
+SMALL_GAP = 0.03
 
 
 @dataclass(frozen=True)
@@ -19,69 +26,191 @@ class Side:
     model: str | None
     harness: str | None
     resolve_rate: Estimate
+    cost_per_solve_usd: Estimate
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """`claims` adds to the verdict what holds within a margin, if one was given."""
+
     baseline: Side
     candidate: Side
     difference: Estimate
+    difference_without_infrastructure: Estimate | None
     p_value: float | None
     verdict: Verdict
+    claims: list[str]
+    hypothesis: bool
     sentence: str
+    scope: str
     tasks: int
+    left_out: list[str]
+    kind: Kind
+    conditions_known: bool
     differs_in: list[str]
+    differences: dict[str, tuple[str | None, str | None]]
+    stopped_early: bool
+    earlier_runs: Sequence[OtherRun]
     warnings: list[str]
 
 
-def compare(table: Table, baseline: str, candidate: str) -> Comparison:
+def compare(
+    table: Table,
+    baseline: str,
+    candidate: str,
+    *,
+    margin: float | None = None,
+    suite_only: bool = False,
+) -> Comparison:
     names = table.name_of(baseline), table.name_of(candidate)
+    if names[0] == names[1]:
+        raise FairtrialError(f"{names[0]} is both the baseline and the candidate", "Name two arms.")
     arms, infos = [table.arms[n] for n in names], [table.source.arms[n] for n in names]
     a, b = pair(arms[0].counts, arms[1].counts)
-    if not len(a.tasks):
-        raise FairtrialError(f"{names[0]} and {names[1]} have no task in common")
-    found = paired(b.shares - a.shares, table.design(a.tasks))
-    verdict, warnings = found.verdict, [*table.warnings, *cautions.about_arms(table, names)]
-    clean = pair(arms[0].without_infrastructure, arms[1].without_infrastructure)
-    if (
-        not len(clean[0].tasks)
-        or paired(clean[1].shares - clean[0].shares, table.design(clean[0].tasks)).verdict
-        != verdict
-    ):
-        verdict = "inconclusive"
-    sides = [
-        Side(i.name, i.model, i.harness, rate_of(table, c))
-        for i, c in zip(infos, (a, b), strict=True)
+    if not (found := _gap(table, a, b, suite_only)):
+        fix = (
+            "Tasks are paired by their id, and in runs by their content, so an edited task is "
+            "another."
+        )
+        raise FairtrialError(f"{names[0]} and {names[1]} have no task in common", fix)
+    clean: Difference | None = found
+    if any(row.lost_to_infrastructure for arm in arms for row in arm.rows):
+        clean = _gap(table, *pair(arms[0].without_infrastructure, arms[1].without_infrastructure))
+    verdict = found.verdict if clean and clean.verdict == found.verdict else "inconclusive"
+    claims = [
+        claim for claim in _claims(found, margin) if clean and claim in _claims(clean, margin)
     ]
-    old, new = infos[0].conditions, infos[1].conditions
-    differs = [key for key in {**old, **new} if old.get(key) != new.get(key)]
-    sentence = _sentence(sides, found, verdict, len(a.tasks))
-    return Comparison(
-        sides[0],
-        sides[1],
-        found.estimate,
-        found.p_value,
-        verdict,
-        sentence,
-        len(a.tasks),
-        differs,
-        warnings,
+    what = contrast(*infos)
+    hypothesis = 0 < abs(found.value) < SMALL_GAP and not what.matched
+    sides = [
+        Side(
+            info.name,
+            info.model,
+            info.harness,
+            rate_of(table, counts),
+            Measures(table, info.name).cost_per_solve(),
+        )
+        for info, counts in zip(infos, (a, b), strict=True)
+    ]
+    left_out = [
+        table.tasks[place] for place in np.setxor1d(arms[0].counts.tasks, arms[1].counts.tasks)
+    ]
+    warnings = [*cautions.about(table, names), *_about_pair(table, infos, what, found, left_out, a)]
+    sentence = _sentence(sides, found, verdict, len(a.tasks)) + _remarks(
+        found, verdict, claims, margin, hypothesis
     )
+    return Comparison(
+        baseline=sides[0],
+        candidate=sides[1],
+        difference=found.estimate,
+        difference_without_infrastructure=clean.estimate if clean else None,
+        p_value=found.p_value,
+        verdict=verdict,
+        claims=claims,
+        hypothesis=hypothesis,
+        sentence=sentence
+        + " This holds for exactly these tasks, and does not justify a swap." * suite_only,
+        scope="Intervals of the gap are for exactly these tasks."
+        if suite_only
+        else cautions.scope(table),
+        tasks=len(a.tasks),
+        left_out=left_out,
+        kind=what.kind,
+        conditions_known=what.known,
+        differs_in=list(what.fields),
+        differences=what.fields,
+        stopped_early=table.source.stop is not None,
+        earlier_runs=table.source.earlier_runs,
+        warnings=warnings,
+    )
+
+
+def _gap(table: Table, a: Counts, b: Counts, suite_only: bool = False) -> Difference | None:
+    if not len(a.tasks):
+        return None
+    if not suite_only:
+        return paired(b.shares - a.shares, table.design(a.tasks), table.alpha)
+    if table.weights or len(trials := {*a.trials, *b.trials}) > 1 or min(trials) < 2:
+        cause = (
+            "a verdict on exactly these tasks needs no weights, and the same two or more trials "
+            "of each"
+        )
+        raise FairtrialError(cause, "Leave out `--suite-only`.")
+    return on_this_suite(a.shares, b.shares, int(min(trials)), table.alpha)
+
+
+def _claims(found: Difference, margin: float | None) -> list[str]:
+    if not margin or found.low <= -margin:
+        return []
+    return ["no_worse", "equivalent"] if found.high < margin else ["no_worse"]
 
 
 def _sentence(sides: list[Side], found: Difference, verdict: Verdict, tasks: int) -> str:
-    old, new = sides
-    rates = f"{percent(new.resolve_rate.value)} against {percent(old.resolve_rate.value)}"
-    gap = (
-        f"{points(found.value)} points ({1 - found.alpha:.0%} interval {points(found.low)} to "
-        f"{points(found.high)})"
+    old, new = (
+        side.name + " (simulated)" * (side.harness == "simulated" and "simulated" not in side.name)
+        for side in sides
     )
+    rates = f"{percent(sides[1].resolve_rate.value)} against {percent(sides[0].resolve_rate.value)}"
+    interval = f"{100 * (1 - found.alpha):g}% interval {points(found.low)} to {points(found.high)}"
+    gap = f"a gap of {points(found.value)} points ({interval})"
     if verdict == "inconclusive":
-        return (
-            f"Inconclusive: on {plural(tasks, 'task')}, {new.name} resolved {rates} for "
-            f"{old.name}, a gap of {gap}."
+        return f"Inconclusive: on {plural(tasks, 'task')}, {new} resolved {rates} for {old}, {gap}."
+    return f"{new} is {verdict} than {old}: on {plural(tasks, 'task')} it resolved {rates}, {gap}."
+
+
+def _remarks(
+    found: Difference, verdict: Verdict, claims: list[str], margin: float | None, hypothesis: bool
+) -> str:
+    remarks = []
+    if verdict != found.verdict:
+        remarks.append("The gap does not hold without the trials that infrastructure ended.")
+    if margin and claims:
+        within = (
+            "The two are within"
+            if "equivalent" in claims
+            else "The candidate is not worse by as much as"
         )
-    return (
-        f"{new.name} is {verdict} than {old.name}: on {plural(tasks, 'task')} it resolved "
-        f"{rates}, a gap of {gap}."
-    )
+        remarks.append(f"{within} {100 * margin:g} points.")
+    elif found.verdict == "inconclusive":
+        remarks.append("That does not show them to be equal.")
+    if hypothesis:
+        remarks.append(
+            "A gap under 3 points, with conditions unknown or unmatched, is a hypothesis."
+        )
+    return "".join(f" {remark}" for remark in remarks)
+
+
+def _about_pair(
+    table: Table,
+    infos: list[ArmInfo],
+    what: Contrast,
+    found: Difference,
+    left_out: list[str],
+    shared: Counts,
+) -> Iterator[str]:
+    if left_out:
+        yield (
+            "Left out, as only one arm ran "
+            f"{'it' if len(left_out) == 1 else f'these {len(left_out):,}'}: {listed(left_out)}."
+        )
+    if absent := table.missing_categories(shared.tasks):
+        yield (
+            f"No shared task is in the weighted category {absent[0]}, so the gap is not the "
+            "workload's."
+        )
+    if not what.known:
+        yield (
+            "The source does not record limits, machine or grader, so they may differ between "
+            "these arms."
+        )
+    elif infos[0].run != infos[1].run:
+        yield (
+            "The arms ran in different runs, so their trials were not interleaved: the provider "
+            "or the machine may have drifted."
+        )
+    if graders := [field for field in what.fields if field.startswith("grader")]:
+        yield f"The graders differ ({listed(graders)}), so some of the gap may be theirs."
+    lower, higher = (info.name for info in (infos if found.value > 0 else infos[::-1]))
+    tokens = [Measures(table, name).mean(lambda row: row.tokens) for name in (higher, lower)]
+    if found.value and (said := cautions.about_tokens(higher, tokens[0], lower, tokens[1])):
+        yield said

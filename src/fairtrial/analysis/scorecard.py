@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from fairtrial.analysis import cautions
-from fairtrial.analysis.table import Counts, Table, pair
+from fairtrial.analysis.conditions import standard_groups
+from fairtrial.analysis.grid import GridSplit, split_grid
+from fairtrial.analysis.measures import TAIL, Measures, rate_of, whole_cost
+from fairtrial.analysis.table import UNCATEGORISED, Table
 from fairtrial.records.estimate import Estimate
-from fairtrial.stats.core import ALPHA
-from fairtrial.stats.difference import paired
-from fairtrial.stats.ranks import rank_intervals
-from fairtrial.stats.rate import all_of, any_of, rate
-from fairtrial.stats.ratio import per_solve
+from fairtrial.records.source import OtherRun, Trial
+from fairtrial.records.words import percent
+from fairtrial.stats.ranks import all_pairs, rank_intervals
+from fairtrial.stats.rate import all_of, any_of
 
-UNKNOWN = Estimate(None, None, None)
-MAX_K = 20
+MAX_K, MAX_CATEGORIES = 20, 50
+SATURATED = 0.9
 
 
 @dataclass(frozen=True)
@@ -25,80 +31,181 @@ class Rank:
 
 
 @dataclass(frozen=True)
-class ArmScore:
-    name: str
-    model: str | None
-    harness: str | None
+class Scores:
+    """An arm's numbers on some tasks. Amounts are means for one trial unless named otherwise."""
+
     tasks: int
     trials: int
     resolve_rate: Estimate
     resolve_rate_without_infrastructure: Estimate
-    pass_at_k: dict[str, float]
-    pass_hat_k: dict[str, float]
-    rank: Rank
+    regression_rate: Estimate
+    cost_per_solve_usd: Estimate
     cost_usd: float | None
     cost_complete: bool
-    cost_per_solve_usd: Estimate
+    pass_at_k: dict[str, float]
+    pass_hat_k: dict[str, float]
+    seconds_per_solve: Estimate
+    median_seconds: Estimate
+    tail_seconds: Estimate
+    tokens_per_task: float | None
+    tool_calls: float | None
+    retries: float | None
+    failure_rates: dict[str, Estimate]
+    stops: dict[str, int]
+    grades: dict[str, int]
+    timeouts: dict[str, int]
+    flipping_tasks: int | None
+
+
+@dataclass(frozen=True)
+class ArmScore(Scores):
+    name: str
+    model: str | None
+    harness: str | None
+    rank: Rank
+    categories: dict[str, Scores]
 
 
 @dataclass(frozen=True)
 class Scorecard:
+    """`model_comparisons` are groups of arms that differ in nothing recorded but their model."""
+
     source: str
+    scope: str
     arms: list[ArmScore]
+    model_comparisons: list[list[str]]
+    model_or_harness: GridSplit | None
     stopped_early: bool
+    earlier_runs: Sequence[OtherRun]
     warnings: list[str]
 
 
-def rate_of(table: Table, counts: Counts, alpha: float = ALPHA) -> Estimate:
-    if not len(counts.tasks):
-        return UNKNOWN
-    return rate(counts.passes, counts.trials, table.design(counts.tasks), alpha)
-
-
 def score(table: Table) -> Scorecard:
-    arms = [
-        _score_arm(table, name, rank) for name, rank in zip(table.arms, _ranks(table), strict=True)
-    ]
+    source, by_category = table.source, dict(_categories(table))
+    arms = []
+    for (name, info), rank in zip(source.arms.items(), _ranks(table), strict=True):
+        own = _scores(table, name)
+        if own.cost_usd is not None or info.discarded_usd:
+            total = round((own.cost_usd or 0) + info.discarded_usd, 8)
+            own = replace(
+                own, cost_usd=total, cost_complete=own.cost_complete and info.discarded_complete
+            )
+        categories = {
+            c: _scores(part, name) for c, part in by_category.items() if part.arms[name].rows
+        }
+        arms.append(
+            ArmScore(
+                **vars(own),
+                name=name,
+                model=info.model,
+                harness=info.harness,
+                rank=rank,
+                categories=categories,
+            )
+        )
     arms.sort(key=lambda arm: (-round(arm.resolve_rate.value or 0, 12), arm.name))
-    warnings = [*table.warnings, *cautions.about_arms(table, list(table.arms))]
-    return Scorecard(table.source.name, arms, False, warnings)
+    names = [arm.name for arm in arms]
+    return Scorecard(
+        source.name,
+        cautions.scope(table),
+        arms,
+        standard_groups(source.arms[name] for name in names),
+        split_grid(table),
+        source.stop is not None,
+        source.earlier_runs,
+        [*cautions.about(table, names), *cautions.about_coverage(table), *_about_ranking(arms)],
+    )
+
+
+def _categories(table: Table) -> Iterator[tuple[str, Table]]:
+    source = table.source
+    of = {name: info.category or UNCATEGORISED for name, info in source.tasks.items()}
+    if not 1 < len(names := sorted(set(of.values()))) <= MAX_CATEGORIES:
+        return
+    rows: dict[str, list[Trial]] = defaultdict(list)
+    for trial in source.trials:
+        rows[of[trial.task]].append(trial)
+    for name in names:
+        tasks = {task: info for task, info in source.tasks.items() if of[task] == name}
+        yield name, Table(replace(source, tasks=tasks, trials=rows[name], weights={}))
 
 
 def _ranks(table: Table) -> list[Rank]:
-    counts, pairs = [arm.counts for arm in table.arms.values()], {}
-    for left, right in itertools.combinations(range(len(counts)), 2):
-        a, b = pair(counts[left], counts[right])
-        if len(a.tasks):
-            pairs[left, right] = paired(b.shares - a.shares, table.design(a.tasks))
-    return [Rank(*interval) for interval in rank_intervals(len(counts), pairs)]
+    counts = [arm.counts for arm in table.arms.values()]
+    gaps, p_values = np.zeros((len(counts),) * 2), np.ones((len(counts),) * 2)
+    # Arms that ran the same tasks are compared all at once.
+    alike: dict[bytes, list[int]] = defaultdict(list)
+    for place, found in enumerate(counts):
+        alike[found.tasks.tobytes()].append(place)
+    groups = [
+        (places, counts[places[0]].tasks, np.array([counts[p].shares for p in places]))
+        for places in alike.values()
+    ]
+    for (left, ours, a), (right, theirs, b) in itertools.combinations_with_replacement(groups, 2):
+        shared, i, j = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
+        if len(shared):
+            gap, p = all_pairs(a[:, i], b[:, j], table.design(shared))
+            gaps[np.ix_(left, right)], gaps[np.ix_(right, left)] = gap, -gap.T
+            p_values[np.ix_(left, right)], p_values[np.ix_(right, left)] = p, p.T
+    return [Rank(*interval) for interval in rank_intervals(gaps, p_values, table.alpha)]
 
 
-def _score_arm(table: Table, name: str, rank: Rank) -> ArmScore:
-    arm, info = table.arms[name], table.source.arms[name]
-    counts = arm.counts
-    ks = range(1, min(int(counts.trials.min()), MAX_K) + 1) if arm.rows else ()
-    weights = table.design(counts.tasks).weights if arm.rows else counts.trials
-    known = [row.cost_usd for row in arm.rows if row.cost_usd is not None]
-    costs = arm.means(lambda row: row.cost_usd)
-    return ArmScore(
-        name=name,
-        model=info.model,
-        harness=info.harness,
+def _scores(table: Table, name: str) -> Scores:
+    arm, measures = table.arms[name], Measures(table, name)
+    counts, rows = arm.counts, arm.rows
+    ks = range(1, min(int(counts.trials.min()), MAX_K) + 1) if rows else ()
+    weights = table.design(counts.tasks).weights if rows else counts.trials
+    known = [row.cost_usd for row in rows if row.cost_usd is not None]
+    flipping = int(np.sum((counts.passes > 0) & (counts.passes < counts.trials)))
+    return Scores(
         tasks=len(counts.tasks),
-        trials=len(arm.rows),
+        trials=len(rows),
         resolve_rate=rate_of(table, counts),
         resolve_rate_without_infrastructure=rate_of(table, arm.without_infrastructure),
+        regression_rate=measures.regression_rate(),
+        cost_per_solve_usd=measures.cost_per_solve(),
+        cost_usd=round(sum(known), 8) if known else None,
+        cost_complete=bool(rows) and all(whole_cost(row) is not None for row in rows),
         pass_at_k={
             str(k): round(float(weights @ any_of(counts.passes, counts.trials, k)), 12) for k in ks
         },
         pass_hat_k={
             str(k): round(float(weights @ all_of(counts.passes, counts.trials, k)), 12) for k in ks
         },
-        rank=rank,
-        cost_usd=round(sum(known) + info.discarded_usd, 8) if known else None,
-        cost_complete=costs is not None
-        and all(not r.metering or r.metering.cost_complete for r in arm.rows),
-        cost_per_solve_usd=UNKNOWN
-        if costs is None
-        else per_solve(costs, counts.passes, counts.trials, table.design(counts.tasks)),
+        seconds_per_solve=measures.per_solve(lambda row: row.seconds),
+        median_seconds=measures.time(0.5),
+        tail_seconds=measures.time(TAIL),
+        tokens_per_task=measures.mean(lambda row: row.tokens),
+        tool_calls=measures.mean(lambda row: row.metering.tool_calls if row.metering else None),
+        retries=measures.mean(lambda row: row.metering.retries if row.metering else None),
+        failure_rates={
+            kind: measures.failure_rate(kind) for kind in ("agent", "policy", "infrastructure")
+        },
+        stops=dict(Counter(row.stop for row in rows if row.stop).most_common()),
+        grades=dict(Counter(row.grade for row in rows if row.grade).most_common()),
+        timeouts=dict(Counter(row.during or "unknown" for row in rows if row.stop == "timeout")),
+        flipping_tasks=flipping if len(rows) > len(counts.tasks) else None,
     )
+
+
+def _about_ranking(arms: Sequence[ArmScore]) -> Iterator[str]:
+    """`arms` has the highest score first."""
+    real = [arm for arm in arms if arm.harness not in ("reference", "noop") and arm.trials]
+    for higher, lower in itertools.islice(itertools.pairwise(real), 10):
+        is_higher = (higher.resolve_rate.value or 0) > (lower.resolve_rate.value or 0)
+        if is_higher and (
+            said := cautions.about_tokens(
+                higher.name, higher.tokens_per_task, lower.name, lower.tokens_per_task
+            )
+        ):
+            yield said
+    if len(real) > 1 and (second := real[1].resolve_rate.value or 0) >= SATURATED:
+        yield (
+            "The suite is too saturated to rank the leaders: two or more resolve "
+            f"{percent(second)} or above. Add harder tasks."
+        )
+    elif len(real) > 1 and (first := real[0].resolve_rate.value or 0) <= 1 - SATURATED:
+        yield (
+            f"The suite is too hard to rank these arms: the best resolves {percent(first)}. Read "
+            "some failures with `fairtrial trials`."
+        )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from fairtrial.errors import FairtrialError
 from fairtrial.records.base import nearest
 from fairtrial.records.source import Source, Trial
-from fairtrial.stats.core import Design, Floats, Ints, floats
+from fairtrial.stats.core import ALPHA, Design, Floats, Ints, floats
 
 UNCATEGORISED = "other"
 
@@ -44,7 +44,7 @@ class ArmTable:
     def __init__(self, rows: Sequence[Trial], index: dict[str, int]) -> None:
         self.rows = rows
         positions = np.fromiter((index[row.task] for row in rows), np.int64, len(rows))
-        self._tasks, self._cells = np.unique(positions, return_inverse=True)
+        self._tasks, self.cells = np.unique(positions, return_inverse=True)
 
     @cached_property
     def counts(self) -> Counts:
@@ -64,7 +64,7 @@ class ArmTable:
         return counts.only(counts.trials > 0)
 
     def sums(self, values: Sequence[float]) -> Floats:
-        return floats(np.bincount(self._cells, floats(values), len(self._tasks)))
+        return floats(np.bincount(self.cells, floats(values), len(self._tasks)))
 
     def means(self, value: Callable[[Trial], float | None]) -> Floats | None:
         """Each task's mean, or None if any trial's value is unknown."""
@@ -80,6 +80,7 @@ class Table:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.warnings = list(source.warnings)
+        self.alpha = round(1 - source.stop.difference.level, 9) if source.stop else ALPHA
         category = {name: info.category or UNCATEGORISED for name, info in source.tasks.items()}
         self.weights = self._checked_weights(set(category.values()))
         self.tasks = sorted(n for n in category if not self.weights or category[n] in self.weights)
@@ -100,8 +101,18 @@ class Table:
         self.arms = {name: ArmTable(found, index) for name, found in rows.items()}
         self._designs: dict[bytes, Design] = {}
 
+    @cached_property
+    def unweighted(self) -> Table:
+        """With the tasks whose categories have no weight."""
+        return Table(replace(self.source, weights={})) if self.weights else self
+
     def name_of(self, given: str) -> str:
         alike = [name for name in self.arms if name.lower() == given.lower()]
+        if given not in self.arms and (
+            variants := [n for n in self.arms if n.startswith(f"{given}@")]
+        ):
+            cause = f"'{given}' ran under different conditions in these sources"
+            raise FairtrialError(cause, f"Name one of them: {', '.join(variants)}.")
         if given not in self.arms and len(alike) != 1:
             cause = f"{self.source.name} has no arm called '{given}'"
             raise FairtrialError(cause, nearest(given, self.arms))

@@ -6,9 +6,10 @@ import contextlib
 import dataclasses
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -39,10 +40,35 @@ SandboxOption = Annotated[
 TaskGlobs = Annotated[
     list[str] | None, typer.Option("--tasks", metavar="GLOB", help="Only these tasks.")
 ]
+Arms = Annotated[list[str] | None, typer.Argument(metavar="[ARM]...", help="[default: all]")]
+Trials = Annotated[
+    int | None, typer.Option(min=1, max=100_000, metavar="N", help="Goes of each arm at each task.")
+]
 Sources = Annotated[
     list[str] | None,
     typer.Argument(metavar="[SOURCE]...", help="Runs or result files. [default: the latest run]"),
 ]
+
+
+def typed(flag: str, parse: Callable[[object], object], text: str | None) -> float | None:
+    """An option's value, read as the config file would read it."""
+    from fairtrial.errors import FairtrialError
+
+    try:
+        return None if text is None else cast(float, parse(text))
+    except ValueError as error:
+        cause, _, fix = str(error).partition(". ")
+        raise FairtrialError(f"{flag}: {cause}", fix) from None
+
+
+def save(path: Path, content: str | bytes) -> None:
+    from fairtrial.config.text import write_atomically
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not path.is_file():
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    else:
+        write_atomically(path, content)
 
 
 def here() -> Project:

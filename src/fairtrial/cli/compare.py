@@ -4,25 +4,41 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.cli.common import AsJson, Sources, here, show, show_json
+from fairtrial.cli.common import AsJson, Sources, here, show, show_json, typed
 
 
 def compare(
     baseline: Annotated[str, typer.Option(metavar="ARM", help="What you use today.")],
     candidate: Annotated[str, typer.Option(metavar="ARM", help="What you might change to.")],
     sources: Sources = None,
+    margin: Annotated[
+        str | None, typer.Option(metavar="5%", help="Also say whether they are within this gap.")
+    ] = None,
+    suite_only: Annotated[
+        bool, typer.Option("--suite-only", help="Judge exactly these tasks, not tasks like them.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Say whether one arm is better than another.
 
     \b
-    Example:
+    Examples:
       fairtrial compare --baseline current --candidate candidate
+      fairtrial compare results.csv --baseline a --candidate b --margin 5%
     """
+    import shlex
+
     from fairtrial.analysis.comparison import compare
     from fairtrial.analysis.table import Table
-    from fairtrial.report import scores
+    from fairtrial.records.bar import parse_gap
+    from fairtrial.report.blocks import next_step
+    from fairtrial.report.comparisons import comparison
     from fairtrial.workflows.sources import load_source
 
-    found = compare(Table(load_source(here(), sources or [])), baseline, candidate)
-    return show_json(found) if as_json else show(scores.comparison(found))
+    within = typed("--margin", parse_gap, margin)
+    table = Table(load_source(here(), sources or [], (baseline, candidate)))
+    found = compare(table, baseline, candidate, margin=within, suite_only=suite_only)
+    if as_json:
+        return show_json(found)
+    then = ["fairtrial", "gate", *(sources or ()), "--baseline", baseline, "--candidate", candidate]
+    return show([*comparison(found), next_step(shlex.join(then))])

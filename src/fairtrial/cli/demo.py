@@ -37,8 +37,8 @@ def demo(
     from fairtrial.analysis.table import Table
     from fairtrial.cli.mine import summary
     from fairtrial.formats.run import read_run
-    from fairtrial.report import scores
     from fairtrial.report.blocks import Heading, Verbatim
+    from fairtrial.report.comparisons import comparison
     from fairtrial.workflows.demo import BASELINE, CANDIDATE, make_demo
     from fairtrial.workflows.mine import mine, require_tasks
     from fairtrial.workflows.run import RunOptions, run
@@ -55,4 +55,4 @@ def demo(
         return show_json(found)
     print()
     yours: tuple[Heading, Verbatim] = (Heading("Now on your own repository"), Verbatim(_YOUR_TURN))
-    return show([Heading("3. Compare them"), *scores.comparison(found), *yours])
+    return show([Heading("3. Compare them"), *comparison(found), *yours])

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.cli import compare, demo, init, mine, report, run, tasks, trials
+from fairtrial.cli import compare, demo, gate, init, mine, plan, report, run, tasks, trials
 from fairtrial.cli.common import FAILURE, INTERRUPTED
 from fairtrial.errors import Cancelled, FairtrialError
 from fairtrial.version import __version__
@@ -36,7 +36,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 80},
 )
-for command in (demo.demo, init.init, mine.mine, run.run, report.report, compare.compare):
+for command in (
+    demo.demo,
+    init.init,
+    mine.mine,
+    plan.plan,
+    run.run,
+    report.report,
+    compare.compare,
+    gate.gate,
+):
     app.command()(command)
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(trials.app, name="trials")
@@ -63,7 +72,7 @@ def _interrupt(*_: object) -> None:
 
 
 def _fail(text: str, code: int = FAILURE) -> None:
-    from fairtrial.report.terminal import safe
+    from fairtrial.report.blocks import safe
 
     print(safe(text), file=sys.stderr)
     sys.exit(code)

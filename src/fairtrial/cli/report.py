@@ -1,25 +1,52 @@
 from __future__ import annotations
 
-from fairtrial.cli.common import AsJson, Sources, here, show, show_json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairtrial.cli.common import AsJson, Sources, here, save, show, show_json
 
 
-def report(sources: Sources = None, as_json: AsJson = False) -> None:
-    """Show each arm's scores, with their uncertainty.
+def report(
+    sources: Sources = None,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write it as Markdown.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each arm's scores and ranks, with their uncertainty.
 
     \b
     Examples:
       fairtrial report
-      fairtrial report 3 --json
+      fairtrial report 3 --markdown scores.md
+      fairtrial report results.csv --json
     """
+    import shlex
+
     from fairtrial.analysis.scorecard import score
     from fairtrial.analysis.table import Table
     from fairtrial.report import scores
     from fairtrial.report.blocks import next_step
+    from fairtrial.report.markdown import render
     from fairtrial.workflows.sources import load_source
 
     card = score(Table(load_source(here(), sources or [])))
+    blocks = scores.scorecard(card)
+    if markdown:
+        save(markdown, render(blocks))
     if as_json:
         return show_json(card)
-    return show(
-        [*scores.scorecard(card), next_step("fairtrial compare --baseline ARM --candidate ARM")]
-    )
+    then = ["fairtrial", "trials", *(sources or ())[:1]]
+    if len(card.arms) > 1:
+        then = [
+            "fairtrial",
+            "compare",
+            *(sources or ()),
+            "--baseline",
+            card.arms[1].name,
+            "--candidate",
+            card.arms[0].name,
+        ]
+    return show([*blocks, next_step(shlex.join(then))])

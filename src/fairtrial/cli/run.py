@@ -5,16 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fairtrial.cli.common import (
+    Arms,
     AsJson,
     Jobs,
     SandboxOption,
     TaskGlobs,
+    Trials,
     Yes,
     agree_to_spend,
     here,
     progress,
     show,
     show_json,
+    typed,
 )
 
 if TYPE_CHECKING:
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 
 _HALTS = {
     "misconfigured": "Correct the key, the model's name or the provider, and run again.",
+    "broken": "Correct the arm, and run again with `--new`. A program outside /usr needs `mounts`.",
     "quota": (
         "The run is paused, and nothing is held against the agent. Run again once the quota is "
         "back."
@@ -33,20 +37,25 @@ _HALTS = {
 
 
 def run(
-    arms: Annotated[
-        list[str] | None, typer.Argument(metavar="[ARM]...", help="[default: all]")
-    ] = None,
-    trials: Annotated[
-        int | None,
-        typer.Option(min=1, max=100_000, metavar="N", help="Goes of each arm at each task."),
-    ] = None,
+    arms: Arms = None,
+    trials: Trials = None,
     tasks: TaskGlobs = None,
+    sample: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Only this many tasks, drawn by the seed."),
+    ] = None,
     budget: Annotated[
         float | None,
         typer.Option(min=0, metavar="USD", help="Stop at this sum; raise it to resume."),
     ] = None,
     seed: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Fix the order of trials.")
+    ] = None,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Pause after this many rounds.")
+    ] = None,
+    round_every: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Start rounds this far apart, such as 6h.")
     ] = None,
     new: Annotated[bool, typer.Option("--new", help="Start afresh instead of resuming.")] = False,
     jobs: Jobs = None,
@@ -62,9 +71,13 @@ def run(
       fairtrial run current candidate --trials 5 --budget 300
       fairtrial run reference noop --trials 1     # free: checks the suite
     """
+    from fairtrial.records.units import parse_duration
     from fairtrial.workflows.run import RunOptions, run
 
-    options = RunOptions(arms or (), trials, tasks or (), jobs, new, seed, sandbox, budget)
+    every = typed("--round-every", parse_duration, round_every)
+    options = RunOptions(
+        arms or (), trials, tasks or (), jobs, new, seed, sandbox, budget, sample, rounds, every
+    )
     with progress() as shown:
         outcome = run(here(), options, shown, lambda intent: announce(intent, yes))
     conclude(outcome, as_json)
@@ -89,7 +102,7 @@ def conclude(outcome: Outcome, as_json: bool) -> None:
     from fairtrial.errors import FairtrialError
     from fairtrial.formats.run import read_run
     from fairtrial.report import scores
-    from fairtrial.report.blocks import Paragraph, next_step
+    from fairtrial.report.blocks import Paragraph, next_step, warnings
 
     manifest, halt = outcome.run.manifest, outcome.halt
     card = score(Table(read_run(outcome.run)))
@@ -98,26 +111,36 @@ def conclude(outcome: Outcome, as_json: bool) -> None:
         counts = {"ran": outcome.ran, "remaining": outcome.remaining, "halt": halt}
         show_json({"run": manifest.id, **counts, **vars(card)})
     elif not failed:
-        names = list(manifest.arms)
-        then = (
-            f"fairtrial compare --baseline {names[0]} --candidate {names[1]}"
-            if names[1:]
-            else "fairtrial trials"
-        )
-        notes = []
-        if halt:
-            notes, then = (
-                [Paragraph(f"Stopped: {halt.message}.", "strong")],
-                "raise `--budget` to resume",
-            )
-        elif outcome.faulted:
-            then = f"`fairtrial run` retries the {outcome.faulted} trials that a fault ended"
-        elif not outcome.ran:
+        notes = [Paragraph(f"Stopped: {halt.message}.", "strong")] if halt else []
+        if not (halt or outcome.faulted or outcome.ran):
             notes = [
                 Paragraph(
                     f"Run {manifest.id} is already complete; `--new` starts another.", "strong"
                 )
             ]
-        show([*scores.scorecard(card), *notes, next_step(then)])
+        show([*scores.headline(card), *warnings(card.warnings), *notes, next_step(_next(outcome))])
     if halt and failed:
         raise FairtrialError(f"the run stopped: {halt.message}", _HALTS[halt.kind])
+
+
+def _next(outcome: Outcome) -> str:
+    import shlex
+
+    manifest, halt = outcome.run.manifest, outcome.halt
+    if halt and halt.kind != "settled":
+        return (
+            "`fairtrial run --budget USD`, with a larger sum, resumes"
+            if halt.kind == "budget"
+            else "`fairtrial run` goes on"
+        )
+    if outcome.faulted:
+        return "`fairtrial run` retries the trials that a fault ended"
+    is_latest = outcome.run.root == here().runs.find().root
+    source = [] if is_latest else [manifest.id.partition("-")[0].lstrip("0")]
+    if manifest.contract.bar:
+        return shlex.join(["fairtrial", "gate", *source])
+    if len(names := list(manifest.arms)) < 2:
+        return shlex.join(["fairtrial", "trials", *source])
+    return shlex.join(
+        ["fairtrial", "compare", *source, "--baseline", names[0], "--candidate", names[1]]
+    )

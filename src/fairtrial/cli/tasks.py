@@ -61,7 +61,7 @@ def show_task(
     """Show a task's prompt, targets, hidden tests and fix."""
     from fairtrial.records.base import text_of
     from fairtrial.report import suites
-    from fairtrial.workflows.sites import matching
+    from fairtrial.workflows.selection import matching
 
     suite = here().suite
     found = matching(suite.tasks(), [task])[0]

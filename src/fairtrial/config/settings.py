@@ -12,6 +12,7 @@ from fairtrial.config.matrix import Matrix
 from fairtrial.config.yaml import Document, load_document
 from fairtrial.errors import FairtrialError
 from fairtrial.records.arm import Arm, Prices, Provider, Variable
+from fairtrial.records.bar import Bar
 from fairtrial.records.base import Keyword, Lowercase, Typed
 from fairtrial.records.envelope import Budget, Envelope, overridden
 from fairtrial.records.task import Strings
@@ -29,6 +30,11 @@ def _arm_name(name: str) -> str:
 
 def _as_list(value: object) -> object:
     return [value] if isinstance(value, dict) else value
+
+
+Weight = Annotated[
+    float, Field(ge=0), BeforeValidator(lambda v: v.rstrip(" %") if isinstance(v, str) else v)
+]
 
 
 class TestSettings(Typed):
@@ -54,9 +60,9 @@ class Settings(Typed):
     providers: dict[Annotated[str, Lowercase], Provider] = Field(default_factory=dict)
     prices: dict[str, Prices] = Field(default_factory=dict)
     tests: TestSettings = TestSettings()
-    weights: dict[Annotated[str, Lowercase], Annotated[float, Field(ge=0)]] = Field(
-        default_factory=dict
-    )
+    weights: dict[Annotated[str, Lowercase], Weight] = Field(default_factory=dict)
+    gate: Bar | None = None
+    stop_early: bool = False
     suite: str | None = None
     sandbox: Annotated[SandboxKind, Keyword] = "auto"
 
@@ -106,3 +112,14 @@ def load_config(root: Path) -> Config:
         raise FairtrialError("both fairtrial.yaml and fairtrial.yml exist", "Keep one of them.")
     document = load_document(present[0]) if present else Document(root / CONFIG_NAME)
     return Config(document.parse(Settings), document)
+
+
+def load_bar(path: Path) -> Bar:
+    """A bar by itself, or under `gate:` as in fairtrial.yaml."""
+    document = load_document(path)
+    if not document.data:
+        raise FairtrialError("is empty", "Write a bar, such as `require: better`.", path)
+    keys = document.data if isinstance(document.data, dict) else ()
+    if any(key.lower() == "gate" for key in keys):
+        return document.parse(Settings).gate or Bar()
+    return document.parse(Bar)

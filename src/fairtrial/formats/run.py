@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from fairtrial.formats.merge import merge
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.base import flatten
 from fairtrial.records.manifest import Manifest
@@ -32,12 +33,18 @@ def trial_of(attempt: Attempt, attempts: int) -> Trial:
 def read_run(run: Run) -> Source:
     manifest, trials = run.manifest, []
     discarded: dict[str, float] = defaultdict(float)
+    partial: set[str] = set()
     for history in run.histories():
         if counted := history.counted:
             trials.append(trial_of(counted, len(history.attempts)))
         for attempt, _ in history.attempts:
             if attempt is not counted:
                 discarded[attempt.arm] += attempt.metering.cost_usd or 0
+                partial |= (
+                    set()
+                    if attempt.metering.cost_complete or attempt.stop == "sandbox_error"
+                    else {attempt.arm}
+                )
     suite = manifest.suite
     tasks = {
         name: TaskInfo(entry.hash, entry.category, entry.repository)
@@ -45,26 +52,47 @@ def read_run(run: Run) -> Source:
         if name not in suite.left_out
     }
     warnings = []
-    if (planned := len(tasks) * len(manifest.arms) * manifest.contract.trials) > len(trials):
+    if unfinished := manifest.planned > len(trials):
         warnings.append(
-            f"Run {manifest.id} is unfinished: {len(trials)} of {planned} trials have ended. "
-            "`fairtrial run` resumes it."
+            f"Run {manifest.id} is unfinished: {len(trials)} of {manifest.planned} trials "
+            "have ended. "
+            "`fairtrial run` resumes it. Acting on a part of a run gives more false verdicts."
         )
     if suite.left_out:
         warnings.append(f"Left out before the run, as unfit here: {', '.join(suite.left_out)}.")
     if not manifest.machine.sandbox.isolated:
         warnings.append("This run had no sandbox, so agents could have read the answers.")
-    arms = {name: arm_info(manifest, name, discarded[name]) for name in manifest.arms}
-    return Source(f"run {manifest.id}", arms, tasks, trials, suite.weights, warnings, manifest)
+    arms = {
+        name: arm_info(manifest, name, discarded[name], name not in partial)
+        for name in manifest.arms
+    }
+    return Source(
+        f"run {manifest.id}",
+        arms,
+        tasks,
+        trials,
+        suite.weights,
+        warnings,
+        manifest,
+        manifest.stop,
+        unfinished,
+    )
 
 
-def arm_info(manifest: Manifest, name: str, discarded_usd: float = 0.0) -> ArmInfo:
+def read_confirmations(run: Run) -> Source | None:
+    return merge([read_run(found) for found in runs]) if (runs := run.confirmations.all()) else None
+
+
+def arm_info(
+    manifest: Manifest, name: str, discarded_usd: float = 0.0, is_whole: bool = True
+) -> ArmInfo:
     entry, machine = manifest.arms[name], manifest.machine
     settings = entry.settings.model_dump(mode="json", exclude={"version", "files", "mounts"})
     conditions = flatten(
         {
             **settings,
             "harness_version": entry.harness_version,
+            "provider_model": entry.provider_model,
             "config_hash": entry.config_hash,
             "files": entry.contents,
             "endpoint": sorted(set(entry.endpoints.values())),
@@ -78,5 +106,11 @@ def arm_info(manifest: Manifest, name: str, discarded_usd: float = 0.0) -> ArmIn
     )
     conditions["grader.version"] = conditions.pop("grader.grader")
     return ArmInfo(
-        name, entry.settings.model, entry.settings.harness, conditions, manifest.id, discarded_usd
+        name,
+        entry.settings.model,
+        entry.settings.harness,
+        conditions,
+        manifest.id,
+        discarded_usd,
+        is_whole,
     )

@@ -13,7 +13,9 @@ _OVERFLOW = re.compile(
     r"|input token count|request_too_large",
     re.I,
 )
-_ACCOUNT = re.compile(r"api.?key|credit balance|insufficient_quota|billing", re.I)
+_ACCOUNT = re.compile(
+    r"api.?key|credit balance|insufficient_quota|billing|usage.limit|spend(ing)?.limit|budget", re.I
+)
 _MODEL = re.compile(r"model.{0,80}(not.found|not exist|invalid)|(invalid|unknown).model", re.I)
 
 
@@ -29,6 +31,8 @@ class Fault:
     def kind(self) -> Kind:
         if self.status in (401, 402, 403) or "insufficient_quota" in self.message:
             return "account"
+        if re.search(r"rate.?limit|tokens per min", self.message, re.I):
+            return "outage"
         if self.status == 413 or (self.status in (0, 400, 422) and _OVERFLOW.search(self.message)):
             return "overflow"
         if self.status in (0, 408, 409, 424, 429) or self.status >= 500:

@@ -21,13 +21,17 @@ OUTAGE_SECONDS = 300
 
 @dataclass(frozen=True)
 class Exchange:
-    """A request, and its reply or fault. A reply that was cut off has both."""
+    """A request, and its reply or fault. A reply that was cut off has both.
+
+    `alias` is the name under which the config has the provider know the model.
+    """
 
     model: str
     prompt: Prompt
     reply: Reply | None = None
     fault: Fault | None = None
     cloud: str | None = None
+    alias: str | None = None
 
 
 class Meter:
@@ -42,6 +46,7 @@ class Meter:
         self.in_flight = 0
         self._priced = self._unpriced = self._partial = self._retries = 0
         self._faults: list[Fault] = []
+        self._side_fault = False
         self._failing_since = self._busy_since = self._waited = 0.0
         self._events: Counter[tuple[str, str]] = Counter()
         self._observed: dict[str, dict[str, None]] = {}
@@ -55,7 +60,7 @@ class Meter:
         turns = self.budget.turns
         return bool(self.in_flight and turns and self.usage.requests + self.in_flight >= turns)
 
-    def admit(self, model: str, cloud: str | None) -> bool:
+    def admit(self) -> bool:
         """A limit ends an agent only when it asks for more."""
         budget, usage = self.budget, self.usage
         if budget.turns and usage.requests >= budget.turns:
@@ -64,9 +69,6 @@ class Meter:
             self.end(Ending(stop="token_limit", detail=f"it used {usage.tokens:,} tokens"))
         elif budget.cost_usd is not None and self.cost >= budget.cost_usd - 1e-9:
             self.end(Ending(stop="cost_limit", detail=f"it spent ${self.cost:.2f}"))
-        elif self.needs_prices and self._unpriced and not self.prices.knows(model, cloud):
-            cause = f"a dollar cap cannot be kept, as {model} has no price. {lines_to_paste(model)}"
-            self.end(Ending(stop="provider_error", detail=cause, halts="misconfigured"))
         if self.ending:
             return False
         self._busy_since = self._busy_since if self.in_flight else time.monotonic()
@@ -95,13 +97,12 @@ class Meter:
         fault = self._faults[-1]
         if fault.kind == "overflow":
             return Ending(stop="token_limit", detail=f"its context overflowed ({fault})")
-        if (
-            fault.kind == "outage"
-            or not self.usage.requests
-            or (failed and fault.kind != "rejected")
-        ):
-            return _provider_error(fault)
-        return None
+        if self._side_fault and self.usage.requests and not failed:
+            return None
+        if fault.kind == "rejected" and self.usage.requests:
+            # The request may be at fault, and a retry would be a second chance for this arm alone.
+            return Ending(stop="crashed", detail=f"its last request was refused ({fault})")
+        return _provider_error(fault)
 
     def metering(self) -> Metering:
         steps = self.conversation.steps
@@ -111,7 +112,9 @@ class Meter:
             observed.setdefault("efforts_sent", side)
         return Metering(
             usage=self.usage,
-            cost_usd=None if self._unpriced and not self._priced else round(self.cost, 8),
+            cost_usd=None
+            if (self._unpriced or self._partial) and not self._priced
+            else round(self.cost, 8),
             cost_complete=not (self._unpriced or self._partial),
             model_seconds=round(self._waited, 3),
             tool_calls=sum(len(step.calls) for step in steps),
@@ -129,9 +132,14 @@ class Meter:
 
     def _charge(self, exchange: Exchange, reply: Reply) -> None:
         succeeded = reply.complete and not exchange.fault
-        cost = None
+        if (
+            reply.model
+            and reply.model == exchange.alias
+            and not same_model(reply.model, exchange.model)
+        ):
+            reply.model = exchange.model
+        cost, served = None, reply.model or exchange.model
         if reply.usage:
-            served = reply.model or exchange.model
             # Another model's price says nothing about this one, unless the user has stated it.
             related = same_model(exchange.model, served) or exchange.model in self.prices.overrides
             names = [exchange.model, served] if related else [served]
@@ -143,6 +151,14 @@ class Meter:
         self._partial += not reply.complete
         if succeeded and not reply.usage:
             self.note("usage_missing", exchange.model)
+            if self.needs_prices or self.budget.tokens:
+                self._misconfigured(
+                    "a token or dollar cap cannot be kept, as the provider reports no usage"
+                )
+        elif succeeded and cost is None and self.needs_prices:
+            self._misconfigured(
+                f"a dollar cap cannot be kept, as {served} has no price. {lines_to_paste(served)}"
+            )
         if reply.truncated:
             self.note("truncated_reply")
         if not reply.complete and not exchange.fault:
@@ -156,6 +172,9 @@ class Meter:
             system = [m.text for m in exchange.prompt.messages if m.role == "system"]
             self._observe("system_prompt", digest(system)[:12])
 
+    def _misconfigured(self, cause: str) -> None:
+        self.end(Ending(stop="provider_error", detail=cause, halts="misconfigured"))
+
     def _observe(self, name: str, value: str | None) -> None:
         if value and len(seen := self._observed.setdefault(name, {})) < 20:
             seen[value[:200]] = None
@@ -165,6 +184,7 @@ class Meter:
         self._failing_since = self._failing_since if self._faults else time.monotonic()
         self._faults = [*self._faults[-FAULTS_BEFORE_ANY_TURN:], fault]
         is_main = self.model is not None and same_model(self.model, model)
+        self._side_fault = self.model is not None and not is_main
         hopeless = fault.status == 401 or (fault.kind in ("account", "model") and is_main)
         many = len(self._faults) >= FAULTS_BEFORE_ANY_TURN and fault.kind != "overflow"
         long = time.monotonic() - self._failing_since > OUTAGE_SECONDS and fault.kind == "outage"
@@ -173,7 +193,7 @@ class Meter:
 
 
 def _provider_error(fault: Fault) -> Ending:
-    halts = None if fault.kind == "outage" else "misconfigured"
+    halts = "misconfigured" if fault.kind in ("account", "model") else None
     return Ending(
         stop="provider_error", detail=str(fault), halts=halts, retry_after=fault.retry_after
     )

@@ -91,7 +91,14 @@ class Relay:
         elif reply.complete:
             self.fault = None
         elif self._ended:
-            self.fault = self.fault or Fault(0, "the reply broke off before its end")
+            start = " ".join(data[:120].decode(errors="replace").split())
+            is_reply = self._is_stream or start[:1] in ("", "{", "[")
+            said = (
+                "the reply broke off before its end"
+                if is_reply
+                else f"this is no model's reply: {start}"
+            )
+            self.fault = self.fault or Fault(0, said)
         return reply
 
     def _scrub(self, data: bytes) -> bytes:

@@ -97,7 +97,7 @@ class Session:
         while route.billed and meter.must_wait():
             self._settled.clear()
             await self._settled.wait()
-        if route.billed and not meter.admit(model, provider.cloud):
+        if route.billed and not meter.admit():
             return refusal(400, "this key's allowance is used up")
         # A Chat stream reports its usage only when asked to.
         options = block(body, "stream_options")
@@ -128,7 +128,14 @@ class Session:
                 reply = relay.reply(route.dialect) if relay else None
                 fault = relay.fault if relay else fault
                 meter.settle(
-                    Exchange(model, route.dialect.prompt(body), reply, fault, provider.cloud)
+                    Exchange(
+                        model,
+                        route.dialect.prompt(body),
+                        reply,
+                        fault,
+                        provider.cloud,
+                        provider.models.get(model),
+                    )
                 )
                 self._settled.set()
                 self.on_settle()

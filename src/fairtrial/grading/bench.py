@@ -50,6 +50,8 @@ class Bench:
         patched = ChangedTree(self.base.tree, patch)
         for path, file in patch.items():
             role = self.toolchain.role(path, self.reference)
+            if role == "test" and not self.reference.get(path):
+                role = self.toolchain.role(path, patched)  # Only its name was known.
             if role == "hook" and file != self.reference.get(path) and path not in self.fix:
                 flags.append(Flag(name="hook_restored", evidence=printable(path)))
             if role == "manifest" and self.toolchain.runner_settings(path, patched) not in (

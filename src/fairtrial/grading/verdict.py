@@ -45,9 +45,12 @@ def messages(report: TestReport, tests: Collection[str]) -> dict[str, str]:
 
 
 def is_unloadable(report: TestReport, test: str) -> bool:
-    """Whether a test never ran because its file, or the whole run, broke."""
+    """Whether a test never ran because its file, or the whole run, broke or was skipped."""
     file = test.partition("::")[0]
-    broken = any(is_under(file, where.partition("::")[0]) for where in report.broken)
+    broken = any(
+        is_under(file, where.partition("::")[0])
+        for where in (*report.broken, *report.skipped_files)
+    )
     return report.status(test) == "missing" and (broken or not report.complete)
 
 

@@ -27,6 +27,7 @@ class TestReport:
     statuses: dict[str, Status] = field(default_factory=dict)
     messages: dict[str, str] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)
+    skipped_files: set[str] = field(default_factory=set)
     canaries: Mapping[str, Sequence[str]] = field(default_factory=dict)
     complete: bool = False
     slowest: float = 0.0

@@ -9,11 +9,23 @@ from pydantic import Field
 
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import MAX_ATTEMPTS, Usage
+from fairtrial.records.bar import Bar
 from fairtrial.records.base import Record
 from fairtrial.records.envelope import Envelope
+from fairtrial.records.estimate import Estimate
 
 RUN_FORMAT = 1
 Enforcement = Literal["kernel", "polling", "none"]
+
+
+class Choice(Record):
+    """What the command line chose, so that a bare `run` can resume it."""
+
+    arms: tuple[str, ...] = ()
+    tasks: tuple[str, ...] = ()
+    sample: int | None = None
+    trials: int | None = None
+    seed: int | None = None
 
 
 class Contract(Record):
@@ -23,6 +35,19 @@ class Contract(Record):
     seed: int
     order: str = "rounds of one trial per task and arm; tasks and arms shuffled by the seed"
     retries: str = f"provider_error and sandbox_error, up to {MAX_ATTEMPTS} attempts"
+    choice: Choice = Choice()
+    bar: Bar | None = None
+    stop_early: bool = False
+
+
+class Look(Record):
+    """One use of the stopping rule, on the first `blocks` of the run's order."""
+
+    blocks: int
+    time: datetime
+    outcome: Literal["continue", "clear", "futile"]
+    difference: Estimate
+    note: str = ""
 
 
 class TaskEntry(Record):
@@ -49,6 +74,7 @@ class ArmEntry(Record):
     settings: Arm
     config_hash: str
     harness_version: str | None = None
+    provider_model: str | None = None
     install: str | None = None
     contents: dict[str, str] = Field(default_factory=dict)
     endpoints: dict[str, str] = Field(default_factory=dict)
@@ -94,4 +120,20 @@ class Manifest(Record):
     arms: dict[str, ArmEntry]
     machine: Machine
     totals: Totals
+    looks: tuple[Look, ...] = ()
     suite: SuiteEntry
+
+    @property
+    def stop(self) -> Look | None:
+        """The look at which the run stopped early."""
+        return next((look for look in self.looks if look.outcome != "continue"), None)
+
+    @property
+    def task_names(self) -> list[str]:
+        return [name for name in self.suite.tasks if name not in self.suite.left_out]
+
+    @property
+    def planned(self) -> int:
+        """The trials that make the run complete."""
+        blocks = self.stop.blocks if self.stop else len(self.task_names) * self.contract.trials
+        return blocks * len(self.arms)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fairtrial.records.attempt import INFRASTRUCTURE, Metering, Stop
 from fairtrial.records.grade import Grade
-from fairtrial.records.manifest import Manifest
+from fairtrial.records.manifest import Look, Manifest
 
 
 class Trial(NamedTuple):
@@ -31,7 +31,25 @@ class Trial(NamedTuple):
 
     @property
     def lost_to_infrastructure(self) -> bool:
-        return not self.resolved and (self.stop in INFRASTRUCTURE or self.grade == "grader_error")
+        is_ours = self.stop in INFRASTRUCTURE or self.grade == "grader_error"
+        return is_ours and not self.resolved and self.grade != "tampered"
+
+    @property
+    def failure(self) -> str | None:
+        """Whose failure it is."""
+        if self.resolved:
+            return None
+        if self.grade == "tampered":
+            return "policy"
+        return "infrastructure" if self.lost_to_infrastructure else "agent"
+
+    @property
+    def tokens(self) -> int | None:
+        return (
+            None
+            if self.tokens_in is None or self.tokens_out is None
+            else self.tokens_in + self.tokens_out
+        )
 
 
 class TaskInfo(NamedTuple):
@@ -50,10 +68,33 @@ class ArmInfo:
     conditions: Mapping[str, str] = field(default_factory=dict)
     run: str | None = None
     discarded_usd: float = 0.0
+    discarded_complete: bool = True
+
+    @classmethod
+    def stated(
+        cls, name: str, model: str | None, harness: str | None, **more: str | None
+    ) -> ArmInfo:
+        """An arm of which a source says only this much."""
+        said = {"model": model, "harness": harness, **more}
+        return cls(name, model or None, harness or None, {k: v for k, v in said.items() if v})
+
+
+@dataclass(frozen=True)
+class OtherRun:
+    """Another run of the same arms on the suite, shown so that no rerun is quiet."""
+
+    run: str
+    state: str
+    resolve_rates: Mapping[str, float | None]
+    verdict: str | None
+    gate: str | None
+    changed: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Source:
+    """`stop` is the look at which its run stopped early."""
+
     name: str
     arms: Mapping[str, ArmInfo]
     tasks: Mapping[str, TaskInfo]
@@ -61,3 +102,6 @@ class Source:
     weights: Mapping[str, float] = field(default_factory=dict)
     warnings: Sequence[str] = ()
     manifest: Manifest | None = None
+    stop: Look | None = None
+    unfinished: bool = False
+    earlier_runs: Sequence[OtherRun] = ()

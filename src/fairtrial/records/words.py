@@ -56,4 +56,12 @@ def with_interval(estimate: Estimate, show: Callable[[float | None], str] = perc
     if estimate.low is None:
         return UNKNOWN if estimate.value is None else value
     high = "∞" if estimate.high is None else show(estimate.high)
-    return f"{value} [{show(estimate.low)}, {high}]".replace("%,", ",").replace("%]", "]")
+    low, unit = show(estimate.low), value.partition(" ")[2]
+    if unit and low.endswith(f" {unit}") and high.endswith(f" {unit}"):
+        low, high = low.partition(" ")[0], high.partition(" ")[0]
+    return (
+        f"{value} [{low}, {high}]".replace("%,", ",")
+        .replace("%]", "]")
+        .replace("[$", "[")
+        .replace(", $", ", ")
+    )

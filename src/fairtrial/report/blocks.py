@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -33,7 +34,19 @@ class Verbatim:
     is_diff: bool = False
 
 
-Block = Heading | Paragraph | Grid | Verbatim
+@dataclass(frozen=True)
+class Checklist:
+    items: Sequence[str]
+
+
+Block = Heading | Paragraph | Grid | Verbatim | Checklist
+
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def safe(text: str) -> str:
+    """Control characters, shown as their escapes."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def warnings(texts: Sequence[str]) -> list[Block]:

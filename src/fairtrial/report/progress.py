@@ -8,7 +8,8 @@ import time
 from rich import progress as live
 
 from fairtrial.records.progress import Progress
-from fairtrial.report.terminal import open_console, safe
+from fairtrial.report.blocks import safe
+from fairtrial.report.terminal import open_console
 
 LINE_EVERY_SECONDS = 15
 

@@ -37,6 +37,9 @@ def intent(
             if cap is not None
             else " The run has no dollar cap (`--budget USD`)."
         )
+    if bar := manifest.contract.bar:
+        text += f" The bar for {bar.candidate} to replace {bar.baseline} is frozen"
+        text += ", and the run stops once that is settled." if manifest.contract.stop_early else "."
     rows = []
     for name, arm in arms.items():
         budget = arm.budget

@@ -1,49 +1,231 @@
-"""The scorecard and the comparison."""
+"""The scorecard."""
 
 from __future__ import annotations
 
-from fairtrial.analysis.comparison import Comparison
-from fairtrial.analysis.scorecard import Scorecard
-from fairtrial.records.words import UNKNOWN, dollars, listed, percent, with_interval
+from collections.abc import Callable, Iterator, Sequence
+
+from fairtrial.analysis.grid import GridSplit
+from fairtrial.analysis.measures import TAIL
+from fairtrial.analysis.scorecard import ArmScore, Scorecard, Scores
+from fairtrial.records.estimate import Estimate
+from fairtrial.records.source import OtherRun
+from fairtrial.records.words import (
+    UNKNOWN,
+    amount,
+    dollars,
+    duration,
+    listed,
+    percent,
+    with_interval,
+)
 from fairtrial.report.blocks import Block, Grid, Heading, Paragraph, warnings
 
+SIDE_BY_SIDE = 2
+DETAILED = 12
 
-def scorecard(card: Scorecard) -> list[Block]:
+
+def level_of(estimates: Sequence[Estimate]) -> str:
+    return f"{100 * max((found.level for found in estimates), default=0.95):g}%"
+
+
+def cost_cell(cost: Estimate, show: Callable[[float | None], str] = dollars) -> str:
+    return "no solves" if cost.value is None and cost.low is not None else with_interval(cost, show)
+
+
+def ranking(arms: Sequence[ArmScore]) -> Grid:
     rows = [
         [
+            f"{a.rank.low}" + f"–{a.rank.high}" * (a.rank.high > a.rank.low),
             a.name,
             a.harness or UNKNOWN,
             str(a.tasks),
             with_interval(a.resolve_rate),
-            dollars(a.cost_per_solve_usd.value),
         ]
-        for a in card.arms
+        for a in arms
     ]
-    reliability = [
-        [arm.name, arm.harness or UNKNOWN, k, percent(arm.pass_at_k[k]), percent(arm.pass_hat_k[k])]
-        for arm in card.arms
-        for k in list(arm.pass_at_k)[1:]
-    ]
+    return Grid(
+        ["rank", "arm", "harness", "tasks", f"pass@1 [{level_of([a.resolve_rate for a in arms])}]"],
+        rows,
+        "rllrr",
+    )
+
+
+def headline(card: Scorecard) -> list[Block]:
+    """The numbers that decide together."""
+    blocks: list[Block] = [Heading(f"Scorecard for {card.source}")]
+    groups = [[arm for arm in card.arms if arm.name in group] for group in card.model_comparisons]
+    is_standard = len(groups) == 1 and len(groups[0]) == len(card.arms)
+    if is_standard:
+        blocks.append(
+            Paragraph("Model comparison: the harness and all recorded conditions are the same.")
+        )
+    elif len(card.arms) > 1:
+        blocks.append(
+            Paragraph("Product comparison: a score belongs to the whole arm, not to its model.")
+        )
+    blocks += [ranking(card.arms), *_measures(card.arms, _deciding)]
+    for group in () if is_standard else groups[:DETAILED]:
+        blocks += [Heading(f"Models alone, under {group[0].harness}"), ranking(group)]
     return [
-        Heading(f"Scorecard for {card.source}"),
-        Grid(["arm", "harness", "tasks", "pass@1 [95%]", "cost/solve"], rows, "llrrr"),
-        *(
-            [Grid(["arm", "harness", "k", "pass@k", "pass^k"], reliability, "llrrr")]
-            if reliability
-            else []
+        *blocks,
+        Paragraph(
+            (
+                f"{card.scope} Ranks hold together, adjusted for every pair. Cost intervals are "
+                "approximate."
+            ),
+            "quiet",
         ),
-        *warnings(card.warnings),
     ]
 
 
-def comparison(found: Comparison) -> list[Block]:
-    sides = (found.baseline, found.candidate)
+def scorecard(card: Scorecard) -> list[Block]:
+    blocks = headline(card)
+    if details := _measures(card.arms, _details):
+        blocks += [Heading("Reliability, effort and failures"), *details]
+    if len(card.arms) > DETAILED:
+        blocks.append(
+            Paragraph(
+                f"Details are shown for the first {DETAILED} arms; `--json` has them all.", "quiet"
+            )
+        )
+    blocks += categories(card.arms[:DETAILED])
+    blocks += model_or_harness(card.model_or_harness) if card.model_or_harness else []
+    return [*blocks, *other_runs(card.earlier_runs), *warnings(card.warnings)]
+
+
+def _deciding(arm: Scores) -> Iterator[tuple[str, str]]:
+    yield "regressions", with_interval(arm.regression_rate)
+    yield "cost per solve", cost_cell(arm.cost_per_solve_usd) if arm.cost_usd != 0 else UNKNOWN
+
+
+def _details(arm: Scores) -> Iterator[tuple[str, str]]:
+    ks = list(arm.pass_at_k)[1:]
+    for k in ks if len(ks) <= 4 else (ks[0], ks[3], ks[-1]):
+        yield f"pass@{k} (any of {k})", percent(arm.pass_at_k[k])
+        yield f"pass^{k} (all of {k})", percent(arm.pass_hat_k[k])
+    yield (
+        "tasks that flip",
+        UNKNOWN if arm.flipping_tasks is None else f"{arm.flipping_tasks} of {arm.tasks}",
+    )
+    yield (
+        "total cost",
+        "at least " * (not arm.cost_complete) + dollars(arm.cost_usd) if arm.cost_usd else UNKNOWN,
+    )
+    yield "time per solve", cost_cell(arm.seconds_per_solve, duration)
+    yield "median time", duration(arm.median_seconds.value)
+    yield f"{100 * TAIL:.0f}th percentile time", duration(arm.tail_seconds.value)
+    for title, value in (
+        ("tokens per task", arm.tokens_per_task),
+        ("tool calls per trial", arm.tool_calls),
+        ("retries per trial", arm.retries),
+    ):
+        yield title, amount(value) if arm.tokens_per_task else UNKNOWN
+    for kind, found in arm.failure_rates.items():
+        yield f"{kind} failures", with_interval(found)
+    if arm.failure_rates["infrastructure"].value:
+        yield "pass@1 without those", with_interval(arm.resolve_rate_without_infrastructure)
+    if arm.stops:
+        kinds = {"model": "waiting for the model", "tool": "in a tool"}
+        yield (
+            "timeouts",
+            ", ".join(f"{n} {kinds.get(k, 'unexplained')}" for k, n in arm.timeouts.items()) or "0",
+        )
+
+
+def _measures(
+    arms: Sequence[ArmScore], of: Callable[[Scores], Iterator[tuple[str, str]]]
+) -> list[Block]:
+    """Arms side by side. A row that no arm has a value for is left out."""
+    blocks: list[Block] = []
+    for start in range(0, min(len(arms), DETAILED), SIDE_BY_SIDE):
+        shown = arms[start : start + SIDE_BY_SIDE]
+        cells = [dict(of(arm)) for arm in shown]
+        titles = dict.fromkeys(
+            title for found in cells for title, text in found.items() if text != UNKNOWN
+        )
+        rows = [[title, *(found.get(title, "-") for found in cells)] for title in titles]
+        if rows:
+            rows.insert(0, ["harness", *(arm.harness or UNKNOWN for arm in shown)])
+            blocks.append(Grid(["", *(arm.name for arm in shown)], rows, "lrr"))
+    return blocks
+
+
+def categories(arms: Sequence[ArmScore]) -> list[Block]:
+    names, is_paid = (
+        sorted({name for arm in arms for name in arm.categories}),
+        any(arm.cost_usd for arm in arms),
+    )
     rows = [
-        [side.name, side.harness or UNKNOWN, with_interval(side.resolve_rate)] for side in sides
+        [
+            f"{name} ({found.tasks})",
+            arm.name,
+            arm.harness or UNKNOWN,
+            with_interval(found.resolve_rate),
+            dollars(found.cost_per_solve_usd.value) if found.resolve_rate.value else "-",
+        ][: 4 + is_paid]
+        for name in names
+        for arm in arms
+        if (found := arm.categories.get(name))
     ]
+    headers = ["category", "arm", "harness", "pass@1", "per solve"][: 4 + is_paid]
+    return [Heading("By category"), Grid(headers, rows, "lllrr")] if rows else []
+
+
+def model_or_harness(grid: GridSplit) -> list[Block]:
+    rows = [
+        [
+            name,
+            with_interval(effect.size, lambda size: f"{100 * (size or 0):.1f}"),
+            f"{1e4 * effect.variance:.1f}",
+        ]
+        for name, effect in (
+            ("model", grid.model),
+            ("harness", grid.harness),
+            ("interaction", grid.interaction),
+        )
+    ]
+    ratio = "No ratio is given unless both effects are clear of zero."
+    if grid.harness_to_model is not None:
+        ratio = (
+            f"The harness accounts for {grid.harness_to_model:.2g} times as much variation as the "
+            "model."
+        )
+    levels = (
+        f"This describes only {listed(grid.models)} under {listed(grid.harnesses)}, on "
+        f"{grid.tasks} tasks."
+    )
+    headers = ["source of variation", "typical effect, points", "variance less noise"]
     return [
-        Paragraph(found.sentence, "strong"),
-        Grid(["arm", "harness", "pass@1 [95%]"], rows, "llr"),
-        Paragraph(f"They differ in: {listed(found.differs_in, 20) or 'nothing recorded'}."),
-        *warnings(found.warnings),
+        Heading("Model or harness?"),
+        Grid(headers, rows, "lrr"),
+        Paragraph(f"{ratio} {levels}", "quiet"),
     ]
+
+
+def other_runs(runs: Sequence[OtherRun]) -> list[Block]:
+    rows = [
+        [
+            run.run.partition("-")[0].lstrip("0"),
+            "; ".join(
+                filter(
+                    None,
+                    [
+                        run.verdict,
+                        run.gate and f"gate: {run.gate}",
+                        run.state * (run.state != "finished"),
+                        listed(f"{n} {percent(r)}" for n, r in run.resolve_rates.items()),
+                    ],
+                )
+            ),
+            listed(run.changed, 4) or "nothing",
+        ]
+        for run in runs
+    ]
+    return (
+        [
+            Heading("Other runs of these arms on this suite"),
+            Grid(["run", "result", "what differed"], rows, "rll"),
+        ]
+        if rows
+        else []
+    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Iterable
 from typing import TextIO
@@ -12,15 +11,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fairtrial.report.blocks import Block, Grid, Heading, Paragraph, Verbatim
+from fairtrial.report.blocks import Block, Checklist, Grid, Heading, Paragraph, Verbatim, safe
 
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _TONES = {"plain": "", "strong": "bold", "quiet": "dim", "warning": "yellow"}
 _DIFF = {"+": "green", "-": "red", "@": "cyan"}
-
-
-def safe(text: str) -> str:
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def open_console(stream: TextIO | None = None) -> Console:
@@ -62,6 +56,8 @@ def _draw(console: Console, block: Block) -> None:
             lines = safe(text).rstrip("\n").split("\n")
             styled = (Text(line, _DIFF.get(line[:1], "") if is_diff else "") for line in lines)
             console.print(Text("\n").join(styled), soft_wrap=True)
+        case Checklist(items):
+            console.print(Text("\n".join(f"[ ] {safe(item)}" for item in items)))
         case Grid():
             with console.capture() as captured:
                 console.print(_table(block))

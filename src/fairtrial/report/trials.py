@@ -90,7 +90,13 @@ def trial_detail(detail: TrialDetail, full: bool) -> list[Block]:
             Heading("The agent's output"),
             Verbatim("\n".join(lines if full else lines[-30:])),
         ]
-    blocks += [Heading("Patch"), Verbatim(detail.patch or "(no change)", is_diff=True)]
+    blocks += [
+        Heading("Patch"),
+        Verbatim(
+            detail.patch or ("(no change)" if attempt.grading else "(none was captured)"),
+            is_diff=True,
+        ),
+    ]
     if grading and grading.targets:
         results = [*grading.targets.items(), *((test, "broken") for test in grading.regressions)]
         lines = [f"{status:8}{test}" for test, status in results]

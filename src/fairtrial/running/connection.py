@@ -11,6 +11,7 @@ from fairtrial.agents.registry import harness_named
 from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.prices import PriceList
 from fairtrial.records.attempt import Ending, Metering
+from fairtrial.records.loose import nested, parse_json, word
 from fairtrial.running.site import Site
 from fairtrial.running.spec import TrialSpec
 from fairtrial.sandbox.base import Door, Finished
@@ -75,6 +76,10 @@ def account(spec: TrialSpec, connection: Connection, done: Finished) -> tuple[En
         harness_named(spec.contender.arm.harness),
     )
     metering = meter.metering()
+    # A reply may go on for a moment after its agent has ended.
+    metering = metering.replace(
+        model_seconds=min(metering.model_seconds or 0, round(done.seconds, 3))
+    )
     told = meter.conclusion(failed=done.exit_code != 0)
     if arm.login and isinstance(harness, Subscribable):
         report = harness.self_report(done.log)
@@ -92,7 +97,9 @@ def account(spec: TrialSpec, connection: Connection, done: Finished) -> tuple[En
     elif not metering.usage.requests and harness.apis and arm.envelope.network != "gateway":
         # It may have reached a model by another road.
         metering = metering.replace(cost_usd=None, cost_complete=False)
-    if meter.ending or (told and done.limit in (None, "timeout")):
+    if meter.ending or (
+        told and done.limit in (None, "timeout" if told.stop != "crashed" else None)
+    ):
         assert told
         return told, metering
     if done.limit == "timeout":
@@ -101,8 +108,21 @@ def account(spec: TrialSpec, connection: Connection, done: Finished) -> tuple[En
     if done.limit:
         return Ending(stop=done.limit), metering
     if done.exit_code:
-        last = done.log.strip().rpartition("\n")[2][-200:]
+        never_ran = not metering.usage.requests and (
+            done.exit_code in (126, 127) or harness.package
+        )
+        detail = f"exit code {done.exit_code}: {_last_words(done.log)}".rstrip(": ")
         return Ending(
-            stop="crashed", detail=f"exit code {done.exit_code}: {last}".rstrip(": ")
+            stop="crashed", detail=detail, halts="misconfigured" if never_ran else None
         ), metering
     return Ending(stop="finished"), metering
+
+
+def _last_words(log: str) -> str:
+    last = log.strip().rpartition("\n")[2]
+    said = (
+        word(part, key)
+        for part in nested(parse_json(last))
+        for key in ("result", "message", "error")
+    )
+    return next(filter(None, said), last[-200:])[:300]

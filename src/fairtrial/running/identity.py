@@ -11,18 +11,25 @@ IDENTITY_VERSION = 1
 def identity(manifest: Manifest) -> dict[str, str]:
     """Scheduling (jobs, the run's dollar cap) and labels (categories) are left out on purpose."""
     suite = manifest.suite
+    stopping_rule = {
+        **manifest.contract.model_dump(mode="json", include={"bar"}),
+        "weights": suite.weights,
+    }
     return flatten(
         {
             "identity version": IDENTITY_VERSION,
             "arms": ", ".join(sorted(manifest.arms)),
             "arm": {
                 name: entry.model_dump(
-                    mode="json", include={"settings", "harness_version", "contents"}
+                    mode="json",
+                    include={"settings", "harness_version", "provider_model", "contents"},
                 )
                 for name, entry in manifest.arms.items()
             },
             "trials": manifest.contract.trials,
             "seed": manifest.contract.seed,
+            "stop_early": manifest.contract.stop_early,
+            "stopping rule": stopping_rule if manifest.contract.stop_early else None,
             "task": {name: entry.hash[:12] for name, entry in suite.tasks.items()},
             "sandbox": manifest.machine.sandbox.kind,
             "grader": suite.model_dump(

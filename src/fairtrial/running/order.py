@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ class Block(NamedTuple):
     task: str
     trial: int
     arms: tuple[str, ...]
+    place: int
 
     @property
     def keys(self) -> list[TrialKey]:
@@ -29,6 +31,7 @@ def shuffled(names: Collection[str], *seed: object) -> list[str]:
 def blocks(
     arms: Collection[str], tasks: Collection[str], trials: int, seed: int
 ) -> Iterator[Block]:
+    places = itertools.count()
     for trial in range(1, trials + 1):
         for task in shuffled(tasks, seed, trial):
-            yield Block(task, trial, tuple(shuffled(arms, seed, trial, task)))
+            yield Block(task, trial, tuple(shuffled(arms, seed, trial, task)), next(places))

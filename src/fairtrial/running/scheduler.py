@@ -29,8 +29,15 @@ EXHAUSTED_IN_A_ROW = 3
 class Halt:
     """Why a run stopped before its end."""
 
-    kind: Literal["misconfigured", "quota", "outage", "budget", "settled"]
+    kind: Literal["misconfigured", "broken", "quota", "outage", "budget", "settled", "paused"]
     message: str
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Start no further block until a trial has ended, or this long has passed."""
+
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ class Scheduler:
         self.run, self.engine, self.work, self.tally = run, engine, work, tally
         self.progress = progress
         self.halt: Halt | None = None
-        self.before_block: Callable[[Block], bool] = lambda _: True
+        self.before_block: Callable[[Block, bool], Halt | Wait | None] = lambda *_: None
         self._blocks = iter(work.blocks)
         self._next = next(self._blocks, None)
         self._ready: deque[TrialKey] = deque()
@@ -93,12 +100,22 @@ class Scheduler:
         if self._next is None:
             return False
         keys = [key for key in self._next.keys if key not in self.tally.settled]
-        if not self.before_block(self._next):
+        if held := self.before_block(self._next, not self._running):
+            if isinstance(held, Halt):
+                self.halt = held
+            elif not self._running:
+                self._quiet_until = time.monotonic() + min(held.seconds, 60)
             return False
         if len(keys) == len(self._next.keys) and not self._affordable(keys):
             if not self._running:
                 spent, cap = self.tally.spent, self.work.cap_usd
-                self.halt = Halt("budget", f"${spent:.2f} of the run's cap of ${cap:.2f} is spent")
+                self.halt = Halt(
+                    "budget",
+                    (
+                        f"${spent:.2f} of the run's cap of ${cap:.2f} is spent, and one more "
+                        "trial of each arm would pass it"
+                    ),
+                )
             return False
         self._ready += keys
         self._next = next(self._blocks, None)
@@ -135,6 +152,7 @@ class Scheduler:
                 arm=key.arm, task=key.task, trial=key.trial, number=number, started=now()
             )
             self.run.record(attempt, "running", {})
+            self.tally.round_began.setdefault(key.trial, time.time())
         work = self.work
         spec = TrialSpec(attempt, work.tasks[key.task], work.contenders[key.arm], work.rules, patch)
         self._running[self.engine.submit(spec, self.run.record)] = spec
@@ -146,6 +164,10 @@ class Scheduler:
         assert ending
         if attempt.stop not in RETRIED:
             self._exhausted[key.arm] = 0
+            if ending.halts and attempt.grade == "no_change" and not tally.ended[key.arm]:
+                self.halt = self.halt or Halt(
+                    "broken", f"arm {key.arm} cannot start: {ending.detail}"
+                )
             self._width = min(self.engine.capacity.jobs, self._width + 1 / self._width)
         elif ending.halts:
             self.halt = self.halt or Halt(ending.halts, f"arm {key.arm}: {ending.detail}")
@@ -158,7 +180,13 @@ class Scheduler:
             # A trial that failed in an earlier sitting too must not keep the rest from running.
             self._exhausted[key.arm] += key not in tally.faulted
             if self._exhausted[key.arm] >= EXHAUSTED_IN_A_ROW:
-                self.halt = self.halt or Halt("outage", f"arm {key.arm}: {ending.detail}")
+                self.halt = self.halt or Halt(
+                    "outage",
+                    (
+                        f"arm {key.arm} failed on {key.task} and the two trials before: "
+                        f"{ending.detail}"
+                    ),
+                )
         self._faults.pop(key, None)
         tally.end(attempt)
         scores = ", ".join(

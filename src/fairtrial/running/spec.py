@@ -42,6 +42,7 @@ class Rules:
     prices: Mapping[str, Prices] = field(default_factory=dict)
     needs_prices: bool = False
     answers: frozenset[str] = frozenset()
+    earlier_trials: int = 0
 
 
 @dataclass(frozen=True)

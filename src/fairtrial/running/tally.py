@@ -20,6 +20,7 @@ class Tally:
         self.ended: Counter[str] = Counter()
         self.costs: dict[str, float] = defaultdict(float)
         self.observed: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        self.round_began: dict[int, float] = {}
         self.usage, self.attempts, self.priced, self.cost_complete = Usage(), 0, 0, True
         for history in histories:
             for attempt, _ in history.attempts:
@@ -38,6 +39,8 @@ class Tally:
     def spend(self, attempt: Attempt) -> None:
         metering = attempt.metering
         self.attempts += 1
+        began = attempt.started.timestamp()
+        self.round_began[attempt.trial] = min(began, self.round_began.get(attempt.trial, began))
         self.usage += metering.usage
         self.costs[attempt.arm] += metering.cost_usd or 0
         self.priced += metering.cost_usd is not None

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from fairtrial.agents.base import PROMPT_FILE, PROMPT_PATH, Brief, Launch
 from fairtrial.agents.logins import read_login, secrets_in
 from fairtrial.agents.registry import CONTROLS, harness_named
-from fairtrial.errors import SandboxError
+from fairtrial.errors import Cancelled, SandboxError
 from fairtrial.formats.atif import write_atif
 from fairtrial.git import GitError, apply_patch, make_patch
 from fairtrial.grading.capture import capture
@@ -56,8 +56,22 @@ def _work(spec: TrialSpec, site: Site, save: Save) -> tuple[Attempt, Changes, Ma
 
     with connect(spec, site, on_spend) as connection:
         launch = _launch(spec, bench.fix, connection, login)
-        with site.sandbox.run(_job(spec, site, connection, launch)) as done:
-            captured = capture(done.disk, bench.base, bench.fix, {*contender.files, *launch.litter})
+        try:
+            with site.sandbox.run(_job(spec, site, connection, launch)) as done:
+                captured = capture(
+                    done.disk, bench.base, bench.fix, {*contender.files, *launch.litter}
+                )
+        except (Cancelled, SandboxError):
+            so_far = connection.meter.metering()
+            so_far = so_far.replace(
+                cost_complete=so_far.cost_complete and not (login or connection.meter.in_flight)
+            )
+            save(
+                spec.attempt.replace(metering=so_far),
+                "running",
+                {TRANSCRIPT: _transcript(spec, connection, so_far)},
+            )
+            raise
     ending, metering = account(spec, connection, done)
     attempt = spec.attempt.replace(
         seconds=round(done.seconds, 3),
@@ -91,7 +105,7 @@ def _launch(spec: TrialSpec, fix: Changes, connection: Connection, login: str | 
         connection.key,
         login,
         reference=fix if contender.arm.harness in CONTROLS else {},
-        luck=(luck, f"{luck} {contender.name} {spec.attempt.trial}"),
+        luck=(luck, f"{luck} {contender.name} {spec.attempt.trial + spec.rules.earlier_trials}"),
         cloud=contender.cloud,
     )
     return harness_named(contender.arm.harness).launch(brief)

@@ -52,6 +52,11 @@ class Run:
         write_atomically(self.root / MANIFEST, dump(manifest.model_dump(mode="json")), durable=True)
         self.manifest = manifest
 
+    @property
+    def confirmations(self) -> Runs:
+        """Fresh trials of suspect tasks, which stay out of the run's own results."""
+        return Runs(self.root / "confirmations")
+
     def task(self, name: str) -> Task:
         return read_task(self.root / "tasks" / name)
 

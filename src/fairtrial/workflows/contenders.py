@@ -61,6 +61,11 @@ def contender(config: Config, name: str, arm: Arm, *, check_keys: bool = True) -
     for key in arm.model_dump(exclude_defaults=True):
         if key not in (*_ALWAYS, *harness.settings):
             raise error(key, f"{arm.harness} cannot honour `{key}`", "Remove it.")
+    if keys := [
+        key for key in arm.env if any(key in usual.key_variables for usual in USUAL.values())
+    ]:
+        cause = f"`env` would show {keys[0]} to the agent, and store it with the run"
+        raise error("env", cause, "Remove it: the gateway takes the key from your own environment.")
     providers = _providers(config)
     if arm.provider and arm.provider not in providers:
         raise error(
@@ -194,6 +199,9 @@ def arm_entry(found: Contender) -> ArmEntry:
         settings=arm,
         config_hash=digest(configured, contents)[:12],
         harness_version=arm.version or (package.version if package else None),
+        provider_model=next(
+            filter(None, (p.models.get(arm.model or "") for _, p in found.providers.values())), None
+        ),
         contents=contents,
         endpoints={
             api: provider.cloud or urlsplit(provider.base_url or USUAL[api].base_url).netloc

@@ -30,8 +30,16 @@ class Project:
         return Repository.containing(self.folder)
 
     @cached_property
+    def root(self) -> Path:
+        """Results from elsewhere can be analysed in any folder."""
+        try:
+            return self.repository.root
+        except FairtrialError:
+            return self.folder
+
+    @cached_property
     def config(self) -> Config:
-        return load_config(self.repository.root)
+        return load_config(self.root)
 
     @property
     def settings(self) -> Settings:
@@ -59,12 +67,17 @@ class Project:
         common = self.repository.text("rev-parse", "--git-common-dir")
         return [self.repository.root, self.repository.root / common, self.suite.root]
 
+    def make_state(self) -> Path:
+        state = self.root / STATE
+        state.mkdir(exist_ok=True)
+        if not (state / ".gitignore").exists():
+            (state / ".gitignore").write_text("*\n")
+        return state
+
     @contextlib.contextmanager
     def exclusively(self, job: str) -> Iterator[None]:
         """Make the state folder, and keep a second `job` from working in it at the same time."""
-        self.state.mkdir(exist_ok=True)
-        if not (self.state / ".gitignore").exists():
-            (self.state / ".gitignore").write_text("*\n")
+        self.make_state()
         lock = FileLock(self.state / f"{job}.lock", timeout=0)
         try:
             lock.acquire()

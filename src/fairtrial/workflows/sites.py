@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import fnmatch
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fairtrial.errors import BuildError, FairtrialError
-from fairtrial.records.base import nearest
+from fairtrial.grading.leaks import file_names
 from fairtrial.records.progress import Progress
 from fairtrial.records.task import Task
 from fairtrial.running.site import Site
@@ -39,23 +38,13 @@ def open_site(project: Project, sandbox: str | None) -> Iterator[Site]:
         yield site
 
 
-def matching(tasks: Sequence[Task], patterns: Sequence[str]) -> list[Task]:
-    """Tasks by a glob on their id, or by the start of their commit's hash."""
-    if not tasks:
-        raise FairtrialError("the suite has no tasks", "Run `fairtrial mine` first.")
-    chosen = set()
-    for pattern in (part.strip() for given in patterns for part in given.split(",")):
-        found = {task.id for task in tasks if fnmatch.fnmatchcase(task.id, pattern)}
-        prefix = pattern.rstrip("*").lower()
-        found = found or {
-            t.id for t in tasks if len(prefix) >= 4 and (t.facts.commit or "").startswith(prefix)
-        }
-        if not found:
-            raise FairtrialError(
-                f"no task matches '{pattern}'", nearest(pattern, (t.id for t in tasks))
-            )
-        chosen |= found
-    return [task for task in tasks if task.id in chosen or not patterns]
+def rules_for(
+    project: Project, seed: int, tasks: Sequence[Task], *, needs_prices: bool = False
+) -> Rules:
+    tests, prices = project.settings.tests, project.settings.prices
+    return Rules(
+        seed, tests.envelope, tests.regression_scope, prices, needs_prices, file_names(tasks)
+    )
 
 
 def prove(

@@ -160,6 +160,7 @@ def parse_report(data: bytes, project: str, expected: Collection[str] | None) ->
                 case {"broken": str(where), "message": str(message)}:
                     report.broken[printable(prefix + where)] = printable(message)
                 case {"skipped": str(where)}:
+                    report.skipped_files.add(printable(prefix + where))
                     for test in expected or ():
                         if test.startswith((f"{prefix}{where}::", f"{prefix}{where}/")):
                             report.add(test, "skipped")

@@ -1,0 +1,61 @@
+"""Simulated agents with known true rates, for measuring how often the statistics are wrong."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from fairtrial.stats.core import Design, Floats
+
+TWIN, DISTINCT, SKEWED = "twin", "distinct", "skewed"
+_STEPS = 20_000
+
+
+@functools.cache
+def _quantiles(mean: float, icc: float) -> Floats:
+    size = 1 / icc - 1
+    found = special.betaincinv(mean * size, (1 - mean) * size, (np.arange(_STEPS) + 0.5) / _STEPS)
+    return np.asarray(found)
+
+
+@dataclass(frozen=True)
+class World:
+    """Tasks' pass rates are Beta, and the two agents' are joined by a Gaussian copula.
+
+    In a skewed world, the candidate loses a tenth of the tasks outright and gains on the rest.
+    `weights` is plain, mild (two to one) or heavy (a tenth of the tasks hold half the weight).
+    """
+
+    tasks: int
+    trials: int
+    kind: str = DISTINCT
+    mean: float = 0.55
+    icc: float = 0.7
+    gap: float = 0.0
+    weights: str = "plain"
+
+    @property
+    def design(self) -> Design:
+        weights = np.ones(self.tasks)
+        if self.weights == "mild":
+            weights[: self.tasks // 2] = 2
+        elif self.weights == "heavy":
+            weights[: self.tasks // 10] = 9
+        return Design(self.tasks, weights)
+
+    def chances(self, runs: int, draw: np.random.Generator) -> tuple[Floats, Floats]:
+        def rates(normal: Floats, mean: float) -> Floats:
+            places = np.minimum(special.ndtr(normal) * _STEPS, _STEPS - 1).astype(int)
+            return _quantiles(mean, self.icc)[places]
+
+        first, noise = draw.standard_normal((2, runs, self.tasks))
+        a = rates(first, self.mean)
+        if self.kind == SKEWED:
+            gain = ((self.mean + self.gap) / 0.9 - self.mean) / (1 - self.mean)
+            b = a + gain * (1 - a) if gain > 0 else a * (self.mean + self.gap) / 0.9 / self.mean
+            return a, b * (draw.random(a.shape) > 0.1)
+        link = 1.0 if self.kind == TWIN else 0.8
+        return a, rates(link * first + np.sqrt(1 - link**2) * noise, self.mean + self.gap)

@@ -1,0 +1,94 @@
+"""One arm's estimates, as the scorecard shows them and the gate tests them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fairtrial.analysis.table import Counts, Table
+from fairtrial.records.estimate import Estimate
+from fairtrial.records.source import Trial
+from fairtrial.stats.core import floats
+from fairtrial.stats.quantile import quantile
+from fairtrial.stats.rate import all_of, rate, share_rate
+from fairtrial.stats.ratio import per_solve
+
+UNKNOWN = Estimate(None, None, None)
+TAIL = 0.9
+
+
+def rate_of(table: Table, counts: Counts) -> Estimate:
+    if not len(counts.tasks):
+        return UNKNOWN
+    return rate(counts.passes, counts.trials, table.design(counts.tasks), table.alpha)
+
+
+def whole_cost(trial: Trial) -> float | None:
+    return trial.cost_usd if not trial.metering or trial.metering.cost_complete else None
+
+
+class Measures:
+    def __init__(self, table: Table, name: str) -> None:
+        self.table, self.arm = table, table.arms[name]
+
+    def share(
+        self, hit: Callable[[Trial], bool], among: Callable[[Trial], bool] | None = None
+    ) -> Estimate:
+        return rate_of(self.table, self.arm.count(hit, among))
+
+    def regression_rate(self) -> Estimate:
+        """Among patches whose targets pass."""
+        return self.share(
+            lambda row: row.grade == "regression",
+            lambda row: row.grade in ("resolved", "regression"),
+        )
+
+    def failure_rate(self, kind: str) -> Estimate:
+        """The three kinds and the resolve rate add up to one."""
+        rows = self.arm.rows
+        if not any(row.stop or row.grade for row in rows):
+            return UNKNOWN
+        return self.share(lambda row: row.failure == kind)
+
+    def reliability(self, k: int) -> Estimate:
+        """pass^k."""
+        counts = self.arm.counts
+        if not len(counts.tasks) or counts.trials.min() < k:
+            return UNKNOWN
+        shares = all_of(counts.passes, counts.trials, k)
+        return share_rate(
+            shares, counts.trials // k, self.table.design(counts.tasks), self.table.alpha
+        )
+
+    def per_solve(self, amount: Callable[[Trial], float | None]) -> Estimate:
+        counts, means = self.arm.counts, self.arm.means(amount)
+        if means is None:
+            return UNKNOWN
+        return per_solve(
+            means, counts.passes, counts.trials, self.table.design(counts.tasks), self.table.alpha
+        )
+
+    def cost_per_solve(self) -> Estimate:
+        """Where a reply was cut off, the cost is a floor, and so the interval has no top."""
+        found = self.per_solve(lambda row: row.cost_usd)
+        if found.high is None or all(whole_cost(row) is not None for row in self.arm.rows):
+            return found
+        return Estimate(found.value, found.low, None, found.level)
+
+    def mean(self, amount: Callable[[Trial], float | None]) -> float | None:
+        means = self.arm.means(amount)
+        return (
+            None
+            if means is None
+            else float(self.table.design(self.arm.counts.tasks).weights @ means)
+        )
+
+    def time(self, share: float) -> Estimate:
+        """A quantile of the time that a trial takes, among those whose time is known."""
+        seconds = floats([np.nan if row.seconds is None else row.seconds for row in self.arm.rows])
+        if not (known := ~np.isnan(seconds)).any():
+            return UNKNOWN
+        present, cells = np.unique(self.arm.cells[known], return_inverse=True)
+        design = self.table.design(self.arm.counts.tasks[present])
+        return quantile(seconds[known], cells, share, design, self.table.alpha)

@@ -1,0 +1,85 @@
+"""Tasks that must not regress: screen them, then confirm with fresh trials where there are any."""
+
+from __future__ import annotations
+
+import fnmatch
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from fairtrial.analysis.table import UNCATEGORISED, Table, pair
+from fairtrial.errors import FairtrialError
+from fairtrial.records.bar import Protected
+from fairtrial.records.base import nearest
+from fairtrial.records.source import Source
+from fairtrial.stats.core import ALPHA
+from fairtrial.stats.regressions import (
+    CONFIRMING_TRIALS,
+    Cell,
+    fisher,
+    is_confirmed,
+    min_p_adjusted,
+)
+
+
+@dataclass
+class Screening:
+    """`suspects` lost many passes; `open` are those of them that nothing has settled."""
+
+    cells: dict[str, Cell]
+    unrun: list[str]
+    suspects: list[str]
+    regressed: list[str] = field(default_factory=list)
+    open: list[str] = field(default_factory=list)
+    can_fire: bool = True
+
+
+def protected_tasks(protected: Protected, categories: Mapping[str, str | None]) -> list[str]:
+    """A name that matches nothing is an error, or the bar would protect nothing in silence."""
+    kinds, chosen = {task: kind or UNCATEGORISED for task, kind in categories.items()}, set()
+    for pattern in protected.tasks:
+        if not (found := [pattern] if pattern in kinds else fnmatch.filter(kinds, pattern)):
+            raise FairtrialError(
+                f"must_not_regress: no task matches '{pattern}'", nearest(pattern, kinds)
+            )
+        chosen.update(found)
+    for category in protected.categories:
+        if not (found := [task for task, kind in kinds.items() if kind == category]):
+            cause = f"must_not_regress: no task is in the category '{category}'"
+            raise FairtrialError(cause, nearest(category, sorted(set(kinds.values()))))
+        chosen.update(found)
+    return sorted(chosen)
+
+
+def screen(
+    table: Table, names: tuple[str, str], protected: Protected, fresh: Source | None
+) -> Screening:
+    tasks = protected_tasks(
+        protected, {name: info.category for name, info in table.source.tasks.items()}
+    )
+    every = _cells(table.unweighted, names)
+    cells = {task: every[task] for task in tasks if task in every}
+    found = Screening(
+        cells,
+        [t for t in tasks if t not in every],
+        [t for t, cell in cells.items() if cell.is_suspect],
+    )
+    again = (
+        _cells(Table(fresh).unweighted, names) if fresh and fresh.arms.keys() >= {*names} else {}
+    )
+    for task in found.suspects:
+        if (cell := again.get(task)) and min(cell.a_trials, cell.b_trials) >= CONFIRMING_TRIALS:
+            found.regressed += [task] * is_confirmed(cell, len(found.suspects))
+        elif min_p_adjusted(fisher(cells[task]), list(cells.values())) <= ALPHA:
+            found.regressed.append(task)
+        else:
+            found.open.append(task)
+    found.can_fire = any(
+        fisher(cell._replace(a=cell.a_trials, b=0)) < ALPHA for cell in cells.values()
+    )
+    return found
+
+
+def _cells(table: Table, names: tuple[str, str]) -> dict[str, Cell]:
+    a, b = pair(*(table.arms[name].without_infrastructure for name in names))
+    columns = zip(a.tasks, a.passes, a.trials, b.passes, b.trials, strict=True)
+    return {table.tasks[task]: Cell(*map(int, counts)) for task, *counts in columns}

@@ -1,0 +1,85 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairtrial.cli.common import (
+    FINDING,
+    INCONCLUSIVE,
+    AsJson,
+    Sources,
+    Yes,
+    here,
+    progress,
+    save,
+    show,
+    show_json,
+)
+
+_NEXT = {
+    "pass": "follow the memo's staged roll-out",
+    "fail": "`fairtrial trials` shows where the candidate failed",
+    "inconclusive": "`fairtrial plan` says how many tasks a verdict needs",
+}
+
+
+def gate(
+    sources: Sources = None,
+    bar: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="[default: `gate:` in fairtrial.yaml]")
+    ] = None,
+    baseline: Annotated[str | None, typer.Option(metavar="ARM", help="What you use today.")] = None,
+    candidate: Annotated[
+        str | None, typer.Option(metavar="ARM", help="What you might change to.")
+    ] = None,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to write the memo.")
+    ] = None,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to write JUnit XML.")
+    ] = None,
+    confirm: Annotated[
+        bool, typer.Option(help="Run fresh trials of tasks that seem to have regressed.")
+    ] = True,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Decide a swap: exit 0 for pass, 1 for fail, 3 for inconclusive.
+
+    \b
+    Examples:
+      fairtrial gate
+      fairtrial gate --markdown decision.md --junit gate.xml
+      fairtrial gate results.csv --bar bar.yaml
+    """
+    from fairtrial.cli.run import announce
+    from fairtrial.report import comparisons
+    from fairtrial.report.blocks import Paragraph, next_step
+    from fairtrial.report.markdown import render
+    from fairtrial.workflows.gate import gate
+
+    project = here()
+    with progress() as shown:
+        ask = (lambda intent: announce(intent, yes)) if confirm else None
+        gated = gate(
+            project,
+            sources or (),
+            bar_file=bar,
+            baseline=baseline,
+            candidate=candidate,
+            progress=shown,
+            confirm=ask,
+        )
+    decision = gated.decision
+    memo = markdown or project.make_state() / "decision.md"
+    report = junit or project.make_state() / "gate.xml"
+    save(memo, render(comparisons.memo(decision, gated.table.source)))
+    save(report, comparisons.junit(decision))
+    if as_json:
+        show_json({**vars(decision), "memo": memo, "junit": report})
+    else:
+        written = Paragraph(f"Memo: {memo}\nJUnit XML: {report}", "quiet")
+        show([*comparisons.gate(decision), written, next_step(_NEXT[decision.outcome])])
+    raise typer.Exit({"pass": 0, "fail": FINDING, "inconclusive": INCONCLUSIVE}[decision.outcome])

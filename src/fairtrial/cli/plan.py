@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from fairtrial.cli.common import Arms, AsJson, Jobs, TaskGlobs, Trials, here, show, show_json, typed
+
+
+def plan(
+    arms: Arms = None,
+    budget: Annotated[
+        float | None,
+        typer.Option(min=0, max=1e9, metavar="USD", help="Find the best design for this sum."),
+    ] = None,
+    gap: Annotated[
+        str, typer.Option(metavar="10%", help="Count the tasks that this gap needs.")
+    ] = "10%",
+    trials: Trials = None,
+    tasks: TaskGlobs = None,
+    jobs: Jobs = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what a run would cost, and the smallest gap it could detect.
+
+    \b
+    Examples:
+      fairtrial plan
+      fairtrial plan --budget 300
+      fairtrial plan --gap 5% --trials 2
+    """
+    from fairtrial.errors import FairtrialError
+    from fairtrial.records.bar import parse_gap
+    from fairtrial.report import plans
+    from fairtrial.workflows.plan import plan
+
+    if (wanted := typed("--gap", parse_gap, gap) or 0) < 0.001:
+        raise FairtrialError("--gap is too small for any suite", "Write it like 5%.")
+    found = plan(
+        here(), arms or (), trials=trials, tasks=tasks or (), gap=wanted, budget=budget, jobs=jobs
+    )
+    return show_json(found) if as_json else show(plans.plan(found, arms or ()))

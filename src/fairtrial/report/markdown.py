@@ -1,0 +1,38 @@
+"""Blocks as Markdown. Text from anywhere stays text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from fairtrial.report.blocks import Block, Checklist, Grid, Heading, Paragraph, Verbatim, safe
+
+_MARKS = re.compile(r"[\\`*<>|&~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[#+=-](?![\d.])|:(?=//)")
+
+
+def escape(text: str) -> str:
+    return _MARKS.sub(r"\\\g<0>", " ".join(safe(text).split()))
+
+
+def render(blocks: Iterable[Block]) -> str:
+    parts: list[str] = []
+    for block in blocks:
+        match block:
+            case Heading(text):
+                parts.append(f"{'##' if parts else '#'} {escape(text)}")
+            case Paragraph(text, tone):
+                forms = {"strong": "**{}**", "warning": "> **Warning:** {}"}
+                parts.append(forms.get(tone, "{}").format(escape(text)))
+            case Checklist(items):
+                parts.append("\n".join(f"- [ ] {escape(item)}" for item in items))
+            case Verbatim(text, is_diff):
+                fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+                parts.append(f"{fence}{'diff' * is_diff}\n{safe(text).rstrip()}\n{fence}")
+            case Grid(headers, rows, align):
+                rule = ["---:" if align[i : i + 1] == "r" else "---" for i in range(len(headers))]
+                parts.append("\n".join([_row(headers), f"|{'|'.join(rule)}|", *map(_row, rows)]))
+    return "\n\n".join(parts) + "\n"
+
+
+def _row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(map(escape, cells))} |"
