@@ -1,6 +1,8 @@
 """The scorecard, comparisons and the gate, on results written by hand."""
 
 import dataclasses
+import itertools
+import json
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,6 +17,7 @@ from fairtrial.analysis.scorecard import score
 from fairtrial.analysis.table import Table
 from fairtrial.config.yaml import parse_document
 from fairtrial.errors import FairtrialError
+from fairtrial.formats.table import read_table
 from fairtrial.records.bar import Bar
 from fairtrial.stats.planning import ALIKE, UNLIKE
 
@@ -149,6 +152,7 @@ def test_a_criterion_is_decided_by_its_whole_interval(a, b, text, outcome):
         ("require: no worse", "needs a margin"),
         ("require: better\nmargin: 5%", "takes no margin"),
         ("max_tail_time: 20", "with a unit"),
+        ("min_rate:", "has no value"),
         ("min_rat: 5%", "Did you mean 'min_rate'"),
     ],
 )
@@ -206,3 +210,19 @@ def test_a_sum_buys_tasks_before_trials_and_may_teach_nothing():
     ]
     assert planner.best_for(10, 500) is None
     assert (planner.design(30, 5).cost_usd, planner.design(30, 5).seconds) == (300, 9000)
+
+
+def test_swe_bench_verified_separates_four_neighbouring_pairs(data):
+    lines = (
+        (data / "agent-psychometrics/swebench_verified_responses.jsonl").read_text().splitlines()
+    )
+    rows = (
+        f'"{s["subject_id"]}",{task},{won}'
+        for s in map(json.loads, lines)
+        for task, won in s["responses"].items()
+    )
+    table = Table(read_table("\n".join(["arm,task,resolved", *rows]), Path("verified.csv")))
+    arms = score(table).arms
+    assert (len(arms), arms[0].resolve_rate.value) == (134, pytest.approx(0.792))
+    verdicts = [compare(table, b.name, a.name).verdict for a, b in itertools.pairwise(arms)]
+    assert verdicts.count("better") == 4

@@ -64,7 +64,7 @@ def standard_groups(arms: Iterable[ArmInfo]) -> list[list[str]]:
     """Arms that share a harness and every recorded condition, and differ in their model."""
     groups: dict[object, list[ArmInfo]] = defaultdict(list)
     for info in arms:
-        if info.harness and info.model:
+        if info.harness and (info.model or info.run):
             groups[_only(info.conditions, "harness", "infrastructure")].append(info)
     return [
         [info.name for info in group]

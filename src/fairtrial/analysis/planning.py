@@ -92,7 +92,9 @@ class Planner:
         best = pilot = None
         if budget is not None and self.block_usd is not None:
             best = self.best_for(budget, tasks)
-        if budget is not None and not all(arm.measured for arm in self.arms.values()):
+        if budget is not None and not all(
+            arm.measured or arm.cost_usd == 0 for arm in self.arms.values()
+        ):
             sizes = (self.design(n, PILOT_TRIALS) for n in range(min(tasks, PILOT_TASKS), 0, -1))
             pilot = next((size for size in sizes if (size.cost_usd or 0) <= budget), None)
         return Plan(self.arms, self.design(tasks, trials), gap, needed, budget, best, pilot)

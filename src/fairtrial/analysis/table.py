@@ -58,22 +58,25 @@ class ArmTable:
     def count(
         self, hit: Callable[[Trial], bool], among: Callable[[Trial], bool] | None = None
     ) -> Counts:
-        counted = [among(row) for row in self.rows] if among else [True] * len(self.rows)
-        hits = [is_counted and hit(row) for row, is_counted in zip(self.rows, counted, strict=True)]
-        counts = Counts(self._tasks, self.sums(hits), self.sums(counted))
+        counted = self._column(among) if among else np.ones(len(self.rows))
+        counts = Counts(self._tasks, self.sums(self._column(hit) * counted), self.sums(counted))
         return counts.only(counts.trials > 0)
 
-    def sums(self, values: Sequence[float]) -> Floats:
-        return floats(np.bincount(self.cells, floats(values), len(self._tasks)))
+    def sums(self, values: Floats) -> Floats:
+        return floats(np.bincount(self.cells, values, len(self._tasks)))
 
     def means(self, value: Callable[[Trial], float | None]) -> Floats | None:
         """Each task's mean, or None if any trial's value is unknown."""
-        known = [found for row in self.rows if (found := value(row)) is not None]
-        return (
-            self.sums(known) / self.counts.trials
-            if known and len(known) == len(self.rows)
-            else None
-        )
+        if (
+            not self.rows
+            or value(self.rows[0]) is None
+            or np.isnan(column := self._column(value)).any()
+        ):
+            return None
+        return self.sums(column) / self.counts.trials
+
+    def _column(self, value: Callable[[Trial], float | None]) -> Floats:
+        return floats(list(map(value, self.rows)))  # type: ignore[arg-type]
 
 
 class Table:

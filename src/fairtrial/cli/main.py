@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -90,6 +91,8 @@ def _log_bug() -> str:
 
 
 def main() -> None:
+    # Loading modules and reading results make many objects and little garbage.
+    gc.set_threshold(100_000, 20, 100)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)

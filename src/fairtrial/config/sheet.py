@@ -7,9 +7,12 @@ import itertools
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
 
+from fairtrial.config.text import unfenced
 from fairtrial.errors import FairtrialError
 from fairtrial.records.base import nearest
 
@@ -84,6 +87,7 @@ class Sheet:
     def __init__(
         self, text: str, path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str]
     ) -> None:
+        text = unfenced(unicodedata.normalize("NFC", text))
         self.text, self.path, self.columns, self.required = text, path, list(columns), required
         self._spellings = {word: name for name, more in columns.items() for word in (name, *more)}
         self.is_json = text.lstrip()[:1] in ("{", "[")
@@ -191,6 +195,7 @@ class Sheet:
         places, width = [known.get(name, -1) for name in self.columns], len(header)
         used = max(place for place, cell in enumerate(header) if cell.strip()) + 1
         lines = itertools.islice(_lines(self.text), start, None)
+        pick, clean = itemgetter(*places), _text if re.search("['=]", self.text) else str.strip
         is_markdown = self._delimiter == "|"
         csv.field_size_limit(MAX_CELL)
         reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=True)
@@ -206,7 +211,7 @@ class Sheet:
                             line, cause, f"Quote any value that holds '{self._delimiter}'."
                         )
                     cells += [""] * (max(width - len(cells), 0) + 1)
-                    yield line, [_text(cells[place]) for place in places]
+                    yield line, list(map(clean, pick(cells)))
                 line = start + reader.line_num + 1
         except csv.Error as error:
             fix = f"Check the quotes on this line. A cell holds up to {MAX_CELL:,} characters."

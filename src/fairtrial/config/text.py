@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 import uuid
 from pathlib import Path
 
@@ -49,6 +50,13 @@ def decode(data: bytes, path: Path) -> str:
 
 def read_text_file(path: Path, limit: int) -> str:
     return decode(read_bytes(path, limit), path)
+
+
+def unfenced(text: str) -> str:
+    """Without the code fence that a copy from a web page or a chat brings."""
+    if text.lstrip()[:3] != "```":
+        return text
+    return re.sub(r"\A(\s*)```.*|```\s*\Z", r"\1", text)
 
 
 def write_atomically(path: Path, data: str | bytes, *, durable: bool = False) -> None:

@@ -17,7 +17,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from fairtrial.config.text import read_text_file
+from fairtrial.config.text import read_text_file, unfenced
 from fairtrial.errors import FairtrialError
 from fairtrial.records.base import canonical_key, nearest
 from fairtrial.records.units import MIB
@@ -90,6 +90,10 @@ def load_document(path: Path) -> Document:
 
 def parse_document(text: str, path: Path) -> Document:
     document = Document(path)
+    # A no-break space in the layout comes from a copied page, and cannot be seen.
+    text = re.sub(
+        r"(?m)^[ \xa0]*([\w-]+:\xa0)?", lambda found: found[0].replace("\xa0", " "), unfenced(text)
+    )
     if re.search(r"[\[{][\s\[{]{200}", re.sub(r"\s+", "", text)):
         raise _too_deep(path)
     try:

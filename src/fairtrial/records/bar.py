@@ -5,7 +5,14 @@ from __future__ import annotations
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+    model_serializer,
+    model_validator,
+)
 
 from fairtrial.records.base import Lowercase, OneOrMany, Typed, canonical_key
 from fairtrial.records.task import Strings
@@ -77,9 +84,17 @@ class Bar(Typed):
     max_infrastructure_rate: Share | None = None
     must_not_regress: Protected = Protected()
 
+    @model_serializer(mode="wrap")
+    def _without_blanks(self, handler: Any) -> Any:
+        return {key: value for key, value in handler(self).items() if value is not None}
+
     @model_validator(mode="before")
     @classmethod
-    def _a_margin_implies_no_worse(cls, data: Any) -> Any:
+    def _as_meant(cls, data: Any) -> Any:
+        """A margin implies `no_worse`. An empty criterion would otherwise be dropped in silence."""
+        for key, value in data.items() if isinstance(data, dict) else ():
+            if value is None and canonical_key(str(key)).startswith(("m", "require")):
+                raise ValueError(f"`{key}` has no value. Give it one, or remove the line.")
         given = (
             {canonical_key(str(k)) for k, v in data.items() if v}
             if isinstance(data, dict)

@@ -86,7 +86,9 @@ def plan(found: Plan, arms: Sequence[str] = ()) -> list[Block]:
                 else "more tasks, from `fairtrial mine --last 1000`"
             )
         if pilot := found.pilot:
-            unknown = listed(name for name, arm in found.arms.items() if not arm.measured)
+            unknown = listed(
+                name for name, arm in found.arms.items() if not arm.measured and arm.cost_usd != 0
+            )
             blocks.append(
                 Paragraph(
                     f"What {unknown} will really cost is unknown. A pilot of {_size(pilot)} "

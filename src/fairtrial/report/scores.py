@@ -66,23 +66,16 @@ def headline(card: Scorecard) -> list[Block]:
     blocks += [ranking(card.arms), *_measures(card.arms, _deciding)]
     for group in () if is_standard else groups[:DETAILED]:
         blocks += [Heading(f"Models alone, under {group[0].harness}"), ranking(group)]
-    return [
-        *blocks,
-        Paragraph(
-            (
-                f"{card.scope} Ranks hold together, adjusted for every pair. Cost intervals are "
-                "approximate."
-            ),
-            "quiet",
-        ),
-    ]
+    remark = f"{card.scope} Ranks hold together, adjusted for every pair."
+    remark += " Cost intervals are approximate." * any(arm.cost_usd for arm in card.arms)
+    return [*blocks, Paragraph(remark, "quiet")]
 
 
 def scorecard(card: Scorecard) -> list[Block]:
     blocks = headline(card)
     if details := _measures(card.arms, _details):
         blocks += [Heading("Reliability, effort and failures"), *details]
-    if len(card.arms) > DETAILED:
+    if details and len(card.arms) > DETAILED:
         blocks.append(
             Paragraph(
                 f"Details are shown for the first {DETAILED} arms; `--json` has them all.", "quiet"
