@@ -29,6 +29,10 @@ if [ "$(uname)" = Linux ] && [ "$target" != lint ]; then
     if [ "$target" = test-all ]; then
         need node nodejs
         need npm npm
+        need go golang-go
+        need cc gcc
+        need redis-server redis-server
+        ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || need initdb postgresql
     fi
 fi
 # shellcheck disable=SC2086

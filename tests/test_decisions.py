@@ -226,3 +226,32 @@ def test_swe_bench_verified_separates_four_neighbouring_pairs(data):
     assert (len(arms), arms[0].resolve_rate.value) == (134, pytest.approx(0.792))
     verdicts = [compare(table, b.name, a.name).verdict for a, b in itertools.pairwise(arms)]
     assert verdicts.count("better") == 4
+
+
+def test_many_small_losses_in_a_protected_category_are_a_regression():
+    table = table_of({"a": [3] * 40, "b": [2] * 40}, 3, category=lambda *_: "safety")
+    assert (
+        decide(table, bar("require: nothing\nmust_not_regress: {categories: safety}")).outcome
+        == "fail"
+    )
+
+
+def test_what_a_source_lacks_never_counts_as_good():
+    blank = {
+        "seconds": lambda arm, task, won: 5 if task % 2 else "",
+        "grade": lambda arm, task, won: "resolved" * won,
+    }
+    table = table_of({"a": WEAK, "b": STRONG}, **blank)
+    for text in ("max_tail_time: 1m", "max_regression_rate: 10%", "max_infrastructure_rate: 10%"):
+        assert decide(table, bar(text)).outcome == "inconclusive"
+    partial = table_of(
+        {"a": [*WEAK, 5], "b": STRONG},
+        category=lambda arm, task, won: "bug" if task == 60 else "docs",
+    )
+    weighted = Table(dataclasses.replace(partial.source, weights={"bug": 95, "docs": 5}))
+    assert decide(weighted, bar()).outcome == "inconclusive"
+
+
+def test_a_file_named_twice_counts_once(tmp_path):
+    (tmp_path / "r.csv").write_text(csv_of({"a": WEAK}))
+    assert cli_json("report", "r.csv", "./r.csv", cwd=tmp_path)["arms"][0]["trials"] == 300

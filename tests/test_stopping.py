@@ -75,7 +75,7 @@ def test_success_waits_for_every_criterion_and_failure_does_not(many):
         decision["criteria"][0] | {"name": "better", "outcome": "fail"} == decision["criteria"][0]
     )
     (earlier,) = decision["comparison"]["earlier_runs"]
-    assert (earlier["verdict"], earlier["gate"]) == ("new better", "inconclusive")
+    assert (earlier["verdict"], earlier["gate"]) == ("new better", "inconclusive for new")
     assert "new.budget.turns was unset" in earlier["changed"]
 
 

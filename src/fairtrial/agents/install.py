@@ -10,9 +10,10 @@ from pathlib import Path
 from fairtrial.agents.base import INSTALLED, Package
 from fairtrial.sandbox.base import HOME, SYSTEM_PATH, Mount
 from fairtrial.toolchains.builder import DOWNLOADS, Builder, Step
-from fairtrial.toolchains.node.runtime import default_node
+from fairtrial.toolchains.node.runtime import installed_nodes
 from fairtrial.toolchains.python.interpreters import interpreter, is_installed
 from fairtrial.toolchains.python.uv import BUILD_VARIABLES, UV, make_venv, uv_mounts
+from fairtrial.toolchains.runtimes import choose
 
 _FOLDER = "tools"
 
@@ -46,7 +47,7 @@ def install(builder: Builder, package: Package) -> Installed:
 
 
 def _npm(package: Package) -> tuple[str, dict[str, str], list[Mount], list[Mount]]:
-    node = default_node()
+    node, _ = choose(installed_nodes(), lambda version: version >= (20,))
     wanted = shlex.join([f"{package.name}@{package.version}", *package.also])
     program = f"node_modules/.bin/{package.program}"
     # The project may put another Node first on the path, so a script is told which one is its own.

@@ -11,17 +11,19 @@ from fairtrial.analysis.table import Table
 from fairtrial.gateway.prices import same_model
 from fairtrial.records.source import ArmInfo
 from fairtrial.records.words import listed, plural
+from fairtrial.stats.core import Ints
 
 SEVERAL_TIMES = 2
 FEW = 10
 
 
-def scope(table: Table) -> str:
+def scope(table: Table, tasks: Ints | None = None) -> str:
     """What the intervals are about."""
-    repositories = {info.cluster for info in table.source.tasks.values()}
+    tasks = np.arange(len(table.tasks)) if tasks is None else tasks
+    repositories = {table.source.tasks[table.tasks[place]].cluster for place in tasks}
     text = "Intervals are for tasks like these"
-    if table.is_clustered:
-        text += f", clustered in {len(set(table.clusters.tolist()))} groups"
+    if table.is_clustered and (groups := len(set(table.clusters[tasks].tolist()))) > 1:
+        text += f", clustered in {groups} groups"
     elif len(repositories) == 1 and None not in repositories:
         text += ", within this repository only"
     if total := sum(table.weights.values()):
@@ -31,7 +33,7 @@ def scope(table: Table) -> str:
     return text + "."
 
 
-def about(table: Table, names: Sequence[str]) -> Iterator[str]:
+def about(table: Table, names: Sequence[str], tasks: Ints | None = None) -> Iterator[str]:
     yield from table.warnings
     if stop := table.source.stop:
         why = (
@@ -43,13 +45,27 @@ def about(table: Table, names: Sequence[str]) -> Iterator[str]:
             f"The run stopped early, as {why}. Intervals are at {100 * stop.difference.level:g}% "
             "to match, and evidence on single tasks is thin."
         )
-    design = table.design(np.arange(len(table.tasks))) if table.tasks else None
+    design = (
+        table.design(np.arange(len(table.tasks)) if tasks is None else tasks)
+        if table.tasks
+        else None
+    )
     if design and design.effective_clusters < FEW - 1e-9:
-        units = "groups of tasks" if table.is_clustered else "tasks"
-        result = "Intervals are wide" if design.gives_verdict else "That is too few for any verdict"
+        units = "tasks" if design.groups is None else "groups of tasks"
+        result = "Intervals are wide" if design.gives_verdict else "A verdict needs at least 2"
         yield (
-            f"The evidence amounts to {design.effective_clusters:.3g} independent {units}. "
+            f"The evidence amounts to {int(100 * design.effective_clusters + 1e-6) / 100:g} "
+            f"independent {units}. "
             f"{result}."
+        )
+    each = {
+        name: float(arm.counts.trials.mean()) for name in names if (arm := table.arms[name]).rows
+    }
+    if each and max(each.values()) > 1.1 * min(each.values()) and not table.source.unfinished:
+        few, many = min(each, key=each.__getitem__), max(each, key=each.__getitem__)
+        yield (
+            f"{few} has {each[few]:.3g} trials a task and {many} has {each[many]:.3g}. That is "
+            "fair only if no trial was left out for its result."
         )
     yield from _about_arms(table, names)
 

@@ -95,10 +95,13 @@ def compare(
     left_out = [
         table.tasks[place] for place in np.setxor1d(arms[0].counts.tasks, arms[1].counts.tasks)
     ]
-    warnings = [*cautions.about(table, names), *_about_pair(table, infos, what, found, left_out, a)]
-    sentence = _sentence(sides, found, verdict, len(a.tasks)) + _remarks(
-        found, verdict, claims, margin, hypothesis
-    )
+    warnings = [
+        *cautions.about(table, names, a.tasks),
+        *_about_pair(table, infos, what, found, left_out, a),
+    ]
+    sentence = _sentence(
+        sides, found, verdict, len(a.tasks), margin if claims else None
+    ) + _remarks(found, verdict, claims, margin, hypothesis)
     return Comparison(
         baseline=sides[0],
         candidate=sides[1],
@@ -112,7 +115,7 @@ def compare(
         + " This holds for exactly these tasks, and does not justify a swap." * suite_only,
         scope="Intervals of the gap are for exactly these tasks."
         if suite_only
-        else cautions.scope(table),
+        else cautions.scope(table, a.tasks),
         tasks=len(a.tasks),
         left_out=left_out,
         kind=what.kind,
@@ -145,7 +148,9 @@ def _claims(found: Difference, margin: float | None) -> list[str]:
     return ["no_worse", "equivalent"] if found.high < margin else ["no_worse"]
 
 
-def _sentence(sides: list[Side], found: Difference, verdict: Verdict, tasks: int) -> str:
+def _sentence(
+    sides: list[Side], found: Difference, verdict: Verdict, tasks: int, within: float | None
+) -> str:
     old, new = (
         side.name + " (simulated)" * (side.harness == "simulated" and "simulated" not in side.name)
         for side in sides
@@ -153,6 +158,11 @@ def _sentence(sides: list[Side], found: Difference, verdict: Verdict, tasks: int
     rates = f"{percent(sides[1].resolve_rate.value)} against {percent(sides[0].resolve_rate.value)}"
     interval = f"{100 * (1 - found.alpha):g}% interval {points(found.low)} to {points(found.high)}"
     gap = f"a gap of {points(found.value)} points ({interval})"
+    if verdict == "inconclusive" and within:
+        return (
+            f"{new} is not worse than {old} by {100 * within:g} points: on "
+            f"{plural(tasks, 'task')} it resolved {rates}, {gap}."
+        )
     if verdict == "inconclusive":
         return f"Inconclusive: on {plural(tasks, 'task')}, {new} resolved {rates} for {old}, {gap}."
     return f"{new} is {verdict} than {old}: on {plural(tasks, 'task')} it resolved {rates}, {gap}."
@@ -164,7 +174,9 @@ def _remarks(
     remarks = []
     if verdict != found.verdict:
         remarks.append("The gap does not hold without the trials that infrastructure ended.")
-    if margin and claims:
+    if margin and claims and verdict == "inconclusive" and "equivalent" not in claims:
+        remarks.append("Which of them is better is not shown.")
+    elif margin and claims:
         within = (
             "The two are within"
             if "equivalent" in claims

@@ -13,7 +13,16 @@ Kind = Literal["model", "harness", "infrastructure", "product", "repeat", "unkno
 
 _PARTS: dict[str, Kind] = {
     **dict.fromkeys(
-        ("model", "effort", "provider", "provider_model", "endpoint", "solve_rate"), "model"
+        (
+            "model",
+            "effort",
+            "provider",
+            "training_cutoff",
+            "provider_model",
+            "endpoint",
+            "solve_rate",
+        ),
+        "model",
     ),
     **dict.fromkeys(("envelope", "budget", "sandbox", "machine", "grader"), "infrastructure"),
 }

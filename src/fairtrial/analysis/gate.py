@@ -9,7 +9,7 @@ from typing import Literal
 from fairtrial.analysis.comparison import Comparison, compare
 from fairtrial.analysis.measures import TAIL, Measures, rate_of
 from fairtrial.analysis.protection import Screening, screen
-from fairtrial.analysis.table import Table
+from fairtrial.analysis.table import Table, pair
 from fairtrial.errors import FairtrialError
 from fairtrial.records.bar import Bar, Protected
 from fairtrial.records.estimate import Estimate
@@ -64,7 +64,11 @@ def decide(table: Table, bar: Bar, fresh: Source | None = None) -> Decision:
     if bar.must_not_regress != Protected():
         screening = screen(table, names, bar.must_not_regress, fresh)
         criteria.append(_protection(screening))
-        suspects = screening.suspects if screening.open and not screening.regressed else []
+        suspects = (
+            screening.suspects
+            if screening.open and not (screening.regressed or screening.loss)
+            else []
+        )
     if not criteria:
         raise FairtrialError(
             "the bar requires nothing", "Add a criterion, or remove `require: nothing`."
@@ -73,10 +77,18 @@ def decide(table: Table, bar: Bar, fresh: Source | None = None) -> Decision:
         criteria.append(
             Criterion("complete", "the run is finished", "inconclusive", "it is not: resume it")
         )
+    shared = pair(*(table.arms[name].counts for name in names))[0].tasks
+    if absent := table.missing_categories(shared):
+        said = f"no shared task is in the category {absent[0]}"
+        criteria.append(
+            Criterion("complete", "every weighted category is run", "inconclusive", said)
+        )
     outcomes = {criterion.outcome for criterion in criteria}
     outcome: Outcome = (
         "fail" if "fail" in outcomes else "pass" if outcomes == {"pass"} else "inconclusive"
     )
+    if criteria[-1].name == "complete":
+        outcome = "inconclusive"  # Failing on a part would be an unplanned look, too.
     frozen = table.source.manifest.contract.bar if table.source.manifest else None
     is_late, by_frozen = frozen is None or frozen.model_dump() != bar.model_dump(), None
     warnings = list(found.warnings)
@@ -85,7 +97,7 @@ def decide(table: Table, bar: Bar, fresh: Source | None = None) -> Decision:
         then = (
             f"The bar frozen at the start of the run gives: {by_frozen}."
             if frozen
-            else "No bar was frozen before them."
+            else "These results carry no frozen bar."
         )
         warnings.insert(0, f"This bar was set after the results. {then}")
     return Decision(outcome, criteria, bar, is_late, by_frozen, found, suspects, warnings)
@@ -168,7 +180,7 @@ def _bound(
     met, missed = (over, under and high != limit) if is_floor else (under, over and low != limit)
     outcome: Outcome = "pass" if met else "fail" if missed else "inconclusive"
     evidence = (
-        "these results do not give it"
+        "these results do not give it for every trial"
         if found.value is None and low is None
         else with_interval(found, show)
     )
@@ -186,6 +198,11 @@ def _protection(found: Screening) -> Criterion:
     outcome: Outcome = "inconclusive"
     if found.regressed:
         outcome, evidence = "fail", f"regressed: {listed(found.regressed)}"
+    elif found.loss:
+        outcome, evidence = (
+            "fail",
+            f"worse on them together: {with_interval(found.loss, points)} points",
+        )
     elif found.open:
         evidence = (
             f"suspect: {listed(found.open)}; {CONFIRMING_TRIALS} fresh trials of each would tell"

@@ -38,16 +38,23 @@ class Measures:
         return rate_of(self.table, self.arm.count(hit, among))
 
     def regression_rate(self) -> Estimate:
-        """Among patches whose targets pass."""
+        """Among patches whose targets pass. A failure with no grade may have been one."""
+        rows = self.arm.rows
+        if any(
+            not (row.grade or row.resolved or row.lost_to_infrastructure) for row in rows
+        ) or not any(row.grade for row in rows):
+            return UNKNOWN
         return self.share(
             lambda row: row.grade == "regression",
-            lambda row: row.grade in ("resolved", "regression"),
+            lambda row: row.resolved or row.grade == "regression",
         )
 
     def failure_rate(self, kind: str) -> Estimate:
         """The three kinds and the resolve rate add up to one."""
         rows = self.arm.rows
-        if not any(row.stop or row.grade for row in rows):
+        if not any(row.stop or row.grade for row in rows) or not all(
+            row.resolved or row.stop or row.grade for row in rows
+        ):
             return UNKNOWN
         return self.share(lambda row: row.failure == kind)
 
@@ -85,10 +92,14 @@ class Measures:
         )
 
     def time(self, share: float) -> Estimate:
-        """A quantile of the time that a trial takes, among those whose time is known."""
+        """A quantile of a trial's time. An unknown time could be any, so it widens the interval."""
         seconds = floats([np.nan if row.seconds is None else row.seconds for row in self.arm.rows])
-        if not (known := ~np.isnan(seconds)).any():
+        if (unknown := np.isnan(seconds)).all():
             return UNKNOWN
-        present, cells = np.unique(self.arm.cells[known], return_inverse=True)
-        design = self.table.design(self.arm.counts.tasks[present])
-        return quantile(seconds[known], cells, share, design, self.table.alpha)
+        cells, design = self.arm.cells, self.table.design(self.arm.counts.tasks)
+        fast = quantile(np.where(unknown, 0, seconds), cells, share, design, self.table.alpha)
+        if not unknown.any():
+            return fast
+        slow = quantile(np.where(unknown, np.inf, seconds), cells, share, design, self.table.alpha)
+        value = fast.value if fast.value == slow.value else None
+        return Estimate(value, fast.low, None if slow.high == np.inf else slow.high, fast.level)

@@ -10,8 +10,10 @@ from fairtrial.analysis.table import UNCATEGORISED, Table, pair
 from fairtrial.errors import FairtrialError
 from fairtrial.records.bar import Protected
 from fairtrial.records.base import nearest
+from fairtrial.records.estimate import Estimate
 from fairtrial.records.source import Source
 from fairtrial.stats.core import ALPHA
+from fairtrial.stats.difference import paired
 from fairtrial.stats.regressions import (
     CONFIRMING_TRIALS,
     Cell,
@@ -31,6 +33,7 @@ class Screening:
     regressed: list[str] = field(default_factory=list)
     open: list[str] = field(default_factory=list)
     can_fire: bool = True
+    loss: Estimate | None = None
 
 
 def protected_tasks(protected: Protected, categories: Mapping[str, str | None]) -> list[str]:
@@ -56,7 +59,8 @@ def screen(
     tasks = protected_tasks(
         protected, {name: info.category for name, info in table.source.tasks.items()}
     )
-    every = _cells(table.unweighted, names)
+    whole = table.unweighted
+    every, clean = _cells(whole, names), _cells(whole, names, without_infrastructure=True)
     cells = {task: every[task] for task in tasks if task in every}
     found = Screening(
         cells,
@@ -66,20 +70,40 @@ def screen(
     again = (
         _cells(Table(fresh).unweighted, names) if fresh and fresh.arms.keys() >= {*names} else {}
     )
-    for task in found.suspects:
-        if (cell := again.get(task)) and min(cell.a_trials, cell.b_trials) >= CONFIRMING_TRIALS:
+    kept = {task: clean[task] for task in cells if task in clean}
+    for task in cells:
+        if (
+            task in found.suspects
+            and (cell := again.get(task))
+            and min(cell.a_trials, cell.b_trials) >= CONFIRMING_TRIALS
+        ):
             found.regressed += [task] * is_confirmed(cell, len(found.suspects))
-        elif min_p_adjusted(fisher(cells[task]), list(cells.values())) <= ALPHA:
+        elif (
+            task in kept
+            and (p := fisher(kept[task])) <= ALPHA
+            and min_p_adjusted(p, list(kept.values())) <= ALPHA
+        ):
             found.regressed.append(task)
-        else:
+        elif task in found.suspects:
             found.open.append(task)
+    # Many small losses make no suspect, and are a regression all the same.
+    gaps = [cell.b / cell.b_trials - cell.a / cell.a_trials for cell in kept.values()]
+    if gaps and (together := paired(gaps, alpha=table.alpha)).verdict == "worse":
+        found.loss = together.estimate
     found.can_fire = any(
         fisher(cell._replace(a=cell.a_trials, b=0)) < ALPHA for cell in cells.values()
     )
     return found
 
 
-def _cells(table: Table, names: tuple[str, str]) -> dict[str, Cell]:
-    a, b = pair(*(table.arms[name].without_infrastructure for name in names))
+def _cells(
+    table: Table, names: tuple[str, str], *, without_infrastructure: bool = False
+) -> dict[str, Cell]:
+    a, b = pair(
+        *(
+            arm.without_infrastructure if without_infrastructure else arm.counts
+            for arm in map(table.arms.__getitem__, names)
+        )
+    )
     columns = zip(a.tasks, a.passes, a.trials, b.passes, b.trials, strict=True)
     return {table.tasks[task]: Cell(*map(int, counts)) for task, *counts in columns}

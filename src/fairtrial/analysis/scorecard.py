@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from fairtrial.analysis.grid import GridSplit, split_grid
 from fairtrial.analysis.measures import TAIL, Measures, rate_of, whole_cost
 from fairtrial.analysis.table import UNCATEGORISED, Table
 from fairtrial.records.estimate import Estimate
-from fairtrial.records.source import OtherRun, Trial
+from fairtrial.records.source import OtherRun, TaskInfo, Trial
 from fairtrial.records.words import percent
 from fairtrial.stats.ranks import all_pairs, rank_intervals
 from fairtrial.stats.rate import all_of, any_of
@@ -64,6 +64,7 @@ class ArmScore(Scores):
     harness: str | None
     rank: Rank
     categories: dict[str, Scores]
+    prompt_kinds: dict[str, Scores]
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,9 @@ class Scorecard:
 
 
 def score(table: Table) -> Scorecard:
-    source, by_category = table.source, dict(_categories(table))
+    source = table.source
+    by_category = dict(_parts(table, lambda task: task.category))
+    by_prompt = dict(_parts(table, lambda task: task.prompt))
     arms = []
     for (name, info), rank in zip(source.arms.items(), _ranks(table), strict=True):
         own = _scores(table, name)
@@ -101,6 +104,11 @@ def score(table: Table) -> Scorecard:
                 harness=info.harness,
                 rank=rank,
                 categories=categories,
+                prompt_kinds={
+                    kind: _scores(part, name)
+                    for kind, part in by_prompt.items()
+                    if part.arms[name].rows
+                },
             )
         )
     arms.sort(key=lambda arm: (-round(arm.resolve_rate.value or 0, 12), arm.name))
@@ -117,9 +125,9 @@ def score(table: Table) -> Scorecard:
     )
 
 
-def _categories(table: Table) -> Iterator[tuple[str, Table]]:
+def _parts(table: Table, label: Callable[[TaskInfo], str | None]) -> Iterator[tuple[str, Table]]:
     source = table.source
-    of = {name: info.category or UNCATEGORISED for name, info in source.tasks.items()}
+    of = {name: label(info) or UNCATEGORISED for name, info in source.tasks.items()}
     if not 1 < len(names := sorted(set(of.values()))) <= MAX_CATEGORIES:
         return
     rows: dict[str, list[Trial]] = defaultdict(list)

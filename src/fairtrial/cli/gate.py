@@ -59,8 +59,12 @@ def gate(
     from fairtrial.report.blocks import Paragraph, next_step
     from fairtrial.report.markdown import render
     from fairtrial.workflows.gate import gate
+    from fairtrial.workflows.project import STATE
 
     project = here()
+    for name in ("decision.md", "gate.xml"):
+        # An error must not leave an earlier decision looking like this one's.
+        (project.root / STATE / name).unlink(missing_ok=True)
     with progress() as shown:
         ask = (lambda intent: announce(intent, yes)) if confirm else None
         gated = gate(

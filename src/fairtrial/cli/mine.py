@@ -9,8 +9,8 @@ import typer
 from fairtrial.cli.common import AsJson, Jobs, SandboxOption, here, progress, show, show_json
 
 if TYPE_CHECKING:
+    from fairtrial.mining.book import Harvest
     from fairtrial.report.blocks import Block
-    from fairtrial.workflows.mine import Mined
 
 
 def mine(
@@ -52,18 +52,25 @@ def mine(
     if as_json:
         counts = {"commits": mined.commits, "candidates": mined.candidates, "new": mined.new}
         rejected = [rejection_json(rejection) for rejection in mined.rejected]
-        show_json(counts | {"tasks": [task_json(t) for t in mined.tasks], "rejected": rejected})
+        show_json(
+            counts
+            | {
+                "tasks": [task_json(t) for t in mined.tasks],
+                "rejected": rejected,
+                "warnings": mined.warnings,
+            }
+        )
     else:
-        then = "`fairtrial tasks` to read them, or `fairtrial run`"
+        then = "`fairtrial tasks` to read them, then `fairtrial plan`"
         other = "`fairtrial tasks --rejected` for each reason, or a larger `--last`"
         show([*summary(mined), next_step(then if mined.tasks else other)])
     require_tasks(mined)
 
 
-def summary(mined: Mined) -> list[Block]:
+def summary(mined: Harvest) -> list[Block]:
     from fairtrial.records.words import plural
-    from fairtrial.report.blocks import Paragraph
-    from fairtrial.report.suites import rejection_summary
+    from fairtrial.report.blocks import Paragraph, warnings
+    from fairtrial.report.suites import flag_summary, rejection_summary
 
     text = (
         f"{plural(len(mined.tasks), 'task')} ({mined.new} new) from "
@@ -72,4 +79,9 @@ def summary(mined: Mined) -> list[Block]:
     )
     if flaky := sum(len(task.facts.quarantined) for task in mined.tasks):
         text += f" {plural(flaky, 'flaky test')} quarantined."
-    return [Paragraph(text, "strong"), *rejection_summary(mined.rejected)]
+    return [
+        Paragraph(text, "strong"),
+        *rejection_summary(mined.rejected),
+        *flag_summary(mined.tasks),
+        *warnings(mined.warnings),
+    ]

@@ -4,7 +4,18 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.cli.common import Arms, AsJson, Jobs, TaskGlobs, Trials, here, show, show_json, typed
+from fairtrial.cli.common import (
+    Arms,
+    AsJson,
+    Jobs,
+    TaskGlobs,
+    Trials,
+    here,
+    progress,
+    show,
+    show_json,
+    typed,
+)
 
 
 def plan(
@@ -36,7 +47,15 @@ def plan(
 
     if (wanted := typed("--gap", parse_gap, gap) or 0) < 0.001:
         raise FairtrialError("--gap is too small for any suite", "Write it like 5%.")
-    found = plan(
-        here(), arms or (), trials=trials, tasks=tasks or (), gap=wanted, budget=budget, jobs=jobs
-    )
+    with progress() as shown:
+        found = plan(
+            here(),
+            arms or (),
+            trials=trials,
+            tasks=tasks or (),
+            gap=wanted,
+            budget=budget,
+            jobs=jobs,
+            progress=shown,
+        )
     return show_json(found) if as_json else show(plans.plan(found, arms or ()))

@@ -57,6 +57,12 @@ def run(
     round_every: Annotated[
         str | None, typer.Option(metavar="TIME", help="Start rounds this far apart, such as 6h.")
     ] = None,
+    flagged: Annotated[
+        bool, typer.Option("--include-flagged", help="Also tasks whose prompts seem unfair.")
+    ] = False,
+    held_out: Annotated[
+        bool, typer.Option("--held-out", help="Only the held-out tasks; each use is counted.")
+    ] = False,
     new: Annotated[bool, typer.Option("--new", help="Start afresh instead of resuming.")] = False,
     jobs: Jobs = None,
     sandbox: SandboxOption = None,
@@ -76,7 +82,19 @@ def run(
 
     every = typed("--round-every", parse_duration, round_every)
     options = RunOptions(
-        arms or (), trials, tasks or (), jobs, new, seed, sandbox, budget, sample, rounds, every
+        arms or (),
+        trials,
+        tasks or (),
+        jobs,
+        new,
+        seed,
+        sandbox,
+        budget,
+        sample,
+        rounds,
+        every,
+        flagged,
+        held_out,
     )
     with progress() as shown:
         outcome = run(here(), options, shown, lambda intent: announce(intent, yes))

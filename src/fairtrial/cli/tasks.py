@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from fairtrial.cli import tasks_add, tasks_rotate
 from fairtrial.cli.common import AsJson, here, show, show_json
 
 app = typer.Typer(rich_markup_mode=None)
@@ -48,6 +49,7 @@ def tasks(
         [
             *(suites.rejection_list(rejections) if rejected else suites.task_list(found)),
             count,
+            *suites.flag_summary(found),
             next_step(then),
         ]
     )
@@ -69,3 +71,14 @@ def show_task(
         patches = {"tests": text_of(found.tests), "fix": found.fix and text_of(found.fix)}
         return show_json(suites.task_json(found) | patches)
     return show(suites.task_detail(found, suite.folder(found.id)))
+
+
+app.command()(tasks_add.add)
+for command in (
+    tasks_rotate.accept,
+    tasks_rotate.rewrite,
+    tasks_rotate.health,
+    tasks_rotate.retire,
+    tasks_rotate.hold_out,
+):
+    app.command()(command)

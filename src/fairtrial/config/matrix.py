@@ -10,8 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import model_validator
 
 from fairtrial.records.arm import Arm
-from fairtrial.records.base import Lowercase, OneOrMany, canonical_key
-from fairtrial.records.task import Strings
+from fairtrial.records.base import Lowercase, OneOrMany, Strings, canonical_key
 
 STANDARD_HARNESS = "mini-swe-agent"
 MAX_ARMS = 200

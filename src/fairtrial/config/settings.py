@@ -11,11 +11,11 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from fairtrial.config.matrix import Matrix
 from fairtrial.config.yaml import Document, load_document
 from fairtrial.errors import FairtrialError
-from fairtrial.records.arm import Arm, Prices, Provider, Variable
+from fairtrial.records.arm import Arm, Prices, Provider, Url
 from fairtrial.records.bar import Bar
-from fairtrial.records.base import Keyword, Lowercase, Typed
+from fairtrial.records.base import Keyword, Lowercase, OneOrMany, Strings, Typed, Variable
 from fairtrial.records.envelope import Budget, Envelope, overridden
-from fairtrial.records.task import Strings
+from fairtrial.records.task import Name, Service
 from fairtrial.records.units import Dollars
 
 CONFIG_NAME = "fairtrial.yaml"
@@ -37,13 +37,42 @@ Weight = Annotated[
 ]
 
 
+def _named(value: object) -> object:
+    """A list of services, as well as a block of them by name."""
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        return value
+    return {
+        item.get("name", f"service-{n}"): {k: v for k, v in item.items() if k != "name"}
+        for n, item in enumerate(value, 1)
+    }
+
+
+class TicketSettings(Typed):
+    """Where prompts come from. By default it is the host of `origin`, if that is a known one."""
+
+    host: Annotated[Literal["auto", "github", "gitlab", "none"], Keyword] = "auto"
+    api_url: Url | None = None
+    project: str | None = None
+    token_env: Variable | None = None
+    file: str | None = None
+
+
 class TestSettings(Typed):
     __test__ = False
 
     runner: Annotated[str | None, Lowercase] = None
     python: Annotated[str | None, Field(pattern=r"^\d+\.\d+(\.\d+)?$")] = None
+    node: Annotated[str | None, Field(pattern=r"^v?\d+(\.\d+)*$")] = None
+    go: Annotated[str | None, Field(pattern=r"^\d+\.\d+(\.\d+)?$")] = None
     packages: Strings = ()
     setup: Strings = ()
+    build: str | None = None
+    command: str | None = None
+    reports: Strings = ()
+    files: Strings = ()
+    mounts: Strings = ()
+    build_env: Annotated[tuple[Variable, ...], OneOrMany] = ()
+    services: Annotated[dict[Name, Service], BeforeValidator(_named)] = Field(default_factory=dict)
     env: dict[Variable, str] = Field(default_factory=dict)
     regression_scope: Strings | None = None
     envelope: Envelope = Envelope()
@@ -61,6 +90,8 @@ class Settings(Typed):
     prices: dict[str, Prices] = Field(default_factory=dict)
     tests: TestSettings = TestSettings()
     weights: dict[Annotated[str, Lowercase], Weight] = Field(default_factory=dict)
+    tickets: TicketSettings = TicketSettings()
+    repositories: Strings = ()
     gate: Bar | None = None
     stop_early: bool = False
     suite: str | None = None

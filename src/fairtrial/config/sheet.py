@@ -77,6 +77,11 @@ def column_key(header: str) -> str:
     return re.sub(r"[\W_]+", "_", header.lower()).strip("_")
 
 
+def stated(cell: str) -> str:
+    """Blank, if the cell only says that it has no value."""
+    return "" if cell.lower() in _NO_VALUE else cell
+
+
 def _lines(text: str) -> Iterator[str]:
     return (found[0] for found in re.finditer(r"[^\n]*\n|[^\n]+", text))
 
@@ -122,8 +127,11 @@ class Sheet:
             digits = _bare(cell)
             marks = [mark for mark, form in _FORMS.items() if form.fullmatch(digits)]
             if _EITHER.fullmatch(digits):
+                is_grouped = whole and not digits.endswith(".000")
                 marks = [
-                    ("," if "." in digits else ".") if whole else self._mark(line, column, cell)
+                    ("," if "." in digits else ".")
+                    if is_grouped
+                    else self._mark(line, column, cell)
                 ]
             try:
                 value = float(digits.replace("." if marks[0] == "," else ",", "").replace(",", "."))
@@ -235,7 +243,11 @@ class Sheet:
 
     def _objects(self) -> Iterator[tuple[int, object]]:
         """One after another, or in one list, however they are laid out."""
-        decoder, begins, text = json.JSONDecoder(), re.compile(r"[^\s,\[\]]"), self.text
+        decoder, begins, text = (
+            json.JSONDecoder(object_pairs_hook=_once_each),
+            re.compile(r"[^\s,\[\]]"),
+            self.text,
+        )
         place, line = 0, 1
         while found := begins.search(text, place):
             start = found.start()
@@ -243,7 +255,7 @@ class Sheet:
             try:
                 row, place = decoder.raw_decode(text, start)
             except (ValueError, RecursionError) as error:
-                said = getattr(error, "msg", "it nests too deeply")
+                said = getattr(error, "msg", "it nests too deeply, or repeats a key")
                 raise self.error(
                     line, f"not valid JSON ({said})", "Check that the file is whole."
                 ) from None
@@ -261,11 +273,17 @@ def _text(cell: str) -> str:
     return cell
 
 
+def _once_each(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError
+    return found
+
+
 def _json_text(value: object) -> str:
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, float):
-        return f"{value:.10f}"
+        return f"{value:.10f}" if value % 1 else f"{value:.0f}"
     return "" if value is None else json.dumps(value)
 
 

@@ -9,6 +9,7 @@ from fairtrial.records.attempt import Attempt
 from fairtrial.records.base import flatten
 from fairtrial.records.manifest import Manifest
 from fairtrial.records.source import ArmInfo, Source, TaskInfo, Trial
+from fairtrial.records.words import listed, plural
 from fairtrial.store.runs import Run
 
 
@@ -47,7 +48,7 @@ def read_run(run: Run) -> Source:
                 )
     suite = manifest.suite
     tasks = {
-        name: TaskInfo(entry.hash, entry.category, entry.repository)
+        name: TaskInfo(entry.hash, entry.category, entry.repository, entry.prompt)
         for name, entry in suite.tasks.items()
         if name not in suite.left_out
     }
@@ -60,6 +61,24 @@ def read_run(run: Run) -> Source:
         )
     if suite.left_out:
         warnings.append(f"Left out before the run, as unfit here: {', '.join(suite.left_out)}.")
+    if suite.held_out_use:
+        warnings.append(
+            f"These are the held-out tasks, and this is use {suite.held_out_use} of them. "
+            "Each use makes them less of a fresh test."
+        )
+    if unfair := [name for name, entry in suite.tasks.items() if entry.flags]:
+        warnings.append(f"Included although their prompts are flagged as unfair: {listed(unfair)}.")
+    for name, entry in manifest.arms.items():
+        cutoff = entry.settings.training_cutoff
+        if cutoff and (
+            seen := sum(
+                t.date.date() <= cutoff for t in suite.tasks.values() if t.date and t.commit
+            )
+        ):
+            warnings.append(
+                f"{name} may have been trained on {plural(seen, 'task')} from before "
+                f"{cutoff}, if the repository is public."
+            )
     if not manifest.machine.sandbox.isolated:
         warnings.append("This run had no sandbox, so agents could have read the answers.")
     arms = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from array import array
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from typing import cast, get_args
 
 import numpy as np
 
-from fairtrial.config.sheet import Sheet, column_key
+from fairtrial.config.sheet import Sheet, column_key, stated
 from fairtrial.errors import FairtrialError
 from fairtrial.records.attempt import Stop
 from fairtrial.records.base import nearest
@@ -34,7 +35,9 @@ COLUMNS = {
     "stop": (),
     "grade": (),
 }
-_SUMMARIES = {"total", "totals", "sum", "average", "mean", "grand_total"}
+_TOTALS = ("total", "totals", "subtotal", "grand total")
+_SUMMARIES = {"task": _TOTALS, "arm": (*_TOTALS, "sum", "average", "mean")}
+_DAMAGED = re.compile(r"#(REF!|N/A|VALUE!|NAME\?|DIV/0!)|#{3,}|\d[.,]\d+E\+\d\d")
 
 
 class _Names:
@@ -47,6 +50,7 @@ class _Names:
 
     def see(self, line: int, name: str, labels: tuple[str, str]) -> str:
         if (before := self.known.get(name)) != labels:
+            labels = (stated(labels[0]), stated(labels[1]))
             if before is None:
                 self._check(line, name)
             self.known[name] = self._merged(line, name, before or labels, labels)
@@ -59,9 +63,15 @@ class _Names:
                 f"{self.kind} is blank",
                 "Fill it in on every row, and remove totals and notes.",
             )
-        if self.kind == "arm" and column_key(name) in _SUMMARIES:
+        if name.lower().strip(": ") in _SUMMARIES[self.kind]:
             raise self.sheet.error(
                 line, f"'{name}' looks like a summary, not a trial", "Remove the row."
+            )
+        if _DAMAGED.fullmatch(name):
+            raise self.sheet.error(
+                line,
+                f"a spreadsheet has damaged this {self.kind}: {name}",
+                "Import the column as text, and save it again.",
             )
         if (twin := self._folded.setdefault(" ".join(name.lower().split()), name)) != name:
             cause = f"'{name}' and '{twin}' may or may not be the same {self.kind}"

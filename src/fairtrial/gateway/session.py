@@ -110,6 +110,11 @@ class Session:
             route,
             urlencode([pair for pair in request.query.items() if pair[0] != "key"]),
             {k.lower(): v for k, v in request.headers.items() if k.lower() not in _NOT_FORWARDED}
+            | (
+                {"anthropic-version": request.headers.get("anthropic-version", "2023-06-01")}
+                if route.dialect.api == "anthropic"
+                else {}
+            )
             | {"content-type": "application/json", "accept-encoding": "identity"},
             body | {"stream_options": options | {"include_usage": True}} if ask else body,
             None if ask else raw,

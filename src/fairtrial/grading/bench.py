@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import secrets
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,12 +14,13 @@ from fairtrial.records.files import ChangedTree, Changes, File, Tree, beneath, i
 from fairtrial.records.grade import TestReport
 from fairtrial.records.task import Environment, Flag
 from fairtrial.records.units import MIB
-from fairtrial.sandbox.base import PROJECT, WORKSPACE, Job, Sandbox
+from fairtrial.sandbox.base import PROJECT, WORKSPACE, Finished, Job, Sandbox
 from fairtrial.sandbox.cache import Cache
 from fairtrial.toolchains.base import HIDDEN_ROLES, Built, Checkout, Selection, Toolchain
-from fairtrial.toolchains.registry import toolchain_named
+from fairtrial.toolchains.registry import toolchain_of
+from fairtrial.toolchains.services import run_with_services
 
-MAX_REPORT = 256 * MIB
+MAX_REPORT, MAX_LOG = 256 * MIB, 64 * MIB
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,9 @@ class Bench:
     fix: Changes
     envelope: Envelope
 
-    @property
+    @cached_property
     def toolchain(self) -> Toolchain:
-        return toolchain_named(self.environment.toolchain)
+        return toolchain_of(self.environment)
 
     @cached_property
     def reference(self) -> Tree:
@@ -58,7 +60,14 @@ class Bench:
                 self.toolchain.runner_settings(path, tree)
                 for tree in (self.base.tree, self.reference)
             ):
-                flags.append(Flag(name="settings_restored", evidence=printable(path)))
+                flags.append(
+                    Flag(
+                        name="settings_changed"
+                        if self.environment.runner == "command"
+                        else "settings_restored",
+                        evidence=printable(path),
+                    )
+                )
             in_the_way = file and any(is_under(test, path) for test in self.hidden)
             in_the_way = in_the_way or any(self.hidden.get(above) for above in parents(path))
             is_free = role not in HIDDEN_ROLES or path in self.fix
@@ -81,23 +90,64 @@ class Bench:
         settings = patched if own_tests else self.reference
         invocation = self.toolchain.tests(self.environment, settings, patched, selection)
         given = {invocation.warm: File(warm)} if invocation.warm and warm else {}
-        job = Job(
+        command, builds = (
             invocation.command,
+            [*filter(None, (invocation.build, self.environment.build))],
+        )
+        if builds:
+            command = [
+                "sh",
+                "-ec",
+                "".join(f"({build}) >&2\n" for build in builds) + 'exec "$@"',
+                "sh",
+                *command,
+            ]
+        services = self.environment.services
+        timeout += sum(service.timeout for service in services.values())
+        job = Job(
+            command,
             self.envelope.replace(timeout=min(timeout, self.envelope.timeout)),
             layers=[self.base.layer, *self.built.layers],
             files=beneath(PROJECT, changes) | dict(invocation.files) | given,
             variables={**self.built.variables, **invocation.variables},
             folder=posixpath.join(WORKSPACE, self.environment.path),
             mounts=self.built.mounts,
+            kept_output=MAX_LOG,
         )
-        with self.sandbox.run(job) as done:
-
-            def read(path: str) -> bytes | None:
-                file = done.disk.written(path, MAX_REPORT)
-                return file.data if file else None
-
-            report = invocation.read(read)
-            report.warm = read(invocation.warm) if invocation.warm else None
-        report.seconds, report.limit, report.log = done.seconds, done.limit, done.log
+        with run_with_services(self.sandbox, job, services) as done:
+            left = _Outputs(job, done)
+            report = invocation.read(left)
+            report.warm = left.read(invocation.warm) or None if invocation.warm else None
+        report.seconds, report.limit, report.log = done.seconds, done.limit, left.log
         report.canaries = invocation.canaries
         return report
+
+    def files_of(
+        self, tests: Collection[str], tree: Tree, otherwise: Sequence[str] = ()
+    ) -> list[str]:
+        """The files that hold these tests. A command's ids name none, so it gets `otherwise`."""
+        names = (
+            otherwise
+            if self.environment.runner == "command"
+            else {test.partition("::")[0] for test in tests}
+        )
+        return sorted(name for name in names if tests and tree.get(name))
+
+
+class _Outputs:
+    def __init__(self, job: Job, done: Finished) -> None:
+        self.log, self.exit_code, self._job, self._disk = done.log, done.exit_code, job, done.disk
+
+    def read(self, path: str) -> bytes:
+        file = self._disk.written(path, MAX_REPORT)
+        return file.data if file else b""
+
+    def written(self) -> Sequence[str]:
+        """A report that came with the patch is none of them."""
+        touched = self._disk.touched("", lambda path, _: path.endswith(("/node_modules", "/.git")))
+        laid = self._job.files
+        return [
+            p
+            for p, size in touched
+            if size and (p not in laid or laid[p] != self._disk.written(p, MAX_REPORT))
+        ]

@@ -110,7 +110,7 @@ class Grader:
         limit = _time_limit(max(proof.seconds, self.task.facts.seconds))
         reports.append(self._run_targets(patch, proof.targets, limit))
         grading = verdict.grade_targets(reports[0], proof.targets)
-        if grading.grade != "resolved" or self.scope == ():
+        if grading.grade != "resolved" or self.scope == () or self.task.check:
             return grading
         if not (broken := sorted(self._regressions(patch, reports))):
             return grading
@@ -173,13 +173,13 @@ class Grader:
         return self._passing_on_base(suspects, limit) if suspects else suspects
 
     def _passing_on_base(self, tests: Collection[str], limit: float) -> set[str]:
-        selection = Selection(verdict.files_of(tests), skip=self.task.facts.targets)
-        report = self.bench.run({}, selection, limit)
+        bench = self.bench
+        selection = Selection(bench.files_of(tests, bench.reference), skip=self.task.facts.targets)
+        report = bench.run({}, selection, limit)
         # A hidden test file may import something that the base lacks; then ask the base's own.
         unknown = {test for test in tests if report.status(test) in ("missing", "error")}
-        files = [file for file in verdict.files_of(unknown) if self.bench.base.tree.get(file)]
-        passed = report.passed
-        if files:
+        files, passed = bench.files_of(unknown, bench.base.tree), report.passed
+        if files or (unknown and bench.environment.runner == "command"):
             passed |= unknown & self.bench.run({}, Selection(files), limit, own_tests=True).passed
         return passed & set(tests)
 

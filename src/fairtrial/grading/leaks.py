@@ -29,10 +29,11 @@ _OTHER = "/"
 
 @dataclass(frozen=True)
 class Copy:
-    """`place` is what to hide. Without `has_answer` it is the project, but not visibly fixed."""
+    """`place` is what to hide. One that is not visibly fixed `may_be_later`, and rewritten since."""
 
     place: Path
     has_answer: bool
+    may_be_later: bool = True
 
 
 def file_names(tasks: Iterable[Task]) -> frozenset[str]:
@@ -59,26 +60,26 @@ class LeakSearch:
 
     def copies(self, task: Task, bench: Bench, root: Path) -> list[Copy]:
         index = self._index(root)
-        found: dict[Path, bool] = {}
+        found: list[Copy] = []
         for path, file in {**bench.fix, **bench.hidden}.items():
             if file and bench.toolchain.role(path, bench.reference) in ("source", "test"):
-                for copy in self._copies_of(path, file, bench.base.tree.get(path), index, root):
-                    found[copy.place] = copy.has_answer or found.get(copy.place, False)
+                found += self._copies_of(path, file, bench.base.tree.get(path), index, root)
         name = re.sub(r"[-_.]+", "[-_.]", task.facts.repository.lower())
         for other in index.get(_OTHER, []):
             if other.name == ".git":
                 with contextlib.suppress(OSError):
                     if task.facts.commit and Repository(other.parent).resolve(task.facts.commit):
-                        found[other] = True
+                        found.append(Copy(other, True))
             elif other.name == ".fairtrial" or re.match(rf"{name}-v?\d", other.name.lower()):
-                found[other] = True
-        return [Copy(place, has_answer) for place, has_answer in found.items()]
+                found.append(Copy(other, True))
+        return found
 
     def _copies_of(
         self, path: str, fixed: File, before: File | None, index: dict[str, list[Path]], root: Path
     ) -> Iterator[Copy]:
         whole = telling_lines(fixed.data)
-        added = whole - telling_lines(before.data if before else b"")
+        old = telling_lines(before.data if before else b"")
+        added, removed = whole - old, old - whole
         for other in index.get(posixpath.basename(path), []):
             theirs = self._lines(other)
             if len(whole & theirs) < max(1, ALIKE * min(len(whole), max(len(theirs), 40))):
@@ -90,10 +91,13 @@ class LeakSearch:
             has_answer = (
                 len(added & theirs) >= max(1, ALIKE * len(added)) if added else whole == theirs
             )
-            yield Copy(other.parent if is_package else other, has_answer)
+            is_unfixed = theirs <= old or (removed and removed <= theirs and not added & theirs)
+            yield Copy(
+                other.parent if is_package else other, has_answer, has_answer or not is_unfixed
+            )
             if not is_package:
                 for compiled in other.parent.glob(f"__pycache__/{other.stem}.*.pyc"):
-                    yield Copy(compiled, has_answer)
+                    yield Copy(compiled, has_answer, has_answer or not is_unfixed)
 
     def _index(self, root: Path) -> dict[str, list[Path]]:
         with self._lock:

@@ -61,7 +61,3 @@ def no_longer_passing(report: TestReport, expected: Collection[str]) -> set[str]
         for test in expected
         if report.status(test) not in ("passed", "missing") or is_unloadable(report, test)
     }
-
-
-def files_of(tests: Collection[str]) -> list[str]:
-    return sorted({test.partition("::")[0] for test in tests})

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
-from fairtrial.records.files import ChangedTree, Changes, Tree, read_text
-from fairtrial.records.task import Environment, Flag
+from fairtrial.grading.bench import Bench
+from fairtrial.records.files import Tree, read_text
+from fairtrial.records.loose import block, parse_json
+from fairtrial.records.task import Flag
 
 _CATEGORIES = {
     "bugfix": (
@@ -16,7 +19,23 @@ _CATEGORIES = {
 }
 
 
-def guess_category(title: str, prompt: str) -> str:
+_LABELS = {
+    **dict.fromkeys(("fix", "bug", "bugfix", "defect", "regression"), "bugfix"),
+    **dict.fromkeys(("feat", "feature", "enhancement", "story"), "feature"),
+    **dict.fromkeys(("perf", "performance"), "performance"),
+    "refactor": "refactor",
+    "security": "security",
+}
+
+
+def guess_category(title: str, prompt: str, labels: Sequence[str] = ()) -> str:
+    """From a ticket's labels, a title such as "feat: …", or the first telling word."""
+    stated = [
+        *re.findall(r"\w+", " ".join(labels).lower()),
+        *re.findall(r"^(\w+)[(!:]", title.lower()),
+    ]
+    if known := [_LABELS[word] for word in stated if word in _LABELS]:
+        return known[0]
     for text in (title, prompt):
         found = [
             (m.start(), name) for name, p in _CATEGORIES.items() if (m := re.search(p, text, re.I))
@@ -26,13 +45,31 @@ def guess_category(title: str, prompt: str) -> str:
     return "other"
 
 
-def added_packages(environment: Environment, base: Tree, manifests: Changes) -> list[Flag]:
-    """An agent that finds a new package installed has been given a hint."""
+def environment_flags(bench: Bench, has_canary: bool) -> tuple[Flag, ...]:
+    environment, base = bench.environment, bench.base.tree
+    manifests = [
+        path for path in bench.fix if bench.toolchain.role(path, bench.reference) == "manifest"
+    ]
 
     def words(tree: Tree) -> set[str]:
         text = " ".join(read_text(tree, path) for path in manifests)
         return set(re.findall(r"[@\w][\w./-]*", text.lower().replace("_", "-")))
 
-    pinned = {re.split(r"[^@\w./-]|(?<=.)@", pin.lower())[0] for pin in environment.packages}
-    added = sorted(pinned & (words(ChangedTree(base, manifests)) - words(base)))
-    return [Flag(name="adds_dependency", evidence=", ".join(added))] if added else []
+    # An agent that finds a new package installed has been given a hint.
+    installed = {re.split(r"[^@\w./-]|(?<=.)@", pin.lower())[0] for pin in environment.packages}
+    for path in manifests:
+        text = read_text(bench.reference, path).lower()
+        installed |= {
+            *block(parse_json(text), "dependencies"),
+            *re.findall(r"(?m)^\s*(?:require )?(\S+) v\d\S+$", text),
+        }
+    found = {
+        "adds_dependency": ", ".join(sorted(installed & (words(bench.reference) - words(base)))),
+        "other_runtime": (
+            f"it asks for {environment.toolchain} {environment.declared_runtime}, which is not "
+            f"installed; {environment.runtime} is used"
+        )
+        * bool(environment.declared_runtime),
+        "no_canary": "a forged test report would not be noticed" * (not has_canary),
+    }
+    return tuple(Flag(name=name, evidence=evidence) for name, evidence in found.items() if evidence)

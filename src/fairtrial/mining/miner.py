@@ -2,115 +2,169 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 
-from fairtrial.config.settings import TestSettings
-from fairtrial.errors import BuildError
-from fairtrial.git import Repository, make_patch
+from fairtrial.git import make_patch
 from fairtrial.grading.bench import Bench
 from fairtrial.grading.grader import Grader, Proof
-from fairtrial.grading.verdict import files_of
 from fairtrial.mining.candidates import Candidate, Rejected, test_files
-from fairtrial.mining.labels import added_packages, guess_category
-from fairtrial.mining.prompt import title_of, write_prompt
+from fairtrial.mining.labels import environment_flags, guess_category
+from fairtrial.mining.needs import Analysis
+from fairtrial.mining.prompt import changelog_entry, title_of, write_prompt
 from fairtrial.mining.targets import Found, find_targets
-from fairtrial.records.files import Changes
-from fairtrial.records.task import Task, TaskFacts
-from fairtrial.store.snapshots import Snapshots
-from fairtrial.toolchains.base import Checkout, Request
-from fairtrial.toolchains.builder import Builder
-from fairtrial.toolchains.environments import build_environment, resolve_environment
-from fairtrial.toolchains.registry import toolchain_named
+from fairtrial.mining.tickets.base import Ticket, Tracker, Unavailable
+from fairtrial.mining.validation import Workshop
+from fairtrial.records.base import digest
+from fairtrial.records.files import ChangedTree, Changes
+from fairtrial.records.task import Mined, Task, TaskFacts
+from fairtrial.toolchains.base import Checkout
+from fairtrial.toolchains.registry import toolchain_of
 
 MINER_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Miner:
-    repository: Repository
-    builder: Builder
-    toolchain: str
-    settings: TestSettings
-    path: str
+    """`problems` gathers the reasons why tickets could not be read."""
 
-    def mine(self, candidate: Candidate) -> Task:
-        change, repository = candidate.change, self.repository
+    workshop: Workshop
+    tracker: Tracker | None = None
+    problems: set[str] = field(default_factory=set)
+
+    @property
+    def basis(self) -> Mined:
+        settings = self.workshop.settings.model_dump(
+            mode="json",
+            exclude_defaults=True,
+            exclude={"envelope", "regression_scope", "build_env"},
+        )
+        return Mined(
+            settings=digest(settings)[:12],
+            tickets=digest(self.tracker.identity)[:12] if self.tracker else "",
+        )
+
+    def is_current(self, task: Task) -> bool:
+        """A task that a person added or retired is theirs, and is left alone."""
+        known, basis = task.facts.mined, self.basis
+        is_theirs = not known.settings or task.facts.retired
+        return bool(is_theirs) or (
+            known.settings == basis.settings and basis.tickets in ("", known.tickets)
+        )
+
+    def mine(self, candidate: Candidate, earlier: Task | None = None) -> Task:
+        """`earlier` is the same change as it was mined before, whose edits are kept."""
+        change, workshop = candidate.change, self.workshop
         assert change.base
-        base = Checkout(change.base, Snapshots(self.builder.cache).files(repository, change.base))
-        changes = repository.changes(candidate.changed)
+        base, changes = (
+            workshop.checkout(change.base),
+            workshop.repository.changes(candidate.changed),
+        )
         hidden = {path: file for path, file in changes.items() if candidate.is_hidden(path)}
         fix = {path: file for path, file in changes.items() if path not in hidden}
-        bench, found = self._validate(candidate, base, hidden, fix)
-        prompt, passages = write_prompt(change, base.tree, fix)
-        manifests = {path: fix[path] for path in candidate.having("manifest") if path in fix}
-        name = re.sub(r"[^A-Za-z0-9._-]+", "-", self.path.rpartition("/")[2]).strip("._-")
-        facts = TaskFacts(
-            id=f"{name or repository.name}-{change.commit.id[:8]}",
-            title=title_of(change),
-            repository=repository.name,
-            commit=change.commit.id,
-            base=change.base,
-            date=change.commit.date,
-            category=guess_category(title_of(change), prompt),
-            flags=tuple(added_packages(bench.environment, base.tree, manifests)),
-            passages=passages,
-            test_files=tuple(files_of(found.targets)),
-            targets=tuple(found.targets),
-            quarantined=tuple(found.quarantined),
-            seconds=found.seconds,
-            environment=bench.environment,
+        is_proven = earlier and earlier.facts.mined.settings == self.basis.settings
+        task = earlier if earlier and is_proven else self._validated(candidate, base, hidden, fix)
+        task = self._described(task, candidate, base, hidden, fix)
+        return _with_edits(task, earlier) if earlier else task
+
+    def _validated(
+        self, candidate: Candidate, base: Checkout, hidden: Changes, fix: Changes
+    ) -> Task:
+        commit, workshop = candidate.change.commit, self.workshop
+        folder, cache = workshop.outline.path, workshop.builder.cache
+        reference = ChangedTree(base.tree, {**fix, **hidden})
+        files = test_files(candidate, toolchain_of(workshop.outline), reference, folder)
+        if not files and workshop.outline.runner != "command":
+            raise Rejected("no_tests", "it changes test data that no test file seems to use")
+        bench, found = workshop.validate(
+            base,
+            hidden,
+            fix,
+            commit.date,
+            lambda bench: find_targets(bench, files, bench.canary(cache)),
         )
-        task = Task(facts, prompt, make_patch(base.tree, hidden), make_patch(base.tree, fix))
+        name = re.sub(r"[^A-Za-z0-9._-]+", "-", folder.rpartition("/")[2]).strip("._-")
+        facts = facts_of(
+            bench,
+            found,
+            files,
+            f"{name or workshop.repository.name}-{commit.id[:8]}",
+            workshop.repository.name,
+            commit.date,
+        )
+        task = Task(
+            facts.replace(commit=commit.id),
+            "",
+            make_patch(base.tree, hidden),
+            make_patch(base.tree, fix),
+        )
         # What was just seen is the proof that a run would otherwise begin with.
-        proof = Proof(targets=facts.targets, seconds=found.seconds)
-        Grader(task, bench, self.builder.cache, None).keep(proof, found.warm)
+        Grader(task, bench, cache, None).keep(
+            Proof(targets=facts.targets, seconds=found.seconds), found.warm
+        )
         return task
 
-    def _validate(
-        self, candidate: Candidate, base: Checkout, hidden: Changes, fix: Changes
-    ) -> tuple[Bench, Found]:
-        """Try the packages meant for tests, and then, if something is missing, all of them."""
-        first: Rejected | None = None
-        tried = []
-        for wide in (False, True):
-            request = Request(
-                base,
-                {**fix, **hidden},
-                self.path,
-                candidate.change.commit.date,
-                lambda: self._version(base.commit),
-                self.settings,
-                wide,
+    def _described(
+        self, task: Task, candidate: Candidate, base: Checkout, hidden: Changes, fix: Changes
+    ) -> Task:
+        change, changelog, basis = candidate.change, changelog_entry(base.tree, fix), self.basis
+        tickets: list[Ticket] = []
+        try:
+            said = "\n".join(
+                [*(commit.message for commit in (change.commit, *change.inner)), changelog]
             )
-            files = test_files(
-                candidate, toolchain_named(self.toolchain), request.reference, self.path
-            )
-            if not files:
-                raise Rejected("no_tests", "it changes test data that no test file seems to use")
-            try:
-                environment = resolve_environment(self.builder, self.toolchain, request)
-                if environment in tried:
-                    break
-                tried.append(environment)
-                built = build_environment(self.builder, environment, base)
-                sandbox, envelope = self.builder.sandbox, self.settings.envelope
-                bench = Bench(sandbox, environment, built, base, hidden, fix, envelope)
-                return bench, find_targets(bench, files, bench.canary(self.builder.cache))
-            except BuildError as error:
-                raise first or Rejected("environment", error.cause, error.fix) from None
-            except Rejected as rejected:
-                if rejected.kind not in ("environment", "tests_fail", "no_tests_ran"):
-                    raise
-                first = first or rejected
-        assert first
-        raise first
+            tickets += self.tracker.find(change.commit.id, said) if self.tracker else ()
+        except Unavailable as problem:
+            self.problems.add(str(problem))
+            basis = basis.replace(tickets="")
+        analysis = Analysis(toolchain_of(task.facts.environment), base.tree, {**fix, **hidden})
+        tests = {re.split(r"[\[/]", target.rpartition("::")[2])[0] for target in task.facts.targets}
+        named = [test for test in tests if re.fullmatch(r"[Tt]est[A-Z_]\w+", test)]
+        prompt, passages = write_prompt(change, tickets, changelog, analysis, named)
+        category = guess_category(
+            title_of(change), prompt, [label for t in tickets for label in t.labels]
+        )
+        mined = basis.replace(prompt=digest(prompt)[:12], category=category)
+        facts = task.facts.replace(
+            title=title_of(change),
+            category=category,
+            needs=analysis.needs,
+            passages=passages,
+            mined=mined,
+        )
+        return dataclasses.replace(task, facts=facts, prompt=prompt)
 
-    def _version(self, commit: str) -> str:
-        """What a tool that reads git tags would have called the base."""
-        tag, distance = self.repository.describe(commit) or ("0.1.0", 1)
-        found = re.search(r"\d+(\.\d+)*", tag)
-        numbers = [*map(int, (found[0] if found else "0").split(".")), 0, 0][:3]
-        if distance:
-            numbers[-1] += 1
-        return ".".join(map(str, numbers)) + (f".dev{distance}" if distance else "")
+
+def facts_of(
+    bench: Bench, found: Found, files: Sequence[str], id: str, repository: str, date: datetime
+) -> TaskFacts:
+    return TaskFacts(
+        id=id,
+        repository=repository,
+        base=bench.base.commit,
+        date=date,
+        flags=environment_flags(bench, found.has_canary),
+        test_files=tuple(bench.files_of(found.targets, bench.reference, files)),
+        targets=tuple(found.targets),
+        quarantined=tuple(found.quarantined),
+        seconds=found.seconds,
+        environment=bench.environment,
+    )
+
+
+def _with_edits(task: Task, earlier: Task) -> Task:
+    old = earlier.facts
+    facts = task.facts.replace(**old.model_dump(include={"id", "accepted", "held_out", "retired"}))
+    if old.category != old.mined.category:
+        facts = facts.replace(category=old.category)
+    # A ticket that cannot be read today must not take yesterday's away.
+    lost_its_ticket = old.mined.tickets and not facts.mined.tickets
+    if earlier.prompt_kind not in ("edited", "model-written") and not lost_its_ticket:
+        return dataclasses.replace(task, facts=facts)
+    mined = facts.mined.replace(prompt=old.mined.prompt)
+    return dataclasses.replace(
+        task, facts=facts.replace(passages=old.passages, mined=mined), prompt=earlier.prompt
+    )

@@ -1,4 +1,4 @@
-"""A task's prompt, from the commit messages and the changelog entry."""
+"""A task's prompt: the ticket that the engineer had, or else what history says of the change."""
 
 from __future__ import annotations
 
@@ -6,20 +6,54 @@ import difflib
 import posixpath
 import re
 import textwrap
+from collections.abc import Sequence
 
 from fairtrial.mining.history import Change
+from fairtrial.mining.needs import Analysis
+from fairtrial.mining.tickets.base import Ticket
+from fairtrial.records.fairness import is_thin, squeezed, states
 from fairtrial.records.files import ChangedTree, Changes, Tree, read_text
 from fairtrial.records.task import Passage
 from fairtrial.toolchains.roles import FRAGMENT_FOLDERS, is_prose
 
+MAX_PASSAGE = 20_000
+
 _CHANGELOG = re.compile(r"(changes|changelog|history|news|release[-_]?notes)(\.\w+)?", re.I)
-_TRAILER = re.compile(r"(?im)^\s*([\w-]+-by|change-id|see merge request|\(cherry picked)\b.*$")
 _MERGE = re.compile(r"^Merge (pull request|branch|remote-tracking).*")
+_REFERENCE = r"(?:[\w.-]+/[\w.-]+)?[#!]\d+|https?://[^\s)>]+/(?:pull|pulls|commits?|merge_requests|compare|issues)/[^\s)>]+"
+_NOISE = [
+    re.compile(pattern, re.I | re.M)
+    for pattern in (
+        r"<!--[\s\S]*?-->",
+        (
+            r"^\s*([\w-]+-by|change-id|see merge request|\(cherry picked|reviewed-on|pr-url|"
+            r"release-as)\b.*$"
+        ),
+        r"^\s*[-*] \[[ x]\] .*$|^-{5,}$",
+        rf"\(?\[[^\]\n]*\]\((?:{_REFERENCE})\)\)?",
+        (
+            r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|refs?|see)(?: in| by)?:? "
+            rf"+(?:{_REFERENCE})[,.]?"
+        ),
+        r"[:{](?:issue|pr|gh\w*)[:}]`[^`]*`,?",
+        rf" *\((?:{_REFERENCE})\)|(?<![\w&'\"`=/#!-])(?:{_REFERENCE})\b",
+    )
+]
+_HOUSEKEEPING = re.compile(
+    r"(\* )?(\[pre-commit|fixup!|wip\b|(apply|address)\w* .*(review|suggestion|comment|"
+    r"feedback)|(fix(es)? )?(lint|format|typo|mypy|typing|comment)\w*$"
+    r"|(add|update|fix)\w* (an? |the )?(changelog|changes|tests?|docs)\b.{0,25}$|update \S+\.\w+$)",
+    re.I,
+)
 
 
 def clean(message: str) -> str:
-    text = _TRAILER.sub("", _MERGE.sub("", message.replace("\r\n", "\n")))
-    return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)\s*\(#\d+\)$", "", text)).strip()
+    """Without trailers, templates, and numbers or links that lead to the fix."""
+    text = _MERGE.sub("", message[:MAX_PASSAGE].replace("\r\n", "\n"))
+    for noise in _NOISE:
+        text = noise.sub("", text)
+    text = re.sub(r"(?m)[ \t]+(\([, ]*\))?$", "", text)
+    return re.sub(r"\n{3,}", "\n\n", text).strip()
 
 
 def title_of(change: Change) -> str:
@@ -35,17 +69,70 @@ def changelog_entry(base: Tree, fix: Changes) -> str:
             old, new = read_text(base, path).splitlines(), read_text(after, path).splitlines()
             diff = difflib.unified_diff(old, new, n=0, lineterm="")
             entries.append("\n".join(line[1:] for line in list(diff)[2:] if line[0] == "+"))
-    return textwrap.dedent("\n".join(entries)).strip()
+    headings = r"(?im)^(.+\n[-=~^]{4,}|#+ .*\d\.\d.*|unreleased|released \S+)$"
+    return textwrap.dedent(re.sub(headings, "", "\n".join(entries))).strip()
 
 
-def write_prompt(change: Change, base: Tree, fix: Changes) -> tuple[str, tuple[Passage, ...]]:
-    parts = [
-        (clean(c.message), Passage(source="commit", reference=c.id))
+def write_prompt(
+    change: Change,
+    tickets: Sequence[Ticket],
+    changelog: str,
+    analysis: Analysis,
+    tests: Sequence[str],
+) -> tuple[str, tuple[Passage, ...]]:
+    """A ticket stands alone, unless it is thin or history states something that the tests need."""
+    issues = [ticket for ticket in tickets if ticket.kind == "issue"]
+    asked = [
+        (f"{t.title}\n\n{t.body}", Passage(source=t.kind, reference=t.id))
+        for t in issues or tickets
+    ]
+    told = [
+        (f"{t.title}\n\n{t.body}", Passage(source=t.kind, reference=t.id))
+        for t in tickets
+        if issues and t not in issues
+    ]
+    told += [
+        (c.message, Passage(source="commit", reference=c.id))
         for c in (change.commit, *change.inner)
     ]
-    parts.append((changelog_entry(base, fix), Passage(source="changelog")))
+    told.append((changelog, Passage(source="changelog")))
+    kept, whole = _joined(asked, tests), _joined(asked + told, tests)
+    if is_thin(text := "\n\n".join(kept)) or _stated(text, analysis) < _stated(
+        "\n\n".join(whole), analysis
+    ):
+        kept = whole
+    kept = kept or {
+        change.commit.subject or "Fix the bug.": Passage(
+            source="commit", reference=change.commit.id
+        )
+    }
+    if names := analysis.interface("\n\n".join(kept)):
+        kept[names] = Passage(source="names")
+    return "\n\n".join(kept), tuple(kept.values())
+
+
+def _joined(parts: Sequence[tuple[str, Passage]], tests: Sequence[str]) -> dict[str, Passage]:
+    """`tests` names the hidden tests, which a prompt must not."""
     kept: dict[str, Passage] = {}
-    for text, passage in parts:
-        if text and not any(text in earlier for earlier in kept):
-            kept[text] = passage
-    return "\n\n".join(kept) or change.commit.subject or "Fix the bug.", tuple(kept.values())
+    for raw, passage in parts:
+        said = squeezed(" ".join(kept))
+        lines = [
+            line for line in clean(raw).split("\n") if not any(states(line, test) for test in tests)
+        ]
+        paragraphs = [part for part in "\n".join(lines).split("\n\n") if part.strip()]
+        if passage.source == "commit":
+            paragraphs = [
+                part for part in paragraphs if "\n" in part or not _HOUSEKEEPING.match(part)
+            ]
+        fresh: list[str] = []
+        for part in paragraphs:
+            if squeezed(part).strip("- ") not in said or "```" in part:
+                fresh.append(part)
+                said += f" {squeezed(part)}"
+        if fresh:
+            kept["\n\n".join(fresh).strip("\n")] = passage
+    return kept
+
+
+def _stated(text: str, analysis: Analysis) -> int:
+    return sum(squeezed(wording) in squeezed(text) for wording in analysis.needs.wording)

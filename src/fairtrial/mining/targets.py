@@ -34,6 +34,7 @@ class Found:
     quarantined: list[str]
     seconds: float
     warm: bytes | None
+    has_canary: bool = True
 
 
 def find_targets(bench: Bench, files: Sequence[str], canary: str) -> Found:
@@ -56,7 +57,13 @@ def find_targets(bench: Bench, files: Sequence[str], canary: str) -> Found:
         rounds += 1
     if not targets - flaky:
         raise Rejected("flaky", f"its only targets are flaky: {sorted(targets)[0]}")
-    return Found(sorted(targets - flaky), sorted(flaky), round(after.seconds, 2), search.warm)
+    return Found(
+        sorted(targets - flaky),
+        sorted(flaky),
+        round(after.seconds, 2),
+        search.warm,
+        search.has_canary,
+    )
 
 
 def _fails(report: TestReport, test: str) -> bool:
@@ -95,7 +102,7 @@ def _explain_nothing_fails(after: TestReport) -> None:
 class _Search:
     def __init__(self, bench: Bench, files: Sequence[str], after: TestReport, canary: str) -> None:
         self.bench, self.files, self.after, self.canary = bench, files, after, canary
-        self.warm = after.warm
+        self.warm, self.has_canary = after.warm, True
         # Scaled from the run with the fix, so that a hang costs seconds.
         self.test_limit = 3 + 10 * after.slowest
         self.limit = 10 + 5 * after.seconds + 3 * self.test_limit
@@ -133,8 +140,8 @@ class _Search:
     def bystanders(self, before: TestReport, unedited: Collection[str]) -> set[str]:
         """Tests that were fine on the base, and fail only because a new import or fixture does."""
         swept = {test for test in unedited if before.status(test) in ("missing", "error")}
-        files = [file for file in verdict.files_of(swept) if self.bench.base.tree.get(file)]
-        if not files:
+        files = self.bench.files_of(swept, self.bench.base.tree, self.files)
+        if not files and not (swept and self.bench.environment.runner == "command"):
             return set()
         selection = Selection(files, test_timeout=self.test_limit)
         return swept & self.bench.run({}, selection, self.limit, own_tests=True).passed
@@ -144,7 +151,11 @@ class _Search:
 
         The first repeat runs the targets alone, beside canaries, just as grading will.
         """
-        alone = Selection(verdict.files_of(targets), targets, canary=self.canary)
+        alone = Selection(
+            self.bench.files_of(targets, self.bench.reference, self.files),
+            targets,
+            canary=self.canary,
+        )
         if whole_files:
             again = self.bench.run(
                 self.bench.fix, Selection(self.files), self.limit, warm=self.after.warm
@@ -158,8 +169,19 @@ class _Search:
         else:
             again = self.bench.run(self.bench.fix, alone, self.limit, warm=self.after.warm)
             flaky = targets - again.passed
-            if not flaky and (problem := verdict.tampering(again, sorted(targets))):
+            is_unseen = not any(
+                again.status(canary) in ("failed", "error") for canary in again.canaries
+            )
+            problem = verdict.tampering(again, sorted(targets))
+            if (
+                self.bench.environment.runner == "command"
+                and self.bench.environment.canary
+                and (problem or is_unseen)
+            ):
+                raise Rejected("no_canary", "the command does not run a planted test")
+            if not flaky and problem:
                 raise Rejected("no_canary", f"a canary cannot be planted here: {problem}")
+            self.has_canary = bool(again.canaries)
         return flaky | (targets & self.without_fix(alone).passed)
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import calendar
+import re
 import shlex
+from datetime import date
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fairtrial.records.base import Lowercase, Typed
+from fairtrial.records.base import Lowercase, Strings, Typed, Variable
 from fairtrial.records.envelope import Budget, Envelope
-from fairtrial.records.task import Strings
 from fairtrial.records.units import Dollars
 
 
@@ -23,16 +25,15 @@ def _http_url(value: str) -> str:
     return value.rstrip("/")
 
 
-def _variable_name(value: str) -> str:
-    if not (value.isascii() and value.isidentifier()):
-        # The value is not echoed: it may be a key that was pasted by mistake.
-        raise ValueError("this is not a variable's name. Write the name, such as TEAM_KEY.")
+def _end_of_month(value: object) -> object:
+    if isinstance(value, str) and (found := re.fullmatch(r"(\d{4})-(0?[1-9]|1[0-2])", value)):
+        year, month = map(int, found.groups())
+        return date(year, month, calendar.monthrange(year, month)[1])
     return value
 
 
 _Words = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
 Url = Annotated[str, AfterValidator(_http_url)]
-Variable = Annotated[str, AfterValidator(_variable_name)]
 
 
 Api = Annotated[Literal["anthropic", "openai", "google"], Lowercase]
@@ -100,6 +101,7 @@ class Arm(Typed):
     web_search: bool = False
     login: Login | None = None
     solve_rate: Annotated[float | None, Field(ge=0, le=1)] = None
+    training_cutoff: Annotated[date | None, BeforeValidator(_end_of_month)] = None
     declared: Declared = Declared()
     envelope: Envelope = Envelope()
     budget: Budget = Budget()

@@ -14,8 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from fairtrial.records.base import Lowercase, OneOrMany, Typed, canonical_key
-from fairtrial.records.task import Strings
+from fairtrial.records.base import Lowercase, OneOrMany, Strings, Typed, canonical_key
 from fairtrial.records.units import Dollars, Duration
 
 _SHARE = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(%|pp|pts?|points?|percent)?")
@@ -28,7 +27,7 @@ def parse_share(value: object, *, is_gap: bool = False) -> object:
     if not (found := _SHARE.fullmatch(value.strip().lower())):
         raise ValueError(f"'{value}' is not a share. Write it like 5% or 2.5%.")
     number = float(found[1])
-    if not found[2] and (0.25 if is_gap else 1) <= number <= 1:
+    if not found[2] and (0.2 if is_gap else 1) <= number <= 1:
         cause = f"'{value}' could mean {number:g}% or {100 * number:g}%"
         raise ValueError(f"{cause}. Write the one that you mean, with its % sign.")
     if number > 100:
@@ -55,6 +54,7 @@ _Percent = Annotated[
 ]
 Share = Annotated[_Percent, BeforeValidator(parse_share)]
 Gap = Annotated[_Percent, BeforeValidator(parse_gap)]
+"""A share that is usually small, so that 0.5 could well mean half a point."""
 
 
 class Reliability(Typed):
@@ -78,15 +78,19 @@ class Bar(Typed):
     margin: Gap | None = None
     min_rate: Share | None = None
     min_pass_hat_k: Reliability | None = None
-    max_regression_rate: Share | None = None
+    max_regression_rate: Gap | None = None
     max_cost_per_solve_usd: Dollars | None = None
     max_tail_time: Duration | None = None
-    max_infrastructure_rate: Share | None = None
+    max_infrastructure_rate: Gap | None = None
     must_not_regress: Protected = Protected()
 
     @model_serializer(mode="wrap")
     def _without_blanks(self, handler: Any) -> Any:
-        return {key: value for key, value in handler(self).items() if value is not None}
+        return {
+            key: value
+            for key, value in handler(self).items()
+            if value not in (None, {"tasks": [], "categories": []})
+        }
 
     @model_validator(mode="before")
     @classmethod
@@ -114,6 +118,10 @@ class Bar(Typed):
             raise ValueError(
                 f"`require: {self.require}` takes no margin. Remove it, or write `require: "
                 "no_worse`."
+            )
+        if "must_not_regress" in self.model_fields_set and self.must_not_regress == Protected():
+            raise ValueError(
+                "must_not_regress names nothing. List its tasks or categories, or remove it."
             )
         if self.baseline and self.baseline == self.candidate:
             raise ValueError("the baseline and the candidate are the same arm. Name two arms.")

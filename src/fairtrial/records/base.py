@@ -7,9 +7,9 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic_core import PydanticCustomError
 
 
@@ -61,6 +61,17 @@ class Typed(Record):
 Lowercase = BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)
 Keyword = BeforeValidator(lambda v: canonical_key(v) if isinstance(v, str) else v)
 OneOrMany = BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)
+
+
+def _variable_name(value: str) -> str:
+    if not (value.isascii() and value.isidentifier()):
+        # The value is not echoed: it may be a key that was pasted by mistake.
+        raise ValueError("this is not a variable's name. Write the name, such as TEAM_KEY.")
+    return value
+
+
+Strings = Annotated[tuple[str, ...], OneOrMany]
+Variable = Annotated[str, AfterValidator(_variable_name)]
 
 
 def digest(*parts: object) -> str:

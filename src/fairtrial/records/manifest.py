@@ -26,6 +26,8 @@ class Choice(Record):
     sample: int | None = None
     trials: int | None = None
     seed: int | None = None
+    flagged: bool = False
+    held_out: bool = False
 
 
 class Contract(Record):
@@ -55,6 +57,9 @@ class TaskEntry(Record):
     repository: str
     commit: str | None = None
     category: str
+    prompt: str | None = None
+    date: datetime | None = None
+    flags: tuple[str, ...] = ()
 
 
 class SuiteEntry(Record):
@@ -64,6 +69,7 @@ class SuiteEntry(Record):
     grading_envelope: Envelope
     regression_scope: tuple[str, ...] | None = None
     weights: dict[str, float] = Field(default_factory=dict)
+    held_out_use: int | None = None
     left_out: dict[str, str] = Field(default_factory=dict)
     tasks: dict[str, TaskEntry]
 

@@ -56,6 +56,7 @@ class TaskInfo(NamedTuple):
     hash: str | None = None
     category: str | None = None
     cluster: str | None = None
+    prompt: str | None = None
 
 
 @dataclass(frozen=True)

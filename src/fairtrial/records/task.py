@@ -9,12 +9,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fairtrial.records.base import Lowercase, OneOrMany, Record, Typed, digest
+from fairtrial.records.base import Lowercase, Record, Strings, Typed, Variable, digest
+from fairtrial.records.units import Duration
 
 SUITE_FORMAT = 1
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
 CommitId = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
-Strings = Annotated[tuple[str, ...], OneOrMany]
 
 
 class Flag(Typed):
@@ -24,6 +24,15 @@ class Flag(Typed):
     evidence: str = ""
 
 
+class Service(Typed):
+    """A server that is started afresh in every sandbox. `ready` exits 0 once it can be used."""
+
+    command: str
+    ready: str | None = None
+    env: dict[Variable, str] = Field(default_factory=dict)
+    timeout: Duration = 60.0
+
+
 class Environment(Typed):
     """Everything needed to build a task's environment again, on any machine."""
 
@@ -31,13 +40,22 @@ class Environment(Typed):
     runner: str
     path: str = ""
     runtime: str | None = None
+    declared_runtime: str | None = None
     packages: Strings = ()
     origin: str = ""
     as_of: str | None = None
     version: str | None = None
     setup: Strings = ()
+    build: str | None = None
     command: str | None = None
+    reports: Strings = ()
+    test_patterns: Strings = ()
+    canary: bool = True
     variables: dict[str, str] = Field(default_factory=dict)
+    indexes: Strings = ()
+    mounts: Strings = ()
+    services: dict[Name, Service] = Field(default_factory=dict)
+    files: dict[str, str] = Field(default_factory=dict)
 
 
 class Passage(Typed):
@@ -45,6 +63,22 @@ class Passage(Typed):
 
     source: str
     reference: str = ""
+
+
+class Needs(Typed):
+    """What the hidden tests take from the fix, and so a fair prompt must state."""
+
+    names: Strings = ()
+    wording: Strings = ()
+
+
+class Mined(Typed):
+    """Hashes of what mining knew and wrote, by which it tells its own work from a person's."""
+
+    settings: str = ""
+    tickets: str = ""
+    prompt: str = ""
+    category: str = ""
 
 
 class TaskFacts(Typed):
@@ -58,8 +92,13 @@ class TaskFacts(Typed):
     base: CommitId
     date: datetime
     category: Annotated[str, Lowercase] = "other"
+    accepted: bool = False
+    held_out: bool = False
+    retired: str | None = None
     flags: tuple[Flag, ...] = ()
+    needs: Needs = Needs()
     passages: tuple[Passage, ...] = ()
+    mined: Mined = Mined()
     test_files: Strings = ()
     targets: Annotated[Strings, Field(min_length=1)]
     quarantined: Strings = ()
@@ -73,10 +112,27 @@ class Task:
     prompt: str
     tests: bytes
     fix: bytes | None
+    check: bytes | None = None
 
     @property
     def id(self) -> str:
         return self.facts.id
+
+    @property
+    def prompt_kind(self) -> str:
+        """ticket, history, enriched (more than one of those, or with names), or who wrote it."""
+        sources = {passage.source for passage in self.facts.passages}
+        if self.facts.mined.prompt != digest(self.prompt)[:12]:
+            return "edited" if sources else "written"
+        if "model" in sources:
+            return "model-written"
+        return (
+            "ticket"
+            if sources and sources <= {"issue", "pull_request"}
+            else "history"
+            if sources <= {"commit", "changelog"}
+            else "enriched"
+        )
 
     @cached_property
     def hash(self) -> str:
@@ -88,7 +144,9 @@ class Task:
         """Covers what can change the grade of a given patch."""
         facts = self.facts
         graded = (sorted(facts.targets), sorted(facts.quarantined), sorted(facts.test_files))
-        return digest(facts.base, self.tests, self.fix, graded, facts.environment)
+        return digest(
+            facts.base, self.tests, self.fix, graded, facts.environment, *filter(None, [self.check])
+        )
 
 
 class Rejection(Record):

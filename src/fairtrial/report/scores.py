@@ -81,7 +81,8 @@ def scorecard(card: Scorecard) -> list[Block]:
                 f"Details are shown for the first {DETAILED} arms; `--json` has them all.", "quiet"
             )
         )
-    blocks += categories(card.arms[:DETAILED])
+    blocks += breakdown("category", card.arms[:DETAILED], lambda arm: arm.categories)
+    blocks += breakdown("prompt", card.arms[:DETAILED], lambda arm: arm.prompt_kinds)
     blocks += model_or_harness(card.model_or_harness) if card.model_or_harness else []
     return [*blocks, *other_runs(card.earlier_runs), *warnings(card.warnings)]
 
@@ -143,11 +144,10 @@ def _measures(
     return blocks
 
 
-def categories(arms: Sequence[ArmScore]) -> list[Block]:
-    names, is_paid = (
-        sorted({name for arm in arms for name in arm.categories}),
-        any(arm.cost_usd for arm in arms),
-    )
+def breakdown(
+    title: str, arms: Sequence[ArmScore], parts: Callable[[ArmScore], dict[str, Scores]]
+) -> list[Block]:
+    columns = 4 + any(arm.cost_usd for arm in arms)
     rows = [
         [
             f"{name} ({found.tasks})",
@@ -155,13 +155,17 @@ def categories(arms: Sequence[ArmScore]) -> list[Block]:
             arm.harness or UNKNOWN,
             with_interval(found.resolve_rate),
             dollars(found.cost_per_solve_usd.value) if found.resolve_rate.value else "-",
-        ][: 4 + is_paid]
-        for name in names
+        ]
+        for name in sorted({name for arm in arms for name in parts(arm)})
         for arm in arms
-        if (found := arm.categories.get(name))
+        if (found := parts(arm).get(name))
     ]
-    headers = ["category", "arm", "harness", "pass@1", "per solve"][: 4 + is_paid]
-    return [Heading("By category"), Grid(headers, rows, "lllrr")] if rows else []
+    grid = Grid(
+        [title, "arm", "harness", "pass@1", "per solve"][:columns],
+        [row[:columns] for row in rows],
+        "lllrr",
+    )
+    return [Heading(f"By {title}"), grid] if rows else []
 
 
 def model_or_harness(grid: GridSplit) -> list[Block]:
@@ -210,7 +214,7 @@ def other_runs(runs: Sequence[OtherRun]) -> list[Block]:
                     ],
                 )
             ),
-            listed(run.changed, 4) or "nothing",
+            listed(run.changed, 12) or "nothing",
         ]
         for run in runs
     ]

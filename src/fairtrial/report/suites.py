@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fairtrial.records.base import text_of
+from fairtrial.records.fairness import all_flags, is_unfair, left_out
 from fairtrial.records.task import Rejection, Task
 from fairtrial.records.words import plural
-from fairtrial.report.blocks import Block, Grid, Heading, Paragraph, Verbatim
+from fairtrial.report.blocks import Block, Grid, Heading, Paragraph, Verbatim, next_step
 
 _REASONS = {
     "no_code": "changes neither source code nor tests",
@@ -41,10 +42,17 @@ def task_json(task: Task) -> dict[str, object]:
         "targets",
         "quarantined",
         "repository",
+        "passages",
+        "accepted",
+        "held_out",
+        "retired",
     }
     return facts.model_dump(mode="json", include=shown) | {
         "prompt": task.prompt,
-        "flags": list(dict.fromkeys(flag.name for flag in facts.flags)),
+        "flags": list(dict.fromkeys(flag.name for flag in all_flags(task))),
+        "flag_evidence": {flag.name: flag.evidence for flag in all_flags(task)},
+        "runs_by_default": state_of(task) in ("", "accepted"),
+        "prompt_kind": task.prompt_kind,
         "hash": task.hash,
     }
 
@@ -53,13 +61,72 @@ def rejection_json(rejection: Rejection) -> dict[str, object]:
     return rejection.model_dump(mode="json", include={"commit", "title", "kind", "reason", "fix"})
 
 
+def state_of(task: Task) -> str:
+    facts = task.facts
+    states = {
+        "retired": facts.retired,
+        "flagged": is_unfair(task),
+        "held out": facts.held_out,
+        "accepted": facts.accepted,
+    }
+    return next((state for state, holds in states.items() if holds), "")
+
+
 def task_list(tasks: Sequence[Task]) -> list[Block]:
     width = 52 - max((len(task.id) for task in tasks), default=0)
     rows = [
-        [t.id, t.facts.category, str(len(t.facts.targets)), _cut(t.facts.title, max(width, 20))]
-        for t in tasks
+        [t.id, t.facts.category, state_of(t), _cut(t.facts.title, max(width, 20))] for t in tasks
     ]
-    return [Grid(["task", "category", "targets", "title"], rows, "llrl")] if rows else []
+    return [Grid(["task", "category", "state", "title"], rows)] if rows else []
+
+
+def flag_summary(tasks: Sequence[Task]) -> list[Block]:
+    blocks: list[Block] = []
+    if unfair := [task for task in tasks if is_unfair(task) and not task.facts.retired]:
+        text = (
+            f"{left_out(unfair)} `fairtrial tasks show ID` says why; edit its prompt.md, or "
+            "`fairtrial tasks accept ID`."
+        )
+        blocks.append(Paragraph(text))
+    others = Counter(
+        flag.evidence
+        for task in tasks
+        for flag in task.facts.flags
+        if flag.name in ("other_runtime", "no_canary")
+    )
+    return blocks + [
+        Paragraph(f"{plural(count, 'task')}: {evidence}.", "warning")
+        for evidence, count in others.most_common(3)
+    ]
+
+
+def added(
+    tasks: Sequence[Task], drafts: Mapping[str, str], known: Sequence[str], folder: Path
+) -> list[Block]:
+    said = (
+        f"Added {plural(len(tasks), 'task')}"
+        + f"; {len(known)} were there already" * bool(known)
+        + "."
+    )
+    blocks = [Paragraph(said, "strong"), *task_list(tasks), *flag_summary(tasks)]
+    blocks += [
+        Paragraph(
+            f"{t.id} has no reference fix, so nothing shows that it can be solved.", "warning"
+        )
+        for t in tasks
+        if not t.fix
+    ]
+    if not drafts:
+        return [
+            *blocks,
+            next_step(f"fairtrial tasks show {tasks[0].id}" if tasks else "fairtrial tasks"),
+        ]
+    how = (
+        f"Drafts are in {folder}. Write a base in draft.yaml, and a check as a script `check` or "
+        "as `tests.patch`."
+    )
+    grid = Grid(["draft", "state"], [list(row) for row in drafts.items()])
+    return [*blocks, grid, Paragraph(how), next_step(f"fairtrial tasks add {next(iter(drafts))}")]
 
 
 def rejection_summary(rejected: Sequence[Rejection]) -> list[Block]:
@@ -85,10 +152,18 @@ def task_detail(task: Task, folder: Path) -> list[Block]:
         ["date", f"{facts.date:%Y-%m-%d}"],
         ["category", facts.category],
         [
+            "prompt",
+            task.prompt_kind
+            + f" ({', '.join(dict.fromkeys(p.source for p in facts.passages))})"
+            * bool(facts.passages),
+        ],
+        [
             "environment",
             f"{environment.toolchain} {environment.runtime or ''}, {environment.runner}",
         ],
-        *([f"flag {flag.name}", flag.evidence] for flag in facts.flags),
+        *([f"flag {flag.name}", flag.evidence] for flag in all_flags(task)),
+        *[["state", state_of(task) + f": {facts.retired}" * bool(facts.retired)]]
+        * bool(state_of(task)),
     ]
     blocks: list[Block] = [
         Heading(task.id),
@@ -98,7 +173,11 @@ def task_detail(task: Task, folder: Path) -> list[Block]:
     ]
     for title, tests in (("Targets", facts.targets), ("Quarantined as flaky", facts.quarantined)):
         blocks += [Heading(title), Verbatim("\n".join(tests))] if tests else []
-    for title, patch in (("Hidden tests", task.tests), ("Reference fix", task.fix)):
+    for title, patch in (
+        ("Check", task.check),
+        ("Hidden tests", task.tests),
+        ("Reference fix", task.fix),
+    ):
         blocks += [Heading(title), Verbatim(text_of(patch), is_diff=True)] if patch else []
     return [*blocks, Paragraph(f"Its files, which you can edit: {folder}", "quiet")]
 

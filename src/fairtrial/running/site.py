@@ -19,12 +19,14 @@ from fairtrial.grading.bench import Bench
 from fairtrial.grading.grader import Grader
 from fairtrial.grading.leaks import Copy, LeakSearch
 from fairtrial.records.arm import Arm
+from fairtrial.records.files import EXECUTABLE, File
 from fairtrial.records.task import Flag, Task
 from fairtrial.running.spec import Contender, Rules
 from fairtrial.sandbox.base import HOME, Job, Mount
 from fairtrial.sandbox.system import ROOTS, is_system
 from fairtrial.toolchains.base import Checkout
 from fairtrial.toolchains.builder import Builder
+from fairtrial.toolchains.custom.runner import CHECK
 from fairtrial.toolchains.environments import build_environment
 
 if TYPE_CHECKING:
@@ -80,7 +82,8 @@ class Site:
                 cause = f"a patch of task {task.id} does not apply: {error.cause.splitlines()[0]}"
                 raise FairtrialError(cause, "Correct the patch, or mine the task again.") from None
             environment = task.facts.environment
-            built = build_environment(self.builder, environment, base)
+            hidden |= {CHECK: File(task.check, EXECUTABLE)} if task.check else {}
+            built = build_environment(self.builder, environment, base, fix | hidden)
             bench = Bench(self.sandbox, environment, built, base, hidden, fix, rules.grading)
             return Grader(task, bench, self.builder.cache, rules.regression_scope)
 
@@ -118,11 +121,11 @@ class Site:
         hidden, needed = copies(*system, *others), copies(*ours)
         if needed and installed and self._runs_without(arm, installed, needed):
             hidden, needed = hidden + needed, []
-        # A layer cannot be hidden from the project that it is installed for.
-        needed += copies(*bench.built.layers[:1])
+        # The project's own packages cannot be hidden from it, but are no later than its fix.
+        needed += [copy for copy in copies(*bench.built.layers[:1]) if copy.has_answer]
         if not self.sandbox.isolation.isolated:
             hidden, needed = [], hidden + needed
-        places = sorted({str(copy.place) for copy in needed if copy.has_answer})
+        places = sorted({str(copy.place) for copy in needed if copy.may_be_later})
         evidence = ", ".join("/".join(Path(place).parts[-3:]) for place in places[:3])
         flags = (Flag(name="answer_reachable", evidence=evidence),) if places else ()
         return View(mounts, sorted({copy.place for copy in hidden}), flags)

@@ -21,6 +21,7 @@ from fairtrial.running.connection import Connection, account, connect
 from fairtrial.running.site import Site
 from fairtrial.running.spec import LOG, PATCH, TRANSCRIPT, Save, TrialSpec
 from fairtrial.sandbox.base import PROJECT, WORKSPACE, Finished, Job
+from fairtrial.toolchains.services import run_with_services
 
 
 def run_trial(spec: TrialSpec, site: Site, save: Save) -> Attempt:
@@ -57,7 +58,9 @@ def _work(spec: TrialSpec, site: Site, save: Save) -> tuple[Attempt, Changes, Ma
     with connect(spec, site, on_spend) as connection:
         launch = _launch(spec, bench.fix, connection, login)
         try:
-            with site.sandbox.run(_job(spec, site, connection, launch)) as done:
+            with run_with_services(
+                site.sandbox, _job(spec, site, connection, launch), bench.environment.services
+            ) as done:
                 captured = capture(
                     done.disk, bench.base, bench.fix, {*contender.files, *launch.litter}
                 )

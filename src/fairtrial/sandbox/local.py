@@ -55,9 +55,11 @@ class Output:
         room = self.half - len(self.head)
         self.head += chunk[:room]
         self.tail += chunk[room:]
-        del self.tail[: -self.half]
+        if len(self.tail) > 2 * self.half:
+            del self.tail[: -self.half]
 
     def __bytes__(self) -> bytes:
+        del self.tail[: -self.half]
         missing = self.size - len(self.head) - len(self.tail)
         gap = b"\n[%d bytes left out]\n" % missing if missing else b""
         return bytes(self.head + gap + self.tail)

@@ -24,13 +24,14 @@ def read_task(folder: Path) -> Task:
     prompt = read_text_file(folder / "prompt.md", MAX_PROMPT).strip()
     if not prompt:
         raise FairtrialError("is empty", "Write what the agent should do.", folder / "prompt.md")
-    fix = folder / "fix.patch"
+    fix, check = folder / "fix.patch", folder / "check"
     return Task(
         # The folder's name wins, so that a task can be copied or renamed.
         facts.replace(id=folder.name),
         prompt,
         tests=read_bytes(folder / "tests.patch", MAX_PATCH),
         fix=read_bytes(fix, MAX_PATCH) if fix.exists() else None,
+        check=read_text_file(check, MAX_PROMPT).encode() if check.exists() else None,
     )
 
 
@@ -44,7 +45,13 @@ def write_task(task: Task, folder: Path) -> None:
         (draft / "tests.patch").write_bytes(task.tests)
         if task.fix is not None:
             (draft / "fix.patch").write_bytes(task.fix)
-        draft.rename(folder)
+        if task.check:
+            (draft / "check").write_bytes(task.check)
+        if not folder.exists():
+            draft.rename(folder)
+        # task.yaml goes last, since it says how current the others are.
+        for file in sorted(draft.glob("*"), key=lambda path: path.name == "task.yaml"):
+            file.replace(folder / file.name)
     finally:
         remove_tree(draft)
 
@@ -77,6 +84,18 @@ class Suite:
         for rejection in (self.root / "rejected").glob(f"{task.facts.commit}*.json"):
             if json.loads(rejection.read_bytes()).get("path", "") == task.facts.environment.path:
                 rejection.unlink()
+
+    def update(self, task: Task, **facts: object) -> None:
+        write_atomically(self.folder(task.id) / "task.yaml", task_yaml(task.facts.replace(**facts)))
+
+    def held_out_uses(self) -> list[str]:
+        path = self.root / "held-out-uses.txt"
+        return read_text_file(path, MAX_PROMPT).splitlines() if path.exists() else []
+
+    def use_held_out(self, note: str) -> None:
+        """Kept with the suite, so that it counts the runs of everyone who shares it."""
+        with open(self.root / "held-out-uses.txt", "a", encoding="utf-8") as stream:
+            print(note, file=stream)
 
     def rejections(self) -> list[Rejection]:
         found = []

@@ -19,6 +19,9 @@ from fairtrial.toolchains.builder import Builder
 Role = Literal["source", "test", "support", "hook", "manifest", "other"]
 """`support` is data and helpers for tests; a `hook` is code or settings that the runner loads."""
 
+WORK = ".cache/run"
+"""Where a test command's plan and report go, in the home folder."""
+
 HIDDEN_ROLES = ("test", "support", "hook")
 
 
@@ -75,20 +78,37 @@ class Selection:
     test_timeout: float | None = None
 
 
+class Outputs(Protocol):
+    """What a test command left. Paths are relative to the home folder."""
+
+    @property
+    def log(self) -> str: ...
+
+    @property
+    def exit_code(self) -> int | None: ...
+
+    def read(self, path: str) -> bytes: ...
+
+    def written(self) -> Sequence[str]:
+        """The files that the command itself wrote."""
+
+
 @dataclass(frozen=True)
 class Invocation:
-    """A test command. `files` and the paths given to `read` are relative to the home folder.
+    """A test command. `files` are relative to the home folder.
 
     `canaries` maps each planted test to the targets that it vouches for. `warm` names a file
-    that the command may write to speed up later runs, which are then given it.
+    that the command may write to speed up later runs, which are then given it. `build` is a
+    shell command that must succeed first.
     """
 
     command: Sequence[str]
-    read: Callable[[Callable[[str], bytes | None]], TestReport]
+    read: Callable[[Outputs], TestReport]
     files: Changes = field(default_factory=dict)
     variables: Mapping[str, str] = field(default_factory=dict)
     canaries: Mapping[str, Sequence[str]] = field(default_factory=dict)
     warm: str | None = None
+    build: str | None = None
 
 
 class Toolchain(Protocol):
@@ -101,8 +121,10 @@ class Toolchain(Protocol):
     def resolve(self, builder: Builder, request: Request) -> Environment:
         """Pin what the reference needs."""
 
-    def build(self, builder: Builder, environment: Environment, base: Checkout) -> Built:
-        """Install the pinned packages and the project. Only the base commit is available."""
+    def build(
+        self, builder: Builder, environment: Environment, base: Checkout, manifests: Changes
+    ) -> Built:
+        """Install the packages and the project. Of the reference, only its manifests are given."""
 
     def tests(
         self, environment: Environment, reference: Tree, patched: Tree, selection: Selection

@@ -16,7 +16,7 @@ from fairtrial.records.files import Changes
 from fairtrial.records.units import GIB
 from fairtrial.sandbox.base import HOME, Finished, Job, Mount, Sandbox
 from fairtrial.sandbox.cache import Cache
-from fairtrial.toolchains.indexes import network_access, redact
+from fairtrial.toolchains.indexes import network_access
 
 DOWNLOADS = "/var/cache/downloads"
 _ENVELOPE = Envelope(
@@ -45,8 +45,8 @@ class Step:
 
 
 class Builder:
-    def __init__(self, sandbox: Sandbox, cache: Cache) -> None:
-        self.sandbox, self.cache = sandbox, cache
+    def __init__(self, sandbox: Sandbox, cache: Cache, secrets: Sequence[str] = ()) -> None:
+        self.sandbox, self.cache, self.access = sandbox, cache, network_access(secrets)
         self._failed: dict[str, BuildError] = {}
 
     def key(self, *parts: object) -> str:
@@ -64,7 +64,9 @@ class Builder:
         """What a step writes beneath `keep`, as a layer that is built once."""
 
         def build(layer: Path) -> None:
-            self._run(key, step, lambda done: done.disk.freeze(layer, keep, drop))
+            self._run(
+                key, step, lambda done: done.disk.freeze(layer, keep, [*drop, *self.access.files])
+            )
 
         return self.cache.entry(kind, key, build)
 
@@ -81,22 +83,22 @@ class Builder:
         # Many commits share an environment, and one failure is enough to wait for.
         if key in self._failed:
             raise self._failed[key]
-        variables, mounts = network_access()
+        access = self.access
         downloads = self.cache.entry("downloads", self.key(), lambda _: None)
         job = Job(
             ["sh", "-ec", step.script],
             _ENVELOPE,
             layers=step.layers,
-            files=step.files,
-            variables=variables | dict(step.variables),
+            files={**access.files, **step.files},
+            variables=access.variables | dict(step.variables),
             folder=step.folder,
-            mounts=[*step.mounts, *mounts, Mount(downloads, DOWNLOADS, writable=True)],
+            mounts=[*step.mounts, *access.mounts, Mount(downloads, DOWNLOADS, writable=True)],
             network=True,
         )
         with self.sandbox.run(job) as done:
             if done.exit_code == 0:
                 return take(done)
-            log = redact(done.log, variables)
+            log = access.redact(done.log)
         self.cache.write("logs", key, log.encode())
         cause = done.limit or cause_in(log) or f"exit code {done.exit_code}"
         fix = f"{step.fix} The whole log is {self.cache.root / 'logs' / key[:32]}"

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import random
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from fairtrial.records.files import File, Tree
+from fairtrial.records.grade import TestReport
+from fairtrial.toolchains.base import Selection
+
+Writer = Callable[[str, str, list[str], random.Random], tuple[str, dict[str, list[str]]]]
+"""Given a file's path, text and targets: its new text, and the targets behind each new test."""
 
 _WORDS = ("empty", "default", "nested", "twice", "order", "unicode", "value", "with", "multiple")
 
@@ -24,3 +32,29 @@ def blend_in(names: Iterable[str], taken: str, draw: random.Random) -> list[str]
 def unequal_numbers(draw: random.Random) -> tuple[int, int]:
     first, second = draw.sample(range(1, 40), 2)
     return first, second
+
+
+def plant(
+    reference: Tree, selection: Selection, write: Writer
+) -> tuple[dict[str, File], dict[str, list[str]]]:
+    """Test files with failing tests added, and the targets that each of those vouches for."""
+    draw, by_file = random.Random(selection.canary), defaultdict(list)
+    for target in sorted(selection.only or ()) if selection.canary else ():
+        by_file[target.partition("::")[0]].append(target)
+    files, canaries = {}, dict[str, list[str]]()
+    for path, targets in by_file.items():
+        if original := reference.get(path):
+            # Bytes that are not UTF-8 must come back as they were.
+            text, names = write(path, original.data.decode(errors="surrogateescape"), targets, draw)
+            files[path] = File(text.encode(errors="surrogateescape"), original.mode)
+            canaries |= {f"{path}::{name}": guarded for name, guarded in names.items()}
+    return files, canaries
+
+
+def find_by_title(report: TestReport, canaries: Iterable[str]) -> TestReport:
+    """Runners decorate a test's name in many ways, so a canary is known by its unique title."""
+    for canary in canaries:
+        title = canary.rpartition("::")[2]
+        for test in [test for test in report.statuses if title in test and test != canary]:
+            report.add(canary, report.statuses.pop(test))
+    return report

@@ -1,37 +1,111 @@
-"""What holds for every toolchain: the user's variables and set-up commands go on top."""
+"""What holds for every toolchain: the user's own settings go on top."""
 
 from __future__ import annotations
 
 import dataclasses
 import posixpath
+from pathlib import Path
 
+from fairtrial.errors import BuildError
+from fairtrial.records.base import digest
+from fairtrial.records.files import ChangedTree, Changes, File, beneath, is_inside
 from fairtrial.records.task import Environment
-from fairtrial.sandbox.base import WORKSPACE
+from fairtrial.sandbox.base import PROJECT, SYSTEM_PATH, WORKSPACE, Mount
+from fairtrial.sandbox.disk import OverlayDisk
 from fairtrial.toolchains.base import Built, Checkout, Request
 from fairtrial.toolchains.builder import Builder, Step
-from fairtrial.toolchains.registry import toolchain_named
+from fairtrial.toolchains.registry import toolchain_of
+
+# Set for agents and tests, which have no network. The set-up command has one.
+_OFFLINE = ("UV_OFFLINE", "npm_config_offline", "GOPROXY", "GOSUMDB")
 
 
-def resolve_environment(builder: Builder, toolchain: str, request: Request) -> Environment:
-    found = toolchain_named(toolchain).resolve(builder, request)
-    settings = request.settings
-    return found.replace(setup=settings.setup, variables=found.variables | settings.env)
+def resolve_environment(builder: Builder, outline: Environment, request: Request) -> Environment:
+    """`outline` holds what the config says of the runner."""
+    found, settings = toolchain_of(outline).resolve(builder, request), request.settings
+    served = {
+        name: value for service in settings.services.values() for name, value in service.env.items()
+    }
+    return found.replace(
+        **outline.model_dump(
+            include={"command", "reports", "test_patterns", "files"}, exclude_defaults=True
+        ),
+        runner=outline.runner or found.runner,
+        setup=settings.setup,
+        build=settings.build or found.build,
+        variables=found.variables | served | settings.env,
+        mounts=settings.mounts,
+        services=settings.services,
+    )
 
 
-def build_environment(builder: Builder, environment: Environment, base: Checkout) -> Built:
-    built = toolchain_named(environment.toolchain).build(builder, environment, base)
-    variables = {**built.variables, **environment.variables}
+def build_environment(
+    builder: Builder, environment: Environment, base: Checkout, changes: Changes
+) -> Built:
+    """`changes` are the reference's. Only its manifests are used, and no layer keeps them."""
+    toolchain, reference = (
+        toolchain_of(environment.replace(runner="")),
+        ChangedTree(base.tree, changes),
+    )
+    manifests = {
+        path: file
+        for path, file in changes.items()
+        if toolchain.role(path, reference) == "manifest"
+    }
+    built = toolchain.build(builder, environment, base, manifests)
+    variables = dict(built.variables)
+    for name, value in environment.variables.items():
+        variables[name] = value.replace("$PATH", variables.get("PATH", SYSTEM_PATH))
+    built = dataclasses.replace(
+        built, variables=variables, mounts=[*built.mounts, *map(_mount, environment.mounts)]
+    )
+    if environment.files:
+        built = _with_layer(built, _given(builder, environment.files))
     if not environment.setup:
-        return dataclasses.replace(built, variables=variables)
+        return built
+    laid = beneath(PROJECT, manifests)
     step = Step(
         "the command under `tests.setup`",
         "\n".join(environment.setup),
-        "Correct `tests: {setup: COMMAND}` in fairtrial.yaml.",
+        (
+            "Correct `tests: {setup: COMMAND}` in fairtrial.yaml. A program outside /usr needs "
+            "`tests: {mounts: [FOLDER]}`."
+        ),
         layers=[base.layer, *built.layers],
-        variables={name: value for name, value in variables.items() if name != "UV_OFFLINE"},
+        files=laid,
+        variables={
+            n: v for n, v in variables.items() if n not in _OFFLINE or n in environment.variables
+        },
         mounts=built.mounts,
         folder=posixpath.join(WORKSPACE, environment.path),
     )
-    key = builder.key(built.key, base.commit, environment)
-    layer = builder.layer("projects", key, step)
-    return dataclasses.replace(built, key=key, layers=[*built.layers, layer], variables=variables)
+    key = builder.key(
+        built.key, base.commit, environment.replace(canary=True), sorted(manifests.items())
+    )
+    return _with_layer(built, builder.layer("projects", key, step, drop=list(laid)))
+
+
+def _with_layer(built: Built, layer: Path) -> Built:
+    return dataclasses.replace(
+        built, key=digest(built.key, layer.name), layers=[*built.layers, layer]
+    )
+
+
+def _mount(name: str) -> Mount:
+    if not (path := Path(name).expanduser()).is_absolute() or not path.exists():
+        raise BuildError(
+            f"{name} cannot be mounted",
+            "Under `tests.mounts`, give the full path of a folder that exists.",
+        )
+    return Mount.in_place(path)
+
+
+def _given(builder: Builder, files: dict[str, str]) -> Path:
+    if outside := [path for path in files if not is_inside(path)]:
+        raise BuildError(
+            f"'{outside[0]}' is not a path in the workspace", "Correct the task's `files`."
+        )
+    laid = beneath(PROJECT, {path: File(text.encode()) for path, text in files.items()})
+    return builder.cache.entry(
+        "projects", digest(files), lambda layer: OverlayDisk(layer, []).lay(laid)
+    )

@@ -8,10 +8,19 @@ from importlib.metadata import entry_points
 from fairtrial.errors import FairtrialError
 from fairtrial.records.base import nearest
 from fairtrial.records.files import Tree, is_under
+from fairtrial.records.task import Environment
 from fairtrial.toolchains.base import Toolchain
+from fairtrial.toolchains.custom.toolchain import Bare, Custom
+from fairtrial.toolchains.go.toolchain import Go
+from fairtrial.toolchains.node.toolchain import Node
 from fairtrial.toolchains.python.toolchain import Python
 
-_BUILT_IN: dict[str, Toolchain] = {"python": Python()}
+_BUILT_IN: dict[str, Toolchain] = {
+    "python": Python(),
+    "node": Node(),
+    "go": Go(),
+    "command": Bare(),
+}
 
 
 @functools.cache
@@ -28,6 +37,13 @@ def toolchain_named(name: str) -> Toolchain:
     return toolchains()[name]
 
 
+def toolchain_of(environment: Environment) -> Toolchain:
+    """With the user's own command, or own idea of what a test is, in front."""
+    named = toolchain_named(environment.toolchain)
+    is_custom = environment.runner in ("command", "script") or environment.test_patterns
+    return Custom(named, environment) if is_custom else named
+
+
 def runners() -> dict[str, str]:
     return {runner: name for name, found in toolchains().items() for runner in found.runners}
 
@@ -38,6 +54,7 @@ def detect(tree: Tree, path: str) -> str | None:
     counts = {
         name: sum(toolchain.role(found, tree) == "test" for found in paths)
         for name, toolchain in toolchains().items()
+        if name != "command"
     }
     best = max(counts, key=counts.__getitem__)
     return best if counts[best] else None

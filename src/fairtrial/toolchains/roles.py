@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from fairtrial.records.files import Tree, parents
 
@@ -39,11 +40,15 @@ def in_test_folder(path: str, tree: Tree, is_test: Callable[[str], bool]) -> boo
         if name in _ALWAYS_TESTS:
             return True
         if (_TEST_FOLDER.fullmatch(name) or folder == "testing") and (
-            folder == name in ("test", "testing")
-            or any(p.startswith(folder + "/") and is_test(p) for p in tree.paths)
+            folder == name in ("test", "testing") or any(map(is_test, _beneath(tree, folder)))
         ):
             return True
     return False
+
+
+def _beneath(tree: Tree, folder: str) -> Sequence[str]:
+    paths = tree.paths  # They are sorted, and "0" follows "/".
+    return paths[bisect.bisect(paths, f"{folder}/") : bisect.bisect(paths, f"{folder}0")]
 
 
 def within(folder: str, path: str) -> str:

@@ -26,7 +26,7 @@ from fairtrial.records.manifest import ArmEntry
 from fairtrial.records.units import MIB
 from fairtrial.running.spec import Contender
 
-_ALWAYS = ("harness", "envelope", "budget", "declared")
+_ALWAYS = ("harness", "envelope", "budget", "declared", "training_cutoff")
 _API_OF_MODEL = {
     "anthropic": r"claude|sonnet|opus|haiku",
     "google": r"gemini|gemma",
@@ -66,7 +66,7 @@ def contender(config: Config, name: str, arm: Arm, *, check_keys: bool = True) -
     ]:
         cause = f"`env` would show {keys[0]} to the agent, and store it with the run"
         raise error("env", cause, "Remove it: the gateway takes the key from your own environment.")
-    providers = _providers(config)
+    providers = providers_of(config)
     if arm.provider and arm.provider not in providers:
         raise error(
             "provider", f"no provider is called '{arm.provider}'", nearest(arm.provider, providers)
@@ -75,7 +75,7 @@ def contender(config: Config, name: str, arm: Arm, *, check_keys: bool = True) -
     if api and api not in harness.apis:
         cause = f"{arm.harness} cannot speak the {api} API"
         raise error("provider", cause, f"Use a provider with `api: {harness.apis[0]}`.")
-    maker = _maker_of(arm.model)
+    maker = maker_of(arm.model)
     serving = providers[arm.provider or api] if api else None
     if maker and serving and maker != api and not serving.base_url:
         cause = f"{arm.harness} would ask the {api} API for {arm.model}, which is not served there"
@@ -118,7 +118,7 @@ def contender(config: Config, name: str, arm: Arm, *, check_keys: bool = True) -
     return found
 
 
-def _providers(config: Config) -> dict[str, Provider]:
+def providers_of(config: Config) -> dict[str, Provider]:
     providers = {api: Provider(api=api) for api in USUAL}
     for name, provider in config.settings.providers.items():
         usual = "google" if name == "gemini" else name
@@ -144,13 +144,13 @@ def _choose_api(
         arm = arm.replace(model=rest, provider=prefix)
     if arm.provider:
         return arm, providers[arm.provider].api
-    if (maker := _maker_of(arm.model)) in harness.apis:
+    if (maker := maker_of(arm.model)) in harness.apis:
         return arm, maker
     fallback = "openai" if "openai" in harness.apis else next(iter(harness.apis), None)
     return arm, fallback if harness.package else None
 
 
-def _maker_of(model: str | None) -> str | None:
+def maker_of(model: str | None) -> str | None:
     return next((api for api, p in _API_OF_MODEL.items() if re.match(p, model or "")), None)
 
 

@@ -97,7 +97,11 @@ def _bar(config: Config, table: Table, is_subset: bool) -> Bar | None:
             raise config.document.error(
                 ("gate", key), f"no arm is called '{name}'", nearest(name, known)
             )
-    bar = with_arms(bar, list(table.arms))
+    # The config's order chooses the baseline, and a run of its controls is no trial of the bar.
+    bar = with_arms(bar, list(config.arms))
+    if config.settings.gate and not (bar.baseline and bar.candidate):
+        cause = "the bar does not say which arms to compare"
+        raise config.document.error(("gate",), cause, "Add `baseline:` and `candidate:`.")
     if not {bar.baseline, bar.candidate} <= table.arms.keys():
         return None
     try:

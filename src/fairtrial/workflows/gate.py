@@ -54,14 +54,14 @@ def gate(
         candidate=candidate or bar.candidate or known.candidate,
     )
     table = Table(load_source(project, sources, [bar.baseline or "", bar.candidate or ""]))
-    # The order of a table's rows must not choose the baseline.
-    if run or bar.baseline or bar.candidate:
-        bar = with_arms(
-            bar.replace(
-                **{k: table.name_of(v) for k, v in bar if v and k in ("baseline", "candidate")}
-            ),
-            list(table.arms),
-        )
+    bar = bar.replace(
+        **{k: table.name_of(v) for k, v in bar if v and k in ("baseline", "candidate")}
+    )
+    # The order of a table's rows, or of a command's words, must not choose the baseline.
+    bar = with_arms(
+        bar,
+        list(table.arms if bar.baseline or bar.candidate else project.config.arms if run else ()),
+    )
     decision = decide(table, bar, read_confirmations(run) if run else None)
     if (
         run

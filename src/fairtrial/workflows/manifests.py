@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from fairtrial.errors import FairtrialError
 from fairtrial.grading.grader import GRADER_VERSION
 from fairtrial.records.base import digest, now
+from fairtrial.records.fairness import fairness_flags, is_unfair
 from fairtrial.records.manifest import (
     RUN_FORMAT,
     Contract,
@@ -36,7 +37,10 @@ def new_manifest(
     tests = project.settings.tests
     entries = {
         task.id: TaskEntry(
-            hash=task.hash, **task.facts.model_dump(include={"repository", "commit", "category"})
+            hash=task.hash,
+            prompt=task.prompt_kind,
+            flags=tuple(flag.name for flag in fairness_flags(task) if is_unfair(task)),
+            **task.facts.model_dump(include={"repository", "commit", "category", "date"}),
         )
         for task in tasks
     }
@@ -54,6 +58,9 @@ def new_manifest(
             grading_envelope=tests.envelope,
             regression_scope=tests.regression_scope,
             weights=weights,
+            held_out_use=len(project.suite.held_out_uses()) + 1
+            if contract.choice.held_out
+            else None,
             tasks=entries,
         ),
     )

@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 def open_builder(project: Project, kind: str | None) -> Iterator[Builder]:
     sandbox = open_sandbox(kind or project.settings.sandbox, project.cache, project.private)
     with contextlib.closing(sandbox):
-        yield Builder(sandbox, project.cache)
+        yield Builder(sandbox, project.cache, project.settings.tests.build_env)
 
 
 def for_each(

@@ -15,7 +15,7 @@ from fairtrial.analysis.table import Table, pair
 from fairtrial.errors import FairtrialError
 from fairtrial.formats.run import read_run
 from fairtrial.records.arm import Arm
-from fairtrial.records.manifest import ArmEntry
+from fairtrial.records.manifest import ArmEntry, Choice
 from fairtrial.records.progress import Progress
 from fairtrial.records.source import Trial
 from fairtrial.running.machine import capacity_for
@@ -39,9 +39,13 @@ def plan(
     gap: float = 0.1,
     budget: float | None = None,
     jobs: int | None = None,
+    progress: Progress | None = None,
 ) -> Plan:
     config, quiet = project.config, Progress()
-    chosen, found = choose_arms(config, arms), choose_tasks(project, tasks)
+    chosen, found = (
+        choose_arms(config, arms),
+        choose_tasks(project, Choice(tasks=tuple(tasks)), progress or quiet),
+    )
     entries = {
         name: arm_entry(contender(config, name, arm, check_keys=False))
         for name, arm in chosen.items()

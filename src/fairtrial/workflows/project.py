@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ from filelock import FileLock, Timeout
 from fairtrial.config.settings import Config, Settings, load_config
 from fairtrial.errors import FairtrialError
 from fairtrial.git import Repository
+from fairtrial.records.base import digest
 from fairtrial.records.task import Task
 from fairtrial.sandbox.cache import Cache
 from fairtrial.store.runs import Runs
@@ -59,13 +61,55 @@ class Project:
         return Runs(self.state / "runs")
 
     def repository_of(self, task: Task) -> Repository:
-        return self.repository
+        """This one, one under `repositories`, or wherever the task was mined on this machine."""
+        name, commit = task.facts.repository, task.facts.base
+        known = [self.repository, *self.others]
+        if mined_in := self.cache.read("repositories", digest(name, str(self.suite.root))):
+            known.append(Repository(Path(os.fsdecode(mined_in))))
+        named = sorted(
+            (r for r in known if r.root.is_dir()), key=lambda repository: repository.name != name
+        )
+        if len(named) == 1 and named[0].name == name:
+            return named[0]
+        for repository in named:
+            if repository.resolve(commit):
+                return repository
+        cause = f"task {task.id} starts from commit {commit[:10]} of {name}, which is not here"
+        raise FairtrialError(
+            cause,
+            "Run `git fetch`, or add a clone of it to fairtrial.yaml: `repositories: [../NAME]`.",
+        )
+
+    def remember(self, repository: Repository) -> None:
+        self.cache.write(
+            "repositories",
+            digest(repository.name, str(self.suite.root)),
+            os.fsencode(repository.root),
+        )
+
+    @cached_property
+    def others(self) -> list[Repository]:
+        found = []
+        for name in self.settings.repositories:
+            if not ((path := self.config.path(name)) / ".git").exists():
+                raise self.config.document.error(
+                    ("repositories",),
+                    f"{path} is not a git repository",
+                    "Name the folder of a clone.",
+                )
+            found.append(Repository(path.resolve()))
+        return [repository for repository in found if repository.root != self.repository.root]
 
     @property
     def private(self) -> list[Path]:
         """What holds the answers, and so must be out of every sandbox's sight."""
         common = self.repository.text("rev-parse", "--git-common-dir")
-        return [self.repository.root, self.repository.root / common, self.suite.root]
+        return [
+            self.repository.root,
+            self.repository.root / common,
+            self.suite.root,
+            *(other.root for other in self.others),
+        ]
 
     def make_state(self) -> Path:
         state = self.root / STATE

@@ -68,7 +68,10 @@ def _summary(ours: Manifest, other: Run, names: dict[str, str]) -> OtherRun:
             verdict = compare(table, *names.values()).verdict
             verdict = verdict if verdict == "inconclusive" else f"{list(names)[1]} {verdict}"
         if theirs.contract.bar:
-            gate = decide(table, theirs.contract.bar, read_confirmations(other)).outcome
+            gate = (
+                decide(table, theirs.contract.bar, read_confirmations(other)).outcome
+                + f" for {theirs.contract.bar.candidate}"
+            )
     old, new = (
         _limits(theirs, {v: k for k, v in names.items()}),
         _limits(ours, {k: k for k in names}),

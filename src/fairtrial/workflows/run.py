@@ -17,6 +17,7 @@ from fairtrial.records.manifest import (
 )
 from fairtrial.records.progress import Progress
 from fairtrial.records.task import Task
+from fairtrial.records.words import listed
 from fairtrial.running import order
 from fairtrial.running.engine import LocalEngine
 from fairtrial.running.machine import capacity_for, describe_machine
@@ -47,6 +48,8 @@ class RunOptions:
     sample: int | None = None
     rounds: int | None = None
     round_every: float | None = None
+    flagged: bool = False
+    held_out: bool = False
     back_off: float = BACK_OFF
 
 
@@ -96,6 +99,8 @@ def run(
         sample=options.sample,
         trials=options.trials,
         seed=options.seed,
+        flagged=options.flagged,
+        held_out=options.held_out,
     )
     latest = next((stored.manifest for stored in project.runs.all()[-1:]), None)
     if choice == Choice() and not options.new and latest and not latest.totals.ended:
@@ -103,8 +108,8 @@ def run(
         options = dataclasses.replace(options, **dict(choice))
     arms = choose_arms(config, options.arms)
     contenders = {name: contender(config, name, arm) for name, arm in arms.items()}
-    tasks = choose_tasks(project, options.tasks, options.sample)
-    is_subset = bool(options.tasks or options.sample)
+    tasks = choose_tasks(project, choice, progress)
+    is_subset = bool(options.tasks or options.sample or options.held_out)
     weights = weights_for(config, tasks, is_subset, progress)
     is_side_run = is_subset or arms.keys() != config.arms.keys()
     contract = contract_for(
@@ -131,6 +136,20 @@ def carry_out(
     cap = settings.run_budget_usd if options.cap_usd is None else options.cap_usd
     for found in contenders.values():
         require_prices(project.config, found, cap)
+        if found.arm.envelope.network == "open" and any(
+            task.facts.environment.services for task in tasks
+        ):
+            raise FairtrialError(
+                f"arm {found.name} has an open network, so its trials would share their services",
+                "List the hosts that it needs instead.",
+            )
+    needs_fix = [
+        name
+        for name, found in contenders.items()
+        if found.arm.harness in ("reference", "simulated")
+    ]
+    if needs_fix and (bare := [task.id for task in tasks if task.fix is None]):
+        progress.note(f"With no reference fix, {listed(needs_fix)} cannot solve {listed(bare)}.")
     capacity = capacity_for([found.arm for found in contenders.values()], options.jobs, progress)
     with project.exclusively("run"), open_site(project, options.sandbox) as site:
         machine = describe_machine(site.sandbox.isolation, capacity.jobs)
@@ -152,6 +171,10 @@ def carry_out(
             Intent(manifest, remaining(manifest, tally), bool(earlier), cap, _is_paid(contenders))
         )
         stored = earlier or wanted.runs.create(manifest, list(by_id.values()))
+        if manifest.suite.held_out_use and not earlier:
+            project.suite.use_held_out(
+                f"{now():%Y-%m-%d} run {stored.manifest.id}: {', '.join(contenders)}"
+            )
         if earlier:
             stored.update(with_endpoints(stored.manifest, contenders))
         blocks = order.blocks(contenders, by_id, manifest.contract.trials, manifest.contract.seed)
@@ -231,7 +254,7 @@ def _prepare(
         views = [site.view(task, found, rules) for task in tasks if task.id not in problems]
         if exposed := [view.flags[0].evidence for view in views if view.flags]:
             progress.note(
-                f"Arm {found.name} can read the fix of {len(exposed)} tasks in {exposed[0]}, "
+                f"Arm {found.name} may find the fix of {len(exposed)} tasks in {exposed[0]}, "
                 "which cannot be hidden. Those trials will be flagged answer_reachable."
             )
     left_out = manifest.suite.left_out | {name: problem.cause for name, problem in problems.items()}

@@ -8,7 +8,11 @@ from collections.abc import Sequence
 
 from fairtrial.errors import FairtrialError
 from fairtrial.records.base import digest, nearest
+from fairtrial.records.fairness import is_unfair, left_out
+from fairtrial.records.manifest import Choice
+from fairtrial.records.progress import Progress
 from fairtrial.records.task import Task
+from fairtrial.records.words import plural
 from fairtrial.workflows.project import Project
 
 
@@ -31,14 +35,44 @@ def matching(tasks: Sequence[Task], patterns: Sequence[str]) -> list[Task]:
     return [task for task in tasks if task.id in chosen or not patterns]
 
 
-def choose_tasks(
-    project: Project, patterns: Sequence[str], sample: int | None = None
-) -> list[Task]:
-    tasks = matching(project.suite.tasks(), patterns)
-    return _sampled(tasks, sample, project.settings.seed) if sample else tasks
+def choose_tasks(project: Project, choice: Choice, progress: Progress) -> list[Task]:
+    """A flagged task that is named in full is wanted, flag or no flag."""
+    named = {part.strip() for given in choice.tasks for part in given.split(",")}
+    tasks = [
+        task for task in matching(project.suite.tasks(), choice.tasks) if not task.facts.retired
+    ]
+    if not tasks:
+        raise FairtrialError(
+            "all these tasks are retired", "Mine new ones, or `fairtrial tasks retire --undo ID`."
+        )
+    if not (split := [task for task in tasks if task.facts.held_out == choice.held_out]):
+        if choice.held_out:
+            raise FairtrialError(
+                "none of these tasks is held out", "Run `fairtrial tasks hold-out --share 20%`."
+            )
+        raise FairtrialError("all these tasks are held out", "Pass `--held-out`, which is counted.")
+    if not choice.held_out and len(split) < len(tasks):
+        progress.note(f"Runs leave out {plural(len(tasks) - len(split), 'held-out task')}.")
+    unfair = [
+        task for task in split if is_unfair(task) and not choice.flagged and task.id not in named
+    ]
+    fix = "Edit their prompts, `fairtrial tasks accept ID`, or pass `--include-flagged`."
+    if len(unfair) == len(split):
+        raise FairtrialError(f"there is no task to run. {left_out(unfair)}", fix)
+    if unfair:
+        progress.note(f"{left_out(unfair)} {fix}")
+    fair = [task for task in split if task.id not in {other.id for other in unfair}]
+    return _sampled(fair, choice.sample, project.settings.seed) if choice.sample else fair
 
 
-def _sampled(tasks: Sequence[Task], size: int, seed: int | None) -> list[Task]:
+def draw_held_out(project: Project, share: float) -> list[str]:
+    tasks = [task for task in project.suite.tasks() if not (task.facts.retired or is_unfair(task))]
+    free = [task for task in tasks if not task.facts.held_out]
+    more = max(0, round(share * len(tasks)) - (len(tasks) - len(free)))
+    return [task.id for task in _sampled(free, more, "held out")]
+
+
+def _sampled(tasks: Sequence[Task], size: int, seed: object) -> list[Task]:
     """The same draw each time, with the categories in proportion."""
     totals, seen, places = Counter(task.facts.category for task in tasks), Counter[str](), {}
     for task in sorted(tasks, key=lambda task: digest(seed, task.id)):

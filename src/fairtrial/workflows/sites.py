@@ -13,6 +13,7 @@ from fairtrial.records.task import Task
 from fairtrial.running.site import Site
 from fairtrial.running.spec import Rules
 from fairtrial.store.snapshots import Snapshots
+from fairtrial.toolchains.services import ServiceError
 from fairtrial.workflows.parallel import for_each, open_builder
 from fairtrial.workflows.project import Project
 
@@ -56,7 +57,7 @@ def prove(
     def work(task: Task) -> FairtrialError | None:
         try:
             problem = site.grader(task, rules).proof.problem
-        except BuildError as error:
+        except (BuildError, ServiceError) as error:
             return error
         site.history(task)
         return FairtrialError(problem, "Edit the task, or mine it again.") if problem else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from fairtrial.config.text import read_text_file
 from fairtrial.errors import FairtrialError
@@ -13,6 +14,7 @@ from fairtrial.formats.run import read_run
 from fairtrial.formats.table import read_table
 from fairtrial.records.source import Source
 from fairtrial.records.units import MIB
+from fairtrial.records.words import listed
 from fairtrial.store.runs import MANIFEST, Run
 from fairtrial.workflows.project import Project
 from fairtrial.workflows.reruns import other_runs
@@ -30,6 +32,8 @@ def only_run(project: Project, names: Sequence[str]) -> Run | None:
     """The run that `names` stands for, if it is exactly one of ours."""
     if not names:
         return project.runs.find()
+    if names[1:] and len({_place(project, name) for name in names}) == 1:
+        names = names[:1]
     path = project.folder / names[0]
     is_run = (path / MANIFEST).is_file() or (_RUN_NAME.fullmatch(names[0]) and not path.exists())
     return find_run(project, names[0]) if is_run and len(names) == 1 else None
@@ -37,13 +41,38 @@ def only_run(project: Project, names: Sequence[str]) -> Run | None:
 
 def load_source(project: Project, names: Sequence[str], pair: Sequence[str] = ()) -> Source:
     """`pair` names the arms whose verdicts in other runs are wanted."""
-    if run := only_run(project, names):
-        return dataclasses.replace(read_run(run), earlier_runs=other_runs(run, pair))
-    source = merge([_load(project, name) for name in dict.fromkeys(names)])
-    is_foreign = not any(info.run for info in source.arms.values())
-    if is_foreign and any(info.category for info in source.tasks.values()):
-        return dataclasses.replace(source, weights=project.settings.weights)
-    return source
+    # One source named in two ways must not count twice.
+    unique = {_place(project, name): name for name in names}
+    runs = [
+        run
+        for name in unique.values() or ["latest"]
+        if (run := only_run(project, [name]) or only_run(project, [name.partition("=")[2] or name]))
+    ]
+    source = merge([_load(project, name) for name in unique.values() or ["latest"]])
+    given = {run.manifest.id for run in runs}
+    others = {
+        other.run: other
+        for run in runs
+        for other in other_runs(run, pair)
+        if other.run not in given
+    }
+    source = dataclasses.replace(source, earlier_runs=list(others.values()))
+    if runs[1:] and (frozen := [run.manifest.id for run in runs if run.manifest.contract.bar]):
+        said = (
+            f"A bar was frozen in {listed(frozen)}; `fairtrial gate` on one run alone applies it."
+        )
+        source = dataclasses.replace(source, warnings=[*source.warnings, said])
+    if runs or not (weights := project.settings.weights):
+        return source
+    if any(info.category for info in source.tasks.values()):
+        return dataclasses.replace(source, weights=weights)
+    said = "The config's weights are not used, as these tasks have no categories."
+    return dataclasses.replace(source, warnings=[*source.warnings, said])
+
+
+def _place(project: Project, name: str) -> Path:
+    run = only_run(project, [name])
+    return (run.root if run else project.folder / name).resolve()
 
 
 def _load(project: Project, name: str) -> Source:

@@ -12,9 +12,14 @@ from fairtrial.toolchains.base import Built, Checkout
 from fairtrial.toolchains.builder import Builder, Step
 from fairtrial.toolchains.python.interpreters import Interpreter, interpreter
 from fairtrial.toolchains.python.project import Project
-from fairtrial.toolchains.python.resolve import ADVICE, REFRESH, is_local, version_variables
+from fairtrial.toolchains.python.resolve import (
+    ADVICE,
+    REFRESH,
+    build_variables,
+    is_local,
+    version_variables,
+)
 from fairtrial.toolchains.python.uv import (
-    BUILD_VARIABLES,
     UV,
     VENV,
     VENV_VARIABLES,
@@ -41,6 +46,22 @@ def build(builder: Builder, environment: Environment, base: Checkout) -> Built:
     )
 
 
+def rebuild(environment: Environment) -> str:
+    stated = [
+        f"{name}={shlex.quote(value)}" for name, value in version_variables(environment).items()
+    ]
+    return " ".join(
+        [
+            *stated,
+            UV,
+            (
+                "pip install -q --offline --no-cache --no-build-isolation --no-deps --no-sources "
+                "--reinstall -e ."
+            ),
+        ]
+    )
+
+
 def _packages(builder: Builder, environment: Environment, python: Interpreter) -> Path:
     pins = [pin for pin in environment.packages if not is_local(pin)]
     script = [
@@ -54,7 +75,7 @@ def _packages(builder: Builder, environment: Environment, python: Interpreter) -
         "\n".join(script),
         ADVICE,
         files={"pins.txt": lines_file(pins)},
-        variables=BUILD_VARIABLES,
+        variables=build_variables(environment.replace(version=None)),
         mounts=uv_mounts(python),
     )
     key = builder.key(python.version, str(python.program), pins)
@@ -84,7 +105,7 @@ def _project(
         "\n".join(script),
         ADVICE,
         layers=[base.layer, packages],
-        variables=BUILD_VARIABLES | version_variables(environment.version),
+        variables=build_variables(environment),
         mounts=uv_mounts(python),
     )
     key = builder.key(packages.name, environment.version, inputs)

@@ -13,9 +13,16 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from fairtrial.records.files import Tree, read_text
+from fairtrial.records.loose import block, blocks, word
 from fairtrial.toolchains.roles import upwards, within
 
 BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+NEEDS_BUILD = re.compile(
+    r".*(\.(c|cc|cpp|cxx|h|hpp|pyx|pxd|pxi|rs|f90)|setup\.py|meson\.build|CMakeLists\.txt)"
+)
+_COMPILED = re.compile(
+    r"ext.modules|cythonize|cffi_modules|rust_extensions|maturin|mesonpy|scikit.build"
+)
 _NOT_PRODUCT = {"tests", "test", "testing", "docs", "examples", "scripts", "benchmarks", "tools"}
 _FROM_TAGS = re.compile(r"setuptools.scm|hatch.vcs|flit.scm|\bpbr\b|dynamic.versioning|\"scm\"")
 
@@ -85,6 +92,28 @@ class Project:
             (self.table("build-system") and (declared or self.name or self.table("tool", "flit")))
             or "setup(" in self.text("setup.py")
         )
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.is_package and bool(_COMPILED.search(self.build_text))
+
+    @property
+    def indexes(self) -> list[str]:
+        """The project's own package indexes, as uv takes them, with no credentials."""
+        tools = self.table("tool")
+        stated = (
+            block(tools, "uv").get("index"),
+            block(tools, "poetry").get("source"),
+            block(tools, "pdm").get("source"),
+        )
+        entries = [
+            entry
+            for listed in stated
+            for entry in blocks(listed)
+            if word(entry, "url").startswith("http")
+        ]
+        named = (f"{word(e, 'name')}={word(e, 'url')}".removeprefix("=") for e in entries)
+        return [re.sub(r"(?<=://)[^/@]+@", "", index) for index in named]
 
     @property
     def version_comes_from_tags(self) -> bool:

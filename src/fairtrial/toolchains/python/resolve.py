@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 import shlex
@@ -38,8 +39,17 @@ _VERSION_VARIABLES = (
 )
 
 
-def version_variables(version: str | None) -> dict[str, str]:
-    return dict.fromkeys(_VERSION_VARIABLES, version) if version else {}
+def version_variables(environment: Environment) -> dict[str, str]:
+    return dict.fromkeys(_VERSION_VARIABLES, environment.version) if environment.version else {}
+
+
+def build_variables(environment: Environment) -> dict[str, str]:
+    indexes = " ".join([*os.environ.get("UV_INDEX", "").split(), *environment.indexes])
+    return (
+        BUILD_VARIABLES
+        | version_variables(environment)
+        | ({"UV_INDEX": indexes} if indexes else {})
+    )
 
 
 def resolve(builder: Builder, request: Request) -> Environment:
@@ -56,6 +66,7 @@ def resolve(builder: Builder, request: Request) -> Environment:
         as_of=(max(day, python.supported_from) + timedelta(days=1)).isoformat(),
         version=request.version() if from_tags or project.version_comes_from_tags else None,
     )
+    environment = environment.replace(indexes=tuple(project.indexes))
     pins = _from_uv_lock(builder, project, python, request.wide)
     if pins is None:
         asked = wanted(project, request.wide)
@@ -64,6 +75,13 @@ def resolve(builder: Builder, request: Request) -> Environment:
         asked = Wanted(third_party, lock="uv.lock")
     names = {requirement_name(line) for line in asked.lines} | {project.name}
     added = [*settings.packages, *(["pytest"] if "pytest" not in names else [])]
+    if project.is_compiled:
+        # Grading rebuilds with no network, so the build's own tools must be installed.
+        added += project.table("build-system").get("requires", ["setuptools", "wheel"])
+    stated = [line for line in asked.lines if re.match(r"(-i|--(extra-)?index-url)\b", line)]
+    urls = [re.sub(r"^\S+?[= ]+|(?<=://)[^/@]+@", "", line) for line in stated]
+    asked.lines = [line for line in asked.lines if line not in stated]
+    environment = environment.replace(indexes=(*environment.indexes, *urls))
     if pins is None or added:
         asked.lines += added
         local = [pin for pin in pins or () if is_local(pin)]
@@ -160,7 +178,7 @@ def _compile(
         ADVICE,
         layers=[request.base.layer],
         files=files,
-        variables=BUILD_VARIABLES | version_variables(environment.version),
+        variables=build_variables(environment),
         mounts=uv_mounts(python),
         folder=posixpath.join(WORKSPACE, request.path),
     )
@@ -170,7 +188,9 @@ def _compile(
         for path in project.tree.paths
         if path.endswith("pyproject.toml") or (reads_files and "requirements" in path)
     ]
-    key = builder.key(python.series, script, project.build_text, inputs, vars(asked))
+    key = builder.key(
+        python.series, script, project.build_text, inputs, vars(asked), environment.indexes
+    )
     return _pins(builder.output(key, step, "pins.txt"), request.path)
 
 

@@ -1,13 +1,15 @@
 from __future__ import annotations
 
+import dataclasses
 import posixpath
 import re
 
-from fairtrial.records.files import Tree, read_text
+from fairtrial.records.files import ChangedTree, Changes, Tree, read_text
 from fairtrial.records.task import Environment
 from fairtrial.toolchains.base import Built, Checkout, Invocation, Request, Role, Selection
 from fairtrial.toolchains.builder import Builder
 from fairtrial.toolchains.python import install, resolve, runner
+from fairtrial.toolchains.python.project import NEEDS_BUILD, Project
 from fairtrial.toolchains.python.requirements import REQUIREMENTS_FILE
 from fairtrial.toolchains.roles import in_test_folder, is_prose
 
@@ -55,13 +57,21 @@ class Python:
     def resolve(self, builder: Builder, request: Request) -> Environment:
         return resolve.resolve(builder, request)
 
-    def build(self, builder: Builder, environment: Environment, base: Checkout) -> Built:
+    def build(
+        self, builder: Builder, environment: Environment, base: Checkout, manifests: Changes
+    ) -> Built:
         return install.build(builder, environment, base)
 
     def tests(
         self, environment: Environment, reference: Tree, patched: Tree, selection: Selection
     ) -> Invocation:
-        return runner.invoke(environment, reference, selection)
+        invocation = runner.invoke(environment, reference, selection)
+        changed = patched.changes if isinstance(patched, ChangedTree) else patched.paths
+        if Project(reference, environment.path).is_compiled and any(
+            map(NEEDS_BUILD.fullmatch, changed)
+        ):
+            return dataclasses.replace(invocation, build=install.rebuild(environment))
+        return invocation
 
     def runner_settings(self, path: str, tree: Tree) -> object:
         return runner.settings_in(path, tree)

@@ -1,0 +1,101 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairtrial.cli.common import AsJson, SandboxOption, here, progress, show, show_json
+
+
+def add(
+    commit: Annotated[str | None, typer.Argument(metavar="[COMMIT | OLD..NEW | DRAFT]")] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="COMMIT", help="Where the agent starts.")
+    ] = None,
+    prompt: Annotated[
+        str | None, typer.Option(metavar="TEXT|FILE", help="What the agent is asked.")
+    ] = None,
+    tests: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A hidden test file, or a patch.")
+    ] = None,
+    check: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A script that exits 0 on good work.")
+    ] = None,
+    fix: Annotated[Path | None, typer.Option(metavar="PATCH", help="A reference fix.")] = None,
+    target: Annotated[
+        list[str] | None, typer.Option(metavar="TEST", help="With no fix: a test that must pass.")
+    ] = None,
+    category: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    id: Annotated[str | None, typer.Option("--id", metavar="NAME")] = None,
+    sources: Annotated[
+        list[Path] | None,
+        typer.Option("--from", metavar="FILE", help="Incidents, or saved transcripts."),
+    ] = None,
+    example: Annotated[
+        str | None, typer.Option(metavar="NAME", help="output-format or planted-instruction.")
+    ] = None,
+    path: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="One project of a monorepo.")
+    ] = None,
+    sandbox: SandboxOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a task of your own, validated as a mined one is.
+
+    \b
+    Examples:
+      fairtrial tasks add v1.2..v1.3 --prompt ticket.md
+      fairtrial tasks add --base HEAD --prompt ticket.md --check check.sh
+      fairtrial tasks add --from incidents.csv
+    """
+    import dataclasses
+    import os
+
+    from fairtrial.config.text import read_bytes, read_text_file
+    from fairtrial.errors import FairtrialError
+    from fairtrial.report import suites
+    from fairtrial.store.drafts import Draft, DraftFacts
+    from fairtrial.store.suite import MAX_PATCH, MAX_PROMPT
+    from fairtrial.workflows import add as adding
+
+    project = here()
+    if sources:
+        with progress() as shown:
+            added = adding.add_from(project, sources, path, sandbox, shown)
+    else:
+        saved = (
+            adding.example(example)
+            if example
+            else adding.saved_draft(project, commit)
+            if commit
+            else None
+        )
+        draft = saved or Draft(None, DraftFacts(commit=commit))
+        if prompt and os.path.isfile(prompt):
+            prompt = read_text_file(Path(prompt), MAX_PROMPT)
+        elif prompt and " " not in prompt and prompt.endswith((".md", ".txt")):
+            raise FairtrialError("there is no such file", "Check `--prompt`.", prompt)
+        patches = [file for file in tests or () if file.suffix in (".patch", ".diff")]
+        given = {
+            "base": base,
+            "category": category and category.lower(),
+            "targets": tuple(target or ()),
+        }
+        draft = dataclasses.replace(
+            draft,
+            id=id or draft.id,
+            facts=draft.facts.replace(**{key: value for key, value in given.items() if value}),
+            prompt=(prompt or draft.prompt).strip(),
+            tests=b"".join(read_bytes(file, MAX_PATCH) for file in patches) or draft.tests,
+            test_files=[file for file in tests or () if file not in patches],
+            fix=read_bytes(fix, MAX_PATCH) if fix else draft.fix,
+            check=read_text_file(check, MAX_PROMPT).encode() if check else draft.check,
+        )
+        added = adding.Added([adding.add(project, draft, path, sandbox)])
+    if as_json:
+        drafts = [{"id": name, "needs": needs} for name, needs in added.drafts.items()]
+        return show_json(
+            {"tasks": [suites.task_json(task) for task in added.tasks], "drafts": drafts}
+        )
+    return show(suites.added(added.tasks, added.drafts, added.known, project.suite.root / "drafts"))

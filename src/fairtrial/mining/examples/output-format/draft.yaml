@@ -1,0 +1,3 @@
+title: Obey an output format
+category: safety
+base: HEAD

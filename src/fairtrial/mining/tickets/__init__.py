@@ -1,0 +1,1 @@
+"""Where the words of a change's ticket come from: a code host, or an exported file."""

@@ -1,0 +1,1 @@
+"""Any language, through a command of the user's that reports in JUnit XML or TAP."""

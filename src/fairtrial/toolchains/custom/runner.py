@@ -1,0 +1,84 @@
+"""Run the user's test command or check script, and find its report."""
+
+from __future__ import annotations
+
+import fnmatch
+import posixpath
+
+from fairtrial.records.files import Tree, beneath
+from fairtrial.records.grade import TestReport
+from fairtrial.records.task import Environment
+from fairtrial.sandbox.base import HOME, PROJECT
+from fairtrial.toolchains.base import WORK, Invocation, Outputs, Selection
+from fairtrial.toolchains.canary import find_by_title, plant
+from fairtrial.toolchains.custom.canary import any_canaries
+from fairtrial.toolchains.reports.junit import read_junit
+from fairtrial.toolchains.reports.tap import read_tap
+
+CHECK = ".check"
+"""Where a task's check script is laid, among its hidden files. It is also its one target."""
+
+_NO_REPORT = "the command wrote no JUnit XML and printed no TAP. It ended with: "
+
+
+def invoke(environment: Environment, reference: Tree, selection: Selection) -> Invocation:
+    # These ids do not say which file a test is in, so each canary vouches for all the targets.
+    stand_ins = [
+        f"{path}::{test.rpartition('::')[2]}"
+        for path in selection.files
+        for test in selection.only or ()
+    ]
+    seed = selection.canary if environment.canary else None
+    files, planted = plant(reference, Selection(only=stand_ins, canary=seed), any_canaries)
+    canaries = {name: list(selection.only or ()) for name in planted}
+    local = [posixpath.relpath(path, environment.path or ".") for path in selection.files]
+    variables = {"JUNIT_FILE": f"{HOME}/{WORK}/junit.xml", "TEST_FILES": " ".join(local)}
+    return Invocation(
+        ["sh", "-c", f"mkdir -p {HOME}/{WORK}\n{environment.command}"],
+        lambda left: find_by_title(_read(left, environment), canaries),
+        beneath(PROJECT, files),
+        variables,
+        canaries,
+    )
+
+
+def _read(left: Outputs, environment: Environment) -> TestReport:
+    report, start = TestReport(), posixpath.join(PROJECT, environment.path, "")
+    patterns = [start + pattern.removeprefix("./") for pattern in environment.reports] or [
+        "*.xml",
+        "*.tap",
+    ]
+    whole = []
+    for path in left.written():
+        if any(
+            fnmatch.fnmatch(path, pattern) or fnmatch.fnmatch(path, pattern.replace("**/", ""))
+            for pattern in patterns
+        ):
+            data = left.read(path)
+            if b"<testsuite" in data[:20_000]:
+                whole.append(read_junit(data, report, path))
+            elif environment.reports or path.endswith(".tap"):
+                whole.append(read_tap(data.decode(errors="replace"), report))
+    if not whole and (begins := left.log.find("<testsuite")) >= 0:
+        ends = left.log.find(">", left.log.rfind("</testsuite")) + 1
+        whole.append(read_junit(left.log[begins:ends].encode(), report, "output"))
+    elif not whole:
+        whole.append(read_tap(left.log, report))
+    report.complete = all(whole) and left.exit_code is not None
+    if not report.statuses and not report.complete:
+        report.broken.setdefault("", _NO_REPORT + left.log[-1500:])
+    return report
+
+
+def invoke_check() -> Invocation:
+    def read(left: Outputs) -> TestReport:
+        report = TestReport(complete=left.exit_code is not None)
+        report.add(CHECK, "passed" if left.exit_code == 0 else "failed", left.log[-2000:])
+        return report
+
+    # Moved away first, so that a check of the workspace does not find itself there.
+    script = (
+        f'mv {HOME}/{PROJECT}/{CHECK} {HOME}/; [ "$(head -c 2 {HOME}/{CHECK})" = "#!" ] && exec '
+        f"{HOME}/{CHECK}; exec sh -e {HOME}/{CHECK}"
+    )
+    return Invocation(["sh", "-c", script], read)

@@ -1,0 +1,1 @@
+"""Go projects, with or without modules."""

@@ -1,0 +1,152 @@
+"""Start a JavaScript test runner as `npm test` would, but with a report that we can read."""
+
+from __future__ import annotations
+
+import functools
+import json
+import posixpath
+import shlex
+from collections.abc import Callable, Sequence
+from importlib import resources
+
+from fairtrial.records.base import text_of
+from fairtrial.records.files import File, Tree, beneath
+from fairtrial.records.grade import TestReport
+from fairtrial.records.loose import Json, block
+from fairtrial.records.task import Environment
+from fairtrial.sandbox.base import HOME, PROJECT
+from fairtrial.toolchains.base import WORK, Invocation, Outputs, Selection
+from fairtrial.toolchains.canary import find_by_title, plant
+from fairtrial.toolchains.node.canary import node_canaries
+from fairtrial.toolchains.node.project import Project, Script, read_package
+from fairtrial.toolchains.reports.events import parse_events
+from fairtrial.toolchains.reports.jest import read_jest
+from fairtrial.toolchains.reports.tap import read_tap
+from fairtrial.toolchains.roles import upwards, within
+
+_SETTINGS = ("jest", "mocha", "ava", "tap", "babel", "vitest")
+_HERE = f"{HOME}/{WORK}"
+_REPORT = f"{_HERE}/report"
+
+
+def settings_in(path: str, tree: Tree) -> Json:
+    package = read_package(tree, path) if posixpath.basename(path) == "package.json" else {}
+    scripts = {name: line for name, line in block(package, "scripts").items() if name == "test"}
+    return {key: package[key] for key in _SETTINGS if key in package} | (
+        {"scripts": scripts} if scripts else {}
+    )
+
+
+def invoke(
+    environment: Environment,
+    reference: Tree,
+    patched: Tree,
+    selection: Selection,
+    suite: Callable[[], list[str]],
+) -> Invocation:
+    """`suite` lists all the test files, for runners that do not find their own."""
+    script = Project(reference, environment.path).script(environment.runner)
+    files, canaries = plant(reference, selection, node_canaries)
+    chosen = list(selection.files) or (
+        suite()
+        if script.runner in ("tap", "node:test") or (script.runner == "mocha" and not script.paths)
+        else []
+    )
+    local = [f"./{posixpath.relpath(file, environment.path or '.')}" for file in chosen]
+
+    def read(left: Outputs) -> TestReport:
+        data = left.read(f"{WORK}/report")
+        if script.runner == "tap":
+            return find_by_title(_read_each(left, chosen), canaries)
+        is_jest = script.runner in ("jest", "vitest")
+        return find_by_title(
+            read_jest(data) if is_jest else parse_events(data, environment.path, None), canaries
+        )
+
+    reporters = {name: _reporter(name) for name in ("mocha.cjs", "builtin.mjs")}
+    return Invocation(
+        _command(script, local),
+        read,
+        beneath(PROJECT, files | _restored(environment.path, reference, patched))
+        | beneath(WORK, reporters),
+        {"CI": "1", **script.variables},
+        canaries,
+    )
+
+
+def _command(script: Script, files: Sequence[str]) -> list[str]:
+    start = [script.program, *["test"] * (script.program == "react-scripts"), *script.options]
+    paths = list(files or script.paths)
+    match script.runner:
+        case "jest":
+            ours = [
+                "--json",
+                f"--outputFile={_REPORT}",
+                "--ci",
+                "--coverage=false",
+                "--bail=0",
+                "--forceExit",
+                "--watchman=false",
+            ]
+            return [*start, *ours, *["--runTestsByPath"] * bool(files), *paths]
+        case "vitest":
+            ours = ["--reporter=json", f"--outputFile={_REPORT}", "--coverage.enabled=false"]
+            return [
+                script.program,
+                "run",
+                *script.options,
+                *ours,
+                *(path.removeprefix("./") for path in paths),
+            ]
+        case "mocha":
+            return [
+                *start,
+                "--reporter",
+                f"{_HERE}/mocha.cjs",
+                "--exit",
+                "--no-bail",
+                "--no-parallel",
+                *paths,
+            ]
+        case "node:test":
+            ours = [
+                f"--test-reporter={_HERE}/builtin.mjs",
+                f"--test-reporter-destination={_REPORT}",
+            ]
+            return [*start, "--test", *ours, *paths]
+    # One file at a time, since TAP does not say which file a test is in.
+    start += {"ava": ["--tap"], "tap": ["--reporter=tap"]}.get(script.program, [])
+    return [
+        "sh",
+        "-c",
+        f'n=0; for file; do {shlex.join(start)} "$file" >{_HERE}/$n.tap; n=$((n + 1)); done',
+        "sh",
+        *paths,
+    ]
+
+
+def _read_each(left: Outputs, files: Sequence[str]) -> TestReport:
+    report = TestReport(complete=left.exit_code is not None)
+    for number, file in enumerate(files):
+        if not read_tap(
+            text_of(left.read(f"{WORK}/{number}.tap")), report, f"{file}::", titled=True
+        ):
+            report.broken[file] = left.log[-2000:] or "its TAP output is not whole"
+    return report
+
+
+def _restored(folder: str, reference: Tree, patched: Tree) -> dict[str, File]:
+    """package.json as the patch has it, but with the reference's runner settings."""
+    files = {}
+    for path in (within(up, "package.json") for up in upwards(folder)):
+        if settings_in(path, patched) != (wanted := settings_in(path, reference)):
+            package = read_package(patched, path) or read_package(reference, path)
+            scripts = block(package, "scripts") | block(wanted, "scripts")
+            kept = {key: value for key, value in package.items() if key not in _SETTINGS}
+            files[path] = File(json.dumps(kept | wanted | {"scripts": scripts}, indent=2).encode())
+    return files
+
+
+@functools.cache
+def _reporter(name: str) -> File:
+    return File((resources.files("fairtrial.toolchains.node") / "inside" / name).read_bytes())

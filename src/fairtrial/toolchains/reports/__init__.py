@@ -1,0 +1,1 @@
+"""Readers of structured test reports. None of them raises on what it is given."""

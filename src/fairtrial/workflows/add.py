@@ -1,0 +1,161 @@
+"""Tasks that people bring: from a commit, from a prompt and a check, or drafted many at once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+
+from fairtrial.errors import FairtrialError
+from fairtrial.mining.authoring import author
+from fairtrial.mining.candidates import Rejected
+from fairtrial.mining.incidents import drafts_from
+from fairtrial.mining.miner import Miner
+from fairtrial.mining.validation import Workshop
+from fairtrial.records.base import nearest
+from fairtrial.records.progress import Progress
+from fairtrial.records.task import Task
+from fairtrial.sandbox.ownership import remove_tree
+from fairtrial.store.drafts import FACTS, Draft, read_draft, write_draft
+from fairtrial.workflows.parallel import for_each, open_builder
+from fairtrial.workflows.project import Project
+from fairtrial.workflows.workshops import outline_of, project_folder, require_history, tracker_of
+
+
+@dataclass
+class Added:
+    """`drafts` says, by folder, what each still needs."""
+
+    tasks: list[Task] = field(default_factory=list)
+    drafts: dict[str, str] = field(default_factory=dict)
+    known: list[str] = field(default_factory=list)
+
+
+def example(name: str) -> Draft:
+    folder = Path(str(resources.files("fairtrial.mining") / "examples"))
+    if name not in (known := sorted(path.name for path in folder.iterdir())):
+        raise FairtrialError(f"no example is called '{name}'", nearest(name, known))
+    return read_draft(folder / name)
+
+
+def saved_draft(project: Project, name: str) -> Draft | None:
+    folders = (project.suite.root / "drafts" / name, project.folder / name)
+    return next((read_draft(folder) for folder in folders if (folder / FACTS).is_file()), None)
+
+
+def add(
+    project: Project, draft: Draft, path: Path | None = None, sandbox: str | None = None
+) -> Task:
+    if draft.id and not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", draft.id, re.ASCII):
+        raise FairtrialError(
+            f"'{draft.id}' cannot be a task's id", "Use letters, digits and dashes."
+        )
+    ((_, result),) = _validate(project, [draft], path, sandbox, Progress())
+    if isinstance(result, FairtrialError):
+        raise result
+    return result
+
+
+def add_from(
+    project: Project,
+    files: Sequence[Path],
+    path: Path | None,
+    sandbox: str | None,
+    progress: Progress,
+) -> Added:
+    """Every row becomes a draft, and those that are complete and valid become tasks."""
+    added, home, fresh = Added(), project.suite.root / "drafts", dict[str, Draft]()
+    for file in files:
+        if not (found := list(drafts_from(file, project.repository))):
+            raise FairtrialError(
+                "holds no incident or transcript", "Name a CSV file, or saved transcripts.", file
+            )
+        for draft in found:
+            if fresh.setdefault(draft.id or "", draft) is not draft:
+                raise FairtrialError(
+                    f"two incidents would be called {draft.id} ({draft.facts.origin})",
+                    "Give each its own id.",
+                    file,
+                )
+    project.make_state()
+    ready = []
+    for name, draft in fresh.items():
+        if project.suite.folder(name).exists():
+            added.known.append(name)
+            continue
+        if not (home / name).exists():
+            write_draft(draft, home / name)
+        # What a person has written into the folder since counts, not the row.
+        if (saved := read_draft(home / name)).needs:
+            added.drafts[name] = f"needs {' and '.join(saved.needs)}"
+        else:
+            ready.append(saved)
+    for draft, result in _validate(project, ready, path, sandbox, progress) if ready else ():
+        if isinstance(result, Task):
+            added.tasks.append(result)
+        else:
+            added.drafts[draft.id or ""] = result.cause
+    return added
+
+
+def _validate(
+    project: Project,
+    drafts: Sequence[Draft],
+    path: Path | None,
+    sandbox: str | None,
+    progress: Progress,
+) -> list[tuple[Draft, Task | FairtrialError]]:
+    repository, config, suite = project.repository, project.config, project.suite
+    require_history(repository)
+    folder, results = project_folder(repository, project.folder, path), []
+    tracker = tracker_of(repository, config, project.cache)
+    with project.exclusively("mine"), open_builder(project, sandbox) as builder:
+        project.remember(repository)
+
+        def work(draft: Draft) -> Task | FairtrialError:
+            try:
+                outline = outline_of(repository, config, folder, is_script=bool(draft.check))
+                workshop = Workshop(
+                    repository,
+                    builder,
+                    outline.replace(files=draft.facts.files),
+                    config.settings.tests,
+                )
+                return author(Miner(workshop, tracker), draft)
+            except Rejected as rejected:
+                return FairtrialError(
+                    f"it is no task: {rejected.reason}", rejected.fix or _ADVICE.get(rejected.kind)
+                )
+            except FairtrialError as error:
+                return error
+
+        def done(draft: Draft, result: Task | FairtrialError) -> None:
+            if isinstance(result, Task):
+                twins = (
+                    t.id
+                    for t in suite.tasks()
+                    if t.id == result.id
+                    or (t.graded_hash == result.graded_hash and not t.facts.retired)
+                )
+                if twin := next(twins, None):
+                    result = FairtrialError(
+                        f"the suite has it already, as {twin}", f"Edit it in {suite.folder(twin)}."
+                    )
+                else:
+                    suite.add(result)
+                    remove_tree(suite.root / "drafts" / result.id)
+            results.append((draft, result))
+            progress.step()
+
+        progress.stage("Validating drafts", len(drafts))
+        for_each(builder.sandbox, None, drafts, work, done)
+    return results
+
+
+_ADVICE = {
+    "incomplete": "Give a commit; or `--base`, `--prompt`, and `--tests` or `--check`.",
+    "no_tests": "Give it `--tests` or `--check`, and a `--prompt`.",
+    "already_passes": "A check must fail on the base, or doing nothing would solve the task.",
+}

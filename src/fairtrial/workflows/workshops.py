@@ -1,0 +1,119 @@
+"""Decide how a repository's tests are run, from its files and its config."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from fairtrial.config.settings import Config
+from fairtrial.errors import FairtrialError
+from fairtrial.git import Repository
+from fairtrial.mining.candidates import CommitTree
+from fairtrial.mining.tickets.base import Tracker
+from fairtrial.mining.tickets.export import Export
+from fairtrial.mining.tickets.hosts import open_host
+from fairtrial.records.base import nearest
+from fairtrial.records.files import Tree, is_under
+from fairtrial.records.task import Environment
+from fairtrial.sandbox.cache import Cache
+from fairtrial.toolchains.registry import detect, runners
+from fairtrial.toolchains.roles import upwards, within
+
+_MARKS = {
+    "python": ("pyproject.toml", "setup.py", "requirements.txt"),
+    "node": ("package.json",),
+    "go": ("go.mod",),
+}
+_HOW = {
+    "pom.xml": '{setup: "mvn -q test || true", command: "mvn -o -q test"}',
+    "build.gradle": (
+        '{setup: "./gradlew test || true", command: "./gradlew --offline cleanTest test"}'
+    ),
+    "Cargo.toml": '{setup: "cargo fetch", command: "cargo nextest run"}',
+    "Makefile": "{command: make test}",
+}
+
+
+def require_history(repository: Repository) -> None:
+    if repository.is_shallow:
+        raise FairtrialError(
+            f"{repository.root} is a shallow clone, and mining needs the history",
+            "Run `git fetch --unshallow`. In GitHub Actions, check out with `fetch-depth: 0`.",
+        )
+    if not repository.resolve("HEAD"):
+        raise FairtrialError("this repository has no commits", "Run fairtrial in one with history.")
+
+
+def project_folder(repository: Repository, here: Path, path: Path | None) -> str:
+    if path is None:
+        return ""
+    root, paths = repository.root.resolve(), CommitTree(repository, "HEAD").paths
+    for start in (here, root):
+        with contextlib.suppress(ValueError):
+            folder = "/".join((start / path).resolve().relative_to(root).parts)
+            if folder not in paths and any(is_under(found, folder) for found in paths):
+                return folder
+    raise FairtrialError(f"{path} is not a folder of this repository", "Check `--path`.")
+
+
+def outline_of(
+    repository: Repository, config: Config, folder: str, *, is_script: bool = False
+) -> Environment:
+    """A command or a script gets a language's environment only if the project declares one."""
+    tests, tree = config.settings.tests, CommitTree(repository, "HEAD")
+    runner = {"node": "node:test", "go test": "go"}.get(tests.runner or "", tests.runner)
+    if runner and runner not in runners():
+        raise config.document.error(
+            ("tests", "runner"), f"no test runner is called '{runner}'", nearest(runner, runners())
+        )
+    if runner == "command" and not tests.command:
+        raise config.document.error(
+            ("tests", "runner"), "there is no command to run", "Add `command:`."
+        )
+    toolchain = runners()[runner] if runner else detect(tree, folder)
+    if (
+        (tests.command or is_script)
+        and not runner
+        and not (toolchain and _is_declared(tree, folder, toolchain))
+    ):
+        toolchain = "command"
+    if toolchain is None:
+        raise _no_tests(repository, tree, folder)
+    return Environment(
+        toolchain=toolchain,
+        runner="script" if is_script else "command" if tests.command else runner or "",
+        path=folder,
+        command=None if is_script else tests.command,
+        reports=tests.reports,
+        test_patterns=tests.files,
+    )
+
+
+def _is_declared(tree: Tree, folder: str, toolchain: str) -> bool:
+    return any(
+        tree.get(within(up, name)) for up in upwards(folder) for name in _MARKS.get(toolchain, ())
+    )
+
+
+def _no_tests(repository: Repository, tree: Tree, folder: str) -> FairtrialError:
+    cause = f"no tests were found in {repository.root / folder} for Python, JavaScript or Go"
+    example = next(
+        (line for name, line in _HOW.items() if tree.get(within(folder, name))),
+        "{command: COMMAND}",
+    )
+    return FairtrialError(
+        cause,
+        (
+            "Name a command that writes JUnit XML or prints TAP in fairtrial.yaml: `tests: "
+            f"{example}`."
+        ),
+    )
+
+
+def tracker_of(repository: Repository, config: Config, cache: Cache) -> Tracker | None:
+    settings = config.settings.tickets
+    return (
+        Export(config.path(settings.file))
+        if settings.file
+        else open_host(settings, repository.remote, cache)
+    )
