@@ -120,7 +120,7 @@ class Repo:
     def run(self, only=None, **options):
         """Run, on the one task whose title holds `only` if that is given."""
         tasks = [self.task(only).id] if only else []
-        return run(self.project, RunOptions(tasks=tasks, back_off=0.01, **options))
+        return run(self.project, RunOptions(**{"tasks": tasks, "back_off": 0.01, **options}))
 
     def attempts(self):
         """The counted attempts of the latest run."""

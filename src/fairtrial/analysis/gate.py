@@ -185,7 +185,7 @@ def _bound(
         else with_interval(found, show)
     )
     is_ideal = found.value == (1 if is_floor else 0) or (
-        high is None and key == "max_tail_time" and low is not None
+        high is None and key == "max_tail_time" and found.value is not None
     )
     if outcome == "inconclusive" and is_ideal:
         evidence += "; too few tasks to ever pass"

@@ -29,7 +29,7 @@ _OTHER = "/"
 
 @dataclass(frozen=True)
 class Copy:
-    """`place` is what to hide. One that is not visibly fixed `may_be_later`, and rewritten since."""
+    """`place` is what to hide. One with no visible fix `may_be_later`, and rewritten."""
 
     place: Path
     has_answer: bool

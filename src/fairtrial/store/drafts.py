@@ -17,7 +17,7 @@ FACTS = "draft.yaml"
 
 
 class DraftFacts(Typed):
-    """`commit` is a commit or a range A..B. `files` are laid into the workspace before the agent."""
+    """`commit` is a commit or a range A..B. `files` are laid into the agent's workspace."""
 
     title: str = ""
     commit: str | None = None

@@ -14,10 +14,10 @@ from fairtrial.store.suite import Suite
 
 MAX_SHOWN = 30_000
 _INSTRUCTIONS = """\
-Write the ticket that an engineer would have been given for a change. You get a short note about it \
-and the tests that check it. Describe the problem and the behaviour that is wanted, as a user would \
-see it, with any exact messages and public names that the tests rely on. Do not say how to build it, \
-do not mention tests, and do not list their inputs. Reply with the ticket alone."""
+Write the ticket that an engineer would have been given for a change. You get a short note about
+it, and the tests that check it. Describe the problem and the behaviour that is wanted, as a user
+would see it, with any exact messages and public names that the tests rely on. Do not say how to
+build it, do not mention tests, and do not list their inputs. Reply with the ticket alone."""
 
 
 def rewrite(

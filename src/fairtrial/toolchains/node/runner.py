@@ -63,7 +63,7 @@ def invoke(
             read_jest(data) if is_jest else parse_events(data, environment.path, None), canaries
         )
 
-    reporters = {name: _reporter(name) for name in ("mocha.cjs", "builtin.mjs")}
+    reporters = {name: _reporter(name) for name in ("mocha.cjs", "builtin.mjs", "jest.cjs")}
     return Invocation(
         _command(script, local),
         read,
@@ -79,6 +79,7 @@ def _command(script: Script, files: Sequence[str]) -> list[str]:
     paths = list(files or script.paths)
     match script.runner:
         case "jest":
+            start[:1] = ["node", f"{_HERE}/jest.cjs"] if script.program == "jest" else start[:1]
             ours = [
                 "--json",
                 f"--outputFile={_REPORT}",
