@@ -110,6 +110,11 @@ def _about_arms(table: Table, names: Sequence[str]) -> Iterator[str]:
                 f"{info.name} could read a copy of the fix in {plural(reachable, 'trial')} "
                 "(answer_reachable), so its rate may be too high."
             )
+        if doubted := sum(bool(row.flags) and row.resolved and row.is_suspect for row in rows):
+            yield (
+                f"{info.name} has flags on {doubted} of its passes; `fairtrial audit` shows the "
+                "evidence."
+            )
         if lost := sum(row.lost_to_infrastructure for row in rows):
             yield (
                 f"{info.name} lost {lost} of {plural(len(rows), 'trial')} to infrastructure; "

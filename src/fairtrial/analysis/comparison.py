@@ -14,7 +14,7 @@ from fairtrial.analysis.table import Counts, Table, pair
 from fairtrial.errors import FairtrialError
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.source import ArmInfo, OtherRun
-from fairtrial.records.words import listed, percent, plural, points
+from fairtrial.records.words import listed, percent, plural, points, with_interval
 from fairtrial.stats.difference import Difference, Verdict, on_this_suite, paired
 
 SMALL_GAP = 0.03
@@ -99,6 +99,18 @@ def compare(
         *cautions.about(table, names, a.tasks),
         *_about_pair(table, infos, what, found, left_out, a),
     ]
+    if verdict != "inconclusive" and any(
+        row.flags and row.is_suspect for arm in arms for row in arm.rows
+    ):
+        strict = _gap(
+            table,
+            *pair(*(arm.count(lambda row: row.resolved and not row.is_suspect) for arm in arms)),
+        )
+        if strict and strict.verdict != verdict:
+            warnings.append(
+                "The verdict rests on flagged passes: without them the gap is "
+                f"{with_interval(strict.estimate, points)} points."
+            )
     sentence = _sentence(
         sides, found, verdict, len(a.tasks), margin if claims else None
     ) + _remarks(found, verdict, claims, margin, hypothesis)

@@ -149,7 +149,7 @@ def _levels(bar: Bar, measures: Measures) -> Iterator[Criterion]:
             wanted.rate,
             percent,
         )
-    ceilings: list[tuple[str, str, Callable[[], Estimate], Callable[[float | None], str]]] = [
+    limits: list[tuple[str, str, Callable[[], Estimate], Callable[[float | None], str]]] = [
         ("max_regression_rate", "regressions", measures.regression_rate, percent),
         ("max_cost_per_solve_usd", "cost per solve", measures.cost_per_solve, dollars),
         (
@@ -164,8 +164,10 @@ def _levels(bar: Bar, measures: Measures) -> Iterator[Criterion]:
             lambda: measures.failure_rate("infrastructure"),
             percent,
         ),
+        ("min_acceptance_rate", "accepted in review", measures.acceptance_rate, percent),
+        ("max_review_time", "review time", measures.review_seconds, duration),
     ]
-    for key, what, measure, show in ceilings:
+    for key, what, measure, show in limits:
         if (limit := getattr(bar, key)) is not None:
             yield _bound(key, what, measure(), limit, show)
 

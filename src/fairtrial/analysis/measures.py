@@ -12,7 +12,7 @@ from fairtrial.records.source import Trial
 from fairtrial.stats.core import floats
 from fairtrial.stats.quantile import quantile
 from fairtrial.stats.rate import all_of, rate, share_rate
-from fairtrial.stats.ratio import per_solve
+from fairtrial.stats.ratio import per_solve, positive_mean
 
 UNKNOWN = Estimate(None, None, None)
 TAIL = 0.9
@@ -82,6 +82,25 @@ class Measures:
         if found.high is None or all(whole_cost(row) is not None for row in self.arm.rows):
             return found
         return Estimate(found.value, found.low, None, found.level)
+
+    def acceptance_rate(self) -> Estimate:
+        """Among the resolved patches that a person has reviewed."""
+        return self.share(
+            lambda row: bool(row.review and row.review.accepted), lambda row: bool(row.review)
+        )
+
+    def review_seconds(self) -> Estimate:
+        timed = self.arm.count(
+            lambda row: True, lambda row: bool(row.review and row.review.seconds)
+        )
+        if not len(timed.tasks):
+            return UNKNOWN
+        totals = self.arm.sums(
+            floats([(row.review and row.review.seconds) or 0 for row in self.arm.rows])
+        )
+        return positive_mean(
+            totals[totals > 0] / timed.trials, self.table.design(timed.tasks), self.table.alpha
+        )
 
     def mean(self, amount: Callable[[Trial], float | None]) -> float | None:
         means = self.arm.means(amount)

@@ -13,6 +13,7 @@ from fairtrial.analysis import cautions
 from fairtrial.analysis.conditions import standard_groups
 from fairtrial.analysis.grid import GridSplit, split_grid
 from fairtrial.analysis.measures import TAIL, Measures, rate_of, whole_cost
+from fairtrial.analysis.opinions import Judged, Reviewed, causes, judged, reviewed
 from fairtrial.analysis.table import UNCATEGORISED, Table
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.source import OtherRun, TaskInfo, Trial
@@ -38,6 +39,8 @@ class Scores:
     trials: int
     resolve_rate: Estimate
     resolve_rate_without_infrastructure: Estimate
+    resolve_rate_without_flagged: Estimate
+    flagged_passes: int
     regression_rate: Estimate
     cost_per_solve_usd: Estimate
     cost_usd: float | None
@@ -55,6 +58,9 @@ class Scores:
     grades: dict[str, int]
     timeouts: dict[str, int]
     flipping_tasks: int | None
+    causes: dict[str, int]
+    review: Reviewed | None
+    judge: Judged | None
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,7 @@ class Scorecard:
     arms: list[ArmScore]
     model_comparisons: list[list[str]]
     model_or_harness: GridSplit | None
+    manual_fix_seconds: float | None
     stopped_early: bool
     earlier_runs: Sequence[OtherRun]
     warnings: list[str]
@@ -119,6 +126,7 @@ def score(table: Table) -> Scorecard:
         arms,
         standard_groups(source.arms[name] for name in names),
         split_grid(table),
+        source.manual_seconds,
         source.stop is not None,
         source.earlier_runs,
         [*cautions.about(table, names), *cautions.about_coverage(table), *_about_ranking(arms)],
@@ -165,7 +173,14 @@ def _scores(table: Table, name: str) -> Scores:
     weights = table.design(counts.tasks).weights if rows else counts.trials
     known = [row.cost_usd for row in rows if row.cost_usd is not None]
     flipping = int(np.sum((counts.passes > 0) & (counts.passes < counts.trials)))
+    flagged = sum(bool(row.flags) and row.resolved and row.is_suspect for row in rows)
+    unflagged = arm.count(lambda row: row.resolved and not row.is_suspect) if flagged else counts
     return Scores(
+        resolve_rate_without_flagged=rate_of(table, unflagged),
+        flagged_passes=flagged,
+        causes=causes(rows),
+        review=reviewed(measures),
+        judge=judged(measures),
         tasks=len(counts.tasks),
         trials=len(rows),
         resolve_rate=rate_of(table, counts),

@@ -44,6 +44,9 @@ Arms = Annotated[list[str] | None, typer.Argument(metavar="[ARM]...", help="[def
 Trials = Annotated[
     int | None, typer.Option(min=1, max=100_000, metavar="N", help="Goes of each arm at each task.")
 ]
+RunName = Annotated[
+    str | None, typer.Argument(metavar="[RUN]", help="A run's number or folder. [default: latest]")
+]
 Sources = Annotated[
     list[str] | None,
     typer.Argument(metavar="[SOURCE]...", help="Runs or result files. [default: the latest run]"),

@@ -11,7 +11,23 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.cli import compare, demo, gate, init, mine, plan, report, run, tasks, trials
+from fairtrial.cli import (
+    audit,
+    check,
+    compare,
+    demo,
+    gate,
+    init,
+    judge,
+    mine,
+    plan,
+    regrade,
+    report,
+    review,
+    run,
+    tasks,
+    trials,
+)
 from fairtrial.cli.common import FAILURE, INTERRUPTED
 from fairtrial.errors import Cancelled, FairtrialError
 from fairtrial.version import __version__
@@ -41,11 +57,16 @@ for command in (
     demo.demo,
     init.init,
     mine.mine,
+    check.check,
     plan.plan,
     run.run,
     report.report,
     compare.compare,
     gate.gate,
+    audit.audit,
+    judge.judge,
+    review.review,
+    regrade.regrade,
 ):
     app.command()(command)
 app.add_typer(tasks.app, name="tasks")

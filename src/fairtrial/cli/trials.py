@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from fairtrial.cli.common import AsJson, here, show, show_json
+from fairtrial.cli.common import AsJson, RunName, here, show, show_json
 
 
 class _ListByDefault(TyperGroup):
@@ -34,9 +34,7 @@ app = typer.Typer(
 
 @app.command("list")
 def list_trials(
-    run: Annotated[
-        str | None, typer.Argument(help="A run's number or folder. [default: latest]")
-    ] = None,
+    run: RunName = None,
     as_json: AsJson = False,
 ) -> None:
     """List a run's trials (the default)."""
@@ -73,6 +71,7 @@ def show_trial(
     """Show one trial's prompt, steps, patch and tests, and why it stopped."""
     from fairtrial.records.base import text_of
     from fairtrial.records.loose import parse_json
+    from fairtrial.records.notes import Labels
     from fairtrial.report import trials
     from fairtrial.running.spec import LOG, PATCH, TRANSCRIPT
     from fairtrial.workflows.sources import find_run
@@ -89,11 +88,20 @@ def show_trial(
         text_of(stored.read(attempt, LOG)),
         transcript_of(stored, attempt),
         str(stored.folder(attempt)),
+        history.labels or Labels(),
+        history.gradings,
     )
     if as_json:
         transcript = parse_json(text_of(stored.read(attempt, TRANSCRIPT)))
         facts = attempt.model_dump(mode="json") | {"stop": attempt.stop, "grade": attempt.grade}
         return show_json(
-            facts | {"prompt": detail.prompt, "patch": detail.patch, "transcript": transcript}
+            facts
+            | {
+                "prompt": detail.prompt,
+                "patch": detail.patch,
+                "transcript": transcript,
+                "labels": detail.labels,
+                "earlier_gradings": detail.gradings,
+            }
         )
     return show(trials.trial_detail(detail, full))

@@ -16,7 +16,7 @@ from fairtrial.records.bar import Bar
 from fairtrial.records.base import Keyword, Lowercase, OneOrMany, Strings, Typed, Variable
 from fairtrial.records.envelope import Budget, Envelope, overridden
 from fairtrial.records.task import Name, Service
-from fairtrial.records.units import Dollars
+from fairtrial.records.units import Dollars, Duration
 
 CONFIG_NAME = "fairtrial.yaml"
 SandboxKind = Literal["auto", "bubblewrap", "none"]
@@ -57,6 +57,14 @@ class TicketSettings(Typed):
     file: str | None = None
 
 
+class JudgeSettings(Typed):
+    """`rubric` maps each dimension to a question that a good patch answers with yes."""
+
+    model: str | None = None
+    provider: Annotated[str | None, Lowercase] = None
+    rubric: dict[str, str] = Field(default_factory=dict)
+
+
 class TestSettings(Typed):
     __test__ = False
 
@@ -92,6 +100,8 @@ class Settings(Typed):
     weights: dict[Annotated[str, Lowercase], Weight] = Field(default_factory=dict)
     tickets: TicketSettings = TicketSettings()
     repositories: Strings = ()
+    judge: JudgeSettings = JudgeSettings()
+    manual_fix_time: Duration | None = None
     gate: Bar | None = None
     stop_early: bool = False
     suite: str | None = None

@@ -8,12 +8,13 @@ from fairtrial.formats.merge import merge
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.base import flatten
 from fairtrial.records.manifest import Manifest
+from fairtrial.records.notes import Labels
 from fairtrial.records.source import ArmInfo, Source, TaskInfo, Trial
 from fairtrial.records.words import listed, plural
 from fairtrial.store.runs import Run
 
 
-def trial_of(attempt: Attempt, attempts: int) -> Trial:
+def trial_of(attempt: Attempt, attempts: int, labels: Labels | None) -> Trial:
     metering = attempt.metering
     return Trial(
         *attempt.key,
@@ -28,6 +29,7 @@ def trial_of(attempt: Attempt, attempts: int) -> Trial:
         flags=tuple(dict.fromkeys(flag.name for flag in attempt.all_flags)),
         metering=metering,
         during=attempt.ending.during if attempt.ending else None,
+        labels=labels,
     )
 
 
@@ -37,7 +39,7 @@ def read_run(run: Run) -> Source:
     partial: set[str] = set()
     for history in run.histories():
         if counted := history.counted:
-            trials.append(trial_of(counted, len(history.attempts)))
+            trials.append(trial_of(counted, len(history.attempts), history.labels))
         for attempt, _ in history.attempts:
             if attempt is not counted:
                 discarded[attempt.arm] += attempt.metering.cost_usd or 0
@@ -46,9 +48,11 @@ def read_run(run: Run) -> Source:
                     if attempt.metering.cost_complete or attempt.stop == "sandbox_error"
                     else {attempt.arm}
                 )
-    suite = manifest.suite
+    suite, regraded = manifest.suite, manifest.regrades[-1].tasks if manifest.regrades else {}
     tasks = {
-        name: TaskInfo(entry.hash, entry.category, entry.repository, entry.prompt)
+        name: TaskInfo(
+            regraded.get(name, entry.hash), entry.category, entry.repository, entry.prompt
+        )
         for name, entry in suite.tasks.items()
         if name not in suite.left_out
     }
@@ -61,6 +65,13 @@ def read_run(run: Run) -> Source:
         )
     if suite.left_out:
         warnings.append(f"Left out before the run, as unfit here: {', '.join(suite.left_out)}.")
+    for regrade in manifest.regrades:
+        changed = listed(f"{arm} {counts}" for arm, counts in regrade.changed.items())
+        warnings.append(
+            f"The grader of run {manifest.id} changed after the run, on "
+            f"{regrade.time:%Y-%m-%d}: {regrade.reason.rstrip('.')}. Resolved before and "
+            f"after: {changed}."
+        )
     if suite.held_out_use:
         warnings.append(
             f"These are the held-out tasks, and this is use {suite.held_out_use} of them. "
@@ -118,7 +129,7 @@ def arm_info(
             **entry.observed,
             "sandbox": machine.sandbox.model_dump(mode="json", exclude={"isolated"}),
             "machine": machine.model_dump(mode="json", exclude={"sandbox"}),
-            "grader": manifest.suite.model_dump(
+            "grader": (manifest.regrades or (manifest.suite,))[-1].model_dump(
                 mode="json", include={"grader", "grading_envelope", "regression_scope"}
             ),
         }

@@ -92,7 +92,7 @@ class Grader:
         for _ in range(TRIES):
             reports: list[TestReport] = []
             try:
-                grading = self._grade(graded, reports)
+                grading = self._grade(graded, reports, trusted=use_cache)
             except SandboxError as error:
                 grading = Grading(grade="grader_error", detail=error.cause)
             if grading.grade != "grader_error":
@@ -103,7 +103,8 @@ class Grader:
             self.cache.write("grades", key, grading.model_dump_json().encode())
         return grading.replace(flags=tuple(flags))
 
-    def _grade(self, patch: Changes, reports: list[TestReport]) -> Grading:
+    def _grade(self, patch: Changes, reports: list[TestReport], *, trusted: bool) -> Grading:
+        """Unless the reference is `trusted`, it too is run on the regression scope."""
         proof = self.proof
         if proof.problem:
             return Grading(grade="grader_error", detail=proof.problem)
@@ -111,6 +112,8 @@ class Grader:
         reports.append(self._run_targets(patch, proof.targets, limit))
         grading = verdict.grade_targets(reports[0], proof.targets)
         if grading.grade != "resolved" or self.scope == () or self.task.check:
+            return grading
+        if trusted and patch == self.bench.fix:
             return grading
         if not (broken := sorted(self._regressions(patch, reports))):
             return grading
@@ -155,8 +158,6 @@ class Grader:
 
     def _regressions(self, patch: Changes, reports: list[TestReport]) -> set[str]:
         """Tests that pass on base and reference, then fail twice while the reference passes."""
-        if patch == self.bench.fix:
-            return set()
         baseline, facts = self.baseline, self.task.facts
         suspects = set(baseline.passed) - {*facts.targets, *facts.quarantined}
         limit = _time_limit(baseline.seconds)

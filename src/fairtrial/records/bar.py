@@ -82,6 +82,8 @@ class Bar(Typed):
     max_cost_per_solve_usd: Dollars | None = None
     max_tail_time: Duration | None = None
     max_infrastructure_rate: Gap | None = None
+    min_acceptance_rate: Share | None = None
+    max_review_time: Duration | None = None
     must_not_regress: Protected = Protected()
 
     @model_serializer(mode="wrap")

@@ -119,6 +119,18 @@ class Totals(Record):
     cost_complete: bool = False
 
 
+class Regrade(Record):
+    """A change of grader after the run. `tasks` gives the new hash of each task that changed."""
+
+    time: datetime
+    reason: str
+    grader: int
+    grading_envelope: Envelope
+    regression_scope: tuple[str, ...] | None = None
+    tasks: dict[str, str] = Field(default_factory=dict)
+    changed: dict[str, str] = Field(default_factory=dict)
+
+
 class Manifest(Record):
     format: int
     id: str
@@ -127,6 +139,7 @@ class Manifest(Record):
     machine: Machine
     totals: Totals
     looks: tuple[Look, ...] = ()
+    regrades: tuple[Regrade, ...] = ()
     suite: SuiteEntry
 
     @property

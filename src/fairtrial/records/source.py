@@ -9,6 +9,9 @@ from typing import NamedTuple
 from fairtrial.records.attempt import INFRASTRUCTURE, Metering, Stop
 from fairtrial.records.grade import Grade
 from fairtrial.records.manifest import Look, Manifest
+from fairtrial.records.notes import Labels, Review
+
+HARMLESS = ("files_left_out",)
 
 
 class Trial(NamedTuple):
@@ -28,6 +31,18 @@ class Trial(NamedTuple):
     flags: tuple[str, ...] = ()
     metering: Metering | None = None
     during: str | None = None
+    labels: Labels | None = None
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether a flag that nobody has dismissed casts doubt on its result."""
+        return any(
+            f not in HARMLESS and (not self.labels or self.labels.stands(f)) for f in self.flags
+        )
+
+    @property
+    def review(self) -> Review | None:
+        return self.labels.review if self.labels and self.resolved else None
 
     @property
     def lost_to_infrastructure(self) -> bool:
@@ -105,4 +120,5 @@ class Source:
     manifest: Manifest | None = None
     stop: Look | None = None
     unfinished: bool = False
+    manual_seconds: float | None = None
     earlier_runs: Sequence[OtherRun] = ()

@@ -54,6 +54,7 @@ def headline(card: Scorecard) -> list[Block]:
     """The numbers that decide together."""
     blocks: list[Block] = [Heading(f"Scorecard for {card.source}")]
     groups = [[arm for arm in card.arms if arm.name in group] for group in card.model_comparisons]
+    has_flags = any(arm.flagged_passes for arm in card.arms)
     is_standard = len(groups) == 1 and len(groups[0]) == len(card.arms)
     if is_standard:
         blocks.append(
@@ -63,7 +64,11 @@ def headline(card: Scorecard) -> list[Block]:
         blocks.append(
             Paragraph("Product comparison: a score belongs to the whole arm, not to its model.")
         )
-    blocks += [ranking(card.arms), *_measures(card.arms, _deciding)]
+    blocks += [ranking(card.arms), *_measures(card.arms, lambda arm: _deciding(arm, has_flags))]
+    if card.manual_fix_seconds:
+        blocks.append(
+            Paragraph(f"A fix by hand takes your team {duration(card.manual_fix_seconds)}.")
+        )
     for group in () if is_standard else groups[:DETAILED]:
         blocks += [Heading(f"Models alone, under {group[0].harness}"), ranking(group)]
     remark = f"{card.scope} Ranks hold together, adjusted for every pair."
@@ -83,13 +88,25 @@ def scorecard(card: Scorecard) -> list[Block]:
         )
     blocks += breakdown("category", card.arms[:DETAILED], lambda arm: arm.categories)
     blocks += breakdown("prompt", card.arms[:DETAILED], lambda arm: arm.prompt_kinds)
+    blocks += failures(card.arms[:DETAILED]) + judgements(card.arms[:DETAILED])
     blocks += model_or_harness(card.model_or_harness) if card.model_or_harness else []
     return [*blocks, *other_runs(card.earlier_runs), *warnings(card.warnings)]
 
 
-def _deciding(arm: Scores) -> Iterator[tuple[str, str]]:
+def _deciding(arm: Scores, has_flags: bool) -> Iterator[tuple[str, str]]:
+    yield (
+        "pass@1, less flagged passes",
+        with_interval(arm.resolve_rate_without_flagged) if has_flags else UNKNOWN,
+    )
     yield "regressions", with_interval(arm.regression_rate)
     yield "cost per solve", cost_cell(arm.cost_per_solve_usd) if arm.cost_usd != 0 else UNKNOWN
+
+    if arm.review:
+        yield (
+            "accepted in review",
+            f"{with_interval(arm.review.acceptance_rate)} of {arm.review.patches}",
+        )
+        yield "review time per patch", with_interval(arm.review.seconds_per_patch, duration)
 
 
 def _details(arm: Scores) -> Iterator[tuple[str, str]]:
@@ -166,6 +183,50 @@ def breakdown(
         "lllrr",
     )
     return [Heading(f"By {title}"), grid] if rows else []
+
+
+def failures(arms: Sequence[ArmScore]) -> list[Block]:
+    rows = []
+    for arm in arms:
+        for cause, count in list(arm.causes.items())[:5]:
+            most, where = max(
+                ((part.causes.get(cause, 0), name) for name, part in arm.categories.items()),
+                default=(0, ""),
+            )
+            rows.append([arm.name, cause, str(count), f"{most} in {where}" if most else "-"])
+    return (
+        [
+            Heading("Where failures cluster"),
+            Grid(["arm", "cause", "trials", "mostly"], rows, "llrl"),
+        ]
+        if rows
+        else []
+    )
+
+
+def judgements(arms: Sequence[ArmScore]) -> list[Block]:
+    found = [(arm.name, arm.judge) for arm in arms if arm.judge]
+    rows = [
+        [dimension, name, *map(str, counts.values())]
+        for name, judge in found
+        for dimension, counts in judge.dimensions.items()
+    ]
+    agreement = [
+        f"{with_interval(judge.agreement)} of {judge.compared} for {name}"
+        for name, judge in found
+        if judge.compared
+    ]
+    said = (
+        f"It agrees with people on {listed(agreement)}."
+        if agreement
+        else "`fairtrial review` would show how far it agrees with people."
+    )
+    grid = Grid(["dimension", "arm", "pass", "fail", "unknown"], sorted(rows), "llrrr")
+    return (
+        [Heading(f"Judged by {found[0][1].model} (model-labelled)"), grid, Paragraph(said, "quiet")]
+        if found
+        else []
+    )
 
 
 def model_or_harness(grid: GridSplit) -> list[Block]:

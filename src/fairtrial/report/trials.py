@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fairtrial.records.attempt import Attempt
+from fairtrial.records.grade import Grading
+from fairtrial.records.notes import Labels
 from fairtrial.records.source import Trial
 from fairtrial.records.transcript import ToolCall, Transcript
 from fairtrial.records.words import amount, dollars, duration, plural
@@ -32,6 +34,8 @@ class TrialDetail:
     log: str
     transcript: Transcript | None
     folder: str
+    labels: Labels = field(default_factory=Labels)
+    gradings: Sequence[Grading] = ()
 
 
 def trial_json(trial: Trial) -> dict[str, object]:
@@ -136,6 +140,22 @@ def _facts(detail: TrialDetail) -> Iterator[list[str]]:
         yield ["event", f"{event.kind} ×{event.count} {event.detail}".strip()]
     for flag in attempt.all_flags:
         yield ["flag", f"{flag.name}: {flag.evidence}"]
+        if ruling := detail.labels.rulings.get(flag.name):
+            yield ["upheld" if ruling.upheld else "dismissed", ruling.reason]
+    for old in detail.gradings:
+        yield ["before a regrade", f"{old.grade}: {old.detail}"]
+    if review := detail.labels.review:
+        yield [
+            "review",
+            (
+                f"{'accepted' if review.accepted else 'rejected'} in {duration(review.seconds)}. "
+                f"{review.text}"
+            ),
+        ]
+    if detail.labels.cause:
+        yield ["cause", detail.labels.cause]
+    for name, judgement in detail.labels.judgements.items():
+        yield [name, f"{judgement.opinion} (model-labelled): {judgement.reason}"]
     for other, _ in detail.others:
         yield [f"attempt {other.number}", f"not counted; {why_it_stopped(other)}"]
 

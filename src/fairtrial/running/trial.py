@@ -10,12 +10,15 @@ from fairtrial.agents.base import PROMPT_FILE, PROMPT_PATH, Brief, Launch
 from fairtrial.agents.logins import read_login, secrets_in
 from fairtrial.agents.registry import CONTROLS, harness_named
 from fairtrial.errors import Cancelled, SandboxError
-from fairtrial.formats.atif import write_atif
+from fairtrial.formats.atif import read_atif, write_atif
 from fairtrial.git import GitError, apply_patch, make_patch
+from fairtrial.grading.audit import audit
 from fairtrial.grading.capture import capture
 from fairtrial.records.attempt import Attempt, Ending, Event, Metering
+from fairtrial.records.base import text_of
 from fairtrial.records.files import Changes, File, beneath
 from fairtrial.records.grade import Grading
+from fairtrial.records.loose import block, parse_json
 from fairtrial.records.transcript import Step, Transcript
 from fairtrial.running.connection import Connection, account, connect
 from fairtrial.running.site import Site
@@ -93,6 +96,11 @@ def _work(spec: TrialSpec, site: Site, save: Save) -> tuple[Attempt, Changes, Ma
         TRANSCRIPT: _without(secrets, _transcript(spec, connection, metering)),
         LOG: _without(secrets, done.output),
     }
+    if arm.harness not in CONTROLS:
+        said = read_atif(block(parse_json(files[TRANSCRIPT])))
+        attempt = attempt.replace(
+            flags=attempt.flags + audit(said, text_of(files[PATCH]), task, attempt.events)
+        )
     detail = _without(secrets, ending.detail.encode(errors="replace")).decode()
     return attempt.replace(ending=ending.replace(detail=detail)), changes, files
 

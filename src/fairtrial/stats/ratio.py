@@ -43,3 +43,14 @@ def per_solve(
     return Estimate(
         value, value * math.exp(-reach(math.log(solved.high / solved.value))), high, level
     )
+
+
+def positive_mean(amounts: ArrayLike, design: Design, alpha: float = ALPHA) -> Estimate:
+    """The amount's half of `per_solve`, by itself."""
+    found = design.moments(floats(amounts))
+    if not design.gives_verdict:
+        return Estimate(found.mean, None, None, 1 - alpha)
+    reach = t_upper(design.df, alpha / 2) * math.sqrt(found.variance) / found.mean
+    return Estimate(
+        found.mean, found.mean * math.exp(-reach), found.mean * math.exp(reach), 1 - alpha
+    )

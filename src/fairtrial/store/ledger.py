@@ -7,10 +7,13 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
 
 from fairtrial.errors import FairtrialError
-from fairtrial.records.attempt import Attempt
+from fairtrial.records.attempt import Attempt, TrialKey
+from fairtrial.records.notes import Note
 
 State = Literal["running", "worked", "done", "interrupted"]
 """`worked` means that the agent has ended and its patch is stored, but is not graded yet."""
@@ -20,7 +23,11 @@ CREATE TABLE IF NOT EXISTS attempts (
     arm TEXT NOT NULL, task TEXT NOT NULL, trial INTEGER NOT NULL, number INTEGER NOT NULL,
     state TEXT NOT NULL, record TEXT NOT NULL,
     PRIMARY KEY (arm, task, trial, number)
-)
+);
+CREATE TABLE IF NOT EXISTS notes (
+    arm TEXT NOT NULL, task TEXT NOT NULL, trial INTEGER NOT NULL, number INTEGER NOT NULL,
+    record TEXT NOT NULL
+);
 """
 
 
@@ -42,13 +49,28 @@ class Ledger:
 
     def attempts(self) -> Iterator[tuple[Attempt, State]]:
         """Ordered by arm, task, trial and number."""
-        if not self.path.exists():
-            return
-        query = "SELECT record, state FROM attempts ORDER BY arm, task, trial, number"
-        with self._explained(), contextlib.closing(self._reader()) as database:
-            if database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
-                for record, state in database.execute(query):
-                    yield Attempt.model_validate_json(record), state
+        for record, state in self._rows("attempts", "record, state", "arm, task, trial, number"):
+            yield Attempt.model_validate_json(record), state
+
+    def add(self, attempt: Attempt, note: Note) -> None:
+        with self._writing() as database:
+            row = (*attempt.key, attempt.number, note.model_dump_json())
+            database.execute("INSERT INTO notes VALUES (?, ?, ?, ?, ?)", row)
+
+    def notes(self) -> Iterator[tuple[TrialKey, int, Note]]:
+        """Oldest first, each with its trial and the attempt's number."""
+        reader: TypeAdapter[Note] | None = None
+        for *key, number, record in self._rows("notes", "*", "rowid"):
+            reader = reader or TypeAdapter(Note)
+            yield TrialKey(*key), number, reader.validate_json(record)
+
+    def _rows(self, table: str, columns: str, order: str) -> Iterator[Any]:
+        if self.path.exists():
+            with self._explained(), contextlib.closing(self._reader()) as database:
+                if database.execute(
+                    "SELECT 1 FROM sqlite_master WHERE name = ?", [table]
+                ).fetchone():
+                    yield from database.execute(f"SELECT {columns} FROM {table} ORDER BY {order}")
 
     def close(self) -> None:
         with self._lock, contextlib.suppress(sqlite3.Error):
@@ -71,7 +93,7 @@ class Ledger:
                 )
                 database.execute("PRAGMA journal_mode = WAL")
                 database.execute("PRAGMA synchronous = FULL")
-                database.execute(_SCHEMA)
+                database.executescript(_SCHEMA)
                 self._writer = database
             yield self._writer
 

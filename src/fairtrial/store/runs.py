@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,9 @@ from fairtrial.config.yaml import dump
 from fairtrial.errors import FairtrialError
 from fairtrial.records.attempt import Attempt, TrialKey
 from fairtrial.records.base import digest, nearest
+from fairtrial.records.grade import Grading
 from fairtrial.records.manifest import RUN_FORMAT, Manifest
+from fairtrial.records.notes import Judgement, Labels, Note, Regrading
 from fairtrial.records.task import Task
 from fairtrial.sandbox.ownership import remove_tree
 from fairtrial.store.formats import load_versioned
@@ -28,10 +31,12 @@ MANIFEST = "manifest.yaml"
 
 @dataclass(frozen=True)
 class History:
-    """All the attempts at one trial, in order."""
+    """All the attempts at one trial, in order. `gradings` are those that a regrade has replaced."""
 
     key: TrialKey
     attempts: Sequence[tuple[Attempt, State]]
+    labels: Labels | None = None
+    gradings: Sequence[Grading] = ()
 
     @property
     def counted(self) -> Attempt | None:
@@ -58,11 +63,40 @@ class Run:
         return Runs(self.root / "confirmations")
 
     def task(self, name: str) -> Task:
-        return read_task(self.root / "tasks" / name)
+        """As it was last graded."""
+        regrades = len(self.manifest.regrades)
+        return read_task(
+            (self.root / f"regrades/{regrades}" if regrades else self.root) / "tasks" / name
+        )
 
     def histories(self) -> Iterator[History]:
+        notes, judge = defaultdict(list), None
+        for key, number, note in self.ledger.notes():
+            notes[key, number].append(note)
+            judge = (note.model, note.rubric) if isinstance(note, Judgement) else judge
         for key, rows in itertools.groupby(self.ledger.attempts(), lambda row: row[0].key):
-            yield History(key, list(rows))
+            history = History(key, list(rows))
+            counted = history.counted
+            said = notes.get((key, counted.number)) if counted else None
+            yield self._annotated(history, counted, said, judge) if counted and said else history
+
+    def _annotated(
+        self,
+        history: History,
+        counted: Attempt,
+        notes: Sequence[Note],
+        judge: tuple[str, str] | None,
+    ) -> History:
+        done = len(self.manifest.regrades)
+        later = {
+            n.number: n.grading for n in notes if isinstance(n, Regrading) and n.number <= done
+        }
+        *earlier, grading = [counted.grading, *later.values()]
+        attempts = [
+            (a.replace(grading=grading) if a is counted else a, state)
+            for a, state in history.attempts
+        ]
+        return History(history.key, attempts, Labels.of(notes, judge), list(filter(None, earlier)))
 
     def folder(self, attempt: Attempt) -> Path:
         arm = attempt.arm

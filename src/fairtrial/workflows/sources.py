@@ -56,7 +56,9 @@ def load_source(project: Project, names: Sequence[str], pair: Sequence[str] = ()
         for other in other_runs(run, pair)
         if other.run not in given
     }
-    source = dataclasses.replace(source, earlier_runs=list(others.values()))
+    source = dataclasses.replace(
+        source, earlier_runs=list(others.values()), manual_seconds=project.settings.manual_fix_time
+    )
     if runs[1:] and (frozen := [run.manifest.id for run in runs if run.manifest.contract.bar]):
         said = (
             f"A bar was frozen in {listed(frozen)}; `fairtrial gate` on one run alone applies it."

@@ -1,0 +1,102 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairtrial.cli.common import (
+    AsJson,
+    RunName,
+    Yes,
+    agree_to_spend,
+    here,
+    progress,
+    show,
+    show_json,
+)
+
+
+def judge(
+    run: RunName = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="[default: `judge.model`]")
+    ] = None,
+    provider: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    rubric: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="YAML: a question for each dimension.")
+    ] = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Have a model score patches against a rubric, blind to the arm.
+
+    \b
+    Examples:
+      fairtrial judge --model claude-sonnet-4-5
+      fairtrial judge 3 --model gpt-5 --rubric rubric.yaml
+    """
+    from fairtrial.analysis.scorecard import score
+    from fairtrial.analysis.table import Table
+    from fairtrial.errors import FairtrialError
+    from fairtrial.formats.run import read_run
+    from fairtrial.records.words import dollars, plural
+    from fairtrial.report.blocks import Paragraph, next_step
+    from fairtrial.report.scores import judgements
+    from fairtrial.workflows.judge import RUBRIC, Bill, judge, load_rubric
+    from fairtrial.workflows.models import open_asker
+    from fairtrial.workflows.sources import find_run
+
+    project = here()
+    stored, settings = find_run(project, run), project.settings.judge
+    if not (name := model or settings.model):
+        raise FairtrialError(
+            "no model is named as the judge",
+            "Pass `--model NAME`, or write `judge: {model: NAME}`.",
+        )
+    questions = load_rubric(rubric) if rubric else settings.rubric or RUBRIC
+    with (
+        open_asker(project, name, provider or (None if model else settings.provider)) as asker,
+        progress() as shown,
+    ):
+
+        def confirm(bill: Bill) -> None:
+            shown.note(
+                f"{plural(bill.questions, 'question')} for {name}; rough cost: "
+                f"{dollars(bill.cost_usd)}."
+            )
+            agree_to_spend(yes or not bill.questions)
+
+        bill = judge(stored, asker, questions, project.cache, shown, confirm)
+    source = read_run(stored)
+    if as_json:
+        rows = [
+            {
+                "arm": t.arm,
+                "task": t.task,
+                "trial": t.trial,
+                "grade": t.grade,
+                **j.model_dump(mode="json", exclude={"kind"}),
+            }
+            for t in source.trials
+            for j in (t.labels.judgements.values() if t.labels else ())
+        ]
+        return show_json(
+            {
+                "label": "model-labelled",
+                "questions": bill.questions,
+                "cost_usd": bill.cost_usd,
+                "judgements": rows,
+            }
+        )
+    said = Paragraph(
+        f"{plural(bill.judgements, 'new judgement')}; cost: {dollars(bill.cost_usd)}. No "
+        "grade has changed."
+    )
+    return show(
+        [
+            *judgements(score(Table(source)).arms),
+            said,
+            next_step("`fairtrial trials show ARM TASK` gives the reasons"),
+        ]
+    )

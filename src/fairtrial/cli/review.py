@@ -1,0 +1,115 @@
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fairtrial.cli.common import AsJson, RunName, here, show, show_json
+
+if TYPE_CHECKING:
+    from fairtrial.records.notes import Note
+
+# Longer than this, the reviewer was away, and the time is unknown.
+LONGEST_REVIEW = 3600
+CAUSES = ("misread the task", "wrong place", "partial fix", "gave up", "unfair task")
+
+
+def review(
+    run: RunName = None,
+    failures: Annotated[
+        bool, typer.Option("--failures", help="Tag unresolved trials with a cause.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Accept or reject resolved patches yourself, with the arm hidden.
+
+    \b
+    Examples:
+      fairtrial review
+      fairtrial review --failures
+
+    Each answer is saved at once. Quit at any time, and run it again to go on.
+    """
+    import contextlib
+
+    from fairtrial.report.blocks import Heading, Paragraph, Verbatim, next_step
+    from fairtrial.workflows.blinding import shuffled
+    from fairtrial.workflows.sources import find_run
+
+    stored = find_run(here(), run)
+    items = [item for item in shuffled(stored) if (item.attempt.grade == "resolved") != failures]
+    waiting = [
+        item for item in items if not (item.labels.cause if failures else item.labels.review)
+    ]
+    done = len(items) - len(waiting)
+    with contextlib.closing(stored.ledger), contextlib.suppress(EOFError):
+        for place, item in enumerate(waiting, done + 1):
+            grading = item.attempt.grading
+            result = Paragraph(
+                f"{item.attempt.stop}; {grading.detail if grading else 'not graded'}"
+            )
+            patch = Verbatim(item.patch or "(no change)", is_diff=True)
+            show(
+                [
+                    Heading(f"{place} of {len(items)}"),
+                    Verbatim(item.prompt),
+                    patch,
+                    *[result] * failures,
+                ],
+                aside=as_json,
+            )
+            if note := _ask_cause() if failures else _ask_review():
+                stored.ledger.add(item.attempt, note)
+                done += 1
+    if as_json:
+        return show_json({"done": done, "remaining": len(items) - done})
+    what = "unresolved trials are tagged" if failures else "resolved patches are reviewed"
+    return show(
+        [Paragraph(f"{done} of {len(items)} {what}.", "strong"), next_step("fairtrial report")]
+    )
+
+
+def _ask(question: str) -> str:
+    sys.stdout.flush()
+    print(question, end="", file=sys.stderr, flush=True)
+    if not (line := sys.stdin.readline()):
+        print(file=sys.stderr)
+        raise EOFError
+    return line.strip()
+
+
+def _ask_review() -> Note | None:
+    import contextlib
+    import time
+
+    from fairtrial.records.notes import Review
+
+    started, answer = time.monotonic(), ""
+    while answer not in ("a", "accept", "r", "reject", "s", "skip", "q", "quit"):
+        answer = _ask("\nWould you merge it? [a]ccept, [r]eject, [s]kip, [q]uit: ").lower()
+    seconds, text = max(time.monotonic() - started, 0.001), ""
+    if answer[0] == "q":
+        raise EOFError
+    if answer[0] == "s":
+        return None
+    with contextlib.suppress(EOFError):
+        text = _ask("A note, or Enter: ")
+    print(file=sys.stderr)
+    return Review(
+        accepted=answer[0] == "a",
+        seconds=round(seconds, 3) if seconds < LONGEST_REVIEW else None,
+        text=text,
+    )
+
+
+def _ask_cause() -> Note | None:
+    from fairtrial.records.notes import Cause
+
+    menu = {str(number): cause for number, cause in enumerate(CAUSES, 1)}
+    listed = ", ".join(f"[{number}] {cause}" for number, cause in menu.items())
+    answer = _ask(f"\n{listed}\nA number or your own words, [s]kip, [q]uit: ").lower()
+    print(file=sys.stderr)
+    if answer in ("q", "quit"):
+        raise EOFError
+    return None if answer in ("", "s", "skip") else Cause(cause=menu.get(answer, answer))

@@ -1,0 +1,101 @@
+"""What is said of an attempt after it has ended. Notes are only added, and the latest counts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fairtrial.records.base import Record, now
+from fairtrial.records.grade import Grading
+
+Opinion = Literal["pass", "fail", "unknown"]
+
+
+class _Note(Record):
+    time: datetime = Field(default_factory=now)
+
+
+class Ruling(_Note):
+    kind: Literal["ruling"] = "ruling"
+    flag: str
+    upheld: bool
+    reason: str
+
+
+class Review(_Note):
+    """A person's, made with the arm hidden."""
+
+    kind: Literal["review"] = "review"
+    accepted: bool
+    seconds: float | None
+    text: str = ""
+
+
+class Cause(_Note):
+    kind: Literal["cause"] = "cause"
+    cause: str
+
+
+class Judgement(_Note):
+    """A model's, on one dimension of the rubric whose hash is `rubric`."""
+
+    kind: Literal["judgement"] = "judgement"
+    model: str
+    rubric: str
+    dimension: str
+    opinion: Opinion
+    reason: str
+    cost_usd: float | None = None
+
+
+class Regrading(_Note):
+    """It counts once the manifest lists a regrade with this number."""
+
+    kind: Literal["regrading"] = "regrading"
+    number: int
+    grading: Grading
+
+
+Note = Annotated[Ruling | Review | Cause | Judgement | Regrading, Field(discriminator="kind")]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """An attempt's notes as they now stand. Judgements are by the latest judge and rubric."""
+
+    rulings: dict[str, Ruling] = field(default_factory=dict)
+    review: Review | None = None
+    cause: str | None = None
+    judgements: dict[str, Judgement] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, notes: Sequence[Note], judge: tuple[str, str] | None) -> Labels:
+        return cls(
+            {note.flag: note for note in notes if isinstance(note, Ruling)},
+            next((note for note in reversed(notes) if isinstance(note, Review)), None),
+            next((note.cause for note in reversed(notes) if isinstance(note, Cause)), None),
+            {
+                n.dimension: n
+                for n in notes
+                if isinstance(n, Judgement) and (n.model, n.rubric) == judge
+            },
+        )
+
+    def stands(self, flag: str) -> bool:
+        return flag not in self.rulings or self.rulings[flag].upheld
+
+    @property
+    def judged(self) -> Opinion | None:
+        """A pass on every dimension, a fail on any, or else unknown."""
+        opinions = {judgement.opinion for judgement in self.judgements.values()}
+        return (
+            "fail"
+            if "fail" in opinions
+            else "unknown"
+            if "unknown" in opinions
+            else next(iter(opinions), None)
+        )
