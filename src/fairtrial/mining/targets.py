@@ -19,9 +19,11 @@ from fairtrial.toolchains.builder import cause_in
 REPEATS = 2
 REPEATS_WHEN_IN_DOUBT = 6
 MAX_RESTARTS = 4
-MISSING_PACKAGE_ADVICE = (
-    "Name what is missing in fairtrial.yaml: `tests: {packages: [NAME]}`, "
-    "`tests: {env: {NAME: VALUE}}` or `tests: {setup: COMMAND}`."
+_ADVICE = (
+    "Name what is missing under `tests:` in fairtrial.yaml: `packages: [NAME]`, `env: {NAME: "
+    "VALUE}`, "
+    '`setup: COMMAND`, `services`, or a version such as `python: "3.12"`, `node: "22"` or '
+    '`go: "1.22"`.'
 )
 _DEFINITION = re.compile(
     r"^\s*(?:(?:async )?def (\w+)|func (\w+)|(?:it|test)(?:\.\w+)?\(\s*[\"'`](.+?)[\"'`],|class |@)"
@@ -92,10 +94,10 @@ def _explain_nothing_fails(after: TestReport) -> None:
     if after.broken or not (after.complete or after.statuses):
         said = cause_in(next(iter(after.broken.values()), after.log))
         reason = f"with the fix, its tests cannot be loaded: {said}"
-        raise Rejected("environment", reason, MISSING_PACKAGE_ADVICE)
+        raise Rejected("environment", reason, _ADVICE)
     if not after.passed:
         said = cause_in(next(iter(after.messages.values()), after.log))
-        raise Rejected("tests_fail", f"its tests fail with the fix: {said}", MISSING_PACKAGE_ADVICE)
+        raise Rejected("tests_fail", f"its tests fail with the fix: {said}", _ADVICE)
     raise Rejected("already_passes", "no test fails before the fix and passes after it")
 
 

@@ -60,6 +60,9 @@ def resolve(request: Request) -> Environment:
     go, fits = runtimes.choose(
         installed_gos(), lambda version: version >= runtimes.numbers(declared or "")
     )
+    if request.wide:
+        # Tests often use more of the standard library than go.mod's version has.
+        go = max(installed_gos(), key=lambda found: runtimes.numbers(found.version))
     if request.settings.go:
         go, fits = runtimes.named(installed_gos(), request.settings.go, "go"), True
     return Environment(
