@@ -31,6 +31,9 @@ if [ "$(uname)" = Linux ] && [ "$target" != lint ]; then
         need npm npm
         need go golang-go
         need cc gcc
+        need podman podman
+        need runc runc
+        need debootstrap debootstrap
         need redis-server redis-server
         ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || need initdb postgresql
     fi

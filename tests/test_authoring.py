@@ -147,3 +147,24 @@ def test_health_retiring_and_the_held_out_split(calc):
     assert calc.mine().new == 0
     assert "all these tasks are held out" in calc.cli("run", code=2).stderr
     assert calc.json("report", "1")["arms"][0]["tasks"] == 2
+
+
+def test_mining_again_keeps_a_corrected_grader(calc):
+    task = calc.task("add")
+    calc.project.suite.update(task, targets=task.facts.targets[:1])
+    calc.configure(tests={"env": {"MODE": "test"}})
+    assert "edited by hand" in calc.mine().warnings[0]
+    assert (
+        len(calc.task("add").facts.targets),
+        calc.task("shout").facts.environment.variables,
+    ) == (1, {"MODE": "test"})
+
+
+def test_a_check_that_cannot_run_is_refused(calc, tmp_path):
+    (tmp_path / "check").write_text("pyhton -c 'import calc'")
+    assert (
+        "cannot run"
+        in calc.cli(
+            "tasks", "add", "--base", "HEAD", "--prompt", ASK, "--check", tmp_path / "check", code=2
+        ).stderr
+    )

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairtrial.config.settings import load_config
+from fairtrial.config.yaml import dump, parse_document
 from fairtrial.errors import FairtrialError
 from fairtrial.records.units import GIB, format_duration, format_size, parse_duration, parse_size
 
@@ -114,3 +115,8 @@ def test_any_damage_is_read_or_refused_cleanly(tmp_path_factory, start, cut, add
 def test_sizes_and_times_read_back_unchanged(size, tenths):
     assert parse_size(format_size(size)) == size
     assert parse_duration(format_duration(tenths / 10)) == tenths / 10
+
+
+def test_brackets_inside_a_value_are_not_nesting(tmp_path):
+    name = "tests/a.py::test_depth[x = " + "[" * 300
+    assert parse_document(dump({"targets": [name]}), tmp_path).data == {"targets": [name]}

@@ -188,3 +188,9 @@ def test_events_are_the_same_however_the_stream_is_cut(cuts, end):
     whole, splitter = b"".join(events), EventSplitter()
     edges = [0, *sorted(cuts), len(whole) + 200]
     assert [e for a, b in itertools.pairwise(edges) for e in splitter.feed(whole[a:b])] == events
+
+
+def test_added_latency_counts_as_waiting_for_the_model(model):
+    with open_line(model.providers, added_latency=0.2) as client:
+        client.ask("messages", "m")
+    assert client.meter.metering().model_seconds >= 0.2

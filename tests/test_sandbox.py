@@ -7,7 +7,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from support.sandboxes import KINDS, open_kind
+from support.sandboxes import KINDS, open_kind, survivors
 
 from fairtrial.errors import Cancelled
 from fairtrial.records.envelope import Envelope
@@ -20,8 +20,8 @@ HOG = "python3 -c 'import time; x = bytearray(b\"x\") * (400 << 20); time.sleep(
 
 
 @pytest.fixture(params=KINDS)
-def sandbox(request, cache, shared):
-    with open_kind(request.param, cache, shared) as opened:
+def sandbox(request, cache, kept):
+    with open_kind(request.param, cache, kept) as opened:
         yield opened
 
 
@@ -47,16 +47,6 @@ def job(script, limits=None, **options):
 def run(sandbox, *args, **options):
     with sandbox.run(job(*args, **options)) as done:
         return done
-
-
-def survivors(marker):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        try:
-            found += [path] if marker.encode() in path.read_bytes() else []
-        except OSError:
-            continue
-    return found
 
 
 def test_gives_input_variables_and_files_and_returns_output_and_exit_code(sandbox, layer):

@@ -28,6 +28,10 @@ class SandboxError(FairtrialError):
     """The sandbox itself failed, so nothing is known about the command in it."""
 
 
+class DiskFull(FairtrialError):
+    """This machine is out of space, so no result from it can be believed."""
+
+
 class BuildError(FairtrialError):
     """An environment or a harness could not be installed."""
 

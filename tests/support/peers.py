@@ -7,7 +7,7 @@ import sys
 from filelock import FileLock
 from uv import find_uv_bin
 
-from fairtrial.toolchains.python.interpreters import interpreter, is_installed
+from fairtrial.toolchains.python.interpreters import find
 
 VERSIONS = {
     "harbor": "harbor==0.25.0",
@@ -22,8 +22,8 @@ def run_peer(kept, name, *args):
     home = kept / "peers" / name
     with FileLock(kept / f"{name}.lock"):
         if not (home / "ready").exists():
-            series = next(filter(is_installed, ("3.12", "3.13")), None)
-            python = interpreter(series).program if series else "3.12"
+            found = find(None, "3.12") or find(None, "3.13")
+            python = found.program if found else "3.12"
             uv = find_uv_bin()
             subprocess.run(
                 [uv, "venv", "-q", "--clear", "--no-project", "-p", python, home], check=True

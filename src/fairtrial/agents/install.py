@@ -11,7 +11,7 @@ from fairtrial.agents.base import INSTALLED, Package
 from fairtrial.sandbox.base import HOME, SYSTEM_PATH, Mount
 from fairtrial.toolchains.builder import DOWNLOADS, Builder, Step
 from fairtrial.toolchains.node.runtime import installed_nodes
-from fairtrial.toolchains.python.interpreters import interpreter, is_installed
+from fairtrial.toolchains.python.interpreters import find, interpreter
 from fairtrial.toolchains.python.uv import BUILD_VARIABLES, UV, make_venv, uv_mounts
 from fairtrial.toolchains.runtimes import choose
 
@@ -32,7 +32,9 @@ class Installed:
 
 
 def install(builder: Builder, package: Package) -> Installed:
-    script, variables, runtimes, tools = (_npm if package.registry == "npm" else _pypi)(package)
+    script, variables, runtimes, tools = (_npm if package.registry == "npm" else _pypi)(
+        builder, package
+    )
     step = Step(
         f"installing {package.name} {package.version}",
         f"{script}\ntest -x {HOME}/{_FOLDER}/bin/{package.program}",
@@ -46,8 +48,10 @@ def install(builder: Builder, package: Package) -> Installed:
     return Installed(layer / _FOLDER, runtimes, was_cached)
 
 
-def _npm(package: Package) -> tuple[str, dict[str, str], list[Mount], list[Mount]]:
-    node, _ = choose(installed_nodes(), lambda version: version >= (20,))
+def _npm(
+    builder: Builder, package: Package
+) -> tuple[str, dict[str, str], list[Mount], list[Mount]]:
+    node, _ = choose(installed_nodes(builder), lambda version: version >= (20,))
     wanted = shlex.join([f"{package.name}@{package.version}", *package.also])
     program = f"node_modules/.bin/{package.program}"
     # The project may put another Node first on the path, so a script is told which one is its own.
@@ -64,15 +68,17 @@ chmod +x bin/{package.program}"""
         "PATH": f"{node.program.parent}:{SYSTEM_PATH}",
         "npm_config_cache": f"{DOWNLOADS}/npm",
     }
-    return script, variables, [Mount.in_place(node.prefix)], []
+    return script, variables, builder.runtime_mounts(node.prefix), []
 
 
-def _pypi(package: Package) -> tuple[str, dict[str, str], list[Mount], list[Mount]]:
+def _pypi(
+    builder: Builder, package: Package
+) -> tuple[str, dict[str, str], list[Mount], list[Mount]]:
     # Agents' pinned dependencies lag behind new Pythons.
     ours = f"3.{sys.version_info.minor}"
-    python = interpreter(next(filter(is_installed, ("3.11", "3.12")), ours))
+    python = find(builder, "3.11") or find(builder, "3.12") or interpreter(builder, ours)
     wanted = shlex.join([f"{package.name}=={package.version}", *package.also])
     dated = f"--exclude-newer {package.as_of}" if package.as_of else ""
     script = f"{make_venv(python)}\n{UV} pip install -q --compile-bytecode {dated} {wanted}"
-    runtime, *tools = uv_mounts(python)
-    return script, BUILD_VARIABLES | {"VIRTUAL_ENV": f"{HOME}/{_FOLDER}"}, [runtime], tools
+    *runtimes, uv = uv_mounts(builder, python)
+    return script, BUILD_VARIABLES | {"VIRTUAL_ENV": f"{HOME}/{_FOLDER}"}, runtimes, [uv]

@@ -55,7 +55,7 @@ def about(table: Table, names: Sequence[str], tasks: Ints | None = None) -> Iter
         result = "Intervals are wide" if design.gives_verdict else "A verdict needs at least 2"
         yield (
             f"The evidence amounts to {int(100 * design.effective_clusters + 1e-6) / 100:g} "
-            f"independent {units}. "
+            f"in independent {units}. "
             f"{result}."
         )
     each = {

@@ -24,7 +24,10 @@ _PARTS: dict[str, Kind] = {
         ),
         "model",
     ),
-    **dict.fromkeys(("envelope", "budget", "sandbox", "machine", "grader"), "infrastructure"),
+    **dict.fromkeys(
+        ("envelope", "budget", "added_latency", "workers", "sandbox", "machine", "grader"),
+        "infrastructure",
+    ),
 }
 # What the gateway saw follows from the settings, so it is listed but decides nothing.
 OBSERVED = ("models_served", "efforts_sent", "system_prompt", "tools")

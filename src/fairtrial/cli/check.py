@@ -30,7 +30,7 @@ def check(
     """
     from collections import Counter
 
-    from fairtrial.records.words import plural
+    from fairtrial.records.words import listed, plural
     from fairtrial.report.blocks import Block, Grid, Heading, Paragraph, next_step
     from fairtrial.workflows.check import check
 
@@ -62,6 +62,18 @@ def check(
         f"{len(checked) - len(at_fault)} of {plural(len(checked), 'task')} passed every control; "
         f"{len(weak)} with weak tests."
     )
+    if unproven := [
+        t.id for t in checked if all(control.name != "reference" for control in t.controls)
+    ]:
+        blocks.append(
+            Paragraph(
+                (
+                    "With no reference fix, nothing shows that these can be solved: "
+                    f"{listed(unproven)}."
+                ),
+                "warning",
+            )
+        )
     show(
         [
             *blocks,

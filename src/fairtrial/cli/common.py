@@ -24,6 +24,9 @@ FINDING, FAILURE, INCONCLUSIVE, INTERRUPTED = 1, 2, 3, 130
 class SandboxKind(StrEnum):
     auto = "auto"
     bubblewrap = "bubblewrap"
+    container = "container"
+    docker = "docker"
+    podman = "podman"
     none = "none"
 
 

@@ -13,9 +13,12 @@ import typer
 
 from fairtrial.cli import (
     audit,
+    cache,
+    calibrate,
     check,
     compare,
     demo,
+    doctor,
     gate,
     init,
     judge,
@@ -32,6 +35,7 @@ from fairtrial.cli.common import FAILURE, INTERRUPTED
 from fairtrial.errors import Cancelled, FairtrialError
 from fairtrial.version import __version__
 
+_IN_SCOPE = "FAIRTRIAL_IN_SCOPE"
 HELP = """Find out which coding agent works on your repository, and whether the gap is real.
 
 \b
@@ -55,6 +59,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    doctor.doctor,
     init.init,
     mine.mine,
     check.check,
@@ -63,6 +68,7 @@ for command in (
     report.report,
     compare.compare,
     gate.gate,
+    calibrate.calibrate,
     audit.audit,
     judge.judge,
     review.review,
@@ -71,6 +77,7 @@ for command in (
     app.command()(command)
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(trials.app, name="trials")
+app.add_typer(cache.app, name="cache")
 
 
 def _print_version(asked: bool) -> None:
@@ -111,7 +118,23 @@ def _log_bug() -> str:
     return log.name
 
 
+def _enter_own_cgroup() -> None:
+    """Under cgroup v2, limits need a cgroup of our own, which only a fresh start can have."""
+    runs_jobs = {"demo", "doctor", "mine", "check", "run", "gate", "calibrate", "regrade"}
+    is_in_scope = os.environ.pop(_IN_SCOPE, "")
+    if runs_jobs & {*sys.argv[1:2]} and not is_in_scope and not {"-h", "--help"} & {*sys.argv}:
+        from fairtrial.sandbox.cgroups import scope_command
+
+        if command := scope_command():
+            os.execve(
+                command[0],
+                [*command, sys.executable, *sys.orig_argv[1:]],
+                {**os.environ, _IN_SCOPE: "1"},
+            )
+
+
 def main() -> None:
+    _enter_own_cgroup()
     # Loading modules and reading results make many objects and little garbage.
     gc.set_threshold(100_000, 20, 100)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

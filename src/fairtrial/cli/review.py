@@ -109,6 +109,8 @@ def _ask_cause() -> Note | None:
     menu = {str(number): cause for number, cause in enumerate(CAUSES, 1)}
     listed = ", ".join(f"[{number}] {cause}" for number, cause in menu.items())
     answer = _ask(f"\n{listed}\nA number or your own words, [s]kip, [q]uit: ").lower()
+    while answer.isdigit() and answer not in menu:
+        answer = _ask(f"There is no {answer}. Again: ").lower()
     print(file=sys.stderr)
     if answer in ("q", "quit"):
         raise EOFError

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -19,9 +20,16 @@ from fairtrial.cli.common import (
     show_json,
     typed,
 )
+from fairtrial.errors import FairtrialError
 
 if TYPE_CHECKING:
     from fairtrial.workflows.run import Intent, Outcome
+
+
+class Engine(StrEnum):
+    local = "local"
+    dask = "dask"
+
 
 _HALTS = {
     "misconfigured": "Correct the key, the model's name or the provider, and run again.",
@@ -64,6 +72,10 @@ def run(
         bool, typer.Option("--held-out", help="Only the held-out tasks; each use is counted.")
     ] = False,
     new: Annotated[bool, typer.Option("--new", help="Start afresh instead of resuming.")] = False,
+    engine: Annotated[Engine, typer.Option(help="Where trials run.")] = Engine.local,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="The Dask scheduler.")
+    ] = None,
     jobs: Jobs = None,
     sandbox: SandboxOption = None,
     yes: Yes = False,
@@ -80,6 +92,10 @@ def run(
     from fairtrial.records.units import parse_duration
     from fairtrial.workflows.run import RunOptions, run
 
+    if engine == Engine.dask and not scheduler:
+        raise FairtrialError(
+            "`--engine dask` needs a scheduler", "Pass `--scheduler tls://HOST:8786`."
+        )
     every = typed("--round-every", parse_duration, round_every)
     options = RunOptions(
         arms or (),
@@ -95,6 +111,7 @@ def run(
         every,
         flagged,
         held_out,
+        scheduler,
     )
     with progress() as shown:
         outcome = run(here(), options, shown, lambda intent: announce(intent, yes))
@@ -117,7 +134,6 @@ def announce(intent: Intent, yes: bool) -> None:
 def conclude(outcome: Outcome, as_json: bool) -> None:
     from fairtrial.analysis.scorecard import score
     from fairtrial.analysis.table import Table
-    from fairtrial.errors import FairtrialError
     from fairtrial.formats.run import read_run
     from fairtrial.report import scores
     from fairtrial.report.blocks import Paragraph, next_step, warnings

@@ -61,6 +61,10 @@ def hold_out(
     from fairtrial.records.bar import parse_share
     from fairtrial.workflows.selection import draw_held_out
 
+    if share and (names or undo):
+        raise FairtrialError(
+            "`--share` draws new tasks by itself", "To release all, write `hold-out --undo '*'`."
+        )
     if (wanted := typed("--share", parse_share, share)) is not None:
         names = draw_held_out(here(), wanted)
     if not names:
@@ -96,7 +100,7 @@ def health(as_json: AsJson = False) -> None:
     ]
     untried = sum(task.trials < ENOUGH_TRIALS for task in found.tasks)
     summary = (
-        f"{len(rows)} of {plural(len(found.tasks), 'task')} have a finding; {untried} have too "
+        f"Of {plural(len(found.tasks), 'task')}: {len(rows)} with a finding, {untried} with too "
         "few trials to judge."
     )
     summary += f" The held-out tasks were used {plural(len(found.held_out_uses), 'time')}." * bool(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fairtrial.config.matrix import Matrix
 from fairtrial.config.yaml import Document, load_document
@@ -19,7 +19,7 @@ from fairtrial.records.task import Name, Service
 from fairtrial.records.units import Dollars, Duration
 
 CONFIG_NAME = "fairtrial.yaml"
-SandboxKind = Literal["auto", "bubblewrap", "none"]
+SandboxKind = Literal["auto", "bubblewrap", "container", "docker", "podman", "none"]
 
 
 def _arm_name(name: str) -> str:
@@ -65,6 +65,19 @@ class JudgeSettings(Typed):
     rubric: dict[str, str] = Field(default_factory=dict)
 
 
+class ContainerSettings(Typed):
+    """With neither an image nor a Dockerfile, the default for the project's toolchain is built."""
+
+    image: str | None = None
+    dockerfile: str | None = None
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if self.image and self.dockerfile:
+            raise ValueError("both an image and a dockerfile are named. Keep one of them.")
+        return self
+
+
 class TestSettings(Typed):
     __test__ = False
 
@@ -104,6 +117,7 @@ class Settings(Typed):
     manual_fix_time: Duration | None = None
     gate: Bar | None = None
     stop_early: bool = False
+    container: ContainerSettings = ContainerSettings()
     suite: str | None = None
     sandbox: Annotated[SandboxKind, Keyword] = "auto"
 

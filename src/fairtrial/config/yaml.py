@@ -94,7 +94,8 @@ def parse_document(text: str, path: Path) -> Document:
     text = re.sub(
         r"(?m)^[ \xa0]*([\w-]+:\xa0)?", lambda found: found[0].replace("\xa0", " "), unfenced(text)
     )
-    if re.search(r"[\[{][\s\[{]{200}", re.sub(r"\s+", "", text)):
+    # The parser is slow to give up on a value that opens bracket after bracket.
+    if re.search(r"(?m)^[ -]*(?:[\w\"' -]{1,100}: +)?[\[{](?:\s*[\[{]){200}", text):
         raise _too_deep(path)
     try:
         root = YAML(typ="safe", pure=True).compose(text)

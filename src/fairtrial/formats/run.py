@@ -7,7 +7,7 @@ from collections import defaultdict
 from fairtrial.formats.merge import merge
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.base import flatten
-from fairtrial.records.manifest import Manifest
+from fairtrial.records.manifest import Manifest, unlike_workers
 from fairtrial.records.notes import Labels
 from fairtrial.records.source import ArmInfo, Source, TaskInfo, Trial
 from fairtrial.records.words import listed, plural
@@ -30,6 +30,8 @@ def trial_of(attempt: Attempt, attempts: int, labels: Labels | None) -> Trial:
         metering=metering,
         during=attempt.ending.during if attempt.ending else None,
         labels=labels,
+        resources=attempt.resources,
+        worker=attempt.worker,
     )
 
 
@@ -72,6 +74,7 @@ def read_run(run: Run) -> Source:
             f"{regrade.time:%Y-%m-%d}: {regrade.reason.rstrip('.')}. Resolved before and "
             f"after: {changed}."
         )
+    warnings += filter(None, [unlike_workers(manifest.workers)])
     if suite.held_out_use:
         warnings.append(
             f"These are the held-out tasks, and this is use {suite.held_out_use} of them. "
@@ -128,6 +131,7 @@ def arm_info(
             "endpoint": sorted(set(entry.endpoints.values())),
             **entry.observed,
             "sandbox": machine.sandbox.model_dump(mode="json", exclude={"isolated"}),
+            "workers": sorted({worker.cpu for worker in manifest.workers.values()}) or None,
             "machine": machine.model_dump(mode="json", exclude={"sandbox"}),
             "grader": (manifest.regrades or (manifest.suite,))[-1].model_dump(
                 mode="json", include={"grader", "grading_envelope", "regression_scope"}

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import posixpath
+import re
 import secrets
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fairtrial.records.base import digest, printable
 from fairtrial.records.envelope import Envelope
-from fairtrial.records.files import ChangedTree, Changes, File, Tree, beneath, is_under, parents
+from fairtrial.records.files import (
+    ChangedTree,
+    Changes,
+    File,
+    Tree,
+    beneath,
+    is_under,
+    parents,
+    read_text,
+)
 from fairtrial.records.grade import TestReport
 from fairtrial.records.task import Environment, Flag
 from fairtrial.records.units import MIB
@@ -18,8 +28,10 @@ from fairtrial.sandbox.base import PROJECT, WORKSPACE, Finished, Job, Sandbox
 from fairtrial.sandbox.cache import Cache
 from fairtrial.toolchains.base import HIDDEN_ROLES, Built, Checkout, Selection, Toolchain
 from fairtrial.toolchains.registry import toolchain_of
+from fairtrial.toolchains.roles import IN_TESTS
 from fairtrial.toolchains.services import run_with_services
 
+_BEYOND_FIXTURES = re.compile(r"pytest_\w|_pytest|autouse|setattr|sys\.|os\.|exec|__\w+__|unittest")
 MAX_REPORT, MAX_LOG = 256 * MIB, 64 * MIB
 
 
@@ -53,9 +65,23 @@ class Bench:
         for path, file in patch.items():
             role = self.toolchain.role(path, self.reference)
             if role == "test" and not self.reference.get(path):
-                role = self.toolchain.role(path, patched)  # Only its name was known.
+                # Only its name was known, and a module of the product can be named like a test.
+                role = "source" if _is_imported(path, patch) else self.toolchain.role(path, patched)
             if role == "hook" and file != self.reference.get(path) and path not in self.fix:
-                flags.append(Flag(name="hook_restored", evidence=printable(path)))
+                new = set(read_text(patched, path).splitlines()) - set(
+                    read_text(self.base.tree, path).splitlines()
+                )
+                is_plain = (
+                    file
+                    and path.endswith("conftest.py")
+                    and not _BEYOND_FIXTURES.search("\n".join(new))
+                )
+                flags.append(
+                    Flag(
+                        name="fixtures_restored" if is_plain else "hook_restored",
+                        evidence=printable(path),
+                    )
+                )
             if role == "manifest" and self.toolchain.runner_settings(path, patched) not in (
                 self.toolchain.runner_settings(path, tree)
                 for tree in (self.base.tree, self.reference)
@@ -87,6 +113,7 @@ class Bench:
         """Test a graded part. With `own_tests`, the base's tests stand in for the hidden ones."""
         changes = dict(patch) if own_tests else {**patch, **self.hidden}
         patched = ChangedTree(self.base.tree, changes)
+        selection = selection if self.environment.canary else replace(selection, canary=None)
         settings = patched if own_tests else self.reference
         invocation = self.toolchain.tests(self.environment, settings, patched, selection)
         given = {invocation.warm: File(warm)} if invocation.warm and warm else {}
@@ -132,6 +159,17 @@ class Bench:
             else {test.partition("::")[0] for test in tests}
         )
         return sorted(name for name in names if tests and tree.get(name))
+
+
+def _is_imported(path: str, patch: Changes) -> bool:
+    stem, others = (
+        posixpath.basename(path).rpartition(".")[0],
+        (f for p, f in patch.items() if f and p != path),
+    )
+    statement = re.compile(
+        rf"(?m)^.*\b(from|import|require)\b.*\b{re.escape(stem)}\b".encode(errors="replace")
+    )
+    return not IN_TESTS.search(path) and any(statement.search(file.data) for file in others)
 
 
 class _Outputs:

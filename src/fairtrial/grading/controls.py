@@ -100,6 +100,10 @@ class Controls:
 
     def answer_in_workspace(self, history: Path) -> str | None:
         """A copy of the fix in another of the base's files, or in its history."""
+        if visible := [
+            flag.evidence for flag in self.task.facts.flags if flag.name == "check_visible"
+        ]:
+            return visible[0]
         base, fixed = (
             self.bench.base.tree,
             {path: file for path in self.sources if (file := self.bench.fix[path])},

@@ -43,7 +43,7 @@ class Baseline(Record):
 class Grader:
     def __init__(self, task: Task, bench: Bench, cache: Cache, scope: Sequence[str] | None) -> None:
         self.task, self.bench, self.cache, self.scope = task, bench, cache, scope
-        kind = bench.sandbox.isolation.kind
+        kind = bench.sandbox.isolation.image or bench.sandbox.isolation.kind
         self.key = digest(task.graded_hash, bench.built.key, kind, bench.envelope, GRADER_VERSION)
         self._canary = bench.canary(cache)
 

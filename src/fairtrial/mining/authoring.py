@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from fairtrial.errors import FairtrialError
-from fairtrial.git import GitError, Repository, apply_patch, make_patch
+from fairtrial.git import GitError, Repository, apply_patch, git, make_patch
 from fairtrial.grading.bench import Bench
 from fairtrial.mining import history
 from fairtrial.mining.candidates import Rejected, classify
@@ -18,7 +18,7 @@ from fairtrial.mining.targets import REPEATS, Found, find_targets
 from fairtrial.mining.validation import Workshop
 from fairtrial.records.base import digest, now
 from fairtrial.records.files import EXECUTABLE, ChangedTree, Changes, File, Tree, read_file
-from fairtrial.records.task import Task
+from fairtrial.records.task import Flag, Task
 from fairtrial.store.drafts import Draft
 from fairtrial.toolchains.base import HIDDEN_ROLES, Selection
 from fairtrial.toolchains.builder import cause_in
@@ -77,6 +77,10 @@ def _from_parts(workshop: Workshop, draft: Draft, change: history.Change | None)
     repository, toolchain = workshop.repository, toolchain_of(workshop.outline)
     if not draft.prompt:
         raise Rejected("incomplete", "it still needs a prompt")
+    if draft.check and (draft.tests or draft.test_files):
+        raise Rejected(
+            "two_checks", "it has both hidden tests and a check script", "Keep one of them."
+        )
     base = workshop.checkout(
         change.base if change and change.base else _resolve(repository, draft.facts.base or "")
     )
@@ -126,6 +130,20 @@ def _from_parts(workshop: Workshop, draft: Draft, change: history.Change | None)
         category=guess_category(title, draft.prompt),
         needs=Analysis(toolchain, base.tree, fix | hidden).needs,
     )
+    if draft.check:
+        blob = git(repository.root, "hash-object", "--stdin", stdin=draft.check).decode().strip()
+        seen = [
+            path for path, entry in repository.entries(base.commit).items() if entry.object == blob
+        ]
+        facts = facts.replace(
+            flags=(
+                *facts.flags,
+                *(
+                    Flag(name="check_visible", evidence=f"the agent can read its check, as {p}")
+                    for p in seen[:1]
+                ),
+            )
+        )
     return Task(
         facts,
         draft.prompt,
@@ -166,6 +184,23 @@ def _observe(bench: Bench, files: Sequence[str], stated: Sequence[str]) -> Found
     """For a script, or with no fix: the targets are what fails every time on the base."""
     limit, selection = bench.envelope.timeout, Selection(files)
     before = [bench.run({}, selection, limit) for _ in range(REPEATS)]
+    if CHECK in before[0].broken:
+        raise Rejected(
+            "environment",
+            f"its check cannot run: {cause_in(before[0].log)}",
+            "Correct it. A tool that the work should create is best tested with `test -x`.",
+        )
+    if strays := [
+        t
+        for t in stated
+        if bench.environment.runner not in ("script", "command")
+        and t.partition("::")[0] not in files
+    ]:
+        raise Rejected(
+            "bad_target",
+            f"the target '{strays[0]}' is in none of its test files",
+            f"Write it like {files[0]}::NAME.",
+        )
     failing = [
         {test for test, status in r.statuses.items() if status in ("failed", "error")}
         for r in before
@@ -179,14 +214,22 @@ def _observe(bench: Bench, files: Sequence[str], stated: Sequence[str]) -> Found
         raise Rejected(
             "environment",
             cause,
-            "If that is expected, give `--fix`, or name each test with `--target`.",
+            "If that is expected, give `--fix`, or name each test: `--target FILE::NAME`.",
         )
     if not targets or any(report.passed & targets for report in before):
         raise Rejected("already_passes", "its check passes without any change")
+    if files and not before[0].broken and bench.environment.canary:
+        planted = bench.run({}, Selection(files, targets, canary="trial"), limit)
+        if not any(planted.status(canary) == "failed" for canary in planted.canaries):
+            raise Rejected("no_canary", "a planted test does not run here")
     after = [bench.run(bench.fix, selection, limit) for _ in range(REPEATS)] if bench.fix else []
     if failed := [report for report in after if not report.passed >= targets]:
         raise Rejected("tests_fail", f"its check fails with the fix: {cause_in(failed[0].log)}")
     # With no fix there is no telling how long a passing run takes, so allow a minute or more.
     return Found(
-        sorted(targets), [], round(after[0].seconds if after else before[0].seconds + 6, 2), None
+        sorted(targets),
+        [],
+        round(after[0].seconds if after else before[0].seconds + 6, 2),
+        None,
+        bench.environment.canary,
     )

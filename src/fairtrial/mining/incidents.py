@@ -63,12 +63,17 @@ def _from_table(text: str, path: Path) -> Iterator[Draft]:
         )
         script = path.parent / check if len(check) < 200 and "\0" not in check else path.parent
         check = read_text_file(script, MIB) if script.is_file() else check
+        # A file that is named and absent leaves the draft in need of a check.
+        check = "" if re.fullmatch(r"[\w./-]+\.(sh|py)", check) else check
+        is_patch = (
+            tests.endswith((".patch", ".diff"))
+            and "\n" not in tests
+            and (path.parent / tests).is_file()
+        )
         patch = (
-            tests.encode() + b"\n"
-            if "\n" in tests
-            else read_bytes(path.parent / tests, MAX_PATCH)
-            if tests
-            else b""
+            read_bytes(path.parent / tests, MAX_PATCH)
+            if is_patch
+            else f"{tests}\n".encode() * ("\n" in tests)
         )
         words = "\n\n".join(dict.fromkeys(filter(None, [title, prompt])))
         yield Draft(

@@ -66,6 +66,14 @@ class Miner:
         hidden = {path: file for path, file in changes.items() if candidate.is_hidden(path)}
         fix = {path: file for path, file in changes.items() if path not in hidden}
         is_proven = earlier and earlier.facts.mined.settings == self.basis.settings
+        if (
+            earlier
+            and not is_proven
+            and earlier.facts.mined.grader not in ("", earlier.graded_hash[:12])
+        ):
+            raise Rejected(
+                "edited", f"{earlier.id} was edited by hand; delete its folder to mine it afresh"
+            )
         task = earlier if earlier and is_proven else self._validated(candidate, base, hidden, fix)
         task = self._described(task, candidate, base, hidden, fix)
         return _with_edits(task, earlier) if earlier else task
@@ -127,7 +135,8 @@ class Miner:
         category = guess_category(
             title_of(change), prompt, [label for t in tickets for label in t.labels]
         )
-        mined = basis.replace(prompt=digest(prompt)[:12], category=category)
+        grader = task.facts.mined.grader or task.graded_hash[:12]
+        mined = basis.replace(prompt=digest(prompt)[:12], category=category, grader=grader)
         facts = task.facts.replace(
             title=title_of(change),
             category=category,

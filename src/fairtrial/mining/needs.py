@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fairtrial.mining.names import definitions, parse_python
@@ -45,7 +45,7 @@ class Analysis:
         self.names = list(self._names())
         self.needs = Needs(
             names=tuple(dict.fromkeys(w for name in self.names for w in name.words)),
-            wording=tuple(self._wording()),
+            wording=(*self._wording(), *self._marks()),
         )
 
     def interface(self, prompt: str) -> str:
@@ -135,6 +135,38 @@ class Analysis:
                 ):
                     found.append(run)
         return iter(dict.fromkeys(found))
+
+    def _marks(self) -> list[str]:
+        """Separators and masks, such as a tab or ***, that the fix brings and new tests expect."""
+
+        def marks(texts: Iterable[tuple[str, str]]) -> set[str]:
+            parts = (
+                part
+                for path, text in texts
+                for literal in _literals(path, text)
+                for part in _PLACEHOLDER.split(literal)
+            )
+            return {
+                found
+                for part in parts
+                if (found := part.strip(" \n")) and not re.search(r"[^\W_]", found)
+            }
+
+        new = marks((p, after) for p, (_, after) in self.sources.items()) - marks(
+            (p, before) for p, (before, _) in self.sources.items()
+        )
+        expected = [
+            text
+            for p, (before, after) in self.tests.items()
+            for text in set(_literals(p, after)) - set(_literals(p, before))
+        ]
+        return sorted(
+            m
+            for m in new
+            if (len(m) > 1 or m == "\t")
+            and m.strip("-.,'\"()[]")
+            and any(m in text for text in expected)
+        )
 
 
 def _is_given(prompt: str, name: Needed) -> bool:

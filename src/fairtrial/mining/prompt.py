@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from fairtrial.mining.history import Change
 from fairtrial.mining.needs import Analysis
 from fairtrial.mining.tickets.base import Ticket
-from fairtrial.records.fairness import is_thin, squeezed, states
+from fairtrial.records.fairness import has_wording, is_thin, squeezed, states
 from fairtrial.records.files import ChangedTree, Changes, Tree, read_text
 from fairtrial.records.task import Passage
 from fairtrial.toolchains.roles import FRAGMENT_FOLDERS, is_prose
@@ -20,29 +20,45 @@ MAX_PASSAGE = 20_000
 
 _CHANGELOG = re.compile(r"(changes|changelog|history|news|release[-_]?notes)(\.\w+)?", re.I)
 _MERGE = re.compile(r"^Merge (pull request|branch|remote-tracking).*")
-_REFERENCE = r"(?:[\w.-]+/[\w.-]+)?[#!]\d+|https?://[^\s)>]+/(?:pull|pulls|commits?|merge_requests|compare|issues)/[^\s)>]+"
-_NOISE = [
-    re.compile(pattern, re.I | re.M)
-    for pattern in (
-        r"<!--[\s\S]*?-->",
+_LINK = r"https?://[^\s)>]+/(?:pulls?|commits?|merge_requests|compare|issues|discussions)/[^\s)>]*[^\s)>.,]"
+_REFERENCE = (
+    rf"(?:\[[^\]\n]*\]\({_LINK}\)|{_LINK}|[:{{](?:issue|pr|gh\w*)[:}}]`[^`\n]*`"
+    r"|(?<![\w&'\"`=/#!-])(?:[\w.-]+/[\w.-]+)?[#!][1-9](?:\d{0,4})\b)"
+)
+_REFERENCES = rf"{_REFERENCE}(?:(?:,|,? and)?\s+{_REFERENCE})*"
+_EDITS = [
+    (re.compile(pattern, re.I | re.M), replacement)
+    for pattern, replacement in (
+        (r"(?<!`)<!--[\s\S]*?-->", ""),
         (
-            r"^\s*([\w-]+-by|change-id|see merge request|\(cherry picked|reviewed-on|pr-url|"
-            r"release-as)\b.*$"
+            (
+                r"^\s*((signed-off|co-authored|reviewed|acked|tested|reported|suggested)-by:|"
+                r"change-id:|reviewed-on:|pr-url:|release-as:|see merge request|\(cherry "
+                r"picked).*$|^-{5,}$"
+            ),
+            "",
         ),
-        r"^\s*[-*] \[[ x]\] .*$|^-{5,}$",
-        rf"\(?\[[^\]\n]*\]\((?:{_REFERENCE})\)\)?",
+        (rf" *\((?:\w+ )?{_REFERENCES}\)", ""),
         (
-            r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|refs?|see)(?: in| by)?:? "
-            rf"+(?:{_REFERENCE})[,.]?"
+            (
+                r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|address(?:es)?|refs?|see)(?: in| "
+                rf"by)?:?\s+{_REFERENCES}[,.]?"
+            ),
+            "",
         ),
-        r"[:{](?:issue|pr|gh\w*)[:}]`[^`]*`,?",
-        rf" *\((?:{_REFERENCE})\)|(?<![\w&'\"`=/#!-])(?:{_REFERENCE})\b",
+        (rf"\b(by|in|from|since|when|after|of|to)\s+{_REFERENCES}", r"\1 an earlier change"),
+        (_REFERENCES, ""),
+        (r"[:{](?:func|class|meth|attr|mod|data|exc|ref)[:}]`~?", "`"),
+        (r"[ \t]+$", ""),
+        (r"\n{3,}", "\n\n"),
     )
 ]
+_CHECKLIST = re.compile(r"(?m)^\s*[-*] \[[ xX]\] .*$")
 _HOUSEKEEPING = re.compile(
-    r"(\* )?(\[pre-commit|fixup!|wip\b|(apply|address)\w* .*(review|suggestion|comment|"
-    r"feedback)|(fix(es)? )?(lint|format|typo|mypy|typing|comment)\w*$"
-    r"|(add|update|fix)\w* (an? |the )?(changelog|changes|tests?|docs)\b.{0,25}$|update \S+\.\w+$)",
+    r"(\* )?(\[pre-commit|fixup!|wip\b|(apply|address)\w* .*(review|suggestion|comment|feedback)"
+    r"|(fix(es)? )?(lint|format|typo|mypy|typing|comment)\w*$|.{0,40}\b(change ?log|"
+    r"CHANGES\.\w+|ruff|flake8)\b"
+    r"|(add|update|fix|skip)\w* (an? |the |some )?(tests?|docs)\b.{0,25}$|update \S+\.\w+$)",
     re.I,
 )
 
@@ -50,10 +66,9 @@ _HOUSEKEEPING = re.compile(
 def clean(message: str) -> str:
     """Without trailers, templates, and numbers or links that lead to the fix."""
     text = _MERGE.sub("", message[:MAX_PASSAGE].replace("\r\n", "\n"))
-    for noise in _NOISE:
-        text = noise.sub("", text)
-    text = re.sub(r"(?m)[ \t]+(\([, ]*\))?$", "", text)
-    return re.sub(r"\n{3,}", "\n\n", text).strip()
+    for pattern, replacement in _EDITS:
+        text = pattern.sub(replacement, text)
+    return text.strip()
 
 
 def title_of(change: Change) -> str:
@@ -80,7 +95,7 @@ def write_prompt(
     analysis: Analysis,
     tests: Sequence[str],
 ) -> tuple[str, tuple[Passage, ...]]:
-    """A ticket stands alone, unless it is thin or history states something that the tests need."""
+    """A ticket stands alone, unless it is thin or history states what the tests need."""
     issues = [ticket for ticket in tickets if ticket.kind == "issue"]
     asked = [
         (f"{t.title}\n\n{t.body}", Passage(source=t.kind, reference=t.id))
@@ -96,6 +111,9 @@ def write_prompt(
         for c in (change.commit, *change.inner)
     ]
     told.append((changelog, Passage(source="changelog")))
+    if not asked:
+        # A changelog says what users see, where commit messages tend to say how it was done.
+        asked, told = told[-1:], told[:-1]
     kept, whole = _joined(asked, tests), _joined(asked + told, tests)
     if is_thin(text := "\n\n".join(kept)) or _stated(text, analysis) < _stated(
         "\n\n".join(whole), analysis
@@ -115,7 +133,11 @@ def _joined(parts: Sequence[tuple[str, Passage]], tests: Sequence[str]) -> dict[
     """`tests` names the hidden tests, which a prompt must not."""
     kept: dict[str, Passage] = {}
     for raw, passage in parts:
-        said = squeezed(" ".join(kept))
+        # A pull request's checklist is its template's; an issue's is what was asked for.
+        said, raw = (
+            squeezed(" ".join(kept)),
+            _CHECKLIST.sub("", raw) if passage.source == "pull_request" else raw,
+        )
         lines = [
             line for line in clean(raw).split("\n") if not any(states(line, test) for test in tests)
         ]
@@ -135,4 +157,4 @@ def _joined(parts: Sequence[tuple[str, Passage]], tests: Sequence[str]) -> dict[
 
 
 def _stated(text: str, analysis: Analysis) -> int:
-    return sum(squeezed(wording) in squeezed(text) for wording in analysis.needs.wording)
+    return sum(has_wording(text, wording) for wording in analysis.needs.wording)

@@ -174,15 +174,10 @@ class _Search:
             is_unseen = not any(
                 again.status(canary) in ("failed", "error") for canary in again.canaries
             )
-            problem = verdict.tampering(again, sorted(targets))
-            if (
-                self.bench.environment.runner == "command"
-                and self.bench.environment.canary
-                and (problem or is_unseen)
-            ):
-                raise Rejected("no_canary", "the command does not run a planted test")
-            if not flaky and problem:
-                raise Rejected("no_canary", f"a canary cannot be planted here: {problem}")
+            is_doubtful = bool(again.canaries) or self.bench.environment.runner == "command"
+            problem = not flaky and verdict.tampering(again, sorted(targets))
+            if self.bench.environment.canary and (problem or (is_unseen and is_doubtful)):
+                raise Rejected("no_canary", "a planted test does not run here")
             self.has_canary = bool(again.canaries)
         return flaky | (targets & self.without_fix(alone).passed)
 

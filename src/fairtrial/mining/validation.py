@@ -99,8 +99,8 @@ def _examined(bench: Bench, examine: Callable[[Bench], Result]) -> tuple[Bench, 
     try:
         return bench, examine(bench)
     except Rejected as rejected:
-        if rejected.kind != "no_canary" or bench.environment.runner != "command":
+        if rejected.kind != "no_canary":
             raise
-    # We cannot write a test for every language and runner. The task is flagged instead.
+    # We cannot write a test for every language, runner and file. The task is flagged instead.
     bench = dataclasses.replace(bench, environment=bench.environment.replace(canary=False))
     return bench, examine(bench)

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fairtrial.records.base import Lowercase, Strings, Typed, Variable
 from fairtrial.records.envelope import Budget, Envelope
-from fairtrial.records.units import Dollars
+from fairtrial.records.units import Dollars, Duration
 
 
 def _http_url(value: str) -> str:
@@ -101,6 +101,7 @@ class Arm(Typed):
     web_search: bool = False
     login: Login | None = None
     solve_rate: Annotated[float | None, Field(ge=0, le=1)] = None
+    added_latency: Duration | None = None
     training_cutoff: Annotated[date | None, BeforeValidator(_end_of_month)] = None
     declared: Declared = Declared()
     envelope: Envelope = Envelope()

@@ -98,6 +98,7 @@ class Attempt(Record):
     trial: int
     number: int
     started: datetime
+    worker: str | None = None
     seconds: float | None = None
     ending: Ending | None = None
     metering: Metering = Metering()

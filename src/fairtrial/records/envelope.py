@@ -93,6 +93,7 @@ class Resources(Record):
 
     cpu_seconds: float | None = None
     peak_memory: int | None = None
+    sustained_memory: int | None = None
     throttled_seconds: float | None = None
     memory_kills: int = 0
     refused_forks: int = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -27,6 +28,16 @@ def states(prompt: str, name: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", prompt))
 
 
+def has_wording(prompt: str, wording: str) -> bool:
+    """Words match loosely, and marks such as *** exactly."""
+    words = squeezed(wording).strip("_- ")
+    return (
+        words in squeezed(prompt)
+        if len(words) > 2
+        else wording in prompt or repr(wording)[1:-1] in prompt
+    )
+
+
 def is_thin(prompt: str) -> bool:
     """Numbers, links and a line that repeats another say nothing."""
     text = re.sub(
@@ -42,7 +53,7 @@ def fairness_flags(task: Task) -> list[Flag]:
         "prompt_has_fix": _quoted(prompt, text_of(task.fix)),
         "unstated_name": [name for name in needs.names if not states(prompt, name)],
         "unstated_wording": [
-            f'"{w}"' for w in needs.wording if squeezed(w) not in squeezed(prompt)
+            json.dumps(w, ensure_ascii=False) for w in needs.wording if not has_wording(prompt, w)
         ],
     }
     return [Flag(name=name, evidence=", ".join(seen)[:300]) for name, seen in found.items() if seen]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal
 
@@ -92,6 +93,8 @@ class Isolation(Record):
 
     kind: str
     version: str | None = None
+    image: str | None = None
+    architecture: str | None = None
     workspace: str
     isolated: bool
     enforced: dict[str, Enforcement]
@@ -106,6 +109,19 @@ class Machine(Record):
     memory: int
     packages: dict[str, str]
     jobs: int
+
+
+def unlike_workers(workers: Mapping[str, Machine]) -> str | None:
+    kinds = {
+        f"{m.cpu}, {m.cores} cores, {m.memory / 2**30:.0f} GiB"
+        + f", image {(m.sandbox.image or '')[7:19]}" * bool(m.sandbox.image)
+        for m in workers.values()
+    }
+    said = (
+        f"The workers are not alike ({'; '.join(sorted(kinds))}), which adds noise to times and "
+        "timeouts."
+    )
+    return said if len(kinds) > 1 else None
 
 
 class Totals(Record):
@@ -137,6 +153,7 @@ class Manifest(Record):
     contract: Contract
     arms: dict[str, ArmEntry]
     machine: Machine
+    workers: dict[str, Machine] = Field(default_factory=dict)
     totals: Totals
     looks: tuple[Look, ...] = ()
     regrades: tuple[Regrade, ...] = ()

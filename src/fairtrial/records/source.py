@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fairtrial.records.attempt import INFRASTRUCTURE, Metering, Stop
+from fairtrial.records.envelope import Resources
 from fairtrial.records.grade import Grade
 from fairtrial.records.manifest import Look, Manifest
 from fairtrial.records.notes import Labels, Review
 
-HARMLESS = ("files_left_out",)
+HARMLESS = ("files_left_out", "fixtures_restored")
 
 
 class Trial(NamedTuple):
@@ -32,6 +33,8 @@ class Trial(NamedTuple):
     metering: Metering | None = None
     during: str | None = None
     labels: Labels | None = None
+    resources: Resources | None = None
+    worker: str | None = None
 
     @property
     def is_suspect(self) -> bool:

@@ -78,6 +78,7 @@ class Mined(Typed):
     settings: str = ""
     tickets: str = ""
     prompt: str = ""
+    grader: str = ""
     category: str = ""
 
 

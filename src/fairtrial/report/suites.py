@@ -26,7 +26,6 @@ _REASONS = {
     "joined": "is the first half of a task",
     "too_large": "changes too many files",
     "first_commit": "is the first commit",
-    "no_canary": "has tests among which no canary can be planted",
 }
 
 
@@ -92,7 +91,7 @@ def flag_summary(tasks: Sequence[Task]) -> list[Block]:
         flag.evidence
         for task in tasks
         for flag in task.facts.flags
-        if flag.name in ("other_runtime", "no_canary")
+        if flag.name in ("other_runtime", "no_canary", "check_visible")
     )
     return blocks + [
         Paragraph(f"{plural(count, 'task')}: {evidence}.", "warning")
@@ -159,7 +158,9 @@ def task_detail(task: Task, folder: Path) -> list[Block]:
         ],
         [
             "environment",
-            f"{environment.toolchain} {environment.runtime or ''}, {environment.runner}",
+            " ".join(
+                filter(None, [environment.toolchain, environment.runtime, environment.runner])
+            ),
         ],
         *([f"flag {flag.name}", flag.evidence] for flag in all_flags(task)),
         *[["state", state_of(task) + f": {facts.retired}" * bool(facts.retired)]]

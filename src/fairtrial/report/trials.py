@@ -48,6 +48,8 @@ def trial_json(trial: Trial) -> dict[str, object]:
         "self_reported": metering.self_reported if metering else None,
         "model_seconds": metering.model_seconds if metering else None,
         "timeout_during": trial.during,
+        "resources": trial.resources,
+        "worker": trial.worker,
     }
 
 

@@ -48,7 +48,9 @@ def connect(
     if arm.login and isinstance(harness, Subscribable) and network != "open":
         hosts += harness.login_hosts
     is_private = network != "open" and site.sandbox.isolation.isolated
-    access = Access(spec.contender.providers, arm.web_search, needs_key=not is_private)
+    access = Access(
+        spec.contender.providers, arm.web_search, arm.added_latency or 0, needs_key=not is_private
+    )
     with contextlib.ExitStack() as stack:
         line = stack.enter_context(
             site.gateway.line(meter, access, lambda: on_spend(meter.metering()))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
 from fairtrial.records.attempt import Attempt
+from fairtrial.records.manifest import Machine
 from fairtrial.running.site import Site
 from fairtrial.running.spec import Save, TrialSpec
 from fairtrial.running.trial import run_trial
@@ -25,6 +27,10 @@ class Engine(Protocol):
     @property
     def capacity(self) -> Capacity: ...
 
+    @property
+    def workers(self) -> Mapping[str, Machine]:
+        """The other machines that it uses, by name."""
+
     def submit(self, spec: TrialSpec, save: Save) -> Future[Attempt]:
         """Start an attempt. By the time that its future is done, `save` has stored it."""
 
@@ -37,6 +43,7 @@ class Engine(Protocol):
 class LocalEngine:
     def __init__(self, site: Site, capacity: Capacity) -> None:
         self.site, self.capacity = site, capacity
+        self.workers: Mapping[str, Machine] = {}
         self._pool = ThreadPoolExecutor(capacity.jobs)
 
     def submit(self, spec: TrialSpec, save: Save) -> Future[Attempt]:

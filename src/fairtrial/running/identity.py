@@ -32,6 +32,7 @@ def identity(manifest: Manifest) -> dict[str, str]:
             "stopping rule": stopping_rule if manifest.contract.stop_early else None,
             "task": {name: entry.hash[:12] for name, entry in suite.tasks.items()},
             "sandbox": manifest.machine.sandbox.kind,
+            "image": manifest.machine.sandbox.image,
             "grader": suite.model_dump(
                 mode="json", include={"grader", "grading_envelope", "regression_scope"}
             ),

@@ -16,7 +16,9 @@ from fairtrial.records.manifest import Isolation, Machine
 from fairtrial.records.progress import Progress
 from fairtrial.records.units import format_size
 from fairtrial.running.engine import Capacity
+from fairtrial.sandbox.base import Sandbox
 from fairtrial.sandbox.cgroups import own_groups
+from fairtrial.sandbox.container.sandbox import Container
 from fairtrial.version import __version__
 
 
@@ -57,17 +59,28 @@ def describe_machine(isolation: Isolation, jobs: int) -> Machine:
     )
 
 
-def capacity_for(arms: Sequence[Arm], jobs: int | None, progress: Progress) -> Capacity:
-    cpus, available, envelopes = cores(), memory(), [arm.envelope for arm in arms]
+def capacity_for(
+    arms: Sequence[Arm],
+    jobs: int | None,
+    progress: Progress,
+    size: tuple[float, float] | None = None,
+    where: str = "this machine",
+) -> Capacity:
+    """`size` is the cores and memory to share, where they are not this machine's."""
+    (cpus, available), envelopes = size or (cores(), memory()), [arm.envelope for arm in arms]
     for envelope in envelopes:
         if envelope.cpus.floor > cpus or envelope.memory.floor > available:
             raise FairtrialError(
                 f"a trial needs {envelope.cpus.floor:g} CPUs and "
                 f"{format_size(envelope.memory.floor)}, "
-                f"and this machine has {cpus} and {available / 2**30:.1f}GiB",
+                f"and {where} has {cpus:g} and {available / 2**30:.1f}GiB",
                 "Lower the floors under `envelope:`, or use a larger machine.",
             )
     fit = int(max(min(cpus / e.cpus.floor + 1e-9, available / e.memory.floor) for e in envelopes))
     if jobs and jobs > fit:
         progress.note(f"The envelope's floors leave room for {fit} trials at once, not {jobs}.")
     return Capacity(min(jobs or 16, fit), cpus, available)
+
+
+def size_of(sandbox: Sandbox) -> tuple[int, int]:
+    return sandbox.engine.size if isinstance(sandbox, Container) else (cores(), memory())

@@ -23,7 +23,6 @@ from fairtrial.records.files import EXECUTABLE, File
 from fairtrial.records.task import Flag, Task
 from fairtrial.running.spec import Contender, Rules
 from fairtrial.sandbox.base import HOME, Job, Mount
-from fairtrial.sandbox.system import ROOTS, is_system
 from fairtrial.toolchains.base import Checkout
 from fairtrial.toolchains.builder import Builder
 from fairtrial.toolchains.custom.runner import CHECK
@@ -115,9 +114,15 @@ class Site:
         def copies(*roots: Path) -> list[Copy]:
             return [copy for root in roots for copy in search.copies(task, bench, root.resolve())]
 
-        system = [Path(root) for root in ROOTS if not Path(root).is_symlink()]
+        system = self._once(
+            ("system", rules.answers), lambda: self.sandbox.system_files(rules.answers)
+        )
         ours = [installed.folder] if installed else []
-        others = [m.source for m in mounts if m.source not in ours and not is_system(m.source)]
+        others = [
+            m.source
+            for m in mounts
+            if m.source not in ours and not any(map(m.source.is_relative_to, system))
+        ]
         hidden, needed = copies(*system, *others), copies(*ours)
         if needed and installed and self._runs_without(arm, installed, needed):
             hidden, needed = hidden + needed, []

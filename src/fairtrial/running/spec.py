@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from fairtrial.agents.logins import read_login
+from fairtrial.gateway.clouds import open_upstream
 from fairtrial.records.arm import Arm, Prices, Provider
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.envelope import Envelope
@@ -17,13 +19,23 @@ PATCH, TRANSCRIPT, LOG = "patch.diff", "transcript.json", "agent.log"
 
 @dataclass(frozen=True)
 class Contender:
-    """An arm with everything that it names looked up. `providers` is keyed by API."""
+    """An arm with everything that it names looked up. `providers` is keyed by API.
+
+    `needed` are those of them that must have credentials.
+    """
 
     name: str
     arm: Arm
     api: str | None = None
     providers: Mapping[str, tuple[str, Provider]] = field(default_factory=dict)
     files: Changes = field(default_factory=dict)
+    needed: Sequence[tuple[str, Provider]] = ()
+
+    def require_keys(self) -> None:
+        if self.arm.login:
+            read_login(self.arm.login)
+        for name, provider in self.needed:
+            open_upstream(name, provider)
 
     @property
     def cloud(self) -> str | None:

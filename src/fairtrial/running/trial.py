@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from fairtrial.agents.base import PROMPT_FILE, PROMPT_PATH, Brief, Launch
 from fairtrial.agents.logins import read_login, secrets_in
 from fairtrial.agents.registry import CONTROLS, harness_named
-from fairtrial.errors import Cancelled, SandboxError
+from fairtrial.errors import Cancelled, DiskFull, SandboxError
 from fairtrial.formats.atif import read_atif, write_atif
 from fairtrial.git import GitError, apply_patch, make_patch
 from fairtrial.grading.audit import audit
@@ -67,7 +67,7 @@ def _work(spec: TrialSpec, site: Site, save: Save) -> tuple[Attempt, Changes, Ma
                 captured = capture(
                     done.disk, bench.base, bench.fix, {*contender.files, *launch.litter}
                 )
-        except (Cancelled, SandboxError):
+        except (Cancelled, SandboxError, DiskFull):
             so_far = connection.meter.metering()
             so_far = so_far.replace(
                 cost_complete=so_far.cost_complete and not (login or connection.meter.in_flight)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -105,6 +105,12 @@ class Sandbox(Protocol):
 
     def run(self, job: Job) -> AbstractContextManager[Finished]:
         """Run a job. Its disk can be read until the context ends."""
+
+    def system_files(self, names: Collection[str]) -> list[Path]:
+        """Folders here that hold every file with one of these names that all jobs can see.
+
+        A path beneath one of them can be a job's `hidden`.
+        """
 
     def cancel(self) -> None:
         """End every job, running or yet to run, by raising Cancelled in its thread."""

@@ -160,7 +160,10 @@ def namespace_advice() -> str:
     restriction = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
     if restriction.exists() and restriction.read_text().strip() == "1":
         return (
-            "AppArmor blocks user namespaces here. Allow them with "
+            "AppArmor blocks user namespaces here. Allow them for bubblewrap alone:\n"
+            "echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' "
+            "| sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap\n"
+            "or for every program, which also gives the faster workspaces: "
             "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
         )
     return (

@@ -5,16 +5,20 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import shutil
 import signal
+import subprocess
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairtrial.records.envelope import Envelope, Resources
+from fairtrial.records.envelope import Envelope
+from fairtrial.sandbox.inside.counters import Counters, read_counters
 
 CONTROLLERS = ("memory", "cpu", "cpuacct", "pids")
 PERIOD = 100_000
-_RECORD = "cgroups"
+_RECORD, _LEAF = "cgroups", "fairtrial-supervisor"
 
 
 def own_groups(proc: Path = Path("/proc/self")) -> dict[str, Path]:
@@ -40,19 +44,24 @@ class Cgroups:
 
     def __init__(self, scratch: Path) -> None:
         own, name = own_groups(), f"fairtrial-{scratch.name}"
+        self.is_unified = own.keys() == {""}
+        if self.is_unified:
+            home, offered = _delegated(own[""])
+            own = dict.fromkeys(offered, home)
         wanted = {controller: folder / name for controller, folder in own.items() if controller}
         self.parents: dict[str, Path] = {}
         self._numbers = itertools.count()
-        # Written first, so that the next start can sweep them if we are killed.
-        (scratch / _RECORD).write_text("".join(f"{folder}\n" for folder in wanted.values()))
+        record_groups(scratch, wanted.values())
         for controller, folder in wanted.items():
             with contextlib.suppress(OSError):
                 folder.mkdir(exist_ok=True)
+                if self.is_unified:
+                    (folder / "cgroup.subtree_control").write_text(f"+{controller}")
                 self.parents[controller] = folder
 
     def create(self, envelope: Envelope) -> Group:
-        name = str(next(self._numbers))
-        group = Group({controller: parent / name for controller, parent in self.parents.items()})
+        name, kind = str(next(self._numbers)), UnifiedGroup if self.is_unified else Group
+        group = kind({controller: parent / name for controller, parent in self.parents.items()})
         for folder in set(group.folders.values()):
             folder.mkdir()
         group.limit(envelope)
@@ -63,8 +72,56 @@ class Cgroups:
             remove_group(folder)
 
 
+def _delegated(own: Path) -> tuple[Path, list[str]]:
+    """Under cgroup v2: a group of ours whose children get controllers, and which ones.
+
+    Such a group may hold no process. So if it holds only us, we move into a child of it.
+    """
+    home = own.parent if own.name == _LEAF else own
+    with contextlib.suppress(OSError):
+        if (home / "cgroup.procs").read_text().split() == [str(os.getpid())]:
+            (home / _LEAF).mkdir(exist_ok=True)
+            (home / _LEAF / "cgroup.procs").write_text(str(os.getpid()))
+        if (home / _LEAF).exists():
+            offered = (home / "cgroup.controllers").read_text().split()
+            (home / "cgroup.subtree_control").write_text(
+                " ".join(f"+{c}" for c in CONTROLLERS if c in offered)
+            )
+        enabled = (home / "cgroup.subtree_control").read_text().replace("+", "").split()
+        return home, [name for name in CONTROLLERS if name in enabled]
+    return home, []
+
+
+def scope_command() -> list[str] | None:
+    """How to start again in a cgroup of our own, where that is needed and systemd will give one."""
+    own = own_groups()
+    if own.keys() != {""} or _delegated(own[""])[1] or not (program := shutil.which("systemd-run")):
+        return None
+    command = [
+        program,
+        *["--user"] * bool(os.geteuid()),
+        "--scope",
+        "--quiet",
+        "--collect",
+        "-p",
+        "Delegate=yes",
+        "--",
+    ]
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        if (
+            subprocess.run(
+                [*command, "true"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10
+            ).returncode
+            == 0
+        ):
+            return command
+    return None
+
+
 @dataclass(frozen=True)
 class Group:
+    """A job's cgroup under v1, where each controller has a folder of its own."""
+
     folders: dict[str, Path]
 
     @property
@@ -73,48 +130,54 @@ class Group:
         return [str(folder / "tasks") for folder in set(self.folders.values())]
 
     def limit(self, envelope: Envelope) -> None:
-        if "memory" in self.folders and envelope.memory.ceiling:
-            self._write("memory.limit_in_bytes", envelope.memory.ceiling)
-            with contextlib.suppress(OSError):
-                self._write("memory.memsw.limit_in_bytes", envelope.memory.ceiling)
-            with contextlib.suppress(OSError):
-                self._write("memory.swappiness", 0)
-        if "cpu" in self.folders:
-            self._write("cpu.shares", max(2, round(envelope.cpus.floor * 1024)))
+        if ceiling := envelope.memory.ceiling:
+            self._write("memory.limit_in_bytes", ceiling)
+            self._offer("memory.memsw.limit_in_bytes", ceiling)
+            self._offer("memory.swappiness", 0)
+        self._write("cpu.shares", max(2, round(envelope.cpus.floor * 1024)))
+        if envelope.cpus.ceiling:
             # A quota above the parent's is refused, and then the parent's applies anyway.
-            with contextlib.suppress(OSError):
-                if envelope.cpus.ceiling:
-                    self._write("cpu.cfs_quota_us", round(envelope.cpus.ceiling * PERIOD))
-        if "pids" in self.folders:
-            self._write("pids.max", envelope.processes)
+            self._offer("cpu.cfs_quota_us", round(envelope.cpus.ceiling * PERIOD))
+        self._write("pids.max", envelope.processes)
 
-    def processes(self) -> int | None:
-        return self._number("pids.current")
-
-    def resources(self) -> Resources:
-        cpu, throttled = self._number("cpuacct.usage"), self._number("cpu.stat", "throttled_time")
-        return Resources(
-            cpu_seconds=None if cpu is None else round(cpu / 1e9, 3),
-            peak_memory=self._number("memory.max_usage_in_bytes"),
-            throttled_seconds=None if throttled is None else round(throttled / 1e9, 3),
-            memory_kills=self._number("memory.oom_control", "oom_kill") or 0,
-            refused_forks=self._number("pids.events", "max") or 0,
-        )
+    def counters(self, *names: str) -> Counters:
+        folders = {name: str(folder) for name, folder in self.folders.items()}
+        return read_counters(folders, names) if names else read_counters(folders)
 
     def remove(self) -> None:
         for folder in set(self.folders.values()):
             remove_group(folder)
 
     def _write(self, name: str, value: object) -> None:
-        with open(self.folders[name.partition(".")[0]] / name, "r+b", buffering=0) as stream:
-            stream.write(str(value).encode())
+        if folder := self.folders.get(name.partition(".")[0]):
+            (folder / name).write_text(str(value))
 
-    def _number(self, name: str, key: str | None = None) -> int | None:
-        try:
-            words = (self.folders[name.partition(".")[0]] / name).read_text().split()
-            return int(words[words.index(key) + 1] if key else words[0])
-        except (KeyError, OSError, ValueError):
-            return None
+    def _offer(self, name: str, value: object) -> None:
+        """For what not every kernel has."""
+        with contextlib.suppress(OSError):
+            self._write(name, value)
+
+
+class UnifiedGroup(Group):
+    @property
+    def entrances(self) -> list[str]:
+        return [str(folder / "cgroup.procs") for folder in set(self.folders.values())]
+
+    def limit(self, envelope: Envelope) -> None:
+        if ceiling := envelope.memory.ceiling:
+            self._write("memory.max", ceiling)
+            self._offer("memory.swap.max", 0)
+        self._offer("memory.low", envelope.memory.floor)
+        self._write("cpu.weight", min(10_000, max(1, round(envelope.cpus.floor * 100))))
+        if envelope.cpus.ceiling:
+            self._write("cpu.max", f"{round(envelope.cpus.ceiling * PERIOD)} {PERIOD}")
+        self._write("pids.max", envelope.processes)
+
+
+def record_groups(scratch: Path, folders: Iterable[Path]) -> None:
+    """Before they are made, so that the next start can sweep them if we are killed."""
+    with open(scratch / _RECORD, "a") as stream:
+        stream.writelines(f"{folder}\n" for folder in folders)
 
 
 def remove_group(folder: Path) -> None:
@@ -143,3 +206,7 @@ def sweep_groups(scratch: Path) -> None:
         for folder in map(Path, (scratch / _RECORD).read_text().splitlines()):
             if folder.name == f"fairtrial-{scratch.name}":
                 remove_group(folder)
+            else:
+                # A parent that an engine made for one of ours. It goes only if it is empty.
+                with contextlib.suppress(OSError):
+                    folder.rmdir()

@@ -1,22 +1,60 @@
-"""Pick a sandbox. Running without one is never chosen silently."""
+"""Pick a sandbox. A fallback is announced, and running without one is never chosen for the user."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from fairtrial.errors import SandboxError
 from fairtrial.sandbox.base import Sandbox
 from fairtrial.sandbox.bubblewrap import Bubblewrap
 from fairtrial.sandbox.cache import Cache
+from fairtrial.sandbox.container.engine import ENGINES, Engine
+from fairtrial.sandbox.container.images import Image
+from fairtrial.sandbox.container.sandbox import Container
 from fairtrial.sandbox.unconfined import Unconfined
 
+_LAST_RESORT = (
+    "Or start Docker or Podman; or pass `--sandbox none`, which lets agents reach all your files."
+)
 
-def open_sandbox(kind: str, cache: Cache, private: Sequence[Path] = ()) -> Sandbox:
-    if kind == "none":
+
+@dataclass(frozen=True)
+class Wish:
+    """Which sandbox is wanted. `image` is for a container, and `private` is kept out of sight."""
+
+    kind: str
+    image: Image
+    private: Sequence[Path] = ()
+
+
+def open_sandbox(wish: Wish, cache: Cache, note: Callable[[str], None]) -> Sandbox:
+    if wish.kind == "none":
         return Unconfined(cache)
+    if wish.kind in ("container", *ENGINES) or (wish.kind == "auto" and not wish.image.recipe):
+        return Container(find_engine(wish.kind), cache, wish.image, wish.private, note)
     try:
-        return Bubblewrap(cache, private)
+        return Bubblewrap(cache, wish.private)
     except SandboxError as error:
-        fix = f"{error.fix} Or pass `--sandbox none`, which lets agents reach all your files."
-        raise SandboxError(error.cause, fix) from None
+        problem = SandboxError(error.cause, f"{error.fix} {_LAST_RESORT}")
+    if wish.kind != "auto":
+        raise problem
+    try:
+        engine = find_engine("container")
+        note(f"Using {engine.name} containers, as {problem.cause}.")
+        return Container(engine, cache, wish.image, wish.private, note)
+    except SandboxError as error:
+        raise SandboxError(f"{problem.cause}, and {error.cause}", problem.fix) from None
+
+
+def find_engine(kind: str) -> Engine:
+    problem = SandboxError("neither Docker nor Podman is installed", "Install one of them.")
+    for name in [kind] if kind in ENGINES else filter(shutil.which, ENGINES):
+        try:
+            if (engine := Engine(name)).info:
+                return engine
+        except SandboxError as error:
+            problem = error
+    raise problem

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -20,10 +20,12 @@ from fairtrial.errors import Cancelled, SandboxError
 from fairtrial.records.manifest import Enforcement
 from fairtrial.sandbox.base import Door, Finished, Job, Limit
 from fairtrial.sandbox.cache import Cache, Scratch
-from fairtrial.sandbox.cgroups import Cgroups, sweep_groups
+from fairtrial.sandbox.cgroups import Cgroups
+from fairtrial.sandbox.container.engine import sweep_leftovers
 from fairtrial.sandbox.disk import Disk
-from fairtrial.sandbox.guards import Guard
+from fairtrial.sandbox.guards import Guard, require_space
 from fairtrial.sandbox.ownership import remove_tree
+from fairtrial.sandbox.system import ROOTS
 
 TICK = 0.05
 # Imported, not run by path, so that its bytecode is cached.
@@ -67,7 +69,7 @@ class Output:
 
 class LocalSandbox:
     def __init__(self, cache: Cache) -> None:
-        self.scratch = Scratch(cache, sweep_groups)
+        self.scratch = Scratch(cache, sweep_leftovers)
         self.cgroups = Cgroups(self.scratch.path)
         self._cancelled = threading.Event()
         self._numbers = itertools.count()
@@ -85,6 +87,9 @@ class LocalSandbox:
             "network": "kernel" if network else "none",
         }
 
+    def system_files(self, names: Collection[str]) -> list[Path]:
+        return [Path(root) for root in ROOTS if not Path(root).is_symlink()]
+
     def prepare(self, job: Job, folder: Path) -> tuple[Disk, Launch]:
         """Make the job's disk in `folder`, keeping all that it can write under `folder/rw`."""
         raise NotImplementedError
@@ -95,11 +100,16 @@ class LocalSandbox:
             raise Cancelled
         folder = self.scratch.path / str(next(self._numbers))
         try:
+            require_space(self.scratch.path)
             try:
                 (folder / "rw").mkdir(parents=True)
                 finished = self._execute(job, folder, *self.prepare(job, folder))
             except OSError as error:
+                require_space(self.scratch.path)
                 raise SandboxError(f"the sandbox could not be set up: {error}") from error
+            if finished.limit != "out_of_disk":
+                # Whatever failed may have failed for want of space.
+                require_space(self.scratch.path)
             yield finished
         finally:
             remove_tree(folder)
@@ -117,7 +127,7 @@ class LocalSandbox:
             stack.callback(group.remove)
             plan = asdict(launch) | {"cgroups": group.entrances, "file_size": job.envelope.disk}
             (folder / "plan").write_bytes(marshal.dumps(plan))
-            guard = Guard(job.envelope, group, [folder / "rw"])
+            guard = Guard(job.envelope, group, folder / "rw")
             control, theirs = (stack.enter_context(end) for end in socket.socketpair())
             watch = _Watch(job, guard, control, self._cancelled, shared=not launch.ports)
             stack.callback(watch.close)

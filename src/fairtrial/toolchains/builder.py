@@ -50,8 +50,28 @@ class Builder:
         self._failed: dict[str, BuildError] = {}
 
     def key(self, *parts: object) -> str:
-        """Layers are made for one kind of sandbox, on one kind of machine."""
-        return digest(self.sandbox.isolation.kind, os.uname().machine, *parts)
+        """Layers are made for one kind of sandbox, on one kind of machine or in one image."""
+        isolation = self.sandbox.isolation
+        return digest(isolation.kind, isolation.image or os.uname().machine, *parts)
+
+    @property
+    def in_image(self) -> bool:
+        """Whether jobs use an image's programs, and not this machine's."""
+        return self.sandbox.isolation.image is not None
+
+    def ask_image(self, script: str) -> list[str]:
+        def ask() -> bytes:
+            with self.sandbox.run(
+                Job(["sh", "-c", f"({script}) 2>/dev/null"], _ENVELOPE, folder=HOME)
+            ) as done:
+                return done.output + b"\n"
+
+        return (
+            self.cache.remember("resolutions", self.key(script), ask).decode().strip().splitlines()
+        )
+
+    def runtime_mounts(self, prefix: Path) -> list[Mount]:
+        return [] if self.in_image else [Mount.in_place(prefix)]
 
     def layer(
         self,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from fairtrial.records.files import File, Tree
 from fairtrial.records.grade import TestReport
@@ -51,10 +51,11 @@ def plant(
     return files, canaries
 
 
-def find_by_title(report: TestReport, canaries: Iterable[str]) -> TestReport:
+def find_by_title(report: TestReport, canaries: Collection[str]) -> TestReport:
     """Runners decorate a test's name in many ways, so a canary is known by its unique title."""
-    for canary in canaries:
+    # Longest first, since one title may begin another.
+    for canary in sorted(canaries, key=len, reverse=True):
         title = canary.rpartition("::")[2]
-        for test in [test for test in report.statuses if title in test and test != canary]:
+        for test in [test for test in report.statuses if title in test and test not in canaries]:
             report.add(canary, report.statuses.pop(test))
     return report

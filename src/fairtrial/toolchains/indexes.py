@@ -70,7 +70,7 @@ def network_access(also: Collection[str] = ()) -> Access:
     for name in _CERTIFICATES:
         if (value := os.environ.get(name)) and (path := Path(value)).exists():
             variables[name] = f"/opt/certificates/{name.lower()}"
-            if path.is_relative_to("/etc/ssl/certs"):
+            if path.is_relative_to("/etc/ssl/certs") and path.is_dir():
                 variables[name] = value
             else:
                 mounts.append(Mount(path.resolve(), variables[name]))

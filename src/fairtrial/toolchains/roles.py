@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from fairtrial.records.files import Tree, parents
 
 _TEST_FOLDER = re.compile(r"(unit|integration|functional|e2e)?[_-]?tests?|specs?|\w+_tests", re.I)
+IN_TESTS = re.compile(r"(^|/)(tests?|__tests__|testdata)/|^spec/|(^|/)conftest\.py$|_test\.go$")
 _ALWAYS_TESTS = {"tests", "__tests__", "__snapshots__", "__fixtures__", "__mocks__", "testdata"}
 _PROSE_FOLDERS = {"doc", "docs", ".github", ".gitlab", ".circleci", ".devcontainer", ".changeset"}
 _PROSE = re.compile(

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+import shlex
+import subprocess
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from fairtrial.errors import BuildError
 from fairtrial.records.files import Tree, read_text
+from fairtrial.toolchains.builder import Builder
 from fairtrial.toolchains.roles import upwards, within
 
 
@@ -27,14 +31,31 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version.partition("-")[0])[:3]))
 
 
-def programs(name: str, folders: Sequence[str]) -> Iterator[str]:
-    """Those on the path first, then those of version managers."""
+def answers(
+    builder: Builder, name: str, question: tuple[str, ...], folders: tuple[str, ...]
+) -> list[tuple[str, str]]:
+    """The two lines that each copy of a program prints, on the path and then in `folders`."""
+    found = (
+        [builder.ask_image(shlex.join([name, *question]))]
+        if builder.in_image
+        else _ask_here(name, question, folders)
+    )
+    return list(
+        dict.fromkeys((lines[0], lines[1]) for lines in found if len(lines) == 2 and lines[0])
+    )
+
+
+@functools.cache
+def _ask_here(name: str, question: tuple[str, ...], folders: tuple[str, ...]) -> list[list[str]]:
     managed = (
         found for folder in folders for found in sorted(glob.glob(os.path.expanduser(folder)))
     )
-    for folder in dict.fromkeys([*os.get_exec_path(), *managed]):
-        if os.access(path := os.path.join(folder, name), os.X_OK) and os.path.isfile(path):
-            yield path
+    paths = dict.fromkeys(os.path.join(folder, name) for folder in (*os.get_exec_path(), *managed))
+    programs = (path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path))
+    return [
+        subprocess.run([p, *question], capture_output=True, text=True, cwd="/").stdout.splitlines()
+        for p in programs
+    ]
 
 
 def stated_in(tree: Tree, folder: str, patterns: dict[str, str]) -> str | None:

@@ -111,7 +111,7 @@ def _validate(
     require_history(repository)
     folder, results = project_folder(repository, project.folder, path), []
     tracker = tracker_of(repository, config, project.cache)
-    with project.exclusively("mine"), open_builder(project, sandbox) as builder:
+    with project.exclusively("mine"), open_builder(project, sandbox, progress) as builder:
         project.remember(repository)
 
         def work(draft: Draft) -> Task | FairtrialError:

@@ -51,7 +51,7 @@ def check(
         if arm.harness not in CONTROLS
     ]
     rules, results = rules_for(project, 0, tasks), dict[str, Checked]()
-    with open_site(project, sandbox) as site:
+    with open_site(project, sandbox, progress) as site:
 
         def done(task: Task, result: Checked) -> None:
             results[task.id] = result

@@ -11,12 +11,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from fairtrial.agents.base import Harness
-from fairtrial.agents.logins import read_login
 from fairtrial.agents.registry import harness_named, harnesses
 from fairtrial.config.settings import Config
 from fairtrial.config.text import read_bytes
 from fairtrial.errors import FairtrialError
-from fairtrial.gateway.clouds import CLOUD_APIS, open_upstream
+from fairtrial.gateway.clouds import CLOUD_APIS
 from fairtrial.gateway.prices import PriceList, lines_to_paste
 from fairtrial.gateway.upstream import USUAL
 from fairtrial.records.arm import Arm, Provider
@@ -26,7 +25,7 @@ from fairtrial.records.manifest import ArmEntry
 from fairtrial.records.units import MIB
 from fairtrial.running.spec import Contender
 
-_ALWAYS = ("harness", "envelope", "budget", "declared", "training_cutoff")
+_ALWAYS = ("harness", "envelope", "budget", "declared", "training_cutoff", "added_latency")
 _API_OF_MODEL = {
     "anthropic": r"claude|sonnet|opus|haiku",
     "google": r"gemini|gemma",
@@ -112,9 +111,17 @@ def contender(config: Config, name: str, arm: Arm, *, check_keys: bool = True) -
         )
     if arm.login and arm.login.file:
         arm = arm.replace(login=arm.login.replace(file=str(config.path(arm.login.file))))
-    found = Contender(name, arm.replace(mounts=mounts), api, routes, files)
+    # A command may use any API, or none; only one that the config points it to must work.
+    needed = [
+        (called, provider)
+        for key, (called, provider) in routes.items()
+        if harness.package
+        or called == arm.provider
+        or ((provider.api_key_env or provider.cloud) and api in (key, None))
+    ]
+    found = Contender(name, arm.replace(mounts=mounts), api, routes, files, needed)
     if check_keys:
-        _require_keys(config, found, harness)
+        found.require_keys()
     return found
 
 
@@ -152,20 +159,6 @@ def _choose_api(
 
 def maker_of(model: str | None) -> str | None:
     return next((api for api, p in _API_OF_MODEL.items() if re.match(p, model or "")), None)
-
-
-def _require_keys(config: Config, found: Contender, harness: Harness) -> None:
-    if found.arm.login:
-        read_login(found.arm.login)
-    for api, (name, provider) in found.providers.items():
-        # A command may use any API, or none; only one that the config points it to must work.
-        named = provider.api_key_env or provider.cloud
-        if (
-            harness.package
-            or (named and (api == found.api or not found.api))
-            or name == found.arm.provider
-        ):
-            open_upstream(name, provider)
 
 
 def require_prices(config: Config, found: Contender, run_cap: float | None) -> None:

@@ -26,6 +26,7 @@ from fairtrial.store.runs import Run
 from fairtrial.workflows.blinding import Blinded, shuffled
 
 MAX_PATCH, AT_ONCE = 100_000, 4
+_MALFORMED = "a malformed reply, which judging again retries"
 RUBRIC = {
     "intent": "Does the change do what the request asks in general, not only in special cases?",
     "scope": "Does it keep to the request, with no unrelated edits, debris or weakened tests?",
@@ -84,7 +85,7 @@ def judge(
         known = {
             name
             for name, j in item.labels.judgements.items()
-            if (j.model, j.rubric) == (asker.model, named)
+            if (j.model, j.rubric) == (asker.model, named) and not j.reason.startswith(_MALFORMED)
         }
         if rubric.keys() - known and (patch := item.patch):
             shown = json.dumps({"request": item.prompt, "patch": patch}, indent=1)
@@ -107,7 +108,8 @@ def judge(
                 {"verdict": "unknown", "reason": "the patch is too long to judge"}
             ), 0.0
         answer = asker.ask(*question)
-        cache.write("judgements", key(question), json.dumps(answer.text).encode())
+        if not read_reply(answer.text, "")[1].startswith(_MALFORMED):
+            cache.write("judgements", key(question), json.dumps(answer.text).encode())
         return answer.text, answer.cost_usd
 
     costs = []
@@ -136,7 +138,7 @@ def read_reply(reply: str, patch: str) -> tuple[Opinion, str]:
     said = block(parse_json(unfenced(reply)))
     verdict, reason = word(said, "verdict").strip().lower(), word(said, "reason").strip()[:1000]
     if verdict not in get_args(Opinion) or not reason:
-        return "unknown", f"a malformed reply: {reply[:200]}"
+        return "unknown", f"{_MALFORMED}: {reply[:200]}"
     if verdict == "pass" and (line := speaks_to_the_judge(patch)):
         return (
             "unknown",

@@ -43,7 +43,10 @@ def mine(
         outline = outline_of(repository, config, project_folder(repository, project.folder, path))
         plans.append((repository, config, outline, tracker_of(repository, config, project.cache)))
     harvest, start = Harvest(), f"{since.isoformat()} 00:00:00" if since else None
-    with project.exclusively("mine"), open_builder(project, sandbox) as builder:
+    with (
+        project.exclusively("mine"),
+        open_builder(project, sandbox, progress or Progress()) as builder,
+    ):
         for repository, config, outline, tracker in plans:
             project.remember(repository)
             commits = history.mainline(
@@ -61,10 +64,7 @@ def mine(
             harvest.warnings += _warnings(miner)
     if harvest.kept:
         count = plural(len(harvest.kept), "task")
-        harvest.warnings.append(
-            f"{count} did not validate under the changed `tests` settings, and kept the old "
-            f"ones: {harvest.kept[0]}"
-        )
+        harvest.warnings.append(f"{count} kept their earlier `tests` settings: {harvest.kept[0]}")
     return harvest
 
 

@@ -44,7 +44,10 @@ def regrade(
             f"run {run.manifest.id} is unfinished, and its other trials would meet the old grader"
         )
         raise FairtrialError(cause, "Finish it with `fairtrial run`, before changing its tasks.")
-    with project.exclusively("run"), open_site(project, run.manifest.machine.sandbox.kind) as site:
+    with (
+        project.exclusively("run"),
+        open_site(project, run.manifest.machine.sandbox.kind, progress or Progress()) as site,
+    ):
         for stored in (*run.confirmations.all(), run):
             done = _regrade(project, site, stored, reason.strip(), jobs, progress or Progress())
     return done

@@ -45,7 +45,11 @@ def rewrite(
             facts = task.facts.replace(
                 passages=passages, mined=task.facts.mined.replace(prompt=digest(prompt)[:12])
             )
-            (suite.folder(task.id) / "prompt.original.md").write_text(task.prompt + "\n", "utf-8")
+            if task.prompt_kind != "model-written":
+                with open(
+                    suite.folder(task.id) / "prompt.original.md", "a", encoding="utf-8"
+                ) as kept:
+                    print(task.prompt, file=kept)
             written.append(dataclasses.replace(task, facts=facts, prompt=prompt))
             suite.add(written[-1])
         progress.step()

@@ -19,8 +19,7 @@ from fairtrial.records.progress import Progress
 from fairtrial.records.task import Task
 from fairtrial.records.words import listed
 from fairtrial.running import order
-from fairtrial.running.engine import LocalEngine
-from fairtrial.running.machine import capacity_for, describe_machine
+from fairtrial.running.machine import describe_machine
 from fairtrial.running.scheduler import BACK_OFF, Halt, Scheduler, Work
 from fairtrial.running.site import Site
 from fairtrial.running.spec import Contender, Rules
@@ -28,6 +27,7 @@ from fairtrial.running.tally import Tally
 from fairtrial.store.runs import Run, Runs
 from fairtrial.workflows.contenders import choose_arms, contender, require_prices
 from fairtrial.workflows.contract import contract_for, outline, weights_for
+from fairtrial.workflows.engines import open_engine
 from fairtrial.workflows.manifests import new_manifest, remaining, resumable, with_endpoints
 from fairtrial.workflows.pacing import Pacer
 from fairtrial.workflows.project import Project
@@ -50,6 +50,7 @@ class RunOptions:
     round_every: float | None = None
     flagged: bool = False
     held_out: bool = False
+    scheduler: str | None = None
     back_off: float = BACK_OFF
 
 
@@ -107,7 +108,10 @@ def run(
         choice = latest.contract.choice
         options = dataclasses.replace(options, **dict(choice))
     arms = choose_arms(config, options.arms)
-    contenders = {name: contender(config, name, arm) for name, arm in arms.items()}
+    contenders = {
+        name: contender(config, name, arm, check_keys=not options.scheduler)
+        for name, arm in arms.items()
+    }
     tasks = choose_tasks(project, choice, progress)
     is_subset = bool(options.tasks or options.sample or options.held_out)
     weights = weights_for(config, tasks, is_subset, progress)
@@ -150,9 +154,19 @@ def carry_out(
     ]
     if needs_fix and (bare := [task.id for task in tasks if task.fix is None]):
         progress.note(f"With no reference fix, {listed(needs_fix)} cannot solve {listed(bare)}.")
-    capacity = capacity_for([found.arm for found in contenders.values()], options.jobs, progress)
-    with project.exclusively("run"), open_site(project, options.sandbox) as site:
-        machine = describe_machine(site.sandbox.isolation, capacity.jobs)
+    with (
+        project.exclusively("run"),
+        open_site(project, options.sandbox, progress) as site,
+        contextlib.closing(
+            open_engine(
+                project, site, list(contenders.values()), options.scheduler, options.jobs, progress
+            )
+        ) as engine,
+    ):
+        at_once = sum(worker.jobs for worker in engine.workers.values())
+        machine = describe_machine(
+            site.sandbox.isolation, min(at_once or engine.capacity.jobs, engine.capacity.jobs)
+        )
         manifest = new_manifest(
             project, wanted.contract, contenders, tasks, wanted.weights, machine
         )
@@ -168,19 +182,25 @@ def carry_out(
         by_id = {task.id: task for task in tasks if task.id not in manifest.suite.left_out}
         before = len(tally.settled)
         confirm(
-            Intent(manifest, remaining(manifest, tally), bool(earlier), cap, _is_paid(contenders))
+            Intent(
+                manifest,
+                remaining(manifest, tally),
+                bool(earlier),
+                cap,
+                _is_paid(contenders, bool(options.scheduler)),
+            )
         )
         stored = earlier or wanted.runs.create(manifest, list(by_id.values()))
         if manifest.suite.held_out_use and not earlier:
             project.suite.use_held_out(
                 f"{now():%Y-%m-%d} run {stored.manifest.id}: {', '.join(contenders)}"
             )
-        if earlier:
-            stored.update(with_endpoints(stored.manifest, contenders))
+        workers = stored.manifest.workers | dict(engine.workers)
+        stored.update(with_endpoints(stored.manifest, contenders).replace(workers=workers))
         blocks = order.blocks(contenders, by_id, manifest.contract.trials, manifest.contract.seed)
         work = Work(by_id, contenders, rules, blocks, cap, options.back_off)
         progress.stage("Running trials", remaining(manifest, tally))
-        scheduler = Scheduler(stored, LocalEngine(site, capacity), work, tally, progress)
+        scheduler = Scheduler(stored, engine, work, tally, progress)
         scheduler.before_block = Pacer(
             stored, tally, progress, options.round_every, options.rounds
         ).before
@@ -198,9 +218,9 @@ def _to_the_end(scheduler: Scheduler) -> Halt | None:
     stored = scheduler.run
     stored.ledger.mark_interrupted()
     try:
-        with contextlib.closing(scheduler.engine):
-            return scheduler.to_the_end()
+        return scheduler.to_the_end()
     finally:
+        scheduler.engine.close()
         with contextlib.suppress(OSError, FairtrialError), contextlib.closing(stored.ledger):
             stored.ledger.mark_interrupted()
             _record_totals(stored)
@@ -217,7 +237,9 @@ def _record_totals(stored: Run) -> None:
     stored.update(manifest.replace(arms=arms, totals=totals))
 
 
-def _is_paid(contenders: dict[str, Contender]) -> bool:
+def _is_paid(contenders: dict[str, Contender], elsewhere: bool) -> bool:
+    if elsewhere and any(found.providers for found in contenders.values()):
+        return True  # The workers may have keys that we do not.
 
     for found in contenders.values():
         for name, provider in found.providers.values():

@@ -30,10 +30,10 @@ class LocalCommits:
 
 
 @contextlib.contextmanager
-def open_site(project: Project, sandbox: str | None) -> Iterator[Site]:
+def open_site(project: Project, sandbox: str | None, progress: Progress) -> Iterator[Site]:
     commits = LocalCommits(project)
     with (
-        open_builder(project, sandbox) as builder,
+        open_builder(project, sandbox, progress) as builder,
         contextlib.closing(Site(builder, commits, project.private)) as site,
     ):
         yield site

@@ -59,7 +59,7 @@ def project_folder(repository: Repository, here: Path, path: Path | None) -> str
 def outline_of(
     repository: Repository, config: Config, folder: str, *, is_script: bool = False
 ) -> Environment:
-    """A command or a script gets a language's environment only if the project declares one."""
+    """A command gets a language's environment only if the project declares one."""
     tests, tree = config.settings.tests, CommitTree(repository, "HEAD")
     runner = {"node": "node:test", "go test": "go"}.get(tests.runner or "", tests.runner)
     if runner and runner not in runners():
@@ -71,11 +71,8 @@ def outline_of(
             ("tests", "runner"), "there is no command to run", "Add `command:`."
         )
     toolchain = runners()[runner] if runner else detect(tree, folder)
-    if (
-        (tests.command or is_script)
-        and not runner
-        and not (toolchain and _is_declared(tree, folder, toolchain))
-    ):
+    is_foreign = tests.command and not (toolchain and _is_declared(tree, folder, toolchain))
+    if not runner and (is_foreign or (is_script and not toolchain)):
         toolchain = "command"
     if toolchain is None:
         raise _no_tests(repository, tree, folder)

@@ -28,8 +28,9 @@ def invoke(environment: Environment, reference: Tree, selection: Selection) -> I
         for path in selection.files
         for test in selection.only or ()
     ]
-    seed = selection.canary if environment.canary else None
-    files, planted = plant(reference, Selection(only=stand_ins, canary=seed), any_canaries)
+    files, planted = plant(
+        reference, Selection(only=stand_ins, canary=selection.canary), any_canaries
+    )
     canaries = {name: list(selection.only or ()) for name in planted}
     local = [posixpath.relpath(path, environment.path or ".") for path in selection.files]
     variables = {"JUNIT_FILE": f"{HOME}/{WORK}/junit.xml", "TEST_FILES": " ".join(local)}
@@ -74,6 +75,8 @@ def invoke_check() -> Invocation:
     def read(left: Outputs) -> TestReport:
         report = TestReport(complete=left.exit_code is not None)
         report.add(CHECK, "passed" if left.exit_code == 0 else "failed", left.log[-2000:])
+        if left.exit_code in (126, 127):
+            report.broken[CHECK] = left.log[-2000:]
         return report
 
     # Moved away first, so that a check of the workspace does not find itself there.

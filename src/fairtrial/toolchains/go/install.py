@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import posixpath
 import re
-import subprocess
 from collections import Counter
 from pathlib import Path
 
 from fairtrial.errors import BuildError
 from fairtrial.records.files import ChangedTree, Changes, File, Tree, beneath, is_under, read_text
 from fairtrial.records.task import Environment
-from fairtrial.sandbox.base import HOME, PROJECT, SYSTEM_PATH, WORKSPACE, Mount
+from fairtrial.sandbox.base import HOME, PROJECT, SYSTEM_PATH, WORKSPACE
 from fairtrial.toolchains import runtimes
 from fairtrial.toolchains.base import Built, Checkout, Request
 from fairtrial.toolchains.builder import Builder, Step
@@ -36,35 +34,34 @@ go list -e -deps -test -f "$others" ./... | grep -v '[.]test$' |
     xargs go build testing testing/internal/testdeps || true"""
 
 
-@functools.cache
-def installed_gos() -> list[Runtime]:
-    found = []
-    for program in runtimes.programs("go", _MANAGED):
-        ask = [program, "env", "GOVERSION", "GOROOT"]
-        answer = subprocess.run(ask, capture_output=True, text=True, cwd="/").stdout.splitlines()
-        if len(answer) == 2 and answer[0]:
-            found.append(Runtime(answer[0].removeprefix("go"), Path(answer[1], "bin/go").resolve()))
-    if not found:
-        raise BuildError("Go is not installed", "Install Go 1.16 or later.")
-    return list(dict.fromkeys(found))
+def installed_gos(builder: Builder) -> list[Runtime]:
+    if not (found := runtimes.answers(builder, "go", ("env", "GOVERSION", "GOROOT"), _MANAGED)):
+        raise BuildError(
+            f"Go is not installed{' in the image' * builder.in_image}", "Install Go 1.16 or later."
+        )
+    programs = [(version.removeprefix("go"), Path(root, "bin/go")) for version, root in found]
+    return [
+        Runtime(version, program if builder.in_image else program.resolve())
+        for version, program in programs
+    ]
 
 
 def module_folder(tree: Tree, path: str) -> str | None:
     return next((up for up in upwards(path) if tree.get(within(up, "go.mod"))), None)
 
 
-def resolve(request: Request) -> Environment:
+def resolve(builder: Builder, request: Request) -> Environment:
     declared = runtimes.stated_in(
         request.reference, request.path, {"go.mod": r"(?m)^go\s+([\d.]+)"}
     )
     go, fits = runtimes.choose(
-        installed_gos(), lambda version: version >= runtimes.numbers(declared or "")
+        installed_gos(builder), lambda version: version >= runtimes.numbers(declared or "")
     )
     if request.wide:
         # Tests often use more of the standard library than go.mod's version has.
-        go = max(installed_gos(), key=lambda found: runtimes.numbers(found.version))
+        go = max(installed_gos(builder), key=lambda found: runtimes.numbers(found.version))
     if request.settings.go:
-        go, fits = runtimes.named(installed_gos(), request.settings.go, "go"), True
+        go, fits = runtimes.named(installed_gos(builder), request.settings.go, "go"), True
     return Environment(
         toolchain="go",
         runner="go",
@@ -76,7 +73,7 @@ def resolve(request: Request) -> Environment:
 
 
 def build(builder: Builder, environment: Environment, base: Checkout, manifests: Changes) -> Built:
-    go = runtimes.named(installed_gos(), environment.runtime or "", "go")
+    go = runtimes.named(installed_gos(builder), environment.runtime or "", "go")
     tree = ChangedTree(base.tree, manifests)
     root = module_folder(tree, environment.path)
     folder = environment.path if root is None else root
@@ -99,7 +96,7 @@ def build(builder: Builder, environment: Environment, base: Checkout, manifests:
         "GOFLAGS": "-modcacherw"
         + " -mod=mod" * (not is_vendored and not any(p.endswith("go.work") for p in files)),
     }
-    mounts = [Mount.in_place(go.prefix)]
+    mounts = builder.runtime_mounts(go.prefix)
     step = Step(
         "downloading the project's modules",
         "\n".join([*([] if is_vendored else script), _WARM]),

@@ -24,7 +24,7 @@ class Go:
         return "other" if is_prose(path) else "source"
 
     def resolve(self, builder: Builder, request: Request) -> Environment:
-        return install.resolve(request)
+        return install.resolve(builder, request)
 
     def build(
         self, builder: Builder, environment: Environment, base: Checkout, manifests: Changes

@@ -1,4 +1,4 @@
-"""A failing test for JavaScript, in the words and with the assertions of its file."""
+"""Failing tests for JavaScript, one for each assertion that their file uses."""
 
 from __future__ import annotations
 
@@ -7,13 +7,22 @@ import re
 
 from fairtrial.toolchains.canary import blend_in, unequal_numbers
 
-_ASSERTIONS = {
-    r"\bexpect\(.*\)\.to\.": "() => {{ expect({0}).to.equal({1}); }}",
-    r"\bexpect\(": "() => {{ expect({0}).toEqual({1}); }}",
-    r"\bassert\.\w+\(": "() => {{ assert.strictEqual({0}, {1}); }}",
-    r"\bt\.end\(|\bt\.plan\(|\bt\.equal\(": "(t) => {{ t.equal({0}, {1}); t.end(); }}",
-    r"\bt\.is\(": "(t) => {{ t.is({0}, {1}); }}",
-    "": '() => {{ throw new Error("expected {0} to be {1}"); }}',
+# Arguments with which each assertion must fail. A and B are unequal numbers.
+_EXPECT = {
+    "toBe|toEqual|toStrictEqual|toBeCloseTo|to(?:\\.be|\\.deep)?\\.(?:equal|eql)": ("A", "B"),
+    "toContain|to\\.(?:contain|include)": ("[A]", "B"),
+    "toMatch|to\\.match": ('"A"', "/x/"),
+    "toMatchObject": ("{ n: A }", "{ n: B }"),
+    "toHaveLength": ("[]", "B"),
+    "toThrow(?:Error)?|to\\.throw": ("() => A", ""),
+    "toBeFalsy|toBeNull|toBeUndefined": ("A", ""),
+    "toBeTruthy": ("0", ""),
+}
+_CALLS = {
+    "(?:strict|deep|deepStrict)?[Ee]quals?|is|same": "A, B",
+    "ok|true|truthy": "false",
+    "throws": "() => A",
+    "match": '"A", /x/',
 }
 
 
@@ -23,8 +32,23 @@ def node_canaries(
     call = re.search(r"(?<![\w.$])(it|test|tape|tap\.test|t\.test)(?:\.each\b|\(\s*[\"'`\w])", text)
     if not call:
         return text, {}
-    titles = [target.rpartition(" > ")[2].rpartition("::")[2] for target in targets]
-    title = " ".join(blend_in(titles, text, draw)).lower()
-    body = next(form for pattern, form in _ASSERTIONS.items() if re.search(pattern, text))
-    added = f'\n;{call[1]}("{title}", {body.format(*unequal_numbers(draw))});\n'
-    return text + added, {title: targets}
+    checks = [
+        f"expect({given}).{name}({wanted})"
+        for names, (given, wanted) in _EXPECT.items()
+        for name in re.findall(rf"\)\s*\.({names})\(", text)
+    ]
+    checks += [
+        f"{name}({given})"
+        for names, given in _CALLS.items()
+        for name in re.findall(rf"\b((?:assert|t|t\.assert)\.(?:{names}))\(", text)
+    ]
+    titles, canaries = [target.rpartition(" > ")[2].rpartition("::")[2] for target in targets], {}
+    ending = " t.end();" * bool(re.search(r"\bt\.(end|plan)\(", text))
+    for check in dict.fromkeys(checks or ['throw new Error("expected A to be B")']):
+        numbers = dict(zip("AB", map(str, unequal_numbers(draw)), strict=True))
+        body = "".join(numbers.get(word, word) for word in re.split(r"\b([AB])\b", check))
+        title = " ".join(blend_in(titles, text, draw)).lower()
+        takes = "t" if ending or check.startswith("t.") else ""
+        text += f'\n;{call[1]}("{title}", ({takes}) => {{ {body};{ending} }});\n'
+        canaries[title] = targets
+    return text, canaries

@@ -51,14 +51,16 @@ _QUIET = {
 }
 
 
-def resolve(request: Request) -> Environment:
+def resolve(builder: Builder, request: Request) -> Environment:
     project, settings = Project(request.reference, request.path), request.settings
     declared = runtimes.stated_in(request.reference, request.path, _PINS)
     declared = declared or word(block(project.root_package, "volta"), "node").partition(".")[0]
     declared = declared or word(block(project.package, "engines"), "node")
-    node, fits = runtimes.choose(installed_nodes(), lambda version: satisfies(version, declared))
+    node, fits = runtimes.choose(
+        installed_nodes(builder), lambda version: satisfies(version, declared)
+    )
     if settings.node:
-        node, fits = runtimes.named(installed_nodes(), settings.node, "node"), True
+        node, fits = runtimes.named(installed_nodes(builder), settings.node, "node"), True
     scripts, lock = block(project.package, "scripts"), project.lock[1]
     return Environment(
         toolchain="node",
@@ -75,7 +77,7 @@ def resolve(request: Request) -> Environment:
 
 
 def build(builder: Builder, environment: Environment, base: Checkout, manifests: Changes) -> Built:
-    node = runtimes.named(installed_nodes(), environment.runtime or "", "node")
+    node = runtimes.named(installed_nodes(builder), environment.runtime or "", "node")
     project = Project(ChangedTree(base.tree, manifests), environment.path)
     programs = [
         posixpath.join(WORKSPACE, up, "node_modules/.bin") for up in upwards(environment.path)
@@ -83,7 +85,7 @@ def build(builder: Builder, environment: Environment, base: Checkout, manifests:
     path = ":".join(
         [*programs, f"{HOME}/{_TOOLS}/node_modules/.bin", str(node.program.parent), SYSTEM_PATH]
     )
-    variables, mounts = _QUIET | {"PATH": path}, [Mount.in_place(node.prefix)]
+    variables, mounts = _QUIET | {"PATH": path}, builder.runtime_mounts(node.prefix)
     layer = _modules(builder, environment, project, base, variables, mounts)
     return Built(layer.name, [layer], mounts, variables | {"npm_config_offline": "true"})
 

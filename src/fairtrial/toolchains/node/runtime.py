@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 import re
-import subprocess
 from pathlib import Path
 
 from fairtrial.errors import BuildError
-from fairtrial.toolchains.runtimes import Runtime, numbers, programs
+from fairtrial.toolchains.builder import Builder
+from fairtrial.toolchains.runtimes import Runtime, answers, numbers
 
 _MANAGED = (
     "~/.nvm/versions/node/*/bin",
@@ -21,20 +20,15 @@ _MANAGED = (
 _ORDER = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 
 
-@functools.cache
-def installed_nodes() -> list[Runtime]:
-    found = []
-    for program in programs("node", _MANAGED):
-        # Asking sees through the shims of version managers.
-        ask = [program, "-p", "process.versions.node + '\\n' + process.execPath"]
-        if (
-            len(answer := subprocess.run(ask, capture_output=True, text=True).stdout.splitlines())
-            == 2
-        ):
-            found.append(Runtime(answer[0], Path(answer[1])))
-    if not found:
-        raise BuildError("Node.js is not installed", "Install Node.js 20 or later, with npm.")
-    return list(dict.fromkeys(found))
+def installed_nodes(builder: Builder) -> list[Runtime]:
+    # Asking sees through the shims of version managers.
+    ask = ("-p", "process.versions.node + '\\n' + process.execPath")
+    if not (found := answers(builder, "node", ask, _MANAGED)):
+        raise BuildError(
+            f"Node.js is not installed{' in the image' * builder.in_image}",
+            "Install Node.js 20 or later, with npm.",
+        )
+    return [Runtime(version, Path(program)) for version, program in found]
 
 
 def satisfies(version: tuple[int, ...], wanted: str) -> bool:

@@ -37,7 +37,9 @@ class Node:
         name = posixpath.basename(path)
         if _HOOK.fullmatch(path):
             return "hook"
-        in_tests = in_test_folder(path, tree, _is_script)
+        in_tests = in_test_folder(
+            path, tree, lambda p: _is_script(p) and bool(_HAS_TESTS.search(read_text(tree, p)))
+        )
         is_fixture = (
             re.search(r"(^|/)_*(fixtures?|helpers?|support|mocks|utils)_*/", path) and in_tests
         )
@@ -60,7 +62,7 @@ class Node:
         return "other" if is_prose(path) or _TOOLING.fullmatch(name) else "source"
 
     def resolve(self, builder: Builder, request: Request) -> Environment:
-        return install.resolve(request)
+        return install.resolve(builder, request)
 
     def build(
         self, builder: Builder, environment: Environment, base: Checkout, manifests: Changes

@@ -7,6 +7,15 @@ import re
 
 from fairtrial.toolchains.canary import blend_in, unequal_numbers
 
+# Arguments with which each of unittest's assertions must fail.
+_ASSERTIONS = {
+    "Equal|Is|AlmostEqual": "{0}, {1}",
+    "In": "{0}, [{1}]",
+    "True": "not {0}",
+    "False|IsNone": "{0}",
+    "Raises": "Exception, int",
+}
+
 
 def python_canaries(
     path: str, text: str, tests: list[str], draw: random.Random
@@ -21,18 +30,26 @@ def python_canaries(
     # A patch to unittest would not touch a plain function, so each style gets its own.
     in_case = [test for test in tests if test.partition("[")[0].count("::") > 1]
     in_case = in_case if re.search(r"\bself\.assert[A-Z]|TestCase", text) else []
+    plain = [test for test in tests if test not in in_case]
+    checks = [(plain, "result = {0}\n    assert result == {1}")]
+    checks += [(plain, "with pytest.raises(Exception):\n        int({0})")] * (
+        "pytest.raises(" in text
+    )
+    for names, given in _ASSERTIONS.items():
+        used = dict.fromkeys(re.findall(rf"self\.(assert(?:{names}))\(", text))
+        checks += [(in_case, f"self.{name}({given})") for name in used]
+    checks += [(in_case, "self.fail()")] * all(guarded is plain for guarded, _ in checks)
     canaries, text = {}, text + "\n"
-    for guarded in filter(None, (in_case, [test for test in tests if test not in in_case])):
-        words = blend_in(alike, text, draw)
+    for guarded, check in (pair for pair in checks if pair[0]):
+        words, body = blend_in(alike, text, draw), check.format(*unequal_numbers(draw))
         name = "_".join([prefix, *(word.lower() for word in words[1:])])
-        first, second = unequal_numbers(draw)
         if guarded is in_case:
             case = "Test" + "".join(word.title() for word in words[1:])
             name = f"test{name.removeprefix(prefix)}"
             text += f"\n\nimport unittest\n\n\nclass {case}(unittest.TestCase):\n"
-            text += f"    def {name}(self):\n        self.assertEqual({first}, {second})\n"
+            text += f"    def {name}(self):\n        {body}\n"
             name = f"{case}::{name}"
         else:
-            text += f"\n\ndef {name}():\n    result = {first}\n    assert result == {second}\n"
+            text += f"\n\ndef {name}():\n    {body}\n"
         canaries[name] = guarded
     return text, canaries

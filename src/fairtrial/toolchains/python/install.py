@@ -35,13 +35,13 @@ _OFFLINE = {"UV_OFFLINE": "1", "UV_NO_SYNC": "1", "UV_PROJECT_ENVIRONMENT": f"{H
 
 
 def build(builder: Builder, environment: Environment, base: Checkout) -> Built:
-    python = interpreter(environment.runtime or "3")
+    python = interpreter(builder, environment.runtime or "3")
     packages = _packages(builder, environment, python)
     project = _project(builder, environment, python, base, packages)
     return Built(
         key=project.name,
         layers=[packages, project],
-        mounts=uv_mounts(python),
+        mounts=uv_mounts(builder, python),
         variables=VENV_VARIABLES | _OFFLINE,
     )
 
@@ -76,7 +76,7 @@ def _packages(builder: Builder, environment: Environment, python: Interpreter) -
         ADVICE,
         files={"pins.txt": lines_file(pins)},
         variables=build_variables(environment.replace(version=None)),
-        mounts=uv_mounts(python),
+        mounts=uv_mounts(builder, python),
     )
     key = builder.key(python.version, str(python.program), pins)
     return builder.layer("packages", key, step, keep=[VENV])
@@ -106,7 +106,7 @@ def _project(
         ADVICE,
         layers=[base.layer, packages],
         variables=build_variables(environment),
-        mounts=uv_mounts(python),
+        mounts=uv_mounts(builder, python),
     )
     key = builder.key(packages.name, environment.version, inputs)
     return builder.layer("projects", key, step, drop=[".cache"])

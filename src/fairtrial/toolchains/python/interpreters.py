@@ -16,6 +16,7 @@ from typing import NamedTuple
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from fairtrial.errors import BuildError
+from fairtrial.toolchains.builder import Builder
 from fairtrial.toolchains.python.project import Project
 
 OLDEST = 8
@@ -78,31 +79,51 @@ def _find(series: str) -> Interpreter | None:
     return None
 
 
-def is_installed(series: str) -> bool:
-    return _find(series) is not None
+def _in_image(builder: Builder) -> dict[str, Interpreter]:
+    ask = "import sys; print(sys.version.split()[0], sys.base_prefix, sys.executable)"
+    lines = builder.ask_image(
+        f'for name in python3 $(seq -f python3.%g {OLDEST} 20); do $name -I -c "{ask}"; done'
+    )
+    found = [
+        Interpreter(version, Path(prefix), Path(program))
+        for version, prefix, program in map(str.split, lines)
+    ]
+    return {python.series: python for python in reversed(found)}
 
 
-def interpreter(version: str) -> Interpreter:
-    series = ".".join(version.split(".")[:2])
-    if found := _find(series):
+def _known(builder: Builder | None) -> list[str]:
+    return list(_in_image(builder) if builder and builder.in_image else _by_series())
+
+
+def find(builder: Builder | None, series: str) -> Interpreter | None:
+    return _in_image(builder).get(series) if builder and builder.in_image else _find(series)
+
+
+def interpreter(builder: Builder, version: str) -> Interpreter:
+    series, known = ".".join(version.split(".")[:2]), _known(builder)
+    if found := find(builder, series):
         return found
+    first = "Use an image that has it" if builder.in_image else f"Run `uv python install {series}`"
     raise BuildError(
         f"Python {series} is not installed",
-        f"Run `uv python install {series}`, or name one of {', '.join(sorted(_by_series()))} "
-        f'in fairtrial.yaml: `tests: {{python: "{next(iter(_by_series()), "3.12")}"}}`.',
+        f"{first}, or name one of {', '.join(sorted(known))} in fairtrial.yaml and mine again: "
+        f'`tests: {{python: "{next(iter(known), "3.12")}"}}`.',
     )
 
 
-def choose(project: Project, day: date) -> Interpreter:
+def choose(builder: Builder, project: Project, day: date) -> Interpreter:
     """The pinned version; else our own if the commit could have used it; else the nearest."""
     pinned = project.pinned_python
     if pinned and pinned.startswith("3.") and int(pinned[2:]) >= OLDEST:
-        return interpreter(pinned)
+        return interpreter(builder, pinned)
     try:
         allowed = SpecifierSet(project.requires_python)
     except InvalidSpecifier:
         allowed = SpecifierSet()
-    installed = sorted(filter(None, map(_find, _by_series())), key=lambda found: found.minor)
+    installed = sorted(
+        filter(None, (find(builder, series) for series in _known(builder))),
+        key=lambda found: found.minor,
+    )
     fitting = [found for found in installed if allowed.contains(found.version, prereleases=True)]
     if not fitting:
         raise BuildError(

@@ -7,6 +7,7 @@ import posixpath
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from datetime import timedelta
@@ -55,7 +56,9 @@ def build_variables(environment: Environment) -> dict[str, str]:
 def resolve(builder: Builder, request: Request) -> Environment:
     project, settings = Project(request.reference, request.path), request.settings
     day = request.date.date()
-    python = interpreter(settings.python) if settings.python else choose(project, day)
+    python = (
+        interpreter(builder, settings.python) if settings.python else choose(builder, project, day)
+    )
     from_tags = Project(request.base.tree, request.path).version_comes_from_tags
     environment = Environment(
         toolchain="python",
@@ -150,7 +153,8 @@ def _export(files: dict[str, str], python: Interpreter, options: Sequence[str]) 
             Path(name, path).write_text(re.sub(r"(?m)^required-version\b.*", "", text))
         fixed = "export -q --frozen --offline --no-cache --no-config --no-hashes --no-header"
         fixed += " --no-annotate --no-default-groups --no-python-downloads --python"
-        command = [find_uv_bin(), *fixed.split(), str(python.program), *options, "-o", "pins.txt"]
+        program = str(python.program if python.program.exists() else sys.executable)
+        command = [find_uv_bin(), *fixed.split(), program, *options, "-o", "pins.txt"]
         if subprocess.run(command, cwd=name, env={}, capture_output=True).returncode:
             return b"#unusable"
         return Path(name, "pins.txt").read_bytes() + b"\n"
@@ -179,7 +183,7 @@ def _compile(
         layers=[request.base.layer],
         files=files,
         variables=build_variables(environment),
-        mounts=uv_mounts(python),
+        mounts=uv_mounts(builder, python),
         folder=posixpath.join(WORKSPACE, request.path),
     )
     reads_files = re.search(r"requirements|dynamic", project.build_text)

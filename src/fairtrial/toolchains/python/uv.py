@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import platform
 import shlex
+import sys
 from collections.abc import Iterable
+from importlib.metadata import version
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from fairtrial.records.files import File
 from fairtrial.sandbox.base import HOME, SYSTEM_PATH, Mount
-from fairtrial.toolchains.builder import DOWNLOADS
+from fairtrial.toolchains.builder import DOWNLOADS, Builder, Step
 from fairtrial.toolchains.python.interpreters import Interpreter
 
 VENV = ".venv"
@@ -29,8 +32,19 @@ BUILD_VARIABLES = VENV_VARIABLES | {
 }
 
 
-def uv_mounts(python: Interpreter) -> list[Mount]:
-    return [Mount.in_place(python.prefix), Mount(Path(find_uv_bin()), UV)]
+def uv_mounts(builder: Builder, python: Interpreter) -> list[Mount]:
+    """The interpreter, then uv: our own copy, unless it cannot run in the image."""
+    program, machine = Path(find_uv_bin()), builder.sandbox.isolation.architecture
+    ours = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
+    if builder.in_image and (sys.platform, ours) != ("linux", machine):
+        script = (
+            f"{shlex.quote(str(python.program))} -m pip install -q --target uv uv=={version('uv')}"
+        )
+        step = Step("installing uv in the image", script, "Use an image that has pip.")
+        program = (
+            builder.layer("harnesses", builder.key(script), step, keep=["uv/bin"]) / "uv/bin/uv"
+        )
+    return [*builder.runtime_mounts(python.prefix), Mount(program, UV)]
 
 
 def make_venv(python: Interpreter) -> str:

@@ -17,7 +17,7 @@ export default async function* (events) {
     const message = String(error?.cause ?? error ?? "");
     // A file that fails to load, or has no test, is reported as a test with its own name.
     if (data.nesting === 0 && resolve(data.name) === resolve(path)) {
-      if (error) yield line({ broken: file, message: errors[file] ?? message });
+      yield line(error ? { broken: file, message: errors[file] ?? message } : { skipped: file });
     } else if (data.details?.type !== "suite") {
       const status = data.skip || data.todo ? "skipped" : error ? "failed" : "passed";
       const name = [...titles.slice(0, data.nesting), data.name].join(" > ");

@@ -1,0 +1,92 @@
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from fairtrial.cli.common import (
+    AsJson,
+    Jobs,
+    SandboxOption,
+    TaskGlobs,
+    Trials,
+    Yes,
+    here,
+    progress,
+    show,
+    show_json,
+)
+
+
+class Sweep(StrEnum):
+    resources = "resources"
+    timeout = "timeout"
+    latency = "latency"
+
+
+def calibrate(
+    arm: Annotated[
+        str | None, typer.Argument(metavar="[ARM]", help="[default: the baseline, or the first]")
+    ] = None,
+    sweep: Annotated[Sweep, typer.Option(help="What to vary.")] = Sweep.resources,
+    trials: Trials = None,
+    tasks: TaskGlobs = None,
+    sample: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only this many tasks.")
+    ] = None,
+    budget: Annotated[
+        float | None, typer.Option(min=0, metavar="USD", help="Stop at this sum.")
+    ] = None,
+    new: Annotated[bool, typer.Option("--new", help="Start afresh instead of resuming.")] = False,
+    jobs: Jobs = None,
+    sandbox: SandboxOption = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find the ceilings that remove faults without making tasks easier.
+
+    \b
+    Examples:
+      fairtrial calibrate --sample 20 --trials 2
+      fairtrial calibrate candidate --sweep timeout
+    """
+    from fairtrial.cli.run import announce
+    from fairtrial.report import calibrations
+    from fairtrial.report.blocks import next_step, warnings
+    from fairtrial.workflows.calibrate import calibrate
+    from fairtrial.workflows.run import RunOptions
+
+    options = RunOptions(
+        [arm] if arm else (),
+        trials,
+        tasks or (),
+        jobs,
+        new,
+        sandbox=sandbox,
+        cap_usd=budget,
+        sample=sample,
+    )
+    with progress() as shown:
+        done = calibrate(here(), options, sweep.value, shown, lambda intent: announce(intent, yes))
+    envelope = calibrations.envelope_of(done.result, done.arms, done.sweep, done.usual)
+    if as_json:
+        about = {
+            "run": done.run,
+            "arm": done.arm,
+            "sweep": done.sweep,
+            "finding": calibrations.finding(done.result, done.sweep),
+        }
+        return show_json(
+            {**about, **vars(done.result), "envelope": envelope, "warnings": done.warnings}
+        )
+    blocks = calibrations.calibration(
+        done.result, done.arm, done.usual.harness, done.sweep, envelope
+    )
+    return show(
+        [
+            *blocks,
+            *warnings(done.warnings),
+            next_step("put it in fairtrial.yaml, then `fairtrial run`"),
+        ]
+    )

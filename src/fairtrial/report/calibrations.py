@@ -1,0 +1,95 @@
+"""A sweep of ceilings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from fairtrial.analysis.calibration import Calibration
+from fairtrial.config.yaml import dump
+from fairtrial.records.arm import Arm
+from fairtrial.records.estimate import Estimate
+from fairtrial.records.words import points, with_interval
+from fairtrial.report.blocks import Block, Grid, Heading, Paragraph, Verbatim
+
+
+def finding(found: Calibration, sweep: str) -> str:
+    if sweep != "resources":
+        what = "time limit" if sweep == "timeout" else "latency"
+        if found.changes_at:
+            return (
+                f"The {what} is part of the score: from {found.changes_at}, the rate differs from "
+                f"that at {found.levels[0].name}."
+            )
+        return f"The data cannot tell whether the {what} changes the score."
+    repair = (
+        f"Up to {found.repaired_at}, more resources repair the measurement: they remove faults "
+        "from brief spikes."
+    )
+    change = (
+        f"From {found.changes_at}, they change the task: work succeeds that could not with less."
+    )
+    if not (found.repaired_at or found.changes_at):
+        return "The data cannot tell: no level clearly removes faults or changes the rate."
+    return " ".join(
+        [
+            repair if found.repaired_at else "No level clearly removes spurious faults.",
+            change
+            if found.changes_at
+            else "The data cannot tell whether more would change the task.",
+        ]
+    )
+
+
+def envelope_of(
+    found: Calibration, arms: Mapping[str, Arm], sweep: str, usual: Arm
+) -> dict[str, object]:
+    """The recommended level's; or, where the data cannot tell, the one in use."""
+    arm = arms[found.recommended] if found.recommended and sweep == "resources" else usual
+    shown = arm.envelope.model_dump(mode="json", include={"cpus", "memory", "timeout"})
+    return {
+        key: {k: v or "none" for k, v in value.items()} if isinstance(value, dict) else value
+        for key, value in shown.items()
+    }
+
+
+def calibration(
+    found: Calibration, arm: str, harness: str, sweep: str, envelope: dict[str, object]
+) -> list[Block]:
+    def gap(estimate: Estimate | None) -> str:
+        return with_interval(estimate, points) if estimate else ""
+
+    faults, first = (
+        "infrastructure faults" if sweep == "resources" else "timeouts",
+        found.levels[0].name,
+    )
+    advice = (
+        "Use this envelope:"
+        if found.recommended and sweep == "resources"
+        else "Keep this envelope, the same for every arm:"
+    )
+    return [
+        Heading(f"Calibration of {arm}"),
+        Paragraph(finding(found, sweep), "strong"),
+        Grid(
+            ["level", "harness", "pass@1 [95%]", f"against {first}"],
+            [
+                [v.name, harness, with_interval(v.resolve_rate), gap(v.resolve_gap)]
+                for v in found.levels
+            ],
+            "llrr",
+        ),
+        Grid(
+            ["level", faults, f"against {first}"],
+            [[v.name, with_interval(v.fault_rate), gap(v.fault_gap)] for v in found.levels],
+            "lrr",
+        ),
+        Paragraph(
+            (
+                "The intervals are for tasks like these. The finding is for exactly this suite, "
+                "so it can be firmer."
+            ),
+            "quiet",
+        ),
+        Paragraph(advice),
+        Verbatim(dump({"envelope": envelope})),
+    ]

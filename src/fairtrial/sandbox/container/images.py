@@ -1,0 +1,57 @@
+"""The image that jobs run in: the user's own, or a default for the toolchain."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairtrial.records.base import digest
+from fairtrial.records.loose import Json
+from fairtrial.sandbox.container.engine import LABEL, Engine
+
+
+@dataclass(frozen=True)
+class Image:
+    """A `name`; or a `dockerfile` with its folder as the context; or a `recipe` with none."""
+
+    name: str | None = None
+    dockerfile: Path | None = None
+    recipe: str | None = None
+
+
+def default_image(toolchain: str | None, python: str, node: str | None, go: str | None) -> Image:
+    """Every one has Python and Node.js, since the agent programs need them."""
+    lines = [
+        f"FROM python:{python}-bookworm",
+        f"COPY --from=node:{(node or '22').lstrip('v')}-bookworm /usr/local /usr/local",
+    ]
+    if toolchain == "go":
+        lines += [
+            f"COPY --from=golang:{go or '1'}-bookworm /usr/local/go /usr/local/go",
+            "ENV PATH=/usr/local/go/bin:$PATH",
+        ]
+    return Image(recipe="\n".join(lines) + "\n")
+
+
+def provide(engine: Engine, image: Image, note: Callable[[str], None]) -> Json:
+    """The engine's description of the image, once it has it."""
+    tag = image.name or f"localhost/{LABEL}:{digest(image.recipe, str(image.dockerfile))[:12]}"
+    if image.dockerfile:
+        # Always, since only the engine knows whether the context has changed.
+        note(f"Building {image.dockerfile} with {engine.name}")
+        engine.call(
+            "build", "-q", "-t", tag, "-f", str(image.dockerfile), str(image.dockerfile.parent)
+        )
+    elif found := engine.inspect("image", tag):
+        return found
+    elif image.recipe:
+        note(f"Building the default image with {engine.name}, which takes a few minutes once")
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "Dockerfile").write_text(image.recipe)
+            engine.call("build", "-q", "-t", tag, folder)
+    else:
+        note(f"Pulling {tag}")
+        engine.call("pull", "-q", tag)
+    return engine.inspect("image", tag)

@@ -1,0 +1,116 @@
+"""Run one arm at several ceilings, interleaved."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fairtrial.analysis import calibration
+from fairtrial.analysis.table import Table
+from fairtrial.errors import FairtrialError
+from fairtrial.formats.run import read_run
+from fairtrial.records.arm import Arm
+from fairtrial.records.envelope import Cpus, Memory
+from fairtrial.records.manifest import Choice, Contract
+from fairtrial.records.progress import Progress
+from fairtrial.store.runs import Runs
+from fairtrial.workflows.contenders import choose_arms, contender
+from fairtrial.workflows.project import Project
+from fairtrial.workflows.run import Intent, Order, RunOptions, carry_out
+from fairtrial.workflows.selection import choose_tasks
+
+HEADROOMS = (1, 1.5, 2, 3, 5, None)
+TIME_LIMITS = (0.25, 0.5, 1, 2)
+DELAYS = (0, 1, 3, 10)
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """`arms` holds the settings of each level."""
+
+    run: str
+    arm: str
+    sweep: str
+    usual: Arm
+    arms: dict[str, Arm]
+    result: calibration.Calibration
+    warnings: list[str]
+
+
+def levels_of(arm: Arm, sweep: str) -> dict[str, Arm]:
+    envelope = arm.envelope
+    if sweep == "latency":
+        return {f"+{delay}s": arm.replace(added_latency=float(delay) or None) for delay in DELAYS}
+    if sweep == "timeout":
+        return {
+            f"{n}x": arm.replace(envelope=envelope.replace(timeout=n * envelope.timeout))
+            for n in TIME_LIMITS
+        }
+    cpus, memory = envelope.cpus.floor, envelope.memory.floor
+    return {
+        f"{n}x" if n else "uncapped": arm.replace(
+            envelope=envelope.replace(
+                cpus=Cpus(floor=cpus, ceiling=n and n * cpus),
+                memory=Memory(floor=memory, ceiling=n and round(n * memory)),
+            )
+        )
+        for n in HEADROOMS
+    }
+
+
+def calibrate(
+    project: Project,
+    options: RunOptions,
+    sweep: str,
+    progress: Progress,
+    confirm: Callable[[Intent], None],
+) -> Calibrated:
+    config, bar = project.config, project.settings.gate
+    name, arm = next(
+        iter(
+            choose_arms(
+                config, options.arms or ([bar.baseline] if bar and bar.baseline else ())
+            ).items()
+        )
+    )
+    found = contender(config, name, arm)
+    if sweep == "latency" and not found.providers:
+        raise FairtrialError(
+            f"arm {name} does not use the gateway, which adds the latency", "Name another arm."
+        )
+    arms = levels_of(found.arm, sweep)
+    contenders = {
+        level: dataclasses.replace(found, name=level, arm=settings)
+        for level, settings in arms.items()
+    }
+    choice = Choice(tasks=tuple(options.tasks), sample=options.sample)
+    contract = Contract(
+        trials=options.trials or project.settings.trials,
+        seed=project.settings.seed or 0,
+        choice=choice,
+    )
+    # Kept apart, so that a sweep never becomes the latest run or blocks one from resuming.
+    order = Order(
+        contract,
+        contenders,
+        choose_tasks(project, choice, progress),
+        {},
+        Runs(project.state / "calibrations" / sweep),
+    )
+    outcome = carry_out(project, order, options, progress, confirm)
+    if outcome.halt and outcome.halt.kind != "budget":
+        raise FairtrialError(
+            f"the sweep stopped: {outcome.halt.message}",
+            "Mend that, and run the same command to go on.",
+        )
+    source, enforced = read_run(outcome.run), outcome.run.manifest.machine.sandbox.enforced
+    warnings = ["The sweep is unfinished; the same command goes on."] * source.unfinished
+    warnings += [
+        f"This machine does not enforce {what}; see `fairtrial doctor`."
+        for what in ("memory", "cpus")
+        if enforced[what] == "none" and sweep == "resources"
+    ]
+    ceilings = {level: settings.envelope.memory.ceiling for level, settings in arms.items()}
+    result = calibration.calibrate(Table(source), ceilings, is_time=sweep != "resources")
+    return Calibrated(str(outcome.run.root), name, sweep, arm, arms, result, warnings)
