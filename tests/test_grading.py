@@ -7,7 +7,7 @@ from fairtrial.errors import SandboxError
 from fairtrial.git import apply_patch
 from fairtrial.grading.bench import Bench
 from fairtrial.records.files import File, FolderTree
-from fairtrial.toolchains.python.runner import parse_report
+from fairtrial.toolchains.reports.events import parse_events
 
 SOURCE = "src/calc/__init__.py"
 HOOK = """
@@ -60,7 +60,7 @@ def test_a_target_counts_only_when_it_is_seen_passing(calc, code, status):
 @pytest.mark.parametrize("order", [("passed", "failed"), ("failed", "passed")])
 def test_two_cases_with_one_name_fail_if_either_does(order):
     lines = "".join(f'{{"test": "t.py::a", "status": "{status}"}}\n' for status in order)
-    assert parse_report(lines.encode(), "", None).statuses == {"t.py::a": "failed"}
+    assert parse_events(lines.encode(), "", None).statuses == {"t.py::a": "failed"}
 
 
 def test_a_test_that_skips_with_the_reference_too_is_not_held_against_the_agent(repo):

@@ -123,10 +123,12 @@ def test_trailers_and_links_to_the_fix_are_stripped():
         "Fix it (#4)\n\nFixes #3. See https://example.org/a/b/pull/4/files\nColour #123456a, "
         "{pr}`4`\n\nCo-authored-by: x <y@z>"
     )
-    assert (
-        " ".join(clean(text).split())
-        == "Fix it Group-by #333333, since an earlier change, keeps `<!-- it -->`."
-    )
+    assert " ".join(clean(text).split()) == "Fix it Colour #123456a,"
+
+
+def test_colours_and_code_survive_cleaning():
+    text = "Group-by #333333, since #12, keeps `<!-- it -->`."
+    assert clean(text) == "Group-by #333333, since an earlier change, keeps `<!-- it -->`."
 
 
 @pytest.mark.parametrize(
