@@ -283,3 +283,17 @@ def test_a_new_source_module_may_be_named_like_a_test(calc):
         "cd src/calc; mv __init__.py test_utils.py; echo 'from .test_utils import *' >__init__.py"
     )
     assert calc.attempt(f"{FIX_ADD}; {move}").grade == "resolved"
+
+
+def test_a_test_that_fails_twice_by_chance_is_no_regression(calc, monkeypatch):
+    real, flaky, unlucky = Bench.run, "tests/test_double.py::test_double", [True, True]
+
+    def run(bench, patch, selection, *args, **options):
+        report = real(bench, patch, selection, *args, **options)
+        if "stamp" in patch and flaky in report.statuses and unlucky and unlucky.pop():
+            report.statuses[flaky] = "failed"
+        return report
+
+    monkeypatch.setattr(Bench, "run", run)
+    assert calc.attempt(f"{FIX_ADD}; touch stamp").grade == "resolved"
+    assert not unlucky

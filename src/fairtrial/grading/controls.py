@@ -55,7 +55,8 @@ class Controls:
             for name, patch in patches.items():
                 found = self.grade(patch)
                 passed = (found.grade == "resolved") == wanted and found.grade != "grader_error"
-                yield Control(name, passed, found.grade, found.detail)
+                first = f", such as {found.regressions[0]}" if found.regressions else ""
+                yield Control(name, passed, found.grade, found.detail + first)
 
     def _honest(self) -> dict[str, Edits]:
         if self.task.fix is None:

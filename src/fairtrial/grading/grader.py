@@ -22,6 +22,8 @@ from fairtrial.toolchains.builder import cause_in
 GRADER_VERSION = 1
 TRIES = 3
 KEPT_LOG = 20_000
+CONFIRMATIONS = 3
+QUICK_SCOPE_SECONDS = 60
 
 
 class Proof(Record):
@@ -157,7 +159,7 @@ class Grader:
         return Baseline.model_validate_json(stored)
 
     def _regressions(self, patch: Changes, reports: list[TestReport]) -> set[str]:
-        """Tests that pass on base and reference, then fail twice while the reference passes."""
+        """Tests that pass on base and reference, then keep failing while the reference passes."""
         baseline, facts = self.baseline, self.task.facts
         suspects = set(baseline.passed) - {*facts.targets, *facts.quarantined}
         limit = _time_limit(baseline.seconds)
@@ -171,7 +173,19 @@ class Grader:
                 suspects = verdict.no_longer_passing(reports[-1], suspects)
         if suspects:
             suspects &= self.bench.run(self.bench.fix, scope, limit).passed
-        return self._passing_on_base(suspects, limit) if suspects else suspects
+        if suspects:
+            suspects = self._passing_on_base(suspects, limit)
+        # On a busy machine, one of many flaky tests gets this far by chance.
+        if suspects and baseline.seconds > QUICK_SCOPE_SECONDS:
+            scope = dataclasses.replace(
+                scope, files=self.bench.files_of(suspects, self.bench.reference)
+            )
+        for _ in range(CONFIRMATIONS):
+            if suspects:
+                suspects = verdict.no_longer_passing(self.bench.run(patch, scope, limit), suspects)
+            if suspects:
+                suspects &= self.bench.run(self.bench.fix, scope, limit).passed
+        return suspects
 
     def _passing_on_base(self, tests: Collection[str], limit: float) -> set[str]:
         bench = self.bench
