@@ -203,3 +203,12 @@ def test_mounts_are_read_only_and_hidden_paths_are_empty(isolated, tmp_path):
     place = tmp_path / "tool"
     options = {"mounts": [Mount.in_place(place)], "hidden": [place / "copy"]}
     assert run(isolated, script.replace("/opt/t", str(place)), **options).log == "note"
+
+
+def test_a_path_is_hidden_in_a_mount_that_comes_from_a_hidden_folder(isolated, tmp_path):
+    tool = tmp_path / "cache/tool"
+    (tool / "copy").mkdir(parents=True)
+    (tool / "copy/answer").write_text("answer")
+    (tool / "note").write_text("note")
+    options = {"mounts": [Mount(tool, "/opt/t")], "hidden": [tmp_path / "cache", tool / "copy"]}
+    assert run(isolated, "cd /opt/t; cat note copy/answer 2>/dev/null", **options).log == "note"

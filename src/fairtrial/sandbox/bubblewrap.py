@@ -136,16 +136,17 @@ class Bubblewrap(LocalSandbox):
     def _hide(self, paths: Sequence[Path], mounts: Sequence[Mount]) -> Iterator[str]:
         views = [(Path(root), root) for root in system.ROOTS if not os.path.islink(root)]
         views += [(mount.source.resolve(), mount.target) for mount in mounts]
-        for path in paths:
-            if any(path != other and path.is_relative_to(other) for other in paths):
-                continue
-            for source, target in views:
-                if path.is_relative_to(source) and path.exists():
-                    inside = str(Path(target) / path.relative_to(source))
-                    if path.is_dir():
-                        yield from ("--tmpfs", inside, "--remount-ro", inside)
-                    else:
-                        yield from ("--ro-bind", os.devnull, inside)
+        for source, target in views:
+            # A mount can show a part of a hidden folder, so each is judged by what it holds.
+            held = [path for path in paths if path.is_relative_to(source) and path.exists()]
+            for path in held:
+                if any(path != other and path.is_relative_to(other) for other in held):
+                    continue
+                inside = str(Path(target) / path.relative_to(source))
+                if path.is_dir():
+                    yield from ("--tmpfs", inside, "--remount-ro", inside)
+                else:
+                    yield from ("--ro-bind", os.devnull, inside)
 
 
 def _system_mounts() -> Iterator[str]:
