@@ -17,7 +17,8 @@ _YOUR_TURN = """\
 
 def demo(
     keep: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Make the repository here, and keep it.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Make the repository inside DIR, and keep it."),
     ] = None,
     sandbox: SandboxOption = None,
     as_json: AsJson = False,
@@ -54,5 +55,6 @@ def demo(
     if as_json:
         return show_json(found)
     print()
+    kept = [Verbatim(f"The repository is kept in {project.repository.root}")] if keep else []
     yours: tuple[Heading, Verbatim] = (Heading("Now on your own repository"), Verbatim(_YOUR_TURN))
-    return show([Heading("3. Compare them"), *comparison(found), *yours])
+    return show([Heading("3. Compare them"), *comparison(found), *kept, *yours])
