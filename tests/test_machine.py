@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -223,3 +224,47 @@ def test_the_cache_is_shown_and_pruned_by_age_but_not_while_in_use(tmp_path):
     assert "is using the cache" in cli("cache", "prune", "--all", env=env, code=2).stderr
     busy.close()
     assert cli_json("cache", "prune", "--all", env=env)["bytes"] == 0
+
+
+def test_calibration_warns_when_the_envelope_that_it_prints_has_faults(calc):
+    hog = "python -c 'import time; x = bytearray(b\"x\") * (400 << 20); time.sleep(0.5)'"
+    envelope = {"cpus": 1, "memory": {"floor": "32MiB", "ceiling": "64MiB"}}
+    calc.configure(arms={"a": {"command": hog}}, envelope=envelope, trials=1)
+    (warning,) = calc.json("calibrate", "--sample", "1")["warnings"]
+    assert "100.0% of trials had one at 2x" in warning
+
+
+def test_doctor_names_a_floor_that_this_machine_cannot_meet(calc):
+    calc.configure(arms={"a": {"harness": "noop"}}, envelope={"cpus": 4000})
+    arm = calc.json("doctor")["findings"][-1]
+    assert arm["state"] == "weak"
+    assert "needs 4000 CPUs" in arm["detail"]
+
+
+def test_a_floor_that_follows_from_a_ceiling_can_be_stored(calc):
+    calc.configure(arms={"a": {"harness": "noop"}}, envelope={"cpus": {"ceiling": 0.02}})
+    envelope = calc.project.settings.envelope
+    assert type(envelope).model_validate_json(envelope.model_dump_json()).cpus.floor == 0.01
+    calc.configure(arms={"a": {"harness": "noop"}}, envelope={"memory": {"ceiling": "none"}})
+    assert "Give a floor too" in calc.cli("run", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("engine", "said"), [("local", "uses no scheduler"), ("dask", "no certificate is set")]
+)
+def test_a_scheduler_that_cannot_be_used_is_refused_before_connecting(calc, engine, said):
+    calc.configure(arms={"a": {"harness": "noop"}})
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"tls://127.0.0.1:{server.getsockname()[1]}"
+        assert said in calc.cli("run", "--engine", engine, "--scheduler", address, code=2).stderr
+
+
+def test_reading_a_cached_result_counts_as_using_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("FAIRTRIAL_CACHE", str(tmp_path))
+    cache = Cache()
+    for key in ("used", "idle"):
+        cache.write("proofs", key, b"x")
+        os.utime(tmp_path / "proofs" / key, (0, 0))
+    cache.read("proofs", "used")
+    assert cli_json("cache", "prune")["freed_bytes"] is not None
+    assert [path.name for path in (tmp_path / "proofs").iterdir()] == ["used"]

@@ -47,9 +47,9 @@ def calibrate(table: Table, ceilings: Mapping[str, float | None], is_time: bool)
     """`ceilings` gives each level's memory ceiling, in order. For time, a fault is a timeout."""
     names, sweep = list(ceilings), _Sweep(table, ceilings, is_time)
     first, top = names[0], names[-1]
-    changes = next(
-        (name for name in names[1:] if sweep.change(first, name).verdict != "inconclusive"), None
-    )
+    # Added latency changes the score by lowering it; more resources only by raising it.
+    shifts = ("better", "worse") if is_time else ("better",)
+    changes = next((n for n in names[1:] if sweep.change(first, n).verdict in shifts), None)
     fair = names[: names.index(changes)] if changes else names
     repaired = None
     if not is_time and any(sweep.repair(first, name).verdict == "better" for name in names[1:]):
@@ -66,7 +66,8 @@ class _Sweep:
         counts = [table.arms[name].counts for name in ceilings]
         if len({found.tasks.tobytes() for found in counts}) > 1 or not len(counts[0].tasks):
             raise FairtrialError(
-                "the levels have not all run the same tasks yet", "Run the same command to go on."
+                "the sweep stopped before every level had run the same tasks",
+                "Run it again, with a higher `--budget` if that ran out.",
             )
         self.trials = int(min(found.trials.min() for found in counts))
         self.design = table.design(counts[0].tasks)

@@ -24,6 +24,7 @@ def cache(context: typer.Context, as_json: AsJson = False) -> None:
 
 @app.command()
 def prune(
+    context: typer.Context,
     older_than: Annotated[
         str, typer.Option(metavar="TIME", help="Keep what was used since.")
     ] = "30d",
@@ -38,7 +39,7 @@ def prune(
     unused_for = 0 if everything else typed("--older-than", parse_duration, older_than) or 0
     before = sum(upkeep.usage(Cache()).values())
     upkeep.prune(Cache(), unused_for)
-    _report(before, as_json)
+    _report(before, as_json or bool(context.parent and context.parent.params["as_json"]))
 
 
 def _report(before: int | None, as_json: bool) -> None:

@@ -83,10 +83,8 @@ def calibrate(
     blocks = calibrations.calibration(
         done.result, done.arm, done.usual.harness, done.sweep, envelope
     )
-    return show(
-        [
-            *blocks,
-            *warnings(done.warnings),
-            next_step("put it in fairtrial.yaml, then `fairtrial run`"),
-        ]
-    )
+    if done.result.recommended and done.sweep == "resources":
+        then = "put it in fairtrial.yaml, then `fairtrial run`"
+    else:
+        then = "`fairtrial run`, or calibrate with more tasks and `--trials` for a firmer answer"
+    return show([*blocks, *warnings(done.warnings), next_step(then)])

@@ -72,7 +72,9 @@ def run(
         bool, typer.Option("--held-out", help="Only the held-out tasks; each use is counted.")
     ] = False,
     new: Annotated[bool, typer.Option("--new", help="Start afresh instead of resuming.")] = False,
-    engine: Annotated[Engine, typer.Option(help="Where trials run.")] = Engine.local,
+    engine: Annotated[
+        Engine | None, typer.Option(help="Where trials run. [default: dask with a scheduler]")
+    ] = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="The Dask scheduler.")
     ] = None,
@@ -96,6 +98,8 @@ def run(
         raise FairtrialError(
             "`--engine dask` needs a scheduler", "Pass `--scheduler tls://HOST:8786`."
         )
+    if engine == Engine.local and scheduler:
+        raise FairtrialError("`--engine local` uses no scheduler", "Drop one of the two options.")
     every = typed("--round-every", parse_duration, round_every)
     options = RunOptions(
         arms or (),

@@ -11,10 +11,16 @@ from fairtrial.records.base import Record, Typed, canonical_key
 from fairtrial.records.units import GIB, MIB, Dollars, Duration, Size
 
 HEADROOM = 3
-_Unlimited = BeforeValidator(
-    lambda v: None if isinstance(v, str) and v.strip().lower() in ("none", "uncapped") else v
-)
-Cores = Annotated[float, Field(ge=0.01, le=4096)]
+FEWEST_CORES = 0.01
+
+
+def _unlimited(value: object) -> object:
+    is_word = isinstance(value, str) and value.strip().lower() in ("none", "uncapped")
+    return None if is_word else value
+
+
+_Unlimited = BeforeValidator(_unlimited)
+Cores = Annotated[float, Field(ge=FEWEST_CORES, le=4096)]
 
 
 class _Range(Typed):
@@ -35,8 +41,10 @@ class _Range(Typed):
             found = handler({**data, "ceiling": None})
             return found.replace(ceiling=found.floor * HEADROOM)
         if "floor" not in given:
+            if _unlimited(given["ceiling"]) is None:
+                raise ValueError("no floor follows from no ceiling. Give a floor too.")
             found = handler({**data, "floor": given["ceiling"]})
-            return found.replace(floor=type(found.floor)(found.floor / HEADROOM))
+            return found.replace(floor=type(found.floor)(max(found.floor / HEADROOM, FEWEST_CORES)))
         found = handler(data)
         if found.ceiling is not None and found.ceiling < found.floor:
             raise ValueError("the ceiling is below the floor. Raise it, or lower the floor.")

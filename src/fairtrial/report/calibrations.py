@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from fairtrial.analysis.calibration import Calibration
+from fairtrial.analysis.calibration import Calibration, Level
 from fairtrial.config.yaml import dump
 from fairtrial.records.arm import Arm
 from fairtrial.records.estimate import Estimate
+from fairtrial.records.units import MIB
 from fairtrial.records.words import points, with_interval
 from fairtrial.report.blocks import Block, Grid, Heading, Paragraph, Verbatim
+
+_LEVELS = {
+    "resources": "A level's ceilings are that multiple of the CPU and memory floors.",
+    "timeout": "A level is that multiple of the time limit.",
+    "latency": "A level adds that delay to each model request.",
+}
 
 
 def finding(found: Calibration, sweep: str) -> str:
@@ -58,6 +65,9 @@ def calibration(
     def gap(estimate: Estimate | None) -> str:
         return with_interval(estimate, points) if estimate else ""
 
+    def peak(level: Level) -> str:
+        return f"{level.peak_memory / MIB:,.0f} MiB" if level.peak_memory else "unknown"
+
     faults, first = (
         "infrastructure faults" if sweep == "resources" else "timeouts",
         found.levels[0].name,
@@ -79,15 +89,16 @@ def calibration(
             "llrr",
         ),
         Grid(
-            ["level", faults, f"against {first}"],
-            [[v.name, with_interval(v.fault_rate), gap(v.fault_gap)] for v in found.levels],
-            "lrr",
+            ["level", "peak memory", faults, f"against {first}"],
+            [
+                [v.name, peak(v), with_interval(v.fault_rate), gap(v.fault_gap)]
+                for v in found.levels
+            ],
+            "lrrr",
         ),
         Paragraph(
-            (
-                "The intervals are for tasks like these. The finding is for exactly this suite, "
-                "so it can be firmer."
-            ),
+            _LEVELS[sweep] + " The intervals are for tasks like these; a finding is for the tasks "
+            "that ran, so it can be firmer than they are.",
             "quiet",
         ),
         Paragraph(advice),

@@ -42,9 +42,15 @@ class DaskEngine:
         self, address: str, site: Site, setup: worker.Setup, jobs: int | None, progress: Progress
     ) -> None:
         self.site, self.setup, self.progress = site, setup, progress
+        if address.startswith("tls://") and not distributed.Security().tls_ca_file:  # type: ignore[no-untyped-call,attr-defined]
+            raise FairtrialError(
+                f"{address} needs TLS, and no certificate is set",
+                "Set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, and the same with CLIENT__CERT and "
+                "CLIENT__KEY in place of CA_FILE.",
+            )
         try:
             self.client: Any = distributed.Client(address, timeout=15, set_as_default=False)  # type: ignore[no-untyped-call]
-        except (OSError, ValueError, RuntimeError) as error:
+        except (OSError, ValueError, RuntimeError, TypeError) as error:
             raise FairtrialError(
                 f"the scheduler at {address} cannot be reached ({error})",
                 "Check the address and the TLS settings.",

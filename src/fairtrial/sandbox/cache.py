@@ -56,7 +56,8 @@ class Cache:
 
     def read(self, kind: str, key: str) -> bytes | None:
         try:
-            return (self.root / kind / key[:32]).read_bytes() or None
+            os.utime(path := self.root / kind / key[:32])  # pruning goes by the last use
+            return path.read_bytes() or None
         except FileNotFoundError:
             return None
 

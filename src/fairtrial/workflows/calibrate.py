@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from fairtrial.analysis import calibration
@@ -14,6 +15,7 @@ from fairtrial.records.arm import Arm
 from fairtrial.records.envelope import Cpus, Memory
 from fairtrial.records.manifest import Choice, Contract
 from fairtrial.records.progress import Progress
+from fairtrial.records.words import percent
 from fairtrial.store.runs import Runs
 from fairtrial.workflows.contenders import choose_arms, contender
 from fairtrial.workflows.project import Project
@@ -105,7 +107,9 @@ def calibrate(
             "Mend that, and run the same command to go on.",
         )
     source, enforced = read_run(outcome.run), outcome.run.manifest.machine.sandbox.enforced
-    warnings = ["The sweep is unfinished; the same command goes on."] * source.unfinished
+    warnings = [
+        "The sweep is unfinished; run it again with a higher `--budget`."
+    ] * source.unfinished
     warnings += [
         f"This machine does not enforce {what}; see `fairtrial doctor`."
         for what in ("memory", "cpus")
@@ -113,4 +117,24 @@ def calibrate(
     ]
     ceilings = {level: settings.envelope.memory.ceiling for level, settings in arms.items()}
     result = calibration.calibrate(Table(source), ceilings, is_time=sweep != "resources")
+    if sweep == "resources":
+        chosen = arms[result.recommended] if result.recommended else found.arm
+        warnings += _still_faulting(result, ceilings, chosen.envelope.memory.ceiling)
     return Calibrated(str(outcome.run.root), name, sweep, arm, arms, result, warnings)
+
+
+def _still_faulting(
+    result: calibration.Calibration, ceilings: Mapping[str, int | None], chosen: int | None
+) -> list[str]:
+    """The envelope in use may lie between two levels, so the next one up speaks for it."""
+    level = next(
+        level
+        for level in result.levels
+        if (ceilings[level.name] or math.inf) >= (chosen or math.inf)
+    )
+    if not level.fault_rate.value:
+        return []
+    return [
+        f"Expect faults with this envelope: {percent(level.fault_rate.value)} of trials had one at "
+        f"{level.name}, which allows at least as much memory. Compare the ceiling with peak memory."
+    ]

@@ -11,7 +11,9 @@ from typing import Literal
 
 from fairtrial.errors import FairtrialError
 from fairtrial.records.manifest import Isolation
+from fairtrial.records.progress import Progress
 from fairtrial.records.units import GIB
+from fairtrial.running.machine import capacity_for
 from fairtrial.sandbox.bubblewrap import Bubblewrap
 from fairtrial.sandbox.cgroups import own_groups
 from fairtrial.sandbox.choose import find_engine
@@ -117,7 +119,7 @@ def _arms(project: Project) -> Iterator[Finding]:
         return
     for name, arm in arms.items():
         try:
-            contender(project.config, name, arm)
+            capacity_for([contender(project.config, name, arm).arm], None, Progress())
             yield Finding(f"arm {name}", "ok", "its settings hold, and its keys are set")
         except FairtrialError as error:
             yield Finding(f"arm {name}", "weak", error.cause, error.fix)
