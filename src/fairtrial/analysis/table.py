@@ -76,7 +76,7 @@ class ArmTable:
         return self.sums(column) / self.counts.trials
 
     def _column(self, value: Callable[[Trial], float | None]) -> Floats:
-        return floats(list(map(value, self.rows)))  # type: ignore[arg-type]
+        return np.fromiter(map(value, self.rows), np.float64, len(self.rows))
 
 
 class Table:

@@ -50,9 +50,8 @@ def _effect(effects: Floats) -> Effect:
     raw = float(np.mean(means**2))
     noise = float(np.mean(effects.var(axis=0, ddof=1))) / n
     draw = np.random.default_rng(0)
-    shifts = np.array(
-        [effects[draw.integers(n, size=n)].mean(axis=0) - means for _ in range(RESAMPLES)]
-    )
+    drawn = (np.bincount(draw.integers(n, size=n), minlength=n) for _ in range(RESAMPLES))
+    shifts = np.array([times @ effects / n - means for times in drawn])
     reach = float(np.quantile(np.sqrt(np.mean(shifts**2, axis=1)), 1 - ALPHA))
     reach *= t_upper(n - 1, ALPHA / 2) / z_upper(ALPHA / 2) * math.sqrt(n / (n - 1))
     size = math.sqrt(raw)
