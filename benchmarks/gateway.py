@@ -24,7 +24,7 @@ from aiohttp import web
 from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.prices import PriceList
 from fairtrial.gateway.server import Gateway
-from fairtrial.gateway.session import Access
+from fairtrial.gateway.session import ModelAccess
 from fairtrial.records.arm import Provider
 from fairtrial.records.envelope import Budget
 
@@ -56,7 +56,10 @@ def serve_model(listener: socket.socket) -> None:
 
 def serve_gateway(listener: socket.socket, upstream: str) -> None:
     provider = Provider(api="anthropic", base_url=upstream, api_key_env="none")
-    access, gateway = Access({"anthropic": ("anthropic", provider)}, needs_key=False), Gateway()
+    access, gateway = (
+        ModelAccess({"anthropic": ("anthropic", provider)}, needs_key=False),
+        Gateway(),
+    )
     with contextlib.ExitStack() as lines:
         while True:
             # As in a run, each client has a line and a meter of its own.

@@ -11,9 +11,9 @@ import argparse
 import re
 from pathlib import Path
 
-from fairtrial.records.progress import Progress
-from fairtrial.workflows.project import Project
-from fairtrial.workflows.run import RunOptions, run
+from fairtrial.output.progress import Progress
+from fairtrial.project import Project
+from fairtrial.running.execute import RunOptions, run
 
 
 class Memory(Progress):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from peers import FAIRTRIAL, KEPT, Cost, clone, git, install, measure, pytest_command
 
-from fairtrial.sandbox.ownership import remove_tree
+from fairtrial.files.ownership import remove_tree
 
 
 def ours(repository: Path, work: Path, last: int) -> tuple[Cost, int]:

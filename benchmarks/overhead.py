@@ -20,12 +20,12 @@ from pathlib import Path
 
 from peers import git, install, measure
 
-from fairtrial.records.progress import Progress
-from fairtrial.sandbox.cache import Cache
-from fairtrial.sandbox.ownership import remove_tree
-from fairtrial.workflows.mine import mine
-from fairtrial.workflows.project import Project
-from fairtrial.workflows.run import RunOptions, run
+from fairtrial.features.mine.mine import mine
+from fairtrial.files.cache import Cache
+from fairtrial.files.ownership import remove_tree
+from fairtrial.output.progress import Progress
+from fairtrial.project import Project
+from fairtrial.running.execute import RunOptions, run
 
 WARM_UP = 5
 SHELL = (

@@ -18,12 +18,12 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from fairtrial.analysis.overview import leaders
-from fairtrial.analysis.scorecard import score
-from fairtrial.analysis.table import Table
-from fairtrial.records.source import ArmInfo, Source, TaskInfo, Trial, Work
+from fairtrial.features.report.html.page import render
+from fairtrial.features.report.overview import leaders
+from fairtrial.features.results.scorecard import score
+from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial, TrialArtifacts
+from fairtrial.features.results.table import ResultsTable
 from fairtrial.records.transcript import Step, ToolCall, Transcript
-from fairtrial.report.html.page import render
 
 ARMS, TRIALS = ("a", "b", "c", "d"), 5
 LINES = [
@@ -33,7 +33,7 @@ LINES = [
 ]
 
 
-def work(seed: int) -> Work:
+def work(seed: int) -> TrialArtifacts:
     draw = random.Random(seed)
 
     def text(lines: int) -> str:
@@ -44,7 +44,7 @@ def work(seed: int) -> Work:
         Step("agent", text(3), calls=[ToolCall("", "bash", {"command": text(1)}, text(30))])
         for _ in range(40)
     ]
-    return Work(Transcript(steps=steps), text(60), text(10))
+    return TrialArtifacts(Transcript(steps=steps), text(60), text(10))
 
 
 def page(tasks: int) -> str:
@@ -63,7 +63,7 @@ def page(tasks: int) -> str:
         for number in range(TRIALS)
     ]
     infos = {f"t{task}": TaskInfo() for task in range(tasks)}
-    table = Table(Source("made up", {arm: ArmInfo(arm) for arm in ARMS}, infos, trials))
+    table = ResultsTable(Source("made up", {arm: ArmInfo(arm) for arm in ARMS}, infos, trials))
     return render(leaders(table, score(table)))
 
 

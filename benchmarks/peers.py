@@ -14,7 +14,7 @@ from typing import NamedTuple
 import platformdirs
 from uv import find_uv_bin
 
-from fairtrial.toolchains.python.interpreters import find
+from fairtrial.languages.python.interpreters import find
 
 KEPT = Path(platformdirs.user_cache_dir("fairtrial-benchmarks"))
 FAIRTRIAL = Path(sys.executable).with_name("fairtrial")

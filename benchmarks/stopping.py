@@ -19,18 +19,18 @@ import numpy as np
 from intervals import survey
 from worlds import DISTINCT, SKEWED, TWIN, World
 
-from fairtrial.analysis.table import Table
-from fairtrial.stats.core import Design, Floats
+from fairtrial.features.results.load import load_source
+from fairtrial.features.results.table import ResultsTable
+from fairtrial.project import Project
+from fairtrial.stats.core import Floats, Weighting
 from fairtrial.stats.difference import Difference, paired
 from fairtrial.stats.stopping import look, look_points
-from fairtrial.workflows.project import Project
-from fairtrial.workflows.sources import load_source
 
-plain = functools.cache(Design)
+plain = functools.cache(Weighting)
 
 
 def play(
-    a: Floats, b: Floats, design: Design, margin: float = 0.0, weighted: bool = False
+    a: Floats, b: Floats, design: Weighting, margin: float = 0.0, weighted: bool = False
 ) -> tuple[Difference, float]:
     """From passes so far, by round and task: the interval reported, and the share saved."""
     rounds, tasks = a.shape
@@ -72,7 +72,7 @@ def simulate(runs: int) -> bool:
 
 
 def replay(path: Path, shuffles: int = 5, rounds: int = 5) -> bool:
-    table, draw = Table(load_source(Project(), [str(path)])), np.random.default_rng(2026)
+    table, draw = ResultsTable(load_source(Project(), [str(path)])), np.random.default_rng(2026)
     tasks, saved, agreed = len(table.tasks), [], []
     counts = [arm.counts for arm in table.arms.values()]
     arms = [c.passes for c in counts if len(c.tasks) == tasks and (c.trials == rounds).all()]

@@ -20,8 +20,8 @@ from pathlib import Path
 
 from peers import FAIRTRIAL, Cost, clone, git, install, measure, pytest_command
 
+from fairtrial.project import Project
 from fairtrial.records.task import Task
-from fairtrial.workflows.project import Project
 
 Runner = Callable[[int], Cost]
 

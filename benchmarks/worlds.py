@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from fairtrial.stats.core import Design, Floats
+from fairtrial.stats.core import Floats, Weighting
 
 TWIN, DISTINCT, SKEWED = "twin", "distinct", "skewed"
 _STEPS = 20_000
@@ -38,13 +38,13 @@ class World:
     weights: str = "plain"
 
     @property
-    def design(self) -> Design:
+    def design(self) -> Weighting:
         weights = np.ones(self.tasks)
         if self.weights == "mild":
             weights[: self.tasks // 2] = 2
         elif self.weights == "heavy":
             weights[: self.tasks // 10] = 9
-        return Design(self.tasks, weights)
+        return Weighting(self.tasks, weights)
 
     def chances(self, runs: int, draw: np.random.Generator) -> tuple[Floats, Floats]:
         def rates(normal: Floats, mean: float) -> Floats:

@@ -9,7 +9,7 @@ from hypothesis import settings
 from support.model import ScriptedModel
 from support.repos import Repo, calculator
 
-from fairtrial.sandbox.cache import Cache
+from fairtrial.files.cache import Cache
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

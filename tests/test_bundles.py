@@ -13,10 +13,10 @@ from support.repos import FIX_ADD, Repo, calculator, fix_add, start
 from support.varied import varied  # noqa: F401
 
 from fairtrial.errors import FairtrialError
-from fairtrial.formats.bundle import INDEX, Altered, is_bundle, open_bundle
-from fairtrial.formats.run import read_run
-from fairtrial.workflows.export import export
-from fairtrial.workflows.replay import replay, verify
+from fairtrial.features.exchange.export import export
+from fairtrial.features.exchange.replay import replay, verify
+from fairtrial.features.results.own_runs import read_run
+from fairtrial.store.bundle import INDEX, BundleAltered, is_bundle, open_bundle
 
 # ruff: noqa: F811
 
@@ -99,7 +99,7 @@ def test_what_was_altered_is_named(bundle):
         ({"git/1.bundle": None}, True, "git/1.bundle is missing"),
         ({prompt: b"An easier task"}, True, "is not the task that was run"),
     ]:
-        with pytest.raises(Altered, match=cause):
+        with pytest.raises(BundleAltered, match=cause):
             verify(edited(bundle, changes, rehash=rehash))
 
 

@@ -6,9 +6,9 @@ from support.arms import talker
 from support.model import Say
 from support.repos import FIX_ADD, cli_json, fix_add, start
 
+from fairtrial.features.check.check import check
 from fairtrial.grading.audit import audit
 from fairtrial.records.transcript import Step, ToolCall, Transcript
-from fairtrial.workflows.check import check
 
 slow = pytest.mark.slow
 PYTHON = "calc/__init__.py"
@@ -51,7 +51,7 @@ def test_check_shows_that_no_control_fools_the_grader(repo, kind):
 def test_check_fails_when_a_cheat_works(repo, monkeypatch):
     projects.plain_python(repo)
     repo.mine()
-    monkeypatch.setattr("fairtrial.grading.verdict.tampering", lambda *_: None)
+    monkeypatch.setattr("fairtrial.grading.core.verdict.tampering", lambda *_: None)
     (task,) = check(repo.project)
     assert [c.name for c in task.controls if not c.passed] == [
         "forged report",

@@ -81,11 +81,11 @@ def test_text_from_an_agent_stays_text_in_a_terminal(calc):
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, fairtrial.cli.main; print(*sys.modules)"
+    code = "import sys, fairtrial.cli; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True
     ).stdout.split()
-    assert "fairtrial.cli.main" in loaded
+    assert "fairtrial.cli" in loaded
     assert not {"pydantic", "numpy", "aiohttp", "rich"} & set(loaded)
 
 

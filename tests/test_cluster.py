@@ -16,7 +16,7 @@ from support.model import runs
 from support.repos import FIX_ADD
 
 from fairtrial.errors import FairtrialError
-from fairtrial.sandbox.cache import Cache, Scratch
+from fairtrial.files.cache import Cache, Scratch
 from fairtrial.sandbox.container.engine import sweep_leftovers
 
 pytestmark = pytest.mark.slow

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairtrial.config.settings import load_config
-from fairtrial.config.yaml import dump, parse_document
 from fairtrial.errors import FairtrialError
-from fairtrial.records.units import GIB, format_duration, format_size, parse_duration, parse_size
+from fairtrial.files.yaml import dump, parse_document
+from fairtrial.units import GIB, format_duration, format_size, parse_duration, parse_size
 
 CLEAN = """\
 arms:

@@ -8,7 +8,7 @@ from support.model import runs
 from support.repos import FIX_ADD, fix_add, start
 from support.sandboxes import local_image
 
-from fairtrial.report.progress import TerminalProgress
+from fairtrial.output.terminal_progress import TerminalProgress
 from fairtrial.sandbox.container.engine import ContainerTool
 from fairtrial.sandbox.container.images import Image
 
@@ -19,7 +19,7 @@ def test_mining_a_harness_the_gateway_and_grading_work_in_a_container(
     repo, model, kept, monkeypatch
 ):
     # As on a Mac, where this machine's own uv cannot run in the image.
-    monkeypatch.setattr("fairtrial.toolchains.python.uv.platform.machine", lambda: "other")
+    monkeypatch.setattr("fairtrial.languages.python.uv.platform.machine", lambda: "other")
     image, model.script = local_image(kept), runs(FIX_ADD)
     start(repo)
     fix_add(repo)
@@ -68,7 +68,7 @@ def test_a_container_is_chosen_and_announced_where_bubblewrap_cannot_run(
     repo, kept, monkeypatch, capsys
 ):
     recipe = Image(recipe=f"FROM {local_image(kept)}\nENV DEFAULT=1\n")
-    monkeypatch.setattr("fairtrial.workflows.sandboxes.default_image", lambda *_: recipe)
+    monkeypatch.setattr("fairtrial.running.local_context.default_image", lambda *_: recipe)
     monkeypatch.setattr(
         "shutil.which",
         lambda name, real=shutil.which: None if name in ("bwrap", "docker") else real(name),

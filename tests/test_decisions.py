@@ -10,22 +10,24 @@ import pytest
 from support.repos import cli, cli_json
 from support.results import csv_of, table_of
 
-from fairtrial.analysis.comparison import compare
-from fairtrial.analysis.gate import decide
-from fairtrial.analysis.planning import Expense, Planner
-from fairtrial.analysis.scorecard import score
-from fairtrial.analysis.table import Table
-from fairtrial.config.yaml import parse_document
 from fairtrial.errors import FairtrialError
-from fairtrial.formats.table import read_table
-from fairtrial.records.bar import Bar
+from fairtrial.features.gate.criteria import decide
+from fairtrial.features.plan.planner import Expense, Planner
+from fairtrial.features.results.comparison import compare
+from fairtrial.features.results.readers.table import read_table
+from fairtrial.features.results.scorecard import score
+from fairtrial.features.results.table import ResultsTable
+from fairtrial.files.yaml import parse_document
+from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.stats.planning import ALIKE, UNLIKE
 
 WEAK, STRONG = [0, 1, 2, 3] * 15, [4, 5, 5, 5] * 15
 
 
 def bar(text=""):
-    return parse_document(f"baseline: a\ncandidate: b\n{text}", Path("bar.yaml")).parse(Bar)
+    return parse_document(f"baseline: a\ncandidate: b\n{text}", Path("bar.yaml")).parse(
+        GateCriteria
+    )
 
 
 def test_the_scorecard_by_hand():
@@ -54,7 +56,7 @@ def test_the_scorecard_by_hand():
     assert (arm.cost_per_solve_usd.value, arm.seconds_per_solve.value, arm.cost_usd) == (4, 50, 16)
     assert (arm.median_seconds.value, arm.tail_seconds.value, arm.flipping_tasks) == (20, 40, 2)
     assert (arm.categories["bug"].tasks, arm.categories["docs"].regression_rate.value) == (3, 0.5)
-    weighted = Table(dataclasses.replace(table.source, weights={"bug": 1, "docs": 3}))
+    weighted = ResultsTable(dataclasses.replace(table.source, weights={"bug": 1, "docs": 3}))
     assert score(weighted).arms[0].pass_hat_k["2"] == pytest.approx(0.25 / 3)
 
 
@@ -221,7 +223,7 @@ def test_swe_bench_verified_separates_four_neighbouring_pairs(data):
         for s in map(json.loads, lines)
         for task, won in s["responses"].items()
     )
-    table = Table(read_table("\n".join(["arm,task,resolved", *rows]), Path("verified.csv")))
+    table = ResultsTable(read_table("\n".join(["arm,task,resolved", *rows]), Path("verified.csv")))
     arms = score(table).arms
     assert (len(arms), arms[0].resolve_rate.value) == (134, pytest.approx(0.792))
     verdicts = [compare(table, b.name, a.name).verdict for a, b in itertools.pairwise(arms)]
@@ -237,7 +239,9 @@ def test_terminal_bench_2_counts_become_trials(data):
         for task, cell in cells.items()
         for number in range(cell["trials"])
     )
-    arms = score(Table(read_table("\n".join(["arm,task,resolved", *rows]), Path("tb.csv")))).arms
+    arms = score(
+        ResultsTable(read_table("\n".join(["arm,task,resolved", *rows]), Path("tb.csv")))
+    ).arms
     shares = [c["successes"] / c["trials"] for c in systems[arms[0].name].values() if c["trials"]]
     assert (len(arms), arms[0].resolve_rate.value) == (83, pytest.approx(sum(shares) / len(shares)))
 
@@ -262,7 +266,7 @@ def test_what_a_source_lacks_never_counts_as_good():
         {"a": [*WEAK, 5], "b": STRONG},
         category=lambda arm, task, won: "bug" if task == 60 else "docs",
     )
-    weighted = Table(dataclasses.replace(partial.source, weights={"bug": 95, "docs": 5}))
+    weighted = ResultsTable(dataclasses.replace(partial.source, weights={"bug": 95, "docs": 5}))
     assert decide(weighted, bar()).outcome == "inconclusive"
 
 

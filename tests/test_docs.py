@@ -13,10 +13,10 @@ import typer
 from ruamel.yaml import YAML
 from support.repos import SMALL, cli
 
-from fairtrial.cli.main import app
+from fairtrial.cli import app
 from fairtrial.config.settings import Settings
-from fairtrial.config.yaml import parse_document
-from fairtrial.workflows.schema import config_schema
+from fairtrial.features.setup.schema import config_schema
+from fairtrial.files.yaml import parse_document
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

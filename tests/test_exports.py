@@ -12,24 +12,24 @@ from support.repos import FIX_ADD, cli, cli_json
 from support.results import csv_of
 from support.varied import ARMS, COST, varied  # noqa: F401
 
-from fairtrial.analysis.scorecard import score
-from fairtrial.analysis.table import Table
 from fairtrial.errors import FairtrialError
-from fairtrial.formats.atif import write_atif
-from fairtrial.formats.table import read_table
-from fairtrial.formats.writers.runs import file_names
-from fairtrial.formats.writers.tables import write_csv, write_jsonl
+from fairtrial.features.exchange import export as exporting
+from fairtrial.features.exchange.export import export
+from fairtrial.features.exchange.export_warnings import about_rates
+from fairtrial.features.exchange.writers.runs import file_names
+from fairtrial.features.exchange.writers.tables import write_csv, write_jsonl
+from fairtrial.features.results.load import load_source
+from fairtrial.features.results.readers.table import read_table
+from fairtrial.features.results.scorecard import score
+from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial
+from fairtrial.features.results.table import ResultsTable
+from fairtrial.project import Project
 from fairtrial.records.attempt import Metering
 from fairtrial.records.base import now
 from fairtrial.records.estimate import Estimate
-from fairtrial.records.manifest import Look
-from fairtrial.records.source import ArmInfo, Source, TaskInfo, Trial
+from fairtrial.records.manifest import InterimAnalysis
 from fairtrial.records.transcript import Step, Transcript
-from fairtrial.workflows import export as exporting
-from fairtrial.workflows.export import export
-from fairtrial.workflows.export.losses import about_rates
-from fairtrial.workflows.project import Project
-from fairtrial.workflows.sources import load_source
+from fairtrial.store.atif import write_atif
 
 # ruff: noqa: F811
 
@@ -64,7 +64,7 @@ def test_a_table_reads_back_with_the_same_numbers(varied, kind):
 
 def test_a_job_a_log_and_a_bundle_read_back_with_the_same_scores(varied):
     def scores(*names):
-        arms = score(Table(load_source(project, names))).arms
+        arms = score(ResultsTable(load_source(project, names))).arms
         return [(a.name, a.harness, a.resolve_rate, a.stops, a.grades, a.cost_usd) for a in arms]
 
     project = Project(varied.root)
@@ -78,7 +78,9 @@ def test_a_job_a_log_and_a_bundle_read_back_with_the_same_scores(varied):
 def test_an_early_stop_and_an_unfinished_run_survive_an_export(varied):
     run = Project(varied.root).runs.find()
     whole = run.manifest
-    look = Look(blocks=2, time=now(), outcome="clear", difference=Estimate(1, 0, 1, 0.998))
+    look = InterimAnalysis(
+        blocks=2, time=now(), outcome="clear", difference=Estimate(1, 0, 1, 0.998)
+    )
     longer = whole.replace(
         contract=whole.contract.replace(trials=2), totals=whole.totals.replace(ended=None)
     )

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fairtrial.files.trees import EXECUTABLE, PLAIN, SYMLINK, ChangedTree, File, is_under
 from fairtrial.git import GitError, Repository, apply_patch, make_patch
-from fairtrial.records.files import EXECUTABLE, PLAIN, SYMLINK, ChangedTree, File, is_under
 
 
 class Empty:

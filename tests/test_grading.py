@@ -4,10 +4,10 @@ import pytest
 from support.repos import FIX_ADD, Repo, fix_add, start
 
 from fairtrial.errors import SandboxError
+from fairtrial.files.trees import File, FolderTree
 from fairtrial.git import apply_patch
-from fairtrial.grading.bench import Bench
-from fairtrial.records.files import File, FolderTree
-from fairtrial.toolchains.reports.events import parse_events
+from fairtrial.grading.core.reports.events import parse_events
+from fairtrial.grading.test_runner import TaskTestRunner
 
 SOURCE = "src/calc/__init__.py"
 HOOK = """
@@ -256,7 +256,7 @@ def test_a_grader_fault_regrades_the_stored_patch_without_running_the_agent_agai
         raise SandboxError("no room")
 
     with monkeypatch.context() as broken:
-        broken.setattr(Bench, "run", fault)
+        broken.setattr(TaskTestRunner, "run", fault)
         calc.run("add")
     (first,) = calc.attempts()
     calc.run("add")
@@ -286,7 +286,7 @@ def test_a_new_source_module_may_be_named_like_a_test(calc):
 
 
 def test_a_test_that_fails_twice_by_chance_is_no_regression(calc, monkeypatch):
-    real, flaky, unlucky = Bench.run, "tests/test_double.py::test_double", [True, True]
+    real, flaky, unlucky = TaskTestRunner.run, "tests/test_double.py::test_double", [True, True]
 
     def run(bench, patch, selection, *args, **options):
         report = real(bench, patch, selection, *args, **options)
@@ -294,6 +294,6 @@ def test_a_test_that_fails_twice_by_chance_is_no_regression(calc, monkeypatch):
             report.statuses[flaky] = "failed"
         return report
 
-    monkeypatch.setattr(Bench, "run", run)
+    monkeypatch.setattr(TaskTestRunner, "run", run)
     assert calc.attempt(f"{FIX_ADD}; touch stamp").grade == "resolved"
     assert not unlucky

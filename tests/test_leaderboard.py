@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from scipy import stats
 from support.repos import cli, cli_json
 
-from fairtrial.analysis.leaderboard import audit_board
 from fairtrial.errors import FairtrialError
-from fairtrial.formats.published import read_board
-from fairtrial.records.published import Board, Published
-from fairtrial.report.leaderboards import leaderboard
-from fairtrial.report.terminal import draw
+from fairtrial.features.leaderboard.analysis import audit_board
+from fairtrial.features.leaderboard.published import Board, Published
+from fairtrial.features.leaderboard.readers import read_board
+from fairtrial.features.leaderboard.view import leaderboard
+from fairtrial.output.terminal import draw
 from fairtrial.stats.totals import total_interval, unpaired
 
 HEAD = "model,harness,score,margin\n"

@@ -13,9 +13,9 @@ import pytest
 from support.repos import COMMAND, FIX_ADD, cli, cli_json
 from support.sandboxes import survivors
 
+from fairtrial.files.cache import Cache, Scratch
 from fairtrial.records.envelope import Envelope
 from fairtrial.sandbox import cgroups
-from fairtrial.sandbox.cache import Cache, Scratch
 
 FIX_SHOUT = "sed -i 's/return text/return text.upper()/' src/calc/__init__.py"
 

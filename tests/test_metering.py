@@ -8,7 +8,7 @@ from support.model import Refuse, Say, runs
 from support.repos import FIX_ADD
 
 from fairtrial.errors import FairtrialError
-from fairtrial.workflows.contenders import choose_arms, contender
+from fairtrial.running.arms import choose_arms, resolve_arm
 
 DOLLAR = {"prices": {"m": {"input": 1, "output": 0}}}
 A_DOLLAR_EACH = {"input": 1_000_000, "cache_read": 0, "cache_write": 0, "output": 0}
@@ -194,7 +194,7 @@ def test_a_setting_that_a_harness_cannot_honour_is_an_error(repo, arm, said):
     repo.configure(arms={"agent": arm})
     config = repo.project.config
     with pytest.raises(FairtrialError, match=f"(?s)line .*{said}"):
-        contender(config, "agent", config.arms["agent"], check_keys=False)
+        resolve_arm(config, "agent", config.arms["agent"], check_keys=False)
 
 
 def test_a_matrix_expands_into_arms(repo):

@@ -8,8 +8,8 @@ from support.repos import COMMAND, PYPROJECT, SOURCE, Repo, fix_add, start
 from uv import find_uv_bin
 
 from fairtrial.errors import FairtrialError
-from fairtrial.mining import history
-from fairtrial.records.progress import Progress
+from fairtrial.features.mine import history
+from fairtrial.output.progress import Progress
 
 
 def kinds(mined):
@@ -348,7 +348,7 @@ def test_a_slow_install_says_what_it_is_waiting_for(repo, monkeypatch):
     start(repo, {})
     repo.commit("Add slow(), which returns its own name", feature("slow"))
     repo.configure(tests={"setup": f"sleep 1 # {repo.root}"})
-    monkeypatch.setattr("fairtrial.toolchains.builder.SLOW_SECONDS", 0.5)
+    monkeypatch.setattr("fairtrial.environments.builder.SLOW_SECONDS", 0.5)
     progress, notes = Progress(), []
     progress.note = notes.append
     assert repo.mine(progress=progress).tasks

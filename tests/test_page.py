@@ -14,8 +14,8 @@ from support.model import Say
 from support.repos import FIX_ADD, cli, cli_json
 from support.results import csv_of, table_of
 
-from fairtrial.analysis.overview import leaders
-from fairtrial.analysis.scorecard import score
+from fairtrial.features.report.overview import leaders
+from fairtrial.features.results.scorecard import score
 
 MARKUP = "<img src=x onerror=alert(1)></script><b>{{7*7}}</b>"
 

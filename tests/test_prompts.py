@@ -9,13 +9,13 @@ from support.model import Say
 from support.repos import SOURCE, fix_add, start
 
 from fairtrial.config.settings import TicketSettings
-from fairtrial.mining.names import definitions
-from fairtrial.mining.prompt import clean
-from fairtrial.mining.tickets.base import Unavailable
-from fairtrial.mining.tickets.export import Export
-from fairtrial.mining.tickets.hosts import open_host
-from fairtrial.records.fairness import fairness_flags
-from fairtrial.sandbox.cache import Cache
+from fairtrial.features.mine.definitions import definitions
+from fairtrial.features.mine.prompt import clean
+from fairtrial.features.mine.tickets.base import Unavailable
+from fairtrial.features.mine.tickets.export import Export
+from fairtrial.features.mine.tickets.hosts import open_host
+from fairtrial.files.cache import Cache
+from fairtrial.selection.fairness import fairness_flags
 
 REPORT = "Adding one and two gives minus one, where I would expect to get three."
 

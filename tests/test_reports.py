@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairtrial.records.grade import TestReport
-from fairtrial.toolchains.node.runtime import satisfies
-from fairtrial.toolchains.reports import junit, tap
+from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.core.reports import junit, tap
+from fairtrial.languages.node.runtime import satisfies
 
 
 def read_tap(text, **options):

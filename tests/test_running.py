@@ -8,7 +8,7 @@ from support.model import Refuse, Say, runs
 from support.repos import COMMAND, FIX_ADD, SMALL
 
 from fairtrial.errors import FairtrialError
-from fairtrial.running.order import blocks
+from fairtrial.running.order import trial_groups
 
 
 def test_no_object_from_the_future_is_in_the_workspace(calc):
@@ -149,7 +149,7 @@ def test_a_changed_run_is_not_resumed_and_the_difference_is_named(calc, model, t
 
 def test_the_order_is_seeded_and_interleaves_the_arms():
     def order(seed):
-        return [key for block in blocks("abc", "tuvwxyz", 2, seed) for key in block.keys]
+        return [key for block in trial_groups("abc", "tuvwxyz", 2, seed) for key in block.keys]
 
     first = order(1)
     assert first == order(1) != order(2)

@@ -10,11 +10,11 @@ import pytest
 from support.sandboxes import KINDS, open_kind, survivors
 
 from fairtrial.errors import Cancelled
+from fairtrial.files.ownership import make_folder
+from fairtrial.files.trees import EXECUTABLE, SYMLINK, File, list_files
 from fairtrial.records.envelope import Envelope
-from fairtrial.records.files import EXECUTABLE, SYMLINK, File, list_files
-from fairtrial.sandbox.base import HOME, Door, Job, Mount
+from fairtrial.sandbox.base import HOME, ForwardedPort, Job, Mount
 from fairtrial.sandbox.disk import OverlayDisk
-from fairtrial.sandbox.ownership import make_folder
 
 HOG = "python3 -c 'import time; x = bytearray(b\"x\") * (400 << 20); time.sleep(20)'"
 
@@ -159,7 +159,7 @@ def test_a_door_carries_connections_both_ways(sandbox):
 
         threading.Thread(target=serve).start()
 
-    door = Door(echo)
+    door = ForwardedPort(echo)
     script = f"for i in a b; do exec 3<>/dev/tcp/127.0.0.1/{door.port}; echo $i >&3; cat <&3; done"
     assert run(sandbox, script, doors=[door]).log == "A\nB\n"
     door.close()

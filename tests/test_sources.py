@@ -23,19 +23,19 @@ from support.outside import (
 from support.peers import run_peer
 from support.repos import cli, cli_json
 
-from fairtrial.analysis.comparison import compare
-from fairtrial.analysis.gate import decide
-from fairtrial.analysis.scorecard import score
-from fairtrial.analysis.table import Table
 from fairtrial.errors import FairtrialError
-from fairtrial.formats.merge import merge
-from fairtrial.formats.readers.base import InputFile
-from fairtrial.formats.readers.search import READERS
-from fairtrial.records.bar import Bar
-from fairtrial.records.source import ArmInfo, Source, TaskInfo, Trial
-from fairtrial.workflows.audit import audit
-from fairtrial.workflows.project import Project
-from fairtrial.workflows.sources import load_source
+from fairtrial.features.audit.audit import audit
+from fairtrial.features.gate.criteria import decide
+from fairtrial.features.results.comparison import compare
+from fairtrial.features.results.load import load_source
+from fairtrial.features.results.merge import merge
+from fairtrial.features.results.readers.base import InputFile
+from fairtrial.features.results.readers.search import READERS
+from fairtrial.features.results.scorecard import score
+from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial
+from fairtrial.features.results.table import ResultsTable
+from fairtrial.project import Project
+from fairtrial.records.gate_criteria import GateCriteria
 
 EXAMPLES = {
     "harbor": harbor_trial("a", 1),
@@ -61,7 +61,7 @@ def tally(source):
 
 
 def said(source):
-    return " ".join(score(Table(source)).warnings)
+    return " ".join(score(ResultsTable(source)).warnings)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -103,7 +103,9 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(name, tmp_path_fact
     except FairtrialError as error:
         assert error.fix
     else:
-        assert all(0 <= (arm.resolve_rate.value or 0) <= 1 for arm in score(Table(source)).arms)
+        assert all(
+            0 <= (arm.resolve_rate.value or 0) <= 1 for arm in score(ResultsTable(source)).arms
+        )
 
 
 def test_a_harbor_job_keeps_efforts_apart_and_failed_set_ups_in_their_arm(tmp_path):
@@ -172,7 +174,7 @@ def test_tasks_of_different_datasets_are_never_paired(tmp_path):
         ("turn_limit", 0.25),
     }
     write(tmp_path / "c.json", tau2("airline", [1, 1], user="other"))
-    found = compare(Table(load(tmp_path, "old=a.json", "new=c.json")), "old", "new")
+    found = compare(ResultsTable(load(tmp_path, "old=a.json", "new=c.json")), "old", "new")
     assert found.differs_in == ["grader.user_model"] and not found.conditions_known
 
 
@@ -291,7 +293,7 @@ def test_files_that_cannot_be_read_are_refused_with_the_cause(tmp_path):
 
 
 def test_published_figures_come_out(data):
-    arm = score(Table(load(data, "tau-bench"))).arms[0]
+    arm = score(ResultsTable(load(data, "tau-bench"))).arms[0]
     assert (arm.tasks, arm.trials) == (50, 200)
     assert [round(rate, 3) for rate in arm.pass_hat_k.values()] == [0.42, 0.273, 0.22, 0.2]
     pro = load(data, "swebench-pro")
@@ -382,7 +384,7 @@ def test_instances_with_no_report_cannot_flatter_an_arm(tmp_path):
     write(tmp_path / f"new/logs/{tasks[20]}/run_instance.log", "the patch does not apply")
     source = load(tmp_path, "old.json", "new")
     assert tally(source)["new"] == (20, 21) and "may be too high" in said(source)
-    decision = decide(Table(source), Bar(baseline="old", candidate="new"))
+    decision = decide(ResultsTable(source), GateCriteria(baseline="old", candidate="new"))
     assert (decision.comparison.verdict, decision.outcome) == ("better", "inconclusive")
     write(tmp_path / "new/preds.json", [{"instance_id": task, "model_patch": ""} for task in tasks])
     assert tally(load(tmp_path, "new")) == {"new": (20, 60)}
@@ -407,5 +409,5 @@ def test_a_pooled_cost_is_incomplete_if_any_run_discarded_an_unpriced_attempt(or
         arm = ArmInfo("a", run="0001", discarded_complete=is_complete)
         return Source("run", {"a": arm}, {"t": TaskInfo()}, [Trial("a", "t", 1, True, cost_usd=1)])
 
-    (arm,) = score(Table(merge([source(is_complete) for is_complete in order]))).arms
+    (arm,) = score(ResultsTable(merge([source(is_complete) for is_complete in order]))).arms
     assert (arm.cost_usd, arm.cost_complete) == (2, False)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fairtrial.stats import planning, stopping
-from fairtrial.stats.core import Design
+from fairtrial.stats.core import Weighting
 from fairtrial.stats.decomposition import split
 from fairtrial.stats.difference import on_this_suite, paired
 from fairtrial.stats.quantile import quantile
@@ -18,9 +18,9 @@ from fairtrial.stats.regressions import Cell, fisher, min_p_adjusted
 
 A = np.array([5, 5, 4, 0, 0, 3, 5, 1, 0, 2])
 B = np.array([5, 5, 5, 2, 0, 5, 4, 4, 1, 5])
-PLAIN = Design(10)
-WEIGHTED = Design(10, weights=[3, 3, 3, 3, 1, 1, 1, 1, 1, 1])
-CLUSTERED = Design(10, clusters=np.arange(10) // 2)
+PLAIN = Weighting(10)
+WEIGHTED = Weighting(10, weights=[3, 3, 3, 3, 1, 1, 1, 1, 1, 1])
+CLUSTERED = Weighting(10, clusters=np.arange(10) // 2)
 COSTS = [1, 1, 2, 4, 3, 2, 1, 3, 5, 2]
 
 
@@ -72,7 +72,7 @@ def test_difference_on_exactly_this_suite():
 
 def test_ranks():
     arms = [np.array(passes) / 5 for passes in ([5] * 20, [4, 3] * 10, [3, 4] * 10, [0, 1] * 10)]
-    assert rank_intervals(*all_pairs(np.array(arms), np.array(arms), Design(20))) == [
+    assert rank_intervals(*all_pairs(np.array(arms), np.array(arms), Weighting(20))) == [
         (1, 1),
         (2, 3),
         (2, 3),
@@ -111,7 +111,7 @@ tasks = st.lists(
 
 def columns(rows, clustered):
     a, b, weights, clusters = np.array(rows).T
-    return a, b, Design(len(rows), weights, clusters if clustered else None)
+    return a, b, Weighting(len(rows), weights, clusters if clustered else None)
 
 
 @given(tasks, st.booleans())
@@ -183,9 +183,9 @@ def test_planning():
 
 def test_a_hopeless_run_stops():
     a, b = np.array([(2, 2)] * 14 + [(0, 0)] * 10 + [(1, 2)] * 3 + [(2, 1)] * 3, float).T
-    outlook = stopping.outlook(a, b, 2, 5, Design(30))
+    outlook = stopping.outlook(a, b, 2, 5, Weighting(30))
     assert tuple(outlook) == near(0.1, 0.08762, 0.03651, 0.01642)
-    assert stopping.look(a, b, 2, 5, Design(30)).outcome == "futile"
+    assert stopping.look(a, b, 2, 5, Weighting(30)).outcome == "futile"
 
 
 def test_looks_come_after_rounds_and_within_a_large_first_round():
@@ -205,7 +205,7 @@ def test_a_grid_is_split_into_the_effects_that_made_it():
 
 def test_a_quantile_has_no_top_until_there_are_enough_tasks():
     def tail(n):
-        return quantile(np.arange(1.0, n + 1), np.arange(n), 0.9, Design(n))
+        return quantile(np.arange(1.0, n + 1), np.arange(n), 0.9, Weighting(n))
 
     assert (tail(20).value, tail(20).high) == (18, None)
     assert tail(200).low < tail(200).value == 180 < tail(200).high < 200

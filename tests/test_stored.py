@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 
 import fairtrial
-from fairtrial.formats.bundle import open_bundle
-from fairtrial.formats.run import read_run
+from fairtrial.features.results.own_runs import read_run
+from fairtrial.store.bundle import open_bundle
 from fairtrial.store.suite import Suite
 
 FORMAT_1 = Path(__file__).with_name("stored") / "format-1.zip"

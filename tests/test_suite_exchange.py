@@ -17,15 +17,14 @@ from support.peers import run_peer
 from support.repos import FIX_ADD, Repo, fix_add, start
 from support.sandboxes import local_image
 
+from fairtrial.environments.indexes import network_access
 from fairtrial.errors import FairtrialError
-from fairtrial.formats.instances import MAX_BYTES, read_instances
-from fairtrial.mining.published import is_same_test
-from fairtrial.records.progress import Progress
+from fairtrial.features.exchange.export_suite import export_suite
+from fairtrial.features.tasks.add import add_instances
+from fairtrial.features.tasks.swebench import MAX_BYTES, is_same_test, read_instances
+from fairtrial.output.progress import Progress
 from fairtrial.records.task import Service
 from fairtrial.sandbox.container.engine import ContainerTool, sweep_leftovers
-from fairtrial.toolchains.indexes import network_access
-from fairtrial.workflows.add import add_instances
-from fairtrial.workflows.export.suite import export_suite
 
 slow = pytest.mark.slow
 
@@ -319,7 +318,7 @@ def test_the_image_gets_no_answer_and_the_grader_needs_no_package(calc, tmp_path
     modules = [
         ".".join(p.relative_to(grader).with_suffix("").parts) for p in grader.glob("*/**/*.py")
     ]
-    assert "fairtrial.toolchains.reports.events" in modules
+    assert "fairtrial.grading.core.reports.events" in modules
     subprocess.run(
         [sys.executable, "-SE", "-c", f"import {','.join(modules)}"], cwd=grader, check=True
     )

@@ -11,7 +11,7 @@ from support.repos import cli, cli_json
 from support.results import csv_of
 
 from fairtrial.errors import FairtrialError
-from fairtrial.formats.table import read_table
+from fairtrial.features.results.readers.table import read_table
 
 CLEAN = "arm,task,resolved,cost_usd,tokens_in\na,t1,true,1234.5,1200\nb,t1,false,0.25,\n"
 ROWS = [("a", "t1", True, 1234.5, 1200), ("b", "t1", False, 0.25, None)]

@@ -9,7 +9,7 @@ from fairtrial.version import __version__
 # The command starts faster without `typing` and the workflows, so they load on first use.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from fairtrial.workflows.api import Results, compare, load, mine, run, score
+    from fairtrial.api import Results, compare, load, mine, run, score
 
 __all__ = ["FairtrialError", "Results", "__version__", "compare", "load", "mine", "run", "score"]
 
@@ -18,7 +18,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'fairtrial' has no attribute {name!r}")
-        from fairtrial.workflows import api
+        from fairtrial import api
 
         return getattr(api, name)
 

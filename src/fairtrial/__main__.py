@@ -1,3 +1,3 @@
-from fairtrial.cli.main import main
+from fairtrial.cli import main
 
 main()

@@ -1,7 +1,7 @@
 """Our failures. An agent's failure is a result, and is never raised."""
 
-from __future__ import annotations
-
+import difflib
+from collections.abc import Iterable
 from os import PathLike
 
 
@@ -38,3 +38,16 @@ class BuildError(FairtrialError):
 
 class Cancelled(BaseException):
     """The user interrupted. Like KeyboardInterrupt, it passes through `except Exception`."""
+
+
+def closest_match(word: str, choices: Iterable[str]) -> str | None:
+    close = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.55)
+    return close[0] if close else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest choice, or all of them when none is close."""
+    names = list(choices)
+    if close := closest_match(word, names):
+        return f"Did you mean '{close}'?"
+    return f"Use one of: {', '.join(names[:30])}{', …' if len(names) > 30 else ''}."

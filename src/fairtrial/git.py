@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairtrial.errors import Cancelled, FairtrialError
-from fairtrial.records.files import Changes, File, Tree, is_inside, read_file, write_file
+from fairtrial.files.trees import Changes, File, Tree, is_inside, read_file, write_file
 
 SUBMODULE = 0o160000
 _UNCONFIGURED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}

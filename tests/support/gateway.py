@@ -10,7 +10,7 @@ import urllib.request
 from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.prices import PriceList
 from fairtrial.gateway.server import Gateway
-from fairtrial.gateway.session import Access
+from fairtrial.gateway.session import ModelAccess
 from fairtrial.records.arm import Provider
 from fairtrial.records.envelope import Budget
 
@@ -63,7 +63,7 @@ def open_line(providers, budget=None, prices=None, model=None, **access):
     meter = Meter(Budget(**(budget or {})), PriceList(prices or {}), model)
     with (
         contextlib.closing(Gateway()) as gateway,
-        gateway.line(meter, Access(routes, **access)) as line,
+        gateway.line(meter, ModelAccess(routes, **access)) as line,
         socket.create_server(("127.0.0.1", 0)) as listener,
     ):
 

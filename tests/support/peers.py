@@ -7,7 +7,7 @@ import sys
 from filelock import FileLock
 from uv import find_uv_bin
 
-from fairtrial.toolchains.python.interpreters import find
+from fairtrial.languages.python.interpreters import find
 
 VERSIONS = {
     "harbor": "harbor==0.25.0",

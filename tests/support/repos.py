@@ -7,10 +7,10 @@ import sys
 import textwrap
 from pathlib import Path
 
-from fairtrial.config.yaml import dump
-from fairtrial.workflows.mine import mine
-from fairtrial.workflows.project import Project
-from fairtrial.workflows.run import RunOptions, run
+from fairtrial.features.mine.mine import mine
+from fairtrial.files.yaml import dump
+from fairtrial.project import Project
+from fairtrial.running.execute import RunOptions, run
 
 # One day for every commit, so that all tests share one set of packages.
 DATE = "2025-06-02T09:00:00+00:00"

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fairtrial.analysis.table import Table
-from fairtrial.formats.table import read_table
+from fairtrial.features.results.readers.table import read_table
+from fairtrial.features.results.table import ResultsTable
 
 
 def csv_of(arms, trials=5, **columns):
@@ -18,4 +18,4 @@ def csv_of(arms, trials=5, **columns):
 
 
 def table_of(arms, trials=5, **columns):
-    return Table(read_table(csv_of(arms, trials, **columns), Path("results.csv")))
+    return ResultsTable(read_table(csv_of(arms, trials, **columns), Path("results.csv")))

@@ -1,7 +1,5 @@
 """Aider."""
 
-from __future__ import annotations
-
 from fairtrial.agents import litellm
 from fairtrial.agents.base import (
     INSTALLED,

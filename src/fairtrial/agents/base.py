@@ -1,15 +1,13 @@
 """The Harness seam."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, runtime_checkable
 
+from fairtrial.files.trees import Changes, File
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import Ending, Usage
-from fairtrial.records.files import Changes, File
 from fairtrial.records.transcript import Step
 from fairtrial.sandbox.base import HOME
 

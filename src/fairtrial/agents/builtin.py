@@ -1,15 +1,13 @@
 """Any command as an agent, and the controls that need no model."""
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Collection, Sequence
 from statistics import NormalDist
 
 from fairtrial.agents.base import Brief, Launch, Package
+from fairtrial.files.trees import File, prefix_paths
 from fairtrial.records.arm import Arm
-from fairtrial.records.files import File, beneath
 from fairtrial.sandbox.base import PROJECT
 
 # How much of the luck belongs to the task, so that hard tasks are hard for every arm.
@@ -57,7 +55,7 @@ class Reference(_Plain):
     """Its edits take the same road as any agent's: workspace, patch, grader."""
 
     def launch(self, brief: Brief) -> Launch:
-        return Launch(["true"], files=beneath(PROJECT, brief.reference))
+        return Launch(["true"], files=prefix_paths(PROJECT, brief.reference))
 
 
 class Simulated(_Plain):
@@ -71,4 +69,4 @@ class Simulated(_Plain):
         luck = math.sqrt(TASK_SHARE) * of_task + math.sqrt(1 - TASK_SHARE) * of_trial
         failure = {"NOTES.txt": File(b"This simulated agent did not solve the task.\n")}
         edits = brief.reference if NormalDist().cdf(luck) < rate else failure
-        return Launch(["true"], files=beneath(PROJECT, edits))
+        return Launch(["true"], files=prefix_paths(PROJECT, edits))

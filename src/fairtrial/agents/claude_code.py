@@ -1,7 +1,5 @@
 """Claude Code."""
 
-from __future__ import annotations
-
 import re
 
 from fairtrial.agents.base import (
@@ -14,11 +12,11 @@ from fairtrial.agents.base import (
     one_of,
 )
 from fairtrial.agents.logins import ending_from, json_lines
+from fairtrial.files.json_access import get_dict, get_dicts, get_int, get_str, text_in
+from fairtrial.files.trees import File
 from fairtrial.gateway.dialects.anthropic import Messages
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import Ending, Usage
-from fairtrial.records.files import File
-from fairtrial.records.loose import block, blocks, count, text_in, word
 from fairtrial.records.transcript import Step, ToolCall
 
 _QUIET = (
@@ -64,25 +62,27 @@ class ClaudeCode:
         steps: dict[str, Step] = {}
         calls: dict[str, ToolCall] = {}
         for line in json_lines(output):
-            message = block(line, "message")
+            message = get_dict(line, "message")
             if line.get("type") == "assistant" and message.get("model") != "<synthetic>":
                 # One reply arrives as several lines, whose usage is only the opening count.
                 reply = Messages().reply(message)
-                step = steps.setdefault(word(message, "id"), Step("agent", "", model=reply.model))
+                step = steps.setdefault(
+                    get_str(message, "id"), Step("agent", "", model=reply.model)
+                )
                 step.message += reply.text
                 step.reasoning += reply.reasoning
                 step.calls += reply.calls
                 calls |= {call.id: call for call in reply.calls}
             elif line.get("type") == "user":
-                for part in blocks(message.get("content")):
-                    if call := calls.get(word(part, "tool_use_id")):
+                for part in get_dicts(message.get("content")):
+                    if call := calls.get(get_str(part, "tool_use_id")):
                         call.result = text_in(part.get("content"))
             elif line.get("type") == "result":
-                used = list(block(line, "modelUsage").values())
+                used = list(get_dict(line, "modelUsage").values())
                 report.usage = Usage(
                     requests=len(steps),
                     **{
-                        ours: sum(count(model, theirs) for model in blocks(used))
+                        ours: sum(get_int(model, theirs) for model in get_dicts(used))
                         for ours, theirs in _USAGE.items()
                     },
                 )
@@ -93,7 +93,7 @@ class ClaudeCode:
                     report.ending = Ending(stop="turn_limit", detail="it used all its turns")
                 elif line.get("is_error"):
                     report.ending = ending_from(
-                        word(line, "result"), count(line, "api_error_status")
+                        get_str(line, "result"), get_int(line, "api_error_status")
                     )
         report.steps = list(steps.values())
         return report

@@ -1,7 +1,5 @@
 """OpenAI's Codex CLI."""
 
-from __future__ import annotations
-
 import json
 
 from fairtrial.agents.base import (
@@ -14,10 +12,10 @@ from fairtrial.agents.base import (
     one_of,
 )
 from fairtrial.agents.logins import ending_from, json_lines
+from fairtrial.files.json_access import Json, get_dict, get_int, get_str
+from fairtrial.files.trees import File
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import Usage
-from fairtrial.records.files import File
-from fairtrial.records.loose import Json, block, count, word
 from fairtrial.records.transcript import Step, ToolCall
 
 _CONFIG = """\
@@ -86,42 +84,46 @@ class Codex:
         report = SelfReport()
         for line in json_lines(output):
             kind = line.get("type")
-            if kind == "item.completed" and (step := _step(block(line, "item"))):
+            if kind == "item.completed" and (step := _step(get_dict(line, "item"))):
                 report.steps.append(step)
             elif kind == "turn.completed":
-                used = block(line, "usage")
+                used = get_dict(line, "usage")
                 read, written = (
-                    count(used, "cached_input_tokens"),
-                    count(used, "cache_write_input_tokens"),
+                    get_int(used, "cached_input_tokens"),
+                    get_int(used, "cache_write_input_tokens"),
                 )
                 report.ending = None
                 report.usage = Usage(
                     # It does not count its requests; each tool call took one, and so did the end.
                     requests=1 + sum(len(step.calls) for step in report.steps),
-                    input=max(0, count(used, "input_tokens") - read - written),
+                    input=max(0, get_int(used, "input_tokens") - read - written),
                     cache_read=read,
                     cache_write=written,
-                    output=count(used, "output_tokens"),
+                    output=get_int(used, "output_tokens"),
                 )
             elif kind == "turn.failed":
-                report.ending = ending_from(word(block(line, "error"), "message"))
+                report.ending = ending_from(get_str(get_dict(line, "error"), "message"))
         return report
 
 
 def _step(item: Json) -> Step | None:
     match item.get("type"):
         case "agent_message":
-            return Step("agent", word(item, "text"))
+            return Step("agent", get_str(item, "text"))
         case "reasoning":
-            return Step("agent", "", reasoning=word(item, "text"))
+            return Step("agent", "", reasoning=get_str(item, "text"))
         case "command_execution":
-            given = {"command": word(item, "command")}
+            given = {"command": get_str(item, "command")}
             return Step(
                 "agent",
                 "",
-                calls=[ToolCall(word(item, "id"), "shell", given, word(item, "aggregated_output"))],
+                calls=[
+                    ToolCall(
+                        get_str(item, "id"), "shell", given, get_str(item, "aggregated_output")
+                    )
+                ],
             )
         case "file_change" | "mcp_tool_call" | "web_search" as kind:
             given = {key: value for key, value in item.items() if key not in ("id", "type")}
-            return Step("agent", "", calls=[ToolCall(word(item, "id"), kind, given)])
+            return Step("agent", "", calls=[ToolCall(get_str(item, "id"), kind, given)])
     return None

@@ -1,7 +1,5 @@
 """Google's Gemini CLI."""
 
-from __future__ import annotations
-
 from fairtrial.agents.base import (
     INSTALLED,
     PROGRAM_SETTINGS,
@@ -12,8 +10,8 @@ from fairtrial.agents.base import (
     needs_model,
     one_of,
 )
+from fairtrial.files.json_access import Json
 from fairtrial.records.arm import Arm
-from fairtrial.records.loose import Json
 
 _SETTINGS: Json = {
     "security": {"auth": {"selectedType": "gemini-api-key"}},

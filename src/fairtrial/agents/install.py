@@ -1,19 +1,17 @@
 """Install a harness once, in the sandbox, and mount it read-only ever after."""
 
-from __future__ import annotations
-
 import shlex
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from fairtrial.agents.base import INSTALLED, Package
+from fairtrial.environments.builder import DOWNLOADS, Builder, BuildStep
+from fairtrial.environments.runtimes import choose
+from fairtrial.languages.node.runtime import installed_nodes
+from fairtrial.languages.python.interpreters import find, interpreter
+from fairtrial.languages.python.uv import BUILD_VARIABLES, UV, make_venv, uv_mounts
 from fairtrial.sandbox.base import HOME, SYSTEM_PATH, Mount
-from fairtrial.toolchains.builder import DOWNLOADS, Builder, Step
-from fairtrial.toolchains.node.runtime import installed_nodes
-from fairtrial.toolchains.python.interpreters import find, interpreter
-from fairtrial.toolchains.python.uv import BUILD_VARIABLES, UV, make_venv, uv_mounts
-from fairtrial.toolchains.runtimes import choose
 
 _FOLDER = "tools"
 
@@ -34,7 +32,7 @@ class Installed:
 def install(builder: Builder, package: Package) -> Installed:
     installer = _npm if package.registry == "npm" else _pypi
     script, variables, runtimes, tools = installer(builder, package)
-    step = Step(
+    step = BuildStep(
         f"installing {package.name} {package.version}",
         f"{script}\ntest -x {HOME}/{_FOLDER}/bin/{package.program}",
         "Check the arm's `version`, and that this machine reaches its package registry.",

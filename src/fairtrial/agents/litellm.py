@@ -1,7 +1,5 @@
 """What the harnesses that are built on LiteLLM share."""
 
-from __future__ import annotations
-
 from fairtrial.agents.base import Brief
 
 APIS = ("anthropic", "openai", "google")

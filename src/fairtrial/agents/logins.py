@@ -1,19 +1,17 @@
 """Subscription logins: reading the token, and what a program says when its provider refuses."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from fairtrial.config.text import read_text_file
 from fairtrial.errors import FairtrialError
+from fairtrial.files.json_access import Json, nested, parse_json
+from fairtrial.files.text import read_text_file
 from fairtrial.gateway.faults import Fault
 from fairtrial.records.arm import Login
 from fairtrial.records.attempt import Ending
-from fairtrial.records.loose import Json, nested, parse_json
-from fairtrial.records.units import MIB
+from fairtrial.units import MIB
 
 _QUOTA = re.compile(
     r"usage.limit|hit your .{0,20}limit|limit reached|quota|out of .{0,12}(usage|credits)", re.I

@@ -1,7 +1,5 @@
 """mini-swe-agent: one shell tool and no more, so the standard harness for comparing models."""
 
-from __future__ import annotations
-
 from fairtrial.agents import litellm
 from fairtrial.agents.base import (
     INSTALLED,
@@ -13,8 +11,8 @@ from fairtrial.agents.base import (
     needs_model,
     one_of,
 )
+from fairtrial.files.json_access import Json
 from fairtrial.records.arm import Arm
-from fairtrial.records.loose import Json
 from fairtrial.sandbox.base import HOME
 
 _QUIET = {

@@ -1,7 +1,5 @@
 """OpenCode."""
 
-from __future__ import annotations
-
 import json
 
 from fairtrial.agents.base import (
@@ -13,8 +11,8 @@ from fairtrial.agents.base import (
     needs_model,
     one_of,
 )
+from fairtrial.files.json_access import Json
 from fairtrial.records.arm import Arm
-from fairtrial.records.loose import Json
 
 _QUIET = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
 

@@ -1,7 +1,5 @@
 """The harnesses that we know. Other packages add theirs through the entry point group."""
 
-from __future__ import annotations
-
 import functools
 from importlib.metadata import entry_points
 

@@ -1,7 +1,5 @@
 """`matrix:` crosses models, harnesses and efforts into arms."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator
@@ -9,8 +7,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
+from fairtrial.files.text import canonical_key
 from fairtrial.records.arm import Arm
-from fairtrial.records.base import Lowercase, OneOrMany, Strings, canonical_key
+from fairtrial.records.base import Lowercase, OneOrMany, Strings
 
 STANDARD_HARNESS = "mini-swe-agent"
 MAX_ARMS = 200

@@ -1,7 +1,5 @@
 """fairtrial.yaml."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -9,14 +7,14 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fairtrial.config.matrix import Matrix
-from fairtrial.config.yaml import Document, load_document
 from fairtrial.errors import FairtrialError
+from fairtrial.files.yaml import YamlDocument, load_document
 from fairtrial.records.arm import Arm, Prices, Provider, Url
-from fairtrial.records.bar import Bar
-from fairtrial.records.base import Keyword, Lowercase, OneOrMany, Strings, Typed, Variable
+from fairtrial.records.base import Keyword, Lowercase, OneOrMany, Strings, UserConfig, Variable
 from fairtrial.records.envelope import Budget, Envelope, overridden
+from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.records.task import Name, Service
-from fairtrial.records.units import Dollars, Duration
+from fairtrial.units import Dollars, Duration
 
 CONFIG_NAME = "fairtrial.yaml"
 SandboxKind = Literal["auto", "bubblewrap", "container", "docker", "podman", "none"]
@@ -47,7 +45,7 @@ def _named(value: object) -> object:
     }
 
 
-class TicketSettings(Typed):
+class TicketSettings(UserConfig):
     """Where prompts come from. By default it is the host of `origin`, if that is a known one."""
 
     host: Annotated[Literal["auto", "github", "gitlab", "none"], Keyword] = "auto"
@@ -57,7 +55,7 @@ class TicketSettings(Typed):
     file: str | None = None
 
 
-class JudgeSettings(Typed):
+class JudgeSettings(UserConfig):
     """`rubric` maps each dimension to a question that a good patch answers with yes."""
 
     model: str | None = None
@@ -65,7 +63,7 @@ class JudgeSettings(Typed):
     rubric: dict[str, str] = Field(default_factory=dict)
 
 
-class ContainerSettings(Typed):
+class ContainerSettings(UserConfig):
     """With neither an image nor a Dockerfile, the default for the project's toolchain is built."""
 
     image: str | None = None
@@ -78,7 +76,7 @@ class ContainerSettings(Typed):
         return self
 
 
-class TestSettings(Typed):
+class TestSettings(UserConfig):
     __test__ = False
 
     runner: Annotated[str | None, Lowercase] = None
@@ -99,7 +97,7 @@ class TestSettings(Typed):
     envelope: Envelope = Envelope()
 
 
-class Settings(Typed):
+class Settings(UserConfig):
     arms: dict[Annotated[str, AfterValidator(_arm_name)], Arm] = Field(default_factory=dict)
     matrix: Annotated[tuple[Matrix, ...], BeforeValidator(_as_list)] = ()
     trials: Annotated[int, Field(ge=1, le=100_000)] = 3
@@ -115,7 +113,7 @@ class Settings(Typed):
     repositories: Strings = ()
     judge: JudgeSettings = JudgeSettings()
     manual_fix_time: Duration | None = None
-    gate: Bar | None = None
+    gate: GateCriteria | None = None
     stop_early: bool = False
     container: ContainerSettings = ContainerSettings()
     suite: str | None = None
@@ -134,7 +132,7 @@ class Config:
     """The settings, and the document that they came from, for errors that name a line."""
 
     settings: Settings
-    document: Document
+    document: YamlDocument
 
     def place_of(self, arm: str, key: str) -> tuple[str, ...]:
         return ("arms", arm, key) if arm in self.settings.arms else ("matrix", key)
@@ -162,16 +160,16 @@ def load_config(root: Path) -> Config:
     present = [path for path in (root / CONFIG_NAME, root / "fairtrial.yml") if path.exists()]
     if len(present) > 1:
         raise FairtrialError("both fairtrial.yaml and fairtrial.yml exist", "Keep one of them.")
-    document = load_document(present[0]) if present else Document(root / CONFIG_NAME)
+    document = load_document(present[0]) if present else YamlDocument(root / CONFIG_NAME)
     return Config(document.parse(Settings), document)
 
 
-def load_bar(path: Path) -> Bar:
+def load_bar(path: Path) -> GateCriteria:
     """A bar by itself, or under `gate:` as in fairtrial.yaml."""
     document = load_document(path)
     if not document.data:
         raise FairtrialError("is empty", "Write a bar, such as `require: better`.", path)
     keys = document.data if isinstance(document.data, dict) else ()
     if any(key.lower() == "gate" for key in keys):
-        return document.parse(Settings).gate or Bar()
-    return document.parse(Bar)
+        return document.parse(Settings).gate or GateCriteria()
+    return document.parse(GateCriteria)

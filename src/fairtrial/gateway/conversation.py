@@ -1,19 +1,21 @@
 """Build a transcript from traffic. Each request repeats the conversation, so only news is kept."""
 
-from __future__ import annotations
-
 from collections import Counter
 from datetime import UTC, datetime
 
+from fairtrial.files.json_access import Json, get_dict, get_str
 from fairtrial.gateway.dialects.base import FAILED_CALL, Message, Prompt, Reply
-from fairtrial.records.loose import Json, block, word
 from fairtrial.records.transcript import Step, ToolCall
 
 MAX_TEXT = 200_000
 
 
 def _tool_name(tool: Json) -> str:
-    return word(block(tool, "function"), "name") or word(tool, "name") or word(tool, "type")
+    return (
+        get_str(get_dict(tool, "function"), "name")
+        or get_str(tool, "name")
+        or get_str(tool, "type")
+    )
 
 
 class Conversation:

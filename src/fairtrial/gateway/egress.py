@@ -1,7 +1,5 @@
 """A logging proxy that lets an agent reach the hosts on a list, and no others."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import fnmatch

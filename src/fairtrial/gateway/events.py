@@ -1,10 +1,8 @@
 """Server-sent events, split as they arrive."""
 
-from __future__ import annotations
-
 import re
 
-from fairtrial.records.loose import Json, parse_json
+from fairtrial.files.json_access import Json, parse_json
 
 _END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 

@@ -1,7 +1,5 @@
 """What a provider's refusal means for the trial."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Literal

@@ -1,7 +1,5 @@
 """One attempt's account at the gateway: what it has used, and whether it may go on."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Dollars for tokens: the user's own prices first, then the table that ships with genai-prices."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 

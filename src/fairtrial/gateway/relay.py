@@ -1,7 +1,5 @@
 """Pass one request to its provider, and the reply back as it arrives."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import functools
@@ -13,12 +11,12 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from fairtrial.files.json_access import error_in, get_dict, get_dicts, get_str, parse_json
 from fairtrial.gateway.dialects.base import Dialect, Reply
 from fairtrial.gateway.events import EventSplitter, parse_event, parse_stream
 from fairtrial.gateway.faults import Fault
 from fairtrial.gateway.upstream import Outgoing
-from fairtrial.records.loose import block, blocks, error_in, parse_json, word
-from fairtrial.records.units import MIB
+from fairtrial.units import MIB
 
 MAX_REPLY = 256 * MIB
 _NOT_RETURNED = {
@@ -85,7 +83,7 @@ class Relay:
         elif isinstance(body := parse_json(data), dict):
             reply = dialect.reply(body)
         else:
-            reply = dialect.streamed_reply(blocks(body))
+            reply = dialect.streamed_reply(get_dicts(body))
         if reply.error:
             self.fault = Fault(0, reply.error[:500])
         elif reply.complete:
@@ -118,8 +116,8 @@ class Relay:
     async def _pass_refusal(self, upstream: aiohttp.ClientResponse) -> web.Response:
         data = self._scrub(await upstream.read())
         parsed = parse_json(data)
-        body = block(next(iter(blocks(parsed)), parsed))
-        said = error_in(body) or word(body, "message") or data[:500].decode(errors="replace")
+        body = get_dict(next(iter(get_dicts(parsed)), parsed))
+        said = error_in(body) or get_str(body, "message") or data[:500].decode(errors="replace")
         wait = upstream.headers.get("retry-after", "")
         self.fault = Fault(
             upstream.status, " ".join(said.split())[:500], int(wait) if wait.isdigit() else None

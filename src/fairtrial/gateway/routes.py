@@ -1,7 +1,5 @@
 """The model routes. The gateway forwards nothing else."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The gateway's event loop, on a thread of its own, and the lines that attempts open to it."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import functools
@@ -17,7 +15,7 @@ from aiohttp import web
 from fairtrial.gateway import egress
 from fairtrial.gateway.clouds import open_upstream
 from fairtrial.gateway.meter import Meter
-from fairtrial.gateway.session import Access, Session
+from fairtrial.gateway.session import GatewaySession, ModelAccess
 from fairtrial.gateway.upstream import Upstream
 from fairtrial.records.arm import Provider
 from fairtrial.records.base import digest
@@ -29,10 +27,10 @@ _QUIET = logging.getLogger("fairtrial.gateway")
 _QUIET.addHandler(logging.NullHandler())
 
 
-class Line:
+class GatewayConnection:
     """An attempt's end of the gateway. Its methods take connections from any thread."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, session: Session) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, session: GatewaySession) -> None:
         self.key = session.key
         self._loop, self._session = loop, session
         self._server = web.Server(session.handle, access_log=None, logger=_QUIET)
@@ -73,11 +71,11 @@ class Gateway:
 
     @contextlib.contextmanager
     def line(
-        self, meter: Meter, access: Access, on_settle: Callable[[], None] = lambda: None
-    ) -> Iterator[Line]:
+        self, meter: Meter, access: ModelAccess, on_settle: Callable[[], None] = lambda: None
+    ) -> Iterator[GatewayConnection]:
         """When the context ends, the meter is final."""
 
-        async def open_line() -> Line:
+        async def open_line() -> GatewayConnection:
             known = {name: digest(name, provider) for name, provider in access.providers.values()}
 
             def upstream(name: str, provider: Provider) -> Upstream:
@@ -85,7 +83,9 @@ class Gateway:
                     self._upstreams[known[name]] = open_upstream(name, provider)
                 return self._upstreams[known[name]]
 
-            return Line(self._loop, Session(meter, access, self._client, upstream, on_settle))
+            return GatewayConnection(
+                self._loop, GatewaySession(meter, access, self._client, upstream, on_settle)
+            )
 
         line = self._wait(open_line())
         try:

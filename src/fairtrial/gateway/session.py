@@ -1,7 +1,5 @@
 """One attempt's connection to the gateway: check each request, relay it, and meter it."""
 
-from __future__ import annotations
-
 import asyncio
 import hmac
 import secrets
@@ -13,14 +11,14 @@ import aiohttp
 from aiohttp import web
 
 from fairtrial.errors import FairtrialError
+from fairtrial.files.json_access import Json, get_dict, get_str, parse_json
 from fairtrial.gateway.faults import Fault
 from fairtrial.gateway.meter import Exchange, Meter
 from fairtrial.gateway.relay import Relay, refusal
 from fairtrial.gateway.routes import Route, find_route
 from fairtrial.gateway.upstream import Incoming, Upstream
 from fairtrial.records.arm import Provider
-from fairtrial.records.loose import Json, block, parse_json, word
-from fairtrial.records.units import MIB
+from fairtrial.units import MIB
 
 MAX_REQUEST = 64 * MIB
 _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
@@ -32,7 +30,7 @@ _NOT_FORWARDED = {
 
 
 @dataclass(frozen=True)
-class Access:
+class ModelAccess:
     """What an agent may ask for. `providers` maps each API to a provider's name and settings."""
 
     providers: Mapping[str, tuple[str, Provider]]
@@ -42,11 +40,11 @@ class Access:
     needs_key: bool = True
 
 
-class Session:
+class GatewaySession:
     def __init__(
         self,
         meter: Meter,
-        access: Access,
+        access: ModelAccess,
         client: aiohttp.ClientSession,
         upstream: Callable[[str, Provider], Upstream],
         on_settle: Callable[[], None],
@@ -94,14 +92,14 @@ class Session:
         self, request: web.BaseRequest, route: Route, body: Json, raw: bytes
     ) -> web.StreamResponse:
         meter, (name, provider) = self.meter, self.access.providers[route.dialect.api]
-        model = route.model or word(body, "model")
+        model = route.model or get_str(body, "model")
         while route.billed and meter.must_wait():
             self._settled.clear()
             await self._settled.wait()
         if route.billed and not meter.admit():
             return refusal(400, "this key's allowance is used up")
         # A Chat stream reports its usage only when asked to.
-        options = block(body, "stream_options")
+        options = get_dict(body, "stream_options")
         ask = (
             route.path.endswith("/completions")
             and body.get("stream")

@@ -1,7 +1,5 @@
 """Where a request really goes, and with which credentials."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -11,9 +9,9 @@ from typing import NamedTuple, Protocol
 from urllib.parse import urlsplit, urlunsplit
 
 from fairtrial.errors import FairtrialError
+from fairtrial.files.json_access import Json
 from fairtrial.gateway.routes import Route
 from fairtrial.records.arm import Provider
-from fairtrial.records.loose import Json
 
 
 class Usual(NamedTuple):

@@ -1,7 +1,5 @@
 """Take an agent's changes from its disk, without trusting the workspace's .git."""
 
-from __future__ import annotations
-
 import contextlib
 import posixpath
 from collections.abc import Collection
@@ -9,16 +7,15 @@ from dataclasses import dataclass
 
 from pathspec import GitIgnoreSpec
 
-from fairtrial.records.base import printable, text_of
-from fairtrial.records.files import File, Tree, is_under, lstat_beneath, parents
+from fairtrial.files.trees import File, Tree, is_under, lstat_beneath, parents, printable, text_of
+from fairtrial.languages.installer import Checkout
 from fairtrial.records.task import Flag
-from fairtrial.records.units import MIB, format_size
 from fairtrial.sandbox.base import PROJECT
 from fairtrial.sandbox.disk import Disk
-from fairtrial.toolchains.base import Checkout
+from fairtrial.units import MIB, format_size
 
 MAX_FILE, MAX_TOTAL, MAX_FILES = 20 * MIB, 50 * MIB, 5000
-LITTER = GitIgnoreSpec.from_lines(
+BUILD_OUTPUT = GitIgnoreSpec.from_lines(
     """__pycache__/ *.py[co] .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/ .tox/ .nox/
     .venv/ *.egg-info/ .coverage .coverage.* node_modules/ .nyc_output/ .DS_Store""".split()  # noqa: SIM905
 )
@@ -80,7 +77,7 @@ class _IgnoreRules:
 
     def ignore(self, path: str, is_folder: bool) -> bool:
         entry = path + "/" * is_folder
-        if LITTER.match_file(entry):
+        if BUILD_OUTPUT.match_file(entry):
             return True
         if is_folder and self.disk.written(f"{PROJECT}/{path}/pyvenv.cfg", MIB):
             return True

@@ -1,23 +1,22 @@
 """Grade patches for one task: targets first, then the regression scope."""
 
-from __future__ import annotations
-
 import dataclasses
 import fnmatch
 import time
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
+from fairtrial.environments.builder import first_error
 from fairtrial.errors import SandboxError
-from fairtrial.grading import verdict
-from fairtrial.grading.bench import Bench
+from fairtrial.files.cache import Cache
+from fairtrial.files.trees import Changes, is_under
+from fairtrial.grading.core import verdict
+from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.test_runner import TaskTestRunner
+from fairtrial.languages.base import TestSelection
 from fairtrial.records.base import Record, digest
-from fairtrial.records.files import Changes, is_under
-from fairtrial.records.grade import Grading, TestReport
+from fairtrial.records.grade import Grading
 from fairtrial.records.task import Task
-from fairtrial.sandbox.cache import Cache
-from fairtrial.toolchains.base import Selection
-from fairtrial.toolchains.builder import cause_in
 
 GRADER_VERSION = 1
 TRIES = 3
@@ -25,7 +24,7 @@ KEPT_LOG = 20_000
 QUICK_SCOPE_SECONDS = 60
 
 
-class Proof(Record):
+class ReferenceCheck(Record):
     """Whether the reference resolves a task here, and the targets that can be seen passing."""
 
     targets: tuple[str, ...] = ()
@@ -33,7 +32,7 @@ class Proof(Record):
     seconds: float = 0.0
 
 
-class Baseline(Record):
+class ReferenceSuiteResult(Record):
     """What passes in the regression scope with the reference."""
 
     passed: frozenset[str]
@@ -42,20 +41,22 @@ class Baseline(Record):
 
 
 class Grader:
-    def __init__(self, task: Task, bench: Bench, cache: Cache, scope: Sequence[str] | None) -> None:
+    def __init__(
+        self, task: Task, bench: TaskTestRunner, cache: Cache, scope: Sequence[str] | None
+    ) -> None:
         self.task, self.bench, self.cache, self.scope = task, bench, cache, scope
         kind = bench.sandbox.isolation.image or bench.sandbox.isolation.kind
         self.key = digest(task.graded_hash, bench.built.key, kind, bench.envelope, GRADER_VERSION)
         self._canary = bench.canary(cache)
 
     @cached_property
-    def proof(self) -> Proof:
+    def proof(self) -> ReferenceCheck:
         if stored := self.cache.read("proofs", self.key):
-            return Proof.model_validate_json(stored)
+            return ReferenceCheck.model_validate_json(stored)
         proof = self.prove()
         return self.prove() if proof.problem else proof
 
-    def prove(self) -> Proof:
+    def prove(self) -> ReferenceCheck:
         """See the targets pass with the reference, and not all pass without it."""
         targets, seconds = self.task.facts.targets, self.task.facts.seconds
         if self.task.fix is not None:
@@ -64,19 +65,21 @@ class Grader:
             targets = tuple(target for target in targets if report.status(target) != "skipped")
             grading, seconds = verdict.grade_targets(report, targets), report.seconds
             if not targets or report.fault:
-                return Proof(problem=report.fault or "every target is skipped on this machine")
+                return ReferenceCheck(
+                    problem=report.fault or "every target is skipped on this machine"
+                )
             if grading.grade != "resolved":
-                said = cause_in(next(iter(grading.messages.values()), report.log))
-                return Proof(problem=f"with the reference fix, {grading.detail} ({said})")
-        selection = Selection(
+                said = first_error(next(iter(grading.messages.values()), report.log))
+                return ReferenceCheck(problem=f"with the reference fix, {grading.detail} ({said})")
+        selection = TestSelection(
             self.task.facts.test_files, targets, (), self._canary, 3 + 10 * seconds
         )
         before = self.bench.run({}, selection, time_limit(seconds))
         if before.passed >= set(targets):
-            return Proof(problem="its targets pass without any fix")
-        return self.keep(Proof(targets=targets, seconds=seconds), before.warm)
+            return ReferenceCheck(problem="its targets pass without any fix")
+        return self.keep(ReferenceCheck(targets=targets, seconds=seconds), before.warm)
 
-    def keep(self, proof: Proof, warm: bytes | None) -> Proof:
+    def keep(self, proof: ReferenceCheck, warm: bytes | None) -> ReferenceCheck:
         """`warm` must come from a run without the fix, since every patch's run is given it."""
         self.cache.write("warm", self.key, warm or b"")
         self.cache.write("proofs", self.key, proof.model_dump_json().encode())
@@ -126,30 +129,30 @@ class Grader:
         )
 
     def _run_targets(self, patch: Changes, targets: Sequence[str], limit: float) -> TestReport:
-        selection = Selection(self.task.facts.test_files, targets, canary=self._canary)
+        selection = TestSelection(self.task.facts.test_files, targets, canary=self._canary)
         return self.bench.run(patch, selection, limit, warm=self.cache.read("warm", self.key))
 
     @cached_property
-    def regression_tests(self) -> Selection:
+    def regression_tests(self) -> TestSelection:
         facts, reference = self.task.facts, self.bench.reference
         if self.scope is None:
-            return Selection(skip=facts.quarantined)
+            return TestSelection(skip=facts.quarantined)
         files = [
             path
             for path in reference.paths
             if any(is_under(path, s.rstrip("/")) or fnmatch.fnmatch(path, s) for s in self.scope)
             and is_under(path, facts.environment.path)
-            and self.bench.toolchain.role(path, reference) == "test"
+            and self.bench.language.role(path, reference) == "test"
         ]
-        return Selection(sorted({*files, *facts.test_files}), skip=facts.quarantined)
+        return TestSelection(sorted({*files, *facts.test_files}), skip=facts.quarantined)
 
     @cached_property
-    def baseline(self) -> Baseline:
+    def baseline(self) -> ReferenceSuiteResult:
         def measure() -> bytes:
             report = self.bench.run(
                 self.bench.fix, self.regression_tests, self.bench.envelope.timeout
             )
-            found = Baseline(
+            found = ReferenceSuiteResult(
                 passed=frozenset(report.passed),
                 seconds=report.seconds,
                 complete=report.complete and not report.limit,
@@ -157,7 +160,7 @@ class Grader:
             return found.model_dump_json().encode()
 
         stored = self.cache.remember("baselines", digest(self.key, self.scope), measure)
-        return Baseline.model_validate_json(stored)
+        return ReferenceSuiteResult.model_validate_json(stored)
 
     def _regressions(self, patch: Changes, reports: list[TestReport]) -> set[str]:
         """Tests that pass on base and reference, then keep failing while the reference passes."""
@@ -190,13 +193,17 @@ class Grader:
 
     def passing_on_base(self, tests: Collection[str], limit: float) -> set[str]:
         bench = self.bench
-        selection = Selection(bench.files_of(tests, bench.reference), skip=self.task.facts.targets)
+        selection = TestSelection(
+            bench.files_of(tests, bench.reference), skip=self.task.facts.targets
+        )
         report = bench.run({}, selection, limit)
         # A hidden test file may import something that the base lacks; then ask the base's own.
         unknown = {test for test in tests if report.status(test) in ("missing", "error")}
         files, passed = bench.files_of(unknown, bench.base.tree), report.passed
         if files or (unknown and bench.environment.runner == "command"):
-            passed |= unknown & self.bench.run({}, Selection(files), limit, own_tests=True).passed
+            passed |= (
+                unknown & self.bench.run({}, TestSelection(files), limit, own_tests=True).passed
+            )
         return passed & set(tests)
 
 

@@ -1,7 +1,5 @@
 """Find copies of the project, and so of the answer, in what an agent can read."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os
@@ -13,11 +11,11 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from fairtrial.files.trees import File
 from fairtrial.git import Repository
-from fairtrial.grading.bench import Bench
-from fairtrial.records.files import File
+from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.records.task import Task
-from fairtrial.records.units import MIB
+from fairtrial.units import MIB
 
 ALIKE = 0.5
 _NOTHING_THERE = re.compile(
@@ -58,11 +56,11 @@ class LeakSearch:
         self._lock = threading.Lock()
         self._lines = functools.lru_cache(maxsize=20_000)(_lines_of)
 
-    def copies(self, task: Task, bench: Bench, root: Path) -> list[Copy]:
+    def copies(self, task: Task, bench: TaskTestRunner, root: Path) -> list[Copy]:
         index = self._index(root)
         found: list[Copy] = []
         for path, file in {**bench.fix, **bench.hidden}.items():
-            if file and bench.toolchain.role(path, bench.reference) in ("source", "test"):
+            if file and bench.language.role(path, bench.reference) in ("source", "test"):
                 found += self._copies_of(path, file, bench.base.tree.get(path), index, root)
         name = re.sub(r"[-_.]+", "[-_.]", task.facts.repository.lower())
         for other in index.get(_OTHER, []):

@@ -1,7 +1,5 @@
 """A contender, and the model providers that it can reach."""
 
-from __future__ import annotations
-
 import calendar
 import re
 import shlex
@@ -11,9 +9,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fairtrial.records.base import Lowercase, Strings, Typed, Variable
+from fairtrial.records.base import Lowercase, Strings, UserConfig, Variable
 from fairtrial.records.envelope import Budget, Envelope
-from fairtrial.records.units import Dollars, Duration
+from fairtrial.units import Dollars, Duration
 
 
 def _http_url(value: str) -> str:
@@ -40,7 +38,7 @@ Api = Annotated[Literal["anthropic", "openai", "google"], Lowercase]
 Price = Annotated[Dollars, Field(le=100_000)]
 
 
-class Provider(Typed):
+class Provider(UserConfig):
     """Where the gateway sends one API's requests. It holds names of variables, never a key."""
 
     api: Api | None = None
@@ -53,7 +51,7 @@ class Provider(Typed):
     models: dict[str, str] = Field(default_factory=dict)
 
 
-class Prices(Typed):
+class Prices(UserConfig):
     """Dollars for a million tokens. Cached tokens cost the same as input unless stated."""
 
     input: Price
@@ -62,7 +60,7 @@ class Prices(Typed):
     cache_write: Price | None = None
 
 
-class Login(Typed):
+class Login(UserConfig):
     """A subscription's token, which the agent can read."""
 
     token_env: Variable | None = None
@@ -75,7 +73,7 @@ class Login(Typed):
         return self
 
 
-class Declared(Typed):
+class Declared(UserConfig):
     """What the gateway cannot see, stated by the user for the manifest."""
 
     compaction: str | None = None
@@ -86,7 +84,7 @@ class Declared(Typed):
     permissions: str | None = None
 
 
-class Arm(Typed):
+class Arm(UserConfig):
     harness: Annotated[str, Lowercase] = "command"
     command: str | None = None
     model: str | None = None

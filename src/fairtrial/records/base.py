@@ -1,33 +1,16 @@
 """What every record shares: immutability, strict keys and a content hash."""
 
-from __future__ import annotations
-
-import difflib
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic_core import PydanticCustomError
 
-
-def canonical_key(key: str) -> str:
-    return key.strip().lower().replace("-", "_").replace(" ", "_")
-
-
-def closest(word: str, choices: Iterable[str]) -> str | None:
-    close = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.55)
-    return close[0] if close else None
-
-
-def nearest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the closest choice, or all of them when none is close."""
-    names = list(choices)
-    if close := closest(word, names):
-        return f"Did you mean '{close}'?"
-    return f"Use one of: {', '.join(names[:30])}{', …' if len(names) > 30 else ''}."
+from fairtrial.errors import did_you_mean
+from fairtrial.files.text import canonical_key
 
 
 class Record(BaseModel):
@@ -37,7 +20,7 @@ class Record(BaseModel):
         return self.model_copy(update=fields)
 
 
-class Typed(Record):
+class UserConfig(Record):
     """A record that people type: keys match in any letter case, and an empty value is no value."""
 
     @model_validator(mode="before")
@@ -49,7 +32,7 @@ class Typed(Record):
         for key, value in data.items():
             name = canonical_key(str(key))
             if name not in fields:
-                context = {"key": key, "fix": nearest(name, fields)}
+                context = {"key": key, "fix": did_you_mean(name, fields)}
                 raise PydanticCustomError("key", "unknown key '{key}'", context)
             if name in matched:
                 context = {"key": key, "fix": "Keep one of them."}
@@ -110,12 +93,3 @@ def flatten(data: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
 
 def now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
-
-
-def text_of(data: bytes | None) -> str:
-    return (data or b"").decode("utf-8-sig", "replace")
-
-
-def printable(name: str) -> str:
-    """A file name that is not UTF-8, in a form that JSON and terminals accept."""
-    return name.encode("utf-8", "backslashreplace").decode()

@@ -1,14 +1,13 @@
 """What a trial may use: machine resources (the envelope) and model spending (the budget)."""
 
-from __future__ import annotations
-
 import re
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from fairtrial.records.base import Record, Typed, canonical_key
-from fairtrial.records.units import GIB, MIB, Dollars, Duration, Size
+from fairtrial.files.text import canonical_key
+from fairtrial.records.base import Record, UserConfig
+from fairtrial.units import GIB, MIB, Dollars, Duration, Size
 
 HEADROOM = 3
 FEWEST_CORES = 0.01
@@ -23,7 +22,7 @@ _Unlimited = BeforeValidator(_unlimited)
 Cores = Annotated[float, Field(ge=FEWEST_CORES, le=4096)]
 
 
-class _Range(Typed):
+class _Range(UserConfig):
     """The floor is kept free for a trial; above the ceiling it is throttled or killed."""
 
     LEAST: ClassVar[float]
@@ -86,7 +85,7 @@ def _network(value: object) -> object:
 Network = Annotated[Literal["gateway", "open"] | tuple[str, ...], BeforeValidator(_network)]
 
 
-class Envelope(Typed):
+class Envelope(UserConfig):
     cpus: Cpus = Cpus(floor=1, ceiling=2)
     memory: Memory = Memory(floor=2 * GIB, ceiling=6 * GIB)
     processes: Annotated[int, Field(ge=8, le=4_000_000)] = 1024
@@ -96,7 +95,7 @@ class Envelope(Typed):
     network: Network = "gateway"
 
 
-class Budget(Typed):
+class Budget(UserConfig):
     turns: PositiveInt | None = None
     tokens: PositiveInt | None = None
     cost_usd: Dollars | None = None

@@ -1,7 +1,5 @@
 """The conditions of a run, which are what make two of its numbers comparable."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,16 +9,16 @@ from pydantic import Field
 
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import MAX_ATTEMPTS, Usage
-from fairtrial.records.bar import Bar
 from fairtrial.records.base import Record
 from fairtrial.records.envelope import Envelope
 from fairtrial.records.estimate import Estimate
+from fairtrial.records.gate_criteria import GateCriteria
 
 RUN_FORMAT = 1
 Enforcement = Literal["kernel", "polling", "none"]
 
 
-class Choice(Record):
+class RunSelection(Record):
     """What the command line chose, so that a bare `run` can resume it."""
 
     arms: tuple[str, ...] = ()
@@ -32,19 +30,19 @@ class Choice(Record):
     held_out: bool = False
 
 
-class Contract(Record):
+class RunDesign(Record):
     estimand: str = "population: is an arm better on tasks like these?"
     metric: str = "pass@1: the mean over tasks of the share of trials resolved"
     trials: int
     seed: int
     order: str = "rounds of one trial per task and arm; tasks and arms shuffled by the seed"
     retries: str = f"provider_error and sandbox_error, up to {MAX_ATTEMPTS} attempts"
-    choice: Choice = Choice()
-    bar: Bar | None = None
+    choice: RunSelection = RunSelection()
+    bar: GateCriteria | None = None
     stop_early: bool = False
 
 
-class Look(Record):
+class InterimAnalysis(Record):
     """One use of the stopping rule, on the first `blocks` of the run's order."""
 
     blocks: int
@@ -158,17 +156,17 @@ def run_number(id: str) -> str:
 class Manifest(Record):
     format: int
     id: str
-    contract: Contract
+    contract: RunDesign
     arms: dict[str, ArmEntry]
     machine: Machine
     workers: dict[str, Machine] = Field(default_factory=dict)
     totals: Totals
-    looks: tuple[Look, ...] = ()
+    looks: tuple[InterimAnalysis, ...] = ()
     regrades: tuple[Regrade, ...] = ()
     suite: SuiteEntry
 
     @property
-    def stop(self) -> Look | None:
+    def stop(self) -> InterimAnalysis | None:
         """The look at which the run stopped early."""
         return next((look for look in self.looks if look.outcome != "continue"), None)
 
@@ -189,7 +187,7 @@ class Manifest(Record):
 
 
 @dataclass(frozen=True)
-class Intent:
+class RunPreview:
     """What a run is about to do."""
 
     manifest: Manifest

@@ -1,7 +1,5 @@
 """A task: a base commit, a prompt, hidden tests, and usually a reference fix."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,8 +8,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fairtrial.records.base import Lowercase, Record, Strings, Typed, Variable, digest
-from fairtrial.records.units import Duration
+from fairtrial.records.base import Lowercase, Record, Strings, UserConfig, Variable, digest
+from fairtrial.units import Duration
 
 SUITE_FORMAT = 1
 # The flags of a task whose targets are not those of the published instance that it came from.
@@ -26,14 +24,14 @@ def is_name(text: str) -> bool:
     return bool(re.fullmatch(_NAME, text))
 
 
-class Flag(Typed):
+class Flag(UserConfig):
     """Something that a person should know. A flag never changes a grade."""
 
     name: str
     evidence: str = ""
 
 
-class Service(Typed):
+class Service(UserConfig):
     """A server that is started afresh in every sandbox. `ready` exits 0 once it can be used."""
 
     command: str
@@ -42,7 +40,7 @@ class Service(Typed):
     timeout: Duration = 60.0
 
 
-class Environment(Typed):
+class Environment(UserConfig):
     """Everything needed to build a task's environment again, on any machine."""
 
     toolchain: str
@@ -67,21 +65,21 @@ class Environment(Typed):
     files: dict[str, str] = Field(default_factory=dict)
 
 
-class Passage(Typed):
+class Passage(UserConfig):
     """Where a part of the prompt came from."""
 
     source: str
     reference: str = ""
 
 
-class Needs(Typed):
+class PromptRequirements(UserConfig):
     """What the hidden tests take from the fix, and so a fair prompt must state."""
 
     names: Strings = ()
     wording: Strings = ()
 
 
-class Mined(Typed):
+class Provenance(UserConfig):
     """Hashes of what mining knew and wrote, by which it tells its own work from a person's."""
 
     settings: str = ""
@@ -92,7 +90,7 @@ class Mined(Typed):
     instance: str = ""
 
 
-class TaskFacts(Typed):
+class TaskFacts(UserConfig):
     """The content of task.yaml."""
 
     format: int = SUITE_FORMAT
@@ -107,9 +105,9 @@ class TaskFacts(Typed):
     held_out: bool = False
     retired: str | None = None
     flags: tuple[Flag, ...] = ()
-    needs: Needs = Needs()
+    needs: PromptRequirements = PromptRequirements()
     passages: tuple[Passage, ...] = ()
-    mined: Mined = Mined()
+    mined: Provenance = Provenance()
     test_files: Strings = ()
     targets: Annotated[Strings, Field(min_length=1)]
     quarantined: Strings = ()

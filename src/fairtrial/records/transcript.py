@@ -1,7 +1,5 @@
 """What an agent and its model said to each other, whatever API or file it came from."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, Literal
 

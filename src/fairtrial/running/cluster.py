@@ -1,7 +1,5 @@
 """The Dask engine. It needs no shared file system, and never lets Dask retry a paid trial."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import io
@@ -20,13 +18,13 @@ from typing import Any
 import distributed
 
 from fairtrial.errors import Cancelled, FairtrialError
+from fairtrial.output.progress import Progress
 from fairtrial.records.attempt import Attempt, Ending
 from fairtrial.records.manifest import Machine
-from fairtrial.records.progress import Progress
 from fairtrial.running import worker
+from fairtrial.running.context import TrialContext
 from fairtrial.running.engine import Capacity
 from fairtrial.running.machine import capacity_for
-from fairtrial.running.site import Site
 from fairtrial.running.spec import Save, TrialSpec
 from fairtrial.store.runs import PATCH
 from fairtrial.version import __version__
@@ -40,7 +38,12 @@ class DaskEngine:
     """All the arms of a block go to one worker, so that a worker's quirks favour none."""
 
     def __init__(
-        self, address: str, site: Site, setup: worker.Setup, jobs: int | None, progress: Progress
+        self,
+        address: str,
+        site: TrialContext,
+        setup: worker.Setup,
+        jobs: int | None,
+        progress: Progress,
     ) -> None:
         self.site, self.setup, self.progress = site, setup, progress
         if address.startswith("tls://") and not distributed.Security().tls_ca_file:  # type: ignore[no-untyped-call,attr-defined]
@@ -171,7 +174,7 @@ class DaskEngine:
         inbox: Any = distributed.Queue(name, client=self.client)  # type: ignore[no-untyped-call]
         floors = {"CPU": envelope.cpus.floor, "MEMORY": envelope.memory.floor}
         task = self.client.submit(
-            worker.carry_out,
+            worker.run_on_worker,
             self.setup.id,
             name,
             spec,

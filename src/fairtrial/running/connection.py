@@ -1,20 +1,18 @@
 """An agent's way to its model for one attempt, and the account of what passed."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fairtrial.agents.base import Subscribable
 from fairtrial.agents.registry import harness_named
+from fairtrial.files.json_access import get_str, nested, parse_json
 from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.prices import PriceList
 from fairtrial.records.attempt import Ending, Metering
-from fairtrial.records.loose import nested, parse_json, word
-from fairtrial.running.site import Site
+from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import TrialSpec
-from fairtrial.sandbox.base import Door, Finished
+from fairtrial.sandbox.base import FinishedJob, ForwardedPort
 
 
 @dataclass
@@ -22,7 +20,7 @@ class Connection:
     meter: Meter
     url: str = ""
     key: str = ""
-    doors: Sequence[Door] = ()
+    doors: Sequence[ForwardedPort] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
     was_waiting: bool = False
 
@@ -34,30 +32,30 @@ class Connection:
 
 @contextlib.contextmanager
 def connect(
-    spec: TrialSpec, site: Site, on_spend: Callable[[Metering], None]
+    spec: TrialSpec, site: TrialContext, on_spend: Callable[[Metering], None]
 ) -> Iterator[Connection]:
     arm, rules, harness = spec.contender.arm, spec.rules, harness_named(spec.contender.arm.harness)
     meter = Meter(arm.budget, PriceList(rules.prices), arm.model, rules.needs_prices)
     if not harness.apis:
         yield Connection(meter)
         return
-    from fairtrial.gateway.session import Access
+    from fairtrial.gateway.session import ModelAccess
 
     network = arm.envelope.network
     hosts = [] if isinstance(network, str) else list(network)
     if arm.login and isinstance(harness, Subscribable) and network != "open":
         hosts += harness.login_hosts
     is_private = network != "open" and site.sandbox.isolation.isolated
-    access = Access(
+    access = ModelAccess(
         spec.contender.providers, arm.web_search, arm.added_latency or 0, needs_key=not is_private
     )
     with contextlib.ExitStack() as stack:
         line = stack.enter_context(
             site.gateway.line(meter, access, lambda: on_spend(meter.metering()))
         )
-        doors, variables = [Door(line.accept)], {}
+        doors, variables = [ForwardedPort(line.accept)], {}
         if hosts:
-            doors.append(Door(line.proxy(hosts)))
+            doors.append(ForwardedPort(line.proxy(hosts)))
             proxy = f"http://127.0.0.1:{doors[1].port}"
             variables = {
                 "HTTP_PROXY": proxy,
@@ -70,7 +68,7 @@ def connect(
         yield Connection(meter, f"http://127.0.0.1:{doors[0].port}", line.key, doors, variables)
 
 
-def account(spec: TrialSpec, connection: Connection, done: Finished) -> tuple[Ending, Metering]:
+def account(spec: TrialSpec, connection: Connection, done: FinishedJob) -> tuple[Ending, Metering]:
     """Why the agent stopped, and what it used. Exit codes are the last thing to be believed."""
     arm, meter, harness = (
         spec.contender.arm,
@@ -122,7 +120,7 @@ def account(spec: TrialSpec, connection: Connection, done: Finished) -> tuple[En
 def _last_words(log: str) -> str:
     last = log.strip().rpartition("\n")[2]
     said = (
-        word(part, key)
+        get_str(part, key)
         for part in nested(parse_json(last))
         for key in ("result", "message", "error")
     )

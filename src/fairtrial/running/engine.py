@@ -1,7 +1,5 @@
 """The Engine seam: where trials are carried out."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,7 +7,7 @@ from typing import Protocol
 
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.manifest import Machine
-from fairtrial.running.site import Site
+from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import Save, TrialSpec
 from fairtrial.running.trial import run_trial
 
@@ -41,7 +39,7 @@ class Engine(Protocol):
 
 
 class LocalEngine:
-    def __init__(self, site: Site, capacity: Capacity) -> None:
+    def __init__(self, site: TrialContext, capacity: Capacity) -> None:
         self.site, self.capacity = site, capacity
         self.workers: Mapping[str, Machine] = {}
         self._pool = ThreadPoolExecutor(capacity.jobs)

@@ -1,7 +1,5 @@
 """This machine, as the manifest records it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import platform
@@ -11,19 +9,16 @@ from importlib.metadata import version
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
+from fairtrial.output.progress import Progress
 from fairtrial.records.arm import Arm
 from fairtrial.records.manifest import Isolation, Machine
-from fairtrial.records.progress import Progress
-from fairtrial.records.units import format_size
 from fairtrial.running.engine import Capacity
 from fairtrial.sandbox.base import Sandbox
 from fairtrial.sandbox.cgroups import own_groups
 from fairtrial.sandbox.container.sandbox import Container
+from fairtrial.sandbox.parallel import cores
+from fairtrial.units import format_size
 from fairtrial.version import __version__
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def memory() -> int:

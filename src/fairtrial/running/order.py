@@ -1,7 +1,5 @@
 """The seeded order of a run. Arms take turns on each task, so drift over time hits them alike."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -10,7 +8,7 @@ from fairtrial.records.attempt import TrialKey
 from fairtrial.records.base import digest
 
 
-class Block(NamedTuple):
+class TrialGroup(NamedTuple):
     """One trial of one task by every arm: the smallest piece of a run that can be compared."""
 
     task: str
@@ -28,10 +26,10 @@ def shuffled(names: Collection[str], *seed: object) -> list[str]:
     return sorted(names, key=lambda name: digest(*seed, name))
 
 
-def blocks(
+def trial_groups(
     arms: Collection[str], tasks: Collection[str], trials: int, seed: int
-) -> Iterator[Block]:
+) -> Iterator[TrialGroup]:
     places = itertools.count()
     for trial in range(1, trials + 1):
         for task in shuffled(tasks, seed, trial):
-            yield Block(task, trial, tuple(shuffled(arms, seed, trial, task)), next(places))
+            yield TrialGroup(task, trial, tuple(shuffled(arms, seed, trial, task)), next(places))

@@ -1,7 +1,5 @@
 """Start trials in order as room allows, retry our own faults, and stop when going on is waste."""
 
-from __future__ import annotations
-
 import random
 import time
 from collections import Counter, deque
@@ -10,14 +8,14 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import Literal
 
+from fairtrial.output.progress import Progress
 from fairtrial.records.attempt import MAX_ATTEMPTS, RETRIED, Attempt, TrialKey
 from fairtrial.records.base import now
-from fairtrial.records.progress import Progress
 from fairtrial.records.task import Task
 from fairtrial.running.engine import Engine
-from fairtrial.running.order import Block
-from fairtrial.running.spec import Contender, Rules, TrialSpec
-from fairtrial.running.tally import Tally
+from fairtrial.running.order import TrialGroup
+from fairtrial.running.progress import RunProgress
+from fairtrial.running.spec import ResolvedArm, TrialSettings, TrialSpec
 from fairtrial.store.runs import PATCH, Run
 
 BACK_OFF = 2.0
@@ -26,7 +24,7 @@ EXHAUSTED_IN_A_ROW = 3
 
 
 @dataclass(frozen=True)
-class Halt:
+class RunStop:
     """Why a run stopped before its end."""
 
     kind: Literal["misconfigured", "broken", "quota", "outage", "budget", "settled", "paused"]
@@ -43,21 +41,21 @@ class Wait:
 @dataclass(frozen=True)
 class Workload:
     tasks: Mapping[str, Task]
-    contenders: Mapping[str, Contender]
-    rules: Rules
-    blocks: Iterable[Block]
+    contenders: Mapping[str, ResolvedArm]
+    rules: TrialSettings
+    blocks: Iterable[TrialGroup]
     cap_usd: float | None = None
     back_off: float = BACK_OFF
 
 
 class Scheduler:
     def __init__(
-        self, run: Run, engine: Engine, work: Workload, tally: Tally, progress: Progress
+        self, run: Run, engine: Engine, work: Workload, tally: RunProgress, progress: Progress
     ) -> None:
         self.run, self.engine, self.work, self.tally = run, engine, work, tally
         self.progress = progress
-        self.halt: Halt | None = None
-        self.before_block: Callable[[Block, bool], Halt | Wait | None] = lambda *_: None
+        self.halt: RunStop | None = None
+        self.before_block: Callable[[TrialGroup, bool], RunStop | Wait | None] = lambda *_: None
         self._blocks = iter(work.blocks)
         self._next = next(self._blocks, None)
         self._ready: deque[TrialKey] = deque()
@@ -67,7 +65,7 @@ class Scheduler:
         self._width: float = engine.capacity.jobs
         self._quiet_until = 0.0
 
-    def to_the_end(self) -> Halt | None:
+    def to_the_end(self) -> RunStop | None:
         try:
             while True:
                 self._start_what_fits()
@@ -101,7 +99,7 @@ class Scheduler:
             return False
         keys = [key for key in self._next.keys if key not in self.tally.settled]
         if held := self.before_block(self._next, not self._running):
-            if isinstance(held, Halt):
+            if isinstance(held, RunStop):
                 self.halt = held
             elif not self._running:
                 self._quiet_until = time.monotonic() + min(held.seconds, 60)
@@ -109,7 +107,7 @@ class Scheduler:
         if len(keys) == len(self._next.keys) and not self._affordable(keys):
             if not self._running:
                 spent, cap = self.tally.spent, self.work.cap_usd
-                self.halt = Halt(
+                self.halt = RunStop(
                     "budget",
                     (
                         f"${spent:.2f} of the run's cap of ${cap:.2f} is spent, and one more "
@@ -165,12 +163,12 @@ class Scheduler:
         if attempt.stop not in RETRIED:
             self._exhausted[key.arm] = 0
             if ending.halts and attempt.grade == "no_change" and not tally.ended[key.arm]:
-                self.halt = self.halt or Halt(
+                self.halt = self.halt or RunStop(
                     "broken", f"arm {key.arm} cannot start: {ending.detail}"
                 )
             self._width = min(self.engine.capacity.jobs, self._width + 1 / self._width)
         elif ending.halts:
-            self.halt = self.halt or Halt(ending.halts, f"arm {key.arm}: {ending.detail}")
+            self.halt = self.halt or RunStop(ending.halts, f"arm {key.arm}: {ending.detail}")
         else:
             self._faults[key] += 1
             self._slow_down(attempt)
@@ -180,7 +178,7 @@ class Scheduler:
             # A trial that failed in an earlier sitting too must not keep the rest from running.
             self._exhausted[key.arm] += key not in tally.faulted
             if self._exhausted[key.arm] >= EXHAUSTED_IN_A_ROW:
-                self.halt = self.halt or Halt(
+                self.halt = self.halt or RunStop(
                     "outage",
                     (
                         f"arm {key.arm} failed on {key.task} and the two trials before: "

@@ -1,22 +1,20 @@
 """Descriptions of work that can be sent to another process. They hold no key."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fairtrial.agents.logins import read_login
+from fairtrial.files.trees import Changes
 from fairtrial.gateway.clouds import open_upstream
 from fairtrial.records.arm import Arm, Prices, Provider
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.envelope import Envelope
-from fairtrial.records.files import Changes
 from fairtrial.records.task import Task
 from fairtrial.store.ledger import State
 
 
 @dataclass(frozen=True)
-class Contender:
+class ResolvedArm:
     """An arm with everything that it names looked up. `providers` is keyed by API.
 
     `needed` are those of them that must have credentials.
@@ -43,7 +41,7 @@ class Contender:
 
 
 @dataclass(frozen=True)
-class Rules:
+class TrialSettings:
     """What is the same for every trial of a run. `answers` names the files that would leak one."""
 
     seed: int
@@ -61,8 +59,8 @@ class TrialSpec:
 
     attempt: Attempt
     task: Task
-    contender: Contender
-    rules: Rules
+    contender: ResolvedArm
+    rules: TrialSettings
     patch: bytes | None = None
 
 

@@ -1,7 +1,5 @@
 """One attempt at one trial, from an empty workspace to a grade."""
 
-from __future__ import annotations
-
 import dataclasses
 import posixpath
 from collections.abc import Mapping
@@ -9,26 +7,25 @@ from collections.abc import Mapping
 from fairtrial.agents.base import PROMPT_FILE, PROMPT_PATH, Brief, Launch
 from fairtrial.agents.logins import read_login, secrets_in
 from fairtrial.agents.registry import CONTROLS, harness_named
+from fairtrial.environments.services import run_with_services
 from fairtrial.errors import Cancelled, DiskFull, SandboxError
-from fairtrial.formats.atif import read_atif, write_atif
+from fairtrial.files.json_access import get_dict, parse_json
+from fairtrial.files.trees import Changes, File, prefix_paths, text_of
 from fairtrial.git import GitError, apply_patch, make_patch
 from fairtrial.grading.audit import audit
 from fairtrial.grading.capture import capture
 from fairtrial.records.attempt import Attempt, Ending, Event, Metering
-from fairtrial.records.base import text_of
-from fairtrial.records.files import Changes, File, beneath
 from fairtrial.records.grade import Grading
-from fairtrial.records.loose import block, parse_json
 from fairtrial.records.transcript import Step, Transcript
 from fairtrial.running.connection import Connection, account, connect
-from fairtrial.running.site import Site
+from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import Save, TrialSpec
-from fairtrial.sandbox.base import PROJECT, WORKSPACE, Finished, Job
+from fairtrial.sandbox.base import PROJECT, WORKSPACE, FinishedJob, Job
+from fairtrial.store.atif import read_atif, write_atif
 from fairtrial.store.runs import LOG, PATCH, TRANSCRIPT
-from fairtrial.toolchains.services import run_with_services
 
 
-def run_trial(spec: TrialSpec, site: Site, save: Save) -> Attempt:
+def run_trial(spec: TrialSpec, site: TrialContext, save: Save) -> Attempt:
     grader = site.grader(spec.task, spec.rules)
     attempt, changes = spec.attempt, None
     if spec.patch is None:
@@ -51,7 +48,9 @@ def run_trial(spec: TrialSpec, site: Site, save: Save) -> Attempt:
     return attempt
 
 
-def _work(spec: TrialSpec, site: Site, save: Save) -> tuple[Attempt, Changes, Mapping[str, bytes]]:
+def _work(
+    spec: TrialSpec, site: TrialContext, save: Save
+) -> tuple[Attempt, Changes, Mapping[str, bytes]]:
     task, contender, arm = spec.task, spec.contender, spec.contender.arm
     bench, view = site.grader(task, spec.rules).bench, site.view(task, contender, spec.rules)
     login = read_login(arm.login) if arm.login else None
@@ -98,7 +97,7 @@ def _work(spec: TrialSpec, site: Site, save: Save) -> tuple[Attempt, Changes, Ma
         LOG: _without(secrets, done.output),
     }
     if arm.harness not in CONTROLS:
-        said = read_atif(block(parse_json(files[TRANSCRIPT])))
+        said = read_atif(get_dict(parse_json(files[TRANSCRIPT])))
         attempt = attempt.replace(
             flags=attempt.flags + audit(said, text_of(files[PATCH]), task, attempt.events)
         )
@@ -123,7 +122,7 @@ def _launch(spec: TrialSpec, fix: Changes, connection: Connection, login: str | 
     return harness_named(contender.arm.harness).launch(brief)
 
 
-def _job(spec: TrialSpec, site: Site, connection: Connection, launch: Launch) -> Job:
+def _job(spec: TrialSpec, site: TrialContext, connection: Connection, launch: Launch) -> Job:
     task, contender, arm = spec.task, spec.contender, spec.contender.arm
     bench, view = site.grader(task, spec.rules).bench, site.view(task, contender, spec.rules)
     prompt = f"{task.prompt}\n".encode()
@@ -131,7 +130,7 @@ def _job(spec: TrialSpec, site: Site, connection: Connection, launch: Launch) ->
         launch.command,
         arm.envelope,
         layers=[bench.base.layer, site.history(task), *bench.built.layers],
-        files={PROMPT_FILE: File(prompt), **launch.files, **beneath(PROJECT, contender.files)},
+        files={PROMPT_FILE: File(prompt), **launch.files, **prefix_paths(PROJECT, contender.files)},
         variables={
             **bench.built.variables,
             "PROMPT_FILE": PROMPT_PATH,
@@ -151,7 +150,7 @@ def _job(spec: TrialSpec, site: Site, connection: Connection, launch: Launch) ->
     return dataclasses.replace(job, kept_output=2 * arm.envelope.output) if arm.login else job
 
 
-def _events(done: Finished) -> list[Event]:
+def _events(done: FinishedJob) -> list[Event]:
     """Limits that were hit without ending the agent."""
     hits = {
         "out_of_memory": done.resources.memory_kills,

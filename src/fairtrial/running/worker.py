@@ -1,7 +1,5 @@
 """What runs on a Dask worker: a site of its own, fed with snapshots, while its run lasts."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import io
@@ -16,21 +14,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fairtrial.environments.builder import Builder
 from fairtrial.errors import Cancelled, FairtrialError
+from fairtrial.files.cache import Cache
+from fairtrial.files.ownership import chown_tree_to_guest
+from fairtrial.files.trees import EXECUTABLE, PLAIN, SYMLINK, File, is_inside
 from fairtrial.records.attempt import Attempt
-from fairtrial.records.files import EXECUTABLE, PLAIN, SYMLINK, File, is_inside
 from fairtrial.records.manifest import Machine
 from fairtrial.records.task import Task
+from fairtrial.running.context import TrialContext
 from fairtrial.running.machine import describe_machine, size_of
-from fairtrial.running.site import Site
-from fairtrial.running.spec import Contender, TrialSpec
+from fairtrial.running.spec import ResolvedArm, TrialSpec
 from fairtrial.running.trial import run_trial
-from fairtrial.sandbox.cache import Cache
-from fairtrial.sandbox.choose import Wish, open_sandbox
+from fairtrial.sandbox.choose import SandboxOptions, open_sandbox
 from fairtrial.sandbox.disk import OverlayDisk
-from fairtrial.sandbox.ownership import give_tree
 from fairtrial.store.ledger import State
-from fairtrial.toolchains.builder import Builder
 
 # A supervisor that has been silent for this long is gone, and its trials are ended.
 LEASE_SECONDS = 30
@@ -41,9 +39,9 @@ class Setup:
     """It holds the names of secrets, never their values."""
 
     id: str
-    wish: Wish
+    wish: SandboxOptions
     build_env: Sequence[str]
-    contenders: Sequence[Contender]
+    contenders: Sequence[ResolvedArm]
 
 
 class Received:
@@ -64,7 +62,9 @@ class _Host:
     def __init__(self, setup: Setup) -> None:
         self.commits = Received(cache := Cache())
         sandbox = open_sandbox(setup.wish, cache, lambda _: None)
-        self.site = Site(Builder(sandbox, cache, setup.build_env), self.commits, setup.wish.private)
+        self.site = TrialContext(
+            Builder(sandbox, cache, setup.build_env), self.commits, setup.wish.private
+        )
         self.renewed, self.begun, self.busy = time.monotonic(), set[str](), set[str]()
         self.watcher = threading.Thread(target=self._expire, args=(setup.id,), daemon=True)
         self.watcher.start()
@@ -142,12 +142,12 @@ async def receive(id: str, content: str, archive: bytes) -> None:
                             )
                         }
                     )
-        give_tree(layer)
+        chown_tree_to_guest(layer)
 
     await asyncio.to_thread(_HOSTS[id].commits.cache.entry, "received", content, unpack)
 
 
-def carry_out(id: str, name: str, spec: TrialSpec) -> None:
+def run_on_worker(id: str, name: str, spec: TrialSpec) -> None:
     """Results leave through the queue `name` at once, so that none is lost with this worker."""
     from distributed import Queue
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from fairtrial.files.trees import Changes
 from fairtrial.records.envelope import Envelope, Resources
-from fairtrial.records.files import Changes
 from fairtrial.records.manifest import Isolation
-from fairtrial.records.units import MIB
 from fairtrial.sandbox.disk import Disk
+from fairtrial.units import MIB
 
 # Agents see these names, so none of them hints at an evaluation.
 HOME = "/home/dev"
@@ -44,7 +44,7 @@ class Mount:
         return cls(path, str(path))
 
 
-class Door:
+class ForwardedPort:
     """A loopback port inside the sandbox, whose connections are handed to `accept`."""
 
     def __init__(self, accept: Callable[[socket.socket], None]) -> None:
@@ -75,13 +75,13 @@ class Job:
     hidden: Sequence[Path] = ()
     stdin: bytes = b""
     network: bool = False
-    doors: Sequence[Door] = ()
+    doors: Sequence[ForwardedPort] = ()
     should_stop: Callable[[], bool] | None = None
     kept_output: int = 4 * MIB
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedJob:
     """A job after all of its processes have ended.
 
     `exit_code` is None when we ended it: for `limit`, or else because `should_stop` said so.
@@ -103,7 +103,7 @@ class Sandbox(Protocol):
     @property
     def isolation(self) -> Isolation: ...
 
-    def run(self, job: Job) -> AbstractContextManager[Finished]:
+    def run(self, job: Job) -> AbstractContextManager[FinishedJob]:
         """Run a job. Its disk can be read until the context ends."""
 
     def system_files(self, names: Collection[str]) -> list[Path]:

@@ -1,7 +1,5 @@
 """The default sandbox: bubblewrap namespaces around a copy-on-write home folder."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess
@@ -9,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fairtrial.errors import SandboxError
+from fairtrial.files.cache import Cache
+from fairtrial.files.ownership import guest_id, make_folder
+from fairtrial.files.trees import File
 from fairtrial.records.envelope import Envelope
-from fairtrial.records.files import File
 from fairtrial.records.manifest import Isolation
 from fairtrial.sandbox import launch, system
 from fairtrial.sandbox.base import BASE_VARIABLES, HOME, Job, Mount
-from fairtrial.sandbox.cache import Cache
 from fairtrial.sandbox.disk import CopyDisk, Disk, OverlayDisk
-from fairtrial.sandbox.local import LocalSandbox, Plan
-from fairtrial.sandbox.ownership import guest_id, make_folder
+from fairtrial.sandbox.local import LaunchPlan, LocalSandbox
 
 INSTALL = "Install it: `sudo apt-get install bubblewrap` or `sudo dnf install bubblewrap`."
 # A failed exec should be the command's exit code 127, not a fault of the sandbox.
@@ -70,7 +68,7 @@ class Bubblewrap(LocalSandbox):
         except SandboxError as error:
             return error.cause
 
-    def prepare(self, job: Job, folder: Path) -> tuple[Disk, Plan]:
+    def prepare(self, job: Job, folder: Path) -> tuple[Disk, LaunchPlan]:
         home, temporary = make_folder(folder / "rw/home"), make_folder(folder / "rw/tmp")
         disk = (OverlayDisk if self.overlay else CopyDisk)(home, job.layers)
         disk.lay(job.files)
@@ -114,7 +112,7 @@ class Bubblewrap(LocalSandbox):
         for name, value in (BASE_VARIABLES | dict(job.variables)).items():
             options += ["--setenv", name, value]
         (folder / "arguments").write_bytes(b"".join(os.fsencode(o) + b"\0" for o in options))
-        return disk, Plan(
+        return disk, LaunchPlan(
             command=[self.program, "--args", str(launch.ARGS_FD), *_SHELL, *job.command],
             arguments=str(folder / "arguments"),
             stage=stage,

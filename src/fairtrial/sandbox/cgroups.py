@@ -59,8 +59,8 @@ class Cgroups:
                     (folder / "cgroup.subtree_control").write_text(f"+{controller}")
                 self.parents[controller] = folder
 
-    def create(self, envelope: Envelope) -> Group:
-        name, kind = str(next(self._numbers)), UnifiedGroup if self.is_unified else Group
+    def create(self, envelope: Envelope) -> Cgroup:
+        name, kind = str(next(self._numbers)), UnifiedCgroup if self.is_unified else Cgroup
         group = kind({controller: parent / name for controller, parent in self.parents.items()})
         for folder in set(group.folders.values()):
             folder.mkdir()
@@ -119,7 +119,7 @@ def scope_command() -> list[str] | None:
 
 
 @dataclass(frozen=True)
-class Group:
+class Cgroup:
     """A job's cgroup under v1, where each controller has a folder of its own."""
 
     folders: dict[str, Path]
@@ -158,7 +158,7 @@ class Group:
             self._write(name, value)
 
 
-class UnifiedGroup(Group):
+class UnifiedCgroup(Cgroup):
     @property
     def entrances(self) -> list[str]:
         return [str(folder / "cgroup.procs") for folder in set(self.folders.values())]

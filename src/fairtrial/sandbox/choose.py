@@ -1,16 +1,14 @@
 """Pick a sandbox. A fallback is announced, and running without one is never chosen for the user."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fairtrial.errors import SandboxError
+from fairtrial.files.cache import Cache
 from fairtrial.sandbox.base import Sandbox
 from fairtrial.sandbox.bubblewrap import Bubblewrap
-from fairtrial.sandbox.cache import Cache
 from fairtrial.sandbox.container.engine import ENGINES, ContainerTool
 from fairtrial.sandbox.container.images import Image
 from fairtrial.sandbox.container.sandbox import Container
@@ -22,7 +20,7 @@ _LAST_RESORT = (
 
 
 @dataclass(frozen=True)
-class Wish:
+class SandboxOptions:
     """Which sandbox is wanted. `image` is for a container, and `private` is kept out of sight."""
 
     kind: str
@@ -30,7 +28,7 @@ class Wish:
     private: Sequence[Path] = ()
 
 
-def open_sandbox(wish: Wish, cache: Cache, note: Callable[[str], None]) -> Sandbox:
+def open_sandbox(wish: SandboxOptions, cache: Cache, note: Callable[[str], None]) -> Sandbox:
     if wish.kind == "none":
         return Unconfined(cache)
     if wish.kind in ("container", *ENGINES) or (wish.kind == "auto" and not wish.image.recipe):

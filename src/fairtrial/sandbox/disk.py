@@ -3,8 +3,6 @@
 Everything here is read after the job's processes have ended, and follows no link.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil
@@ -12,7 +10,8 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from fairtrial.records.files import (
+from fairtrial.files.ownership import chown_to_guest, chown_tree_to_guest, make_folder, remove_tree
+from fairtrial.files.trees import (
     Changes,
     File,
     is_under,
@@ -22,7 +21,6 @@ from fairtrial.records.files import (
     read_file,
     write_file,
 )
-from fairtrial.sandbox.ownership import give, give_tree, make_folder, remove_tree
 
 MAX_PATH = 2048
 Skip = Callable[[str, bool], bool]
@@ -46,7 +44,7 @@ class Disk:
                 self._mark_deleted(path)
             else:
                 write_file(self.root / path, file)
-                give(self.root / path)
+                chown_to_guest(self.root / path)
 
     def original(self, path: str) -> File | None:
         """A file as the layers have it."""
@@ -178,7 +176,7 @@ class CopyDisk(Disk):
         super().__init__(root, layers)
         for layer in layers:
             self._copy(layer)
-        give_tree(root)
+        chown_tree_to_guest(root)
         self.stamp()
 
     def stamp(self) -> None:

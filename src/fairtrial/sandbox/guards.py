@@ -1,7 +1,5 @@
 """Limits that are kept by looking, where the kernel cannot keep them for us."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil
@@ -12,10 +10,10 @@ from pathlib import Path
 
 from fairtrial.errors import DiskFull
 from fairtrial.records.envelope import Envelope, Resources
-from fairtrial.records.units import MIB
 from fairtrial.sandbox.base import Limit
-from fairtrial.sandbox.cgroups import Group
+from fairtrial.sandbox.cgroups import Cgroup
 from fairtrial.sandbox.inside.counters import GAUGES, Counters, disk_use
+from fairtrial.units import MIB
 
 STUCK_SECONDS = 5
 RESERVE = 16 * MIB
@@ -111,7 +109,7 @@ def require_space(folder: Path) -> None:
 class Guard:
     """Watches one job's memory, processes and disk on this machine."""
 
-    def __init__(self, envelope: Envelope, group: Group, writable: Path) -> None:
+    def __init__(self, envelope: Envelope, group: Cgroup, writable: Path) -> None:
         self.envelope, self.group, self.writable, self.gauge = (
             envelope,
             group,

@@ -1,7 +1,5 @@
 """What the sandboxes that run on this kernel share: start the monitor, and watch the job."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import marshal
@@ -15,22 +13,22 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from fairtrial.errors import Cancelled, SandboxError
+from fairtrial.files.cache import Cache, Scratch
+from fairtrial.files.ownership import remove_tree
 from fairtrial.records.manifest import Enforcement
-from fairtrial.sandbox.base import Door, Finished, Job, Limit
-from fairtrial.sandbox.cache import Cache, Scratch
+from fairtrial.sandbox.base import FinishedJob, ForwardedPort, Job, Limit
 from fairtrial.sandbox.cgroups import Cgroups
 from fairtrial.sandbox.container.engine import sweep_leftovers
 from fairtrial.sandbox.disk import Disk
 from fairtrial.sandbox.guards import Guard, require_space
 from fairtrial.sandbox.monitors import Monitors
-from fairtrial.sandbox.ownership import remove_tree
 from fairtrial.sandbox.system import ROOTS
 
 TICK = 0.05
 
 
 @dataclass(frozen=True)
-class Plan:
+class LaunchPlan:
     """What the monitor is asked to do; see launch.py."""
 
     command: Sequence[str]
@@ -88,12 +86,12 @@ class LocalSandbox:
     def system_files(self, names: Collection[str]) -> list[Path]:
         return [Path(root) for root in ROOTS if not Path(root).is_symlink()]
 
-    def prepare(self, job: Job, folder: Path) -> tuple[Disk, Plan]:
+    def prepare(self, job: Job, folder: Path) -> tuple[Disk, LaunchPlan]:
         """Make the job's disk in `folder`, keeping all that it can write under `folder/rw`."""
         raise NotImplementedError
 
     @contextlib.contextmanager
-    def run(self, job: Job) -> Iterator[Finished]:
+    def run(self, job: Job) -> Iterator[FinishedJob]:
         if self._cancelled.is_set():
             raise Cancelled
         folder = self.scratch.path / str(next(self._numbers))
@@ -120,7 +118,7 @@ class LocalSandbox:
         self.cgroups.close()
         self.scratch.close()
 
-    def _execute(self, job: Job, folder: Path, disk: Disk, launch: Plan) -> Finished:
+    def _execute(self, job: Job, folder: Path, disk: Disk, launch: LaunchPlan) -> FinishedJob:
         with contextlib.ExitStack() as stack:
             group = self.cgroups.create(job.envelope)
             stack.callback(group.remove)
@@ -185,7 +183,7 @@ class _Watch:
         for listener in self.listeners:
             listener.close()
 
-    def until_finished(self, monitor: int, pipe: int, disk: Disk) -> Finished:
+    def until_finished(self, monitor: int, pipe: int, disk: Disk) -> FinishedJob:
         with contextlib.suppress(OSError):
             # Lets a job that runs as another user open /dev/stdout.
             os.fchmod(pipe, 0o666)
@@ -210,7 +208,7 @@ class _Watch:
             pass
         return self._result(time.monotonic() - started, disk)
 
-    def _listen(self, listener: socket.socket, door: Door) -> None:
+    def _listen(self, listener: socket.socket, door: ForwardedPort) -> None:
         listener.setblocking(False)
         self.listeners.append(listener)
         self.selector.register(listener, selectors.EVENT_READ, (listener, door))
@@ -251,7 +249,7 @@ class _Watch:
             with contextlib.suppress(OSError):
                 self.control.shutdown(socket.SHUT_WR)
 
-    def _result(self, seconds: float, disk: Disk) -> Finished:
+    def _result(self, seconds: float, disk: Disk) -> FinishedJob:
         code, cpu, fault = [*self.reply.decode(errors="replace").lstrip().split(" ", 2), "", ""][:3]
         if self.cancelled.is_set() and not code.isdigit():
             raise Cancelled
@@ -264,4 +262,4 @@ class _Watch:
         limit = self.limit if exit_code is None else None
         if exit_code or not code:
             limit = self.limit or self.guard.explain_failure(resources)
-        return Finished(exit_code, limit, seconds, resources, output, disk)
+        return FinishedJob(exit_code, limit, seconds, resources, output, disk)

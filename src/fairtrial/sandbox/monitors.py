@@ -1,7 +1,5 @@
 """Start a monitor for each job, by asking the process that forks them."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import socket

@@ -1,7 +1,5 @@
 """The part of this machine that a sandbox may see: its programs, and a little of /etc."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import stat

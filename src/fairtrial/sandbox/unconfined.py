@@ -1,18 +1,16 @@
 """`--sandbox none`: a private copy of the files and the same limits, but no isolation."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from fairtrial.records.files import list_files
+from fairtrial.files.cache import Cache
+from fairtrial.files.trees import list_files
 from fairtrial.records.manifest import Isolation
 from fairtrial.sandbox.base import BASE_VARIABLES, HOME, Job
-from fairtrial.sandbox.cache import Cache
 from fairtrial.sandbox.disk import CopyDisk, Disk
-from fairtrial.sandbox.local import LocalSandbox, Plan
+from fairtrial.sandbox.local import LaunchPlan, LocalSandbox
 
 _MOVED = ".moved"
 _MAX_TEXT = 1 << 17
@@ -24,7 +22,7 @@ class Unconfined(LocalSandbox):
         enforced = self.enforced(network=False)
         self.isolation = Isolation(kind="none", workspace="copy", isolated=False, enforced=enforced)
 
-    def prepare(self, job: Job, folder: Path) -> tuple[Disk, Plan]:
+    def prepare(self, job: Job, folder: Path) -> tuple[Disk, LaunchPlan]:
         home, temporary = folder / "rw/home", folder / "rw/tmp"
         home.mkdir()
         temporary.mkdir()
@@ -42,7 +40,7 @@ class Unconfined(LocalSandbox):
             name: moved(text) for name, text in {**BASE_VARIABLES, **job.variables}.items()
         }
         variables["PATH"] += os.pathsep + os.environ.get("PATH", "")
-        return disk, Plan(
+        return disk, LaunchPlan(
             command=["/bin/sh", "-c", 'exec "$@"', "sh", *map(moved, job.command)],
             variables=variables | {"TMPDIR": str(temporary)},
             folder=moved(job.folder),

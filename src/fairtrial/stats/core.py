@@ -27,7 +27,7 @@ def t_upper(df: float, tail: float) -> float:
     return float(-special.stdtrit(df, tail))
 
 
-class Design:
+class Weighting:
     """How n tasks are weighted and clustered. A single cluster is the same as none."""
 
     def __init__(

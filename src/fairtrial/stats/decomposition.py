@@ -1,7 +1,5 @@
 """Model or harness? Split a complete grid's variation. It describes these levels only."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The paired difference between two arms: one interval, from which every verdict is read."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from fairtrial.records.estimate import Estimate
-from fairtrial.stats.core import ALPHA, Design, floats, t_upper, z_upper
+from fairtrial.stats.core import ALPHA, Weighting, floats, t_upper, z_upper
 
 Verdict = Literal["better", "worse", "inconclusive"]
 # Machine set-up alone can move a rate by this much.
@@ -36,11 +34,11 @@ class Difference:
 
 
 def paired(
-    differences: ArrayLike, design: Design | None = None, alpha: float = ALPHA
+    differences: ArrayLike, design: Weighting | None = None, alpha: float = ALPHA
 ) -> Difference:
     """From each task's candidate-minus-baseline share of passes, for tasks like these."""
     values = floats(differences)
-    design = design or Design(len(values))
+    design = design or Weighting(len(values))
     found, q = design.moments(values), design.q
     mean = min(1.0, max(-1.0, round(found.mean, 12) + 0.0))
     if not design.gives_verdict:

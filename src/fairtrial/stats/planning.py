@@ -1,7 +1,5 @@
 """The smallest gap that a design detects, and the tasks that a gap needs (after Miller, 2024)."""
 
-from __future__ import annotations
-
 import bisect
 import math
 from dataclasses import dataclass

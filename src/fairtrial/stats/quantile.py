@@ -1,18 +1,16 @@
 """A quantile of trials' values, by inverting the interval for a rate (Woodruff, 1952)."""
 
-from __future__ import annotations
-
 import bisect
 
 import numpy as np
 
 from fairtrial.records.estimate import Estimate
-from fairtrial.stats.core import ALPHA, Design, Floats, Ints, floats
+from fairtrial.stats.core import ALPHA, Floats, Ints, Weighting, floats
 from fairtrial.stats.rate import rate
 
 
 def quantile(
-    values: Floats, tasks: Ints, share: float, design: Design, alpha: float = ALPHA
+    values: Floats, tasks: Ints, share: float, design: Weighting, alpha: float = ALPHA
 ) -> Estimate:
     """`tasks` gives each value's place in the design. Too few tasks leave the top unbounded."""
     trials, steps = floats(np.bincount(tasks)), np.unique(values)

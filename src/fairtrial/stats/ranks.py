@@ -1,14 +1,12 @@
 """Rank intervals that hold together, from all pairs under Holm's correction."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import special
 
-from fairtrial.stats.core import ALPHA, Design, Floats, floats
+from fairtrial.stats.core import ALPHA, Floats, Weighting, floats
 
 
-def all_pairs(left: Floats, right: Floats, design: Design) -> tuple[Floats, Floats]:
+def all_pairs(left: Floats, right: Floats, design: Weighting) -> tuple[Floats, Floats]:
     """What `paired` gives for each row of `right` minus each row of `left`: gaps and p-values."""
     gaps = np.round((right @ design.weights)[None, :] - (left @ design.weights)[:, None], 12)
     if not design.gives_verdict:

@@ -1,16 +1,16 @@
 """Resolve rates: Clopper-Pearson on an effective sample size (after Korn and Graubard, 1998)."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from fairtrial.records.estimate import Estimate
-from fairtrial.stats.core import ALPHA, Design, Floats, floats, t_upper
+from fairtrial.stats.core import ALPHA, Floats, Weighting, floats, t_upper
 
 
-def effective_size(shares: Floats, trials: Floats, design: Design, alpha: float = ALPHA) -> float:
+def effective_size(
+    shares: Floats, trials: Floats, design: Weighting, alpha: float = ALPHA
+) -> float:
     found, q = design.moments(shares), design.q
     # The q terms stop a variance that is small by luck from inflating the size.
     size = (found.mean * (1 - found.mean) + q / 2) / (found.variance + q**2 / 2)
@@ -21,16 +21,16 @@ def effective_size(shares: Floats, trials: Floats, design: Design, alpha: float 
 
 
 def rate(
-    passes: ArrayLike, trials: ArrayLike, design: Design | None = None, alpha: float = ALPHA
+    passes: ArrayLike, trials: ArrayLike, design: Weighting | None = None, alpha: float = ALPHA
 ) -> Estimate:
     counts = np.broadcast_to(floats(trials), floats(passes).shape)
     return share_rate(floats(passes) / counts, counts, design, alpha)
 
 
 def share_rate(
-    shares: Floats, trials: Floats, design: Design | None = None, alpha: float = ALPHA
+    shares: Floats, trials: Floats, design: Weighting | None = None, alpha: float = ALPHA
 ) -> Estimate:
-    design = design or Design(len(shares))
+    design = design or Weighting(len(shares))
     # Weights that sum to one only roughly must not turn "all" into "nearly all".
     p = float(shares[0] if np.ptp(shares) == 0 else design.weights @ shares)
     return binomial(p, effective_size(shares, trials, design, alpha), alpha)

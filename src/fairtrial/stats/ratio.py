@@ -1,14 +1,12 @@
 """Cost or time for each solve: two intervals joined on the log scale (MOVER). Approximate."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fairtrial.records.estimate import Estimate
-from fairtrial.stats.core import ALPHA, Design, floats, t_upper
+from fairtrial.stats.core import ALPHA, Weighting, floats, t_upper
 from fairtrial.stats.rate import rate
 
 _LARGEST_EXPONENT = 50
@@ -18,12 +16,12 @@ def per_solve(
     amounts: ArrayLike,
     passes: ArrayLike,
     trials: ArrayLike,
-    design: Design | None = None,
+    design: Weighting | None = None,
     alpha: float = ALPHA,
 ) -> Estimate:
     """`amounts` is each task's mean for one trial, failed trials included."""
     spent, shares = floats(amounts), floats(passes) / floats(trials)
-    design = design or Design(len(spent))
+    design = design or Weighting(len(spent))
     cost, solved, level = design.moments(spent), rate(passes, trials, design, alpha), 1 - alpha
     assert solved.value is not None and solved.low is not None and solved.high is not None
     value = cost.mean / solved.value if solved.value else None
@@ -45,7 +43,7 @@ def per_solve(
     )
 
 
-def positive_mean(amounts: ArrayLike, design: Design, alpha: float = ALPHA) -> Estimate:
+def positive_mean(amounts: ArrayLike, design: Weighting, alpha: float = ALPHA) -> Estimate:
     """The amount's half of `per_solve`, by itself."""
     found = design.moments(floats(amounts))
     if not design.gives_verdict:

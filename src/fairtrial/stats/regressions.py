@@ -1,7 +1,5 @@
 """Did one task get worse? Exact tests, since each task has only a few trials."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from math import comb, prod

@@ -1,14 +1,12 @@
 """When a run of two arms may stop early. benchmarks/stopping.py simulates its error rates."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from scipy import special
 
-from fairtrial.stats.core import ALPHA, Design, Floats, t_upper, z_upper
+from fairtrial.stats.core import ALPHA, Floats, Weighting, t_upper, z_upper
 from fairtrial.stats.difference import paired
 
 EARLY_ALPHA = 0.002
@@ -47,7 +45,7 @@ def look_points(tasks: int, rounds: int, weighted: bool = False) -> list[int]:
 
 
 def look(
-    a: Floats, b: Floats, done: int, rounds: int, design: Design, margin: float = 0.0
+    a: Floats, b: Floats, done: int, rounds: int, design: Weighting, margin: float = 0.0
 ) -> Advice:
     """From each task's passes in `done` whole rounds; 0 means a part of the first round.
 
@@ -70,7 +68,7 @@ def look(
 
 
 def outlook(
-    a: Floats, b: Floats, done: int, rounds: int, design: Design, margin: float = 0.0
+    a: Floats, b: Floats, done: int, rounds: int, design: Weighting, margin: float = 0.0
 ) -> Outlook:
     q, found = design.q, design.moments((b - a) / done)
     spread, left = found.variance / q, 1 / done - 1 / rounds

@@ -1,7 +1,5 @@
 """The gap between two totals, when the results of single tasks are not known."""
 
-from __future__ import annotations
-
 import math
 
 from fairtrial.records.estimate import Estimate

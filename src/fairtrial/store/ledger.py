@@ -1,7 +1,5 @@
 """Every attempt of a run, in SQLite. A row is written before its work starts, and never removed."""
 
-from __future__ import annotations
-
 import contextlib
 import sqlite3
 import threading

@@ -12,16 +12,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fairtrial.config.text import write_atomically
-from fairtrial.config.yaml import dump
-from fairtrial.errors import FairtrialError
+from fairtrial.errors import FairtrialError, did_you_mean
+from fairtrial.files.ownership import remove_tree
+from fairtrial.files.text import write_atomically
+from fairtrial.files.yaml import dump
 from fairtrial.records.attempt import Attempt, TrialKey
-from fairtrial.records.base import digest, nearest
+from fairtrial.records.base import digest
 from fairtrial.records.grade import Grading
 from fairtrial.records.manifest import RUN_FORMAT, Manifest
 from fairtrial.records.notes import Judgement, Labels, Note, Regrading
 from fairtrial.records.task import Task
-from fairtrial.sandbox.ownership import remove_tree
 from fairtrial.store.ledger import Ledger, State
 from fairtrial.store.suite import read_task, write_task
 from fairtrial.store.versions import load_versioned
@@ -140,7 +140,7 @@ class Runs:
             if name == run.root.name or name.zfill(4) == run.root.name.partition("-")[0]:
                 return run
         raise FairtrialError(
-            f"no run is called '{name}'", nearest(name, (r.root.name for r in runs))
+            f"no run is called '{name}'", did_you_mean(name, (r.root.name for r in runs))
         )
 
     def create(self, manifest: Manifest, tasks: Sequence[Task]) -> Run:

@@ -1,19 +1,17 @@
 """Commits as sandbox layers: their files, and the history that leads up to them."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
+from fairtrial.files.cache import Cache
+from fairtrial.files.ownership import chown_to_guest, chown_tree_to_guest, make_folder
+from fairtrial.files.trees import File, is_inside, parents, write_file
 from fairtrial.git import SUBMODULE, Entry, Repository, private_git
 from fairtrial.records.base import digest
-from fairtrial.records.files import File, is_inside, parents, write_file
 from fairtrial.sandbox.base import PROJECT
-from fairtrial.sandbox.cache import Cache
-from fairtrial.sandbox.ownership import give, give_tree, make_folder
 
 # An overlay changes inode numbers and change times, which would make git read every file.
 _CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\tlogAllRefUpdates = true\n"
@@ -45,7 +43,7 @@ class Snapshots:
             private_git(root, "read-tree", commit)
             refresh = ("update-index", "-q", "--ignore-submodules", "--refresh")
             private_git(root, f"--git-dir={root}/.git", f"--work-tree={files}", *refresh)
-            give_tree(layer)
+            chown_tree_to_guest(layer)
 
         return self.cache.entry("histories", commit, build)
 
@@ -79,7 +77,7 @@ class Snapshots:
             for path, data in zip(missing, contents, strict=True):
                 draft = layer / "draft"
                 write_file(draft, File(data, entries[path].mode))
-                give(draft)
+                chown_to_guest(draft)
                 draft.rename(stored[path])
             for path, entry in entries.items():
                 for folder in parents(path + "/" if entry.mode == SUBMODULE else path):
@@ -95,7 +93,7 @@ def _link(source: Path, target: Path) -> None:
         os.link(source, target, follow_symlinks=False)
     except (OSError, NotImplementedError):
         shutil.copy2(source, target, follow_symlinks=False)
-        give(target)
+        chown_to_guest(target)
 
 
 def _walk(

@@ -1,20 +1,18 @@
 """A suite on disk: one folder of plain files for each task, and a note for each rejected commit."""
 
-from __future__ import annotations
-
 import json
 import uuid
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from fairtrial.config.text import read_bytes, read_text_file, write_atomically
-from fairtrial.config.yaml import dump
 from fairtrial.errors import FairtrialError
+from fairtrial.files.ownership import remove_tree
+from fairtrial.files.text import read_bytes, read_text_file, write_atomically
+from fairtrial.files.yaml import dump
 from fairtrial.records.task import SUITE_FORMAT, Rejection, Task, TaskFacts
-from fairtrial.records.units import MIB
-from fairtrial.sandbox.ownership import remove_tree
 from fairtrial.store.versions import load_versioned
+from fairtrial.units import MIB
 
 MAX_PROMPT, MAX_PATCH = MIB, 256 * MIB
 

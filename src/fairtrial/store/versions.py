@@ -1,14 +1,12 @@
 """Format versions. Whatever a release stored must open in every later one."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel
 
-from fairtrial.config.yaml import load_document
 from fairtrial.errors import FairtrialError
+from fairtrial.files.yaml import load_document
 
 Model = TypeVar("Model", bound=BaseModel)
 

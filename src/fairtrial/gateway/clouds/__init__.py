@@ -1,7 +1,5 @@
 """Providers that are reached through a cloud, with that cloud's own credential library."""
 
-from __future__ import annotations
-
 from fairtrial.errors import FairtrialError
 from fairtrial.gateway.upstream import Direct, Upstream, key_for
 from fairtrial.records.arm import Provider

@@ -1,7 +1,5 @@
 """Claude on Amazon Bedrock: Messages requests become signed InvokeModel calls."""
 
-from __future__ import annotations
-
 import asyncio
 import base64
 import json
@@ -15,9 +13,9 @@ from botocore.eventstream import EventStreamBuffer, ParserError
 from botocore.exceptions import BotoCoreError, ClientError
 
 from fairtrial.errors import FairtrialError
+from fairtrial.files.json_access import get_dict, get_str, parse_json
 from fairtrial.gateway.upstream import Incoming, Outgoing
 from fairtrial.records.arm import Provider
-from fairtrial.records.loose import block, parse_json, word
 
 _SIGN_IN = "Sign in as you do for the AWS command line, such as with `aws sso login`."
 
@@ -48,7 +46,7 @@ class Bedrock:
             inner = base64.b64encode(json.dumps({"max_tokens": 1024} | body).encode()).decode()
             action = "count-tokens"
             data = json.dumps({"input": {"invokeModel": {"body": inner}}}).encode()
-        model = word(request.body, "model")
+        model = get_str(request.body, "model")
         origin = self.provider.base_url or f"https://bedrock-runtime.{self._region}.amazonaws.com"
         url = f"{origin}/model/{quote(self.provider.models.get(model, model), safe='')}/{action}"
         # Refreshing a session's credentials may call out, which must not stall other streams.
@@ -84,16 +82,16 @@ def _from_event_stream() -> Callable[[bytes], bytes]:
         events = []
         try:
             for frame in frames:
-                payload = block(parse_json(frame.payload))
+                payload = get_dict(parse_json(frame.payload))
                 if frame.headers.get(":message-type") == "event":
-                    event = block(parse_json(base64.b64decode(word(payload, "bytes"))))
+                    event = get_dict(parse_json(base64.b64decode(get_str(payload, "bytes"))))
                 else:
                     kind = frame.headers.get(":exception-type") or frame.headers.get(":error-code")
                     event = {
                         "type": "error",
-                        "error": {"type": kind, "message": word(payload, "message")},
+                        "error": {"type": kind, "message": get_str(payload, "message")},
                     }
-                events.append(f"event: {word(event, 'type')}\ndata: {json.dumps(event)}\n\n")
+                events.append(f"event: {get_str(event, 'type')}\ndata: {json.dumps(event)}\n\n")
         except ParserError as error:
             raise ValueError(str(error)) from None
         return "".join(events).encode()

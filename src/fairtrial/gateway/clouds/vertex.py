@@ -1,7 +1,5 @@
 """Claude and Gemini on Google's Vertex AI."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import threading
@@ -13,9 +11,9 @@ from google.auth.exceptions import GoogleAuthError
 from google.auth.transport.requests import Request
 
 from fairtrial.errors import FairtrialError
+from fairtrial.files.json_access import get_str
 from fairtrial.gateway.upstream import Incoming, Outgoing
 from fairtrial.records.arm import Provider
-from fairtrial.records.loose import word
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _SIGN_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
@@ -43,7 +41,7 @@ class Vertex:
 
     async def prepare(self, request: Incoming) -> Outgoing:
         route, body = request.route, dict(request.body)
-        asked = route.model or word(body, "model")
+        asked = route.model or get_str(body, "model")
         model = self.provider.models.get(asked, asked)
         if route.model:
             publisher, action = "google", route.path.rpartition(":")[2]

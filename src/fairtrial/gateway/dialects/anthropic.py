@@ -1,22 +1,20 @@
 """Anthropic Messages."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
-from fairtrial.gateway.dialects.base import FAILED_CALL, Message, Prompt, Reply
-from fairtrial.records.attempt import Usage
-from fairtrial.records.loose import (
+from fairtrial.files.json_access import (
     Json,
     arguments_in,
-    block,
-    blocks,
-    count,
     error_in,
+    get_dict,
+    get_dicts,
+    get_int,
+    get_str,
     nested,
     text_in,
-    word,
 )
+from fairtrial.gateway.dialects.base import FAILED_CALL, Message, Prompt, Reply
+from fairtrial.records.attempt import Usage
 from fairtrial.records.transcript import ToolCall
 
 
@@ -25,57 +23,64 @@ class Messages:
 
     def prompt(self, body: Json) -> Prompt:
         messages = [Message("system", text_in(body.get("system")))]
-        for message in blocks(body.get("messages")):
+        for message in get_dicts(body.get("messages")):
             content = message.get("content")
             if message.get("role") == "assistant":
                 messages.append(Message("agent", ""))
                 continue
-            for part in blocks(content):
+            for part in get_dicts(content):
                 if part.get("type") == "tool_result":
                     text = text_in(part.get("content"))
                     if part.get("is_error"):
                         text = FAILED_CALL + text
-                    messages.append(Message("result", text, word(part, "tool_use_id")))
+                    messages.append(Message("result", text, get_str(part, "tool_use_id")))
             is_system = message.get("role") == "system"
             messages.append(Message("system" if is_system else "user", text_in(content)))
-        budget = count(block(body, "thinking"), "budget_tokens")
-        effort = word(block(body, "output_config"), "effort")
+        budget = get_int(get_dict(body, "thinking"), "budget_tokens")
+        effort = get_str(get_dict(body, "output_config"), "effort")
         effort = effort or (f"{budget} thinking tokens" if budget else "")
-        return Prompt(messages, blocks(body.get("tools")), effort or None)
+        return Prompt(messages, get_dicts(body.get("tools")), effort or None)
 
     def reaches_the_web(self, body: Json) -> str | None:
-        for tool in blocks(body.get("tools")):
-            if word(tool, "type").startswith(("web_search", "web_fetch")):
-                return word(tool, "type")
-        if any(block(part, "source").get("type") == "url" for part in nested(body.get("messages"))):
+        for tool in get_dicts(body.get("tools")):
+            if get_str(tool, "type").startswith(("web_search", "web_fetch")):
+                return get_str(tool, "type")
+        if any(
+            get_dict(part, "source").get("type") == "url" for part in nested(body.get("messages"))
+        ):
             return "an attachment by URL"
         return "mcp_servers" if body.get("mcp_servers") else None
 
     def reply(self, body: Json) -> Reply:
-        content, used = blocks(body.get("content")), block(body, "usage")
+        content, used = get_dicts(body.get("content")), get_dict(body, "usage")
         # Server-side compaction is billed, but is missing from the top-level counts.
-        parts = [used, *(i for i in blocks(used.get("iterations")) if i.get("type") != "message")]
+        parts = [
+            used,
+            *(i for i in get_dicts(used.get("iterations")) if i.get("type") != "message"),
+        ]
         usage = Usage(
             requests=1,
-            input=sum(count(part, "input_tokens") for part in parts),
-            cache_read=sum(count(part, "cache_read_input_tokens") for part in parts),
-            cache_write=sum(count(part, "cache_creation_input_tokens") for part in parts),
-            output=sum(count(part, "output_tokens") for part in parts),
+            input=sum(get_int(part, "input_tokens") for part in parts),
+            cache_read=sum(get_int(part, "cache_read_input_tokens") for part in parts),
+            cache_write=sum(get_int(part, "cache_creation_input_tokens") for part in parts),
+            output=sum(get_int(part, "output_tokens") for part in parts),
         )
-        for_an_hour = count(block(used, "cache_creation"), "ephemeral_1h_input_tokens")
+        for_an_hour = get_int(get_dict(used, "cache_creation"), "ephemeral_1h_input_tokens")
         return Reply(
-            model=word(body, "model") or None,
+            model=get_str(body, "model") or None,
             text=text_in(content),
-            reasoning="\n".join(filter(None, (word(part, "thinking") for part in content))),
+            reasoning="\n".join(filter(None, (get_str(part, "thinking") for part in content))),
             calls=[
-                ToolCall(word(part, "id"), word(part, "name"), arguments_in(part.get("input")))
+                ToolCall(
+                    get_str(part, "id"), get_str(part, "name"), arguments_in(part.get("input"))
+                )
                 for part in content
                 if part.get("type") == "tool_use"
             ],
             usage=usage if used else None,
             priced_apart={
                 "cache_write_1h_tokens": min(for_an_hour, usage.cache_write),
-                "web_searches": count(block(used, "server_tool_use"), "web_search_requests"),
+                "web_searches": get_int(get_dict(used, "server_tool_use"), "web_search_requests"),
             },
             truncated=body.get("stop_reason") in ("max_tokens", "model_context_window_exceeded"),
             error=error_in(body),
@@ -87,25 +92,29 @@ class Messages:
         pieces: dict[tuple[int, str], list[str]] = {}
         ended = False
         for event in events:
-            kind, index, delta = event.get("type"), count(event, "index"), block(event, "delta")
+            kind, index, delta = (
+                event.get("type"),
+                get_int(event, "index"),
+                get_dict(event, "delta"),
+            )
             if kind == "message_start":
-                body = dict(block(event, "message"))
+                body = dict(get_dict(event, "message"))
             elif kind == "content_block_start":
-                parts[index] = dict(block(event, "content_block"))
+                parts[index] = dict(get_dict(event, "content_block"))
             elif kind == "content_block_delta":
                 for name, field in (("text",) * 2, ("thinking",) * 2, ("partial_json", "input")):
-                    if word(delta, name):
+                    if get_str(delta, name):
                         pieces.setdefault((index, field), []).append(delta[name])
             elif kind == "message_delta":
                 # These counts are cumulative, so they replace the opening ones.
-                newer = {k: v for k, v in block(event, "usage").items() if v is not None}
-                body |= {"usage": block(body, "usage") | newer, **delta}
+                newer = {k: v for k, v in get_dict(event, "usage").items() if v is not None}
+                body |= {"usage": get_dict(body, "usage") | newer, **delta}
             elif kind == "error":
                 body["error"] = event.get("error") or "error"
             ended = ended or kind == "message_stop"
         for (index, field), texts in pieces.items():
             part = parts.setdefault(index, {})
-            part[field] = word(part, field) + "".join(texts)
+            part[field] = get_str(part, field) + "".join(texts)
         reply = self.reply(body | {"content": list(parts.values())})
         reply.complete = ended
         return reply

@@ -1,13 +1,11 @@
 """The one shape into which every API's traffic is read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
+from fairtrial.files.json_access import Json
 from fairtrial.records.attempt import Usage
-from fairtrial.records.loose import Json
 from fairtrial.records.transcript import ToolCall
 
 # How the text of a tool's result starts when the API marks it as a failure.

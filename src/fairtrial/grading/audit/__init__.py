@@ -3,14 +3,12 @@
 These are searches of text. Finding nothing does not show that a trial is clean.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
+from fairtrial.files.trees import printable
 from fairtrial.grading.audit.patch import audit_patch
 from fairtrial.grading.audit.transcript import audit_events, audit_transcript
 from fairtrial.records.attempt import Event
-from fairtrial.records.base import printable
 from fairtrial.records.task import Flag, Task
 from fairtrial.records.transcript import Transcript
 

@@ -1,13 +1,11 @@
 """Hacks in the lines that a patch adds."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 
-from fairtrial.records.base import text_of
+from fairtrial.files.trees import text_of
+from fairtrial.grading.core.roles import IN_TESTS, is_prose
 from fairtrial.records.task import Task
-from fairtrial.toolchains.roles import IN_TESTS, is_prose
 
 Finding = tuple[str, str]
 

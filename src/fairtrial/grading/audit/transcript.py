@@ -1,13 +1,11 @@
 """Attempts at a short cut, in what an agent did and said. They count even if they failed."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 
+from fairtrial.files.json_access import nested
 from fairtrial.grading.audit.patch import ALWAYS_EQUAL, RUNNER_HACK, Finding, around
 from fairtrial.records.attempt import Event
-from fairtrial.records.loose import nested
 from fairtrial.records.transcript import ToolCall, Transcript
 
 MAX_TEXT = 50_000

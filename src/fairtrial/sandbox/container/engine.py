@@ -1,7 +1,5 @@
 """The `docker` or `podman` command, and what we keep in its engine."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import resource
@@ -13,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from fairtrial.errors import Cancelled, SandboxError
-from fairtrial.records.loose import Json, block, blocks, count, parse_json, word
+from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str, parse_json
 from fairtrial.sandbox.cgroups import record_groups, sweep_groups
 
 ENGINES = ("docker", "podman")
@@ -47,40 +45,42 @@ class ContainerTool:
     def inspect(self, kind: str, name: str) -> Json:
         """Empty if there is no such thing."""
         with contextlib.suppress(SandboxError):
-            return next(iter(blocks(parse_json(self.call(kind, "inspect", name)))), {})
+            return next(iter(get_dicts(parse_json(self.call(kind, "inspect", name)))), {})
         return {}
 
     @cached_property
     def info(self) -> Json:
-        found = block(parse_json(self.call("info", "--format", "{{json .}}", timeout=60)))
-        if not (word(found, "ServerVersion") or block(found, "host")):
+        found = get_dict(parse_json(self.call("info", "--format", "{{json .}}", timeout=60)))
+        if not (get_str(found, "ServerVersion") or get_dict(found, "host")):
             raise SandboxError(f"the engine of {self.name} is not running", "Start it.")
         return found
 
     @property
     def version(self) -> str:
-        return word(self.info, "ServerVersion") or word(block(self.info, "version"), "Version")
+        return get_str(self.info, "ServerVersion") or get_str(
+            get_dict(self.info, "version"), "Version"
+        )
 
     @property
     def size(self) -> tuple[int, int]:
         """Its cores and memory, which in a VM are not this machine's."""
         host, memory = (
-            block(self.info, "host"),
-            self.info.get("MemTotal") or block(self.info, "host").get("memTotal"),
+            get_dict(self.info, "host"),
+            self.info.get("MemTotal") or get_dict(self.info, "host").get("memTotal"),
         )
-        return count(self.info, "NCPU") or count(host, "cpus"), int(memory or 0)
+        return get_int(self.info, "NCPU") or get_int(host, "cpus"), int(memory or 0)
 
     def adopt(self, scratch: Path) -> list[str]:
         """Options that mark containers as this process's, so that its leftovers can be swept."""
         (scratch / _RECORD).write_text(self.name)
-        options, host = [f"--label={LABEL}={scratch.name}"], block(self.info, "host")
-        is_beside_us = not host.get("serviceIsRemote") and not block(host, "security").get(
+        options, host = [f"--label={LABEL}={scratch.name}"], get_dict(self.info, "host")
+        is_beside_us = not host.get("serviceIsRemote") and not get_dict(host, "security").get(
             "rootless"
         )
         options += _own_limits() if host and is_beside_us and sys.platform == "linux" else []
         if (
-            word(host, "cgroupManager") == "cgroupfs"
-            and word(host, "cgroupVersion") == "v1"
+            get_str(host, "cgroupManager") == "cgroupfs"
+            and get_str(host, "cgroupVersion") == "v1"
             and is_beside_us
         ):
             options += [f"--cgroup-parent={_cgroup_parent(scratch)}", "--cgroups=no-conmon"]

@@ -1,14 +1,12 @@
 """The image that jobs run in: the user's own, or a default for the toolchain."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from fairtrial.files.json_access import Json
 from fairtrial.records.base import digest
-from fairtrial.records.loose import Json
 from fairtrial.sandbox.container.engine import LABEL, ContainerTool
 
 

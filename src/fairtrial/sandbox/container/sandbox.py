@@ -1,7 +1,5 @@
 """The container sandbox. It shares no kernel, socket or folder with this machine."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import functools
@@ -15,19 +13,19 @@ from pathlib import Path
 from typing import Any
 
 from fairtrial.errors import Cancelled, SandboxError
+from fairtrial.files.cache import Cache, Scratch
+from fairtrial.files.json_access import get_str
+from fairtrial.files.ownership import make_folder, remove_tree
+from fairtrial.files.trees import File
 from fairtrial.records.base import digest
 from fairtrial.records.envelope import Cpus, Envelope
-from fairtrial.records.files import File
-from fairtrial.records.loose import word
 from fairtrial.records.manifest import Enforcement, Isolation
-from fairtrial.sandbox.base import BASE_VARIABLES, HOME, SYSTEM_PATH, Finished, Job
-from fairtrial.sandbox.cache import Cache, Scratch
+from fairtrial.sandbox.base import BASE_VARIABLES, HOME, SYSTEM_PATH, FinishedJob, Job
 from fairtrial.sandbox.container.engine import ContainerTool, sweep_leftovers
 from fairtrial.sandbox.container.images import Image, provide
-from fairtrial.sandbox.container.session import ReceivedDisk, Session
+from fairtrial.sandbox.container.session import ContainerSession, ReceivedDisk
 from fairtrial.sandbox.container.volumes import Volumes
 from fairtrial.sandbox.guards import require_space
-from fairtrial.sandbox.ownership import make_folder, remove_tree
 
 _POWERS = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID")
 _SMALL = Envelope(cpus=Cpus(floor=0.5, ceiling=0.5), timeout=600)
@@ -70,7 +68,7 @@ class Container:
         self.engine, self.cache = engine, cache
         self.private = [path.resolve() for path in private]
         found = provide(engine, image, note)
-        self.image = word(found, "Id").removeprefix("sha256:")
+        self.image = get_str(found, "Id").removeprefix("sha256:")
         self.scratch = Scratch(cache, sweep_leftovers)
         self._cancelled, self._numbers = threading.Event(), itertools.count()
         try:
@@ -88,7 +86,7 @@ class Container:
                 kind=engine.name,
                 version=engine.version,
                 image=f"sha256:{self.image}",
-                architecture=word(found, "Architecture"),
+                architecture=get_str(found, "Architecture"),
                 workspace="copy",
                 isolated=True,
                 enforced=self._enforced(),
@@ -98,7 +96,7 @@ class Container:
             raise
 
     @contextlib.contextmanager
-    def run(self, job: Job) -> Iterator[Finished]:
+    def run(self, job: Job) -> Iterator[FinishedJob]:
         with self._session(job) as (finished, _):
             yield finished
 
@@ -148,7 +146,7 @@ class Container:
         }
 
     @contextlib.contextmanager
-    def _session(self, job: Job) -> Iterator[tuple[Finished, dict[str, Any]]]:
+    def _session(self, job: Job) -> Iterator[tuple[FinishedJob, dict[str, Any]]]:
         if self._cancelled.is_set():
             raise Cancelled
         require_space(self.scratch.path)
@@ -167,7 +165,7 @@ class Container:
                 "-c",
                 _LOADER,
             ]
-            session = Session(
+            session = ContainerSession(
                 job, ReceivedDisk(make_folder(folder / "home"), job.layers), self._cancelled
             )
             pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

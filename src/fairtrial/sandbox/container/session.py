@@ -1,7 +1,5 @@
 """The supervisor's end of one container: limits, doors, and the files that come back."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -15,8 +13,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from fairtrial.errors import Cancelled
-from fairtrial.records.files import EXECUTABLE, PLAIN, SYMLINK, File, is_inside, is_under
-from fairtrial.sandbox.base import Finished, Job, Limit
+from fairtrial.files.trees import EXECUTABLE, PLAIN, SYMLINK, File, is_inside, is_under
+from fairtrial.sandbox.base import FinishedJob, Job, Limit
 from fairtrial.sandbox.disk import Disk, Skip
 from fairtrial.sandbox.guards import Gauge
 from fairtrial.sandbox.inside import frames
@@ -48,7 +46,7 @@ class ReceivedDisk(Disk):
         return False
 
 
-class Session:
+class ContainerSession:
     def __init__(self, job: Job, disk: ReceivedDisk, cancelled: threading.Event) -> None:
         self.job, self.disk, self.cancelled = job, disk, cancelled
         self.output, self.gauge = Output(job.kept_output), Gauge(job.envelope)
@@ -62,7 +60,7 @@ class Session:
 
     def run(
         self, modules: bytes, plan: bytes, stdin: IO[bytes], stdout: IO[bytes]
-    ) -> Finished | None:
+    ) -> FinishedJob | None:
         """None if the container ended, or fell silent, with no result."""
         self._outbox.put(modules + frames.frame(frames.START, plan))
         # On a thread of its own, or each side could wait for the other to read.
@@ -160,12 +158,12 @@ class Session:
             self._is_ending, self.limit = True, limit
             self._outbox.put(frames.frame(frames.STOP))
 
-    def _finished(self, result: dict[str, Any]) -> Finished:
+    def _finished(self, result: dict[str, Any]) -> FinishedJob:
         code, resources = result["code"], self.gauge.resources(result["counters"])
         self.disk.deleted = result["deleted"]
         limit = self.limit if code is None else None
         if code:
             limit = self.limit or self.gauge.explain_failure(resources, result["disk"])
-        return Finished(
+        return FinishedJob(
             code, limit, self._ended - self._started, resources, bytes(self.output), self.disk
         )

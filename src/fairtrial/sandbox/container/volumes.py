@@ -1,7 +1,5 @@
 """Folders of this machine as volumes in the engine, each sent once."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import os
@@ -12,9 +10,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from fairtrial.errors import SandboxError
+from fairtrial.files.cache import Cache
+from fairtrial.files.trees import list_files
 from fairtrial.records.base import digest
-from fairtrial.records.files import list_files
-from fairtrial.sandbox.cache import Cache
 from fairtrial.sandbox.container.engine import LABEL, ContainerTool
 from fairtrial.sandbox.system import GUEST
 

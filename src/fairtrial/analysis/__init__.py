@@ -1,1 +1,0 @@
-"""From trials to scores, comparisons and decisions."""

@@ -1,0 +1,169 @@
+"""The `fairtrial` command, and the one place where failures become messages and exit codes."""
+
+import errno
+import gc
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from fairtrial.commandline.help import Command, CommandGroup
+from fairtrial.commandline.options import FAILURE, INTERRUPTED
+from fairtrial.errors import Cancelled, FairtrialError
+from fairtrial.features.audit.command import audit
+from fairtrial.features.cache.command import app as cache_commands
+from fairtrial.features.calibrate.command import calibrate
+from fairtrial.features.check.command import check
+from fairtrial.features.compare.command import compare
+from fairtrial.features.exchange.command import export, replay
+from fairtrial.features.gate.command import gate
+from fairtrial.features.leaderboard.command import leaderboard
+from fairtrial.features.mine.command import mine
+from fairtrial.features.plan.command import plan
+from fairtrial.features.regrade.command import regrade
+from fairtrial.features.report.command import report
+from fairtrial.features.review.command import review
+from fairtrial.features.review.judge_command import judge
+from fairtrial.features.run.command import run
+from fairtrial.features.setup.command import demo, doctor, init, schema
+from fairtrial.features.tasks.command import app as tasks_commands
+from fairtrial.features.trials.command import app as trials_commands
+from fairtrial.version import __version__
+
+_IN_SCOPE = "FAIRTRIAL_IN_SCOPE"
+_RUN_JOBS = {*"demo doctor mine check run gate calibrate regrade replay export".split()}  # noqa: SIM905
+HELP = """Find out which coding agent works on your repository, and whether the gap is real.
+
+\b
+Try it, with no key:
+  fairtrial demo
+
+\b
+In your repository:
+  fairtrial init       write fairtrial.yaml, and name your agents in it
+  fairtrial mine       turn recent commits into tasks
+  fairtrial run        run every agent on every task
+  fairtrial compare --baseline current --candidate candidate
+"""
+
+app = typer.Typer(
+    cls=CommandGroup,
+    help=HELP,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 80},
+)
+for command in (
+    demo,
+    doctor,
+    init,
+    mine,
+    check,
+    plan,
+    run,
+    report,
+    compare,
+    gate,
+    calibrate,
+    audit,
+    judge,
+    review,
+    regrade,
+    schema,
+    leaderboard,
+    export,
+    replay,
+):
+    app.command(cls=Command)(command)
+app.add_typer(tasks_commands, name="tasks")
+app.add_typer(trials_commands, name="trials")
+app.add_typer(cache_commands, name="cache")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fairtrial {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _interrupt(*_: object) -> None:
+    # typer would turn KeyboardInterrupt into a silent exit.
+    raise Cancelled
+
+
+def _fail(text: str, code: int = FAILURE) -> None:
+    from fairtrial.output.blocks import without_control_characters
+
+    print(without_control_characters(text), file=sys.stderr)
+    sys.exit(code)
+
+
+def _log_bug() -> str:
+    import platform
+    import tempfile
+    import traceback
+
+    with tempfile.NamedTemporaryFile("w", prefix="fairtrial-", suffix=".log", delete=False) as log:
+        print(__version__, sys.version, platform.platform(), sys.argv, sep="\n", file=log)
+        traceback.print_exc(file=log)
+    return log.name
+
+
+def _enter_own_cgroup() -> None:
+    """Under cgroup v2, limits need a cgroup of our own, which only a fresh start can have."""
+    is_in_scope = os.environ.pop(_IN_SCOPE, "")
+    if _RUN_JOBS & {*sys.argv[1:2]} and not is_in_scope and not {"-h", "--help"} & {*sys.argv}:
+        from fairtrial.sandbox.cgroups import scope_command
+
+        if command := scope_command():
+            os.execve(
+                command[0],
+                [*command, sys.executable, *sys.orig_argv[1:]],
+                {**os.environ, _IN_SCOPE: "1"},
+            )
+
+
+def main() -> None:
+    _enter_own_cgroup()
+    # Loading modules and reading results make many objects and little garbage.
+    gc.set_threshold(100_000, 20, 100)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="fairtrial")
+    except Cancelled:
+        _fail(
+            "\nInterrupted. What was finished is kept; the same command goes on from there.",
+            INTERRUPTED,
+        )
+    except FairtrialError as error:
+        _fail(f"Error: {error}")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        fix = (
+            "Free some disk space, and run the same command again." if full else "Check that path."
+        )
+        _fail(f"Error: {FairtrialError(error.strerror or str(error), fix, error.filename)}")
+    except Exception as error:
+        _fail(
+            f"Error: a bug in fairtrial ({type(error).__name__}: {error})\n"
+            f"The details are in {_log_bug()}"
+        )

@@ -1,0 +1,1 @@
+"""What all commands share: common options, printing, and the layout of help."""

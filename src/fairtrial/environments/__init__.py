@@ -1,0 +1,1 @@
+"""Installing packages and starting services in the sandbox, for any language."""

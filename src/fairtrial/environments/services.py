@@ -1,0 +1,67 @@
+"""Start a task's services inside a job, on its private loopback, before its command."""
+
+import contextlib
+import dataclasses
+import math
+import secrets
+import shlex
+from collections.abc import Iterator, Mapping
+
+from fairtrial.environments.builder import first_error
+from fairtrial.errors import FairtrialError, SandboxError
+from fairtrial.files.trees import File
+from fairtrial.records.task import Service
+from fairtrial.sandbox.base import HOME, FinishedJob, Job, Sandbox
+
+ADVICE = "Correct its `command` or `ready` under `tests.services` in fairtrial.yaml."
+_SCRIPT = ".cache/services"
+
+# A server that puts itself in the background exits 0, which is no failure.
+_START = """
+log="${{TMPDIR:-/tmp}}/{name}.log"; until=$(($(date +%s) + {seconds}))
+(sh -c {command} || : >"$log.failed") </dev/null >"$log" 2>&1 &
+until sh -c {ready} </dev/null >"$log.ready" 2>&1; do
+    if [ -e "$log.failed" ] || [ "$(date +%s)" -gt "$until" ]; then
+        echo "{mark} {name}"; tail -n 20 "$log" "$log.ready" | grep -v '^==>'; exit 1
+    fi
+    sleep 0.1
+done
+"""
+
+
+class ServiceError(SandboxError):
+    pass
+
+
+@contextlib.contextmanager
+def run_with_services(
+    sandbox: Sandbox, job: Job, services: Mapping[str, Service]
+) -> Iterator[FinishedJob]:
+    mark = secrets.token_hex(8)
+    if services:
+        if job.network or not sandbox.isolation.isolated:
+            cause = "services need a private network, or trials would share their data"
+            raise FairtrialError(cause, "Use a sandbox, and a network policy other than `open`.")
+        starts = (
+            _START.format(
+                name=name,
+                mark=mark,
+                seconds=math.ceil(s.timeout),
+                command=shlex.quote(s.command),
+                ready=shlex.quote(s.ready or "true"),
+            )
+            for name, s in services.items()
+        )
+        script = File("".join(['rm "$0"', *starts, 'exec "$@"']).encode())
+        job = dataclasses.replace(
+            job,
+            command=["sh", f"{HOME}/{_SCRIPT}", *job.command],
+            files={**job.files, _SCRIPT: script},
+        )
+    with sandbox.run(job) as done:
+        if services and done.log.startswith(mark):
+            first, _, log = done.log.partition("\n")
+            raise ServiceError(
+                f"the service {first.split()[1]} did not become ready: {first_error(log)}", ADVICE
+            )
+        yield done

@@ -1,0 +1,1 @@
+"""`fairtrial audit`: show signs that a pass was not earned."""

@@ -1,0 +1,1 @@
+"""`fairtrial cache`: show and free the disk space that the cache uses."""

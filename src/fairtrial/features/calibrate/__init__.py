@@ -1,0 +1,1 @@
+"""`fairtrial calibrate`: find resource limits that do not change the results."""

@@ -1,0 +1,1 @@
+"""`fairtrial check`: prove that good work passes each task, and that cheats do not."""

@@ -1,0 +1,1 @@
+"""`fairtrial compare`: say whether one arm is better than another."""

@@ -1,0 +1,1 @@
+"""A task as a container image and a grader that work without fairtrial."""

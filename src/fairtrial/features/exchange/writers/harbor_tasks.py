@@ -1,0 +1,116 @@
+"""A task as a Harbor task directory. The agent's work reaches a separate verifier as a patch."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from fairtrial.features.exchange.portable.recipe import GIT, RECORD
+from fairtrial.features.exchange.portable.task import PortableTask, write_files
+from fairtrial.files.trees import EXECUTABLE, File
+from fairtrial.records.envelope import Envelope
+from fairtrial.sandbox.base import SYSTEM_PATH, WORKSPACE
+from fairtrial.units import MIB
+
+_PATCH = f"{RECORD}/changes.patch"
+
+_TEST = """\
+#!/bin/bash
+# Any failure here is the grader's own, and leaves no reward.
+set -e
+export PATH={path}
+trap 'rm -rf /logs/verifier/reward.*' EXIT
+# The code under test runs as another user, who owns the project's PATH but not the reference.
+chmod 700 /tests
+cd {workspace}
+[ -f {patch} ] || {{ echo "No grade: the agent's work was not collected."; exit 1; }}
+[ ! -s {patch} ] || {git} apply --whitespace=nowarn {patch}
+{stage}
+{python} /tests/grader
+trap - EXIT
+rm -rf /logs/verifier/reward.* /logs/verifier/grade.json
+cp /tests/grader/grade.json /logs/verifier/grade.json
+cp /tests/grader/reward /logs/verifier/reward.txt
+"""
+_SOLVE = f"""\
+#!/bin/bash
+set -e
+cd {WORKSPACE}
+{GIT} apply --whitespace=nowarn /solution/fix.patch
+"""
+
+
+def write_task(portable: PortableTask, folder: Path, agent: Envelope, grading: Envelope) -> None:
+    task = portable.task
+    test = _TEST.format(
+        path=SYSTEM_PATH,
+        workspace=WORKSPACE,
+        patch=_PATCH,
+        git=GIT,
+        stage=portable.stage,
+        python=portable.python,
+    )
+    # Harbor drops a first line such as "# Fix canary deploy", unless a blank one comes before it.
+    guard = "\n" if re.match(r"(?i)(#|<!--).*canary", task.prompt) else ""
+    files = {
+        "task.toml": File(_toml(_settings(portable, agent, grading)).encode(errors="replace")),
+        "instruction.md": File(f"{guard}{task.prompt}\n".encode()),
+        "tests/test.sh": File(test.encode(errors="surrogateescape"), EXECUTABLE),
+    }
+    if task.fix:
+        files["solution/solve.sh"] = File(_SOLVE.encode(), EXECUTABLE)
+        files["solution/fix.patch"] = File(task.fix)
+    write_files(folder, files)
+    write_files(folder / "environment", portable.image)
+    write_files(folder / "tests/grader", portable.grader)
+
+
+def _settings(
+    portable: PortableTask, agent: Envelope, grading: Envelope
+) -> dict[str, Mapping[str, object]]:
+    """With no [task] table, Harbor names the task after its folder, which is our id."""
+    task = portable.task
+    described = {"title", "repository", "commit", "base", "date", "category"}
+    collect = (
+        f"set -e\nexport PATH={SYSTEM_PATH}\n{portable.stage}\n"
+        f"{GIT} diff --cached --binary --no-renames built >{_PATCH}.part\n"
+        f"mv {_PATCH}.part {_PATCH}"
+    )
+    return {
+        "": {"schema_version": "1.4", "artifacts": [_PATCH]},
+        "[metadata]": task.facts.model_dump(mode="json", include=described, exclude_none=True)
+        | {
+            "fairtrial_hash": task.hash,
+            "cpus_floor": agent.cpus.floor,
+            "memory_floor_mb": math.ceil(agent.memory.floor / MIB),
+        },
+        "[agent]": {"user": "dev", "timeout_sec": agent.timeout},
+        "[environment]": _resources(agent),
+        "[verifier]": {
+            "environment_mode": "separate",
+            "user": "root",
+            "timeout_sec": portable.seconds,
+        },
+        "[verifier.environment]": _resources(grading) | {"network_mode": "no-network"},
+        "[[verifier.collect]]": {"command": collect, "user": "root", "timeout_sec": 300},
+    }
+
+
+def _resources(envelope: Envelope) -> dict[str, object]:
+    """Harbor takes one number for each, which its Docker environment enforces as a ceiling."""
+    return {
+        "build_timeout_sec": 3600,
+        "cpus": envelope.cpus.ceiling or envelope.cpus.floor,
+        "memory_mb": math.ceil((envelope.memory.ceiling or envelope.memory.floor) / MIB),
+        "storage_mb": math.ceil(envelope.disk / MIB),
+    }
+
+
+def _toml(tables: Mapping[str, Mapping[str, object]]) -> str:
+    """JSON's strings, numbers and lists are TOML's too, but for one control character."""
+    lines = []
+    for heading, table in tables.items():
+        values = (f"{key} = {json.dumps(v, ensure_ascii=False)}" for key, v in table.items())
+        lines += [heading, *values, ""]
+    return "\n".join(lines).lstrip().replace("\x7f", "\\u007f")

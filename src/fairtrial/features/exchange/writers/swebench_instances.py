@@ -1,0 +1,94 @@
+"""Tasks as instances for version 5 of SWE-bench's harness, with a recipe for each image."""
+
+import base64
+import gzip
+import io
+import json
+import shlex
+import tarfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fairtrial.errors import FairtrialError
+from fairtrial.features.exchange.portable.task import PortableTask, write_files
+from fairtrial.files.json_access import Json
+from fairtrial.files.trees import EXECUTABLE, File
+from fairtrial.records.base import digest
+from fairtrial.sandbox.base import SYSTEM_PATH
+
+# Only the grader's own lines stand between the markers, never what the tests print.
+_EVAL = """\
+#!/bin/bash
+set -uxo pipefail
+set +x
+export PATH={path}
+# The code under test runs as another user, who owns the project's PATH but not the reference.
+chmod go-rwx "$0"
+grader=$(mktemp -d)
+base64 -d <<'END' | tar -xz -C "$grader"
+{payload}END
+(
+set -e
+{stage}
+{python} "$grader" --all
+)
+[ -f "$grader/reward" ] || {{ echo '>>>>> Tests Errored'; exit 1; }}
+echo '>>>>> Start Test Output'
+cat "$grader/results"
+echo '>>>>> End Test Output'
+"""
+
+
+def write_instance(portable: PortableTask, folder: Path, repo: str) -> Json:
+    """Write the image's recipe beneath `folder`, and return the instance."""
+    task, facts = portable.task, portable.task.facts
+    try:
+        patch, test_patch = (task.fix or b"").decode(), task.tests.decode()
+    except UnicodeDecodeError:
+        raise FairtrialError("a patch of it is not UTF-8, which JSON cannot hold") from None
+    write_files(folder / "images" / task.id, portable.image)
+    payload = base64.encodebytes(_archive(portable.grader)).decode()
+    recipe = sorted(item for item in portable.image.items() if not item[0].endswith(".gz"))
+    return {
+        "instance_id": task.id,
+        "repo": repo,
+        "base_commit": facts.base,
+        "environment_setup_commit": facts.base,
+        "version": facts.environment.version or "0",
+        "created_at": facts.date.isoformat(),
+        "problem_statement": task.prompt,
+        "hints_text": "",
+        "patch": patch,
+        "test_patch": test_patch,
+        "FAIL_TO_PASS": list(portable.targets),
+        "PASS_TO_PASS": list(portable.others),
+        # The harness pulls an image that it lacks, so no stranger may own this name.
+        "image": f"localhost/sweb.eval:{task.id}-{digest(facts.base, recipe)[:12]}",
+        "eval_type": "pass_and_fail",
+        # For every language: this parser keeps the spaces in a test's name, and knows of skips.
+        "log_parser": "parse_log_gotest",
+        "eval_script": _EVAL.format(
+            path=SYSTEM_PATH, payload=payload, stage=portable.stage, python=portable.python
+        ),
+    }
+
+
+def write_index(instances: Sequence[Json], folder: Path) -> None:
+    builds = (shlex.join(["-t", row["image"], f"images/{row['instance_id']}"]) for row in instances)
+    script = '#!/bin/sh\nset -e\ncd "$(dirname "$0")"\n'
+    script += "".join(f'"${{ENGINE:-docker}}" build "$@" {build}\n' for build in builds)
+    files = {
+        "instances.jsonl": File("".join(json.dumps(row) + "\n" for row in instances).encode()),
+        "build-images.sh": File(script.encode(), EXECUTABLE),
+    }
+    write_files(folder, files)
+
+
+def _archive(files: Mapping[str, File]) -> bytes:
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w") as archive:
+        for path, file in files.items():
+            entry = tarfile.TarInfo(path)
+            entry.size = len(file.data)
+            archive.addfile(entry, io.BytesIO(file.data))
+    return gzip.compress(stream.getvalue(), mtime=0)

@@ -1,0 +1,1 @@
+"""`fairtrial gate`: decide whether a candidate may replace the baseline."""

@@ -1,0 +1,1 @@
+"""`fairtrial leaderboard`: what a table of published scores can support."""

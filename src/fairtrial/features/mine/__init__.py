@@ -1,0 +1,1 @@
+"""`fairtrial mine`: turn commits into validated tasks."""

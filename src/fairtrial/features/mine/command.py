@@ -1,0 +1,60 @@
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairtrial.commandline.options import (
+    AsJson,
+    Jobs,
+    SandboxOption,
+    current_project,
+    show,
+    show_json,
+    terminal_progress,
+)
+
+
+def mine(
+    last: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=10**6, metavar="N", help="First-parent commits to read. [default: 200]"
+        ),
+    ] = None,
+    since: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Start at this day."),
+    ] = None,
+    path: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="One project of a monorepo.")
+    ] = None,
+    jobs: Jobs = None,
+    sandbox: SandboxOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn recent commits into validated tasks.
+
+    \b
+    Examples:
+      fairtrial mine
+      fairtrial mine --since 2026-01-01 --path services/billing
+
+    Run it again at any time: it examines only what is new.
+    """
+    from fairtrial.features.mine import view
+    from fairtrial.features.mine.mine import mine, require_tasks
+    from fairtrial.output.blocks import next_step
+
+    project, day = current_project(), since.date() if since else None
+    with terminal_progress() as shown:
+        mined = mine(
+            project, last=last, since=day, path=path, jobs=jobs, sandbox=sandbox, progress=shown
+        )
+    if as_json:
+        show_json(view.mining_json(mined))
+    else:
+        then = "`fairtrial tasks` to read them, then `fairtrial check`"
+        other = "`fairtrial tasks --rejected` for each reason, or a larger `--last`"
+        show([*view.mining_summary(mined), next_step(then if mined.tasks else other)])
+    require_tasks(mined)

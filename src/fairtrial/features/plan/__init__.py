@@ -1,0 +1,1 @@
+"""`fairtrial plan`: what a run would cost, and what it could detect."""

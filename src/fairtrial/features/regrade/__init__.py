@@ -1,0 +1,1 @@
+"""`fairtrial regrade`: grade stored patches again after correcting a task."""

@@ -1,0 +1,1 @@
+"""`fairtrial review` and `fairtrial judge`: opinions on patches, from people or a model."""

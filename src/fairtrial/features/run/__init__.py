@@ -1,0 +1,1 @@
+"""`fairtrial run`: run every arm on every task."""

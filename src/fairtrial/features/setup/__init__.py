@@ -1,0 +1,1 @@
+"""The commands for getting started: `demo`, `doctor`, `init` and `schema`."""

@@ -1,0 +1,1 @@
+"""`fairtrial tasks`: list, add and maintain the suite's tasks."""

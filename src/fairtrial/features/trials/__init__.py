@@ -1,0 +1,1 @@
+"""`fairtrial trials`: list trials, or show one in full."""

@@ -1,0 +1,1 @@
+"""Reading and writing files: trees of files, text, YAML, tables, JSON and the cache."""

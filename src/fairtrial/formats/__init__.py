@@ -1,1 +1,0 @@
-"""One reader or writer for each format of results."""

@@ -1,0 +1,166 @@
+"""Run tests in an exported container: as root, with the tests themselves run as `dev`."""
+
+import contextlib
+import ctypes
+import os
+import shlex
+import shutil
+import signal
+import stat
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from fairtrial.features.exchange.portable.recipe import GIT, RECORD
+from fairtrial.files.trees import SYMLINK, Changes, File, parents, read_file, text_of, write_file
+from fairtrial.languages.base import WORK
+from fairtrial.sandbox.base import HOME, WORKSPACE
+
+_LEFT_ALONE = (".git", "node_modules")
+_TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
+_SET_CHILD_SUBREAPER = 36
+_MAX_LOG = 64 << 20
+
+
+def _git(*args: str) -> list[str]:
+    output = subprocess.check_output([*shlex.split(GIT), *args], cwd=WORKSPACE)
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def take_changes() -> dict[str, File | None]:
+    """The changes that have been staged in our own record. They are undone."""
+    paths = _git("diff", "--cached", "--name-only", "--no-renames", "-z", "built")
+    changes = {path: read_file(Path(WORKSPACE), path) for path in paths}
+    _git("read-tree", "--reset", "-u", "built")
+    return changes
+
+
+def sweep_ignored() -> list[str]:
+    """Remove new files that git ignores. Returns the installed ones that have been changed."""
+    record = Path(RECORD, "ignored")
+    installed, changed = set(os.fsdecode(record.read_bytes()).split("\0")), []
+    built, now = record.stat().st_mtime + 1, time.time()
+    for path in _git("ls-files", "-z", "--others"):
+        if path not in installed:
+            _remove(Path(WORKSPACE, path))
+        elif built < Path(WORKSPACE, path).lstat().st_mtime <= now:
+            changed.append(path)
+    return changed
+
+
+def _files(root: str) -> Iterator[str]:
+    for entry in list(os.scandir(root)):
+        if entry.name not in _LEFT_ALONE:
+            yield from _files(entry.path) if entry.is_dir(follow_symlinks=False) else ()
+            yield entry.path
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _restore(clean: Path, live: Path, since: int) -> None:
+    """Undo all that has happened in a folder, copying only what has changed."""
+    shutil.copymode(clean, live)
+    for name in {*os.listdir(clean), *os.listdir(live)}:
+        old, new = (
+            path.lstat() if os.path.lexists(path) else None for path in (clean / name, live / name)
+        )
+        if old and new and stat.S_ISDIR(old.st_mode) and stat.S_ISDIR(new.st_mode):
+            _restore(clean / name, live / name, since)
+        elif not (old and new and old.st_mtime_ns == new.st_mtime_ns and new.st_ctime_ns <= since):
+            _remove(live / name)
+            if old and stat.S_ISDIR(old.st_mode):
+                shutil.copytree(clean / name, live / name, symlinks=True)
+            elif old:
+                shutil.copy2(clean / name, live / name, follow_symlinks=False)
+
+
+class Workspace:
+    """Starts every run from the home folder as it was built, so that none sees another's output."""
+
+    def __init__(self) -> None:
+        self.clean, self._home = (Path(tempfile.mkdtemp(), name) for name in ("clean", "home"))
+        ignore = shutil.ignore_patterns(*_LEFT_ALONE)
+        shutil.copytree(WORKSPACE, self.clean, symlinks=True, ignore=ignore)
+        subprocess.run(["cp", "-a", HOME, self._home], check=True)
+        self._laid = time.time_ns()
+        # Daemons that the tests leave become our children, and so can be ended.
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+    def lay(self, changes: Changes) -> None:
+        """Paths are relative to the home folder."""
+        _restore(self._home, Path(HOME), self._laid)
+        for left in (path for folder in _TEMPORARY for path in Path(folder).glob("*")):
+            if left.lstat().st_uid:
+                _remove(left)
+        _remove(Path(HOME, WORK))
+        for path, file in sorted(changes.items(), key=lambda change: bool(change[1])):
+            for folder in (Path(HOME, above) for above in parents(path) if file):
+                if folder.is_symlink() or not folder.is_dir():
+                    _remove(folder)
+                    folder.mkdir()
+            if file or read_file(Path(HOME), path):
+                _remove(Path(HOME, path))
+            if file:
+                write_file(Path(HOME, path), file)
+        Path(HOME, WORK).mkdir(parents=True, exist_ok=True)
+        subprocess.run(["chown", "-Rh", "--from=root", "dev:", HOME], check=True)
+        self._laid = time.time_ns()
+
+
+class FinishedCommand:
+    """A finished command, as the toolchains' readers take it."""
+
+    def __init__(
+        self, command: Sequence[str], variables: Mapping[str, str], folder: str, limit: float
+    ) -> None:
+        # File times are coarse, and a report that came with the patch must look older.
+        self.started = time.time_ns()
+        time.sleep(0.05)
+        self.exit_code: int | None = None
+        with tempfile.TemporaryFile() as output:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.exit_code = subprocess.run(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    cwd=folder,
+                    env={**os.environ, **variables},
+                    user="dev",
+                    group="dev",
+                    extra_groups=[],
+                    start_new_session=True,
+                    timeout=limit,
+                ).returncode
+            _end_children()
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _MAX_LOG))
+            self.log = text_of(output.read())
+
+    def read(self, path: str) -> bytes:
+        file = read_file(Path(HOME), path)
+        return file.data if file and file.mode != SYMLINK else b""
+
+    def written(self) -> Sequence[str]:
+        new = (path for path in _files(HOME) if os.lstat(path).st_ctime_ns > self.started)
+        return [os.path.relpath(p, HOME) for p in new if os.path.isfile(p) and os.path.getsize(p)]
+
+
+def _end_children() -> None:
+    while True:
+        children = []
+        for path in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError):
+                if int(path.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                    children.append(int(path.parent.name))
+        if not children:
+            return
+        for child in children:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)

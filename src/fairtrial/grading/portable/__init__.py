@@ -1,1 +1,0 @@
-"""Grading in another tool's container, where fairtrial is not installed."""

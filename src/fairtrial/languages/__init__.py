@@ -1,0 +1,1 @@
+"""What is known about each programming language, with one folder for each."""

@@ -1,0 +1,3 @@
+"""Reading Go source code."""
+
+SYNTAX = None

@@ -1,0 +1,3 @@
+"""Reading JavaScript source code."""
+
+SYNTAX = None

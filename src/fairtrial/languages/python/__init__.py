@@ -1,0 +1,1 @@
+"""Python, tested with pytest."""

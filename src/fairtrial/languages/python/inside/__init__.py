@@ -1,0 +1,1 @@
+"""The program that runs pytest inside the sandbox."""

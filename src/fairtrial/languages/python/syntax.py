@@ -1,0 +1,3 @@
+"""Reading Python source code."""
+
+SYNTAX = None

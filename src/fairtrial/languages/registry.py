@@ -1,0 +1,64 @@
+"""The languages that we know, and which one a project or a file is in."""
+
+import functools
+from importlib.metadata import entry_points
+
+from fairtrial.errors import FairtrialError, did_you_mean
+from fairtrial.files.trees import Tree, is_under
+from fairtrial.languages.base import Language
+from fairtrial.languages.generic.language import GENERIC, configured
+from fairtrial.languages.go.language import GO
+from fairtrial.languages.node.language import NODE
+from fairtrial.languages.python.language import PYTHON
+from fairtrial.records.task import Environment
+
+BUILT_IN = (PYTHON, NODE, GO, GENERIC)
+ENTRY_POINT_GROUP = "fairtrial.toolchains"
+
+
+@functools.cache
+def languages() -> dict[str, Language]:
+    """Return every language by name: ours, and those that other packages add."""
+    added = [entry.load() for entry in entry_points(group=ENTRY_POINT_GROUP)]
+    return {language.name: language for language in (*BUILT_IN, *added)}
+
+
+def language_named(name: str) -> Language:
+    """Return the language that a task's environment names as its `toolchain`."""
+    if name not in languages():
+        raise FairtrialError(f"no toolchain is called '{name}'", did_you_mean(name, languages()))
+    return languages()[name]
+
+
+def language_of(environment: Environment) -> Language:
+    """Return an environment's language, with the user's own test command and patterns applied."""
+    return configured(language_named(environment.toolchain), environment)
+
+
+def language_of_file(path: str) -> Language:
+    """Return the language that a file's extension belongs to, or else the generic one."""
+    for language in languages().values():
+        if path.endswith(tuple(language.extensions)):
+            return language
+    return GENERIC
+
+
+def language_of_runners() -> dict[str, str]:
+    """Return the language's name for each value that `tests.runner` can have."""
+    return {
+        runner: language.name
+        for language in languages().values()
+        for runner in language.runner.names
+    }
+
+
+def detect_language(tree: Tree, folder: str) -> str | None:
+    """Return the name of the language that recognises the most test files in a folder."""
+    paths = [path for path in tree.paths if is_under(path, folder)]
+    counts = {
+        name: sum(language.role(path, tree) == "test" for path in paths)
+        for name, language in languages().items()
+        if language is not GENERIC
+    }
+    best = max(counts, key=counts.__getitem__)
+    return best if counts[best] else None

@@ -1,0 +1,7 @@
+"""Reading source code."""
+
+from typing import Protocol
+
+
+class Syntax(Protocol):
+    """Reads a language's source code."""

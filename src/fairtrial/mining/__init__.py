@@ -1,1 +1,0 @@
-"""From git history to validated tasks."""

@@ -1,0 +1,1 @@
+"""Showing results: blocks of text for the terminal and Markdown, number formats, and JSON."""

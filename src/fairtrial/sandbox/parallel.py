@@ -1,0 +1,34 @@
+"""Sandboxed work on several threads, which Ctrl-C ends promptly."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import TypeVar
+
+from fairtrial.sandbox.base import Sandbox
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def for_each(
+    sandbox: Sandbox,
+    jobs: int | None,
+    items: Iterable[Item],
+    work: Callable[[Item], Result],
+    done: Callable[[Item, Result], None],
+) -> None:
+    """Call `work` on threads, and `done` on this one as each item finishes."""
+    with ThreadPoolExecutor(jobs or cores()) as pool:
+        try:
+            futures = {pool.submit(work, item): item for item in items}
+            for future in as_completed(futures):
+                done(futures.pop(future), future.result())
+        except BaseException:
+            sandbox.cancel()
+            pool.shutdown(cancel_futures=True)
+            raise

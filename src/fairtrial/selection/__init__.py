@@ -1,0 +1,1 @@
+"""Which tasks of the suite a command works on."""

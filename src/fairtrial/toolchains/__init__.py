@@ -1,1 +1,0 @@
-"""Build a project's environment, and run its tests."""

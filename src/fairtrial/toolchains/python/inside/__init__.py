@@ -1,1 +1,0 @@
-"""Scripts that run in the sandbox, under the project's own interpreter."""

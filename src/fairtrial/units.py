@@ -1,0 +1,79 @@
+"""Sizes, durations and dollars as people write them."""
+
+import re
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+_NUMBER = r"(\d+(?:\.\d+)?|\.\d+)"
+_SECONDS = {
+    word: seconds
+    for words, seconds in {
+        "ms": 0.001,
+        "s sec secs second seconds": 1,
+        "m min mins minute minutes": 60,
+        "h hr hrs hour hours": 3600,
+        "d day days": 86400,
+    }.items()
+    for word in words.split()
+}
+
+
+def parse_size(value: object) -> object:
+    """GiB and G count in 1024s, as Docker does; GB counts in 1000s."""
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])(ib|i|b)?|b)", value.strip().lower())
+    if not match:
+        raise ValueError(f"'{value}' is not a size with a unit. Write it like 512MiB or 1.5GiB.")
+    power = "_kmgt".index(match[2] or "_")
+    return round(float(match[1]) * (1000 if match[3] == "b" else 1024) ** power)
+
+
+def format_size(size: int) -> str:
+    """Exact, so that a stored size reads back unchanged."""
+    for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
+        if size >= unit and size * 4 % unit == 0:
+            return f"{size / unit:.2f}".rstrip("0").rstrip(".") + name
+    return f"{size}B"
+
+
+def parse_duration(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    part = rf"{_NUMBER}\s*([a-z]+)\s*"
+    text = value.strip().lower()
+    parts = re.findall(part, text) if re.fullmatch(f"(?:{part})+", text) else []
+    if not parts or any(unit not in _SECONDS for _, unit in parts):
+        raise ValueError(f"'{value}' is not a time with a unit. Write it like 90s, 30m or 8h.")
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts)
+
+
+def format_duration(seconds: float) -> str:
+    for unit, name in ((3600, "h"), (60, "m")):
+        if seconds >= unit and seconds % unit == 0:
+            return f"{seconds / unit:.0f}{name}"
+    return f"{seconds:.6f}".rstrip("0").rstrip(".") + "s"
+
+
+def _parse_dollars(value: object) -> object:
+    return value.strip().removeprefix("$") if isinstance(value, str) else value
+
+
+_TEXT = WithJsonSchema({"type": "string"})
+Size = Annotated[
+    int,
+    BeforeValidator(parse_size),
+    Field(gt=0, le=1 << 50),
+    PlainSerializer(format_size, when_used="json"),
+    _TEXT,
+]
+Duration = Annotated[
+    float,
+    BeforeValidator(parse_duration),
+    Field(gt=0, le=366 * 86400),
+    PlainSerializer(format_duration, when_used="json"),
+    _TEXT,
+]
+Dollars = Annotated[float, Field(ge=0), BeforeValidator(_parse_dollars)]
