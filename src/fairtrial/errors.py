@@ -1,12 +1,15 @@
-"""Our failures. An agent's failure is a result, and is never raised."""
+"""The errors that fairtrial raises. An agent's failure is a result, and is never raised."""
 
 import difflib
 from collections.abc import Iterable
 from os import PathLike
 
+_MIN_SIMILARITY = 0.55
+_MAX_CHOICES_LISTED = 30
+
 
 class FairtrialError(Exception):
-    """Something the user can act on: where it is, what is wrong, and how to fix it."""
+    """A problem that the user can act on: where it is, what is wrong, and how to fix it."""
 
     def __init__(
         self,
@@ -16,12 +19,27 @@ class FairtrialError(Exception):
         line: int | None = None,
     ) -> None:
         super().__init__(cause, fix, file, line)
-        self.cause, self.fix, self.file, self.line = cause, fix, file, line
+        self.cause = cause
+        self.fix = fix
+        self.file = file
+        self.line = line
 
     def __str__(self) -> str:
         place = f"{self.file}, line {self.line}" if self.line else self.file
         text = f"{place}: {self.cause}" if self.file else self.cause
         return f"{text}\nFix: {self.fix}" if self.fix else text
+
+
+class InvalidValue(ValueError):
+    """A value that a parser or validator refuses. The caller adds where the value came from."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+        self.cause = cause
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.cause}. {self.fix}"
 
 
 class SandboxError(FairtrialError):
@@ -41,13 +59,15 @@ class Cancelled(BaseException):
 
 
 def closest_match(word: str, choices: Iterable[str]) -> str | None:
-    close = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.55)
-    return close[0] if close else None
+    """Return the choice that the word is most likely a misspelling of, if any is close."""
+    matches = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=_MIN_SIMILARITY)
+    return matches[0] if matches else None
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the closest choice, or all of them when none is close."""
+    """Return a sentence that offers the closest choice, or lists them when none is close."""
     names = list(choices)
-    if close := closest_match(word, names):
-        return f"Did you mean '{close}'?"
-    return f"Use one of: {', '.join(names[:30])}{', …' if len(names) > 30 else ''}."
+    if match := closest_match(word, names):
+        return f"Did you mean '{match}'?"
+    ellipsis = ", …" if len(names) > _MAX_CHOICES_LISTED else ""
+    return f"Use one of: {', '.join(names[:_MAX_CHOICES_LISTED])}{ellipsis}."
