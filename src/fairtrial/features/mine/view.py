@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fairtrial.features.mine.progress import MiningResult
-from fairtrial.features.tasks.view import flag_summary, rejection_json, task_json
+from fairtrial.features.mine.task_summaries import flag_summary, rejection_json, task_json
 from fairtrial.output.blocks import Block, Paragraph, TableBlock, warnings
 from fairtrial.output.format import plural
 from fairtrial.records.task import Rejection
