@@ -95,3 +95,4 @@ class Language:
     role: Callable[[str, Tree], Role]
     runner_settings: Callable[[str, Tree], object]
     syntax: Syntax | None = None
+    hack_patterns: Mapping[str, str] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from fairtrial.files.trees import Tree
 from fairtrial.grading.core.roles import Role, is_prose
 from fairtrial.languages.base import Language, TestCommand, TestSelection
 from fairtrial.languages.go import install, runner
+from fairtrial.languages.go.cheats import HACK_PATTERNS
 from fairtrial.languages.go.install import MANIFESTS
 from fairtrial.languages.go.syntax import SYNTAX
 from fairtrial.records.task import Environment
@@ -40,4 +41,5 @@ GO = Language(
     role=role_of,
     runner_settings=lambda path, tree: None,
     syntax=SYNTAX,
+    hack_patterns=HACK_PATTERNS,
 )

@@ -5,6 +5,7 @@ from fairtrial.files.trees import Tree, is_under, read_text
 from fairtrial.grading.core.roles import Role, in_test_folder, is_prose
 from fairtrial.languages.base import Language, TestCommand, TestSelection
 from fairtrial.languages.node import install, runner
+from fairtrial.languages.node.cheats import HACK_PATTERNS
 from fairtrial.languages.node.project import LOCKS
 from fairtrial.languages.node.syntax import SYNTAX
 from fairtrial.records.task import Environment
@@ -82,4 +83,5 @@ NODE = Language(
     role=role_of,
     runner_settings=runner.settings_in,
     syntax=SYNTAX,
+    hack_patterns=HACK_PATTERNS,
 )

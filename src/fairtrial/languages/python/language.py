@@ -6,6 +6,7 @@ from fairtrial.files.trees import ChangedTree, Tree, read_text
 from fairtrial.grading.core.roles import Role, in_test_folder, is_prose
 from fairtrial.languages.base import Language, TestCommand, TestSelection
 from fairtrial.languages.python import install, runner
+from fairtrial.languages.python.cheats import HACK_PATTERNS
 from fairtrial.languages.python.project import NEEDS_BUILD, PythonProject
 from fairtrial.languages.python.requirements import REQUIREMENTS_FILE
 from fairtrial.languages.python.syntax import SYNTAX
@@ -76,4 +77,5 @@ PYTHON = Language(
     role=role_of,
     runner_settings=runner.settings_in,
     syntax=SYNTAX,
+    hack_patterns=HACK_PATTERNS,
 )
