@@ -1,7 +1,6 @@
 """Choose where a run's trials are carried out."""
 
 import uuid
-from collections.abc import Sequence
 
 from fairtrial.errors import FairtrialError
 from fairtrial.output.progress import Progress
@@ -11,17 +10,16 @@ from fairtrial.running.context import TrialContext
 from fairtrial.running.engine import Engine, LocalEngine
 from fairtrial.running.local_context import sandbox_options
 from fairtrial.running.machine import capacity_for, size_of
-from fairtrial.running.spec import ResolvedArm
+from fairtrial.running.request import RunRequest
 
 
 def open_engine(
     project: Project,
     site: TrialContext,
-    contenders: Sequence[ResolvedArm],
-    scheduler: str | None,
-    jobs: int | None,
+    request: RunRequest,
     progress: Progress,
 ) -> Engine:
+    contenders, scheduler, jobs = list(request.arms.values()), request.scheduler, request.jobs
     if scheduler is None:
         return LocalEngine(
             site,

@@ -7,7 +7,8 @@ from fairtrial.output.blocks import Block, Paragraph, TableBlock, warnings
 from fairtrial.output.format import dollars, plural
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import total_cost
-from fairtrial.records.manifest import Manifest, RunPreview
+from fairtrial.records.manifest import Manifest
+from fairtrial.records.manifest import RunPreview as RunPreview  # SHIM
 from fairtrial.units import format_duration
 
 

@@ -8,8 +8,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import Literal
 
+from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
-from fairtrial.records.attempt import MAX_ATTEMPTS, RETRIED, Attempt, TrialKey
+from fairtrial.records.attempt import MAX_ATTEMPTS, RETRIED, Attempt, Ending, TrialKey
 from fairtrial.records.base import now
 from fairtrial.records.task import Task
 from fairtrial.running.engine import Engine
@@ -18,11 +19,15 @@ from fairtrial.running.progress import RunProgress
 from fairtrial.running.spec import ResolvedArm, TrialSettings, TrialSpec
 from fairtrial.store.runs import PATCH, Run
 
-BACK_OFF = 2.0
-LONGEST_WAIT = 300
-EXHAUSTED_IN_A_ROW = 3
+# In seconds. Each further retry of a trial waits three times as long.
+FIRST_RETRY_DELAY = 2.0
+_LONGEST_RETRY_DELAY = 300
+_LONGEST_SLEEP = 60
+_FAILED_TRIALS_IN_AN_OUTAGE = 3
+_ROUNDING_ERROR = 1e-9
 
 
+@json_keys("kind message")
 @dataclass(frozen=True)
 class RunStop:
     """Why a run stopped before its end."""
@@ -33,174 +38,218 @@ class RunStop:
 
 @dataclass(frozen=True)
 class Wait:
-    """Start no further block until a trial has ended, or this long has passed."""
+    """An order to start no further group until a trial has ended, or this long has passed."""
 
     seconds: float
 
 
+BeforeGroup = Callable[[TrialGroup, bool], RunStop | Wait | None]
+"""Given the next group and whether no trial is running, return None to let the group start."""
+
+
 @dataclass(frozen=True)
 class Workload:
+    """The trials of a run in their order, and what is needed to start them."""
+
     tasks: Mapping[str, Task]
-    contenders: Mapping[str, ResolvedArm]
-    rules: TrialSettings
-    blocks: Iterable[TrialGroup]
-    cap_usd: float | None = None
-    back_off: float = BACK_OFF
+    arms: Mapping[str, ResolvedArm]
+    settings: TrialSettings
+    groups: Iterable[TrialGroup]
+    cap_usd: float | None
 
 
 class Scheduler:
+    """Submits a run's unsettled trials to an engine, and keeps `state` up to date."""
+
     def __init__(
-        self, run: Run, engine: Engine, work: Workload, tally: RunProgress, progress: Progress
+        self,
+        run: Run,
+        engine: Engine,
+        workload: Workload,
+        state: RunProgress,
+        progress: Progress,
+        before_group: BeforeGroup,
     ) -> None:
-        self.run, self.engine, self.work, self.tally = run, engine, work, tally
-        self.progress = progress
-        self.halt: RunStop | None = None
-        self.before_block: Callable[[TrialGroup, bool], RunStop | Wait | None] = lambda *_: None
-        self._blocks = iter(work.blocks)
-        self._next = next(self._blocks, None)
+        self._run = run
+        self._engine = engine
+        self._workload = workload
+        self._state = state
+        self._progress = progress
+        self._before_group = before_group
+        self._groups = iter(workload.groups)
+        self._next_group = next(self._groups, None)
         self._ready: deque[TrialKey] = deque()
         self._running: dict[Future[Attempt], TrialSpec] = {}
         self._faults: Counter[TrialKey] = Counter()
-        self._exhausted: Counter[str] = Counter()
-        self._width: float = engine.capacity.jobs
-        self._quiet_until = 0.0
+        self._failed_in_a_row: Counter[str] = Counter()
+        # Halved when a provider fails, and raised by a fraction with each trial that ends well.
+        self._concurrency: float = engine.capacity.jobs
+        self._paused_until = 0.0
+        self._stop: RunStop | None = None
 
-    def to_the_end(self) -> RunStop | None:
+    def run_trials(self) -> RunStop | None:
+        """Run until no trial is left, and return None, or else return why the run stopped."""
         try:
             while True:
                 self._start_what_fits()
-                pause = self._quiet_until - time.monotonic()
+                pause = self._paused_until - time.monotonic()
                 if self._running:
-                    done, _ = wait(self._running, pause if pause > 0 else None, FIRST_COMPLETED)
-                    for future in done:
+                    timeout = pause if pause > 0 else None
+                    for future in wait(self._running, timeout, FIRST_COMPLETED).done:
                         self._finish(self._running.pop(future), future.result())
-                elif self.halt or not (self._ready or self._next):
-                    return self.halt
+                elif self._stop or not (self._ready or self._next_group):
+                    return self._stop
                 else:
                     time.sleep(max(pause, 0.01))
         except BaseException:
-            self.engine.cancel()
+            self._engine.cancel()
             raise
 
     def _start_what_fits(self) -> None:
-        while not self.halt and time.monotonic() >= self._quiet_until:
-            if not self._ready and (
-                len(self._running) >= int(self._width) or not self._open_block()
-            ):
-                return
+        while not self._stop and time.monotonic() >= self._paused_until:
             if self._ready:
                 if not self._fits(self._ready[0]):
                     return
                 self._start(self._ready.popleft())
+            elif len(self._running) >= int(self._concurrency) or not self._admit_next_group():
+                return
 
-    def _open_block(self) -> bool:
-        """Blocks are started whole or not at all, so that a stop leaves complete pairs."""
-        if self._next is None:
+    def _admit_next_group(self) -> bool:
+        """Make the next group's trials ready, and return whether that was allowed.
+
+        A group is started whole or not at all, so that a stop leaves complete pairs.
+        """
+        group = self._next_group
+        if group is None:
             return False
-        keys = [key for key in self._next.keys if key not in self.tally.settled]
-        if held := self.before_block(self._next, not self._running):
-            if isinstance(held, RunStop):
-                self.halt = held
-            elif not self._running:
-                self._quiet_until = time.monotonic() + min(held.seconds, 60)
+        is_idle = not self._running
+        order = self._before_group(group, is_idle)
+        if isinstance(order, RunStop):
+            self._stop = order
             return False
-        if len(keys) == len(self._next.keys) and not self._affordable(keys):
-            if not self._running:
-                spent, cap = self.tally.spent, self.work.cap_usd
-                self.halt = RunStop(
+        if isinstance(order, Wait):
+            if is_idle:
+                self._paused_until = time.monotonic() + min(order.seconds, _LONGEST_SLEEP)
+            return False
+        keys = [key for key in group.keys if key not in self._state.settled]
+        if keys == group.keys and not self._is_affordable(keys):
+            if is_idle:
+                self._stop = RunStop(
                     "budget",
-                    (
-                        f"${spent:.2f} of the run's cap of ${cap:.2f} is spent, and one more "
-                        "trial of each arm would pass it"
-                    ),
+                    f"${self._state.spent:.2f} of the run's cap of ${self._workload.cap_usd:.2f} "
+                    "is spent, and one more trial of each arm would pass it",
                 )
             return False
         self._ready += keys
-        self._next = next(self._blocks, None)
+        self._next_group = next(self._groups, None)
         return True
 
-    def _affordable(self, keys: list[TrialKey]) -> bool:
-        if (cap := self.work.cap_usd) is None:
+    def _is_affordable(self, keys: list[TrialKey]) -> bool:
+        """Return whether these trials and the running ones are expected to stay within the cap."""
+        cap, state = self._workload.cap_usd, self._state
+        if cap is None:
             return True
         arms = [key.arm for key in keys] + [spec.attempt.arm for spec in self._running.values()]
-        if not all(self.tally.ended[arm] for arm in arms):
-            # Nothing says yet what a trial costs, so one block goes first, alone.
-            return not self._running and self.tally.spent < cap
-        expected = sum(self.tally.costs[arm] / self.tally.ended[arm] for arm in arms)
-        return self.tally.spent + expected <= cap + 1e-9
+        if not all(state.settled_by_arm[arm] for arm in arms):
+            # Nothing says yet what a trial costs, so one group goes first, alone.
+            return not self._running and state.spent < cap
+        expected = sum(state.cost_by_arm[arm] / state.settled_by_arm[arm] for arm in arms)
+        return state.spent + expected <= cap + _ROUNDING_ERROR
 
     def _fits(self, key: TrialKey) -> bool:
-        """A trial is admitted only when its floor is free."""
-        arms = [spec.contender.arm for spec in self._running.values()]
-        envelopes = [arm.envelope for arm in (*arms, self.work.contenders[key.arm].arm)]
-        capacity = self.engine.capacity
-        return not arms or (
-            len(envelopes) <= int(self._width)
-            and sum(envelope.cpus.floor for envelope in envelopes) <= capacity.cpus + 1e-9
-            and sum(envelope.memory.floor for envelope in envelopes) <= capacity.memory
+        """Return whether the CPU and memory that a trial is guaranteed are free."""
+        if not self._running:
+            return True
+        names = [spec.attempt.arm for spec in self._running.values()] + [key.arm]
+        envelopes = [self._workload.arms[name].arm.envelope for name in names]
+        cpus = sum(envelope.cpus.floor for envelope in envelopes)
+        memory = sum(envelope.memory.floor for envelope in envelopes)
+        capacity = self._engine.capacity
+        return (
+            len(envelopes) <= int(self._concurrency)
+            and cpus <= capacity.cpus + _ROUNDING_ERROR
+            and memory <= capacity.memory
         )
 
     def _start(self, key: TrialKey) -> None:
+        state, workload = self._state, self._workload
         patch = None
-        if attempt := self.tally.ungraded.pop(key, None):
-            patch = self.run.read(attempt, PATCH) or b""
+        if attempt := state.ungraded.pop(key, None):
+            patch = self._run.read(attempt, PATCH) or b""
         else:
-            number = self.tally.tried[key] = self.tally.tried.get(key, 0) + 1
+            number = state.last_attempt_number.get(key, 0) + 1
+            state.last_attempt_number[key] = number
             attempt = Attempt(
                 arm=key.arm, task=key.task, trial=key.trial, number=number, started=now()
             )
-            self.run.record(attempt, "running", {})
-            self.tally.round_began.setdefault(key.trial, time.time())
-        work = self.work
-        spec = TrialSpec(attempt, work.tasks[key.task], work.contenders[key.arm], work.rules, patch)
-        self._running[self.engine.submit(spec, self.run.record)] = spec
+            self._run.record(attempt, "running", {})
+            state.round_began.setdefault(key.trial, time.time())
+        task, arm = workload.tasks[key.task], workload.arms[key.arm]
+        spec = TrialSpec(attempt, task, arm, workload.settings, patch)
+        self._running[self._engine.submit(spec, self._run.record)] = spec
 
     def _finish(self, spec: TrialSpec, attempt: Attempt) -> None:
-        key, ending, tally = attempt.key, attempt.ending, self.tally
-        if spec.patch is None:
-            tally.spend(attempt)
+        """Count an attempt that has ended, and queue its trial again if a fault allows that."""
+        key, ending = attempt.key, attempt.ending
         assert ending
+        if spec.patch is None:
+            self._state.add_spending(attempt)
         if attempt.stop not in RETRIED:
-            self._exhausted[key.arm] = 0
-            if ending.halts and attempt.grade == "no_change" and not tally.ended[key.arm]:
-                self.halt = self.halt or RunStop(
-                    "broken", f"arm {key.arm} cannot start: {ending.detail}"
-                )
-            self._width = min(self.engine.capacity.jobs, self._width + 1 / self._width)
+            self._note_no_fault(attempt, ending)
         elif ending.halts:
-            self.halt = self.halt or RunStop(ending.halts, f"arm {key.arm}: {ending.detail}")
+            self._request_stop(RunStop(ending.halts, f"arm {key.arm}: {ending.detail}"))
         else:
             self._faults[key] += 1
-            self._slow_down(attempt)
+            self._slow_down(attempt, ending)
             if self._faults[key] < MAX_ATTEMPTS:
                 self._ready.appendleft(key)
                 return
-            # A trial that failed in an earlier sitting too must not keep the rest from running.
-            self._exhausted[key.arm] += key not in tally.faulted
-            if self._exhausted[key.arm] >= EXHAUSTED_IN_A_ROW:
-                self.halt = self.halt or RunStop(
-                    "outage",
-                    (
-                        f"arm {key.arm} failed on {key.task} and the two trials before: "
-                        f"{ending.detail}"
-                    ),
-                )
+            self._note_failed_trial(key, ending)
         self._faults.pop(key, None)
-        tally.end(attempt)
-        scores = ", ".join(
-            f"{arm} {tally.resolved[arm]}/{n}" for arm, n in sorted(tally.ended.items())
-        )
-        self.progress.step(scores + (f", ${tally.spent:.2f}" if tally.spent else ""))
+        self._state.end_trial(attempt)
+        self._show_scores()
 
-    def _slow_down(self, attempt: Attempt) -> None:
-        ending, faults = attempt.ending, self._faults[attempt.key]
-        assert ending
-        pause = self.work.back_off * 3 ** (faults - 1) * random.uniform(1, 1.25)
-        pause = min(max(pause, ending.retry_after or 0), LONGEST_WAIT) * (faults < MAX_ATTEMPTS)
-        self._quiet_until = max(self._quiet_until, time.monotonic() + pause)
+    def _request_stop(self, stop: RunStop) -> None:
+        """Start no more trials. The first reason is the one that is reported."""
+        self._stop = self._stop or stop
+
+    def _note_no_fault(self, attempt: Attempt, ending: Ending) -> None:
+        arm = attempt.arm
+        self._failed_in_a_row[arm] = 0
+        if ending.halts and attempt.grade == "no_change" and not self._state.settled_by_arm[arm]:
+            self._request_stop(RunStop("broken", f"arm {arm} cannot start: {ending.detail}"))
+        raised = self._concurrency + 1 / self._concurrency
+        self._concurrency = min(raised, self._engine.capacity.jobs)
+
+    def _note_failed_trial(self, key: TrialKey, ending: Ending) -> None:
+        # A trial that also failed before this resume must not keep the rest from running.
+        if key not in self._state.faulted:
+            self._failed_in_a_row[key.arm] += 1
+        if self._failed_in_a_row[key.arm] >= _FAILED_TRIALS_IN_AN_OUTAGE:
+            cause = f"arm {key.arm} failed on {key.task} and the two trials before: {ending.detail}"
+            self._request_stop(RunStop("outage", cause))
+
+    def _slow_down(self, attempt: Attempt, ending: Ending) -> None:
+        """Pause before a retry, and run fewer trials at once if the provider failed."""
         if attempt.stop == "provider_error":
-            self._width = max(1, self._width / 2)
-        then = f"retrying in {pause:.0f} s, {int(self._width)} at a time" if pause else "giving up"
-        self.progress.note(
-            f"{attempt.arm} on {attempt.task}: {attempt.stop} ({ending.detail}); {then}"
+            self._concurrency = max(1, self._concurrency / 2)
+        faults = self._faults[attempt.key]
+        next_step = "giving up"
+        if faults < MAX_ATTEMPTS:
+            delay = FIRST_RETRY_DELAY * 3 ** (faults - 1) * random.uniform(1, 1.25)
+            delay = min(max(delay, ending.retry_after or 0), _LONGEST_RETRY_DELAY)
+            self._paused_until = max(self._paused_until, time.monotonic() + delay)
+            next_step = f"retrying in {delay:.0f} s, {int(self._concurrency)} at a time"
+        self._progress.note(
+            f"{attempt.arm} on {attempt.task}: {attempt.stop} ({ending.detail}); {next_step}"
         )
+
+    def _show_scores(self) -> None:
+        state = self._state
+        scores = ", ".join(
+            f"{arm} {state.resolved_by_arm[arm]}/{settled}"
+            for arm, settled in sorted(state.settled_by_arm.items())
+        )
+        if state.spent:
+            scores += f", ${state.spent:.2f}"
+        self._progress.step(scores)

@@ -76,7 +76,7 @@ def run(
       fairtrial run current candidate --trials 5 --budget 300
       fairtrial run reference noop --trials 1     # free: checks the suite
     """
-    from fairtrial.running.execute import RunOptions, run
+    from fairtrial.features.run.run import RunOptions, run
     from fairtrial.units import parse_duration
 
     if engine == EngineKind.dask and not scheduler:
@@ -114,7 +114,7 @@ def _conclude(outcome: RunOutcome, as_json: bool) -> None:
     from fairtrial.features.results.table import ResultsTable
     from fairtrial.output.blocks import Paragraph, next_step, warnings
 
-    manifest, halt = outcome.run.manifest, outcome.halt
+    manifest, halt = outcome.run.manifest, outcome.stop
     card = score(ResultsTable(read_run(outcome.run)))
     if as_json:
         counts = {"ran": outcome.ran, "remaining": outcome.remaining, "halt": halt}
@@ -141,7 +141,7 @@ def _next(outcome: RunOutcome) -> str:
 
     from fairtrial.records.manifest import run_number
 
-    manifest, halt = outcome.run.manifest, outcome.halt
+    manifest, halt = outcome.run.manifest, outcome.stop
     if halt and halt.kind == "budget":
         return "`fairtrial run --budget USD`, with a larger sum, resumes"
     if halt and halt.kind != "settled":

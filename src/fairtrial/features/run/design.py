@@ -12,7 +12,7 @@ from fairtrial.features.run.early_stopping import why_no_early_stop
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
 from fairtrial.records.gate_criteria import GateCriteria, with_default_arms
-from fairtrial.records.manifest import RunDesign
+from fairtrial.records.manifest import RunDesign, RunSelection
 from fairtrial.records.task import Task
 
 
@@ -53,12 +53,11 @@ def empty_results_table(
 def design_run(
     config: Config,
     table: ResultsTable,
-    trials: int | None,
-    seed: int | None,
+    selection: RunSelection,
     is_subset: bool,
     progress: Progress,
 ) -> RunDesign:
-    settings = config.settings
+    settings, trials, seed = config.settings, selection.trials, selection.seed
     trials, bar = trials or settings.trials, _bar(config, table, is_subset)
     stop_early = settings.stop_early
     if stop_early and (
@@ -77,7 +76,7 @@ def design_run(
         progress.note(f"This run will not stop early: {why}.")
         stop_early = False
     chosen = next(s for s in (seed, settings.seed, random.randrange(1_000_000)) if s is not None)
-    return RunDesign(trials=trials, seed=chosen, bar=bar, stop_early=stop_early)
+    return RunDesign(trials=trials, seed=chosen, choice=selection, bar=bar, stop_early=stop_early)
 
 
 def _bar(config: Config, table: ResultsTable, is_subset: bool) -> GateCriteria | None:

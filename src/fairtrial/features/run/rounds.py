@@ -3,8 +3,6 @@
 import time
 
 from fairtrial.features.results.own_runs import read_run
-from fairtrial.features.results.source import ArmInfo
-from fairtrial.features.results.warnings import setting_mismatches
 from fairtrial.features.run.early_stopping import interim_analysis
 from fairtrial.output.format import duration, points, with_interval
 from fairtrial.output.progress import Progress
@@ -28,10 +26,8 @@ class RoundController:
         self.run, self.tally, self.progress = run, tally, progress
         self.round_every, self.rounds_left = round_every, rounds
         self._round, self._announced = 0, 0
-        self._checked: set[str] = set()
 
     def before(self, block: TrialGroup, is_idle: bool) -> RunStop | Wait | None:
-        self._warn()
         if block.place in self._looks(self.run.manifest):
             # Waiting for the trials under way costs a little time, and no money.
             if not is_idle:
@@ -57,17 +53,6 @@ class RoundController:
         self.rounds_left = None if self.rounds_left is None else self.rounds_left - 1
         return None
 
-    def _warn(self) -> None:
-        """Say after the first trial, not the last, that an arm is not what was asked for."""
-        for name in self.tally.observed.keys() - self._checked:
-            self._checked.add(name)
-            arm, seen = self.run.manifest.arms[name].settings, self.tally.observed[name]
-            said = {key: ", ".join(sorted(values)) for key, values in seen.items()}
-            for warning in setting_mismatches(
-                ArmInfo.stated(name, arm.model, arm.harness, effort=arm.effort, **said)
-            ):
-                self.progress.note(f"Warning: {warning}")
-
     def _looks(self, manifest: Manifest) -> set[int]:
         if not manifest.contract.stop_early:
             return set()
@@ -79,7 +64,7 @@ class RoundController:
     def _look(self, blocks: int) -> RunStop | None:
         """Only at a complete prefix of the order, with no retry pending and nothing beyond it."""
         manifest, tally = self.run.manifest, self.tally
-        if tally.tried or len(tally.settled) != blocks * len(manifest.arms):
+        if tally.last_attempt_number or len(tally.settled) != blocks * len(manifest.arms):
             return None
         assert manifest.contract.bar
         look = interim_analysis(
