@@ -35,9 +35,10 @@ def compare(
     """
     import shlex
 
+    from fairtrial.features.compare.choose_pair import choose_pair
+    from fairtrial.features.gate.related_runs import load_with_related_runs
     from fairtrial.features.gate.view import comparison
     from fairtrial.features.results.comparison import compare
-    from fairtrial.features.results.load import choose_pair, load_source
     from fairtrial.features.results.table import ResultsTable
     from fairtrial.output.blocks import next_step
     from fairtrial.records.gate_criteria import parse_gap
@@ -45,7 +46,9 @@ def compare(
     within = parse_option("--margin", parse_gap, margin)
     if not (baseline and candidate):
         baseline, candidate = choose_pair(current_project(), sources or [], baseline, candidate)
-    table = ResultsTable(load_source(current_project(), sources or [], (baseline, candidate)))
+    table = ResultsTable(
+        load_with_related_runs(current_project(), sources or [], (baseline, candidate))
+    )
     found = compare(table, baseline, candidate, margin=within, suite_only=suite_only)
     if as_json:
         return show_json(found)

@@ -7,7 +7,8 @@ from pathlib import Path
 from fairtrial.config.settings import load_bar
 from fairtrial.errors import FairtrialError
 from fairtrial.features.gate.criteria import Decision, decide
-from fairtrial.features.results.load import load_source, only_run
+from fairtrial.features.gate.related_runs import load_with_related_runs
+from fairtrial.features.results.load import only_run
 from fairtrial.features.results.own_runs import read_confirmations
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.output.progress import Progress
@@ -49,7 +50,9 @@ def gate(
         baseline=baseline or bar.baseline or known.baseline,
         candidate=candidate or bar.candidate or known.candidate,
     )
-    table = ResultsTable(load_source(project, sources, [bar.baseline or "", bar.candidate or ""]))
+    table = ResultsTable(
+        load_with_related_runs(project, sources, [bar.baseline or "", bar.candidate or ""])
+    )
     bar = bar.replace(
         **{k: table.name_of(v) for k, v in bar if v and k in ("baseline", "candidate")}
     )

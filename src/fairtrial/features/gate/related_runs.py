@@ -1,100 +1,123 @@
-"""Other runs of the same arms on the same tasks, so that no rerun is a quiet one."""
+"""Other runs of the same arms on the same tasks, shown so that no rerun goes unnoticed."""
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.gate.criteria import decide
 from fairtrial.features.results.comparison import compare
+from fairtrial.features.results.load import load_source, named_runs
 from fairtrial.features.results.measures import rate_of
 from fairtrial.features.results.own_runs import read_confirmations, read_run
-from fairtrial.features.results.source import OtherRun
+from fairtrial.features.results.source import OtherRun, Source
 from fairtrial.features.results.table import ResultsTable
+from fairtrial.project import Project
 from fairtrial.records.base import flatten
 from fairtrial.records.manifest import ArmEntry, Manifest
 from fairtrial.store.runs import Run, Runs
 
+_MODEL_SETTINGS = {"model", "effort", "solve_rate"}
+
+
+def load_with_related_runs(
+    project: Project, names: Sequence[str], pair: Sequence[str] = ()
+) -> Source:
+    """Load a source with its `earlier_runs`, which give their verdicts on the arms in `pair`."""
+    source = load_source(project, names)
+    runs = named_runs(project, names)
+    loaded_ids = {run.manifest.id for run in runs}
+    others = {other.run: other for run in runs for other in related_runs(run, pair)}
+    earlier_runs = [other for other in others.values() if other.run not in loaded_ids]
+    return replace(source, earlier_runs=earlier_runs)
+
 
 def same_agent(one: ArmEntry, other: ArmEntry) -> bool:
-    """Limits aside, and whatever the arms are called."""
-    chosen = {"model", "effort", "solve_rate"}
-    is_alike = one.settings.model_dump(include=chosen) == other.settings.model_dump(include=chosen)
-    return is_alike and one.config_hash == other.config_hash
+    """Return whether two arms are the same agent, whatever their names and limits."""
+    model, other_model = (arm.settings.model_dump(include=_MODEL_SETTINGS) for arm in (one, other))
+    return model == other_model and one.config_hash == other.config_hash
 
 
 def related_runs(run: Run, pair: Sequence[str]) -> list[OtherRun]:
-    ours, found = run.manifest, []
-    bar = ours.contract.bar
-    wanted = [
-        name
-        for name in pair or ([bar.baseline or "", bar.candidate or ""] if bar else ())
-        if name in ours.arms
-    ]
-    wanted = wanted if len(wanted) == 2 else list(ours.arms)
-    commits = {entry.commit or entry.hash for entry in ours.suite.tasks.values()}
+    """Summarise the other runs that share a task and two arms with a run (or its only arm)."""
+    manifest = run.manifest
+    criteria = manifest.contract.bar
+    if criteria and not pair:
+        pair = [criteria.baseline or "", criteria.candidate or ""]
+    arms = [name for name in pair if name in manifest.arms]
+    if len(arms) != 2:
+        arms = list(manifest.arms)
+    commits = _commits(manifest)
+    summaries = []
     for other in Runs(run.root.parent).all():
+        # A run that cannot be read must not stop the report on this one.
         with contextlib.suppress(FairtrialError):
-            theirs = other.manifest
-            names = _counterparts(ours, theirs, wanted)
-            overlap = any(
-                (entry.commit or entry.hash) in commits for entry in theirs.suite.tasks.values()
-            )
-            if theirs.id != ours.id and overlap and len(names) >= min(2, len(wanted)):
-                found.append(_summary(ours, other, names))
-    return found
+            if other.manifest.id == manifest.id or commits.isdisjoint(_commits(other.manifest)):
+                continue
+            counterparts = _counterparts(manifest, other.manifest, arms)
+            if len(counterparts) >= min(2, len(arms)):
+                summaries.append(_summarise(manifest, other, counterparts))
+    return summaries
 
 
-def _counterparts(ours: Manifest, theirs: Manifest, wanted: list[str]) -> dict[str, str]:
-    names = {name: name for name in wanted if name in theirs.arms}
-    for name in wanted:
-        free = (
-            n
-            for n, arm in theirs.arms.items()
-            if n not in names.values() and same_agent(ours.arms[name], arm)
-        )
-        if name not in names and (twin := next(free, None)):
-            names[name] = twin
-    return {name: names[name] for name in wanted if name in names}
+def _commits(manifest: Manifest) -> set[str]:
+    return {task.commit or task.hash for task in manifest.suite.tasks.values()}
 
 
-def _summary(ours: Manifest, other: Run, names: dict[str, str]) -> OtherRun:
-    table, theirs = ResultsTable(read_run(other)), other.manifest
+def _counterparts(manifest: Manifest, other: Manifest, arms: list[str]) -> dict[str, str]:
+    """Map each arm to the other run's arm of the same name, or else of the same agent."""
+    taken = {name for name in arms if name in other.arms}
+    counterparts = {}
+    for name in arms:
+        if name in other.arms:
+            counterparts[name] = name
+            continue
+        for other_name, other_arm in other.arms.items():
+            if other_name not in taken and same_agent(manifest.arms[name], other_arm):
+                counterparts[name] = other_name
+                taken.add(other_name)
+                break
+    return counterparts
+
+
+def _summarise(manifest: Manifest, other: Run, counterparts: dict[str, str]) -> OtherRun:
+    table = ResultsTable(read_run(other))
     verdict: str | None = None
-    gate = None
+    gate_outcome = None
     with contextlib.suppress(FairtrialError):
-        if len(names) == 2:
-            verdict = compare(table, *names.values()).verdict
-            verdict = verdict if verdict == "inconclusive" else f"{list(names)[1]} {verdict}"
-        if theirs.contract.bar:
-            gate = (
-                decide(table, theirs.contract.bar, read_confirmations(other)).outcome
-                + f" for {theirs.contract.bar.candidate}"
-            )
-    old, new = (
-        _limits(theirs, {v: k for k, v in names.items()}),
-        _limits(ours, {k: k for k in names}),
-    )
+        if len(counterparts) == 2:
+            verdict = compare(table, *counterparts.values()).verdict
+            if verdict != "inconclusive":
+                _, candidate = counterparts
+                verdict = f"{candidate} {verdict}"
+        if criteria := other.manifest.contract.bar:
+            decision = decide(table, criteria, read_confirmations(other))
+            gate_outcome = f"{decision.outcome} for {criteria.candidate}"
+    old = _shown_settings(other.manifest, counterparts)
+    new = _shown_settings(manifest, {name: name for name in counterparts})
     changed = [
-        f"{key} was {old.get(key, 'unset')}"
-        for key in {**old, **new}
-        if old.get(key) != new.get(key)
+        f"{key} was {old.get(key, 'unset')}" for key in old | new if old.get(key) != new.get(key)
     ]
-    state = "stopped early" if theirs.stop else "finished"
+    state = "stopped early" if other.manifest.stop else "finished"
     if table.source.unfinished:
         state = "unfinished"
-    rates = {name: rate_of(table, table.arms[twin].counts).value for name, twin in names.items()}
-    return OtherRun(theirs.id, state, rates, verdict, gate, changed)
-
-
-def _limits(manifest: Manifest, names: dict[str, str]) -> dict[str, str]:
-    shown = {"model", "effort", "solve_rate", "envelope", "budget"}
-    arms = {
-        ours: manifest.arms[name].settings.model_dump(mode="json", include=shown)
-        | {"config": manifest.arms[name].config_hash}
-        for name, ours in names.items()
+    rates = {
+        name: rate_of(table, table.arms[counterpart].counts).value
+        for name, counterpart in counterparts.items()
     }
-    contract = manifest.contract.model_dump(
+    return OtherRun(other.manifest.id, state, rates, verdict, gate_outcome, changed)
+
+
+def _shown_settings(manifest: Manifest, arm_by_label: dict[str, str]) -> dict[str, str]:
+    """Return, as text, the settings of a run whose changes are worth showing."""
+    arms = {}
+    for label, name in arm_by_label.items():
+        arm = manifest.arms[name]
+        fields = {*_MODEL_SETTINGS, "envelope", "budget"}
+        arms[label] = arm.settings.model_dump(mode="json", include=fields)
+        arms[label]["config"] = arm.config_hash
+    design = manifest.contract.model_dump(
         mode="json", include={"trials", "bar"}, exclude_defaults=True
     )
     suite = f"{len(manifest.task_names)} tasks ({manifest.suite.hash[:6]})"
-    return flatten({**arms, **contract, "suite": suite, "weights": manifest.suite.weights})
+    return flatten({**arms, **design, "suite": suite, "weights": manifest.suite.weights})

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from fairtrial.features.gate.criteria import Decision
 from fairtrial.features.results.comparison import Comparison
-from fairtrial.features.results.scorecard_view import cost_cell, level_of, other_runs
+from fairtrial.features.results.scorecard_view import level_of, other_runs, per_solve_cell
 from fairtrial.features.results.source import Source
 from fairtrial.output.blocks import (
     Block,
@@ -56,7 +56,7 @@ def _sides(found: Comparison) -> TableBlock:
     if any(side.cost_per_solve_usd.low for side in both):
         headers.append("cost per solve")
         for row, side in zip(rows, both, strict=True):
-            row.append(cost_cell(side.cost_per_solve_usd))
+            row.append(per_solve_cell(side.cost_per_solve_usd))
     return TableBlock(headers, rows, "llrr")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results import warnings as cautions
-from fairtrial.features.results.conditions import Contrast, Kind, contrast
+from fairtrial.features.results.contrast import ComparisonKind, Contrast, contrast
 from fairtrial.features.results.measures import Measures, rate_of
 from fairtrial.features.results.source import ArmInfo, OtherRun
 from fairtrial.features.results.table import ArmTable, Counts, ResultsTable, pair
@@ -46,7 +46,7 @@ class Comparison:
     scope: str
     tasks: int
     left_out: list[str]
-    kind: Kind
+    kind: ComparisonKind
     conditions_known: bool
     differs_in: list[str]
     differences: dict[str, tuple[str | None, str | None]]
@@ -82,7 +82,7 @@ def compare(
         claim for claim in _claims(found, margin) if clean and claim in _claims(clean, margin)
     ]
     what = contrast(*infos)
-    hypothesis = 0 < abs(found.value) < SMALL_GAP and not what.matched
+    hypothesis = 0 < abs(found.value) < SMALL_GAP and not what.is_matched
     sides = [
         Side(
             info.name,
@@ -101,7 +101,7 @@ def compare(
         *_about_pair(table, infos, what, found, left_out, a),
     ]
     whole = None
-    if left_out and not what.known:
+    if left_out and not what.conditions_known:
         whole = _with_missing(table, arms[0].counts, arms[1].counts)
     if verdict != "inconclusive":
         warnings += _rests_on(table, arms, verdict, whole)
@@ -127,9 +127,12 @@ def compare(
         tasks=len(a.tasks),
         left_out=left_out,
         kind=what.kind,
-        conditions_known=what.known,
-        differs_in=list(what.fields),
-        differences=what.fields,
+        conditions_known=what.conditions_known,
+        differs_in=[c.name for c in what.changes],
+        differences={
+            c.name: (c.old.text if c.old else None, c.new.text if c.new else None)
+            for c in what.changes
+        },
         stopped_early=table.source.stop is not None,
         earlier_runs=table.source.earlier_runs,
         warnings=warnings,
@@ -247,7 +250,7 @@ def _about_pair(
             f"No shared task is in the weighted category {absent[0]}, so the gap is not the "
             "workload's."
         )
-    if not what.known:
+    if not what.conditions_known:
         yield (
             "The source does not record all of the limits, machine and grader. They are unknown, "
             "and may differ between these arms."
@@ -257,7 +260,7 @@ def _about_pair(
             "The arms ran in different runs, so their trials were not interleaved: the provider "
             "or the machine may have drifted."
         )
-    if graders := [field for field in what.fields if field.startswith("grader")]:
+    if graders := [c.name for c in what.changes if c.kind == "grader"]:
         yield f"The graders differ ({format_list(graders)}), so some of the gap may be theirs."
     lower, higher = (info.name for info in (infos if found.value > 0 else infos[::-1]))
     tokens = [Measures(table, name).mean(lambda row: row.tokens) for name in (higher, lower)]

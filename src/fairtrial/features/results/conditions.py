@@ -1,82 +1,169 @@
-"""What two arms differ in, and so what a gap between them can be put down to."""
+"""The conditions under which an arm ran: its model, harness, limits, machine and grader."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
-from fairtrial.features.results.source import ArmInfo
+from fairtrial.records.base import flatten
 
-Kind = Literal["model", "harness", "infrastructure", "product", "repeat", "unknown"]
+ConditionKind = Literal["model", "harness", "limits", "machine", "grader", "observed"]
 
-_PARTS: dict[str, Kind] = {
-    **dict.fromkeys(
-        (
-            "model",
-            "effort",
-            "provider",
-            "training_cutoff",
-            "provider_model",
-            "endpoint",
-            "solve_rate",
-        ),
-        "model",
-    ),
-    **dict.fromkeys(
-        ("envelope", "budget", "added_latency", "workers", "sandbox", "machine", "grader"),
-        "infrastructure",
-    ),
+
+class Traits(NamedTuple):
+    """How a condition is treated.
+
+    One that is not shareable may hold a prompt, a command or an address, so a redacted page
+    withholds it. One that is incidental varies between identical runs, or changes no result.
+    """
+
+    kind: ConditionKind
+    in_memo: bool = False
+    is_shareable: bool = False
+    is_incidental: bool = False
+
+
+# A setting that is not listed takes its group's traits, or else is a setting of the harness.
+_TRAITS = {
+    "model": Traits("model", in_memo=True, is_shareable=True),
+    "effort": Traits("model", in_memo=True, is_shareable=True),
+    "provider": Traits("model", is_shareable=True),
+    "solve_rate": Traits("model", is_shareable=True),
+    "provider_model": Traits("model"),
+    "training_cutoff": Traits("model"),
+    "endpoint": Traits("model"),
+    "harness": Traits("harness", in_memo=True, is_shareable=True),
+    "harness_version": Traits("harness", in_memo=True, is_shareable=True),
+    "config_hash": Traits("harness", is_shareable=True),
+    "edit_format": Traits("harness", is_shareable=True),
+    "added_latency": Traits("limits"),
+    "budget": Traits("limits", in_memo=True, is_shareable=True),
+    "envelope": Traits("limits"),
+    "envelope.cpus": Traits("limits", in_memo=True, is_shareable=True),
+    "envelope.memory": Traits("limits", in_memo=True, is_shareable=True),
+    "envelope.timeout": Traits("limits", in_memo=True, is_shareable=True),
+    "envelope.network": Traits("limits", in_memo=True),
+    "envelope.disk": Traits("limits", is_shareable=True),
+    "envelope.processes": Traits("limits", is_shareable=True),
+    "workers": Traits("machine"),
+    "sandbox": Traits("machine"),
+    "sandbox.kind": Traits("machine", in_memo=True, is_shareable=True),
+    "sandbox.enforced": Traits("machine", is_shareable=True),
+    "machine": Traits("machine", is_shareable=True),
+    "machine.packages.genai-prices": Traits("machine", is_shareable=True, is_incidental=True),
+    "grader": Traits("grader"),
+    "grader.version": Traits("grader", in_memo=True, is_shareable=True),
+    "grader.user_model": Traits("grader", is_shareable=True),
+    "models_served": Traits("observed", in_memo=True, is_incidental=True),
+    "efforts_sent": Traits("observed", in_memo=True, is_shareable=True, is_incidental=True),
+    "system_prompt": Traits("observed", is_incidental=True),
+    "tools": Traits("observed", is_incidental=True),
 }
-# What the gateway saw follows from the settings, so it is listed but decides nothing.
-OBSERVED = ("models_served", "efforts_sent", "system_prompt", "tools")
-
-
-def _part_of(field: str) -> Kind | None:
-    return None if field in OBSERVED else _PARTS.get(field.partition(".")[0], "harness")
 
 
 @dataclass(frozen=True)
-class Contrast:
-    """`fields` holds the baseline's and the candidate's value of each field that differs."""
+class Condition:
+    """One setting or observation. Its name is dotted, as in `envelope.cpus.floor`.
 
-    kind: Kind
-    fields: dict[str, tuple[str | None, str | None]]
-    known: bool
-    matched: bool
+    Conditions are equal if they read the same, so that a file's "5" is a run's 5.
+    """
 
-
-def contrast(baseline: ArmInfo, candidate: ArmInfo) -> Contrast:
-    old, new = baseline.conditions, candidate.conditions
-    known = bool(baseline.run and candidate.run)
-    # Outside our own runs, a field that one side lacks is unknown, not different.
-    fields = {
-        key: (old.get(key), new.get(key))
-        for key in {**old, **new}
-        if old.get(key) != new.get(key) and (known or (key in old and key in new))
-    }
-    parts = {part for field in fields if (part := _part_of(field))}
-    kind: Kind
-    if len(parts) > 1:
-        kind = "product"
-    elif not known and not all(info.model and info.harness for info in (baseline, candidate)):
-        kind = "unknown"
-    else:
-        kind = next(iter(parts), "repeat" if known else "unknown")
-    return Contrast(kind, fields, known, known and "infrastructure" not in parts)
+    name: str
+    text: str
+    value: object = field(compare=False)
+    traits: Traits = field(compare=False)
 
 
-def standard_groups(arms: Iterable[ArmInfo]) -> list[list[str]]:
-    """Arms that share a harness and every recorded condition, and differ in their model."""
-    groups: dict[object, list[ArmInfo]] = defaultdict(list)
-    for info in arms:
-        if info.harness and (info.model or info.run):
-            groups[_only(info.conditions, "harness", "infrastructure")].append(info)
-    return [
-        [info.name for info in group]
-        for group in groups.values()
-        if len({_only(info.conditions, "model") for info in group}) > 1
-    ]
+class ConditionChange(NamedTuple):
+    """A condition in which two arms differ. It is None for an arm that lacks it."""
+
+    name: str
+    kind: ConditionKind
+    old: Condition | None
+    new: Condition | None
 
 
-def _only(conditions: Mapping[str, str], *parts: Kind) -> frozenset[tuple[str, str]]:
-    return frozenset(item for item in conditions.items() if _part_of(item[0]) in parts)
+class Conditions:
+    """An immutable, ordered set of conditions. An imported arm has only those its file states."""
+
+    def __init__(self, conditions: Iterable[Condition] = ()) -> None:
+        self._by_name = {condition.name: condition for condition in conditions}
+        self._set = frozenset(self._by_name.values())
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, object]) -> "Conditions":
+        """Return the conditions in a mapping, whose groups are nested. None is left out."""
+        return cls(_walk(values, "", Traits("harness")))
+
+    @property
+    def all(self) -> list[Condition]:
+        """Every condition, in the order in which they were given."""
+        return list(self._by_name.values())
+
+    def text_of(self, name: str) -> str | None:
+        """Return a condition as it is shown, or None if it is not recorded."""
+        condition = self._by_name.get(name)
+        return condition.text if condition else None
+
+    def observed(self, name: str) -> tuple[str, ...]:
+        """Return the values that the gateway saw of something, such as `models_served`."""
+        condition = self._by_name.get(name)
+        return condition.value if condition and isinstance(condition.value, tuple) else ()
+
+    def of_kind(self, *kinds: ConditionKind) -> "Conditions":
+        """Return only the conditions of these kinds."""
+        return Conditions(condition for condition in self.all if condition.traits.kind in kinds)
+
+    def diff(self, other: "Conditions") -> list[ConditionChange]:
+        """Return the conditions that `other` changes, adds or lacks."""
+        changes = []
+        for name, condition in (self._by_name | other._by_name).items():
+            old = self._by_name.get(name)
+            new = other._by_name.get(name)
+            if old != new:
+                changes.append(ConditionChange(name, condition.traits.kind, old, new))
+        return changes
+
+    def __or__(self, other: "Conditions") -> "Conditions":
+        """Return the conditions of both. Where they differ, `other` wins."""
+        return Conditions([*self.all, *other.all])
+
+    def __lt__(self, other: "Conditions") -> bool:
+        """Return whether `other` has all of these conditions, and more."""
+        return self._set < other._set
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Conditions) and self._set == other._set
+
+    def __hash__(self) -> int:
+        return hash(self._set)
+
+    def __repr__(self) -> str:
+        return f"Conditions({self.all})"
+
+    # TEMPORARY, to the end of the class: for callers that still expect a dict of strings.
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def __getitem__(self, name: str) -> str:
+        return self._by_name[name].text
+
+    def keys(self) -> Any:
+        return self._by_name.keys()
+
+    def items(self) -> Any:
+        return {c.name: c.text for c in self.all}.items()
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return dict(self.items()).get(name, default)
+
+
+def _walk(values: Mapping[str, Any], prefix: str, group_traits: Traits) -> Iterator[Condition]:
+    for key, value in values.items():
+        name = f"{prefix}{key}"
+        traits = _TRAITS.get(name, group_traits)
+        if isinstance(value, Mapping):
+            yield from _walk(value, f"{name}.", traits)
+        elif value is not None:
+            if isinstance(value, Set):
+                value = tuple(sorted(value))
+            yield Condition(name, flatten({name: value})[name], value, traits)

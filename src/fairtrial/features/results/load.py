@@ -1,117 +1,113 @@
 """Open results by name: a run of this repository, or a file or folder."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.gate.related_runs import related_runs
-from fairtrial.features.results.merge import merge, renamed
+from fairtrial.features.results.merge import merge, rename_arms
 from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.readers.assemble import assemble
 from fairtrial.features.results.readers.search import ScanResult, search
 from fairtrial.features.results.source import Source
 from fairtrial.output.format import format_list
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
-from fairtrial.records.gate_criteria import GateCriteria, with_default_arms
 from fairtrial.store.runs import MANIFEST, Run
 
 _RUN_NAME = re.compile(r"latest|\d+(-\d+-\d+)?")
 
 
 def find_run(project: Project, name: str | None) -> Run:
+    """Return the run with this folder, number or id; the latest run by default."""
     if name and (project.folder / name / MANIFEST).is_file():
         return Run(project.folder / name)
     return project.runs.find(name)
 
 
 def only_run(project: Project, names: Sequence[str]) -> Run | None:
-    """The run that `names` stands for, if it is exactly one of ours."""
+    """Return the run that the names stand for, if they all stand for one run of ours."""
     if not names:
         return project.runs.find()
-    if names[1:] and len({_place(project, name) for name in names}) == 1:
-        names = names[:1]
+    if len(names) > 1 and len({_location(project, name) for name in names}) > 1:
+        return None
     path = project.folder / names[0]
-    is_run = (path / MANIFEST).is_file() or (_RUN_NAME.fullmatch(names[0]) and not path.exists())
-    return find_run(project, names[0]) if is_run and len(names) == 1 else None
+    if (path / MANIFEST).is_file() or (_RUN_NAME.fullmatch(names[0]) and not path.exists()):
+        return find_run(project, names[0])
+    return None
 
 
-def choose_pair(
-    project: Project, names: Sequence[str], baseline: str | None, candidate: str | None
-) -> tuple[str, str]:
-    """The arms that a run's bar names, or its only two. The order of a file's rows chooses none."""
-    run = only_run(project, names)
-    frozen = run.manifest.contract.bar if run and not (baseline or candidate) else None
-    bar = frozen or GateCriteria().replace(baseline=baseline, candidate=candidate)
-    arms = list(run.manifest.arms if run else load_source(project, names).arms)
-    bar = with_default_arms(bar, arms) if run or baseline or candidate else bar
-    if not (bar.baseline and bar.candidate):
-        fix = f"Pass `--baseline ARM --candidate ARM`, from: {format_list(arms, 12)}."
-        raise FairtrialError("it is not clear which two arms to compare", fix)
-    return bar.baseline, bar.candidate
+def named_runs(project: Project, names: Sequence[str]) -> list[Run]:
+    """Return those of the named sources that are runs of ours."""
+    paths = [_split_arm_name(project, name)[1] for name in _distinct_names(project, names)]
+    runs = [only_run(project, [path]) for path in paths]
+    return [run for run in runs if run]
 
 
-def load_source(project: Project, names: Sequence[str], pair: Sequence[str] = ()) -> Source:
-    """`pair` names the arms whose verdicts in other runs are wanted."""
-    # One source named in two ways must not count twice.
-    unique = {_place(project, name): name for name in names}
-    runs = [
-        run
-        for name in unique.values() or ["latest"]
-        if (run := only_run(project, [_split(project, name)[1]]))
-    ]
-    source = merge(_load(project, unique.values() or ["latest"]))
-    given = {run.manifest.id for run in runs}
-    others = {
-        other.run: other
-        for run in runs
-        for other in related_runs(run, pair)
-        if other.run not in given
-    }
-    source = dataclasses.replace(
-        source, earlier_runs=list(others.values()), manual_seconds=project.settings.manual_fix_time
-    )
-    if runs[1:] and (frozen := [run.manifest.id for run in runs if run.manifest.contract.bar]):
-        said = f"A bar was frozen in {format_list(frozen)}; `fairtrial gate` on one run alone applies it."
-        source = dataclasses.replace(source, warnings=[*source.warnings, said])
-    if runs or not (weights := project.settings.weights):
-        return source
-    if any(info.category for info in source.tasks.values()):
-        return dataclasses.replace(source, weights=weights)
-    said = "The config's weights are not used, as these tasks have no categories."
-    return dataclasses.replace(source, warnings=[*source.warnings, said])
+def load_source(project: Project, names: Sequence[str], pair: object = ()) -> Source:  # TEMPORARY
+    """Read the named runs, files and folders as one source; the latest run by default."""
+    runs = named_runs(project, names)
+    source = merge(_read_sources(project, _distinct_names(project, names)))
+    warnings = list(source.warnings)
+    runs_with_criteria = [run.manifest.id for run in runs if run.manifest.contract.bar]
+    if len(runs) > 1 and runs_with_criteria:
+        text = (
+            f"A bar was frozen in {format_list(runs_with_criteria)}; "
+            "`fairtrial gate` on one run alone applies it."
+        )
+        warnings.append(CodedWarning(WarningCode.CRITERIA_NOT_APPLIED, text))
+    if project.settings.weights and not runs:
+        if any(task.category for task in source.tasks.values()):
+            source = replace(source, weights=project.settings.weights)
+        else:
+            text = "The config's weights are not used, as these tasks have no categories."
+            warnings.append(CodedWarning(WarningCode.WEIGHTS_UNUSED, text))
+    return replace(source, warnings=warnings, manual_seconds=project.settings.manual_fix_time)
 
 
-def _place(project: Project, name: str) -> Path:
+def _distinct_names(project: Project, names: Sequence[str]) -> list[str]:
+    """Return one name for each source, so that a source named in two ways counts once."""
+    by_location = {_location(project, name): name for name in names}
+    return list(by_location.values()) or ["latest"]
+
+
+def _location(project: Project, name: str) -> Path:
     run = only_run(project, [name])
     return (run.root if run else project.folder / name).resolve()
 
 
-def _load(project: Project, names: Iterable[str]) -> list[Source]:
-    """Other tools' files are read together, as several may describe one run."""
-    sources, elsewhere, taken = list[Source](), list[ScanResult](), dict[Path, str | None]()
-    # A path with a name goes before a folder that holds it.
-    for arm, name in sorted((_split(project, given) for given in names), key=lambda n: not n[0]):
-        if run := only_run(project, [name]):
-            own, taken[run.root.resolve()] = [read_run(run)], arm
-        elif (path := project.folder / name).exists():
-            found = search(Path(os.path.abspath(path)), arm, taken)
-            own = found.sources
-            if found.readings:
-                elsewhere.append(found)
+def _read_sources(project: Project, names: Iterable[str]) -> list[Source]:
+    """Read each name. Other tools' files are read together, as several may describe one run."""
+    sources: list[Source] = []
+    scans: list[ScanResult] = []
+    arm_by_path: dict[Path, str | None] = {}
+    arms_and_paths = [_split_arm_name(project, name) for name in names]
+    # A path with an arm's name goes first, or a folder that holds it would claim its files.
+    for arm, path in sorted(arms_and_paths, key=lambda entry: entry[0] is None):
+        if run := only_run(project, [path]):
+            complete_sources = [read_run(run)]
+            arm_by_path[run.root.resolve()] = arm
+        elif (project.folder / path).exists():
+            scan = search(Path(os.path.abspath(project.folder / path)), arm, arm_by_path)
+            complete_sources = scan.sources
+            if scan.readings:
+                scans.append(scan)
         else:
             fix = "Name a run by its number, or a file or folder of results."
-            raise FairtrialError("there is no such file or folder", fix, name)
-        sources += [renamed(merge(own), arm)] if arm and own else own
-    if elsewhere:
-        sources.append(assemble(elsewhere, [source.tasks for source in sources]))
+            raise FairtrialError("there is no such file or folder", fix, path)
+        if arm and complete_sources:
+            complete_sources = [rename_arms(merge(complete_sources), arm)]
+        sources += complete_sources
+    if scans:
+        sources.append(assemble(scans, [source.tasks for source in sources]))
     return sources
 
 
-def _split(project: Project, given: str) -> tuple[str | None, str]:
-    """NAME=PATH, unless a file is called that."""
-    arm, _, rest = given.partition("=")
-    is_named = arm and rest and not (project.folder / given).exists()
-    return (arm, os.path.expanduser(rest)) if is_named else (None, given)
+def _split_arm_name(project: Project, name: str) -> tuple[str | None, str]:
+    """Split NAME=PATH in two, unless a file is called that."""
+    arm, _, path = name.partition("=")
+    if arm and path and not (project.folder / name).exists():
+        return arm, os.path.expanduser(path)
+    return None, name

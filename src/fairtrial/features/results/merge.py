@@ -12,7 +12,7 @@ from fairtrial.records.manifest import run_number
 _INCIDENTAL = ("system_prompt", "tools", "models_served", "efforts_sent", "machine.packages.genai")
 
 
-def renamed(source: Source, name: str) -> Source:
+def rename_arms(source: Source, name: str) -> Source:
     """A source's only arm takes the name; several take it as a prefix."""
     names = {old: f"{name}/{old}" if len(source.arms) > 1 else name for old in source.arms}
     arms = {

@@ -4,13 +4,13 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.merge import merge
 from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial, TrialArtifacts
 from fairtrial.files.json_access import get_dict, parse_json
 from fairtrial.files.trees import text_of
 from fairtrial.output.format import format_list, plural
 from fairtrial.records.attempt import Attempt, TrialKey
-from fairtrial.records.base import flatten
 from fairtrial.records.manifest import Manifest, unlike_workers
 from fairtrial.records.notes import Labels
 from fairtrial.records.task import Task
@@ -140,7 +140,7 @@ def read_confirmations(run: Run) -> Source | None:
 def _arm_info(manifest: Manifest, name: str, discarded_usd: float, is_whole: bool) -> ArmInfo:
     entry, machine = manifest.arms[name], manifest.machine
     settings = entry.settings.model_dump(mode="json", exclude={"version", "files", "mounts"})
-    conditions = flatten(
+    conditions = Conditions.from_values(
         {
             **settings,
             "harness_version": entry.harness_version,
@@ -153,11 +153,11 @@ def _arm_info(manifest: Manifest, name: str, discarded_usd: float, is_whole: boo
             "workers": sorted({worker.cpu for worker in manifest.workers.values()}) or None,
             "machine": machine.model_dump(mode="json", exclude={"sandbox"}),
             "grader": manifest.last_grader.model_dump(
-                mode="json", include={"grader", "grading_envelope", "regression_scope"}
-            ),
+                mode="json", include={"grading_envelope", "regression_scope"}
+            )
+            | {"version": manifest.last_grader.grader},
         }
     )
-    conditions["grader.version"] = conditions.pop("grader.grader")
     return ArmInfo(
         name=name,
         model=entry.settings.model,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairtrial.features.results import warnings as cautions
-from fairtrial.features.results.conditions import standard_groups
+from fairtrial.features.results.contrast import model_comparisons
 from fairtrial.features.results.measures import TAIL, Measures, rate_of
 from fairtrial.features.results.model_or_harness import GridSplit, split_grid
 from fairtrial.features.results.review_scores import Judged, Reviewed, causes, judged, reviewed
@@ -127,7 +127,7 @@ def score(table: ResultsTable) -> Scorecard:
         source=source.name,
         scope=cautions.scope(table),
         arms=arms,
-        model_comparisons=standard_groups(source.arms[name] for name in names),
+        model_comparisons=model_comparisons(source.arms[name] for name in names),
         model_or_harness=split_grid(table),
         manual_fix_seconds=source.manual_seconds,
         stopped_early=source.stop is not None,

@@ -28,7 +28,7 @@ def level_of(estimates: Sequence[Estimate]) -> str:
     return f"{100 * max((found.level for found in estimates), default=0.95):g}%"
 
 
-def cost_cell(cost: Estimate, show: Callable[[float | None], str] = dollars) -> str:
+def per_solve_cell(cost: Estimate, show: Callable[[float | None], str] = dollars) -> str:
     return "no solves" if cost.value is None and cost.low is not None else with_interval(cost, show)
 
 
@@ -137,7 +137,7 @@ def _deciding(arm: Scores, has_flags: bool) -> Iterator[tuple[str, str]]:
         with_interval(arm.resolve_rate_without_flagged) if has_flags else UNKNOWN,
     )
     yield "regressions", with_interval(arm.regression_rate)
-    yield "cost per solve", cost_cell(arm.cost_per_solve_usd) if arm.cost_usd != 0 else UNKNOWN
+    yield "cost per solve", per_solve_cell(arm.cost_per_solve_usd) if arm.cost_usd != 0 else UNKNOWN
 
     if arm.review:
         yield (
@@ -157,7 +157,7 @@ def _details(arm: Scores) -> Iterator[tuple[str, str]]:
         UNKNOWN if arm.flipping_tasks is None else f"{arm.flipping_tasks} of {arm.tasks}",
     )
     yield "total cost", cost_so_far(arm.cost_usd or None, arm.cost_complete)
-    yield "time per solve", cost_cell(arm.seconds_per_solve, duration)
+    yield "time per solve", per_solve_cell(arm.seconds_per_solve, duration)
     yield "median time", duration(arm.median_seconds.value)
     yield f"{100 * TAIL:.0f}th percentile time", duration(arm.tail_seconds.value)
     for title, value in (

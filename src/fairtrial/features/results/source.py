@@ -1,11 +1,11 @@
 """Trial results from anywhere, in the one shape that analysis reads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self
 
+from fairtrial.features.results.conditions import Conditions
+from fairtrial.output.json import json_keys
 from fairtrial.records.attempt import INFRASTRUCTURE, Attempt, Metering, Stop
 from fairtrial.records.envelope import Resources
 from fairtrial.records.grade import Grade, Grading, Status
@@ -13,7 +13,8 @@ from fairtrial.records.manifest import InterimAnalysis, Manifest
 from fairtrial.records.notes import Labels, Review
 from fairtrial.records.transcript import Transcript
 
-HARMLESS = ("files_left_out", "fixtures_restored")
+HARMLESS_FLAGS = ("files_left_out", "fixtures_restored")
+FailureKind = Literal["agent", "policy", "infrastructure"]
 
 
 class TrialArtifacts(NamedTuple):
@@ -34,7 +35,10 @@ class TrialArtifacts(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """A counted trial. It is a tuple because a source may hold millions. None means unknown."""
+    """A counted trial. It is a tuple because a source may hold millions. None means unknown.
+
+    `during` says what it was waiting for when it timed out. `work` reads its artifacts.
+    """
 
     arm: str
     task: str
@@ -58,22 +62,25 @@ class Trial(NamedTuple):
     @property
     def is_suspect(self) -> bool:
         """Whether a flag that nobody has dismissed casts doubt on its result."""
-        return any(
-            f not in HARMLESS and (not self.labels or self.labels.stands(f)) for f in self.flags
-        )
+        if not self.flags:
+            return False
+        serious_flags = [flag for flag in self.flags if flag not in HARMLESS_FLAGS]
+        return any(not self.labels or self.labels.stands(flag) for flag in serious_flags)
 
     @property
     def review(self) -> Review | None:
+        """A person's review of its patch. Only reviews of resolved trials count."""
         return self.labels.review if self.labels and self.resolved else None
 
     @property
     def lost_to_infrastructure(self) -> bool:
-        is_ours = self.stop in INFRASTRUCTURE or self.grade == "grader_error"
-        return is_ours and not self.resolved and self.grade != "tampered"
+        """Whether it failed through a fault of the provider, the sandbox or the grader."""
+        has_fault = self.stop in INFRASTRUCTURE or self.grade == "grader_error"
+        return has_fault and not self.resolved and self.grade != "tampered"
 
     @property
-    def failure(self) -> str | None:
-        """Whose failure it is."""
+    def failure(self) -> FailureKind | None:
+        """The kind of its failure, or None if it was resolved."""
         if self.resolved:
             return None
         if self.grade == "tampered":
@@ -82,21 +89,25 @@ class Trial(NamedTuple):
 
     @property
     def tokens(self) -> int | None:
+        """Its input and output tokens together."""
         if self.tokens_in is None or self.tokens_out is None:
             return None
         return self.tokens_in + self.tokens_out
 
     @property
     def whole_cost(self) -> float | None:
-        """None where `cost_usd` is only a floor."""
+        """Its cost, or None where `cost_usd` is only a lower bound."""
         return self.cost_usd if not self.metering or self.metering.cost_complete else None
 
     @property
     def is_part_priced(self) -> bool:
+        """Whether only a part of its cost is known."""
         return self.cost_usd is not None and self.whole_cost is None
 
 
 class TaskInfo(NamedTuple):
+    """What a source says of a task. `cluster` is its repository; `prompt` is its kind of prompt."""
+
     hash: str | None = None
     category: str | None = None
     cluster: str | None = None
@@ -105,28 +116,57 @@ class TaskInfo(NamedTuple):
 
 @dataclass(frozen=True)
 class ArmInfo:
-    """`conditions` holds manifest fields by dotted name. Without a `run`, most are unknown."""
+    """What a source says of an arm. Only an arm with a `run` has all its conditions recorded.
+
+    `discarded_usd` is the cost of attempts that do not count; it may be incomplete.
+    """
 
     name: str
     model: str | None = None
     harness: str | None = None
-    conditions: Mapping[str, str] = field(default_factory=dict)
+    conditions: Any = field(default_factory=Conditions)  # TEMPORARY: the type is Conditions
     run: str | None = None
     discarded_usd: float = 0.0
     discarded_complete: bool = True
 
     @classmethod
-    def stated(
-        cls, name: str, model: str | None, harness: str | None, **more: str | None
-    ) -> ArmInfo:
-        """An arm of which a source says only this much."""
-        said = {"model": model, "harness": harness, **more}
-        return cls(name, model or None, harness or None, {k: v for k, v in said.items() if v})
+    def imported(
+        cls,
+        name: str,
+        model: str | None,
+        harness: str | None,
+        settings: Mapping[str, object] | None = None,
+    ) -> Self:
+        """Return an arm from another tool's results. An empty value counts as unknown."""
+        stated = Conditions.from_values({"model": model, "harness": harness, **(settings or {})})
+        conditions = Conditions(condition for condition in stated.all if condition.text)
+        return cls(name).with_conditions(conditions)
+
+    def with_conditions(self, conditions: Conditions) -> Self:
+        """Return a copy with these conditions, and with the model and harness that they name."""
+        model = conditions.text_of("model")
+        harness = conditions.text_of("harness")
+        return replace(self, model=model, harness=harness, conditions=conditions)
+
+    # TEMPORARY, to the end of the class: for readers that still pass dicts of dotted names.
+    @classmethod
+    def stated(cls, name: str, model: str | None, harness: str | None, **more: str | None) -> Any:
+        said: Any = {k: v for k, v in {"model": model, "harness": harness, **more}.items() if v}
+        return cls(name, model or None, harness or None, said)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.conditions, dict):
+            every = Conditions()
+            for key, value in self.conditions.items():
+                group, _, rest = key.partition(".")
+                every |= Conditions.from_values({group: {rest: value} if rest else value})
+            object.__setattr__(self, "conditions", every)
 
 
+@json_keys("run state resolve_rates verdict gate changed")
 @dataclass(frozen=True)
 class OtherRun:
-    """Another run of the same arms on the suite, shown so that no rerun is quiet."""
+    """Another run of the same arms on the suite, shown so that no rerun goes unnoticed."""
 
     run: str
     state: str
@@ -138,14 +178,18 @@ class OtherRun:
 
 @dataclass(frozen=True)
 class Source:
-    """`stop` is the look at which its run stopped early. No rate counts the `ungraded`."""
+    """Trial results, with what is known of their arms and tasks.
+
+    `stop` is the interim analysis at which the run stopped early. `manual_seconds` is the time
+    that a fix by hand takes. No rate counts the `ungraded` trials.
+    """
 
     name: str
     arms: Mapping[str, ArmInfo]
     tasks: Mapping[str, TaskInfo]
     trials: Sequence[Trial]
     weights: Mapping[str, float] = field(default_factory=dict)
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Any] = ()  # TEMPORARY: the type is Sequence[CodedWarning]
     manifest: Manifest | None = None
     stop: InterimAnalysis | None = None
     unfinished: bool = False

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.source import ArmInfo, Trial
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.gateway.prices import same_model
 from fairtrial.output.format import format_list, percent, plural
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.stats.core import Ints
 
 SEVERAL_TIMES = 2
@@ -179,12 +181,21 @@ def _about_arms(table: ResultsTable, names: Sequence[str]) -> Iterator[str]:
         yield from setting_mismatches(info)
 
 
-def setting_mismatches(info: ArmInfo) -> Iterator[str]:
-    served = info.conditions.get("models_served", "").split(", ")
-    others = [name for name in served if name and info.model and not same_model(info.model, name)]
+def setting_mismatches(info: ArmInfo) -> Iterator[str]:  # TEMPORARY
+    return mismatch_warnings(info.name, info.conditions)
+
+
+def mismatch_warnings(arm: str, conditions: Conditions) -> Iterator[CodedWarning]:
+    """Warn where the gateway saw another model or effort than an arm asked for."""
+    model = conditions.text_of("model")
+    served = conditions.observed("models_served")
+    others = [name for name in served if model and not same_model(model, name)]
     if others:
         also = "also " if len(others) < len(served) else ""
-        yield f"{info.name} asked for {info.model}, and was {also}served {format_list(others)}."
-    asked, sent = info.conditions.get("effort"), info.conditions.get("efforts_sent")
-    if asked and sent and sent != asked:
-        yield f"{info.name} asked for effort {asked}, but its requests carried effort: {sent}."
+        text = f"{arm} asked for {model}, and was {also}served {format_list(others)}."
+        yield CodedWarning(WarningCode.MODEL_MISMATCH, text)
+    effort = conditions.text_of("effort")
+    sent = conditions.text_of("efforts_sent")
+    if effort and sent and sent != effort:
+        text = f"{arm} asked for effort {effort}, but its requests carried effort: {sent}."
+        yield CodedWarning(WarningCode.EFFORT_MISMATCH, text)
