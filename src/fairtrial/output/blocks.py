@@ -8,43 +8,54 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Heading:
+    """The title of what follows."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Paragraph:
+    """Text that may be wrapped."""
+
     text: str
     tone: Literal["plain", "strong", "quiet", "warning"] = "plain"
 
 
 @dataclass(frozen=True)
 class TableBlock:
-    """`align` has an l or an r for each column."""
+    """A table. Its `align` has an l or an r for each column; the default is left."""
 
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     align: str = ""
 
+    def is_right_aligned(self, column: int) -> bool:
+        return self.align[column : column + 1] == "r"
+
 
 @dataclass(frozen=True)
 class Verbatim:
+    """Text that is never wrapped, such as code or a command."""
+
     text: str
     is_diff: bool = False
 
 
 @dataclass(frozen=True)
 class Checklist:
+    """Items for a person to tick."""
+
     items: Sequence[str]
 
 
 Block = Heading | Paragraph | TableBlock | Verbatim | Checklist
 
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def without_control_characters(text: str) -> str:
-    """Control characters, shown as their escapes."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    """Return the text with each control character replaced by its escape, such as `\\x1b`."""
+    return _CONTROL.sub(lambda match: ascii(match[0]).strip("'"), text.replace("\r\n", "\n"))
 
 
 def warnings(texts: Sequence[str]) -> list[Block]:
@@ -52,6 +63,6 @@ def warnings(texts: Sequence[str]) -> list[Block]:
 
 
 def next_step(text: str) -> Block:
-    """A bare command is never wrapped, so that it can be pasted."""
-    said = f"Next: {text}"
-    return Verbatim(said) if text.startswith("fairtrial ") else Paragraph(said)
+    """Return a view's last line. A bare command is never wrapped, so that it can be pasted."""
+    line = f"Next: {text}"
+    return Verbatim(line) if text.startswith("fairtrial ") else Paragraph(line)

@@ -12,6 +12,7 @@ from pathlib import PurePath
 from typing import Any, TypeVar
 
 from fairtrial.files.json_access import Json
+from fairtrial.records.estimate import Estimate
 
 SCHEMA = 1
 Class = TypeVar("Class", bound=type)
@@ -26,13 +27,17 @@ def json_keys(keys: str, /, **renamed: str) -> Callable[[Class], Class]:
 
     def declare(cls: Class) -> Class:
         attributes = {key: renamed.get(key, key) for key in keys.split()}
-        known = {field.name for field in dataclasses.fields(cls)} | set(dir(cls))
-        if unknown := set(attributes.values()) - known:
+        available = {field.name for field in dataclasses.fields(cls)} | set(dir(cls))
+        if unknown := set(attributes.values()) - available:
             raise TypeError(f"{cls.__name__} has no attribute for the JSON keys {sorted(unknown)}")
         _ATTRIBUTES_BY_KEY[cls] = attributes
         return cls
 
     return declare
+
+
+# Records sit below this module, so they cannot declare their own keys.
+json_keys("value low high level")(Estimate)
 
 
 def json_fields(result: object) -> Json:
@@ -43,13 +48,13 @@ def json_fields(result: object) -> Json:
 
 def to_document(result: object) -> Json:
     """Return a result, or a dict that holds results, as plain JSON data with a schema number."""
-    fields = result if isinstance(result, dict) else _plain(result)
-    text = json.dumps({"schema": SCHEMA, **fields}, default=_plain, allow_nan=False)
+    fields = result if isinstance(result, dict) else _to_json(result)
+    text = json.dumps({"schema": SCHEMA, **fields}, default=_to_json, allow_nan=False)
     document: Json = json.loads(text)
     return document
 
 
-def _plain(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     if isinstance(value, PurePath | date):
         return str(value)
     if hasattr(value, "model_dump"):

@@ -3,41 +3,37 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from fairtrial.output.blocks import (
-    Block,
-    Checklist,
-    Heading,
-    Paragraph,
-    TableBlock,
-    Verbatim,
-    without_control_characters,
-)
+from fairtrial.output.blocks import Block, Checklist, Heading, Paragraph, TableBlock, Verbatim
+from fairtrial.output.blocks import without_control_characters as printable
 
 _MARKS = re.compile(r"[\\`*<>|&~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[#+=-](?![\d.])|:(?=//)")
+_TONES = {"strong": "**{}**", "warning": "> **Warning:** {}"}
 
 
 def escape(text: str) -> str:
-    return _MARKS.sub(r"\\\g<0>", " ".join(without_control_characters(text).split()))
+    """Return the text on one line, with a backslash before whatever could be read as markup."""
+    return _MARKS.sub(r"\\\g<0>", " ".join(printable(text).split()))
 
 
 def render(blocks: Iterable[Block]) -> str:
+    """Return a Markdown document. A heading at the very start is its title."""
     parts: list[str] = []
     for block in blocks:
         match block:
             case Heading(text):
                 parts.append(f"{'##' if parts else '#'} {escape(text)}")
             case Paragraph(text, tone):
-                forms = {"strong": "**{}**", "warning": "> **Warning:** {}"}
-                parts.append(forms.get(tone, "{}").format(escape(text)))
+                parts.append(_TONES.get(tone, "{}").format(escape(text)))
             case Checklist(items):
                 parts.append("\n".join(f"- [ ] {escape(item)}" for item in items))
             case Verbatim(text, is_diff):
-                fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-                parts.append(
-                    f"{fence}{'diff' if is_diff else ''}\n{without_control_characters(text).rstrip()}\n{fence}"
-                )
-            case TableBlock(headers, rows, align):
-                rule = ["---:" if align[i : i + 1] == "r" else "---" for i in range(len(headers))]
+                # A fence must be longer than any run of backticks inside it.
+                fence = max(re.findall("`{2,}", text), key=len, default="``") + "`"
+                language = "diff" if is_diff else ""
+                parts.append(f"{fence}{language}\n{printable(text).rstrip()}\n{fence}")
+            case TableBlock(headers, rows):
+                columns = range(len(headers))
+                rule = ["---:" if block.is_right_aligned(column) else "---" for column in columns]
                 parts.append("\n".join([_row(headers), f"|{'|'.join(rule)}|", *map(_row, rows)]))
     return "\n\n".join(parts) + "\n"
 

@@ -1,12 +1,14 @@
-"""How long jobs speak while they work. The default says nothing."""
+"""The interface through which long jobs report their progress."""
 
 
 class Progress:
+    """A receiver of progress reports. This base class ignores them."""
+
     def stage(self, title: str, total: int) -> None:
         """Begin a stage of `total` steps."""
 
     def step(self, status: str = "") -> None:
-        """One step of the current stage is done."""
+        """Count one more step of the current stage as done."""
 
     def note(self, text: str) -> None:
-        """Something that the user should read now."""
+        """Show something that the user should read now."""

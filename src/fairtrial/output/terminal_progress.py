@@ -1,11 +1,11 @@
-"""Progress on stderr: a live bar in a terminal, and a line now and then anywhere else."""
+"""Progress on stderr."""
 
 import sys
 import time
 
 from rich import progress as live
 
-from fairtrial.output.blocks import without_control_characters
+from fairtrial.output.blocks import without_control_characters as printable
 from fairtrial.output.progress import Progress
 from fairtrial.output.terminal import open_console
 
@@ -13,14 +13,19 @@ LINE_EVERY_SECONDS = 15
 
 
 class TerminalProgress(Progress):
+    """Shows a live bar in a terminal, and a line now and then anywhere else."""
+
     def __init__(self) -> None:
         self._console = open_console(sys.stderr)
         self._bar: live.Progress | None = None
-        self._title, self._total, self._done, self._said = "", 0, 0, 0.0
+        self.stage("", 0)
 
     def stage(self, title: str, total: int) -> None:
         self.close()
-        self._title, self._total, self._done, self._said = title, total, 0, time.monotonic()
+        self._title = title
+        self._total = total
+        self._steps = 0
+        self._last_line_time = time.monotonic()
         if total and sys.stderr.isatty():
             self._bar = live.Progress(
                 live.TextColumn(title, markup=False),
@@ -37,23 +42,22 @@ class TerminalProgress(Progress):
             self.note(f"{title}: 0/{total}")
 
     def step(self, status: str = "") -> None:
-        self._done += 1
+        self._steps += 1
+        is_last = self._steps == self._total
         if self._bar:
-            self._bar.update(
-                self._bar.task_ids[0], advance=1, description=without_control_characters(status)
-            )
-            if self._done == self._total:
+            self._bar.update(self._bar.task_ids[0], advance=1, description=printable(status))
+            if is_last:
                 self.close()
-        elif self._done == self._total or time.monotonic() - self._said > LINE_EVERY_SECONDS:
-            self._said = time.monotonic()
-            self.note(
-                f"{self._title}: {self._done}/{self._total}" + (f" ({status})" if status else "")
-            )
+        elif is_last or time.monotonic() - self._last_line_time > LINE_EVERY_SECONDS:
+            self._last_line_time = time.monotonic()
+            suffix = f" ({status})" if status else ""
+            self.note(f"{self._title}: {self._steps}/{self._total}{suffix}")
 
     def note(self, text: str) -> None:
-        self._console.print(without_control_characters(text), soft_wrap=True)
+        self._console.print(printable(text), soft_wrap=True)
 
     def close(self) -> None:
+        """Stop the live bar, if there is one."""
         if self._bar:
             self._bar.stop()
             self._bar = None

@@ -1,7 +1,7 @@
-"""Model or harness? Split a complete grid's variation. It describes these levels only."""
+"""How much of a grid's variation is due to its own models, and how much to its harnesses."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ RESAMPLES = 2000
 
 @dataclass(frozen=True)
 class Effect:
-    """`size` is the root mean square of the effects; `variance` is corrected for noise."""
+    """One factor's effects: their root mean square, and their variance corrected for noise."""
 
     size: Estimate
     variance: float
@@ -21,36 +21,45 @@ class Effect:
 
 @dataclass(frozen=True)
 class Split:
+    """The effects of the model, of the harness, and of their interaction."""
+
     model: Effect
     harness: Effect
     interaction: Effect
 
     @property
     def harness_to_model(self) -> float | None:
-        """Given only when both effects are clear of zero, as it is wildly unstable otherwise."""
-        clear = all(effect.size.low and effect.variance for effect in (self.model, self.harness))
-        return self.harness.variance / self.model.variance if clear else None
+        """The ratio of the variances. It is unstable, so None, unless both are clear of zero."""
+        if all(effect.size.low and effect.variance for effect in (self.model, self.harness)):
+            return self.harness.variance / self.model.variance
+        return None
 
 
 def split(shares: Floats) -> Split:
-    """`shares` is indexed by task, model and harness."""
+    """Split shares indexed by task, model and harness, as a two-way ANOVA does (Fisher, 1925)."""
     centred = shares - shares.mean(axis=(1, 2), keepdims=True)
-    model, harness = centred.mean(axis=2), centred.mean(axis=1)
-    rest = centred - model[:, :, None] - harness[:, None, :]
-    interaction = _effect(rest.reshape(len(shares), -1))
+    model = centred.mean(axis=2)
+    harness = centred.mean(axis=1)
+    remainder = centred - model[:, :, None] - harness[:, None, :]
+    interaction = _effect(remainder.reshape(len(shares), -1))
     # Only the main effects' intervals have a known coverage.
-    unbounded = Effect(Estimate(interaction.size.value, None, None), interaction.variance)
-    return Split(_effect(model), _effect(harness), unbounded)
+    interaction = replace(interaction, size=Estimate(interaction.size.value, None, None))
+    return Split(_effect(model), _effect(harness), interaction)
 
 
 def _effect(effects: Floats) -> Effect:
-    n, means = len(effects), effects.mean(axis=0)
-    raw = float(np.mean(means**2))
-    noise = float(np.mean(effects.var(axis=0, ddof=1))) / n
-    draw = np.random.default_rng(0)
-    drawn = (np.bincount(draw.integers(n, size=n), minlength=n) for _ in range(RESAMPLES))
-    shifts = np.array([times @ effects / n - means for times in drawn])
-    reach = float(np.quantile(np.sqrt(np.mean(shifts**2, axis=1)), 1 - ALPHA))
-    reach *= t_upper(n - 1, ALPHA / 2) / z_upper(ALPHA / 2) * math.sqrt(n / (n - 1))
-    size = math.sqrt(raw)
-    return Effect(Estimate(size, max(0.0, size - reach), size + reach), max(0.0, raw - noise))
+    """Summarise effects indexed by task and level, with a bootstrap over tasks (Efron, 1979)."""
+    tasks = len(effects)
+    means = effects.mean(axis=0)
+    mean_square = float(np.mean(means**2))
+    noise = float(np.mean(effects.var(axis=0, ddof=1))) / tasks
+    random = np.random.default_rng(0)
+    draws = (random.integers(tasks, size=tasks) for _ in range(RESAMPLES))
+    resampled = np.array([np.bincount(draw, minlength=tasks) @ effects / tasks for draw in draws])
+    distances = np.sqrt(np.mean((resampled - means) ** 2, axis=1))
+    # A bootstrap of few tasks is too narrow, so it is widened as a t interval would be.
+    widening = t_upper(tasks - 1, ALPHA / 2) / z_upper(ALPHA / 2) * math.sqrt(tasks / (tasks - 1))
+    half_width = float(np.quantile(distances, 1 - ALPHA)) * widening
+    size = math.sqrt(mean_square)
+    interval = Estimate(size, max(0.0, size - half_width), size + half_width)
+    return Effect(interval, max(0.0, mean_square - noise))

@@ -19,29 +19,31 @@ class Noise:
     between: float
     within: float
 
-    def of_a_task(self, trials: int) -> float:
+    def task_variance(self, trials: int) -> float:
+        """Return the variance of one task's measured gap."""
         return self.between + self.within / trials
 
 
-# Typical of agents that find the same tasks hard, and of agents with different strengths.
-ALIKE, UNLIKE = Noise(0.01, 0.14), Noise(0.09, 0.14)
+ALIKE = Noise(0.01, 0.14)  # Typical of agents that find the same tasks hard.
+UNLIKE = Noise(0.09, 0.14)  # Typical of agents with different strengths.
 
 
-def measured_noise(a: Floats, b: Floats, trials: Floats) -> Noise:
-    """From a pilot's shares of passes, with at least two trials of each task."""
-    within = (a * (1 - a) + b * (1 - b)) * trials / (trials - 1)
-    between = float(np.var(b - a, ddof=1) - np.mean(within / trials))
+def measured_noise(baseline: Floats, candidate: Floats, trials: Floats) -> Noise:
+    """Estimate the noise from a pilot's shares of passes, with two or more trials of each task."""
+    within = (baseline * (1 - baseline) + candidate * (1 - candidate)) * trials / (trials - 1)
+    between = float(np.var(candidate - baseline, ddof=1) - np.mean(within / trials))
     return Noise(max(0.0, between), float(np.mean(within)))
 
 
 def detectable_gap(tasks: float, variance: float) -> float:
+    """Return the smallest true gap that gives a verdict with the chance `POWER`."""
     if tasks < 2:
         return math.inf
-    reach = t_upper(tasks - 1, ALPHA / 2) * math.sqrt(variance / tasks + 1 / tasks**2)
-    return reach + z_upper(1 - POWER) * math.sqrt(variance / tasks)
+    half_width = t_upper(tasks - 1, ALPHA / 2) * math.sqrt(variance / tasks + 1 / tasks**2)
+    return half_width + z_upper(1 - POWER) * math.sqrt(variance / tasks)
 
 
 def tasks_needed(gap: float, variance: float) -> int:
-    return bisect.bisect_left(
-        range(MAX_TASKS), True, key=lambda n: detectable_gap(n, variance) <= gap
-    )
+    """Return the fewest tasks that detect a gap."""
+    sizes = range(MAX_TASKS)
+    return bisect.bisect_left(sizes, True, key=lambda size: detectable_gap(size, variance) <= gap)

@@ -12,15 +12,16 @@ from fairtrial.stats.rate import rate
 def quantile(
     values: Floats, tasks: Ints, share: float, design: Weighting, alpha: float = ALPHA
 ) -> Estimate:
-    """`tasks` gives each value's place in the design. Too few tasks leave the top unbounded."""
-    trials, steps = floats(np.bincount(tasks)), np.unique(values)
+    """Return a quantile, given each value's task. With too few tasks, it has no upper bound."""
+    trials = floats(np.bincount(tasks))
+    steps = np.unique(values)
 
-    def first(end: str) -> float | None:
-        def reaches(step: float) -> bool:
-            below = rate(np.bincount(tasks, values <= step), trials, design, alpha)
-            return bool(getattr(below, end) >= share - 1e-12)
+    def first_step(bound: str) -> float | None:
+        def reaches_share(step: float) -> bool:
+            share_below = rate(np.bincount(tasks, values <= step), trials, design, alpha)
+            return bool(getattr(share_below, bound) >= share - 1e-12)
 
-        place = bisect.bisect_left(steps, True, key=reaches)
-        return float(steps[place]) if place < len(steps) else None
+        index = bisect.bisect_left(steps, True, key=reaches_share)
+        return float(steps[index]) if index < len(steps) else None
 
-    return Estimate(first("value"), first("high"), first("low"), 1 - alpha)
+    return Estimate(first_step("value"), first_step("high"), first_step("low"), 1 - alpha)

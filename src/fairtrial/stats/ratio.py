@@ -1,4 +1,4 @@
-"""Cost or time for each solve: two intervals joined on the log scale (MOVER). Approximate."""
+"""Cost or time for each solve, with approximate intervals on the log scale."""
 
 import math
 
@@ -19,36 +19,39 @@ def per_solve(
     design: Weighting | None = None,
     alpha: float = ALPHA,
 ) -> Estimate:
-    """`amounts` is each task's mean for one trial, failed trials included."""
-    spent, shares = floats(amounts), floats(passes) / floats(trials)
+    """Return the amount for each solve, from each task's mean amount over all of its trials.
+
+    The log-scale half-widths a of the amount and b of the rate, with the correlation r, join as
+    √(a² + b² - 2rab). This is the MOVER method (Zou and Donner, 2008).
+    """
+    spent = floats(amounts)
+    shares = floats(passes) / floats(trials)
     design = design or Weighting(len(spent))
-    cost, solved, level = design.moments(spent), rate(passes, trials, design, alpha), 1 - alpha
+    mean, variance = design.moments(spent)
+    solved = rate(passes, trials, design, alpha)
     assert solved.value is not None and solved.low is not None and solved.high is not None
-    value = cost.mean / solved.value if solved.value else None
-    if cost.mean == 0 or not design.gives_verdict:
-        return Estimate(value, None, None, level)
-    a = t_upper(design.df, alpha / 2) * math.sqrt(cost.variance) / cost.mean
+    value = mean / solved.value if solved.value else None
+    if mean == 0 or not design.gives_verdict:
+        return Estimate(value, None, None, 1 - alpha)
+    a = t_upper(design.df, alpha / 2) * math.sqrt(variance) / mean
     if value is None:
-        return Estimate(None, cost.mean * math.exp(-a) / solved.high, None, level)
-    varies = np.ptp(spent) > 1e-12 * cost.mean and np.ptp(shares) > 0
-    rho = float(np.corrcoef(spent, shares)[0, 1]) if varies else 0.0
+        return Estimate(None, mean * math.exp(-a) / solved.high, None, 1 - alpha)
+    both_vary = np.ptp(spent) > 1e-12 * mean and np.ptp(shares) > 0
+    r = float(np.corrcoef(spent, shares)[0, 1]) if both_vary else 0.0
 
-    def reach(other: float) -> float:
-        return math.sqrt(max(0.0, a**2 + other**2 - 2 * rho * a * other))
+    def joined(b: float) -> float:
+        return math.sqrt(max(0.0, a**2 + b**2 - 2 * r * a * b))
 
-    up = reach(math.log(solved.value / solved.low)) if solved.low > 0 else math.inf
-    high = value * math.exp(up) if up < _LARGEST_EXPONENT else None
-    return Estimate(
-        value, value * math.exp(-reach(math.log(solved.high / solved.value))), high, level
-    )
+    below = joined(math.log(solved.high / solved.value))
+    above = joined(math.log(solved.value / solved.low)) if solved.low > 0 else math.inf
+    high = value * math.exp(above) if above < _LARGEST_EXPONENT else None
+    return Estimate(value, value * math.exp(-below), high, 1 - alpha)
 
 
 def positive_mean(amounts: ArrayLike, design: Weighting, alpha: float = ALPHA) -> Estimate:
-    """The amount's half of `per_solve`, by itself."""
-    found = design.moments(floats(amounts))
+    """Return a positive mean, with a t interval for its log (the delta method; Cramér, 1946)."""
+    mean, variance = design.moments(floats(amounts))
     if not design.gives_verdict:
-        return Estimate(found.mean, None, None, 1 - alpha)
-    reach = t_upper(design.df, alpha / 2) * math.sqrt(found.variance) / found.mean
-    return Estimate(
-        found.mean, found.mean * math.exp(-reach), found.mean * math.exp(reach), 1 - alpha
-    )
+        return Estimate(mean, None, None, 1 - alpha)
+    half_width = t_upper(design.df, alpha / 2) * math.sqrt(variance) / mean
+    return Estimate(mean, mean * math.exp(-half_width), mean * math.exp(half_width), 1 - alpha)

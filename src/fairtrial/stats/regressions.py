@@ -1,4 +1,4 @@
-"""Did one task get worse? Exact tests, since each task has only a few trials."""
+"""Whether one task got worse. The tests are exact, since each task has only a few trials."""
 
 import functools
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ _SUSPECT_DROP = 2 / 5
 
 
 class Cell(NamedTuple):
-    """One task's passes and trials, for the baseline and then the candidate."""
+    """One task's 2×2 table: the baseline's `a` passes and the candidate's `b`, with the trials."""
 
     a: int
     a_trials: int
@@ -21,28 +21,30 @@ class Cell(NamedTuple):
 
     @property
     def is_suspect(self) -> bool:
+        """Whether the share of passes fell far enough to be worth fresh trials."""
         return self.a / self.a_trials - self.b / self.b_trials >= _SUSPECT_DROP - 1e-9
 
 
 @functools.lru_cache(maxsize=4096)
 def fisher(cell: Cell) -> float:
-    """One-sided: the chance of so few passes for the candidate, given the total."""
+    """Return the chance of b or fewer passes for the candidate, given a + b (Fisher, 1935)."""
     total = cell.a + cell.b
     ways = sum(comb(cell.b_trials, b) * comb(cell.a_trials, total - b) for b in range(cell.b + 1))
     return ways / comb(cell.a_trials + cell.b_trials, total)
 
 
 def is_confirmed(fresh: Cell, suspects: int) -> bool:
+    """Return whether fresh trials confirm a regression, under Bonferroni's correction."""
     return fisher(fresh) <= ALPHA / suspects
 
 
 def min_p_adjusted(p_value: float, cells: Sequence[Cell]) -> float:
-    """The chance that any task shows so small a p-value by luck (Westfall and Wolfinger, 1997)."""
+    """Return the chance that any task gets so small a p-value (Westfall and Wolfinger, 1997)."""
 
-    def attainable(cell: Cell) -> float:
+    def chance_as_small(cell: Cell) -> float:
         total = cell.a + cell.b
-        splits = range(max(0, total - cell.a_trials), min(total, cell.b_trials) + 1)
-        values = (fisher(cell._replace(a=total - b, b=b)) for b in splits)
-        return max((p for p in values if p <= p_value * (1 + 1e-9)), default=0.0)
+        possible = range(max(0, total - cell.a_trials), min(total, cell.b_trials) + 1)
+        p_values = (fisher(cell._replace(a=total - passes, b=passes)) for passes in possible)
+        return max((other for other in p_values if other <= p_value * (1 + 1e-9)), default=0.0)
 
-    return 1 - prod(1 - attainable(cell) for cell in cells)
+    return 1 - prod(1 - chance_as_small(cell) for cell in cells)

@@ -1,7 +1,6 @@
 """When a run of two arms may stop early. benchmarks/stopping.py simulates its error rates."""
 
 import math
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from scipy import special
@@ -10,78 +9,91 @@ from fairtrial.stats.core import ALPHA, Floats, Weighting, t_upper, z_upper
 from fairtrial.stats.difference import paired
 
 EARLY_ALPHA = 0.002
-HOPELESS = 0.10
-FEWEST_AT_A_LOOK = 25
+FUTILE_BELOW = 0.10
+MIN_TASKS_IN_PART_ROUND = 25
 
 # The designs that were simulated.
 ROUNDS = range(2, 11)
 FEWEST_TASKS = 3
-LEAST_EVEN = 0.35
-"""The effective share of tasks under the most uneven weights: a tenth hold half the weight."""
+LEAST_EVEN = 0.35  # The effective share of the tasks, when a tenth of them hold half the weight.
 
 
-@dataclass(frozen=True)
-class Advice:
-    """`alpha` is the level of the interval to report if the run stops here."""
+class Advice(NamedTuple):
+    """Whether to stop, the `alpha` of the interval to report then, and the chance of a verdict."""
 
     outcome: Literal["continue", "clear", "futile"]
     alpha: float = ALPHA
     chance: float | None = None
 
 
-class Outlook(NamedTuple):
-    """`chance` is, roughly, that the finished run would be significant."""
+class Forecast(NamedTuple):
+    """The rough `chance` that the finished run gives a verdict, with the terms that it rests on."""
 
-    within: float
-    reach: float
+    within_variance: float
+    final_half_width: float
     drift: float
     chance: float
 
 
 def look_points(tasks: int, rounds: int, weighted: bool = False) -> list[int]:
-    """How many blocks have been run at each look. Part of a round may lack a weighted category."""
-    early = [] if weighted else [n for n in (tasks // 4, tasks // 2) if n >= FEWEST_AT_A_LOOK]
-    return early + [tasks * done for done in range(1, rounds)]
+    """Return how many blocks have been run at each interim analysis."""
+    # A part of a round may lack a weighted category.
+    part_rounds = [] if weighted else [tasks // 4, tasks // 2]
+    early = [blocks for blocks in part_rounds if blocks >= MIN_TASKS_IN_PART_ROUND]
+    return early + [tasks * whole_rounds for whole_rounds in range(1, rounds)]
 
 
 def look(
-    a: Floats, b: Floats, done: int, rounds: int, design: Weighting, margin: float = 0.0
+    baseline: Floats,
+    candidate: Floats,
+    rounds_run: int,
+    rounds: int,
+    design: Weighting,
+    margin: float = 0.0,
 ) -> Advice:
-    """From each task's passes in `done` whole rounds; 0 means a part of the first round.
+    """Advise whether to stop, from each task's passes, at a fixed strict level (Haybittle, 1971).
 
-    With a `margin`, the question is whether b is no worse than that, not whether it is better.
+    Within the first round, `rounds_run` is 0. With a `margin`, the question is whether the
+    candidate is worse by no more than that, not whether it is better.
     """
-    gaps = (b - a) / max(done, 1)
+    gaps = (candidate - baseline) / max(rounds_run, 1)
     strict = paired(gaps, design, EARLY_ALPHA)
     if strict.low > -margin or strict.high < -margin:
         return Advice("clear", EARLY_ALPHA)
-    if not done:
+    if not rounds_run:
         return Advice("continue")
-    chance = outlook(a, b, done, rounds, design, margin).chance
-    if chance >= HOPELESS:
+    chance = forecast(baseline, candidate, rounds_run, rounds, design, margin).chance
+    if chance >= FUTILE_BELOW:
         return Advice("continue", chance=chance)
     usual = paired(gaps, design)
     if usual.low <= 0 <= usual.high and usual.low <= -margin:
         return Advice("futile", ALPHA, chance)
-    # The usual interval would make a claim, which an early look may do only at the strict level.
+    # The usual interval would make a claim, which is allowed early only at the strict level.
     return Advice("futile", EARLY_ALPHA, chance) if margin else Advice("continue", chance=chance)
 
 
-def outlook(
-    a: Floats, b: Floats, done: int, rounds: int, design: Weighting, margin: float = 0.0
-) -> Outlook:
-    q, found = design.q, design.moments((b - a) / done)
-    spread, left = found.variance / q, 1 / done - 1 / rounds
-    within = spread
-    if done > 1:
-        flips = (a * (done - a) + b * (done - b)) / (done * (done - 1))
-        within = float(design.weights**2 @ flips) / q
-    reach = t_upper(design.df, ALPHA / 2) * math.sqrt(
-        max(spread - within * left, within / rounds) * q + q**2
-    )
-    drift = math.sqrt((within + q) * left * q)
+def forecast(
+    a: Floats, b: Floats, k: int, rounds: int, design: Weighting, margin: float = 0.0
+) -> Forecast:
+    """Predict the finished run from the passes a and b in k rounds (after Spiegelhalter, 1986).
+
+    The chance is Φ((gap + margin - final half-width) / drift), plus its mirror image if there is
+    no margin. The drift is the standard deviation of what the remaining rounds add to the gap.
+    """
+    q = design.q
+    gap, variance = design.moments((b - a) / k)
+    task_variance = variance / q
+    remaining = 1 / k - 1 / rounds
+    within = task_variance
+    if k > 1:
+        within_each_task = (a * (k - a) + b * (k - b)) / (k * (k - 1))
+        within = float(design.weights**2 @ within_each_task) / q
+    final_variance = max(task_variance - within * remaining, within / rounds)
+    half_width = t_upper(design.df, ALPHA / 2) * math.sqrt(final_variance * q + q**2)
+    drift = math.sqrt((within + q) * remaining * q)
     if margin:
-        reach = max(reach, z_upper(ALPHA / 2) * math.sqrt(margin * (1 - margin) * q))
-    chance = special.ndtr((found.mean + margin - reach) / drift)
-    chance += 0 if margin else special.ndtr((-found.mean - reach) / drift)
-    return Outlook(within, reach, drift, float(chance))
+        half_width = max(half_width, z_upper(ALPHA / 2) * math.sqrt(margin * (1 - margin) * q))
+    chance = special.ndtr((gap + margin - half_width) / drift)
+    if not margin:
+        chance += special.ndtr((-gap - half_width) / drift)
+    return Forecast(within, half_width, drift, float(chance))

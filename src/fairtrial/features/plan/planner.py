@@ -59,7 +59,7 @@ class Planner:
 
     def design(self, tasks: int, trials: int) -> TrialDesign:
         gaps = {
-            name: detectable_gap(tasks * self.evenness, noise.of_a_task(trials))
+            name: detectable_gap(tasks * self.evenness, noise.task_variance(trials))
             for name, noise in self.noise.items()
         }
         return TrialDesign(
@@ -84,7 +84,7 @@ class Planner:
 
     def plan(self, tasks: int, trials: int, gap: float, budget: float | None) -> Plan:
         needed = {
-            name: math.ceil(tasks_needed(gap, noise.of_a_task(trials)) / self.evenness - 1e-9)
+            name: math.ceil(tasks_needed(gap, noise.task_variance(trials)) / self.evenness - 1e-9)
             for name, noise in self.noise.items()
         }
         best = pilot = None
