@@ -1,6 +1,6 @@
 """Read and write text files as editors and spreadsheets really save them."""
 
-import codecs
+import math
 import os
 import re
 import uuid
@@ -9,8 +9,17 @@ from pathlib import Path
 from fairtrial.errors import FairtrialError
 from fairtrial.units import format_size
 
+PARQUET = b"PAR1"
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+# gzip, Zstandard, xz, bzip2, Parquet and an old Excel workbook.
+_PACKED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", PARQUET, b"\xd0\xcf\x11\xe0")
+# The encodings that users bring. Where several fit, the lowest number wins: the library's own
+# ranking goes by how much a text looks like prose, and takes a short table for Chinese UTF-16.
+_ENCODINGS = {"utf_32": 0, "utf_16": 0, "utf_8": 1, "cp1252": 2, "utf_16_le": 3, "utf_16_be": 3}
+
 
 def read_bytes(path: Path, limit: int) -> bytes:
+    """Return a file's bytes, refusing more than `limit` of them and Git LFS pointers."""
     try:
         size = path.stat().st_size
         with open(path, "rb") as stream:
@@ -19,50 +28,50 @@ def read_bytes(path: Path, limit: int) -> bytes:
     except OSError as error:
         raise FairtrialError(f"cannot be read ({error.strerror})", file=path) from error
     if max(size, len(data)) > limit:
-        raise FairtrialError(
-            f"is larger than the limit of {format_size(limit)}",
-            "Check that it is the right file, or split it.",
-            path,
-        )
+        fix = "Check that it is the right file, or split it."
+        raise FairtrialError(f"is larger than the limit of {format_size(limit)}", fix, path)
     if data.startswith(b"version https://git-lfs"):
-        raise FairtrialError(
-            "is a Git LFS pointer, not the file itself", "Run `git lfs pull`.", path
-        )
+        cause = "is a Git LFS pointer, not the file itself"
+        raise FairtrialError(cause, "Run `git lfs pull`.", path)
     return data
 
 
 def decode(data: bytes, path: Path) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encodings = ["utf-32"]
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:200]:
-        encodings = ["utf-16-le" if data[1:2] == b"\0" else "utf-16-be"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
+    """Return a file's bytes as text with Unix line ends, or refuse them if they are not text."""
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(
+        data,
+        cp_isolation=list(_ENCODINGS),
+        threshold=math.inf,  # Logs and tables may look as messy as they like.
+        preemptive_behaviour=False,  # A file may only be talking about `charset=`.
+        steps=1,
+        chunk_size=256,
+    )
+    candidates = [candidate for match in matches for candidate in (match, *match.submatch)]
+    for match in sorted(candidates, key=lambda match: _ENCODINGS[match.encoding]):
+        text = str(match)
+        # Almost any bytes are valid UTF-16, so without a byte order mark it must start in Latin.
+        is_accident = match.encoding in ("utf_16_le", "utf_16_be") and text[0] > "\xff"
+        if not is_accident and "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")
     raise FairtrialError("is not a text file", "Save it as UTF-8 text.", path)
 
 
 def read_text_file(path: Path, limit: int) -> str:
+    """Return the text of a file of at most `limit` bytes."""
     return decode(read_bytes(path, limit), path)
 
 
 def unfenced(text: str) -> str:
-    """Without the code fence that a copy from a web page or a chat brings."""
+    """Remove the code fence that a copy from a web page or a chat brings."""
     if text.lstrip()[:3] != "```":
         return text
     return re.sub(r"\A(\s*)```.*|```\s*\Z", r"\1", text)
 
 
 def write_atomically(path: Path, data: str | bytes, *, durable: bool = False) -> None:
-    """Readers see the old content or the new, whenever the process dies."""
+    """Replace a file so that readers see the old content or the new, even after a crash."""
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with open(draft, "xb") as stream:
@@ -76,26 +85,16 @@ def write_atomically(path: Path, data: str | bytes, *, durable: bool = False) ->
         raise
 
 
-PARQUET = b"PAR1"
-_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
-_OTHERS = {
-    "gzip": b"\x1f\x8b",
-    "Zstandard": b"\x28\xb5\x2f\xfd",
-    "xz": b"\xfd7zXZ",
-    "bzip2": b"BZh9",
-    "Parquet": PARQUET,
-    "an old Excel workbook": b"\xd0\xcf\x11\xe0",
-}
-
-
 def is_zip(start: bytes) -> bool:
-    """Bundles, Inspect logs and workbooks are all ZIP files."""
+    """Say whether these bytes begin a ZIP file: a bundle, an Inspect log or a workbook."""
     return start.startswith(_ZIP)
 
 
 def is_packed(start: bytes) -> bool:
-    return is_zip(start) or start.startswith(tuple(_OTHERS.values()))
+    """Say whether these bytes begin a compressed file or a binary table."""
+    return start.startswith(_ZIP + _PACKED)
 
 
 def canonical_key(key: str) -> str:
+    """Return a key in lower case, with underscores in place of spaces and hyphens."""
     return key.strip().lower().replace("-", "_").replace(" ", "_")
