@@ -1,3 +1,5 @@
+"""Reading a repository, and making and applying patches."""
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,12 +16,18 @@ class Empty:
 
 
 PATHS = ["a", "a/b", "a b", 'q"\t\n', "é/ü", "\udcff", ".gitattributes", "d/e/f", "d", "-x"]
+
+
 contents = st.binary(max_size=30) | st.sampled_from(
     [b"a\r\nb", b"a\nb\n", b"* text eol=crlf\n", b""]
 )
+
+
 files = st.builds(File, contents, st.sampled_from([PLAIN, EXECUTABLE])) | st.just(
     File(b"../t", SYMLINK)
 )
+
+
 trees = st.dictionaries(st.sampled_from(PATHS), files, max_size=5).filter(
     lambda tree: not any(a != b and is_under(a, b) for a in tree for b in tree)
 )
@@ -45,3 +53,21 @@ def test_inherited_git_variables_are_ignored(repo, monkeypatch):
     commit = repo.commit("One", {"a": "a"})
     monkeypatch.setenv("GIT_DIR", "/nowhere")
     assert Repository.containing(repo.root).resolve("HEAD") == commit
+
+
+def test_log_gives_each_commit_with_its_parents_and_message(repo):
+    first = repo.commit("One", {"a": "a"})
+    second = repo.commit("Two\n\nWhy.", {"a": "b"})
+    latest, earliest = Repository(repo.root).log("-2")
+    assert latest.id == second
+    assert latest.parents == (first,)
+    assert latest.message == "Two\n\nWhy."
+    assert earliest.subject == "One"
+
+
+def test_changes_hold_new_contents_and_deletions(repo):
+    first = repo.commit("One", {"a": "a", "b c": "b"})
+    second = repo.commit("Two", {"a": None, "b c": "new"})
+    repository = Repository(repo.root)
+    changes = repository.changes(repository.changed(first, second))
+    assert changes == {"a": None, "b c": File(b"new")}

@@ -1,9 +1,11 @@
-"""The one way to call git. Nothing here writes to the user's repository."""
+"""Call git, read a repository's history, and make and apply patches.
 
-from __future__ import annotations
+Nothing here writes to the user's repository.
+"""
 
 import os
 import re
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,22 +14,24 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from fairtrial.errors import Cancelled, FairtrialError
 from fairtrial.files.trees import Changes, File, Tree, is_inside, read_file, write_file
 
 SUBMODULE = 0o160000
+_BLOBS_PER_CALL = 1000
 _UNCONFIGURED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
 class GitError(FairtrialError):
-    pass
+    """git refused a command. The cause is its own message."""
 
 
 def git(
     folder: Path, *args: str, stdin: bytes = b"", variables: Mapping[str, str] | None = None
 ) -> bytes:
+    """Run git in a folder and return its output, raising GitError if it fails."""
     # Inherited GIT_* variables can point a command at another repository.
     env = {
         name: value
@@ -36,26 +40,27 @@ def git(
     }
     env |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
     env |= {"GIT_LITERAL_PATHSPECS": "1", **(variables or {})}
+    command = ["git", "-C", str(folder), *args]
     try:
-        done = subprocess.run(
-            ["git", "-C", str(folder), *args], input=stdin, env=env, capture_output=True
-        )
+        process = subprocess.run(command, input=stdin, env=env, capture_output=True)
     except FileNotFoundError:
         raise FairtrialError("git is not installed", "Install git and try again.") from None
-    if done.returncode == -2:
+    if process.returncode == -signal.SIGINT:
         raise Cancelled
-    if done.returncode:
-        raise GitError(done.stderr.decode(errors="replace").strip() or f"git {args[0]} failed")
-    return done.stdout
+    if process.returncode:
+        raise GitError(process.stderr.decode(errors="replace").strip() or f"git {args[0]} failed")
+    return process.stdout
 
 
 def private_git(folder: Path, *args: str, stdin: bytes = b"", **variables: str) -> bytes:
-    """git in a folder of our own, where the user's configuration must not apply."""
+    """Run git in a folder of our own, where the user's configuration must not apply."""
     return git(folder, *args, stdin=stdin, variables=_UNCONFIGURED | variables)
 
 
 @dataclass(frozen=True)
 class Commit:
+    """A commit. `author` is an email address, and `date` is when it was committed."""
+
     id: str
     parents: tuple[str, ...]
     author: str
@@ -68,37 +73,44 @@ class Commit:
 
 
 class Entry(NamedTuple):
+    """A file in a commit: its mode, and the id of its content."""
+
     mode: int
     object: str
 
 
 class Repository:
+    """A git repository that is only read."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
     @classmethod
-    def containing(cls, folder: Path) -> Repository:
+    def containing(cls, folder: Path) -> Self:
+        """Return the repository that a folder is in."""
         try:
             top = git(folder, "rev-parse", "--show-toplevel")
         except GitError as error:
             if "dubious ownership" in error.cause:
                 raise
-            raise FairtrialError(
-                f"{folder.absolute()} is not inside a git repository",
-                "Change to your repository's folder, or try `fairtrial demo`.",
-            ) from None
+            cause = f"{folder.absolute()} is not inside a git repository"
+            fix = "Change to your repository's folder, or try `fairtrial demo`."
+            raise FairtrialError(cause, fix) from None
         return cls(Path(os.fsdecode(top.removesuffix(b"\n"))))
 
     def text(self, *args: str) -> str:
+        """Run git here and return its output as stripped text."""
         return git(self.root, *args).decode(errors="replace").strip()
 
     def maybe(self, *args: str) -> str | None:
+        """Run git here and return its output, or None if it fails or prints nothing."""
         try:
             return self.text(*args) or None
         except GitError:
             return None
 
     def resolve(self, revision: str) -> str | None:
+        """Return the id of the commit that a revision names, if there is one."""
         return self.maybe("rev-parse", "-q", "--verify", "--end-of-options", revision + "^{commit}")
 
     @property
@@ -111,42 +123,50 @@ class Repository:
 
     @cached_property
     def name(self) -> str:
-        """The same in every clone that has a remote."""
-        for location in ((self.remote or "").rstrip("/").removesuffix(".git"), self.root.name):
+        """A short name for the repository, the same in every clone that has a remote."""
+        remote = (self.remote or "").rstrip("/").removesuffix(".git")
+        for location in (remote, self.root.name):
             last = re.sub(r"[^A-Za-z0-9._-]+", "-", re.split("[/:]", location)[-1]).strip("._-")
             if last and (last != "repo" or location == self.root.name):
                 return last[:40]
         return "repository"
 
     def log(self, *args: str) -> list[Commit]:
+        """Return the commits that `git log` lists for these arguments."""
         layout = "--format=%H%x00%P%x00%ae%x00%ct%x00%B"
         options = ("-z", "--no-show-signature", "--encoding=UTF-8", layout)
-        fields = git(self.root, "-c", "log.follow=false", "log", *options, *args).split(b"\0")
-        text = [field.decode(errors="replace") for field in fields]
-        return [
-            Commit(id, tuple(up.split()), who, datetime.fromtimestamp(int(when), UTC), body.strip())
-            for id, up, who, when, body in zip(*[iter(text)] * 5, strict=False)
-        ]
+        output = git(self.root, "-c", "log.follow=false", "log", *options, *args)
+        commits = []
+        for id, parents, author, timestamp, message in _records(output, fields=5):
+            date = datetime.fromtimestamp(int(timestamp), UTC)
+            author_text = author.decode(errors="replace")
+            text = message.decode(errors="replace").strip()
+            parent_ids = tuple(parents.decode().split())
+            commits.append(Commit(id.decode(), parent_ids, author_text, date, text))
+        return commits
 
     def entries(self, commit: str) -> dict[str, Entry]:
-        listed = git(self.root, "ls-tree", "-rz", "--full-tree", commit).split(b"\0")[:-1]
-        rows = (row.partition(b"\t") for row in listed)
-        return {
-            os.fsdecode(path): Entry(int(head[:6], 8), head.split()[2].decode())
-            for head, _, path in rows
-        }
+        """Return every file of a commit, by path."""
+        entries = {}
+        for [row] in _records(git(self.root, "ls-tree", "-rz", "--full-tree", commit)):
+            header, _, path = row.partition(b"\t")
+            mode, _, object_id = header.split()
+            entries[os.fsdecode(path)] = Entry(int(mode, 8), object_id.decode())
+        return entries
 
     def changed(self, base: str, commit: str) -> dict[str, Entry | None]:
-        fields = git(self.root, "diff-tree", "-r", "-z", "--no-renames", base, commit).split(b"\0")
-        rows = zip((head.split() for head in fields[::2]), fields[1::2], strict=False)
-        return {
-            os.fsdecode(path): Entry(int(head[1], 8), head[3].decode()) if int(head[1]) else None
-            for head, path in rows
-        }
+        """Return the new entry of each path that differs from `base`, or None if deleted."""
+        output = git(self.root, "diff-tree", "-r", "-z", "--no-renames", base, commit)
+        entries = {}
+        for header, path in _records(output, fields=2):
+            _, mode, _, object_id, _ = header.decode().split()
+            entries[os.fsdecode(path)] = Entry(int(mode, 8), object_id) if int(mode) else None
+        return entries
 
     def blobs(self, objects: Sequence[str]) -> Iterator[bytes]:
-        for start in range(0, len(objects), 1000):
-            batch = objects[start : start + 1000]
+        """Yield the content of each object, in order."""
+        for start in range(0, len(objects), _BLOBS_PER_CALL):
+            batch = objects[start : start + _BLOBS_PER_CALL]
             data = git(self.root, "cat-file", "--batch", stdin="\n".join([*batch, ""]).encode())
             offset = 0
             for name in batch:
@@ -158,36 +178,46 @@ class Repository:
                 yield data[body : offset - 1]
 
     def changes(self, changed: Mapping[str, Entry | None]) -> dict[str, File | None]:
-        files = {path: e for path, e in changed.items() if e and e.mode != SUBMODULE}
-        contents = zip(files.items(), self.blobs([e.object for e in files.values()]), strict=True)
-        deleted: dict[str, File | None] = {path: None for path, e in changed.items() if e is None}
-        return deleted | {path: File(data, entry.mode) for (path, entry), data in contents}
+        """Read the contents of changed entries, leaving out submodules."""
+        files: dict[str, File | None] = {path: None for path in changed if not changed[path]}
+        present = {path: new for path, new in changed.items() if new and new.mode != SUBMODULE}
+        contents = self.blobs([entry.object for entry in present.values()])
+        for (path, entry), data in zip(present.items(), contents, strict=True):
+            files[path] = File(data, entry.mode)
+        return files
 
     def patch_id(self, base: str, commit: str, paths: Sequence[str]) -> str:
+        """Return a hash of the change to some paths, which a cherry-pick of it shares."""
         options = ("-p", "-U0", "--no-renames", "--binary")
         patch = git(self.root, "diff-tree", *options, base, commit, "--", *paths)
         return git(self.root, "patch-id", "--stable", stdin=patch).decode().partition(" ")[0]
 
     def describe(self, commit: str) -> tuple[str, int] | None:
-        """The nearest version tag at or before a commit, and the number of commits since."""
-        found = self.maybe("describe", "--tags", "--long", "--match", "*[0-9]*", commit)
-        if not found:
+        """Return the nearest version tag at or before a commit, and the commits since."""
+        description = self.maybe("describe", "--tags", "--long", "--match", "*[0-9]*", commit)
+        if not description:
             return None
-        tag, distance, _ = found.rsplit("-", 2)
+        tag, distance, _ = description.rsplit("-", 2)
         return tag, int(distance)
 
-    def pack(self, commit: str, known: str | None, prefix: Path) -> None:
-        """Write the objects that are reachable from `commit` and not from `known`."""
-        revisions = f"{commit}\n" + (f"^{known}\n" if known else "")
+    def pack(self, commit: str, excluded: str | None, destination: Path) -> None:
+        """Copy the objects reachable from `commit`, and not `excluded`, to another repository."""
+        revisions = f"{commit}\n" + (f"^{excluded}\n" if excluded else "")
         args = ("pack-objects", "--revs", "-q", "--delta-base-offset", "--stdout")
         # Given a path, pack-objects would put its temporary files in the user's repository.
         data = git(self.root, *args, stdin=revisions.encode())
-        private_git(prefix, "index-pack", "--stdin", stdin=data)
+        private_git(destination, "index-pack", "--stdin", stdin=data)
+
+
+def _records(output: bytes, fields: int = 1) -> Iterator[list[bytes]]:
+    """Split git's NUL-terminated output into records of so many fields."""
+    values = output.split(b"\0")
+    return (values[start : start + fields] for start in range(0, len(values) - fields, fields))
 
 
 @contextmanager
 def _scratch_repository() -> Iterator[Path]:
-    """A repository that never converts line endings, whatever .gitattributes says."""
+    """Make a temporary repository that converts nothing, whatever .gitattributes says."""
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         for folder in ("objects", "refs", "info"):
@@ -198,6 +228,7 @@ def _scratch_repository() -> Iterator[Path]:
 
 
 def _import_commit(branch: str, files: Iterable[tuple[str, File | None]]) -> Iterator[bytes]:
+    """Yield the `git fast-import` commands that commit these files to a branch."""
     yield b"commit refs/heads/%s\ncommitter a <a> 0 +0000\ndata 0\n" % branch.encode()
     for path, file in files:
         if file:
@@ -207,7 +238,7 @@ def _import_commit(branch: str, files: Iterable[tuple[str, File | None]]) -> Ite
 
 
 def make_patch(base: Tree, changes: Changes) -> bytes:
-    """A patch that `git apply` accepts, and that `apply_patch` turns back into the same bytes."""
+    """Return a patch that `git apply` accepts, and `apply_patch` turns back into these changes."""
     if not changes:
         return b""
     before = _import_commit("a", ((path, base.get(path)) for path in changes))
@@ -220,14 +251,16 @@ def make_patch(base: Tree, changes: Changes) -> bytes:
 
 
 def apply_patch(base: Tree, patch: bytes) -> dict[str, File | None]:
+    """Return the files that a patch changes, with None for those that it deletes."""
     if not patch.strip():
         return {}
     with _scratch_repository() as root:
         paths = set()
         # A rename names its old path only when the patch is read backwards.
-        for direction in ([], ["-R"]) if b"\nrename from " in patch else ([],):
+        directions = [[], ["-R"]] if b"\nrename from " in patch else [[]]
+        for direction in directions:
             rows = private_git(root, "apply", *direction, "--numstat", "-z", stdin=patch)
-            paths |= {os.fsdecode(row.split(b"\t", 2)[2]) for row in rows.split(b"\0")[:-1]}
+            paths |= {os.fsdecode(row.split(b"\t", 2)[2]) for [row] in _records(rows)}
         if outside := [path for path in paths if not is_inside(path) or path.startswith(".git/")]:
             raise GitError(f"the patch writes outside the repository: {outside[0]}")
         for path in paths:

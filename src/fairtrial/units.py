@@ -5,34 +5,36 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
+from fairtrial.errors import InvalidValue
+
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 _NUMBER = r"(\d+(?:\.\d+)?|\.\d+)"
+_POWERS = {None: 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _SECONDS = {
-    word: seconds
-    for words, seconds in {
-        "ms": 0.001,
-        "s sec secs second seconds": 1,
-        "m min mins minute minutes": 60,
-        "h hr hrs hour hours": 3600,
-        "d day days": 86400,
-    }.items()
-    for word in words.split()
+    "ms": 0.001,
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1),
+    **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600),
+    **dict.fromkeys(["d", "day", "days"], 86400),
 }
 
 
 def parse_size(value: object) -> object:
-    """GiB and G count in 1024s, as Docker does; GB counts in 1000s."""
+    """Turn text such as 512MiB into bytes. GiB and G count in 1024s, as in Docker; GB in 1000s."""
     if not isinstance(value, str):
         return value
     match = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])(ib|i|b)?|b)", value.strip().lower())
     if not match:
-        raise ValueError(f"'{value}' is not a size with a unit. Write it like 512MiB or 1.5GiB.")
-    power = "_kmgt".index(match[2] or "_")
-    return round(float(match[1]) * (1000 if match[3] == "b" else 1024) ** power)
+        raise InvalidValue(
+            f"'{value}' is not a size with a unit", "Write it like 512MiB or 1.5GiB."
+        )
+    number, prefix, suffix = match.groups()
+    base = 1000 if suffix == "b" else 1024
+    return round(float(number) * base ** _POWERS[prefix])
 
 
 def format_size(size: int) -> str:
-    """Exact, so that a stored size reads back unchanged."""
+    """Return a size as text that reads back as exactly the same size."""
     for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
         if size >= unit and size * 4 % unit == 0:
             return f"{size / unit:.2f}".rstrip("0").rstrip(".") + name
@@ -40,17 +42,19 @@ def format_size(size: int) -> str:
 
 
 def parse_duration(value: object) -> object:
+    """Turn text such as 90s or 1h 30m into seconds."""
     if not isinstance(value, str):
         return value
     part = rf"{_NUMBER}\s*([a-z]+)\s*"
     text = value.strip().lower()
     parts = re.findall(part, text) if re.fullmatch(f"(?:{part})+", text) else []
     if not parts or any(unit not in _SECONDS for _, unit in parts):
-        raise ValueError(f"'{value}' is not a time with a unit. Write it like 90s, 30m or 8h.")
+        raise InvalidValue(f"'{value}' is not a time with a unit", "Write it like 90s, 30m or 8h.")
     return sum(float(number) * _SECONDS[unit] for number, unit in parts)
 
 
 def format_duration(seconds: float) -> str:
+    """Return a duration in the largest unit that holds it exactly."""
     for unit, name in ((3600, "h"), (60, "m")):
         if seconds >= unit and seconds % unit == 0:
             return f"{seconds / unit:.0f}{name}"

@@ -1,1 +1,1 @@
-"""Files that people type, read into records with errors that name the line."""
+"""The user's settings, read from fairtrial.yaml."""

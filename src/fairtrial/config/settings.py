@@ -1,4 +1,4 @@
-"""fairtrial.yaml."""
+"""The settings in fairtrial.yaml. The records' docstrings appear in `fairtrial schema`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fairtrial.config.matrix import Matrix
-from fairtrial.errors import FairtrialError
+from fairtrial.errors import FairtrialError, InvalidValue
 from fairtrial.files.yaml import YamlDocument, load_document
 from fairtrial.records.arm import Arm, Prices, Provider, Url
 from fairtrial.records.base import Keyword, Lowercase, OneOrMany, Strings, UserConfig, Variable
@@ -20,9 +20,9 @@ CONFIG_NAME = "fairtrial.yaml"
 SandboxKind = Literal["auto", "bubblewrap", "container", "docker", "podman", "none"]
 
 
-def _arm_name(name: str) -> str:
+def _check_arm_name(name: str) -> str:
     if not name or len(name) > 100 or not name.isprintable():
-        raise ValueError("an arm's name must be 1 to 100 printable characters. Rename the arm.")
+        raise InvalidValue("an arm's name must be 1 to 100 printable characters", "Rename the arm.")
     return name
 
 
@@ -35,18 +35,18 @@ Weight = Annotated[
 ]
 
 
-def _named(value: object) -> object:
-    """A list of services, as well as a block of them by name."""
+def _services_by_name(value: object) -> object:
+    """Accept a list of services, as well as a block of them by name."""
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         return value
     return {
-        item.get("name", f"service-{n}"): {k: v for k, v in item.items() if k != "name"}
-        for n, item in enumerate(value, 1)
+        item.get("name", f"service-{number}"): {key: item[key] for key in item if key != "name"}
+        for number, item in enumerate(value, 1)
     }
 
 
 class TicketSettings(UserConfig):
-    """Where prompts come from. By default it is the host of `origin`, if that is a known one."""
+    """The issue tracker that prompts come from. The default is the host of `origin`, if known."""
 
     host: Annotated[Literal["auto", "github", "gitlab", "none"], Keyword] = "auto"
     api_url: Url | None = None
@@ -56,7 +56,7 @@ class TicketSettings(UserConfig):
 
 
 class JudgeSettings(UserConfig):
-    """`rubric` maps each dimension to a question that a good patch answers with yes."""
+    """The model that reviews patches, and its rubric: questions whose good answer is yes."""
 
     model: str | None = None
     provider: Annotated[str | None, Lowercase] = None
@@ -64,19 +64,21 @@ class JudgeSettings(UserConfig):
 
 
 class ContainerSettings(UserConfig):
-    """With neither an image nor a Dockerfile, the default for the project's toolchain is built."""
+    """The image for container sandboxes. By default one is built for the project's language."""
 
     image: str | None = None
     dockerfile: str | None = None
 
     @model_validator(mode="after")
-    def _names_one(self) -> Self:
+    def _check_one_source(self) -> Self:
         if self.image and self.dockerfile:
-            raise ValueError("both an image and a dockerfile are named. Keep one of them.")
+            raise InvalidValue("both an image and a dockerfile are named", "Keep one of them.")
         return self
 
 
 class TestSettings(UserConfig):
+    """How to install the project and run its tests, where detection is not enough."""
+
     __test__ = False
 
     runner: Annotated[str | None, Lowercase] = None
@@ -91,14 +93,18 @@ class TestSettings(UserConfig):
     files: Strings = ()
     mounts: Strings = ()
     build_env: Annotated[tuple[Variable, ...], OneOrMany] = ()
-    services: Annotated[dict[Name, Service], BeforeValidator(_named)] = Field(default_factory=dict)
+    services: Annotated[dict[Name, Service], BeforeValidator(_services_by_name)] = Field(
+        default_factory=dict
+    )
     env: dict[Variable, str] = Field(default_factory=dict)
     regression_scope: Strings | None = None
     envelope: Envelope = Envelope()
 
 
 class Settings(UserConfig):
-    arms: dict[Annotated[str, AfterValidator(_arm_name)], Arm] = Field(default_factory=dict)
+    """The contents of fairtrial.yaml."""
+
+    arms: dict[Annotated[str, AfterValidator(_check_arm_name)], Arm] = Field(default_factory=dict)
     matrix: Annotated[tuple[Matrix, ...], BeforeValidator(_as_list)] = ()
     trials: Annotated[int, Field(ge=1, le=100_000)] = 3
     seed: Annotated[int, Field(ge=0)] | None = None
@@ -120,7 +126,7 @@ class Settings(UserConfig):
     sandbox: Annotated[SandboxKind, Keyword] = "auto"
 
     def complete(self, arm: Arm) -> Arm:
-        """An arm with the shared envelope and budget filled in."""
+        """Return an arm with the shared envelope and budget filled in."""
         return arm.replace(
             envelope=overridden(self.envelope, arm.envelope),
             budget=overridden(self.budget, arm.budget),
@@ -135,28 +141,30 @@ class Config:
     document: YamlDocument
 
     def place_of(self, arm: str, key: str) -> tuple[str, ...]:
+        """Return the keys under which one of an arm's settings is written."""
         return ("arms", arm, key) if arm in self.settings.arms else ("matrix", key)
 
     @property
     def arms(self) -> dict[str, Arm]:
-        """Those listed, then those of each matrix."""
+        """The arms by name: those listed, then those of each matrix."""
         arms = dict(self.settings.arms)
-        for name, arm in (pair for matrix in self.settings.matrix for pair in matrix.arms()):
-            if name in arms and arms[name].harness != arm.harness:
-                name = f"{name}+{arm.harness}"
-            if name in arms:
-                raise self.document.error(
-                    ("matrix",), f"two arms are called '{name}'", "List each only once."
-                )
-            arms[name] = arm
+        for matrix in self.settings.matrix:
+            for name, arm in matrix.arms():
+                if name in arms and arms[name].harness != arm.harness:
+                    name = f"{name}+{arm.harness}"
+                if name in arms:
+                    cause = f"two arms are called '{name}'"
+                    raise self.document.error(("matrix",), cause, "List each only once.")
+                arms[name] = arm
         return arms
 
     def path(self, text: str) -> Path:
-        """A path from the file: relative ones start at the file's folder."""
+        """Resolve a path written in the file. Relative ones start at the file's folder."""
         return (self.document.path.parent / Path(text).expanduser()).absolute()
 
 
 def load_config(root: Path) -> Config:
+    """Read the fairtrial.yaml in a folder, or return the defaults if there is none."""
     present = [path for path in (root / CONFIG_NAME, root / "fairtrial.yml") if path.exists()]
     if len(present) > 1:
         raise FairtrialError("both fairtrial.yaml and fairtrial.yml exist", "Keep one of them.")
@@ -165,10 +173,12 @@ def load_config(root: Path) -> Config:
 
 
 def load_bar(path: Path) -> GateCriteria:
-    """A bar by itself, or under `gate:` as in fairtrial.yaml."""
+    """Read a gate's criteria from a file: by themselves, or under `gate:` as in fairtrial.yaml."""
     document = load_document(path)
     if not document.data:
-        raise FairtrialError("is empty", "Write a bar, such as `require: better`.", path)
+        raise FairtrialError(
+            "is empty", "Write the gate's criteria, such as `require: better`.", path
+        )
     keys = document.data if isinstance(document.data, dict) else ()
     if any(key.lower() == "gate" for key in keys):
         return document.parse(Settings).gate or GateCriteria()

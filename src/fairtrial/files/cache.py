@@ -13,13 +13,18 @@ from fairtrial.errors import FairtrialError
 from fairtrial.files.ownership import make_folder, remove_tree
 from fairtrial.files.text import write_atomically
 
+_KEY_LENGTH = 32
+
 
 class Cache:
+    """Folders and small values, each stored under a kind and a hash of what it was made from."""
+
     def __init__(self, root: Path | None = None) -> None:
         chosen = root or os.environ.get("FAIRTRIAL_CACHE")
         self.root = Path(chosen or platformdirs.user_cache_dir("fairtrial")).resolve()
 
     def folder(self, kind: str) -> Path:
+        """Return the folder for one kind of entry, creating it if needed."""
         folder = self.root / kind
         try:
             # It holds copies of private repositories.
@@ -31,14 +36,16 @@ class Cache:
         return folder
 
     def has(self, kind: str, key: str) -> bool:
-        return (self.root / kind / key[:32]).is_dir()
+        """Say whether `entry` has already built this folder."""
+        return self._path(kind, key).is_dir()
 
     def lock(self, kind: str, key: str) -> FileLock:
-        return FileLock(self.folder("locks") / f"{kind}-{key[:32]}")
+        """Return the lock that lets one process at a time build an entry."""
+        return FileLock(self.folder("locks") / f"{kind}-{key[:_KEY_LENGTH]}")
 
     def entry(self, kind: str, key: str, build: Callable[[Path], None]) -> Path:
-        """The folder for a key, filled by `build` once. It gets its name only when complete."""
-        path = self.root / kind / key[:32]
+        """Return the folder for a key, filled by `build` once. It is named only when complete."""
+        path = self._path(kind, key)
         if not path.is_dir():
             with self.lock(kind, key):
                 if not path.is_dir():
@@ -53,35 +60,44 @@ class Cache:
         return path
 
     def read(self, kind: str, key: str) -> bytes | None:
+        path = self._path(kind, key)
         try:
-            os.utime(path := self.root / kind / key[:32])  # pruning goes by the last use
+            os.utime(path)  # Pruning goes by the last use.
             return path.read_bytes() or None
         except FileNotFoundError:
             return None
 
     def write(self, kind: str, key: str, data: bytes) -> None:
-        write_atomically(self.folder(kind) / key[:32], data)
+        write_atomically(self.folder(kind) / key[:_KEY_LENGTH], data)
 
     def remember(self, kind: str, key: str, compute: Callable[[], bytes]) -> bytes:
-        if (found := self.read(kind, key)) is None:
-            with self.lock(kind, key):
-                if (found := self.read(kind, key)) is None:
-                    self.write(kind, key, found := compute())
-        return found
+        """Return the value for a key, computing and storing it if it is absent."""
+        if data := self.read(kind, key):
+            return data
+        with self.lock(kind, key):
+            data = self.read(kind, key)
+            if data is None:
+                data = compute()
+                self.write(kind, key, data)
+        return data
+
+    def _path(self, kind: str, key: str) -> Path:
+        return self.root / kind / key[:_KEY_LENGTH]
 
 
 class Scratch:
     """A process's working folder. Its lock tells the next process whether it is a leftover."""
 
     def __init__(self, cache: Cache, sweep: Callable[[Path], None]) -> None:
-        home = cache.folder("scratch")
+        parent = cache.folder("scratch")
         with cache.lock("scratch", "all"):
-            for folder in home.iterdir():
-                if (lock := _try_lock(folder)) is not None:
+            for folder in parent.iterdir():
+                lock = _try_lock(folder)
+                if lock is not None:
                     sweep(folder)
                     remove_tree(folder)
                     os.close(lock)
-            self.path = home / uuid.uuid4().hex[:12]
+            self.path = parent / uuid.uuid4().hex[:12]
             self.path.mkdir()
             self._lock = _try_lock(self.path)
 

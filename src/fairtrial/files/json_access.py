@@ -1,13 +1,18 @@
-"""Read JSON that someone else wrote, assuming nothing about its shape."""
+"""Read JSON that someone else wrote, assuming nothing about its shape.
+
+Exported graders copy this file, so it needs only the standard library of Python 3.10.
+"""
 
 import json
 from collections.abc import Iterator
 from typing import Any
 
 Json = dict[str, Any]
+_MAX_COUNT = 1e12
 
 
 def parse_json(data: str | bytes) -> object:
+    """Return the parsed value, or None if this is not valid JSON."""
     try:
         return json.loads(data)
     except (ValueError, RecursionError):
@@ -15,33 +20,38 @@ def parse_json(data: str | bytes) -> object:
 
 
 def get_dict(value: object, *keys: str) -> Json:
-    """A nested object, or an empty one."""
+    """Return the object found by following `keys`, or an empty one."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}
 
 
 def get_dicts(value: object) -> list[Json]:
+    """Return the objects in a list, or none if the value is not a list."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def get_int(value: Json, key: str) -> int:
-    found = value.get(key)
-    return int(found) if isinstance(found, int | float) and 0 < found < 1e12 else 0
+    """Return the count under a key, or 0 if it is absent or not a plausible count."""
+    number = value.get(key)
+    return int(number) if isinstance(number, int | float) and 0 < number < _MAX_COUNT else 0
 
 
 def get_str(value: Json, key: str) -> str:
-    found = value.get(key)
-    return found if isinstance(found, str) else ""
+    """Return the string under a key, or an empty one."""
+    text = value.get(key)
+    return text if isinstance(text, str) else ""
 
 
 def text_in(content: object) -> str:
+    """Return the text of a message's content, which is a string or a list of parts."""
     if isinstance(content, str):
         return content
     return "\n".join(filter(None, (get_str(part, "text") for part in get_dicts(content))))
 
 
 def arguments_in(value: object) -> Json:
+    """Return a tool call's arguments as an object, parsing them if they came as a string."""
     if isinstance(value, dict):
         return value
     parsed = parse_json(value) if isinstance(value, str) and value else {}
@@ -49,6 +59,7 @@ def arguments_in(value: object) -> Json:
 
 
 def error_in(body: Json) -> str | None:
+    """Return the code and message of the error in an API response, if it has one."""
     error = body.get("error")
     if isinstance(error, dict):
         kind = get_str(error, "code") or get_str(error, "type") or get_str(error, "status")
@@ -57,6 +68,7 @@ def error_in(body: Json) -> str | None:
 
 
 def nested(value: object, depth: int = 8) -> Iterator[Json]:
+    """Yield every object within a value, outermost first, down to `depth` levels."""
     if isinstance(value, dict):
         yield value
         value = list(value.values())

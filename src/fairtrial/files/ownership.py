@@ -1,4 +1,4 @@
-"""Who owns a sandbox's files, and how to remove what an untrusted program left."""
+"""Hand files to the user that sandboxes run as, and remove what an untrusted program left."""
 
 import functools
 import os
@@ -10,8 +10,8 @@ _UNPRIVILEGED = 65532
 
 
 @functools.cache
-def guest_id() -> int | None:
-    """The user that root drops to, or None when sandboxes run as ourselves.
+def sandbox_uid() -> int | None:
+    """Return the user id that root drops to, or None when sandboxes run as ourselves.
 
     Real root keeps some power even without capabilities, so it never enters a sandbox.
     """
@@ -21,17 +21,19 @@ def guest_id() -> int | None:
         ranges = [line.split() for line in Path("/proc/self/uid_map").read_text().splitlines()]
     except OSError:
         return None
-    mapped = any(int(start) <= _UNPRIVILEGED < int(start) + int(n) for start, _, n in ranges)
-    return _UNPRIVILEGED if mapped else None
+    is_mapped = any(0 <= _UNPRIVILEGED - int(start) < int(count) for start, _, count in ranges)
+    return _UNPRIVILEGED if is_mapped else None
 
 
 def chown_to_guest(path: str | Path) -> None:
-    if (guest := guest_id()) is not None:
-        os.lchown(path, guest, guest)
+    """Make the sandbox's user the owner of a path, without following a link."""
+    if uid := sandbox_uid():
+        os.lchown(path, uid, uid)
 
 
 def chown_tree_to_guest(root: Path) -> None:
-    if guest_id() is None:
+    """Make the sandbox's user the owner of a folder and everything in it."""
+    if sandbox_uid() is None:
         return
     chown_to_guest(root)
     for folder, folders, files in os.walk(root):
@@ -40,6 +42,7 @@ def chown_tree_to_guest(root: Path) -> None:
 
 
 def make_folder(path: Path) -> Path:
+    """Create a folder that the sandbox's user owns, and return it."""
     path.mkdir()
     path.chmod(0o755)
     chown_to_guest(path)
@@ -47,6 +50,7 @@ def make_folder(path: Path) -> Path:
 
 
 def remove_tree(path: Path) -> None:
+    """Remove a folder if it exists, whatever was left in it."""
     try:
         shutil.rmtree(path)
     except (OSError, RecursionError):

@@ -1,4 +1,4 @@
-"""YAML to records and back.
+"""Read YAML into records, with errors that name the line, and write it back.
 
 Scalars stay text until a record gives them a type, so `3.10` and `no` mean what the field means.
 """
@@ -15,12 +15,14 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from fairtrial.errors import FairtrialError, did_you_mean
+from fairtrial.errors import FairtrialError, InvalidValue, did_you_mean
 from fairtrial.files.text import canonical_key, read_text_file, unfenced
 from fairtrial.units import MIB
 
-MAX_BYTES, MAX_DEPTH, MAX_VALUES = 4 * MIB, 20, 200_000
-Place = tuple[str, ...]
+MAX_BYTES = 4 * MIB
+MAX_DEPTH = 20
+MAX_VALUES = 200_000
+KeyPath = tuple[str, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
 _EXPECTED = {
@@ -39,55 +41,65 @@ _EXPECTED = {
 
 @dataclass
 class YamlDocument:
+    """A YAML file's data, and the line on which each of its keys is written."""
+
     path: Path
     data: Any = None
-    lines: dict[Place, int] = field(default_factory=dict)
+    lines: dict[KeyPath, int] = field(default_factory=dict)
 
-    def error(self, place: Place, cause: str, fix: str | None = None) -> FairtrialError:
-        """An error at the line of `place`, or of the nearest key above it."""
-        keys = tuple(canonical_key(key) for key in place)
+    def error(self, key_path: KeyPath, cause: str, fix: str | None = None) -> FairtrialError:
+        """Return an error at the line of a key, or of the nearest key above it."""
+        keys = tuple(canonical_key(key) for key in key_path)
         if keys[1:2] == ("0",) and keys[:2] not in self.lines:
             keys = keys[:1] + keys[2:]  # One block, where a list of them is allowed too.
-        known = (keys[:end] for end in range(len(keys), -1, -1) if keys[:end] in self.lines)
-        return FairtrialError(cause, fix, self.path, self.lines.get(next(known, ())))
+        while keys and keys not in self.lines:
+            keys = keys[:-1]
+        return FairtrialError(cause, fix, self.path, self.lines.get(keys))
 
     def parse(self, model: type[Model]) -> Model:
+        """Validate the data as a record, raising the first problem with its line and a fix."""
         try:
             return model.model_validate({} if self.data is None else self.data)
         except ValidationError as invalid:
             raise self._explain(invalid.errors()[0]) from None
 
     def _explain(self, problem: ErrorDetails) -> FairtrialError:
-        place = tuple(str(key) for key in problem["loc"] if key != "[key]")
-        where, context, value = ".".join(place), problem.get("ctx", {}), problem["input"]
-        kind, prefix = problem["type"], f"{where}: " if where else ""
+        key_path = tuple(str(key) for key in problem["loc"] if key != "[key]")
+        name = ".".join(key_path)
+        prefix = f"{name}: " if name else ""
+        kind = problem["type"]
+        context = problem.get("ctx", {})
         if kind == "key":
-            cause = problem["msg"] + (f" under {where}" if where else "")
-            return self.error((*place, str(context["key"])), cause, context["fix"])
+            cause = problem["msg"] + (f" under {name}" if name else "")
+            return self.error((*key_path, str(context["key"])), cause, context["fix"])
         if kind == "value_error":
-            cause, _, fix = str(context["error"]).partition(". ")
-            return self.error(place, prefix + cause, fix or None)
+            error = context["error"]
+            if isinstance(error, InvalidValue):
+                return self.error(key_path, prefix + error.cause, error.fix)
+            return self.error(key_path, prefix + str(error))
         if kind == "missing":
-            return self.error(place, f"{where} is missing", f"Add `{place[-1]}:`.")
-        shown = f"'{value[:60]}'" if isinstance(value, str) else "this value"
+            return self.error(key_path, f"{name} is missing", f"Add `{key_path[-1]}:`.")
+        value = problem["input"]
+        quoted = f"'{value[:60]}'" if isinstance(value, str) else "this value"
         if kind == "literal_error":
             fix = did_you_mean(str(value), re.findall(r"'([^']*)'", context["expected"]))
-            return self.error(place, f"{prefix}{shown} is not allowed", fix)
+            return self.error(key_path, f"{prefix}{quoted} is not allowed", fix)
         expected = _EXPECTED.get(kind.split("_")[0]) if "pattern" not in kind else None
         fix = f"Write {expected}." if expected else problem["msg"].replace("Input", "It") + "."
-        return self.error(place, f"{prefix}{shown} is not valid", fix)
+        return self.error(key_path, f"{prefix}{quoted} is not valid", fix)
 
 
 def load_document(path: Path) -> YamlDocument:
+    """Read a YAML file."""
     return parse_document(read_text_file(path, MAX_BYTES), path)
 
 
 def parse_document(text: str, path: Path) -> YamlDocument:
+    """Parse YAML text. The path is only for error messages."""
     document = YamlDocument(path)
     # A no-break space in the layout comes from a copied page, and cannot be seen.
-    text = re.sub(
-        r"(?m)^[ \xa0]*([\w-]+:\xa0)?", lambda found: found[0].replace("\xa0", " "), unfenced(text)
-    )
+    indent_and_key = re.compile(r"(?m)^[ \xa0]*([\w-]+:\xa0)?")
+    text = indent_and_key.sub(lambda match: match[0].replace("\xa0", " "), unfenced(text))
     # The parser is slow to give up on a value that opens bracket after bracket.
     if re.search(r"(?m)^[ -]*(?:[\w\"' -]{1,100}: +)?[\[{](?:\s*[\[{]){200}", text):
         raise _too_deep(path)
@@ -106,7 +118,7 @@ def parse_document(text: str, path: Path) -> YamlDocument:
     except RecursionError:
         raise _too_deep(path) from None
     if root is not None:
-        document.data = _Reader(document).value(root, ())
+        document.data = _NodeConverter(document).value(root, ())
     return document
 
 
@@ -115,51 +127,57 @@ def _too_deep(path: Path) -> FairtrialError:
     return FairtrialError(cause, "Check that it is the right file.", path)
 
 
-class _Reader:
-    def __init__(self, document: YamlDocument) -> None:
-        self.document, self.count = document, 0
+class _NodeConverter:
+    """Turns the parser's nodes into lists, dictionaries and strings, noting their lines."""
 
-    def value(self, node: Node, place: Place, depth: int = 0) -> Any:
+    def __init__(self, document: YamlDocument) -> None:
+        self.document = document
+        self.count = 0
+
+    def value(self, node: Node, key_path: KeyPath, depth: int = 0) -> Any:
         self.count += 1
         if depth > MAX_DEPTH or self.count > MAX_VALUES:
             raise _too_deep(self.document.path)
-        self.document.lines.setdefault(place, node.start_mark.line + 1)
+        self.document.lines.setdefault(key_path, node.start_mark.line + 1)
         if isinstance(node, MappingNode):
-            return self.mapping(node, place, depth + 1)
+            return self.mapping(node, key_path, depth + 1)
         if isinstance(node, SequenceNode):
             items = enumerate(node.value)
-            return [self.value(item, (*place, str(index)), depth + 1) for index, item in items]
+            return [self.value(item, (*key_path, str(index)), depth + 1) for index, item in items]
         if getattr(node, "style", None):
             return node.value
         return None if str(node.tag).endswith(":null") else node.value.strip()
 
-    def mapping(self, node: MappingNode, place: Place, depth: int) -> dict[str, Any]:
+    def mapping(self, node: MappingNode, key_path: KeyPath, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key_node, value_node in node.value:
-            key, line = key_node.value, key_node.start_mark.line + 1
+            key = key_node.value
+            line = key_node.start_mark.line + 1
             if not isinstance(key, str):
                 raise FairtrialError("a key must be text", "Quote it.", self.document.path, line)
             if key == "<<":
-                found = self.value(value_node, place, depth)
-                for block in reversed(found if isinstance(found, list) else [found]):
+                inherited = self.value(value_node, key_path, depth)
+                for block in reversed(inherited if isinstance(inherited, list) else [inherited]):
                     merged.update(block if isinstance(block, dict) else {"<<": block})
                 continue
             key = key.strip()
             if key in own:
                 cause = f"'{key}' is given twice"
                 raise FairtrialError(cause, "Keep one of them.", self.document.path, line)
-            here = (*place, canonical_key(key))
-            self.document.lines[here] = line
-            own[key] = self.value(value_node, here, depth)
+            child_path = (*key_path, canonical_key(key))
+            self.document.lines[child_path] = line
+            own[key] = self.value(value_node, child_path, depth)
         return merged | own
 
 
 def load(path: Path, model: type[Model]) -> Model:
+    """Read a YAML file as a record."""
     return load_document(path).parse(model)
 
 
 def dump(data: object) -> str:
+    """Return data as block-style YAML, with its keys in their own order."""
     writer = YAML(typ="safe", pure=True)
     writer.default_flow_style, writer.width = False, 1 << 20
     writer.representer.sort_base_mapping_type_on_output = False

@@ -1,13 +1,11 @@
-"""The Sandbox seam."""
-
-from __future__ import annotations
+"""The Sandbox protocol, the job that it runs, and what comes back."""
 
 import socket
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, Self
 
 from fairtrial.files.trees import Changes
 from fairtrial.records.envelope import Envelope, Resources
@@ -29,18 +27,23 @@ BASE_VARIABLES = {
     "TZ": "UTC",
     "PYTHONHASHSEED": "0",
 }
+# The programs of this machine, which jobs see read-only.
+SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 
 Limit = Literal["timeout", "out_of_memory", "out_of_disk", "process_limit", "output_limit"]
 
 
 @dataclass(frozen=True)
 class Mount:
+    """A file or folder of this machine, and where a job sees it."""
+
     source: Path
     target: str
     writable: bool = False
 
     @classmethod
-    def in_place(cls, path: Path) -> Mount:
+    def in_place(cls, path: Path) -> Self:
+        """Return a read-only mount at the path's own location."""
         return cls(path, str(path))
 
 
@@ -63,6 +66,7 @@ class Job:
     """A command and all that it may see.
 
     The home folder is `layers` (lowest first) with `files` on top; writes never reach a layer.
+    `hidden` paths look empty, even within a mount. `kept_output` is in bytes.
     """
 
     command: Sequence[str]
@@ -100,6 +104,8 @@ class FinishedJob:
 
 
 class Sandbox(Protocol):
+    """Runs jobs within their envelopes, from any number of threads."""
+
     @property
     def isolation(self) -> Isolation: ...
 
@@ -107,7 +113,7 @@ class Sandbox(Protocol):
         """Run a job. Its disk can be read until the context ends."""
 
     def system_files(self, names: Collection[str]) -> list[Path]:
-        """Folders here that hold every file with one of these names that all jobs can see.
+        """Return local folders that hold every file with one of these names that all jobs see.
 
         A path beneath one of them can be a job's `hidden`.
         """
@@ -115,4 +121,5 @@ class Sandbox(Protocol):
     def cancel(self) -> None:
         """End every job, running or yet to run, by raising Cancelled in its thread."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Remove everything that the sandbox made."""

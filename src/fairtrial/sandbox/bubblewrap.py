@@ -8,39 +8,42 @@ from pathlib import Path
 
 from fairtrial.errors import SandboxError
 from fairtrial.files.cache import Cache
-from fairtrial.files.ownership import guest_id, make_folder
+from fairtrial.files.ownership import make_folder, sandbox_uid
 from fairtrial.files.trees import File
 from fairtrial.records.envelope import Envelope
 from fairtrial.records.manifest import Isolation
-from fairtrial.sandbox import launch, system
-from fairtrial.sandbox.base import BASE_VARIABLES, HOME, Job, Mount
+from fairtrial.sandbox import launch
+from fairtrial.sandbox.base import BASE_VARIABLES, HOME, SYSTEM_FOLDERS, Job, Mount
 from fairtrial.sandbox.disk import CopyDisk, Disk, OverlayDisk
+from fairtrial.sandbox.etc import write_etc
+from fairtrial.sandbox.inside.protocol import JOB_UID, SHELL_EXEC
 from fairtrial.sandbox.local import LaunchPlan, LocalSandbox
 
-INSTALL = "Install it: `sudo apt-get install bubblewrap` or `sudo dnf install bubblewrap`."
-# A failed exec should be the command's exit code 127, not a fault of the sandbox.
-_SHELL = ("/bin/sh", "-c", 'exec "$@"', "sh")
+_HOW_TO_INSTALL = "Install it: `sudo apt-get install bubblewrap` or `sudo dnf install bubblewrap`."
+_NETWORK_FILES = (Path("/etc/resolv.conf"), Path("/etc/hosts"))
 
 
 class Bubblewrap(LocalSandbox):
-    """`private` names folders that stay out of sight even when a mount holds them."""
+    """A sandbox of Linux namespaces. `private` folders stay hidden even when a mount holds them."""
 
     def __init__(self, cache: Cache, private: Sequence[Path] = (), overlay: bool = True) -> None:
         program = shutil.which("bwrap")
         if not program:
-            raise SandboxError("bubblewrap is not installed", INSTALL)
+            raise SandboxError("bubblewrap is not installed", _HOW_TO_INSTALL)
         super().__init__(cache)
         self.program = program
         self.private = [path.resolve() for path in (*private, cache.root)]
         self._etc = self.scratch.path / "etc"
         self._empty = make_folder(self.scratch.path / "empty")
         try:
-            system.write_etc(self._etc)
+            write_etc(self._etc)
             self.overlay = overlay
-            if overlay and self._probe():
+            fault = self._probe()
+            if fault and overlay:
                 self.overlay = False
-            if not self.overlay and (fault := self._probe()):
-                raise SandboxError(f"bubblewrap cannot run here ({fault})", namespace_advice())
+                fault = self._probe()
+            if fault:
+                raise SandboxError(f"bubblewrap cannot run here ({fault})", _namespace_advice())
         except BaseException:
             self.close()
             raise
@@ -54,108 +57,113 @@ class Bubblewrap(LocalSandbox):
         )
 
     def _probe(self) -> str | None:
-        """Try what trials rely on: deleting a layer's file, and seeing that it was deleted."""
+        """Return what goes wrong when a job deletes a layer's file, or None if it is seen to go."""
         layer = self.scratch.path / "probe"
         if not layer.exists():
             OverlayDisk(make_folder(layer), []).lay({"a/b": File(b""), "c": File(b"")})
         script = "! test -e c && rm -r a && mkdir a"
         job = Job(["sh", "-c", script], Envelope(timeout=60), [layer], {"c": None}, folder=HOME)
         try:
-            with self.run(job) as done:
-                seen = list(done.disk.touched("a", lambda *_: False))
-                works = done.exit_code == 0 and seen == [("a/b", None)]
-                return None if works else done.log.strip() or "the file system lost a change"
+            with self.run(job) as finished:
+                touched = list(finished.disk.touched("a", lambda *_: False))
+                if finished.exit_code == 0 and touched == [("a/b", None)]:
+                    return None
+                return finished.log.strip() or "the file system lost a change"
         except SandboxError as error:
             return error.cause
 
     def prepare(self, job: Job, folder: Path) -> tuple[Disk, LaunchPlan]:
-        home, temporary = make_folder(folder / "rw/home"), make_folder(folder / "rw/tmp")
-        disk = (OverlayDisk if self.overlay else CopyDisk)(home, job.layers)
+        home = make_folder(folder / "rw/home")
+        disk = OverlayDisk(home, job.layers) if self.overlay else CopyDisk(home, job.layers)
         disk.lay(job.files)
-        for name in ("tmp", "shm"):
-            make_folder(temporary / name)
-        stage: list[tuple[str, list[str]]] = []
-
-        def staged(kind: str, *paths: Path) -> str:
-            # An ordinary user who cannot mount an overlay cannot mount anything else either.
-            if not self.overlay and guest_id() is None:
-                return str(paths[0])
-            if not self.overlay and kind in ("overlay", "veiled"):
-                kind = "bind"
-            stage.append((kind, [str(path) for path in paths]))
-            return f"{launch.STAGE}/{len(stage) - 1}"
-
-        def writable(upper: Path, layers: Sequence[Path]) -> str:
-            work = make_folder(folder / f"{upper.name}.work")
-            return staged("overlay", upper, work, *reversed(layers), self._empty)
-
-        scratch = writable(temporary, [])
-        options = [*self._namespaces(job), *_system_mounts()]
-        options += ["--ro-bind", staged("veiled", self._etc, self._empty), "/etc"]
-        options += ["--bind", f"{scratch}/tmp", "/tmp", "--bind", f"{scratch}/shm", "/dev/shm"]
-        options += ["--bind", writable(home, job.layers), HOME, "--symlink", "/tmp", "/var/tmp"]
-        mounts = list(dict.fromkeys(job.mounts))
-        if job.network:
-            present = [Path("/etc", name) for name in system.NETWORK_FILES]
-            mounts += [Mount.in_place(path) for path in present if path.exists()]
-        for mount in sorted(mounts, key=lambda mount: mount.target):
-            in_place = mount.target == str(mount.source)
-            if in_place and system.is_system(mount.source):
-                continue
-            if mount.writable:
-                options += ["--bind", staged("bind", mount.source), mount.target]
-            else:
-                kind = "foreign" if in_place else "veiled"
-                options += ["--ro-bind", staged(kind, mount.source, self._empty), mount.target]
-        options += self._hide([*self.private, *job.hidden], mounts)
+        staged: list[tuple[str, list[str]]] = []
+        options = [*_namespaces(job), *_system_mounts(), *self._mounts(job, folder, staged)]
         options += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", job.folder]
         for name, value in (BASE_VARIABLES | dict(job.variables)).items():
             options += ["--setenv", name, value]
-        (folder / "arguments").write_bytes(b"".join(os.fsencode(o) + b"\0" for o in options))
+        (folder / "arguments").write_bytes(os.fsencode("\0".join(options) + "\0"))
         return disk, LaunchPlan(
-            command=[self.program, "--args", str(launch.ARGS_FD), *_SHELL, *job.command],
-            arguments=str(folder / "arguments"),
-            stage=stage,
-            guest=guest_id(),
-            ports=[] if job.network else [door.port for door in job.doors],
+            command=[self.program, "--args", str(launch.ARGS_FD), *SHELL_EXEC, *job.command],
+            bubblewrap_arguments=str(folder / "arguments"),
+            staged_mounts=staged,
+            uid=sandbox_uid(),
+            ports=[] if job.network else [forwarded.port for forwarded in job.doors],
         )
 
-    def _namespaces(self, job: Job) -> list[str]:
-        guest = str(system.GUEST)
-        return [
-            *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"),
-            *("--unshare-cgroup-try", "--die-with-parent", "--new-session"),
-            *([] if job.network else ["--unshare-net"]),
-            *("--uid", guest, "--gid", guest, "--hostname", "dev"),
-            *("--json-status-fd", str(launch.STATUS_FD), "--block-fd", str(launch.BLOCK_FD)),
-            *("--proc", "/proc", "--dev", "/dev"),
-        ]
+    def _mounts(self, job: Job, folder: Path, staged: list[tuple[str, list[str]]]) -> Iterator[str]:
+        """Yield the options for a job's own mounts, adding to `staged` those that come first."""
 
-    def _hide(self, paths: Sequence[Path], mounts: Sequence[Mount]) -> Iterator[str]:
-        views = [(Path(root), root) for root in system.ROOTS if not os.path.islink(root)]
-        views += [(mount.source.resolve(), mount.target) for mount in mounts]
-        for source, target in views:
-            # A mount can show a part of a hidden folder, so each is judged by what it holds.
-            held = [path for path in paths if path.is_relative_to(source) and path.exists()]
-            for path in held:
-                if any(path != other and path.is_relative_to(other) for other in held):
-                    continue
-                inside = str(Path(target) / path.relative_to(source))
-                if path.is_dir():
-                    yield from ("--tmpfs", inside, "--remount-ro", inside)
-                else:
-                    yield from ("--ro-bind", os.devnull, inside)
+        def stage(kind: str, *paths: Path) -> str:
+            # An ordinary user who cannot mount an overlay cannot mount anything else either.
+            if not self.overlay and sandbox_uid() is None:
+                return str(paths[0])
+            if not self.overlay and kind in ("overlay", "read_only_overlay"):
+                kind = "bind"
+            staged.append((kind, [str(path) for path in paths]))
+            return f"{launch.STAGE}/{len(staged) - 1}"
+
+        def stage_writable(name: str, layers: Sequence[Path]) -> str:
+            work = make_folder(folder / f"{name}.work")
+            return stage("overlay", folder / "rw" / name, work, *reversed(layers), self._empty)
+
+        for name in ("rw/tmp", "rw/tmp/tmp", "rw/tmp/shm"):
+            make_folder(folder / name)
+        scratch = stage_writable("tmp", [])
+        yield from ("--ro-bind", stage("read_only_overlay", self._etc, self._empty), "/etc")
+        yield from ("--bind", f"{scratch}/tmp", "/tmp", "--bind", f"{scratch}/shm", "/dev/shm")
+        yield from ("--bind", stage_writable("home", job.layers), HOME)
+        yield from ("--symlink", "/tmp", "/var/tmp")
+        mounts = list(dict.fromkeys(job.mounts))
+        if job.network:
+            mounts += [Mount.in_place(path) for path in _NETWORK_FILES if path.exists()]
+        for mount in sorted(mounts, key=lambda mount: mount.target):
+            in_place = mount.target == str(mount.source)
+            if in_place and any(map(mount.source.is_relative_to, SYSTEM_FOLDERS)):
+                continue
+            if mount.writable:
+                yield from ("--bind", stage("bind", mount.source), mount.target)
+            else:
+                kind = "idmapped" if in_place else "read_only_overlay"
+                yield from ("--ro-bind", stage(kind, mount.source, self._empty), mount.target)
+        yield from _hide([*self.private, *job.hidden], mounts)
+
+
+def _namespaces(job: Job) -> Iterator[str]:
+    yield from ("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts")
+    yield from ("--unshare-cgroup-try", "--die-with-parent", "--new-session")
+    if not job.network:
+        yield "--unshare-net"
+    yield from ("--uid", str(JOB_UID), "--gid", str(JOB_UID), "--hostname", "dev")
+    yield from ("--json-status-fd", str(launch.STATUS_FD), "--block-fd", str(launch.BLOCK_FD))
+    yield from ("--proc", "/proc", "--dev", "/dev")
+
+
+def _hide(paths: Sequence[Path], mounts: Sequence[Mount]) -> Iterator[str]:
+    """Yield the options that cover these paths wherever a mount would show them."""
+    visible = [(Path(root), root) for root in SYSTEM_FOLDERS if not os.path.islink(root)]
+    visible += [(mount.source.resolve(), mount.target) for mount in mounts]
+    for source, target in visible:
+        # A mount can show a part of a hidden folder, so each is judged by what it holds.
+        exposed = [path for path in paths if path.is_relative_to(source) and path.exists()]
+        for path in exposed:
+            if any(parent in exposed for parent in path.parents):
+                continue
+            inside = str(Path(target) / path.relative_to(source))
+            if path.is_dir():
+                yield from ("--tmpfs", inside, "--remount-ro", inside)
+            else:
+                yield from ("--ro-bind", os.devnull, inside)
 
 
 def _system_mounts() -> Iterator[str]:
-    for root in system.ROOTS:
+    for root in SYSTEM_FOLDERS:
         if os.path.islink(root):
             yield from ("--symlink", os.readlink(root), root)
         elif os.path.isdir(root):
             yield from ("--ro-bind", root, root)
 
 
-def namespace_advice() -> str:
+def _namespace_advice() -> str:
     restriction = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
     if restriction.exists() and restriction.read_text().strip() == "1":
         return (

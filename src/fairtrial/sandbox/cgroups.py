@@ -1,7 +1,5 @@
 """Limits and counters from the kernel. Groups are made only beneath our own, and removed."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import os
@@ -14,57 +12,61 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairtrial.records.envelope import Envelope
-from fairtrial.sandbox.inside.counters import Counters, read_counters
+from fairtrial.sandbox.inside.counters import CONTROLLERS, Counters, read_counters
 
-CONTROLLERS = ("memory", "cpu", "cpuacct", "pids")
-PERIOD = 100_000
-_RECORD, _LEAF = "cgroups", "fairtrial-supervisor"
+CPU_PERIOD = 100_000  # microseconds
+_V2 = ""  # The v2 hierarchy names no controller.
+_RECORD = "cgroups"
+_LEAF = "fairtrial-supervisor"
 
 
 def own_groups(proc: Path = Path("/proc/self")) -> dict[str, Path]:
-    """This process's folder for each v1 controller, and under "" for the v2 hierarchy."""
+    """Return this process's folder for each v1 controller, and under "" for the v2 hierarchy."""
     try:
         memberships = [line.split(":", 2) for line in (proc / "cgroup").read_text().splitlines()]
         mounts = [line.split() for line in (proc / "mountinfo").read_text().splitlines()]
     except OSError:
         return {}
     paths = {name: path for _, names, path in memberships for name in names.split(",")}
-    found = {}
-    for fields in mounts:
-        kind, options = fields[fields.index("-") + 1], fields[-1].split(",")
-        names = {"cgroup": [name for name in CONTROLLERS if name in options], "cgroup2": [""]}
-        for name in names.get(kind, []):
-            if name in paths and Path(paths[name]).is_relative_to(fields[3]):
-                found[name] = Path(fields[4]) / Path(paths[name]).relative_to(fields[3])
-    return found
+    folders = {}
+    for _, _, _, root, mount_point, *fields in mounts:
+        file_system = fields[fields.index("-") + 1]
+        options = fields[-1].split(",")
+        names = {"cgroup": [name for name in CONTROLLERS if name in options], "cgroup2": [_V2]}
+        for name in names.get(file_system, []):
+            if name in paths and Path(paths[name]).is_relative_to(root):
+                folders[name] = Path(mount_point) / Path(paths[name]).relative_to(root)
+    return folders
 
 
 class Cgroups:
     """One parent group for this process, with a child for each job."""
 
     def __init__(self, scratch: Path) -> None:
-        own, name = own_groups(), f"fairtrial-{scratch.name}"
-        self.is_unified = own.keys() == {""}
+        own = own_groups()
+        self.is_unified = own.keys() == {_V2}
         if self.is_unified:
-            home, offered = _delegated(own[""])
-            own = dict.fromkeys(offered, home)
-        wanted = {controller: folder / name for controller, folder in own.items() if controller}
+            delegated, controllers = _delegate(own[_V2])
+            own = dict.fromkeys(controllers, delegated)
+        planned = {name: own[name] / f"fairtrial-{scratch.name}" for name in own if name != _V2}
         self.parents: dict[str, Path] = {}
         self._numbers = itertools.count()
-        record_groups(scratch, wanted.values())
-        for controller, folder in wanted.items():
+        record_groups(scratch, planned.values())
+        for controller, folder in planned.items():
             with contextlib.suppress(OSError):
                 folder.mkdir(exist_ok=True)
                 if self.is_unified:
                     (folder / "cgroup.subtree_control").write_text(f"+{controller}")
                 self.parents[controller] = folder
 
-    def create(self, envelope: Envelope) -> Cgroup:
-        name, kind = str(next(self._numbers)), UnifiedCgroup if self.is_unified else Cgroup
+    def create(self, envelope: Envelope) -> "Cgroup":
+        """Make a group for one job, with the limits of its envelope."""
+        name = str(next(self._numbers))
+        kind = UnifiedCgroup if self.is_unified else Cgroup
         group = kind({controller: parent / name for controller, parent in self.parents.items()})
         for folder in set(group.folders.values()):
             folder.mkdir()
-        group.limit(envelope)
+        group.set_limits(envelope)
         return group
 
     def close(self) -> None:
@@ -72,50 +74,41 @@ class Cgroups:
             remove_group(folder)
 
 
-def _delegated(own: Path) -> tuple[Path, list[str]]:
-    """Under cgroup v2: a group of ours whose children get controllers, and which ones.
+def _delegate(own: Path) -> tuple[Path, list[str]]:
+    """Return a v2 group of ours whose children get controllers, and which ones they get.
 
     Such a group may hold no process. So if it holds only us, we move into a child of it.
     """
-    home = own.parent if own.name == _LEAF else own
+    group = own.parent if own.name == _LEAF else own
     with contextlib.suppress(OSError):
-        if (home / "cgroup.procs").read_text().split() == [str(os.getpid())]:
-            (home / _LEAF).mkdir(exist_ok=True)
-            (home / _LEAF / "cgroup.procs").write_text(str(os.getpid()))
-        if (home / _LEAF).exists():
-            offered = (home / "cgroup.controllers").read_text().split()
-            (home / "cgroup.subtree_control").write_text(
-                " ".join(f"+{c}" for c in CONTROLLERS if c in offered)
-            )
-        enabled = (home / "cgroup.subtree_control").read_text().replace("+", "").split()
-        return home, [name for name in CONTROLLERS if name in enabled]
-    return home, []
+        if (group / "cgroup.procs").read_text().split() == [str(os.getpid())]:
+            (group / _LEAF).mkdir(exist_ok=True)
+            (group / _LEAF / "cgroup.procs").write_text(str(os.getpid()))
+        if (group / _LEAF).exists():
+            offered = (group / "cgroup.controllers").read_text().split()
+            request = " ".join(f"+{name}" for name in CONTROLLERS if name in offered)
+            (group / "cgroup.subtree_control").write_text(request)
+        enabled = (group / "cgroup.subtree_control").read_text().replace("+", "").split()
+        return group, [name for name in CONTROLLERS if name in enabled]
+    return group, []
 
 
 def scope_command() -> list[str] | None:
-    """How to start again in a cgroup of our own, where that is needed and systemd will give one."""
+    """Return a command prefix that gives us a cgroup, if we lack one and systemd can make it."""
     own = own_groups()
-    if own.keys() != {""} or _delegated(own[""])[1] or not (program := shutil.which("systemd-run")):
+    if own.keys() != {_V2}:
         return None
-    command = [
-        program,
-        *(["--user"] if os.geteuid() else []),
-        "--scope",
-        "--quiet",
-        "--collect",
-        "-p",
-        "Delegate=yes",
-        "--",
-    ]
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        if (
-            subprocess.run(
-                [*command, "true"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10
-            ).returncode
-            == 0
-        ):
-            return command
-    return None
+    _, controllers = _delegate(own[_V2])
+    program = shutil.which("systemd-run")
+    if controllers or not program:
+        return None
+    as_user = ["--user"] if os.geteuid() else []
+    command = [program, *as_user, "--scope", "--quiet", "--collect", "-p", "Delegate=yes", "--"]
+    try:
+        subprocess.run([*command, "true"], input=b"", capture_output=True, timeout=10, check=True)
+    except subprocess.SubprocessError:
+        return None
+    return command
 
 
 @dataclass(frozen=True)
@@ -126,18 +119,19 @@ class Cgroup:
 
     @property
     def entrances(self) -> list[str]:
+        """The files that a process writes to, to join the group."""
         # `tasks` moves one thread, which avoids a system-wide lock that `cgroup.procs` takes.
         return [str(folder / "tasks") for folder in set(self.folders.values())]
 
-    def limit(self, envelope: Envelope) -> None:
+    def set_limits(self, envelope: Envelope) -> None:
         if ceiling := envelope.memory.ceiling:
             self._write("memory.limit_in_bytes", ceiling)
-            self._offer("memory.memsw.limit_in_bytes", ceiling)
-            self._offer("memory.swappiness", 0)
-        self._write("cpu.shares", max(2, round(envelope.cpus.floor * 1024)))
+            self._write_if_supported("memory.memsw.limit_in_bytes", ceiling)
+            self._write_if_supported("memory.swappiness", 0)
+        self._write("cpu.shares", cpu_shares(envelope))
         if envelope.cpus.ceiling:
             # A quota above the parent's is refused, and then the parent's applies anyway.
-            self._offer("cpu.cfs_quota_us", round(envelope.cpus.ceiling * PERIOD))
+            self._write_if_supported("cpu.cfs_quota_us", round(envelope.cpus.ceiling * CPU_PERIOD))
         self._write("pids.max", envelope.processes)
 
     def counters(self, *names: str) -> Counters:
@@ -152,43 +146,48 @@ class Cgroup:
         if folder := self.folders.get(name.partition(".")[0]):
             (folder / name).write_text(str(value))
 
-    def _offer(self, name: str, value: object) -> None:
-        """For what not every kernel has."""
+    def _write_if_supported(self, name: str, value: object) -> None:
         with contextlib.suppress(OSError):
             self._write(name, value)
 
 
 class UnifiedCgroup(Cgroup):
+    """A job's cgroup under v2, where all controllers share one folder."""
+
     @property
     def entrances(self) -> list[str]:
         return [str(folder / "cgroup.procs") for folder in set(self.folders.values())]
 
-    def limit(self, envelope: Envelope) -> None:
+    def set_limits(self, envelope: Envelope) -> None:
         if ceiling := envelope.memory.ceiling:
             self._write("memory.max", ceiling)
-            self._offer("memory.swap.max", 0)
-        self._offer("memory.low", envelope.memory.floor)
+            self._write_if_supported("memory.swap.max", 0)
+        self._write_if_supported("memory.low", envelope.memory.floor)
         self._write("cpu.weight", min(10_000, max(1, round(envelope.cpus.floor * 100))))
         if envelope.cpus.ceiling:
-            self._write("cpu.max", f"{round(envelope.cpus.ceiling * PERIOD)} {PERIOD}")
+            self._write("cpu.max", f"{round(envelope.cpus.ceiling * CPU_PERIOD)} {CPU_PERIOD}")
         self._write("pids.max", envelope.processes)
 
 
+def cpu_shares(envelope: Envelope) -> int:
+    """Return the v1 CPU weight for an envelope: 1024 for each core of its floor."""
+    return max(2, round(envelope.cpus.floor * 1024))
+
+
 def record_groups(scratch: Path, folders: Iterable[Path]) -> None:
-    """Before they are made, so that the next start can sweep them if we are killed."""
+    """Note groups before they are made, so that the next start can sweep them if we are killed."""
     with open(scratch / _RECORD, "a") as stream:
         stream.writelines(f"{folder}\n" for folder in folders)
 
 
 def remove_group(folder: Path) -> None:
     """Remove a group of ours, ending whatever is still in it."""
-    for _ in range(200):
+    for _ in range(200):  # About a second, for killed processes to leave.
         try:
-            return folder.rmdir()
-        except FileNotFoundError:
-            return None
-        except PermissionError:
-            break
+            folder.rmdir()
+            return
+        except (FileNotFoundError, PermissionError):
+            return
         except OSError:
             with contextlib.suppress(OSError):
                 for child in folder.iterdir():
@@ -198,10 +197,10 @@ def remove_group(folder: Path) -> None:
                     if int(process) not in (0, os.getpid()):
                         os.kill(int(process), signal.SIGKILL)
             time.sleep(0.005)
-    return None
 
 
 def sweep_groups(scratch: Path) -> None:
+    """Remove the groups that were recorded in a working folder."""
     with contextlib.suppress(OSError):
         for folder in map(Path, (scratch / _RECORD).read_text().splitlines()):
             if folder.name == f"fairtrial-{scratch.name}":

@@ -21,38 +21,42 @@ _LAST_RESORT = (
 
 @dataclass(frozen=True)
 class SandboxOptions:
-    """Which sandbox is wanted. `image` is for a container, and `private` is kept out of sight."""
+    """Which sandbox to open. `image` is for a container, and `private` is kept out of sight."""
 
     kind: str
     image: Image
     private: Sequence[Path] = ()
 
 
-def open_sandbox(wish: SandboxOptions, cache: Cache, note: Callable[[str], None]) -> Sandbox:
-    if wish.kind == "none":
+def open_sandbox(options: SandboxOptions, cache: Cache, note: Callable[[str], None]) -> Sandbox:
+    """Open the sandbox asked for. `auto` tries bubblewrap and then a container."""
+    if options.kind == "none":
         return Unconfined(cache)
-    if wish.kind in ("container", *ENGINES) or (wish.kind == "auto" and not wish.image.recipe):
-        return Container(find_engine(wish.kind), cache, wish.image, wish.private, note)
+    has_own_image = not options.image.recipe
+    if options.kind in ("container", *ENGINES) or (options.kind == "auto" and has_own_image):
+        return Container(find_engine(options.kind), cache, options.image, options.private, note)
     try:
-        return Bubblewrap(cache, wish.private)
+        return Bubblewrap(cache, options.private)
     except SandboxError as error:
         problem = SandboxError(error.cause, f"{error.fix} {_LAST_RESORT}")
-    if wish.kind != "auto":
+    if options.kind != "auto":
         raise problem
     try:
-        engine = find_engine("container")
-        note(f"Using {engine.name} containers, as {problem.cause}.")
-        return Container(engine, cache, wish.image, wish.private, note)
+        tool = find_engine("container")
+        note(f"Using {tool.name} containers, as {problem.cause}.")
+        return Container(tool, cache, options.image, options.private, note)
     except SandboxError as error:
         raise SandboxError(f"{problem.cause}, and {error.cause}", problem.fix) from None
 
 
 def find_engine(kind: str) -> ContainerTool:
+    """Return the container tool named, or else the first whose engine is running."""
     problem = SandboxError("neither Docker nor Podman is installed", "Install one of them.")
     for name in [kind] if kind in ENGINES else filter(shutil.which, ENGINES):
         try:
-            if (engine := ContainerTool(name)).info:
-                return engine
+            tool = ContainerTool(name)
+            if tool.info:
+                return tool
         except SandboxError as error:
             problem = error
     raise problem

@@ -1,4 +1,4 @@
-"""A job's home folder, seen from outside: what was laid in, and what the job changed.
+"""A job's home folder, seen from outside: what was put in, and what the job changed.
 
 Everything here is read after the job's processes have ended, and follows no link.
 """
@@ -21,19 +21,22 @@ from fairtrial.files.trees import (
     read_file,
     write_file,
 )
+from fairtrial.sandbox.inside.protocol import MAX_PATH, fingerprint
 
-MAX_PATH = 2048
 Skip = Callable[[str, bool], bool]
 """Given a path and whether it is a folder, says to leave it out."""
 
 
 class Disk:
-    """`root` holds the job's writes; subclasses say how to tell them from the layers."""
+    """The files of a job's home folder: read-only `layers`, and the job's writes in `root`."""
 
     def __init__(self, root: Path, layers: Sequence[Path]) -> None:
-        self.root, self.layers = root, layers
+        self.root = root
+        self.layers = layers
+        self._fingerprints: dict[str, tuple[int, ...]] = {}  # of files in `root` before the job
 
     def lay(self, files: Changes) -> None:
+        """Write files into `root`, and delete those given as None. Deletions go first."""
         for path, file in sorted(files.items(), key=lambda item: item[1] is not None):
             if file is None and self.original(path) is None:
                 continue
@@ -47,23 +50,24 @@ class Disk:
                 chown_to_guest(self.root / path)
 
     def original(self, path: str) -> File | None:
-        """A file as the layers have it."""
+        """Return a file as the layers have it."""
         for layer in reversed(self.layers):
             if lstat_beneath(layer, path):
                 return read_file(layer, path)
         return None
 
     def written(self, path: str, limit: int) -> File | None:
-        """A file that the job wrote, unless it is larger than `limit`."""
+        """Return a file that the job wrote, unless it is larger than `limit`."""
         for part in [*parents(path), path]:
-            if (found := lstat_beneath(self.root, part)) is None:
+            status = lstat_beneath(self.root, part)
+            if status is None:
                 return None
-            self._make_readable(part, found)
-        assert found
-        return read_file(self.root, path) if found.st_size <= limit else None
+            self._make_readable(part, status)
+        assert status
+        return read_file(self.root, path) if status.st_size <= limit else None
 
     def touched(self, folder: str, skip: Skip) -> Iterator[tuple[str, int | None]]:
-        """Paths beneath a folder that may differ from the layers, with their sizes.
+        """Yield the paths beneath a folder that may differ from the layers, with their sizes.
 
         The size is None where there is no longer a file.
         """
@@ -74,88 +78,89 @@ class Disk:
             return
         pending = [(folder, top, self._is_whole(""))]
         while pending:
-            here, found, whole = pending.pop()
-            self._make_readable(here, found)
-            whole = whole or self._is_whole(here)
-            prefix = f"{here}/" if here else ""
-            names = sorted(os.listdir(self.root / here))
-            for name in sorted(self._original_names(here) - set(names)) if whole else ():
-                yield from ((path, None) for path in self._originals(prefix + name))
+            parent, status, is_whole = pending.pop()
+            self._make_readable(parent, status)
+            is_whole = is_whole or self._is_whole(parent)
+            prefix = f"{parent}/" if parent else ""
+            names = sorted(os.listdir(self.root / parent))
+            if is_whole:
+                for name in sorted(self._original_names(parent) - set(names)):
+                    yield from ((path, None) for path in self._originals(prefix + name))
             for path in (prefix + name for name in names):
-                found = os.lstat(self.root / path)
-                is_folder = stat.S_ISDIR(found.st_mode)
+                status = os.lstat(self.root / path)
+                is_folder = stat.S_ISDIR(status.st_mode)
                 if len(os.fsencode(path)) > MAX_PATH or skip(path, is_folder):
                     continue
                 if is_folder:
-                    pending.append((path, found, whole))
+                    pending.append((path, status, is_whole))
                     if self.original(path):
                         yield path, None
-                elif not self._is_untouched(path, found):
-                    is_file = stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)
-                    gone = (old for old in self._originals(path) if old != path or not is_file)
-                    yield from ((old, None) for old in gone)
+                elif self._fingerprints.get(path) != fingerprint(status):
+                    is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+                    for replaced in self._originals(path):
+                        if replaced != path or not is_file:
+                            yield replaced, None
                     if is_file:
-                        yield path, found.st_size
+                        yield path, status.st_size
 
     def freeze(self, layer: Path, keep: Sequence[str] = ("",), drop: Sequence[str] = ()) -> None:
         """Move what the job wrote into a new layer. A layer cannot delete a file."""
 
         def skip(path: str, is_folder: bool) -> bool:
-            wanted = any(is_under(path, k) or (is_folder and is_under(k, path)) for k in keep)
-            return not wanted or path in drop
+            is_kept = any(is_under(path, root) for root in keep)
+            holds_kept = is_folder and any(is_under(root, path) for root in keep)
+            return path in drop or not (is_kept or holds_kept)
 
-        made = {""}
+        created = {""}
         for path, size in list(self.touched("", skip)):
-            if size is None or ((old := self.original(path)) and old == self.written(path, size)):
+            original = self.original(path)
+            if size is None or (original and original == self.written(path, size)):
                 continue
             for folder in parents(path):
-                if folder not in made:
-                    made.add(folder)
+                if folder not in created:
+                    created.add(folder)
                     make_folder(layer / folder)
             os.rename(self.root / path, layer / path)
 
-    def _make_readable(self, path: str, found: os.stat_result) -> None:
-        needed = 0o700 if stat.S_ISDIR(found.st_mode) else 0o400
-        is_plain = stat.S_ISDIR(found.st_mode) or stat.S_ISREG(found.st_mode)
-        if is_plain and found.st_mode & needed != needed:
-            os.chmod(self.root / path, found.st_mode | needed)
+    def _make_readable(self, path: str, status: os.stat_result) -> None:
+        needed = stat.S_IRWXU if stat.S_ISDIR(status.st_mode) else stat.S_IRUSR
+        is_plain = stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)
+        if is_plain and status.st_mode & needed != needed:
+            os.chmod(self.root / path, status.st_mode | needed)
 
     def _original_names(self, folder: str) -> set[str]:
         return {name for root in self._layer_folders(folder) for name in os.listdir(root)}
 
     def _layer_folders(self, path: str) -> list[Path]:
-        found = ((layer, lstat_beneath(layer, path or ".")) for layer in self.layers)
-        return [layer / path for layer, info in found if info and stat.S_ISDIR(info.st_mode)]
+        return [layer / path for layer in self.layers if _is_folder(layer, path or ".")]
 
     def _originals(self, path: str) -> list[str]:
-        """The layers' files at or beneath a path."""
+        """Return the layers' files at or beneath a path."""
         if folders := self._layer_folders(path):
             return sorted({f"{path}/{name}" for root in folders for name in list_files(root)})
         return [path] if any(lstat_beneath(layer, path) for layer in self.layers) else []
 
     def _ensure_folder(self, path: str) -> None:
-        found = lstat_beneath(self.root, path)
-        if not (found and stat.S_ISDIR(found.st_mode)):
+        if not _is_folder(self.root, path):
             self._remove(path)
             make_folder(self.root / path)
 
     def _remove(self, path: str) -> None:
-        if found := lstat_beneath(self.root, path):
-            (remove_tree if stat.S_ISDIR(found.st_mode) else os.unlink)(self.root / path)
+        if _is_folder(self.root, path):
+            remove_tree(self.root / path)
+        elif lstat_beneath(self.root, path):
+            os.unlink(self.root / path)
 
     def _mark_deleted(self, path: str) -> None:
-        raise NotImplementedError
+        """Hide a layer's file from the job, where removing it from `root` is not enough."""
 
     def _is_whole(self, folder: str) -> bool:
-        """Whether a folder in `root` stands alone, so that what it lacks was deleted."""
-        raise NotImplementedError
-
-    def _is_untouched(self, path: str, found: os.stat_result) -> bool:
-        raise NotImplementedError
+        """Say whether a folder in `root` stands alone, so that what it lacks was deleted."""
+        return False
 
 
 class OverlayDisk(Disk):
-    """`root` is an overlay's upper folder, so the cost follows the change, not the tree."""
+    """A disk whose `root` is an overlay's upper folder, so its cost follows the changes alone."""
 
     def _mark_deleted(self, path: str) -> None:
         os.mknod(self.root / path, stat.S_IFCHR, 0)
@@ -165,23 +170,21 @@ class OverlayDisk(Disk):
             return os.getxattr(self.root / folder, "user.overlay.opaque") == b"y"
         return False
 
-    def _is_untouched(self, path: str, found: os.stat_result) -> bool:
-        return False
-
 
 class CopyDisk(Disk):
-    """`root` is a full copy of the layers, for machines that cannot mount an overlay."""
+    """A disk whose `root` is a full copy of the layers, where no overlay can be mounted."""
 
     def __init__(self, root: Path, layers: Sequence[Path]) -> None:
         super().__init__(root, layers)
         for layer in layers:
             self._copy(layer)
         chown_tree_to_guest(root)
-        self.stamp()
+        self.remember_files()
 
-    def stamp(self) -> None:
+    def remember_files(self) -> None:
         """Take the present content as the starting point."""
-        self._stamps = {path: _stamp(os.lstat(self.root / path)) for path in list_files(self.root)}
+        for path in list_files(self.root):
+            self._fingerprints[path] = fingerprint(os.lstat(self.root / path))
 
     def _copy(self, layer: Path) -> None:
         pending = [""]
@@ -197,15 +200,10 @@ class CopyDisk(Disk):
                         self._remove(path)
                     shutil.copy2(entry.path, self.root / path, follow_symlinks=False)
 
-    def _mark_deleted(self, path: str) -> None:
-        pass
-
     def _is_whole(self, folder: str) -> bool:
         return True
 
-    def _is_untouched(self, path: str, found: os.stat_result) -> bool:
-        return self._stamps.get(path) == _stamp(found)
 
-
-def _stamp(found: os.stat_result) -> tuple[int, ...]:
-    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+def _is_folder(root: Path, path: str) -> bool:
+    status = lstat_beneath(root, path)
+    return status is not None and stat.S_ISDIR(status.st_mode)

@@ -1,157 +1,210 @@
-"""Limits that are kept by looking, where the kernel cannot keep them for us."""
+"""Follow a running job's use of time, output, memory, processes and disk, and end it at a limit."""
 
 import contextlib
 import os
 import shutil
 import time
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 from fairtrial.errors import DiskFull
-from fairtrial.records.envelope import Envelope, Resources
-from fairtrial.sandbox.base import Limit
-from fairtrial.sandbox.cgroups import Cgroup
-from fairtrial.sandbox.inside.counters import GAUGES, Counters, disk_use
-from fairtrial.units import MIB
+from fairtrial.records.envelope import Resources
+from fairtrial.sandbox.base import FinishedJob, Job, Limit
+from fairtrial.sandbox.disk import Disk
+from fairtrial.sandbox.inside.counters import Counters, disk_use
+from fairtrial.units import KIB, MIB
 
-STUCK_SECONDS = 5
-RESERVE = 16 * MIB
-
-
-def _descendants(root: int) -> Iterator[tuple[int, int]]:
-    """Each process beneath `root`, with its number of threads."""
-    pending = [root]
-    while pending:
-        process = pending.pop()
-        with contextlib.suppress(OSError):
-            threads = os.listdir(f"/proc/{process}/task")
-            if process != root:
-                yield process, len(threads)
-            for thread in threads:
-                listed = Path(f"/proc/{process}/task/{thread}/children").read_text()
-                pending += map(int, listed.split())
+POLL_SECONDS = 0.05
+MIN_FREE_SPACE = 16 * MIB
+_MAX_SECONDS_AT_PROCESS_LIMIT = 5
+_MAX_SECONDS_BETWEEN_WALKS = 5
 
 
-def _memory(process: int) -> int:
-    """Resident memory that no file backs."""
-    try:
-        _, resident, shared, *_ = Path(f"/proc/{process}/statm").read_text().split()
-    except (OSError, ValueError):
-        return 0
-    return (int(resident) - int(shared)) * os.sysconf("SC_PAGESIZE")
+class JobGuard(ABC):
+    """Applies one job's limits to its output and counters. Each kind of sandbox feeds it."""
 
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.output = _Output(job.kept_output)
+        self.limit: Limit | None = None
+        self.is_ending = False
+        self._milliseconds_at_mib: Counter[int] = Counter()
+        self._at_process_limit_since: float | None = None
+        self.start_clock()
 
-def _proportional_memory(process: int) -> int:
-    """Slower than `_memory`, but pages shared with a parent are not counted twice."""
-    try:
-        words = Path(f"/proc/{process}/smaps_rollup").read_text().split()
-        return int(words[words.index("Pss_Anon:") + 1]) * 1024
-    except (OSError, ValueError):
-        return _memory(process)
+    @abstractmethod
+    def _request_end(self) -> None:
+        """Ask for every process of the job to be ended."""
 
+    @abstractmethod
+    def _filled_disk(self) -> bool:
+        """Say whether the finished job had used all the disk that it was allowed."""
 
-class Gauge:
-    """What the readings of one job add up to, wherever they were taken."""
+    def start_clock(self) -> None:
+        """Count the job's time from now."""
+        self.started = self._last_reading = time.monotonic()
 
-    def __init__(self, envelope: Envelope) -> None:
-        self.envelope = envelope
-        # Milliseconds spent at each number of MiB.
-        self._held: Counter[int] = Counter()
-        self._read, self._stuck_since = time.monotonic(), 0.0
+    def end(self, limit: Limit | None) -> None:
+        """End the job. Only the first reason given counts."""
+        if not self.is_ending:
+            self.is_ending = True
+            self.limit = limit
+            self._request_end()
 
-    def add(self, counters: Counters) -> Limit | None:
-        moment = time.monotonic()
-        if (memory := counters.get("memory")) is not None:
-            self._held[int(memory) // MIB] += round(1000 * (moment - self._read))
-        self._read = moment
-        is_stuck = (counters.get("processes") or 0) >= self.envelope.processes
-        self._stuck_since = (self._stuck_since or moment) if is_stuck else 0.0
-        return "process_limit" if is_stuck and moment - self._stuck_since > STUCK_SECONDS else None
+    def check_time(self) -> None:
+        """End the job if its caller wants it stopped, or its time is up."""
+        if self.job.should_stop and self.job.should_stop():
+            self.end(None)
+        elif time.monotonic() - self.started > self.job.envelope.timeout:
+            self.end("timeout")
+
+    def add_output(self, chunk: bytes) -> None:
+        """Keep some output, and end the job if it has printed too much."""
+        self.output.add(chunk)
+        if self.output.size > self.job.envelope.output:
+            self.end("output_limit")
+
+    def add_reading(self, counters: Counters) -> None:
+        """Record the job's memory, and end the job if it is stuck at its process limit."""
+        now = time.monotonic()
+        memory = counters.get("memory")
+        if memory is not None:
+            self._milliseconds_at_mib[int(memory) // MIB] += round(
+                1000 * (now - self._last_reading)
+            )
+        self._last_reading = now
+        if (counters.get("processes") or 0) < self.job.envelope.processes:
+            self._at_process_limit_since = None
+        elif self._at_process_limit_since is None:
+            self._at_process_limit_since = now
+        elif now - self._at_process_limit_since > _MAX_SECONDS_AT_PROCESS_LIMIT:
+            self.end("process_limit")
 
     def resources(self, counters: Counters, cpu_seconds: float = 0.0) -> Resources:
+        """Return what the job used: the kernel's final counters, or else our own readings."""
+        highest_reading = max(self._milliseconds_at_mib, default=0) * MIB
         return Resources(
             cpu_seconds=counters["cpu_seconds"] or round(cpu_seconds, 3),
-            peak_memory=int(counters["peak_memory"] or max(self._held, default=0) * MIB) or None,
-            sustained_memory=self._sustained(),
+            peak_memory=int(counters["peak_memory"] or highest_reading) or None,
+            sustained_memory=self._sustained_memory(),
             throttled_seconds=counters["throttled_seconds"],
             memory_kills=int(counters["memory_kills"] or 0),
             refused_forks=int(counters["refused_forks"] or 0),
             host_load=round(os.getloadavg()[0], 2),
         )
 
-    def explain_failure(self, resources: Resources, disk: int) -> Limit | None:
-        """The limit that made a job exit with an error, if one did."""
-        if resources.memory_kills:
-            return "out_of_memory"
-        if disk >= self.envelope.disk:
-            return "out_of_disk"
-        return "process_limit" if resources.refused_forks else None
+    def result(
+        self, exit_code: int | None, seconds: float, resources: Resources, disk: Disk
+    ) -> FinishedJob:
+        """Return the finished job, with the limit that ended it or made it fail, if one did."""
+        limit = None if exit_code == 0 else self.limit
+        if exit_code and not limit:
+            if resources.memory_kills:
+                limit = "out_of_memory"
+            elif self._filled_disk():
+                limit = "out_of_disk"
+            elif resources.refused_forks:
+                limit = "process_limit"
+        return FinishedJob(exit_code, limit, seconds, resources, bytes(self.output), disk)
 
-    def _sustained(self) -> int | None:
-        """The most that was held for half of the job's time, and for a second at least."""
-        needed = max(1000, self._held.total() / 2)
-        for level in sorted(self._held, reverse=True):
-            if (needed := needed - self._held[level]) <= 0:
-                return level * MIB
+    def _sustained_memory(self) -> int | None:
+        """Return the most memory held for half of the job's time, and for a second at least."""
+        milliseconds_needed = max(1000, self._milliseconds_at_mib.total() / 2)
+        for mib, milliseconds in sorted(self._milliseconds_at_mib.items(), reverse=True):
+            milliseconds_needed -= milliseconds
+            if milliseconds_needed <= 0:
+                return mib * MIB
         return None
 
 
-def require_space(folder: Path) -> None:
-    if shutil.disk_usage(folder).free < RESERVE:
-        raise DiskFull(
-            "the disk is full",
-            "Free some space (see `fairtrial cache`), and run the same command again.",
-            folder,
-        )
+class _Output:
+    """The start and the end of a stream of any length, `max_size` bytes in all."""
+
+    def __init__(self, max_size: int) -> None:
+        self.half = max_size // 2
+        self.head = bytearray()
+        self.tail = bytearray()
+        self.size = 0
+
+    def add(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        room = self.half - len(self.head)
+        self.head += chunk[:room]
+        self.tail += chunk[room:]
+        if len(self.tail) > 2 * self.half:
+            del self.tail[: -self.half]
+
+    def __bytes__(self) -> bytes:
+        del self.tail[: -self.half]
+        missing = self.size - len(self.head) - len(self.tail)
+        gap = b"\n[%d bytes left out]\n" % missing if missing else b""
+        return bytes(self.head + gap + self.tail)
 
 
-class Guard:
-    """Watches one job's memory, processes and disk on this machine."""
+class DiskQuota:
+    """How much a job may add to a folder of this machine."""
 
-    def __init__(self, envelope: Envelope, group: Cgroup, writable: Path) -> None:
-        self.envelope, self.group, self.writable, self.gauge = (
-            envelope,
-            group,
-            writable,
-            Gauge(envelope),
-        )
-        self._start, self._used = disk_use([writable]), 0
-        self._free, self._walked = shutil.disk_usage(writable).free, time.monotonic()
+    def __init__(self, folder: Path, limit: int) -> None:
+        self.folder = folder
+        self._size_at_start = disk_use([folder])
+        self._used = 0
+        self._free = shutil.disk_usage(folder).free
+        self._walked_at = time.monotonic()
         # On a small disk, the job that fills it is the one to end.
-        self._allowed = min(envelope.disk, max(self._free - 4 * RESERVE, 8 * RESERVE))
+        self._allowed = min(limit, max(self._free - 4 * MIN_FREE_SPACE, 8 * MIN_FREE_SPACE))
 
-    def check(self, monitor: int) -> Limit | None:
-        counters = self.group.counters(*GAUGES)
-        if None in counters.values():
-            processes, ceiling = dict(_descendants(monitor)), self.envelope.memory.ceiling
-            if counters["processes"] is None and sum(processes.values()) > self.envelope.processes:
-                return "process_limit"
-            if counters["memory"] is None:
-                counters["memory"] = used = sum(map(_memory, processes))
-                if (
-                    ceiling
-                    and used > ceiling
-                    and sum(map(_proportional_memory, processes)) > ceiling
-                ):
-                    self.gauge.add(counters)
-                    return "out_of_memory"
-        return self.gauge.add(counters) or ("out_of_disk" if self._disk_is_full() else None)
-
-    def explain_failure(self, resources: Resources) -> Limit | None:
-        used = disk_use([self.writable]) - self._start
-        return self.gauge.explain_failure(
-            resources, self.envelope.disk if used >= self._allowed else used
-        )
-
-    def resources(self, cpu_seconds: float) -> Resources:
-        return self.gauge.resources(self.group.counters(), cpu_seconds)
-
-    def _disk_is_full(self) -> bool:
-        # Free space is cheap to read, so the folders are walked only when it has fallen enough.
-        free = shutil.disk_usage(self.writable).free
-        if self._free - free >= self._allowed - self._used or time.monotonic() - self._walked > 5:
-            self._used = disk_use([self.writable]) - self._start
-            self._free, self._walked = free, time.monotonic()
+    def is_spent(self, *, exact: bool = False) -> bool:
+        """Say whether the job has used it all."""
+        # Free space is cheap to read, so the folder is walked only when it has fallen enough.
+        free = shutil.disk_usage(self.folder).free
+        may_be_spent = self._used + self._free - free >= self._allowed
+        if exact or may_be_spent or time.monotonic() - self._walked_at > _MAX_SECONDS_BETWEEN_WALKS:
+            self._used = disk_use([self.folder]) - self._size_at_start
+            self._free = free
+            self._walked_at = time.monotonic()
         self._free = max(self._free, free)
         return self._used >= self._allowed
+
+
+def require_space(folder: Path) -> None:
+    """Raise DiskFull if the disk that holds a folder is nearly full."""
+    if shutil.disk_usage(folder).free < MIN_FREE_SPACE:
+        fix = "Free some space (see `fairtrial cache`), and run the same command again."
+        raise DiskFull("the disk is full", fix, folder)
+
+
+def threads_by_descendant(root: int) -> dict[int, int]:
+    """Return the number of threads of each process beneath `root`.
+
+    psutil would read every process of the machine, which is too slow for each poll of each job.
+    """
+    counts = {}
+    pending = [root]
+    while pending:
+        pid = pending.pop()
+        with contextlib.suppress(OSError):
+            threads = os.listdir(f"/proc/{pid}/task")
+            counts[pid] = len(threads)
+            for thread in threads:
+                pending += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
+    counts.pop(root, None)
+    return counts
+
+
+def anonymous_memory(pid: int) -> int:
+    """Return a process's resident memory that no file backs."""
+    try:
+        _, resident, shared, *_ = Path(f"/proc/{pid}/statm").read_text().split()
+    except (OSError, ValueError):
+        return 0
+    return (int(resident) - int(shared)) * os.sysconf("SC_PAGESIZE")
+
+
+def proportional_memory(pid: int) -> int:
+    """Return the same more slowly, without counting twice the pages shared with a parent."""
+    try:
+        words = Path(f"/proc/{pid}/smaps_rollup").read_text().split()
+        return int(words[words.index("Pss_Anon:") + 1]) * KIB
+    except (OSError, ValueError):
+        return anonymous_memory(pid)

@@ -18,17 +18,25 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-NEW_MOUNTS, NEW_USER, NEW_NET = 0x20000, 0x10000000, 0x40000000
-BIND, RECURSIVE, PRIVATE = 0x1000, 0x4000, 0x40000
+CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
+MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
+AT_FDCWD, AT_EMPTY_PATH, AT_RECURSIVE = -100, 0x1000, 0x8000
+# These calls have the same numbers on every architecture, and older C libraries lack them.
+SYS_OPEN_TREE, SYS_MOVE_MOUNT, SYS_MOUNT_SETATTR = 428, 429, 442
+OPEN_TREE_CLONE, MOVE_MOUNT_F_EMPTY_PATH, MOUNT_ATTR_IDMAP = 1, 4, 0x100000
+NS_GET_USERNS = 0xB701
+PR_SET_CHILD_SUBREAPER = 36
+FD_SIZE = ctypes.sizeof(ctypes.c_int)
 STAGE = "/tmp"
-STATUS_FD, BLOCK_FD, ARGS_FD = 200, 201, 202
+STATUS_FD, BLOCK_FD, ARGS_FD = 200, 201, 202  # Where bubblewrap is told to find them.
 libc = ctypes.CDLL(None, use_errno=True)
 
 
-def checked(result: int, what: str) -> int:
+def checked(result: int, call: str) -> int:
+    """Return a C call's result, or raise OSError if it failed."""
     if result < 0:
         number = ctypes.get_errno()
-        raise OSError(number, f"{what}: {os.strerror(number)}")
+        raise OSError(number, f"{call}: {os.strerror(number)}")
     return result
 
 
@@ -43,43 +51,48 @@ def mount(source: str, target: str, kind: str, flags: int = 0, options: str = ""
 
 
 def enter_namespaces() -> None:
+    """Enter a private mount namespace, through a user namespace unless we are root."""
     user, group = os.geteuid(), os.getegid()
-    checked(libc.unshare(NEW_MOUNTS | (NEW_USER if user else 0)), "unshare")
+    checked(libc.unshare(CLONE_NEWNS | (CLONE_NEWUSER if user else 0)), "unshare")
     if user:
         write("/proc/self/setgroups", "deny")
         write("/proc/self/uid_map", f"{user} {user} 1")
         write("/proc/self/gid_map", f"{group} {group} 1")
-    mount("none", "/", "", RECURSIVE | PRIVATE)
+    mount("none", "/", "", MS_REC | MS_PRIVATE)
 
 
-def bind_as_guest(source: int, target: str, guest: int) -> None:
-    """Bind a mount so that root's files appear as the guest's, and private ones can be read."""
-    ready, done = os.pipe(), os.pipe()
-    if (helper := os.fork()) == 0:
-        os.close(done[1])
-        libc.unshare(NEW_USER)
-        os.write(ready[1], b".")
-        os.read(done[0], 1)
+def bind_idmapped(source: int, target: str, uid: int) -> None:
+    """Bind a mount so that its owner's files appear as `uid`'s, and private ones can be read."""
+    ready_reader, ready_writer = os.pipe()
+    release_reader, release_writer = os.pipe()
+    helper = os.fork()
+    if helper == 0:  # It only holds a user namespace open, for its mapping of ids.
+        os.close(release_writer)
+        libc.unshare(CLONE_NEWUSER)
+        os.write(ready_writer, b".")
+        os.read(release_reader, 1)
         os._exit(0)
     try:
-        os.read(ready[0], 1)
+        os.read(ready_reader, 1)
         owner = os.fstat(source)
-        write(f"/proc/{helper}/uid_map", f"{owner.st_uid} {guest} 1")
-        write(f"/proc/{helper}/gid_map", f"{owner.st_gid} {guest} 1")
+        write(f"/proc/{helper}/uid_map", f"{owner.st_uid} {uid} 1")
+        write(f"/proc/{helper}/gid_map", f"{owner.st_gid} {uid} 1")
         mapping = os.open(f"/proc/{helper}/ns/user", os.O_RDONLY)
     finally:
-        os.close(done[1])
+        os.close(release_writer)
         os.waitpid(helper, 0)
-    empty_path, everything, clone, idmap = 0x1000, 0x8000, 1 | os.O_CLOEXEC, 0x100000
-    tree = checked(libc.syscall(428, source, b"", empty_path | everything | clone), "open_tree")
-    attributes = (ctypes.c_uint64 * 4)(idmap, 0, 0, mapping)
-    size = ctypes.c_size_t(32)
-    checked(libc.syscall(442, tree, b"", empty_path | everything, attributes, size), "setattr")
-    checked(libc.syscall(429, tree, b"", -100, target.encode(), 4), "move_mount")
+    flags = AT_EMPTY_PATH | AT_RECURSIVE
+    tree = libc.syscall(SYS_OPEN_TREE, source, b"", flags | OPEN_TREE_CLONE | os.O_CLOEXEC)
+    checked(tree, "open_tree")
+    attributes = (ctypes.c_uint64 * 4)(MOUNT_ATTR_IDMAP, 0, 0, mapping)
+    size = ctypes.c_size_t(ctypes.sizeof(attributes))
+    checked(libc.syscall(SYS_MOUNT_SETATTR, tree, b"", flags, attributes, size), "mount_setattr")
+    destination = AT_FDCWD, target.encode(), MOVE_MOUNT_F_EMPTY_PATH
+    checked(libc.syscall(SYS_MOVE_MOUNT, tree, b"", *destination), "move_mount")
 
 
-def stage(mounts: "list[tuple[str, list[str]]]", guest: "int | None") -> None:
-    """Gather the job's folders at STAGE/0, STAGE/1, …, where the guest can reach them.
+def stage_mounts(mounts: "list[tuple[str, list[str]]]", uid: "int | None") -> None:
+    """Gather the job's folders at STAGE/0, STAGE/1, …, where the job's user can reach them.
 
     Naming them by descriptor also keeps the host's paths out of the job's /proc/mounts.
     """
@@ -87,7 +100,8 @@ def stage(mounts: "list[tuple[str, list[str]]]", guest: "int | None") -> None:
     opened = [(kind, [os.open(path, os.O_PATH) for path in paths]) for kind, paths in mounts]
     mount("tmpfs", STAGE, "tmpfs", options="mode=755,size=64k")
     for index, (kind, sources) in enumerate(opened):
-        target, names = f"{STAGE}/{index}", [f"/proc/self/fd/{source}" for source in sources]
+        target = f"{STAGE}/{index}"
+        names = [f"/proc/self/fd/{source}" for source in sources]
         if os.path.isdir(names[0]):
             os.mkdir(target)
         else:
@@ -97,18 +111,19 @@ def stage(mounts: "list[tuple[str, list[str]]]", guest: "int | None") -> None:
             mount("overlay", target, "overlay", options=options + ",userxattr,volatile")
             continue
         try:
-            if kind == "veiled":
+            if kind == "read_only_overlay":
                 mount("overlay", target, "overlay", options=f"lowerdir={':'.join(names)},userxattr")
                 continue
-            if kind == "foreign" and guest is not None:
-                bind_as_guest(sources[0], target, guest)
+            if kind == "idmapped" and uid is not None:
+                bind_idmapped(sources[0], target, uid)
                 continue
         except OSError:
             pass  # Not every file system can do these, and a plain bind is just as safe.
-        mount(names[0], target, "", BIND | RECURSIVE)
+        mount(names[0], target, "", MS_BIND | MS_REC)
 
 
 def become_job(plan: "dict[str, Any]", status: int, block: int) -> None:
+    """Join the cgroups, set limits, mount, drop privileges, and execute the job's command."""
     for path in plan["cgroups"]:
         write(path, "0")
     os.setsid()
@@ -118,62 +133,60 @@ def become_job(plan: "dict[str, Any]", status: int, block: int) -> None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (plan["file_size"], plan["file_size"]))
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ, _signal.SIGINT, _signal.SIGHUP):
         _signal.signal(number, _signal.SIG_DFL)
-    if plan["arguments"]:
+    if plan["bubblewrap_arguments"]:
         # Passed in a file, they do not show in the sandbox's /proc/1/cmdline.
-        os.dup2(os.open(plan["arguments"], os.O_RDONLY), ARGS_FD)
+        os.dup2(os.open(plan["bubblewrap_arguments"], os.O_RDONLY), ARGS_FD)
         os.dup2(status, STATUS_FD)
         os.dup2(block, BLOCK_FD)
     os.chdir(plan["folder"])
-    if plan["stage"]:
-        stage(plan["stage"], plan["guest"])
-    if (guest := plan["guest"]) is not None:
+    if plan["staged_mounts"]:
+        stage_mounts(plan["staged_mounts"], plan["uid"])
+    if plan["uid"] is not None:
         os.setgroups([])
-        os.setgid(guest)
-        os.setuid(guest)
+        os.setgid(plan["uid"])
+        os.setuid(plan["uid"])
     os.execve(plan["command"][0], plan["command"], plan["variables"])
 
 
-def open_doors(inner: int, ports: "list[int]", control: _socket.socket) -> None:
+def forward_ports(job_pid: int, ports: "list[int]", control: _socket.socket) -> None:
     """Listen inside the job's network namespace, and hand the sockets to the supervisor."""
-    network = os.open(f"/proc/{inner}/ns/net", os.O_RDONLY)
+    network = os.open(f"/proc/{job_pid}/ns/net", os.O_RDONLY)
     if os.geteuid():
-        owner = checked(libc.ioctl(network, 0xB701), "NS_GET_USERNS")
-        checked(libc.setns(owner, NEW_USER), "setns")
-    checked(libc.setns(network, NEW_NET), "setns")
+        owner = checked(libc.ioctl(network, NS_GET_USERNS), "NS_GET_USERNS")
+        checked(libc.setns(owner, CLONE_NEWUSER), "setns")
+    checked(libc.setns(network, CLONE_NEWNET), "setns")
     for port in ports:
         listener = _socket.socket()
         # Loopback may not be up yet, and it is the only interface that there will be.
         listener.bind(("0.0.0.0", port))
         listener.listen(256)
-        rights = (
-            _socket.SOL_SOCKET,
-            _socket.SCM_RIGHTS,
-            listener.fileno().to_bytes(4, sys.byteorder),
-        )
-        control.sendmsg([b"\n"], [rights])
+        descriptor = listener.fileno().to_bytes(FD_SIZE, sys.byteorder)
+        control.sendmsg([b"\n"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)])
         listener.close()
 
 
 def children() -> "list[int]":
-    me = os.getpid()
+    """Return the pids of our children, searching /proc on kernels that do not list them."""
+    own_pid = os.getpid()
     try:
-        with open(f"/proc/{me}/task/{me}/children", "rb") as stream:
+        with open(f"/proc/{own_pid}/task/{own_pid}/children", "rb") as stream:
             return [int(word) for word in stream.read().split()]
     except OSError:
         pass
-    found = []
+    pids = []
     for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
         try:
             with open(f"/proc/{name}/stat", "rb") as stream:
-                if int(stream.read().rpartition(b")")[2].split()[1]) == me:
-                    found.append(int(name))
+                _state, parent, *_ = stream.read().rpartition(b")")[2].split()
         except OSError:
             continue
-    return found
+        if int(parent) == own_pid:
+            pids.append(int(name))
+    return pids
 
 
 def end_everything(job: int) -> None:
-    """Orphans become our children, so killing children until there are none ends them all."""
+    """Kill children until there are none. Orphans become our children, so this ends them all."""
     victims = [-job, *children()]
     while True:
         for victim in victims:
@@ -189,12 +202,12 @@ def end_everything(job: int) -> None:
 
 
 def wait_for(job: int, control: _socket.socket, wake: int) -> "int | None":
-    """The job's exit code, or None when the supervisor asks for the end, or has died."""
+    """Return the job's exit code, or None when the supervisor asks for the end or has died."""
     while True:
         ended, status = os.waitpid(-1, os.WNOHANG)
         if ended == job:
             code = os.waitstatus_to_exitcode(status)
-            return code if code >= 0 else 128 - code
+            return code if code >= 0 else 128 - code  # As a shell reports a signal.
         if not ended:
             if control.fileno() in select.select([control.fileno(), wake], [], [])[0]:
                 return None
@@ -202,46 +215,53 @@ def wait_for(job: int, control: _socket.socket, wake: int) -> "int | None":
 
 
 def monitor(path: bytes, control: _socket.socket) -> None:
+    """Run the job planned in a file, then report its exit code, CPU seconds and any fault."""
     with open(path, "rb") as stream:
         plan = marshal.loads(stream.read())
     os.set_inheritable(control.fileno(), False)
     if sys.platform == "linux":
-        libc.prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
-    status, block, failure, wake = os.pipe(), os.pipe(), os.pipe(), os.pipe()
-    os.set_blocking(wake[1], False)
+        libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    status_reader, status_writer = os.pipe()  # bubblewrap's reports
+    block_reader, block_writer = os.pipe()  # holds bubblewrap until the ports are listening
+    fault_reader, fault_writer = os.pipe()  # why the job could not be started
+    wake_reader, wake_writer = os.pipe()  # written to when a child ends
+    os.set_blocking(wake_writer, False)
     _signal.signal(_signal.SIGCHLD, lambda *_: None)
-    _signal.set_wakeup_fd(wake[1], warn_on_full_buffer=False)
-    if (job := os.fork()) == 0:
+    _signal.set_wakeup_fd(wake_writer, warn_on_full_buffer=False)
+    job = os.fork()
+    if job == 0:
         try:
-            become_job(plan, status[1], block[0])
+            become_job(plan, status_writer, block_reader)
         except BaseException as error:
-            os.write(failure[1], str(error).encode(errors="replace"))
+            os.write(fault_writer, str(error).encode(errors="replace"))
         os._exit(1)
-    os.close(status[1])
-    os.close(failure[1])
-    fault, code = os.read(failure[0], 4096).decode(errors="replace"), None
-    with open(status[0], "rb") as statuses:
+    os.close(status_writer)
+    os.close(fault_writer)
+    fault = os.read(fault_reader, 4096).decode(errors="replace")
+    code = None
+    with open(status_reader, "rb") as statuses:
         try:
-            if plan["ports"] and (started := statuses.readline()):
-                inner = int(started.partition(b'"child-pid":')[2].replace(b",", b" ").split()[0])
-                open_doors(inner, plan["ports"], control)
-            os.close(block[1])
-            code = wait_for(job, control, wake[0])
+            started = statuses.readline() if plan["ports"] else b""
+            if started:  # It is JSON, but the json module is slow to import.
+                pid = started.partition(b'"child-pid":')[2].replace(b",", b" ").split()[0]
+                forward_ports(int(pid), plan["ports"], control)
+            os.close(block_writer)
+            code = wait_for(job, control, wake_reader)
         except OSError as error:
             fault = fault or f"cannot open the gateway's port: {error}"
         end_everything(job)
         # bubblewrap exits 1 when its own set-up fails, and then reports no exit code.
-        if plan["arguments"] and code == 1 and b"exit-code" not in statuses.read():
+        if plan["bubblewrap_arguments"] and code == 1 and b"exit-code" not in statuses.read():
             fault = fault or "bubblewrap could not start"
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    words = f"{'-' if code is None else code} {used.ru_utime + used.ru_stime} {fault}"
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     try:
-        control.sendall(words.encode())
+        control.sendall(marshal.dumps((code, usage.ru_utime + usage.ru_stime, fault)))
     finally:
         os._exit(0)
 
 
 def reap(*_: object) -> None:
+    """Collect the monitors that have ended."""
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
@@ -250,15 +270,16 @@ def reap(*_: object) -> None:
 
 
 def serve() -> None:
-    """Each request is a plan's path with the job's input, output and control. A pid answers it."""
+    """Fork a monitor for each request: a plan's path, with the job's input, output and control."""
     requests = _socket.socket(fileno=int(sys.argv[1]))
     _signal.signal(_signal.SIGCHLD, reap)
     while True:
-        path, rights, _, _ = requests.recvmsg(8192, _socket.CMSG_SPACE(12))
+        path, rights, _, _ = requests.recvmsg(8192, _socket.CMSG_SPACE(3 * FD_SIZE))
         if not rights:
             return reap()
         stdin, stdout, control = memoryview(rights[0][2]).cast("i")
-        if (pid := os.fork()) == 0:
+        pid = os.fork()
+        if pid == 0:
             _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
             requests.close()
             os.setsid()

@@ -1,4 +1,4 @@
-"""What the sandboxes that run on this kernel share: start the monitor, and watch the job."""
+"""What the sandboxes that run on this kernel share: start a job's monitor, and watch the job."""
 
 import contextlib
 import itertools
@@ -6,85 +6,71 @@ import marshal
 import os
 import selectors
 import socket
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from fairtrial.errors import Cancelled, SandboxError
 from fairtrial.files.cache import Cache, Scratch
 from fairtrial.files.ownership import remove_tree
 from fairtrial.records.manifest import Enforcement
-from fairtrial.sandbox.base import FinishedJob, ForwardedPort, Job, Limit
-from fairtrial.sandbox.cgroups import Cgroups
+from fairtrial.sandbox import guards
+from fairtrial.sandbox.base import SYSTEM_FOLDERS, FinishedJob, ForwardedPort, Job
+from fairtrial.sandbox.cgroups import Cgroup, Cgroups
 from fairtrial.sandbox.container.engine import sweep_leftovers
 from fairtrial.sandbox.disk import Disk
-from fairtrial.sandbox.guards import Guard, require_space
-from fairtrial.sandbox.monitors import Monitors
-from fairtrial.sandbox.system import ROOTS
+from fairtrial.sandbox.guards import POLL_SECONDS, require_space
+from fairtrial.sandbox.inside.protocol import CHUNK
 
-TICK = 0.05
+# Imported, not run by path, so that its bytecode is cached.
+_SERVE = "import sys; sys.path.append(sys.argv[2]); import launch; launch.serve()"
 
 
 @dataclass(frozen=True)
 class LaunchPlan:
-    """What the monitor is asked to do; see launch.py."""
+    """What a monitor is asked to start; see launch.py."""
 
     command: Sequence[str]
     variables: Mapping[str, str] = field(default_factory=dict)
     folder: str = "/"
-    arguments: str | None = None
-    stage: Sequence[tuple[str, list[str]]] = ()
-    guest: int | None = None
-    ports: Sequence[int] = ()
-
-
-class Output:
-    """The start and the end of a stream of any length."""
-
-    def __init__(self, kept: int) -> None:
-        self.half = kept // 2
-        self.head, self.tail, self.size = bytearray(), bytearray(), 0
-
-    def add(self, chunk: bytes) -> None:
-        self.size += len(chunk)
-        room = self.half - len(self.head)
-        self.head += chunk[:room]
-        self.tail += chunk[room:]
-        if len(self.tail) > 2 * self.half:
-            del self.tail[: -self.half]
-
-    def __bytes__(self) -> bytes:
-        del self.tail[: -self.half]
-        missing = self.size - len(self.head) - len(self.tail)
-        gap = b"\n[%d bytes left out]\n" % missing if missing else b""
-        return bytes(self.head + gap + self.tail)
+    bubblewrap_arguments: str | None = None  # the file that holds them
+    staged_mounts: Sequence[tuple[str, list[str]]] = ()
+    uid: int | None = None
+    ports: Sequence[int] = ()  # to listen on in the job's own network namespace
 
 
 class LocalSandbox:
+    """Runs each job under a monitor, in a cgroup. Subclasses `prepare` its disk and command."""
+
     def __init__(self, cache: Cache) -> None:
         self.scratch = Scratch(cache, sweep_leftovers)
         self.cgroups = Cgroups(self.scratch.path)
         self._cancelled = threading.Event()
-        self._numbers = itertools.count()
-        self._monitors = Monitors()
+        self._job_numbers = itertools.count()
+        self._fork_server = _ForkServer()
 
     def enforced(self, *, network: bool) -> dict[str, Enforcement]:
-        kernel = self.cgroups.parents
-        watched: Enforcement = "polling" if os.path.isdir("/proc/self/task") else "none"
+        """Return how each limit is kept on this machine."""
+        controllers = self.cgroups.parents
+        fallback: Enforcement = "polling" if os.path.isdir("/proc/self/task") else "none"
         return {
             "timeout": "polling",
-            "memory": "kernel" if "memory" in kernel else watched,
-            "cpus": "kernel" if "cpu" in kernel else "none",
-            "processes": "kernel" if "pids" in kernel else watched,
+            "memory": "kernel" if "memory" in controllers else fallback,
+            "cpus": "kernel" if "cpu" in controllers else "none",
+            "processes": "kernel" if "pids" in controllers else fallback,
             "disk": "polling",
             "output": "polling",
             "network": "kernel" if network else "none",
         }
 
     def system_files(self, names: Collection[str]) -> list[Path]:
-        return [Path(root) for root in ROOTS if not Path(root).is_symlink()]
+        return [Path(root) for root in SYSTEM_FOLDERS if not Path(root).is_symlink()]
 
     def prepare(self, job: Job, folder: Path) -> tuple[Disk, LaunchPlan]:
         """Make the job's disk in `folder`, keeping all that it can write under `folder/rw`."""
@@ -94,12 +80,11 @@ class LocalSandbox:
     def run(self, job: Job) -> Iterator[FinishedJob]:
         if self._cancelled.is_set():
             raise Cancelled
-        folder = self.scratch.path / str(next(self._numbers))
+        folder = self.scratch.path / str(next(self._job_numbers))
         try:
             require_space(self.scratch.path)
             try:
-                (folder / "rw").mkdir(parents=True)
-                finished = self._execute(job, folder, *self.prepare(job, folder))
+                finished = self._execute(job, folder)
             except OSError as error:
                 require_space(self.scratch.path)
                 raise SandboxError(f"the sandbox could not be set up: {error}") from error
@@ -114,152 +99,204 @@ class LocalSandbox:
         self._cancelled.set()
 
     def close(self) -> None:
-        self._monitors.close()
+        self._fork_server.close()
         self.cgroups.close()
         self.scratch.close()
 
-    def _execute(self, job: Job, folder: Path, disk: Disk, launch: LaunchPlan) -> FinishedJob:
+    def _execute(self, job: Job, folder: Path) -> FinishedJob:
+        (folder / "rw").mkdir(parents=True)
+        disk, launch = self.prepare(job, folder)
         with contextlib.ExitStack() as stack:
             group = self.cgroups.create(job.envelope)
             stack.callback(group.remove)
             plan = asdict(launch) | {"cgroups": group.entrances, "file_size": job.envelope.disk}
             (folder / "plan").write_bytes(marshal.dumps(plan))
-            guard = Guard(job.envelope, group, folder / "rw")
-            control, theirs = (stack.enter_context(end) for end in socket.socketpair())
-            watch = _Watch(job, guard, control, self._cancelled, shared=not launch.ports)
-            stack.callback(watch.close)
-            pipe, their_pipe = os.pipe()
-            stack.callback(os.close, pipe)
+            control, monitor_control = map(stack.enter_context, socket.socketpair())
+            guard = _LocalGuard(job, group, folder / "rw", control, self._cancelled)
+            stack.callback(guard.close)
+            if not launch.ports:  # The job shares this machine's network.
+                for port in job.doors:
+                    port.host_socket.listen(256)
+                    guard.forward(port.host_socket.dup(), port)
+            output, job_output = os.pipe()
+            stack.callback(os.close, output)
             stack.callback(_wait_for_end, control)
-            with theirs, open(their_pipe, "wb"), _input_file(folder, job.stdin) as stdin:
-                monitor = self._monitors.start(
-                    folder / "plan", [stdin, their_pipe, theirs.fileno()]
-                )
-            return watch.until_finished(monitor, pipe, disk)
+            with monitor_control, open(job_output, "wb"), _input_file(folder, job.stdin) as stdin:
+                descriptors = [stdin.fileno(), job_output, monitor_control.fileno()]
+                monitor_pid = self._fork_server.start_monitor(folder / "plan", descriptors)
+            return guard.watch(monitor_pid, output, disk)
 
 
 def _wait_for_end(control: socket.socket) -> None:
-    """The monitor ends every process of the job before it lets go of its socket."""
+    """Wait for the monitor to close its socket, which it does after ending the job's processes."""
     with contextlib.suppress(OSError):
         control.shutdown(socket.SHUT_WR)
-        while control.recv(4096):
+        while control.recv(CHUNK):
             pass
 
 
 @contextlib.contextmanager
-def _input_file(folder: Path, data: bytes) -> Iterator[int]:
-    """A file, since some programs wait on a pipe; in memory where possible, so it has no path."""
-    if hasattr(os, "memfd_create"):
-        descriptor = os.memfd_create("stdin")
-    else:
-        descriptor = os.open(folder / "stdin", os.O_RDWR | os.O_CREAT)
-    with open(descriptor, "r+b") as stream:
+def _input_file(folder: Path, data: bytes) -> Iterator[BinaryIO]:
+    """Open a job's input as a file, since some programs wait on a pipe."""
+    # In memory where possible, so that it has no path for the job to see.
+    file = os.memfd_create("stdin") if hasattr(os, "memfd_create") else folder / "stdin"
+    with open(file, "w+b") as stream:
         stream.write(data)
         stream.seek(0)
-        yield descriptor
+        yield stream
 
 
-class _Watch:
-    def __init__(
-        self,
-        job: Job,
-        guard: Guard,
-        control: socket.socket,
-        cancelled: threading.Event,
-        shared: bool,
-    ) -> None:
-        self.job, self.guard, self.control, self.cancelled = job, guard, control, cancelled
-        self.selector = selectors.DefaultSelector()
-        self.output, self.reply = Output(job.kept_output), b""
-        self.listeners: list[socket.socket] = []
-        self.limit: Limit | None = None
-        self.ending = False
-        for door in job.doors if shared else ():
-            door.host_socket.listen(256)
-            self._listen(door.host_socket.dup(), door)
+class _ForkServer:
+    """The process that forks monitors. It ends when its socket closes, so it cannot outlive us."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start_monitor(self, plan: Path, descriptors: Sequence[int]) -> int:
+        """Return a new monitor's pid. `descriptors` are the job's input, output and control."""
+        with self._lock:
+            if not self._process or self._process.poll() is not None:
+                self.close()
+                self._spawn()
+            try:
+                socket.send_fds(self._requests, [os.fsencode(plan)], descriptors)
+                answer = self._requests.recv(CHUNK)
+                if not answer:
+                    raise ConnectionError("the process that starts monitors has died")
+            except BaseException:
+                self.close()  # Or a late answer would be taken for the next job's.
+                raise
+            return int(answer)
 
     def close(self) -> None:
-        self.selector.close()
-        for listener in self.listeners:
+        with self._lock:
+            if process := self._process:
+                self._process = None
+                with self._requests, contextlib.suppress(OSError):
+                    self._requests.shutdown(socket.SHUT_RDWR)
+                process.wait()
+
+    def _spawn(self) -> None:
+        self._requests, server_end = socket.socketpair()
+        with server_end:
+            arguments = [_SERVE, str(server_end.fileno()), str(Path(__file__).parent)]
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[server_end.fileno()],
+                start_new_session=True,
+                env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
+            )
+
+
+class _LocalGuard(guards.JobGuard):
+    """Watches a job on this machine, until its monitor reports on the `control` socket."""
+
+    def __init__(
+        self, job: Job, group: Cgroup, folder: Path, control: socket.socket, cancel: threading.Event
+    ) -> None:
+        super().__init__(job)
+        self._group = group
+        self._quota = guards.DiskQuota(folder, job.envelope.disk)
+        self._control = control
+        self._cancelled = cancel
+        self._selector = selectors.DefaultSelector()
+        self._listeners: list[socket.socket] = []
+        self._report = b""
+
+    def close(self) -> None:
+        self._selector.close()
+        for listener in self._listeners:
             listener.close()
 
-    def until_finished(self, monitor: int, pipe: int, disk: Disk) -> FinishedJob:
-        with contextlib.suppress(OSError):
-            # Lets a job that runs as another user open /dev/stdout.
-            os.fchmod(pipe, 0o666)
-        os.set_blocking(pipe, False)
-        self.selector.register(pipe, selectors.EVENT_READ)
-        self.selector.register(self.control, selectors.EVENT_READ)
-        started = checked = time.monotonic()
-        running = True
-        while running:
-            for key, _ in self.selector.select(TICK):
-                if key.fd == pipe:
-                    self._read_output(pipe)
-                elif key.fileobj is self.control:
-                    running = self._read_control()
-                else:
-                    with contextlib.suppress(OSError):
-                        key.data[1].accept(key.data[0].accept()[0])
-            if running and not self.ending and (moment := time.monotonic()) - checked >= TICK:
-                checked = moment
-                self._enforce(monitor, moment - started)
-        while pipe in self.selector.get_map() and self._read_output(pipe):
-            pass
-        return self._result(time.monotonic() - started, disk)
-
-    def _listen(self, listener: socket.socket, door: ForwardedPort) -> None:
+    def forward(self, listener: socket.socket, port: ForwardedPort) -> None:
+        """Hand the connections that arrive at a listener to a forwarded port."""
         listener.setblocking(False)
-        self.listeners.append(listener)
-        self.selector.register(listener, selectors.EVENT_READ, (listener, door))
+        self._listeners.append(listener)
+        self._selector.register(listener, selectors.EVENT_READ, partial(_accept, listener, port))
 
-    def _read_output(self, pipe: int) -> bool:
+    def watch(self, monitor_pid: int, output: int, disk: Disk) -> FinishedJob:
+        """Read the job's output and enforce its limits until it has ended."""
+        with contextlib.suppress(OSError):
+            os.fchmod(output, 0o666)  # Lets a job that runs as another user open /dev/stdout.
+        os.set_blocking(output, False)
+        self._selector.register(output, selectors.EVENT_READ, partial(self._read_output, output))
+        self._selector.register(self._control, selectors.EVENT_READ, self._read_control)
+        self.start_clock()
+        polled_at = self.started
+        while self._control in self._selector.get_map():
+            if not self.is_ending and time.monotonic() - polled_at >= POLL_SECONDS:
+                polled_at = time.monotonic()
+                self._poll(monitor_pid)
+            for key, _ in self._selector.select(POLL_SECONDS):
+                key.data()
+        while output in self._selector.get_map() and self._read_output(output):
+            pass
+        return self._read_report(time.monotonic() - self.started, disk)
+
+    def _read_output(self, output: int) -> bool:
         try:
-            chunk = os.read(pipe, 1 << 16)
+            chunk = os.read(output, CHUNK)
         except BlockingIOError:
             return False
         if not chunk:
-            self.selector.unregister(pipe)
-        self.output.add(chunk)
-        if self.output.size > self.job.envelope.output:
-            self._end("output_limit")
+            self._selector.unregister(output)
+        self.add_output(chunk)
         return bool(chunk)
 
-    def _read_control(self) -> bool:
-        try:
-            data, descriptors, _, _ = socket.recv_fds(self.control, 4096, 1)
-        except ConnectionError:
-            return False
-        for descriptor in descriptors:
-            self._listen(socket.socket(fileno=descriptor), self.job.doors[len(self.listeners)])
-        self.reply += data
-        return bool(data)
+    def _read_control(self) -> None:
+        data = b""
+        with contextlib.suppress(ConnectionError):
+            data, descriptors, _, _ = socket.recv_fds(self._control, CHUNK, 1)
+            for descriptor in descriptors:
+                self.forward(socket.socket(fileno=descriptor), self.job.doors[len(self._listeners)])
+        self._report += data
+        if not data:
+            self._selector.unregister(self._control)
 
-    def _enforce(self, monitor: int, seconds: float) -> None:
-        if self.cancelled.is_set() or (self.job.should_stop and self.job.should_stop()):
-            self._end(None)
-        elif seconds > self.job.envelope.timeout:
-            self._end("timeout")
-        elif limit := self.guard.check(monitor):
-            self._end(limit)
+    def _poll(self, monitor_pid: int) -> None:
+        if self._cancelled.is_set():
+            self.end(None)
+        self.check_time()
+        counters = self._group.counters("memory", "processes")
+        # What no cgroup counts is added up from /proc, and enforced here.
+        threads = guards.threads_by_descendant(monitor_pid) if None in counters.values() else {}
+        if counters["processes"] is None and sum(threads.values()) > self.job.envelope.processes:
+            self.end("process_limit")
+        if counters["memory"] is None:
+            counters["memory"] = memory = sum(map(guards.anonymous_memory, threads))
+            ceiling = self.job.envelope.memory.ceiling or float("inf")
+            if memory > ceiling and sum(map(guards.proportional_memory, threads)) > ceiling:
+                self.end("out_of_memory")
+        self.add_reading(counters)
+        if not self.is_ending and self._quota.is_spent():
+            self.end("out_of_disk")
 
-    def _end(self, limit: Limit | None) -> None:
-        if not self.ending:
-            self.ending, self.limit = True, limit
-            with contextlib.suppress(OSError):
-                self.control.shutdown(socket.SHUT_WR)
+    def _request_end(self) -> None:
+        with contextlib.suppress(OSError):
+            self._control.shutdown(socket.SHUT_WR)
 
-    def _result(self, seconds: float, disk: Disk) -> FinishedJob:
-        code, cpu, fault = [*self.reply.decode(errors="replace").lstrip().split(" ", 2), "", ""][:3]
-        if self.cancelled.is_set() and not code.isdigit():
+    def _filled_disk(self) -> bool:
+        return self._quota.is_spent(exact=True)
+
+    def _read_report(self, seconds: float, disk: Disk) -> FinishedJob:
+        report = self._report.lstrip(b"\n")  # Each forwarded port came with a newline.
+        exit_code, cpu_seconds, fault = marshal.loads(report) if report else (None, 0.0, "")
+        if self._cancelled.is_set() and exit_code is None:
             raise Cancelled
-        output = bytes(self.output)
-        resources = self.guard.resources(float(cpu or 0))
-        if (fault or not code) and not resources.memory_kills:
-            last = output.decode(errors="replace").strip().rpartition("\n")[2][-300:]
-            raise SandboxError(": ".join(filter(None, [fault or "the monitor died", last])))
-        exit_code = int(code) if code.isdigit() else None
-        limit = self.limit if exit_code is None else None
-        if exit_code or not code:
-            limit = self.limit or self.guard.explain_failure(resources)
-        return FinishedJob(exit_code, limit, seconds, resources, output, disk)
+        resources = self.resources(self._group.counters(), cpu_seconds)
+        if (fault or not report) and not resources.memory_kills:
+            log = bytes(self.output).decode(errors="replace")
+            last_line = log.strip().rpartition("\n")[2][-300:]
+            raise SandboxError(": ".join(filter(None, [fault or "the monitor died", last_line])))
+        if not report:
+            self.limit = self.limit or "out_of_memory"
+        return self.result(exit_code, seconds, resources, disk)
+
+
+def _accept(listener: socket.socket, port: ForwardedPort) -> None:
+    with contextlib.suppress(OSError):
+        port.accept(listener.accept()[0])

@@ -12,6 +12,7 @@ Result = TypeVar("Result")
 
 
 def cores() -> int:
+    """Return how many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -20,14 +21,14 @@ def for_each(
     jobs: int | None,
     items: Iterable[Item],
     work: Callable[[Item], Result],
-    done: Callable[[Item, Result], None],
+    on_result: Callable[[Item, Result], None],
 ) -> None:
-    """Call `work` on threads, and `done` on this one as each item finishes."""
+    """Call `work` on threads, and `on_result` on this one as each item finishes."""
     with ThreadPoolExecutor(jobs or cores()) as pool:
         try:
             futures = {pool.submit(work, item): item for item in items}
             for future in as_completed(futures):
-                done(futures.pop(future), future.result())
+                on_result(futures.pop(future), future.result())
         except BaseException:
             sandbox.cancel()
             pool.shutdown(cancel_futures=True)

@@ -1,4 +1,4 @@
-"""The image that jobs run in: the user's own, or a default for the toolchain."""
+"""The image that jobs run in: the user's own, or a default for the project's language."""
 
 import tempfile
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from fairtrial.sandbox.container.engine import LABEL, ContainerTool
 
 @dataclass(frozen=True)
 class Image:
-    """A `name`; or a `dockerfile` with its folder as the context; or a `recipe` with none."""
+    """An image: its `name`, or a `dockerfile` in its context, or a Dockerfile's text (`recipe`)."""
 
     name: str | None = None
     dockerfile: Path | None = None
@@ -33,23 +33,22 @@ def default_image(toolchain: str | None, python: str, node: str | None, go: str 
     return Image(recipe="\n".join(lines) + "\n")
 
 
-def provide(engine: ContainerTool, image: Image, note: Callable[[str], None]) -> Json:
-    """The engine's description of the image, once it has it."""
+def ensure_image(tool: ContainerTool, image: Image, note: Callable[[str], None]) -> Json:
+    """Build or pull an image if needed, and return the engine's description of it."""
     tag = image.name or f"localhost/{LABEL}:{digest(image.recipe, str(image.dockerfile))[:12]}"
     if image.dockerfile:
         # Always, since only the engine knows whether the context has changed.
-        note(f"Building {image.dockerfile} with {engine.name}")
-        engine.call(
-            "build", "-q", "-t", tag, "-f", str(image.dockerfile), str(image.dockerfile.parent)
-        )
-    elif found := engine.inspect("image", tag):
-        return found
+        note(f"Building {image.dockerfile} with {tool.name}")
+        context = str(image.dockerfile.parent)
+        tool.call("build", "-q", "-t", tag, "-f", str(image.dockerfile), context)
+    elif description := tool.inspect("image", tag):
+        return description
     elif image.recipe:
-        note(f"Building the default image with {engine.name}, which takes a few minutes once")
+        note(f"Building the default image with {tool.name}, which takes a few minutes once")
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "Dockerfile").write_text(image.recipe)
-            engine.call("build", "-q", "-t", tag, folder)
+            tool.call("build", "-q", "-t", tag, folder)
     else:
         note(f"Pulling {tag}")
-        engine.call("pull", "-q", tag)
-    return engine.inspect("image", tag)
+        tool.call("pull", "-q", tag)
+    return tool.inspect("image", tag)

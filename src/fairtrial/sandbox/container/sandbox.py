@@ -5,11 +5,11 @@ import contextlib
 import functools
 import itertools
 import json
-import subprocess
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import Any
 
 from fairtrial.errors import Cancelled, SandboxError
@@ -21,14 +21,17 @@ from fairtrial.records.base import digest
 from fairtrial.records.envelope import Cpus, Envelope
 from fairtrial.records.manifest import Enforcement, Isolation
 from fairtrial.sandbox.base import BASE_VARIABLES, HOME, SYSTEM_PATH, FinishedJob, Job
+from fairtrial.sandbox.cgroups import CPU_PERIOD, cpu_shares
 from fairtrial.sandbox.container.engine import ContainerTool, sweep_leftovers
-from fairtrial.sandbox.container.images import Image, provide
+from fairtrial.sandbox.container.images import Image, ensure_image
 from fairtrial.sandbox.container.session import ContainerSession, ReceivedDisk
 from fairtrial.sandbox.container.volumes import Volumes
 from fairtrial.sandbox.guards import require_space
+from fairtrial.sandbox.inside import protocol
 
-_POWERS = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID")
-_SMALL = Envelope(cpus=Cpus(floor=0.5, ceiling=0.5), timeout=600)
+_CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID")
+_PROBE_CPUS = 0.5
+_PROBE = Envelope(cpus=Cpus(floor=_PROBE_CPUS, ceiling=_PROBE_CPUS), timeout=600)
 
 # The modules arrive on stdin, so that the image needs nothing of ours.
 _LOADER = """\
@@ -43,6 +46,7 @@ for name, source in json.loads(read(int(read(10)))):
     exec(compile(source, name, "exec"), vars(module))
 module.main()
 """
+# Copies each file that has one of the names on stdin into the working folder.
 _GATHER = """\
 import os, shutil, sys
 names = set(sys.stdin.read().split("/"))
@@ -57,6 +61,8 @@ for folder, folders, files in os.walk("/"):
 
 
 class Container:
+    """Runs each job in a fresh container. `private` folders are left out of its volumes."""
+
     def __init__(
         self,
         engine: ContainerTool,
@@ -65,28 +71,23 @@ class Container:
         private: Sequence[Path] = (),
         note: Callable[[str], None] = lambda _: None,
     ) -> None:
-        self.engine, self.cache = engine, cache
+        self.engine = engine
+        self.cache = cache
         self.private = [path.resolve() for path in private]
-        found = provide(engine, image, note)
-        self.image = get_str(found, "Id").removeprefix("sha256:")
+        description = ensure_image(engine, image, note)
+        self.image = get_str(description, "Id").removeprefix("sha256:")
         self.scratch = Scratch(cache, sweep_leftovers)
-        self._cancelled, self._numbers = threading.Event(), itertools.count()
+        self._cancelled = threading.Event()
+        self._job_numbers = itertools.count()
         try:
-            self._run = [
-                engine.program,
-                "run",
-                "--rm",
-                "-i",
-                "--user=0:0",
-                "--log-driver=none",
-                *engine.adopt(self.scratch.path),
-            ]
+            self._run = [engine.program, "run", "--rm", "-i", "--user=0:0", "--log-driver=none"]
+            self._run += engine.adopt(self.scratch.path)
             self.volumes = Volumes(engine, cache, self._run, self.image)
             self.isolation = Isolation(
                 kind=engine.name,
                 version=engine.version,
                 image=f"sha256:{self.image}",
-                architecture=get_str(found, "Architecture"),
+                architecture=get_str(description, "Architecture"),
                 workspace="copy",
                 isolated=True,
                 enforced=self._enforced(),
@@ -102,19 +103,13 @@ class Container:
 
     def system_files(self, names: Collection[str]) -> list[Path]:
         def gather(folder: Path) -> None:
-            job = Job(
-                ["python3", "-c", _GATHER],
-                Envelope(),
-                folder=HOME,
-                stdin="/".join(names).encode(errors="replace"),
-            )
-            with self.run(job) as done:
-                if done.exit_code != 0:
-                    raise SandboxError(
-                        "the image could not be searched for copies of the project: "
-                        f"{done.log[-300:]}"
-                    )
-                done.disk.freeze(folder)
+            stdin = "/".join(names).encode(errors="replace")
+            job = Job(["python3", "-c", _GATHER], Envelope(), folder=HOME, stdin=stdin)
+            with self.run(job) as finished:
+                if finished.exit_code != 0:
+                    cause = "the image could not be searched for copies of the project"
+                    raise SandboxError(f"{cause}: {finished.log[-300:]}")
+                finished.disk.freeze(folder)
 
         return [self.cache.entry("images", digest(self.image, ascii(sorted(names))), gather)]
 
@@ -126,144 +121,117 @@ class Container:
         self.scratch.close()
 
     def _enforced(self) -> dict[str, Enforcement]:
-        """An engine may accept a limit and ignore it, so ask a container what it was given."""
-        with self._session(Job(["true"], _SMALL, folder=HOME)) as (_, counters):
-            limits = {
-                "memory": ("memory_limit", _SMALL.memory.ceiling),
-                "cpus": ("cpu_limit", 50_000),
-                "processes": ("process_limit", _SMALL.processes),
+        """Return how each limit is kept, by trying: an engine may accept one and ignore it."""
+        with self._session(Job(["true"], _PROBE, folder=HOME)) as (_, counters):
+            cpu_quota = _PROBE_CPUS * CPU_PERIOD
+            return {
+                "timeout": "polling",
+                "memory": "kernel" if counters["memory_limit"] == _PROBE.memory.ceiling else "none",
+                "cpus": "kernel" if counters["cpu_limit"] == cpu_quota else "none",
+                "processes": "kernel" if counters["process_limit"] == _PROBE.processes else "none",
+                "disk": "polling",
+                "output": "polling",
+                "network": "kernel",
             }
-            kept: dict[str, Enforcement] = {
-                name: "kernel" if counters[key] == asked else "none"
-                for name, (key, asked) in limits.items()
-            }
-        return {
-            "timeout": "polling",
-            **kept,
-            "disk": "polling",
-            "output": "polling",
-            "network": "kernel",
-        }
 
     @contextlib.contextmanager
     def _session(self, job: Job) -> Iterator[tuple[FinishedJob, dict[str, Any]]]:
+        """Run a job in a new container, and yield it with the final counters of its cgroup."""
         if self._cancelled.is_set():
             raise Cancelled
         require_space(self.scratch.path)
-        folder = make_folder(self.scratch.path / str(next(self._numbers)))
+        folder = make_folder(self.scratch.path / str(next(self._job_numbers)))
         name = f"fairtrial-{self.scratch.path.name}-{folder.name}"
         try:
-            options, plan = self._plan(job)
-            command = [
-                *self._run,
-                f"--name={name}",
-                *options,
-                "--entrypoint=python3",
-                self.image,
-                "-I",
-                "-S",
-                "-c",
-                _LOADER,
-            ]
-            session = ContainerSession(
-                job, ReceivedDisk(make_folder(folder / "home"), job.layers), self._cancelled
-            )
-            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            volume_options, plan = self._plan(job)
+            command = [*self._run, f"--name={name}", *self._limit_options(job), *volume_options]
+            command += ["--entrypoint=python3", self.image, "-I", "-S", "-c", _LOADER]
+            greeting = _modules() + protocol.frame(protocol.START, json.dumps(plan).encode())
+            disk = ReceivedDisk(make_folder(folder / "home"), job.layers)
+            session = ContainerSession(job, disk, self._cancelled)
             with (
                 open(folder / "log", "wb") as log,
-                subprocess.Popen(command, stderr=log, start_new_session=True, **pipes) as process,
+                Popen(
+                    command, stdin=PIPE, stdout=PIPE, stderr=log, start_new_session=True
+                ) as client,
             ):
-                assert process.stdin and process.stdout
+                assert client.stdin and client.stdout
                 try:
-                    finished = session.run(
-                        _modules(), json.dumps(plan).encode(), process.stdin, process.stdout
-                    )
+                    finished = session.run(greeting, client.stdin, client.stdout)
                 finally:
-                    if not session.result:
+                    if not session.report:
                         self.engine.remove([name])
-                        process.kill()
-            if not (finished and session.result):
-                said = (
-                    (folder / "log").read_text(errors="replace").strip().rpartition("\n")[2][-300:]
-                )
-                raise SandboxError(
-                    f"the container failed: {said or 'it gave no result'}",
-                    "The image needs python3 (3.8 or later), sh, cp and tar.",
-                )
-            yield finished, session.result["counters"]
+                        client.kill()
+            if not finished:
+                errors = (folder / "log").read_text(errors="replace").strip()
+                last_line = errors.rpartition("\n")[2][-300:] or "it gave no result"
+                fix = "The image needs python3 (3.8 or later), sh, cp and tar."
+                raise SandboxError(f"the container failed: {last_line}", fix)
+            yield finished, session.report["counters"]
         finally:
             remove_tree(folder)
 
     def _plan(self, job: Job) -> tuple[list[str], dict[str, Any]]:
-        hidden, gathered = [*self.private, *job.hidden], self.cache.root / "images"
-        layers = [f"/root/.layers/{place}" for place in range(len(job.layers))]
-        volumes = {
-            target: self.volumes.copy_of(layer)
-            for target, layer in zip(layers, job.layers, strict=True)
-        }
-        links, options = {}, self._limits(job)
-        for place, mount in enumerate(dict.fromkeys(job.mounts)):
+        """Return the options that mount a job's volumes, and the plan for inside/init.py."""
+        hidden = [*self.private, *job.hidden]
+        # `system_files` keeps its copies of an image's files at images/KEY/PATH.
+        copies = self.cache.root / "images"
+        copied = [path.relative_to(copies) for path in hidden if path.is_relative_to(copies)]
+        layers = {f"/root/.layers/{index}": layer for index, layer in enumerate(job.layers)}
+        read_only = {target: self.volumes.copy_of(layer) for target, layer in layers.items()}
+        links = {}
+        options = []
+        for index, mount in enumerate(dict.fromkeys(job.mounts)):
             if mount.writable:
-                options.append(f"--volume={self.volumes.shared(mount.source)}:{mount.target}")
+                options.append(f"--volume={self.volumes.writable(mount.source)}:{mount.target}")
             else:
-                volumes[f"/mnt/{place}"] = self.volumes.copy_of(mount.source, hidden)
-                links[mount.target] = f"/mnt/{place}/data"
-        return [*options, *(f"--volume={name}:{target}:ro" for target, name in volumes.items())], {
+                read_only[f"/mnt/{index}"] = self.volumes.copy_of(mount.source, hidden)
+                links[mount.target] = f"/mnt/{index}/data"
+        options += [f"--volume={name}:{target}:ro" for target, name in read_only.items()]
+        return options, {
             "home": HOME,
-            "volumes": list(volumes),
+            "volumes": list(read_only),
             "layers": [f"{layer}/data" for layer in layers],
             "links": links,
             "writable": [mount.target for mount in job.mounts if mount.writable],
-            "hidden": [
-                "/" + "/".join(p.relative_to(gathered).parts[1:])
-                for p in hidden
-                if p.is_relative_to(gathered)
-            ],
-            "files": {path: _encoded(file) for path, file in job.files.items()},
+            "hidden": ["/" + "/".join(path.parts[1:]) for path in copied],
+            "files": {path: _encode(file) for path, file in job.files.items()},
             "stdin": base64.b64encode(job.stdin).decode(),
             "command": list(job.command),
             "folder": job.folder,
             "variables": BASE_VARIABLES | dict(job.variables),
             "system_path": SYSTEM_PATH,
-            "ports": [door.port for door in job.doors],
+            "ports": [forwarded.port for forwarded in job.doors],
             "disk": job.envelope.disk,
         }
 
-    def _limits(self, job: Job) -> list[str]:
+    def _limit_options(self, job: Job) -> list[str]:
         envelope = job.envelope
-        options = [
-            "--hostname=dev",
-            "--cap-drop=ALL",
-            *(f"--cap-add={power}" for power in _POWERS),
-            "--security-opt=no-new-privileges",
-        ]
-        # On the host's network, a door's port would be taken already.
-        options += (
-            ["--network=none"] if not job.network else [] if job.doors else ["--network=host"]
-        )
-        options += [
-            f"--pids-limit={envelope.processes}",
-            f"--cpu-shares={max(2, round(1024 * envelope.cpus.floor))}",
-        ]
+        options = ["--hostname=dev", "--security-opt=no-new-privileges", "--cap-drop=ALL"]
+        options += [f"--cap-add={capability}" for capability in _CAPABILITIES]
+        options += [f"--pids-limit={envelope.processes}", f"--cpu-shares={cpu_shares(envelope)}"]
+        if not job.network:
+            options.append("--network=none")
+        elif not job.doors:  # On the host's network, a forwarded port would be taken already.
+            options.append("--network=host")
         if envelope.cpus.ceiling:
-            options += [f"--cpus={min(envelope.cpus.ceiling, self.engine.size[0])}"]
+            cores, _ = self.engine.size
+            options.append(f"--cpus={min(envelope.cpus.ceiling, cores)}")
         if ceiling := envelope.memory.ceiling:
             options += [f"--memory={ceiling}", f"--memory-swap={ceiling}"]
         return options
 
 
-def _encoded(file: File | None) -> tuple[str, int] | None:
+def _encode(file: File | None) -> tuple[str, int] | None:
     return (base64.b64encode(file.data).decode(), file.mode) if file else None
 
 
 @functools.cache
 def _modules() -> bytes:
+    """Return the source of inside/ as the loader reads it: its length, then JSON."""
     package = "fairtrial.sandbox.inside"
-    sources = [
-        (f"{package}.{name}", (resources.files(package) / f"{name}.py").read_text())
-        for name in ("counters", "frames", "init")
-    ]
-    data = json.dumps(
-        [("fairtrial", ""), ("fairtrial.sandbox", ""), (package, ""), *sources]
-    ).encode()
+    sources = [("fairtrial", ""), ("fairtrial.sandbox", ""), (package, "")]
+    for name in ("counters", "protocol", "init"):
+        sources.append((f"{package}.{name}", (resources.files(package) / f"{name}.py").read_text()))
+    data = json.dumps(sources).encode()
     return b"%10d%s" % (len(data), data)

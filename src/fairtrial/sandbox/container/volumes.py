@@ -1,7 +1,6 @@
 """Folders of this machine as volumes in the engine, each sent once."""
 
 import contextlib
-import io
 import os
 import subprocess
 import tarfile
@@ -14,77 +13,70 @@ from fairtrial.files.cache import Cache
 from fairtrial.files.trees import list_files
 from fairtrial.records.base import digest
 from fairtrial.sandbox.container.engine import LABEL, ContainerTool
-from fairtrial.sandbox.system import GUEST
+from fairtrial.sandbox.inside.protocol import JOB_UID
 
 
 class Volumes:
-    """A volume holds its folder or file as `data`, and then an empty file `whole`."""
+    """Makes volumes. Each holds its folder or file as `data`, and then an empty file `whole`."""
 
-    def __init__(self, engine: ContainerTool, cache: Cache, run: Sequence[str], image: str) -> None:
-        self.engine, self.cache, self.run, self.image = engine, cache, run, image
-        self._present: dict[tuple[object, ...], str] = {}
+    def __init__(self, tool: ContainerTool, cache: Cache, run: Sequence[str], image: str) -> None:
+        self.tool = tool
+        self.cache = cache
+        self._run_command = run
+        self._image = image
+        self._names: dict[object, str] = {}
 
-    def shared(self, source: Path) -> str:
-        """One that jobs write to, and that is never read back."""
-        return self._provide(digest(source.as_posix()), lambda _: None)
+    def writable(self, source: Path) -> str:
+        """Return the volume that jobs share in place of a folder. It is never read back."""
+        if source not in self._names:
+            self._names[source] = self._ensure(digest(source.as_posix()), lambda _: None)
+        return self._names[source]
 
     def copy_of(self, source: Path, hidden: Sequence[Path] = ()) -> str:
+        """Return a volume with a copy of a file or folder, leaving out the `hidden` paths."""
         source = source.resolve()
-        left_out = sorted(
-            str(path.relative_to(source)) for path in hidden if path.is_relative_to(source)
-        )
-        if (known := (source, *left_out)) not in self._present:
-            # Entries of our cache never change, but a user's folder may have since the last run.
-            paths = (
-                []
-                if source.is_relative_to(self.cache.root)
-                else list_files(source)
-                if source.is_dir()
-                else [""]
+        inside = [path for path in hidden if path.is_relative_to(source)]
+        left_out = sorted(str(path.relative_to(source)) for path in inside)
+
+        def keep(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+            entry.uid = entry.gid = JOB_UID
+            entry.uname = entry.gname = ""
+            path = Path(entry.name).relative_to("data")
+            in_hidden_folder = any(str(folder) in left_out for folder in path.parents)
+            is_hidden_file = str(path) in left_out and not entry.isdir()
+            return None if in_hidden_folder or is_hidden_file else entry
+
+        request = (source, *left_out)
+        if request not in self._names:
+            key = digest(ascii((request, source.stat().st_ino, self._file_versions(source))))
+            self._names[request] = self._ensure(
+                key, lambda tar: tar.add(source, "data", filter=keep)
             )
-            stamps = [
-                (path, (found := os.lstat(source / path)).st_size, found.st_mtime_ns)
-                for path in paths
-            ]
+        return self._names[request]
 
-            def kept(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
-                entry.uid, entry.gid, entry.uname, entry.gname = GUEST, GUEST, "", ""
-                here = Path(entry.name).relative_to("data")
-                is_inside = any(str(folder) in left_out for folder in here.parents)
-                return None if is_inside or (str(here) in left_out and not entry.isdir()) else entry
+    def _file_versions(self, source: Path) -> list[tuple[str, int, int]]:
+        # Entries of our cache never change, but a user's folder may have since the last run.
+        if source.is_relative_to(self.cache.root):
+            return []
+        paths = list_files(source) if source.is_dir() else [""]
+        statuses = {path: os.lstat(source / path) for path in paths}
+        return [(path, status.st_size, status.st_mtime_ns) for path, status in statuses.items()]
 
-            key = digest(ascii((known, source.stat().st_ino, stamps)))
-            self._present[known] = self._provide(
-                key, lambda archive: archive.add(source, "data", filter=kept)
-            )
-        return self._present[known]
-
-    def _provide(self, key: str, fill: Callable[[tarfile.TarFile], None]) -> str:
+    def _ensure(self, key: str, fill: Callable[[tarfile.TarFile], None]) -> str:
         name = f"{LABEL}-{key[:24]}"
-        if (name,) in self._present:
-            return name
         with self.cache.lock("volumes", key):
-            if not (self.cache.read("volumes", key) and self.engine.inspect("volume", name)):
+            if not (self.cache.read("volumes", key) and self.tool.inspect("volume", name)):
                 with contextlib.suppress(SandboxError):
-                    self.engine.call("volume", "rm", "--force", name)
-                self.engine.call(
-                    "volume", "create", f"--label={LABEL}={digest(str(self.cache.root))[:12]}", name
-                )
+                    self.tool.call("volume", "rm", "--force", name)
+                label = f"--label={LABEL}={digest(str(self.cache.root))[:12]}"
+                self.tool.call("volume", "create", label, name)
                 self._send(name, fill)
-                self.cache.write("volumes", key, f"{self.engine.name} {name}".encode())
-        return self._present.setdefault((name,), name)
+                self.cache.write("volumes", key, f"{self.tool.name} {name}".encode())
+        return name
 
     def _send(self, name: str, fill: Callable[[tarfile.TarFile], None]) -> None:
-        command = [
-            *self.run,
-            "--network=none",
-            f"--volume={name}:/v",
-            "--entrypoint=tar",
-            self.image,
-            "-x",
-            "-C",
-            "/v",
-        ]
+        options = ["--network=none", f"--volume={name}:/v", "--entrypoint=tar"]
+        command = [*self._run_command, *options, self._image, "-x", "-C", "/v"]
         with (
             tempfile.TemporaryFile() as log,
             subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log) as process,
@@ -94,14 +86,10 @@ class Volumes:
                 tarfile.open(fileobj=process.stdin, mode="w|") as archive,
             ):
                 fill(archive)
-                archive.addfile(tarfile.TarInfo("whole"), io.BytesIO())
+                archive.addfile(tarfile.TarInfo("whole"))
             process.communicate()
             if process.returncode:
                 log.seek(0)
-                raise SandboxError(
-                    (
-                        "a volume could not be filled: "
-                        f"{log.read().decode(errors='replace').strip()[-300:]}"
-                    ),
-                    "The image needs `tar`.",
-                )
+                message = log.read().decode(errors="replace").strip()[-300:]
+                cause = f"a volume could not be filled: {message}"
+                raise SandboxError(cause, "The image needs `tar`.")

@@ -9,7 +9,7 @@ from typing import Dict, Iterable, Mapping, Optional, Sequence
 Counters = Dict[str, Optional[float]]
 
 # For each counter: the file, the key in it, and the scale; v1 first.
-_PLACES: dict[str, list[tuple[str, str, float]]] = {
+_SOURCES: dict[str, list[tuple[str, str, float]]] = {
     "cpu_seconds": [("cpuacct.usage", "", 1e-9), ("cpu.stat", "usage_usec", 1e-6)],
     "throttled_seconds": [
         ("cpu.stat", "throttled_time", 1e-9),
@@ -24,24 +24,27 @@ _PLACES: dict[str, list[tuple[str, str, float]]] = {
     "cpu_limit": [("cpu.cfs_quota_us", "", 1), ("cpu.max", "", 1)],
     "process_limit": [("pids.max", "", 1)],
 }
-GAUGES = ("memory", "processes")
+CONTROLLERS = ("memory", "cpu", "cpuacct", "pids")
 
 
 def read_counters(folders: Mapping[str, str], names: Sequence[str]) -> Counters:
-    """`folders` is by controller, and no names means all. What is not counted is None."""
-    found: Counters = dict.fromkeys(names or _PLACES)
-    for name in found:
-        for file, key, scale in _PLACES[name]:
+    """Read the named counters, or all, from each controller's folder. Absent ones are None."""
+    counters: Counters = dict.fromkeys(names or _SOURCES)
+    for name in counters:
+        for file, key, scale in _SOURCES[name]:
             with contextlib.suppress(KeyError, OSError, ValueError, IndexError):
                 with open(folders[file.partition(".")[0]] + "/" + file) as stream:
                     words = stream.read().split()
-                found[name] = round(int(words[words.index(key) + 1 if key else 0]) * scale, 3)
+                value = words[words.index(key) + 1] if key else words[0]
+                counters[name] = round(int(value) * scale, 3)
                 break
-    return found
+    return counters
 
 
 def disk_use(folders: Iterable[object]) -> int:
-    total, pending = 0, [str(folder) for folder in folders]
+    """Return the bytes of disk that these folders take, following no link."""
+    total = 0
+    pending = [str(folder) for folder in folders]
     while pending:
         with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
             for entry in entries:

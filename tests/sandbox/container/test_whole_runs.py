@@ -1,4 +1,4 @@
-"""Whole jobs in Podman, with a locally made image."""
+"""Whole runs in Podman, with a locally made image."""
 
 import shutil
 
@@ -34,14 +34,12 @@ def test_mining_a_harness_the_gateway_and_grading_work_in_a_container(
     assert mined.tasks, mined.rejected
     sandbox = repo.run().run.manifest.machine.sandbox
     agent, idle = repo.attempts()
-    assert (agent.stop, agent.grade, idle.grade) == ("finished", "resolved", "no_change"), (
-        repo.stored(agent, "agent.log")
-    )
+    assert agent.stop == "finished", repo.stored(agent, "agent.log")
+    assert agent.grade == "resolved"
+    assert idle.grade == "no_change"
     assert agent.metering.usage.model_dump() == dict(model.billed)
-    assert (sandbox.kind, sandbox.image) == (
-        "podman",
-        "sha256:" + ContainerTool("podman").inspect("image", image)["Id"],
-    )
+    assert sandbox.kind == "podman"
+    assert sandbox.image == "sha256:" + ContainerTool("podman").inspect("image", image)["Id"]
 
 
 def test_a_copy_of_the_project_in_the_teams_own_image_is_removed(repo, kept, tmp_path):

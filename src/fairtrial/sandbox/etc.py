@@ -1,4 +1,4 @@
-"""The part of this machine that a sandbox may see: its programs, and a little of /etc."""
+"""The /etc that a bubblewrap job sees: a little of this machine's, and a few files of our own."""
 
 import os
 import shutil
@@ -6,18 +6,16 @@ import stat
 from pathlib import Path
 
 from fairtrial.sandbox.base import HOME
+from fairtrial.sandbox.inside.protocol import JOB_UID
 
-GUEST = 1000
-ROOTS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
-NETWORK_FILES = ("resolv.conf", "hosts")
-_ETC = """alternatives ca-certificates crypto-policies debian_version fonts gai.conf java java-*
+_COPIED = """alternatives ca-certificates crypto-policies debian_version fonts gai.conf java java-*
     ld.so.cache ld.so.conf ld.so.conf.d locale.alias magic maven/m2.conf maven/logging mime.types
     os-release pki/ca-trust pki/tls/cert.pem pki/tls/certs protocols python3 python3.* services
     shells ssl/cert.pem ssl/certs ssl/openssl.cnf terminfo""".split()  # noqa: SIM905
 _WRITTEN = {
-    "passwd": f"root:x:0:0::/root:/bin/sh\ndev:x:{GUEST}:{GUEST}::{HOME}:/bin/bash\n"
+    "passwd": f"root:x:0:0::/root:/bin/sh\ndev:x:{JOB_UID}:{JOB_UID}::{HOME}:/bin/bash\n"
     "nobody:x:65534:65534::/:/bin/false\n",
-    "group": f"root:x:0:\ndev:x:{GUEST}:\nnogroup:x:65534:\n",
+    "group": f"root:x:0:\ndev:x:{JOB_UID}:\nnogroup:x:65534:\n",
     "hosts": "127.0.0.1 localhost dev\n::1 localhost ip6-localhost\n",
     "resolv.conf": "options attempts:1 timeout:1\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
@@ -25,14 +23,10 @@ _WRITTEN = {
 }
 
 
-def is_system(path: Path) -> bool:
-    return any(path.is_relative_to(root) for root in ROOTS)
-
-
 def write_etc(etc: Path) -> None:
     """Copy the settings that programs need. What only root can read is left behind."""
     etc.mkdir()
-    for pattern in _ETC:
+    for pattern in _COPIED:
         for source in Path("/etc").glob(pattern):
             target = etc / source.relative_to("/etc")
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -48,9 +42,9 @@ def _copy_public(source: str, target: str) -> None:
     mode = os.lstat(source).st_mode
     if stat.S_ISLNK(mode):
         os.symlink(os.readlink(source), target)
-    elif stat.S_ISDIR(mode) and mode & 0o005 == 0o005:
+    elif stat.S_ISDIR(mode) and mode & stat.S_IROTH and mode & stat.S_IXOTH:
         os.mkdir(target)
         for name in os.listdir(source):
             _copy_public(f"{source}/{name}", f"{target}/{name}")
-    elif stat.S_ISREG(mode) and mode & 0o004:
+    elif stat.S_ISREG(mode) and mode & stat.S_IROTH:
         shutil.copy(source, target)

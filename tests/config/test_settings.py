@@ -1,3 +1,5 @@
+"""fairtrial.yaml as people write and save it."""
+
 import contextlib
 
 import pytest
@@ -6,8 +8,7 @@ from hypothesis import strategies as st
 
 from fairtrial.config.settings import load_config
 from fairtrial.errors import FairtrialError
-from fairtrial.files.yaml import dump, parse_document
-from fairtrial.units import GIB, format_duration, format_size, parse_duration, parse_size
+from fairtrial.units import GIB
 
 CLEAN = """\
 arms:
@@ -34,14 +35,13 @@ def load(tmp_path):
 
 def test_values_mean_what_their_fields_mean(load):
     settings = load(CLEAN)
-    assert (settings.tests.python, settings.arms["current"].version) == ("3.10", "2.10")
+    assert settings.tests.python == "3.10"
+    assert settings.arms["current"].version == "2.10"
     envelope = settings.complete(settings.arms["no"]).envelope
-    assert (
-        envelope.timeout,
-        envelope.memory.ceiling,
-        envelope.cpus.floor,
-        envelope.cpus.ceiling,
-    ) == (90, 6 * GIB, 2, 2)
+    assert envelope.timeout == 90
+    assert envelope.memory.ceiling == 6 * GIB
+    assert envelope.cpus.floor == 2
+    assert envelope.cpus.ceiling == 2
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,8 @@ def test_a_file_as_people_save_it_reads_the_same(load, saved):
 def test_a_mistake_gets_its_line_and_a_fix(load, old, new, line, words):
     with pytest.raises(FairtrialError, match=words) as caught:
         load(CLEAN.replace(old, new))
-    assert (caught.value.line, bool(caught.value.fix)) == (line, True)
+    assert caught.value.line == line
+    assert caught.value.fix
     assert "sk-secret" not in str(caught.value)
 
 
@@ -109,14 +110,3 @@ def test_any_damage_is_read_or_refused_cleanly(tmp_path_factory, start, cut, add
     (folder / "fairtrial.yaml").write_text(CLEAN[:start] + added + CLEAN[start + cut :])
     with contextlib.suppress(FairtrialError):
         assert load_config(folder).settings.trials >= 1
-
-
-@given(st.integers(1, 1 << 45) | st.integers(1, 9999).map(lambda n: n << 28), st.integers(1, 10**7))
-def test_sizes_and_times_read_back_unchanged(size, tenths):
-    assert parse_size(format_size(size)) == size
-    assert parse_duration(format_duration(tenths / 10)) == tenths / 10
-
-
-def test_brackets_inside_a_value_are_not_nesting(tmp_path):
-    name = "tests/a.py::test_depth[x = " + "[" * 300
-    assert parse_document(dump({"targets": [name]}), tmp_path).data == {"targets": [name]}

@@ -12,8 +12,11 @@ from support.results import csv_of
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.readers.table import read_table
+from fairtrial.files.tables import MissingColumn, TableReader
 
 CLEAN = "arm,task,resolved,cost_usd,tokens_in\na,t1,true,1234.5,1200\nb,t1,false,0.25,\n"
+
+
 ROWS = [("a", "t1", True, 1234.5, 1200), ("b", "t1", False, 0.25, None)]
 
 
@@ -57,7 +60,7 @@ def test_every_form_gives_the_same_rows(text):
 
 
 @pytest.mark.parametrize(
-    "text, line, said",
+    "text, line, message",
     [
         ("arm,task,resolvd\na,t,1\n", 1, "Is it 'resolvd'"),
         ("arm,task,resolved\na,t,maybe\n", 2, "resolved is 'maybe'"),
@@ -74,8 +77,8 @@ def test_every_form_gives_the_same_rows(text):
         ('{"arm": "a", "task": "t", "resolved": true}\n{"arm": "a", "ta', 2, "not valid JSON"),
     ],
 )
-def test_what_is_unclear_is_refused_at_its_line(text, line, said):
-    with pytest.raises(FairtrialError, match=said) as raised:
+def test_what_is_unclear_is_refused_at_its_line(text, line, message):
+    with pytest.raises(FairtrialError, match=message) as raised:
         read(text)
     assert raised.value.line == line
 
@@ -110,3 +113,19 @@ def test_encoding_line_ends_and_row_order_change_nothing(tmp_path):
     (tmp_path / "r.csv").write_bytes("\r\n".join([header, *rows]).encode("utf-16"))
     assert cli_json("report", "r.csv", cwd=tmp_path) == clean
     assert "no such file" in cli("report", "other.csv", cwd=tmp_path, code=2).stderr
+
+
+def read_parsed(rows):
+    columns = {"model": ["llm"], "score": [], "tasks": []}
+    return list(TableReader(rows, Path("r.md"), columns, ["model", "score"]).rows())
+
+
+def test_parsed_rows_keep_their_line_numbers():
+    assert read_parsed([(7, {"Score": 61, "LLM": " a "})]) == [(7, ["a", "61", ""])]
+
+
+def test_a_missing_column_is_an_error_of_its_own_with_the_closest_header():
+    with pytest.raises(MissingColumn) as raised:
+        read_parsed([(7, {"model": "a", "Scor": "61"})])
+    assert raised.value.closest == "scor"
+    assert raised.value.line == 7
