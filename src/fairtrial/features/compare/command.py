@@ -1,3 +1,5 @@
+"""The `compare` command."""
+
 from typing import Annotated
 
 import typer
@@ -37,21 +39,21 @@ def compare(
 
     from fairtrial.features.compare.choose_pair import choose_pair
     from fairtrial.features.gate.related_runs import load_with_related_runs
-    from fairtrial.features.gate.view import comparison
     from fairtrial.features.results.comparison import compare
+    from fairtrial.features.results.comparison_view import comparison_blocks
     from fairtrial.features.results.table import ResultsTable
     from fairtrial.output.blocks import next_step
     from fairtrial.records.gate_criteria import parse_gap
 
-    within = parse_option("--margin", parse_gap, margin)
-    if not (baseline and candidate):
-        baseline, candidate = choose_pair(current_project(), sources or [], baseline, candidate)
-    table = ResultsTable(
-        load_with_related_runs(current_project(), sources or [], (baseline, candidate))
-    )
-    found = compare(table, baseline, candidate, margin=within, suite_only=suite_only)
+    margin_share = parse_option("--margin", parse_gap, margin)
+    project = current_project()
+    sources = sources or []
+    baseline, candidate = choose_pair(project, sources, baseline, candidate)
+    table = ResultsTable(load_with_related_runs(project, sources, (baseline, candidate)))
+    comparison = compare(table, baseline, candidate, margin=margin_share, suite_only=suite_only)
     if as_json:
-        return show_json(found)
-    then = ["fairtrial", "report", *(sources or ()), "--html", "report.html"]
-    then += ["--baseline", baseline, "--candidate", candidate] if len(table.arms) > 2 else []
-    return show([*comparison(found), next_step(shlex.join(then))])
+        return show_json(comparison)
+    next_command = ["fairtrial", "report", *sources, "--html", "report.html"]
+    if len(table.arms) > 2:
+        next_command += ["--baseline", baseline, "--candidate", candidate]
+    return show([*comparison_blocks(comparison), next_step(shlex.join(next_command))])

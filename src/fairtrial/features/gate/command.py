@@ -1,3 +1,5 @@
+"""The `gate` command."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +21,10 @@ from fairtrial.commandline.options import (
     terminal_progress,
 )
 
-_NEXT = {
+_MEMO_FILE = "decision.md"
+_JUNIT_FILE = "gate.xml"
+_EXIT_CODES = {"pass": 0, "fail": FINDING, "inconclusive": INCONCLUSIVE}
+_NEXT_STEPS = {
     "pass": "follow the memo's staged roll-out",
     "fail": "`fairtrial trials` shows where the candidate failed",
     "inconclusive": "`fairtrial plan` says how many tasks a verdict needs",
@@ -28,8 +33,11 @@ _NEXT = {
 
 def gate(
     sources: Sources = None,
-    bar: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="[default: `gate:` in fairtrial.yaml]")
+    criteria_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--bar", metavar="FILE", help="The criteria. [default: `gate:` in fairtrial.yaml]"
+        ),
     ] = None,
     baseline: Baseline = None,
     candidate: Candidate = None,
@@ -59,32 +67,31 @@ def gate(
     from fairtrial.features.gate import view
     from fairtrial.features.gate.gate import gate
     from fairtrial.output.blocks import Paragraph, next_step
+    from fairtrial.output.json import json_fields
     from fairtrial.output.markdown import render
     from fairtrial.project import STATE
 
     project = current_project()
-    for name in ("decision.md", "gate.xml"):
+    for name in (_MEMO_FILE, _JUNIT_FILE):
         # An error must not leave an earlier decision looking like this one's.
         (project.root / STATE / name).unlink(missing_ok=True)
-    with terminal_progress() as shown:
-        ask = (lambda intent: confirm_run(intent, yes)) if confirm else None
-        gated = gate(
+    with terminal_progress() as progress:
+        decision, source = gate(
             project,
             sources or (),
-            bar_file=bar,
+            criteria_file=criteria_file,
             baseline=baseline,
             candidate=candidate,
-            progress=shown,
-            confirm=ask,
+            progress=progress,
+            confirm=(lambda preview: confirm_run(preview, yes)) if confirm else None,
         )
-    decision = gated.decision
-    memo = markdown or project.make_state() / "decision.md"
-    report = junit or project.make_state() / "gate.xml"
-    save(memo, render(view.memo(decision, gated.table.source)))
-    save(report, view.junit(decision))
+    memo = markdown or project.make_state() / _MEMO_FILE
+    junit = junit or project.make_state() / _JUNIT_FILE
+    save(memo, render(view.memo(decision, source)))
+    save(junit, view.junit(decision))
     if as_json:
-        show_json({**vars(decision), "memo": memo, "junit": report})
+        show_json({**json_fields(decision), "memo": memo, "junit": junit})
     else:
-        written = Paragraph(f"Memo: {memo}\nJUnit XML: {report}", "quiet")
-        show([*view.gate(decision), written, next_step(_NEXT[decision.outcome])])
-    raise typer.Exit({"pass": 0, "fail": FINDING, "inconclusive": INCONCLUSIVE}[decision.outcome])
+        paths = Paragraph(f"Memo: {memo}\nJUnit XML: {junit}", "quiet")
+        show([*view.decision_blocks(decision), paths, next_step(_NEXT_STEPS[decision.outcome])])
+    raise typer.Exit(_EXIT_CODES[decision.outcome])

@@ -1,8 +1,8 @@
 """Tasks that must not regress: screen them, then confirm with fresh trials where there are any."""
 
 import fnmatch
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.features.results.source import Source
@@ -20,90 +20,109 @@ from fairtrial.stats.regressions import (
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Screening:
-    """`suspects` lost many passes; `open` are those of them that nothing has settled."""
+    """What became of the protected tasks.
 
-    cells: dict[str, Cell]
-    unrun: list[str]
+    `suspects` lost many passes, and those `unsettled` are neither confirmed nor cleared.
+    `has_enough_trials` says whether even losing every pass could show a task to have regressed.
+    """
+
+    tasks: list[str]
+    not_run: list[str]
     suspects: list[str]
-    regressed: list[str] = field(default_factory=list)
-    open: list[str] = field(default_factory=list)
-    can_fire: bool = True
-    loss: Estimate | None = None
+    regressed: list[str]
+    unsettled: list[str]
+    has_enough_trials: bool
+    combined_loss: Estimate | None
+
+    @property
+    def tasks_to_confirm(self) -> list[str]:
+        """The suspects, if fresh trials of them could still change the outcome."""
+        has_failed = self.regressed or self.combined_loss
+        return self.suspects if self.unsettled and not has_failed else []
 
 
 def protected_tasks(protected: ProtectedTasks, categories: Mapping[str, str | None]) -> list[str]:
-    """A name that matches nothing is an error, or the bar would protect nothing in silence."""
-    kinds, chosen = {task: kind or UNCATEGORISED for task, kind in categories.items()}, set()
+    """Return the protected tasks. A name that matches none is an error, since it protects none."""
+    category_of = {task: category or UNCATEGORISED for task, category in categories.items()}
+    tasks = set()
     for pattern in protected.tasks:
-        if not (found := [pattern] if pattern in kinds else fnmatch.filter(kinds, pattern)):
-            raise FairtrialError(
-                f"must_not_regress: no task matches '{pattern}'", did_you_mean(pattern, kinds)
-            )
-        chosen.update(found)
+        matches = [pattern] if pattern in categories else fnmatch.filter(categories, pattern)
+        if not matches:
+            cause = f"must_not_regress: no task matches '{pattern}'"
+            raise FairtrialError(cause, did_you_mean(pattern, categories))
+        tasks.update(matches)
     for category in protected.categories:
-        if not (found := [task for task, kind in kinds.items() if kind == category]):
+        matches = [task for task in categories if category_of[task] == category]
+        if not matches:
             cause = f"must_not_regress: no task is in the category '{category}'"
-            raise FairtrialError(cause, did_you_mean(category, sorted(set(kinds.values()))))
-        chosen.update(found)
-    return sorted(chosen)
+            raise FairtrialError(cause, did_you_mean(category, sorted(set(category_of.values()))))
+        tasks.update(matches)
+    return sorted(tasks)
 
 
 def screen(
-    table: ResultsTable, names: tuple[str, str], protected: ProtectedTasks, fresh: Source | None
-) -> Screening:
-    tasks = protected_tasks(
-        protected, {name: info.category for name, info in table.source.tasks.items()}
+    table: ResultsTable, arms: Sequence[str], protected: ProtectedTasks, fresh: Source | None
+) -> Screening | None:
+    """Test each protected task for a regression, and all together. None if none is protected."""
+    categories = {name: task.category for name, task in table.source.tasks.items()}
+    tasks = protected_tasks(protected, categories)
+    if not tasks:
+        return None
+    counts = _task_counts(table, arms, tasks)
+    clean_counts = _task_counts(table, arms, tasks, without_infrastructure=True)
+    suspects = [task for task in counts if counts[task].is_suspect]
+    fresh_counts = {}
+    if fresh and all(arm in fresh.arms for arm in arms):
+        fresh_counts = _task_counts(ResultsTable(fresh), arms, suspects)
+    regressed = []
+    unsettled = []
+    for task in counts:
+        cell = fresh_counts.get(task)
+        if cell and min(cell.a_trials, cell.b_trials) >= CONFIRMING_TRIALS:
+            if is_confirmed(cell, len(suspects)):
+                regressed.append(task)
+        elif task in clean_counts and _has_regressed(task, clean_counts):
+            regressed.append(task)
+        elif task in suspects:
+            unsettled.append(task)
+    worst_cases = [cell._replace(a=cell.a_trials, b=0) for cell in counts.values()]
+    return Screening(
+        tasks=tasks,
+        not_run=[task for task in tasks if task not in counts],
+        suspects=suspects,
+        regressed=regressed,
+        unsettled=unsettled,
+        has_enough_trials=any(fisher(cell) < ALPHA for cell in worst_cases),
+        combined_loss=_combined_loss(clean_counts, table.alpha),
     )
-    whole = table.unweighted
-    every, clean = _cells(whole, names), _cells(whole, names, without_infrastructure=True)
-    cells = {task: every[task] for task in tasks if task in every}
-    found = Screening(
-        cells,
-        [t for t in tasks if t not in every],
-        [t for t, cell in cells.items() if cell.is_suspect],
-    )
-    again = (
-        _cells(ResultsTable(fresh).unweighted, names)
-        if fresh and fresh.arms.keys() >= {*names}
-        else {}
-    )
-    kept = {task: clean[task] for task in cells if task in clean}
-    for task in cells:
-        if (
-            task in found.suspects
-            and (cell := again.get(task))
-            and min(cell.a_trials, cell.b_trials) >= CONFIRMING_TRIALS
-        ):
-            if is_confirmed(cell, len(found.suspects)):
-                found.regressed.append(task)
-        elif (
-            task in kept
-            and (p := fisher(kept[task])) <= ALPHA
-            and min_p_adjusted(p, list(kept.values())) <= ALPHA
-        ):
-            found.regressed.append(task)
-        elif task in found.suspects:
-            found.open.append(task)
-    # Many small losses make no suspect, and are a regression all the same.
-    gaps = [cell.b / cell.b_trials - cell.a / cell.a_trials for cell in kept.values()]
-    if gaps and (together := paired(gaps, alpha=table.alpha)).verdict == "worse":
-        found.loss = together.estimate
-    found.can_fire = any(
-        fisher(cell._replace(a=cell.a_trials, b=0)) < ALPHA for cell in cells.values()
-    )
-    return found
 
 
-def _cells(
-    table: ResultsTable, names: tuple[str, str], *, without_infrastructure: bool = False
+def _has_regressed(task: str, counts: dict[str, Cell]) -> bool:
+    """Return whether a task's loss is significant, allowing for the number of tasks tested."""
+    p_value = fisher(counts[task])
+    return p_value <= ALPHA and min_p_adjusted(p_value, list(counts.values())) <= ALPHA
+
+
+def _combined_loss(counts: dict[str, Cell], alpha: float) -> Estimate | None:
+    """Return the loss over all tasks, if it is significant: many small losses make no suspect."""
+    if not counts:
+        return None
+    gaps = [cell.b / cell.b_trials - cell.a / cell.a_trials for cell in counts.values()]
+    gap = paired(gaps, alpha=alpha)
+    return gap.estimate if gap.verdict == "worse" else None
+
+
+def _task_counts(
+    table: ResultsTable, arms: Sequence[str], tasks: list[str], without_infrastructure: bool = False
 ) -> dict[str, Cell]:
+    """Return both arms' passes and trials, for those of the tasks that both ran."""
+    table = table.unweighted
+    both = [table.arms[name] for name in arms]
     a, b = pair(
-        *(
-            arm.without_infrastructure if without_infrastructure else arm.counts
-            for arm in map(table.arms.__getitem__, names)
-        )
+        *(arm.without_infrastructure if without_infrastructure else arm.counts for arm in both)
     )
-    columns = zip(a.tasks, a.passes, a.trials, b.passes, b.trials, strict=True)
-    return {table.tasks[task]: Cell(*map(int, counts)) for task, *counts in columns}
+    rows = zip(a.tasks, a.passes, a.trials, b.passes, b.trials, strict=True)
+    cells = {table.tasks[index]: Cell(*map(int, counts)) for index, *counts in rows}
+    return {task: cells[task] for task in tasks if task in cells}

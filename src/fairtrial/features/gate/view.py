@@ -1,11 +1,11 @@
-"""A comparison, and the gate's decision with its memo."""
+"""The views of a gate's decision: for the terminal, as a memo, and as JUnit XML."""
 
-from collections.abc import Mapping
 from xml.etree import ElementTree
 
 from fairtrial.features.gate.criteria import Decision
-from fairtrial.features.results.comparison import Comparison
-from fairtrial.features.results.scorecard_view import level_of, other_runs, per_solve_cell
+from fairtrial.features.results import comparison_view
+from fairtrial.features.results.conditions import Conditions
+from fairtrial.features.results.scorecard_view import other_runs
 from fairtrial.features.results.source import Source
 from fairtrial.output.blocks import (
     Block,
@@ -13,192 +13,124 @@ from fairtrial.output.blocks import (
     Heading,
     Paragraph,
     TableBlock,
-    warnings,
     without_control_characters,
 )
-from fairtrial.output.format import UNKNOWN, percent, plural, shortened, with_interval
+from fairtrial.output.format import percent, plural
+from fairtrial.output.warnings import warning_blocks
 
-_KINDS = {
-    "model": "This compares models, with all else fixed",
-    "harness": "This compares harnesses, with the model fixed",
-    "infrastructure": "This compares infrastructure, with the agent fixed",
-    "product": "This compares whole products: the gap cannot be put down to any one difference",
-    "repeat": "No setting differs, so any gap is chance or drift",
-    "unknown": "Too little is recorded to say what this compares",
-}
+comparison = comparison_view.comparison_blocks  # TEMPORARY
+kind_of = comparison_view.describe_kind  # TEMPORARY
+
 _OUTCOMES = {
-    "pass": "PASS: {candidate} meets the bar to replace {baseline}.",
-    "fail": "FAIL: {candidate} does not meet the bar to replace {baseline}.",
-    "inconclusive": (
-        "INCONCLUSIVE: the results do not show whether {candidate} meets the bar to replace "
-        "{baseline}."
-    ),
+    "pass": "PASS: {new} meets",
+    "fail": "FAIL: {new} does not meet",
+    "inconclusive": "INCONCLUSIVE: the results do not show whether {new} meets",
 }
-_CONDITIONS = (
-    "model",
-    "effort",
-    "harness",
-    "harness_version",
-    "budget.",
-    "envelope.timeout",
-    "envelope.cpus.",
-    "envelope.memory.",
-    "envelope.network",
-    "sandbox.kind",
-    "grader.version",
-)
-
-
-def _sides(found: Comparison) -> TableBlock:
-    both = (found.baseline, found.candidate)
-    headers = ["arm", "harness", f"pass@1 [{level_of([found.difference])}]"]
-    rows = [[s.name, s.harness or UNKNOWN, with_interval(s.resolve_rate)] for s in both]
-    if any(side.cost_per_solve_usd.low for side in both):
-        headers.append("cost per solve")
-        for row, side in zip(rows, both, strict=True):
-            row.append(per_solve_cell(side.cost_per_solve_usd))
-    return TableBlock(headers, rows, "llrr")
-
-
-def kind_of(found: Comparison) -> str:
-    if found.conditions_known or found.kind in ("unknown", "product"):
-        return f"{_KINDS[found.kind]}."
-    return f"{_KINDS[found.kind]}, as far as the source says."
-
-
-def _what_differs(found: Comparison) -> list[Block]:
-    blocks: list[Block] = [Paragraph(f"{kind_of(found)} {found.scope}")]
-    rows = [
-        [key, *("unset" if value is None else shortened(value, 120) for value in values)]
-        for key, values in found.differences.items()
-    ]
-    if rows:
-        blocks.append(TableBlock(["differs in", found.baseline.name, found.candidate.name], rows))
-    return blocks
-
-
-def comparison(found: Comparison) -> list[Block]:
-    return [
-        Paragraph(found.sentence, "strong"),
-        _sides(found),
-        *_what_differs(found),
-        *other_runs(found.earlier_runs),
-        *warnings(found.warnings),
-    ]
+# An inconclusive criterion is skipped, which CI shows apart from passes and failures.
+_JUNIT_TAGS = {"fail": "failure", "inconclusive": "skipped"}
 
 
 def outcome_of(decision: Decision) -> str:
-    bar = decision.bar
-    said = _OUTCOMES[decision.outcome].format(baseline=bar.baseline, candidate=bar.candidate)
-    return f"{said} The bar was set after the results." if decision.set_after_results else said
+    """Return the sentence that gives the outcome."""
+    opening = _OUTCOMES[decision.outcome].format(new=decision.comparison.candidate.name)
+    text = f"{opening} the bar to replace {decision.comparison.baseline.name}."
+    return f"{text} The bar was set after the results." if decision.set_after_results else text
 
 
 def criteria(decision: Decision) -> TableBlock:
-    return TableBlock(
-        ["criterion", "outcome", "evidence"],
-        [[c.bar, c.outcome, c.evidence] for c in decision.criteria],
-    )
+    """Return the table of each criterion's outcome and evidence."""
+    rows = [[result.requirement, result.outcome, result.evidence] for result in decision.criteria]
+    return TableBlock(["criterion", "outcome", "evidence"], rows)
 
 
-def gate(decision: Decision) -> list[Block]:
-    found = decision.comparison
+def decision_blocks(decision: Decision) -> list[Block]:
+    """Return what `fairtrial gate` prints."""
     return [
         Paragraph(outcome_of(decision), "strong"),
-        Paragraph(found.sentence),
+        Paragraph(decision.comparison.sentence),
         criteria(decision),
-        *other_runs(found.earlier_runs),
-        *warnings(decision.warnings),
+        *other_runs(decision.comparison.earlier_runs),
+        *warning_blocks(decision.warnings),
     ]
 
 
 def memo(decision: Decision, source: Source) -> list[Block]:
-    found = decision.comparison
-    old, new = found.baseline, found.candidate
+    """Return the memo: the decision, its conditions and limits, and how to roll out and revert."""
+    old = decision.comparison.baseline.name
+    new = decision.comparison.candidate.name
+    lowest_rate = percent(decision.comparison.candidate.resolve_rate.low)
     not_yet = "" if decision.outcome == "pass" else " (not yet: the gate has not passed)"
-    frozen = (
-        "was set after the results"
-        if decision.set_after_results
-        else "was frozen before the first trial"
-    )
+    timing = "frozen before the first trial"
+    if decision.set_after_results:
+        timing = "set after the results"
+    roll_out = [
+        f"Read a few of the patches of {new}, passes as well as failures.",
+        f"Pin the model, harness version and settings above, and keep {old} ready.",
+        f"Move a small group to {new} for a week, then half of the team, then all.",
+        "At each stage, compare merged changes, reverts, review time and cost with the rest.",
+    ]
+    revert = [
+        "Name who decides, and how to switch back in one step.",
+        f"Switch back if work like these tasks succeeds less than {lowest_rate} of the time, or a "
+        "criterion above is broken.",
+        "Turn each failure in real use into a task, and run this gate again.",
+    ]
     return [
-        Heading(f"Should {new.name} replace {old.name}?"),
+        Heading(f"Should {new} replace {old}?"),
         Paragraph(outcome_of(decision), "strong"),
-        Paragraph(found.sentence),
-        _sides(found),
+        Paragraph(decision.comparison.sentence),
+        comparison_view.rates_table(decision.comparison),
         Heading("Criteria"),
         Paragraph(
-            f"The bar {frozen}. A criterion passes when its whole interval meets the bar, and "
+            f"The bar was {timing}. A criterion passes when its whole interval meets the bar, and "
             "fails when none of it does."
         ),
         criteria(decision),
         Heading("Conditions"),
-        Paragraph(f"From {source.name}, on {plural(found.tasks, 'task')}."),
-        *_conditions(source.arms[old.name].conditions, source.arms[new.name].conditions),
-        *_what_differs(found),
-        *other_runs(found.earlier_runs),
+        Paragraph(f"From {source.name}, on {plural(decision.comparison.tasks, 'task')}."),
+        *_shared_conditions(source.arms[old].conditions, source.arms[new].conditions),
+        *comparison_view.difference_blocks(decision.comparison),
+        *other_runs(decision.comparison.earlier_runs),
         Heading("Limits"),
         Paragraph(
             "The tasks are not a random sample of future work, and no interval covers that. A "
             "pass means that hidden tests passed, not that a reviewer would merge the patch. "
             "Models change behind their names, so this ages."
         ),
-        *warnings(decision.warnings),
+        *warning_blocks(decision.warnings),
         Heading(f"Staged roll-out{not_yet}"),
-        Checklist(
-            [
-                f"Read a few of the patches of {new.name}, passes as well as failures.",
-                f"Pin the model, harness version and settings above, and keep {old.name} ready.",
-                f"Move a small group to {new.name} for a week, then half of the team, then all.",
-                (
-                    "At each stage, compare merged changes, reverts, review time and cost with "
-                    "the rest."
-                ),
-            ]
-        ),
+        Checklist(roll_out),
         Heading("Revert"),
-        Checklist(
-            [
-                "Name who decides, and how to switch back in one step.",
-                (
-                    "Switch back if work like these tasks succeeds less than "
-                    f"{percent(new.resolve_rate.low)} of the time, or a criterion above is broken."
-                ),
-                "Turn each failure in real use into a task, and run this gate again.",
-            ]
-        ),
+        Checklist(revert),
     ]
 
 
-def _conditions(old: Mapping[str, str], new: Mapping[str, str]) -> list[Block]:
-    rows = [
-        [key, value]
-        for key, value in old.items()
-        if key.startswith(_CONDITIONS) and new.get(key) == value
-    ]
+def _shared_conditions(old: Conditions, new: Conditions) -> list[Block]:
+    shared = [condition for condition in old.all if condition in new.all]
+    rows = [[condition.name, condition.text] for condition in shared if condition.traits.in_memo]
     return [TableBlock(["the same for both", ""], rows)] if rows else []
 
 
 def junit(decision: Decision) -> bytes:
-    """An inconclusive criterion is skipped, which CI shows apart from passes and failures."""
-    outcomes = [criterion.outcome for criterion in decision.criteria]
+    """Return JUnit XML with a test case for each criterion."""
+    outcomes = [result.outcome for result in decision.criteria]
     counts = {
-        "tests": len(outcomes),
-        "failures": outcomes.count("fail"),
-        "errors": 0,
-        "skipped": outcomes.count("inconclusive"),
+        "tests": str(len(outcomes)),
+        "failures": str(outcomes.count("fail")),
+        "errors": "0",
+        "skipped": str(outcomes.count("inconclusive")),
     }
-    root = ElementTree.Element("testsuites", {name: str(count) for name, count in counts.items()})
-    suite = ElementTree.SubElement(root, "testsuite", root.attrib, name="fairtrial gate")
-    for criterion in decision.criteria:
+    root = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(root, "testsuite", counts, name="fairtrial gate")
+    for result in decision.criteria:
         case = ElementTree.SubElement(
-            suite, "testcase", classname="fairtrial.gate", name=criterion.name
+            suite, "testcase", classname="fairtrial.gate", name=result.name
         )
-        said = without_control_characters(f"{criterion.bar}: {criterion.evidence}")
-        if tag := {"fail": "failure", "inconclusive": "skipped"}.get(criterion.outcome):
-            ElementTree.SubElement(case, tag, message=said)
-        ElementTree.SubElement(case, "system-out").text = said
-    ElementTree.SubElement(suite, "system-out").text = without_control_characters(
-        f"{outcome_of(decision)} {decision.comparison.sentence}"
-    )
+        message = without_control_characters(f"{result.requirement}: {result.evidence}")
+        if tag := _JUNIT_TAGS.get(result.outcome):
+            ElementTree.SubElement(case, tag, message=message)
+        ElementTree.SubElement(case, "system-out").text = message
+    summary = f"{outcome_of(decision)} {decision.comparison.sentence}"
+    ElementTree.SubElement(suite, "system-out").text = without_control_characters(summary)
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))

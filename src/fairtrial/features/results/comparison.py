@@ -1,4 +1,4 @@
-"""Two arms, paired task by task."""
+"""Compare two arms, paired task by task."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,18 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.results import warnings as cautions
 from fairtrial.features.results.contrast import ComparisonKind, Contrast, contrast
 from fairtrial.features.results.measures import Measures, rate_of
-from fairtrial.features.results.source import ArmInfo, OtherRun
-from fairtrial.features.results.table import ArmTable, Counts, ResultsTable, pair
+from fairtrial.features.results.source import OtherRun
+from fairtrial.features.results.table import Counts, ResultsTable, pair
+from fairtrial.features.results.warnings import evidence_warnings, token_warning
 from fairtrial.output.format import confidence, format_list, percent, plural, points, with_interval
+from fairtrial.output.json import json_keys
+from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
 from fairtrial.records.estimate import Estimate
+from fairtrial.stats.core import Ints
 from fairtrial.stats.difference import SMALL_GAP, Difference, Verdict, on_this_suite, paired
 
 
+@json_keys("name model harness resolve_rate cost_per_solve_usd")
 @dataclass(frozen=True)
-class Side:
+class ComparedArm:
+    """One of the two arms. Its rate is on the tasks that both ran."""
+
     name: str
     model: str | None
     harness: str | None
@@ -25,16 +31,24 @@ class Side:
     cost_per_solve_usd: Estimate
 
 
+@json_keys(
+    """baseline candidate difference difference_without_infrastructure difference_with_missing
+    p_value verdict claims hypothesis sentence scope tasks left_out kind conditions_known
+    differs_in differences stopped_early earlier_runs warnings warning_codes""",
+    warnings="warning_texts",
+)
 @dataclass(frozen=True)
-class Comparison:
-    """`claims` adds to the verdict what holds within a margin, if one was given.
+class Comparison(HasWarnings):
+    """The gap between two arms, with the verdict on it and the conditions that differ.
 
-    `difference_with_missing` counts a task that one arm lacks as its failure. It is given only for
-    results from elsewhere, where a task may be absent because it went badly.
+    `claims` adds what holds within a margin, if one was given. `hypothesis` marks a small gap
+    under unknown or unmatched conditions. `difference_with_missing` counts a task that one arm
+    lacks as its failure; it is given only for imported results, where a task may be absent
+    because it went badly.
     """
 
-    baseline: Side
-    candidate: Side
+    baseline: ComparedArm
+    candidate: ComparedArm
     difference: Estimate
     difference_without_infrastructure: Estimate | None
     difference_with_missing: Estimate | None
@@ -52,7 +66,7 @@ class Comparison:
     differences: dict[str, tuple[str | None, str | None]]
     stopped_early: bool
     earlier_runs: Sequence[OtherRun]
-    warnings: list[str]
+    warnings: Sequence[CodedWarning]
 
 
 def compare(
@@ -63,206 +77,205 @@ def compare(
     margin: float | None = None,
     suite_only: bool = False,
 ) -> Comparison:
+    """Compare two arms on tasks like those that both ran, or with `suite_only` on just those."""
     names = table.name_of(baseline), table.name_of(candidate)
     if names[0] == names[1]:
         raise FairtrialError(f"{names[0]} is both the baseline and the candidate", "Name two arms.")
-    arms, infos = [table.arms[n] for n in names], [table.source.arms[n] for n in names]
-    a, b = pair(arms[0].counts, arms[1].counts)
-    if not (found := _gap(table, a, b, suite_only)):
+    old, new = (table.arms[name] for name in names)
+    old_counts, new_counts = pair(old.counts, new.counts)
+    tasks = old_counts.tasks
+    gap = _gap(table, old_counts, new_counts, suite_only)
+    if not gap:
         fix = (
             "Tasks are paired by their id, so long as their content and their dataset agree. "
             "`fairtrial trials` lists the ids."
         )
         raise FairtrialError(f"{names[0]} and {names[1]} have no task in common", fix)
-    clean: Difference | None = found
-    if any(row.lost_to_infrastructure for arm in arms for row in arm.rows):
-        clean = _gap(table, *pair(arms[0].without_infrastructure, arms[1].without_infrastructure))
-    verdict = found.verdict if clean and clean.verdict == found.verdict else "inconclusive"
-    claims = [
-        claim for claim in _claims(found, margin) if clean and claim in _claims(clean, margin)
-    ]
-    what = contrast(*infos)
-    hypothesis = 0 < abs(found.value) < SMALL_GAP and not what.is_matched
-    sides = [
-        Side(
-            info.name,
-            info.model,
-            info.harness,
-            rate_of(table, counts),
-            Measures(table, info.name).cost_per_solve(),
-        )
-        for info, counts in zip(infos, (a, b), strict=True)
-    ]
-    left_out = [
-        table.tasks[place] for place in np.setxor1d(arms[0].counts.tasks, arms[1].counts.tasks)
-    ]
-    warnings = [
-        *cautions.about(table, names, a.tasks),
-        *_about_pair(table, infos, what, found, left_out, a),
-    ]
-    whole = None
-    if left_out and not what.conditions_known:
-        whole = _with_missing(table, arms[0].counts, arms[1].counts)
-    if verdict != "inconclusive":
-        warnings += _rests_on(table, arms, verdict, whole)
+    # A verdict or a claim must also hold without the trials that infrastructure ended.
+    clean_gap: Difference | None = gap
+    if any(row.lost_to_infrastructure for arm in (old, new) for row in arm.rows):
+        clean_gap = _gap(table, old.without_infrastructure, new.without_infrastructure)
+    verdict = gap.verdict if clean_gap and clean_gap.verdict == gap.verdict else "inconclusive"
+    claims = [claim for claim in _claims(gap, margin) if claim in _claims(clean_gap, margin)]
 
-    sentence = _sentence(sides, found, verdict, len(a.tasks), margin if claims else None)
-    sentence += _remarks(found, verdict, claims, margin, hypothesis)
-    scope = cautions.scope(table, a.tasks)
+    arm_contrast = contrast(*(table.source.arms[name] for name in names))
+    hypothesis = 0 < abs(gap.value) < SMALL_GAP and not arm_contrast.is_matched
+    left_out = [table.tasks[index] for index in np.setxor1d(old.counts.tasks, new.counts.tasks)]
+    gap_with_missing = None
+    if left_out and not arm_contrast.conditions_known:
+        gap_with_missing = _gap_with_missing(table, old.counts, new.counts)
+    warnings = [
+        *evidence_warnings(table, names, tasks),
+        *_task_warnings(table, tasks, left_out),
+        *_condition_warnings(table, names, arm_contrast, gap),
+        *_verdict_warnings(table, names, verdict, gap_with_missing),
+    ]
+
+    arms = _compared_arm(table, names[0], old_counts), _compared_arm(table, names[1], new_counts)
+    sentences = [
+        _verdict_sentence(arms, gap, verdict, len(tasks), margin if claims else None),
+        *_remarks(gap, verdict, claims, margin, hypothesis),
+    ]
+    scope = table.describe_scope(tasks)
     if suite_only:
-        sentence += " This holds for exactly these tasks, and does not justify a swap."
+        sentences.append("This holds for exactly these tasks, and does not justify a swap.")
         scope = "Intervals of the gap are for exactly these tasks."
     return Comparison(
-        baseline=sides[0],
-        candidate=sides[1],
-        difference=found.estimate,
-        difference_without_infrastructure=clean.estimate if clean else None,
-        difference_with_missing=whole.estimate if whole else None,
-        p_value=found.p_value,
+        baseline=arms[0],
+        candidate=arms[1],
+        difference=gap.estimate,
+        difference_without_infrastructure=clean_gap.estimate if clean_gap else None,
+        difference_with_missing=gap_with_missing.estimate if gap_with_missing else None,
+        p_value=gap.p_value,
         verdict=verdict,
         claims=claims,
         hypothesis=hypothesis,
-        sentence=sentence,
+        sentence=" ".join(sentences),
         scope=scope,
-        tasks=len(a.tasks),
+        tasks=len(tasks),
         left_out=left_out,
-        kind=what.kind,
-        conditions_known=what.conditions_known,
-        differs_in=[c.name for c in what.changes],
-        differences={
-            c.name: (c.old.text if c.old else None, c.new.text if c.new else None)
-            for c in what.changes
-        },
+        kind=arm_contrast.kind,
+        conditions_known=arm_contrast.conditions_known,
+        differs_in=[change.name for change in arm_contrast.changes],
+        differences={change.name: change.texts for change in arm_contrast.changes},
         stopped_early=table.source.stop is not None,
         earlier_runs=table.source.earlier_runs,
         warnings=warnings,
     )
 
 
-def _gap(table: ResultsTable, a: Counts, b: Counts, suite_only: bool = False) -> Difference | None:
-    if not len(a.tasks):
+def _compared_arm(table: ResultsTable, name: str, counts: Counts) -> ComparedArm:
+    arm = table.source.arms[name]
+    cost = Measures(table, name).cost_per_solve()
+    return ComparedArm(name, arm.model, arm.harness, rate_of(table, counts), cost)
+
+
+def _gap(
+    table: ResultsTable, old: Counts, new: Counts, suite_only: bool = False
+) -> Difference | None:
+    """Return the candidate's lead on the tasks that both ran, or None if there are none."""
+    old, new = pair(old, new)
+    if not len(old.tasks):
         return None
     if not suite_only:
-        return paired(b.shares - a.shares, table.design(a.tasks), table.alpha)
-    if table.weights or len(trials := {*a.trials, *b.trials}) > 1 or min(trials) < 2:
+        return paired(new.shares - old.shares, table.design(old.tasks), table.alpha)
+    trials = {*old.trials, *new.trials}
+    if table.weights or len(trials) > 1 or min(trials) < 2:
         cause = (
             "a verdict on exactly these tasks needs no weights, and the same two or more trials "
             "of each"
         )
         raise FairtrialError(cause, "Leave out `--suite-only`.")
-    return on_this_suite(a.shares, b.shares, int(min(trials)), table.alpha)
+    return on_this_suite(old.shares, new.shares, int(min(trials)), table.alpha)
 
 
-def _with_missing(table: ResultsTable, a: Counts, b: Counts) -> Difference:
-    gaps, tasks = np.zeros(len(table.tasks)), np.union1d(a.tasks, b.tasks)
-    gaps[b.tasks] += b.shares
-    gaps[a.tasks] -= a.shares
+def _gap_with_missing(table: ResultsTable, old: Counts, new: Counts) -> Difference:
+    gaps = np.zeros(len(table.tasks))
+    gaps[new.tasks] += new.shares
+    gaps[old.tasks] -= old.shares
+    tasks = np.union1d(old.tasks, new.tasks)
     return paired(gaps[tasks], table.design(tasks), table.alpha)
 
 
-def _rests_on(
-    table: ResultsTable, arms: Sequence[ArmTable], verdict: Verdict, whole: Difference | None
-) -> Iterator[str]:
-    """What a verdict would not survive. `whole` counts missing tasks as failures."""
-    if whole and whole.verdict != verdict:
-        yield (
-            "The verdict rests on leaving tasks out: with each arm's missing tasks as failures, "
-            f"the gap is {with_interval(whole.estimate, points)} points."
-        )
-    if any(row.flags and row.is_suspect for arm in arms for row in arm.rows):
-        unflagged = (arm.count(lambda row: row.resolved and not row.is_suspect) for arm in arms)
-        strict = _gap(table, *pair(*unflagged))
-        if strict and strict.verdict != verdict:
-            yield (
-                "The verdict rests on flagged passes: "
-                f"without them the gap is {with_interval(strict.estimate, points)} points."
-            )
-
-
-def _claims(found: Difference, margin: float | None) -> list[str]:
-    if not margin or found.low <= -margin:
+def _claims(gap: Difference | None, margin: float | None) -> list[str]:
+    if not gap or not margin or gap.low <= -margin:
         return []
-    return ["no_worse", "equivalent"] if found.high < margin else ["no_worse"]
+    return ["no_worse", "equivalent"] if gap.high < margin else ["no_worse"]
 
 
-def _labelled(side: Side) -> str:
-    if side.harness == "simulated" and "simulated" not in side.name:
-        return f"{side.name} (simulated)"
-    return side.name
+def _label(arm: ComparedArm) -> str:
+    is_unmarked = arm.harness == "simulated" and "simulated" not in arm.name
+    return f"{arm.name} (simulated)" if is_unmarked else arm.name
 
 
-def _sentence(
-    sides: list[Side], found: Difference, verdict: Verdict, tasks: int, within: float | None
+def _verdict_sentence(
+    arms: Sequence[ComparedArm], gap: Difference, verdict: Verdict, tasks: int, within: float | None
 ) -> str:
-    old, new = map(_labelled, sides)
-    rates = f"{percent(sides[1].resolve_rate.value)} against {percent(sides[0].resolve_rate.value)}"
-    interval = f"{confidence(found.alpha)} interval {points(found.low)} to {points(found.high)}"
-    gap = f"a gap of {points(found.value)} points ({interval})"
-    if verdict == "inconclusive" and within:
-        return (
-            f"{new} is not worse than {old} by {100 * within:g} points: on "
-            f"{plural(tasks, 'task')} it resolved {rates}, {gap}."
-        )
-    if verdict == "inconclusive":
-        return f"Inconclusive: on {plural(tasks, 'task')}, {new} resolved {rates} for {old}, {gap}."
-    return f"{new} is {verdict} than {old}: on {plural(tasks, 'task')} it resolved {rates}, {gap}."
+    old, new = map(_label, arms)
+    rates = f"{percent(arms[1].resolve_rate.value)} against {percent(arms[0].resolve_rate.value)}"
+    interval = f"{confidence(gap.alpha)} interval {points(gap.low)} to {points(gap.high)}"
+    size = f"a gap of {points(gap.value)} points ({interval})"
+    evidence = f"on {plural(tasks, 'task')} it resolved {rates}, {size}"
+    if verdict != "inconclusive":
+        return f"{new} is {verdict} than {old}: {evidence}."
+    if within:
+        return f"{new} is not worse than {old} by {100 * within:g} points: {evidence}."
+    return f"Inconclusive: on {plural(tasks, 'task')}, {new} resolved {rates} for {old}, {size}."
 
 
 def _remarks(
-    found: Difference, verdict: Verdict, claims: list[str], margin: float | None, hypothesis: bool
-) -> str:
-    remarks = []
-    if verdict != found.verdict:
-        remarks.append("The gap does not hold without the trials that infrastructure ended.")
-    if margin and claims and verdict == "inconclusive" and "equivalent" not in claims:
-        remarks.append("Which of them is better is not shown.")
-    elif margin and claims:
-        within = (
-            "The two are within"
-            if "equivalent" in claims
-            else "The candidate is not worse by as much as"
-        )
-        remarks.append(f"{within} {100 * margin:g} points.")
-    elif found.verdict == "inconclusive":
-        remarks.append("That does not show them to be equal.")
-    if hypothesis:
-        remarks.append(
-            "A gap under 3 points, with conditions unknown or unmatched, is a hypothesis."
-        )
-    return "".join(f" {remark}" for remark in remarks)
-
-
-def _about_pair(
-    table: ResultsTable,
-    infos: list[ArmInfo],
-    what: Contrast,
-    found: Difference,
-    left_out: list[str],
-    shared: Counts,
+    gap: Difference, verdict: Verdict, claims: list[str], margin: float | None, hypothesis: bool
 ) -> Iterator[str]:
+    if verdict != gap.verdict:
+        yield "The gap does not hold without the trials that infrastructure ended."
+    if margin and "equivalent" in claims:
+        yield f"The two are within {100 * margin:g} points."
+    elif claims and verdict == "inconclusive":
+        yield "Which of them is better is not shown."
+    elif margin and claims:
+        yield f"The candidate is not worse by as much as {100 * margin:g} points."
+    elif gap.verdict == "inconclusive":
+        yield "That does not show them to be equal."
+    if hypothesis:
+        yield "A gap under 3 points, with conditions unknown or unmatched, is a hypothesis."
+
+
+def _task_warnings(table: ResultsTable, tasks: Ints, left_out: list[str]) -> Iterator[CodedWarning]:
     if left_out:
-        yield (
-            "Left out, as only one arm ran "
-            f"{'it' if len(left_out) == 1 else f'these {len(left_out):,}'}: {format_list(left_out)}."
-        )
-    if absent := table.missing_categories(shared.tasks):
-        yield (
+        them = "it" if len(left_out) == 1 else f"these {len(left_out):,}"
+        text = f"Left out, as only one arm ran {them}: {format_list(left_out)}."
+        yield CodedWarning(WarningCode.UNEVEN_TASKS, text)
+    if absent := table.missing_categories(tasks):
+        text = (
             f"No shared task is in the weighted category {absent[0]}, so the gap is not the "
             "workload's."
         )
-    if not what.conditions_known:
-        yield (
+        yield CodedWarning(WarningCode.CATEGORY_MISSING, text)
+
+
+def _condition_warnings(
+    table: ResultsTable, names: Sequence[str], arm_contrast: Contrast, gap: Difference
+) -> Iterator[CodedWarning]:
+    """Warn of anything but the agents that may have made the gap."""
+    if not arm_contrast.conditions_known:
+        text = (
             "The source does not record all of the limits, machine and grader. They are unknown, "
             "and may differ between these arms."
         )
-    elif infos[0].run != infos[1].run:
-        yield (
+        yield CodedWarning(WarningCode.CONDITIONS_UNKNOWN, text)
+    elif len({table.source.arms[name].run for name in names}) > 1:
+        text = (
             "The arms ran in different runs, so their trials were not interleaved: the provider "
             "or the machine may have drifted."
         )
-    if graders := [c.name for c in what.changes if c.kind == "grader"]:
-        yield f"The graders differ ({format_list(graders)}), so some of the gap may be theirs."
-    lower, higher = (info.name for info in (infos if found.value > 0 else infos[::-1]))
-    tokens = [Measures(table, name).mean(lambda row: row.tokens) for name in (higher, lower)]
-    if found.value and (said := cautions.about_tokens(higher, tokens[0], lower, tokens[1])):
-        yield said
+        yield CodedWarning(WarningCode.NOT_INTERLEAVED, text)
+    if graders := [change.name for change in arm_contrast.changes if change.kind == "grader"]:
+        text = f"The graders differ ({format_list(graders)}), so some of the gap may be theirs."
+        yield CodedWarning(WarningCode.GRADER_DIFFERS, text)
+    if gap.value:
+        lower, higher = names if gap.value > 0 else reversed(names)
+        tokens = {name: Measures(table, name).mean(lambda row: row.tokens) for name in names}
+        yield from token_warning(higher, tokens[higher], lower, tokens[lower])
+
+
+def _verdict_warnings(
+    table: ResultsTable, names: Sequence[str], verdict: Verdict, gap_with_missing: Difference | None
+) -> Iterator[CodedWarning]:
+    """Warn if a verdict would not survive a stricter count."""
+    if verdict == "inconclusive":
+        return
+    if gap_with_missing and gap_with_missing.verdict != verdict:
+        text = (
+            "The verdict rests on leaving tasks out: with each arm's missing tasks as failures, "
+            f"the gap is {with_interval(gap_with_missing.estimate, points)} points."
+        )
+        yield CodedWarning(WarningCode.RESTS_ON_MISSING_TASKS, text)
+    old, new = (table.arms[name] for name in names)
+    if any(row.flags and row.is_suspect for arm in (old, new) for row in arm.rows):
+        strict_gap = _gap(table, old.without_flagged, new.without_flagged)
+        if strict_gap and strict_gap.verdict != verdict:
+            text = (
+                "The verdict rests on flagged passes: "
+                f"without them the gap is {with_interval(strict_gap.estimate, points)} points."
+            )
+            yield CodedWarning(WarningCode.RESTS_ON_FLAGGED_PASSES, text)

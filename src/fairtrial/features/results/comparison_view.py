@@ -2,8 +2,9 @@
 
 from fairtrial.features.results.comparison import Comparison
 from fairtrial.features.results.scorecard_view import level_of, other_runs, per_solve_cell
-from fairtrial.output.blocks import Block, Paragraph, TableBlock, warnings
+from fairtrial.output.blocks import Block, Paragraph, TableBlock
 from fairtrial.output.format import UNKNOWN, shortened, with_interval
+from fairtrial.output.warnings import warning_blocks
 
 _MAX_VALUE_WIDTH = 120
 _KINDS = {
@@ -23,7 +24,7 @@ def comparison_blocks(comparison: Comparison) -> list[Block]:
         rates_table(comparison),
         *difference_blocks(comparison),
         *other_runs(comparison.earlier_runs),
-        *warnings(comparison.warnings),
+        *warning_blocks(comparison.warnings),
     ]
 
 

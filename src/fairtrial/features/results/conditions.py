@@ -41,6 +41,7 @@ _TRAITS = {
     "envelope.cpus": Traits("limits", in_memo=True, is_shareable=True),
     "envelope.memory": Traits("limits", in_memo=True, is_shareable=True),
     "envelope.timeout": Traits("limits", in_memo=True, is_shareable=True),
+    "envelope.timeout_multiplier": Traits("limits", in_memo=True),
     "envelope.network": Traits("limits", in_memo=True),
     "envelope.disk": Traits("limits", is_shareable=True),
     "envelope.processes": Traits("limits", is_shareable=True),
@@ -80,6 +81,11 @@ class ConditionChange(NamedTuple):
     kind: ConditionKind
     old: Condition | None
     new: Condition | None
+
+    @property
+    def texts(self) -> tuple[str | None, str | None]:
+        """The old and the new value, as they are shown."""
+        return (self.old.text if self.old else None, self.new.text if self.new else None)
 
 
 class Conditions:

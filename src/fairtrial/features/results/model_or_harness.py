@@ -1,4 +1,4 @@
-"""Model or harness? The split of a complete grid of arms."""
+"""Split the variation in a complete grid of arms between the model and the harness."""
 
 import functools
 from dataclasses import dataclass
@@ -7,11 +7,19 @@ import numpy as np
 
 from fairtrial.features.results.source import ArmInfo
 from fairtrial.features.results.table import ResultsTable
+from fairtrial.output.json import json_keys
 from fairtrial.stats.decomposition import Effect, split
 
+_MIN_SHARED_TASKS = 3
+# The statistics import nothing of the output, so their keys are declared here.
+json_keys("size variance")(Effect)
 
+
+@json_keys("models harnesses tasks model harness interaction harness_to_model")
 @dataclass(frozen=True)
 class GridSplit:
+    """The effects of the model, the harness and their interaction, on the tasks that all ran."""
+
     models: list[str]
     harnesses: list[str]
     tasks: int
@@ -22,30 +30,31 @@ class GridSplit:
 
 
 def split_grid(table: ResultsTable) -> GridSplit | None:
-    """None unless each model ran once under each harness. An effort is a part of its model."""
-    infos = [info for info in table.source.arms.values() if info.model and info.harness]
-    cells = {(_model_of(info), info.harness or ""): table.arms[info.name].counts for info in infos}
-    models, harnesses = sorted({m for m, _ in cells}), sorted({h for _, h in cells})
-    is_complete = len(models) * len(harnesses) == len(cells) == len(infos)
+    """Return the split, or None unless each model ran once under each harness."""
+    arms = [arm for arm in table.source.arms.values() if arm.model and arm.harness]
+    cells = {(_model_name(arm), arm.harness or ""): table.arms[arm.name].counts for arm in arms}
+    models = sorted({model for model, _ in cells})
+    harnesses = sorted({harness for _, harness in cells})
+    is_complete = len(models) * len(harnesses) == len(cells) == len(arms)
     if min(len(models), len(harnesses)) < 2 or not is_complete:
         return None
-    shared = functools.reduce(np.intersect1d, (counts.tasks for counts in cells.values()))
-    if len(shared) < 3:
+    tasks = functools.reduce(np.intersect1d, (counts.tasks for counts in cells.values()))
+    if len(tasks) < _MIN_SHARED_TASKS:
         return None
-    rows = [
-        [cells[m, h].shares[np.isin(cells[m, h].tasks, shared)] for h in harnesses] for m in models
-    ]
-    found = split(np.moveaxis(np.array(rows), 2, 0))
+    shares = {cell: counts.shares[np.isin(counts.tasks, tasks)] for cell, counts in cells.items()}
+    grid = np.array([[shares[model, harness] for harness in harnesses] for model in models])
+    effects = split(np.moveaxis(grid, source=2, destination=0))
     return GridSplit(
         models=models,
         harnesses=harnesses,
-        tasks=len(shared),
-        model=found.model,
-        harness=found.harness,
-        interaction=found.interaction,
-        harness_to_model=found.harness_to_model,
+        tasks=len(tasks),
+        model=effects.model,
+        harness=effects.harness,
+        interaction=effects.interaction,
+        harness_to_model=effects.harness_to_model,
     )
 
 
-def _model_of(info: ArmInfo) -> str:
-    return " ".join(filter(None, [info.model, info.conditions.get("effort")]))
+def _model_name(arm: ArmInfo) -> str:
+    """Return the model with its effort, since another effort counts as another model."""
+    return " ".join(filter(None, [arm.model, arm.conditions.text_of("effort")]))

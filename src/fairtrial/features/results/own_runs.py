@@ -1,4 +1,4 @@
-"""One of our own runs as a source."""
+"""Read one of our own runs as a source."""
 
 import functools
 from collections import defaultdict
@@ -10,6 +10,7 @@ from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial, 
 from fairtrial.files.json_access import get_dict, parse_json
 from fairtrial.files.trees import text_of
 from fairtrial.output.format import format_list, plural
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import Attempt, TrialKey
 from fairtrial.records.manifest import Manifest, unlike_workers
 from fairtrial.records.notes import Labels
@@ -19,6 +20,7 @@ from fairtrial.store.runs import LOG, PATCH, TRANSCRIPT, Run
 
 
 def trial_of(attempt: Attempt, attempts: int, labels: Labels | None) -> Trial:
+    """Return a trial, given the attempt that counts and the number of attempts."""
     metering = attempt.metering
     return Trial(
         *attempt.key,
@@ -40,130 +42,134 @@ def trial_of(attempt: Attempt, attempts: int, labels: Labels | None) -> Trial:
 
 
 def artifacts_of(
-    run: Run, key: TrialKey, task: Callable[[str], Task] | None = None
+    run: Run, key: TrialKey, read_task: Callable[[str], Task] | None = None
 ) -> TrialArtifacts:
+    """Read what a trial left behind: from the attempt that counts, or else from the last."""
     (history,) = run.histories(key)
-    attempt = history.counted or history.attempts[-1][0]
-    said = get_dict(parse_json(text_of(run.read(attempt, TRANSCRIPT))))
+    attempts = [attempt for attempt, _ in history.attempts]
+    attempt = history.counted or attempts[-1]
+    transcript = get_dict(parse_json(text_of(run.read(attempt, TRANSCRIPT))))
     return TrialArtifacts(
-        read_atif(said) if said else None,
-        text_of(run.read(attempt, PATCH)),
-        (task or run.task)(key.task).prompt,
+        transcript=read_atif(transcript) if transcript else None,
+        patch=text_of(run.read(attempt, PATCH)),
+        prompt=(read_task or run.task)(key.task).prompt,
         log=text_of(run.read(attempt, LOG)),
         attempt=attempt,
-        others=[other for other, _ in history.attempts if other is not attempt],
+        others=[other for other in attempts if other is not attempt],
         gradings=history.gradings,
     )
 
 
 def read_run(run: Run) -> Source:
-    manifest, trials, task = run.manifest, [], functools.lru_cache(4)(run.task)
-    discarded: dict[str, float] = defaultdict(float)
-    partial: set[str] = set()
+    """Return a run's counted trials, with its arms, tasks and warnings."""
+    manifest = run.manifest
+    read_task = functools.lru_cache(maxsize=4)(run.task)
+    trials = []
+    discarded: dict[str, list[Attempt]] = defaultdict(list)
     for history in run.histories():
         if counted := history.counted:
             trial = trial_of(counted, len(history.attempts), history.labels)
-            trials.append(
-                trial._replace(work=functools.partial(artifacts_of, run, history.key, task))
-            )
+            read_artifacts = functools.partial(artifacts_of, run, history.key, read_task)
+            trials.append(trial._replace(work=read_artifacts))
         for attempt, _ in history.attempts:
             if attempt is not counted:
-                discarded[attempt.arm] += attempt.metering.cost_usd or 0
-                if not attempt.metering.cost_complete and attempt.stop != "sandbox_error":
-                    partial.add(attempt.arm)
-    suite, regraded = manifest.suite, manifest.regrades[-1].tasks if manifest.regrades else {}
+                discarded[attempt.arm].append(attempt)
+    new_hashes = manifest.regrades[-1].tasks if manifest.regrades else {}
     tasks = {
-        name: TaskInfo(
-            regraded.get(name, entry.hash), entry.category, entry.repository, entry.prompt
-        )
-        for name, entry in suite.tasks.items()
-        if name not in suite.left_out
-    }
-    arms = {
-        name: _arm_info(manifest, name, discarded[name], name not in partial)
-        for name in manifest.arms
+        name: TaskInfo(new_hashes.get(name, task.hash), task.category, task.repository, task.prompt)
+        for name, task in manifest.suite.tasks.items()
+        if name not in manifest.suite.left_out
     }
     return Source(
         name=f"run {manifest.id}",
-        arms=arms,
+        arms={name: _arm_info(manifest, name, discarded[name]) for name in manifest.arms},
         tasks=tasks,
         trials=trials,
-        weights=suite.weights,
-        warnings=list(_warnings(manifest, len(trials))),
+        weights=manifest.suite.weights,
+        warnings=list(_run_warnings(manifest, len(trials))),
         manifest=manifest,
         stop=manifest.stop,
         unfinished=manifest.planned > len(trials),
     )
 
 
-def _warnings(manifest: Manifest, ended: int) -> Iterator[str]:
+def read_confirmations(run: Run) -> Source | None:
+    """Return the fresh trials that the gate ran to confirm a run's suspect tasks, if any."""
+    sources = [read_run(confirmation) for confirmation in run.confirmations.all()]
+    return merge(sources) if sources else None
+
+
+def _run_warnings(manifest: Manifest, ended: int) -> Iterator[CodedWarning]:
     suite = manifest.suite
     if manifest.planned > ended:
-        yield (
+        text = (
             f"Run {manifest.id} is unfinished: {ended} of {manifest.planned} trials have ended. "
             "`fairtrial run` resumes it. Acting on a part of a run gives more false verdicts."
         )
+        yield CodedWarning(WarningCode.UNFINISHED, text)
     if suite.left_out:
-        yield f"Left out before the run, as unfit here: {', '.join(suite.left_out)}."
+        text = f"Left out before the run, as unfit here: {', '.join(suite.left_out)}."
+        yield CodedWarning(WarningCode.TASKS_LEFT_OUT, text)
     for regrade in manifest.regrades:
         changed = format_list(f"{arm} {counts}" for arm, counts in regrade.changed.items())
-        yield (
+        text = (
             f"The grader of run {manifest.id} changed after the run, on {regrade.time:%Y-%m-%d}: "
             f"{regrade.reason.rstrip('.')}. Resolved before and after: {changed}."
         )
-    if unlike := unlike_workers(manifest.workers):
-        yield unlike
+        yield CodedWarning(WarningCode.REGRADED, text)
+    if workers_text := unlike_workers(manifest.workers):
+        yield CodedWarning(WarningCode.WORKERS_DIFFER, workers_text)
     if suite.held_out_use:
-        yield (
+        text = (
             f"These are the held-out tasks, and this is use {suite.held_out_use} of them. "
             "Each use makes them less of a fresh test."
         )
-    if unfair := [name for name, entry in suite.tasks.items() if entry.flags]:
-        yield f"Included although their prompts are flagged as unfair: {format_list(unfair)}."
-    landed = [task.date.date() for task in suite.tasks.values() if task.date and task.commit]
-    for name, entry in manifest.arms.items():
-        cutoff = entry.settings.training_cutoff
-        seen = sum(day <= cutoff for day in landed) if cutoff else 0
-        if seen:
-            yield (
-                f"{name} may have been trained on {plural(seen, 'task')} from before {cutoff}, "
-                "if the repository is public."
+        yield CodedWarning(WarningCode.HELD_OUT_USED, text)
+    if unfair := [name for name, task in suite.tasks.items() if task.flags]:
+        text = f"Included although their prompts are flagged as unfair: {format_list(unfair)}."
+        yield CodedWarning(WarningCode.UNFAIR_PROMPTS, text)
+    commit_days = [task.date.date() for task in suite.tasks.values() if task.date and task.commit]
+    for name, arm in manifest.arms.items():
+        cutoff = arm.settings.training_cutoff
+        if older := [day for day in commit_days if cutoff and day <= cutoff]:
+            text = (
+                f"{name} may have been trained on {plural(len(older), 'task')} from before "
+                f"{cutoff}, if the repository is public."
             )
+            yield CodedWarning(WarningCode.TRAINING_OVERLAP, text)
     if not manifest.machine.sandbox.isolated:
-        yield "This run had no sandbox, so agents could have read the answers."
+        text = "This run had no sandbox, so agents could have read the answers."
+        yield CodedWarning(WarningCode.NO_SANDBOX, text)
 
 
-def read_confirmations(run: Run) -> Source | None:
-    return merge([read_run(found) for found in runs]) if (runs := run.confirmations.all()) else None
-
-
-def _arm_info(manifest: Manifest, name: str, discarded_usd: float, is_whole: bool) -> ArmInfo:
-    entry, machine = manifest.arms[name], manifest.machine
-    settings = entry.settings.model_dump(mode="json", exclude={"version", "files", "mounts"})
-    conditions = Conditions.from_values(
-        {
-            **settings,
-            "harness_version": entry.harness_version,
-            "provider_model": entry.provider_model,
-            "config_hash": entry.config_hash,
-            "files": entry.contents,
-            "endpoint": sorted(set(entry.endpoints.values())),
-            **entry.observed,
-            "sandbox": machine.sandbox.model_dump(mode="json", exclude={"isolated"}),
-            "workers": sorted({worker.cpu for worker in manifest.workers.values()}) or None,
-            "machine": machine.model_dump(mode="json", exclude={"sandbox"}),
-            "grader": manifest.last_grader.model_dump(
-                mode="json", include={"grading_envelope", "regression_scope"}
-            )
-            | {"version": manifest.last_grader.grader},
-        }
-    )
+def _arm_info(manifest: Manifest, name: str, discarded: list[Attempt]) -> ArmInfo:
+    arm = manifest.arms[name]
+    grader = manifest.last_grader
+    values = {
+        **arm.settings.model_dump(mode="json", exclude={"version", "files", "mounts"}),
+        "harness_version": arm.harness_version,
+        "provider_model": arm.provider_model,
+        "config_hash": arm.config_hash,
+        "files": arm.contents,
+        "endpoint": set(arm.endpoints.values()),
+        **arm.observed,
+        "sandbox": manifest.machine.sandbox.model_dump(mode="json", exclude={"isolated"}),
+        "workers": {worker.cpu for worker in manifest.workers.values()} or None,
+        "machine": manifest.machine.model_dump(mode="json", exclude={"sandbox"}),
+        "grader": {
+            **grader.model_dump(mode="json", include={"grading_envelope", "regression_scope"}),
+            "version": grader.grader,
+        },
+    }
     return ArmInfo(
         name=name,
-        model=entry.settings.model,
-        harness=entry.settings.harness,
-        conditions=conditions,
+        model=arm.settings.model,
+        harness=arm.settings.harness,
+        conditions=Conditions.from_values(values),
         run=manifest.id,
-        discarded_usd=discarded_usd,
-        discarded_complete=is_whole,
+        discarded_usd=sum((attempt.metering.cost_usd or 0 for attempt in discarded), 0.0),
+        discarded_complete=all(
+            attempt.metering.cost_complete or attempt.stop == "sandbox_error"
+            for attempt in discarded
+        ),
     )

@@ -1,12 +1,12 @@
-"""The scorecard."""
+"""The view of a scorecard, in parts that the page and other commands also show."""
 
 from collections.abc import Callable, Iterator, Sequence
 
-from fairtrial.features.results.measures import TAIL
+from fairtrial.features.results.measures import TAIL_TIME
 from fairtrial.features.results.model_or_harness import GridSplit
 from fairtrial.features.results.scorecard import ArmScore, Scorecard, Scores
 from fairtrial.features.results.source import OtherRun
-from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, warnings
+from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock
 from fairtrial.output.format import (
     UNKNOWN,
     cost_so_far,
@@ -17,80 +17,34 @@ from fairtrial.output.format import (
     percent,
     with_interval,
 )
+from fairtrial.output.warnings import warning_blocks
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.manifest import run_number
 
-SIDE_BY_SIDE = 2
-DETAILED = 12
+DETAILED = 12  # The number of arms whose details are shown.
+_ARMS_ACROSS = 2
+_MAX_MODEL_GROUPS = 3
+_MAX_CAUSES = 5
+_MAX_KS = 4
+_TIMEOUT_PLACES = {"model": "waiting for the model", "tool": "in a tool"}
+_Cells = Iterator[tuple[str, str]]  # Each row's title, and one arm's text for it.
 
 
-def level_of(estimates: Sequence[Estimate]) -> str:
-    return f"{100 * max((found.level for found in estimates), default=0.95):g}%"
-
-
-def per_solve_cell(cost: Estimate, show: Callable[[float | None], str] = dollars) -> str:
-    return "no solves" if cost.value is None and cost.low is not None else with_interval(cost, show)
-
-
-def rank_of(arm: ArmScore) -> str:
-    if not arm.trials:
-        return "-"
-    low, high = arm.rank.low, arm.rank.high
-    return f"{low}–{high}" if high > low else str(low)
-
-
-def _ranking(arms: Sequence[ArmScore]) -> TableBlock:
-    rows = [
-        [
-            rank_of(a),
-            a.name,
-            a.harness or UNKNOWN,
-            str(a.tasks),
-            with_interval(a.resolve_rate),
-        ]
-        for a in arms
+def scorecard(card: Scorecard) -> list[Block]:
+    """Return all that `fairtrial report` prints."""
+    return [
+        *headline(card),
+        *details(card),
+        *breakdowns(card),
+        *_failure_causes(card.arms[:DETAILED]),
+        *(model_or_harness(card.model_or_harness) if card.model_or_harness else []),
+        *other_runs(card.earlier_runs),
+        *warning_blocks(card.warnings),
     ]
-    return TableBlock(
-        ["rank", "arm", "harness", "tasks", f"pass@1 [{level_of([a.resolve_rate for a in arms])}]"],
-        rows,
-        "rllrr",
-    )
-
-
-def kind_and_scope(card: Scorecard) -> list[str]:
-    kind = "Product comparison: a score belongs to the whole arm, not to its model."
-    if _is_standard(card):
-        kind = "Model comparison: the harness and all recorded conditions are the same."
-    scope = card.scope
-    if len(card.arms) > 1:
-        scope += " Ranks hold together, adjusted for every pair."
-    if any(arm.cost_usd for arm in card.arms):
-        scope += " Cost intervals are approximate."
-    return [kind, scope] if card.arms[1:] else [scope]
-
-
-def _is_standard(card: Scorecard) -> bool:
-    return [len(group) for group in card.model_comparisons] == [len(card.arms)]
-
-
-def deciding(card: Scorecard, across: int = SIDE_BY_SIDE) -> list[Block]:
-    """The numbers that decide together with the rate."""
-    has_flags = any(arm.flagged_passes for arm in card.arms)
-    blocks = _measures(card.arms, lambda arm: _deciding(arm, has_flags), across)
-    if seconds := card.manual_fix_seconds:
-        blocks.append(Paragraph(f"A fix by hand takes your team {duration(seconds)}."))
-    return blocks
-
-
-def models_alone(card: Scorecard) -> list[Block]:
-    blocks: list[Block] = []
-    for names in () if _is_standard(card) else sorted(card.model_comparisons, key=len)[::-1][:3]:
-        group = [arm for arm in card.arms if arm.name in names]
-        blocks += [Heading(f"Models alone, under {group[0].harness}"), _ranking(group)]
-    return blocks
 
 
 def headline(card: Scorecard) -> list[Block]:
+    """Return the ranking and the key measures."""
     *kind, scope = kind_and_scope(card)
     return [
         Heading(f"Scorecard for {card.source}"),
@@ -102,15 +56,81 @@ def headline(card: Scorecard) -> list[Block]:
     ]
 
 
-def details(card: Scorecard, across: int = SIDE_BY_SIDE) -> list[Block]:
-    if not (tables := _measures(card.arms, _details, across)):
+def level_of(estimates: Sequence[Estimate]) -> str:
+    """Return the highest confidence level of some estimates, as in 95%."""
+    return f"{100 * max((estimate.level for estimate in estimates), default=0.95):g}%"
+
+
+def per_solve_cell(amount: Estimate, show: Callable[[float | None], str] = dollars) -> str:
+    """Return a cost or time for each solve with its interval, or say that there were none."""
+    has_no_solves = amount.value is None and amount.low is not None
+    return "no solves" if has_no_solves else with_interval(amount, show)
+
+
+def rank_of(arm: ArmScore) -> str:
+    """Return an arm's rank as text: a number or a range."""
+    if not arm.trials:
+        return "-"
+    return f"{arm.rank.low}–{arm.rank.high}" if arm.rank.high > arm.rank.low else str(arm.rank.low)
+
+
+def _ranking(arms: Sequence[ArmScore]) -> TableBlock:
+    rows = []
+    for arm in arms:
+        rate = with_interval(arm.resolve_rate)
+        rows.append([rank_of(arm), arm.name, arm.harness or UNKNOWN, str(arm.tasks), rate])
+    level = level_of([arm.resolve_rate for arm in arms])
+    return TableBlock(["rank", "arm", "harness", "tasks", f"pass@1 [{level}]"], rows, "rllrr")
+
+
+def kind_and_scope(card: Scorecard) -> list[str]:
+    """Return what kind of comparison this is, if it is one, and what its intervals are about."""
+    costs = " Cost intervals are approximate." if any(arm.cost_usd for arm in card.arms) else ""
+    if len(card.arms) < 2:
+        return [f"{card.scope}{costs}"]
+    kind = "Product comparison: a score belongs to the whole arm, not to its model."
+    if _only_models_differ(card):
+        kind = "Model comparison: the harness and all recorded conditions are the same."
+    return [kind, f"{card.scope} Ranks hold together, adjusted for every pair.{costs}"]
+
+
+def _only_models_differ(card: Scorecard) -> bool:
+    return any(len(group) == len(card.arms) for group in card.model_comparisons)
+
+
+def deciding(card: Scorecard, across: int = _ARMS_ACROSS) -> list[Block]:
+    """Return the key measures: those that decide together with the rate."""
+    has_flags = any(arm.flagged_passes for arm in card.arms)
+    blocks = _side_by_side(card.arms, lambda arm: _key_cells(arm, has_flags), across)
+    if seconds := card.manual_fix_seconds:
+        blocks.append(Paragraph(f"A fix by hand takes your team {duration(seconds)}."))
+    return blocks
+
+
+def models_alone(card: Scorecard) -> list[Block]:
+    """Return a ranking for each of the largest groups of arms that differ only in their model."""
+    if _only_models_differ(card):
         return []
-    said = f"Details are shown for the first {DETAILED} arms; `--json` has them all."
-    more = [Paragraph(said, "quiet")] if card.arms[DETAILED:] else []
-    return [Heading("Reliability, effort and failures"), *tables, *more]
+    blocks: list[Block] = []
+    for names in reversed(sorted(card.model_comparisons, key=len)[-_MAX_MODEL_GROUPS:]):
+        group = [arm for arm in card.arms if arm.name in names]
+        blocks += [Heading(f"Models alone, under {group[0].harness}"), _ranking(group)]
+    return blocks
+
+
+def details(card: Scorecard, across: int = _ARMS_ACROSS) -> list[Block]:
+    """Return the tables of reliability, effort and failures."""
+    blocks = _side_by_side(card.arms, _detail_cells, across)
+    if not blocks:
+        return []
+    if len(card.arms) > DETAILED:
+        text = f"Details are shown for the first {DETAILED} arms; `--json` has them all."
+        blocks.append(Paragraph(text, "quiet"))
+    return [Heading("Reliability, effort and failures"), *blocks]
 
 
 def breakdowns(card: Scorecard) -> list[Block]:
+    """Return the scores by category and by kind of prompt, and the judge's opinions."""
     arms = card.arms[:DETAILED]
     return [
         *_breakdown("category", arms, lambda arm: arm.categories),
@@ -119,190 +139,141 @@ def breakdowns(card: Scorecard) -> list[Block]:
     ]
 
 
-def scorecard(card: Scorecard) -> list[Block]:
-    return [
-        *headline(card),
-        *details(card),
-        *breakdowns(card),
-        *_failures(card.arms[:DETAILED]),
-        *(model_or_harness(card.model_or_harness) if card.model_or_harness else []),
-        *other_runs(card.earlier_runs),
-        *warnings(card.warnings),
-    ]
-
-
-def _deciding(arm: Scores, has_flags: bool) -> Iterator[tuple[str, str]]:
-    yield (
-        "pass@1, less flagged passes",
-        with_interval(arm.resolve_rate_without_flagged) if has_flags else UNKNOWN,
-    )
+def _key_cells(arm: Scores, has_flags: bool) -> _Cells:
+    unflagged_rate = with_interval(arm.resolve_rate_without_flagged)
+    yield "pass@1, less flagged passes", unflagged_rate if has_flags else UNKNOWN
     yield "regressions", with_interval(arm.regression_rate)
     yield "cost per solve", per_solve_cell(arm.cost_per_solve_usd) if arm.cost_usd != 0 else UNKNOWN
-
-    if arm.review:
-        yield (
-            "accepted in review",
-            f"{with_interval(arm.review.acceptance_rate)} of {arm.review.patches}",
-        )
-        yield "review time per patch", with_interval(arm.review.seconds_per_patch, duration)
+    if review := arm.review:
+        yield "accepted in review", f"{with_interval(review.acceptance_rate)} of {review.patches}"
+        yield "review time per patch", with_interval(review.seconds_per_patch, duration)
 
 
-def _details(arm: Scores) -> Iterator[tuple[str, str]]:
-    ks = list(arm.pass_at_k)[1:]
-    for k in ks if len(ks) <= 4 else (ks[0], ks[3], ks[-1]):
+def _detail_cells(arm: Scores) -> _Cells:
+    ks = [k for k in arm.pass_at_k if k != "1"]
+    if len(ks) > _MAX_KS:
+        ks = ["2", "5", ks[-1]]
+    for k in ks:
         yield f"pass@{k} (any of {k})", percent(arm.pass_at_k[k])
         yield f"pass^{k} (all of {k})", percent(arm.pass_hat_k[k])
-    yield (
-        "tasks that flip",
-        UNKNOWN if arm.flipping_tasks is None else f"{arm.flipping_tasks} of {arm.tasks}",
-    )
+    flipping = arm.flipping_tasks
+    yield "tasks that flip", UNKNOWN if flipping is None else f"{flipping} of {arm.tasks}"
     yield "total cost", cost_so_far(arm.cost_usd or None, arm.cost_complete)
     yield "time per solve", per_solve_cell(arm.seconds_per_solve, duration)
     yield "median time", duration(arm.median_seconds.value)
-    yield f"{100 * TAIL:.0f}th percentile time", duration(arm.tail_seconds.value)
-    for title, value in (
-        ("tokens per task", arm.tokens_per_task),
-        ("tool calls per trial", arm.tool_calls),
-        ("retries per trial", arm.retries),
-    ):
-        yield title, format_count(value) if arm.tokens_per_task else UNKNOWN
-    for kind, found in arm.failure_rates.items():
-        yield f"{kind} failures", with_interval(found)
+    yield TAIL_TIME, duration(arm.tail_seconds.value)
+    yield "tokens per task", format_count(arm.tokens_per_task or None)
+    yield "tool calls per trial", format_count(arm.tool_calls if arm.tokens_per_task else None)
+    yield "retries per trial", format_count(arm.retries if arm.tokens_per_task else None)
+    for kind, rate in arm.failure_rates.items():
+        yield f"{kind} failures", with_interval(rate)
     if arm.failure_rates["infrastructure"].value:
         yield "pass@1 without those", with_interval(arm.resolve_rate_without_infrastructure)
-    if sum(arm.stops.values()) == arm.trials > 0 or arm.timeouts:
-        kinds = {"model": "waiting for the model", "tool": "in a tool"}
-        yield (
-            "timeouts",
-            ", ".join(f"{n} {kinds.get(k, 'unexplained')}" for k, n in arm.timeouts.items()) or "0",
-        )
+    timeouts = [f"{n} {_TIMEOUT_PLACES.get(key, 'unexplained')}" for key, n in arm.timeouts.items()]
+    if timeouts:
+        yield "timeouts", ", ".join(timeouts)
+    elif arm.trials and sum(arm.stops.values()) == arm.trials:
+        yield "timeouts", "0"
 
 
-def _measures(
-    arms: Sequence[ArmScore], of: Callable[[Scores], Iterator[tuple[str, str]]], across: int
+def _side_by_side(
+    arms: Sequence[ArmScore], cells_of: Callable[[Scores], _Cells], across: int
 ) -> list[Block]:
-    """Arms side by side. A row that no arm has a value for is left out."""
+    """Return tables with a column for each arm. A row that no arm has a value for is left out."""
     blocks: list[Block] = []
     for start in range(0, min(len(arms), DETAILED), across):
-        shown = arms[start : start + across]
-        cells = [dict(of(arm)) for arm in shown]
-        titles = dict.fromkeys(
-            title for found in cells for title, text in found.items() if text != UNKNOWN
-        )
-        rows = [[title, *(found.get(title, "-") for found in cells)] for title in titles]
-        if rows:
-            rows.insert(0, ["harness", *(arm.harness or UNKNOWN for arm in shown)])
-            blocks.append(TableBlock(["", *(arm.name for arm in shown)], rows, "l" + "r" * across))
+        group = arms[start : start + across]
+        columns = [dict(cells_of(arm)) for arm in group]
+        titles = [title for column in columns for title in column if column[title] != UNKNOWN]
+        if titles:
+            rows = [["harness", *(arm.harness or UNKNOWN for arm in group)]]
+            for title in dict.fromkeys(titles):
+                rows.append([title, *(column.get(title, "-") for column in columns)])
+            blocks.append(TableBlock(["", *(arm.name for arm in group)], rows, "l" + "r" * across))
     return blocks
 
 
 def _breakdown(
-    title: str, arms: Sequence[ArmScore], parts: Callable[[ArmScore], dict[str, Scores]]
+    title: str, arms: Sequence[ArmScore], parts_of: Callable[[ArmScore], dict[str, Scores]]
 ) -> list[Block]:
-    columns = 4 + any(arm.cost_usd for arm in arms)
-    rows = [
-        [
-            f"{name} ({found.tasks})",
-            arm.name,
-            arm.harness or UNKNOWN,
-            with_interval(found.resolve_rate),
-            dollars(found.cost_per_solve_usd.value) if found.resolve_rate.value else "-",
-        ]
-        for name in sorted({name for arm in arms for name in parts(arm)})
-        for arm in arms
-        if (found := parts(arm).get(name))
-    ]
-    grid = TableBlock(
-        [title, "arm", "harness", "pass@1", "per solve"][:columns],
-        [row[:columns] for row in rows],
-        "lllrr",
-    )
-    return [Heading(f"By {title}"), grid] if rows else []
+    has_costs = any(arm.cost_usd for arm in arms)
+    headers = [title, "arm", "harness", "pass@1", *(["per solve"] if has_costs else [])]
+    rows = []
+    for label in sorted({label for arm in arms for label in parts_of(arm)}):
+        for arm in arms:
+            if part := parts_of(arm).get(label):
+                rate = with_interval(part.resolve_rate)
+                cost = dollars(part.cost_per_solve_usd.value) if part.resolve_rate.value else "-"
+                row = [f"{label} ({part.tasks})", arm.name, arm.harness or UNKNOWN, rate]
+                rows.append([*row, cost] if has_costs else row)
+    return [Heading(f"By {title}"), TableBlock(headers, rows, "lllrr")] if rows else []
 
 
-def _failures(arms: Sequence[ArmScore]) -> list[Block]:
+def _failure_causes(arms: Sequence[ArmScore]) -> list[Block]:
     rows = []
     for arm in arms:
-        for cause, count in list(arm.causes.items())[:5]:
-            most, where = max(
-                ((part.causes.get(cause, 0), name) for name, part in arm.categories.items()),
-                default=(0, ""),
-            )
-            rows.append([arm.name, cause, str(count), f"{most} in {where}" if most else "-"])
-    if not rows:
-        return []
-    grid = TableBlock(["arm", "cause", "trials", "mostly"], rows, "llrl")
-    return [Heading("Where failures cluster"), grid]
+        for cause, count in list(arm.causes.items())[:_MAX_CAUSES]:
+            counts = [(part.causes.get(cause, 0), name) for name, part in arm.categories.items()]
+            most, category = max(counts, default=(0, ""))
+            rows.append([arm.name, cause, str(count), f"{most} in {category}" if most else "-"])
+    table = TableBlock(["arm", "cause", "trials", "mostly"], rows, "llrl")
+    return [Heading("Where failures cluster"), table] if rows else []
 
 
 def judgements(arms: Sequence[ArmScore]) -> list[Block]:
-    found = [(arm.name, arm.judge) for arm in arms if arm.judge]
-    if not found:
+    """Return the judge's opinions of each arm, and how far it agrees with people."""
+    judged = [(arm.name, arm.judge) for arm in arms if arm.judge]
+    if not judged:
         return []
-    rows = [
-        [dimension, name, *map(str, counts.values())]
-        for name, judge in found
-        for dimension, counts in judge.dimensions.items()
+    rows = []
+    agreements = []
+    for name, judge in judged:
+        for dimension, counts in judge.dimensions.items():
+            rows.append([dimension, name, *map(str, counts.values())])
+        if judge.compared:
+            agreements.append(f"{with_interval(judge.agreement)} of {judge.compared} for {name}")
+    note = "`fairtrial review` would show how far it agrees with people."
+    if agreements:
+        note = f"It agrees with people on {format_list(agreements)}."
+    _, first_judge = judged[0]
+    return [
+        Heading(f"Judged by {first_judge.model} (model-labelled)"),
+        TableBlock(["dimension", "arm", "pass", "fail", "unknown"], sorted(rows), "llrrr"),
+        Paragraph(note, "quiet"),
     ]
-    agreement = [
-        f"{with_interval(judge.agreement)} of {judge.compared} for {name}"
-        for name, judge in found
-        if judge.compared
-    ]
-    said = (
-        f"It agrees with people on {format_list(agreement)}."
-        if agreement
-        else "`fairtrial review` would show how far it agrees with people."
-    )
-    grid = TableBlock(["dimension", "arm", "pass", "fail", "unknown"], sorted(rows), "llrrr")
-    title = Heading(f"Judged by {found[0][1].model} (model-labelled)")
-    return [title, grid, Paragraph(said, "quiet")]
 
 
 def model_or_harness(grid: GridSplit) -> list[Block]:
-    rows = [
-        [
-            name,
-            with_interval(effect.size, lambda size: f"{100 * (size or 0):.1f}"),
-            f"{1e4 * effect.variance:.1f}",
-        ]
-        for name, effect in (
-            ("model", grid.model),
-            ("harness", grid.harness),
-            ("interaction", grid.interaction),
-        )
-    ]
+    """Return the table of the model's and the harness's effects, in points."""
+    effects = {"model": grid.model, "harness": grid.harness, "interaction": grid.interaction}
+    rows = []
+    for name, effect in effects.items():
+        size = with_interval(effect.size, lambda share: f"{100 * (share or 0):.1f}")
+        rows.append([name, size, f"{100**2 * effect.variance:.1f}"])
     ratio = "No ratio is given unless both effects are clear of zero."
     if grid.harness_to_model is not None:
-        ratio = (
-            f"The harness accounts for {grid.harness_to_model:.2g} times as much variation as the "
-            "model."
-        )
-    levels = (
-        f"This describes only {format_list(grid.models)} under {format_list(grid.harnesses)}, on "
-        f"{grid.tasks} tasks."
-    )
+        times = f"{grid.harness_to_model:.2g} times"
+        ratio = f"The harness accounts for {times} as much variation as the model."
+    levels = f"{format_list(grid.models)} under {format_list(grid.harnesses)}"
     headers = ["source of variation", "typical effect, points", "variance less noise"]
     return [
         Heading("Model or harness?"),
         TableBlock(headers, rows, "lrr"),
-        Paragraph(f"{ratio} {levels}", "quiet"),
+        Paragraph(f"{ratio} This describes only {levels}, on {grid.tasks} tasks.", "quiet"),
     ]
 
 
 def other_runs(runs: Sequence[OtherRun]) -> list[Block]:
-    if not runs:
-        return []
+    """Return the table of other runs of the same arms, if there are any."""
     rows = [
-        [run_number(r.run), _result_of(r), format_list(r.changed, 12) or "nothing"] for r in runs
+        [run_number(run.run), _describe_result(run), format_list(run.changed, 12) or "nothing"]
+        for run in runs
     ]
-    return [
-        Heading("Other runs of these arms on this suite"),
-        TableBlock(["run", "result", "what differed"], rows, "rll"),
-    ]
+    table = TableBlock(["run", "result", "what differed"], rows, "rll")
+    return [Heading("Other runs of these arms on this suite"), table] if rows else []
 
 
-def _result_of(run: OtherRun) -> str:
+def _describe_result(run: OtherRun) -> str:
     parts = [
         run.verdict,
         f"gate: {run.gate}" if run.gate else None,

@@ -10,9 +10,14 @@ import numpy as np
 
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.features.results.source import Source, Trial
+from fairtrial.output.format import format_list
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.stats.core import ALPHA, Floats, Ints, Weighting, floats
 
 UNCATEGORISED = "other"
+_MAX_CACHED_WEIGHTINGS = 64
+TrialTest = Callable[[Trial], bool]
+TrialAmount = Callable[[Trial], float | None]
 
 
 @dataclass(frozen=True)
@@ -25,130 +30,165 @@ class Counts:
 
     @cached_property
     def shares(self) -> Floats:
+        """The share of each task's trials that passed."""
         return self.passes / self.trials
 
-    def only(self, keep: np.ndarray) -> Counts:
-        return Counts(self.tasks[keep], self.passes[keep], self.trials[keep])
+    def select(self, selector: np.ndarray) -> Counts:
+        """Return the counts at these positions, or where this mask is true."""
+        return Counts(self.tasks[selector], self.passes[selector], self.trials[selector])
 
 
 def pair(a: Counts, b: Counts) -> tuple[Counts, Counts]:
-    """Both arms' counts on the tasks that both ran."""
-    if len(a.tasks) == len(b.tasks) and bool((a.tasks == b.tasks).all()):
+    """Return both arms' counts on the tasks that both ran."""
+    if np.array_equal(a.tasks, b.tasks):
         return a, b
-    _, left, right = np.intersect1d(a.tasks, b.tasks, assume_unique=True, return_indices=True)
-    return a.only(left), b.only(right)
+    _, in_a, in_b = np.intersect1d(a.tasks, b.tasks, assume_unique=True, return_indices=True)
+    return a.select(in_a), b.select(in_b)
 
 
 class ArmTable:
-    def __init__(self, rows: Sequence[Trial], index: dict[str, int]) -> None:
+    """One arm's trials, in `rows`. `row_tasks` gives each row's position in the arm's tasks."""
+
+    def __init__(self, rows: Sequence[Trial], task_index: dict[str, int]) -> None:
         self.rows = rows
-        positions = np.fromiter((index[row.task] for row in rows), np.int64, len(rows))
-        self._tasks, self.cells = np.unique(positions, return_inverse=True)
+        indices = np.fromiter((task_index[row.task] for row in rows), np.int64, len(rows))
+        self._tasks, self.row_tasks = np.unique(indices, return_inverse=True)
 
     @cached_property
     def counts(self) -> Counts:
-        """The headline: every trial that ended."""
+        """The counts behind the headline rate: every trial that ended."""
         return self.count(lambda row: row.resolved)
 
     @cached_property
     def without_infrastructure(self) -> Counts:
+        """The counts without the trials that were lost to infrastructure."""
         return self.count(lambda row: row.resolved, lambda row: not row.lost_to_infrastructure)
 
-    def count(
-        self, hit: Callable[[Trial], bool], among: Callable[[Trial], bool] | None = None
-    ) -> Counts:
+    @cached_property
+    def flagged_passes(self) -> int:
+        """The number of resolved trials on which a flag casts doubt."""
+        return sum(1 for row in self.rows if row.flags and row.resolved and row.is_suspect)
+
+    @cached_property
+    def without_flagged(self) -> Counts:
+        """The counts with flagged passes taken as failures."""
+        if not self.flagged_passes:
+            return self.counts
+        return self.count(lambda row: row.resolved and not row.is_suspect)
+
+    def count(self, hit: TrialTest, among: TrialTest | None = None) -> Counts:
+        """Count each task's hits, among all its trials or those that pass a test."""
         counted = self._column(among) if among else np.ones(len(self.rows))
         counts = Counts(self._tasks, self.sums(self._column(hit) * counted), self.sums(counted))
-        return counts.only(counts.trials > 0)
+        return counts.select(counts.trials > 0)
 
     def sums(self, values: Floats) -> Floats:
-        return floats(np.bincount(self.cells, values, len(self._tasks)))
+        """Return each task's sum, given a value for each row."""
+        return floats(np.bincount(self.row_tasks, values, len(self._tasks)))
 
-    def means(self, value: Callable[[Trial], float | None]) -> Floats | None:
-        """Each task's mean, or None if any trial's value is unknown."""
-        if (
-            not self.rows
-            or value(self.rows[0]) is None
-            or np.isnan(column := self._column(value)).any()
-        ):
+    def means(self, amount: TrialAmount) -> Floats | None:
+        """Return each task's mean, or None if any trial's amount is unknown."""
+        if not self.rows or amount(self.rows[0]) is None:
             return None
-        return self.sums(column) / self.counts.trials
+        column = self._column(amount)
+        return None if np.isnan(column).any() else self.sums(column) / self.counts.trials
 
-    def _column(self, value: Callable[[Trial], float | None]) -> Floats:
-        return np.fromiter(map(value, self.rows), np.float64, len(self.rows))
+    def _column(self, amount: TrialAmount) -> Floats:
+        return np.fromiter(map(amount, self.rows), np.float64, len(self.rows))
 
 
 class ResultsTable:
+    """A source, indexed for analysis. Arrays refer to a task by its position in `tasks`."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.warnings = list(source.warnings)
+        self.warnings: list[CodedWarning] = list(source.warnings)
         self.alpha = round(1 - source.stop.difference.level, 9) if source.stop else ALPHA
-        category = {name: info.category or UNCATEGORISED for name, info in source.tasks.items()}
+        category = {name: task.category or UNCATEGORISED for name, task in source.tasks.items()}
         self.weights = self._checked_weights(set(category.values()))
-        self.tasks = sorted(n for n in category if not self.weights or category[n] in self.weights)
+        self.tasks = sorted(
+            name for name in category if not self.weights or category[name] in self.weights
+        )
         if dropped := len(category) - len(self.tasks):
-            self.warnings.append(
-                f"{dropped} tasks are left out, as their categories have no weight."
-            )
+            text = f"{dropped} tasks are left out, as their categories have no weight."
+            self.warnings.append(CodedWarning(WarningCode.TASKS_LEFT_OUT, text))
         self.category_names = sorted({category[name] for name in self.tasks})
         self.categories = _codes([category[name] for name in self.tasks])
-        # A task with no cluster stands alone.
+        # A task with no cluster stands alone, under a name that no cluster can have.
         self.clusters = _codes([source.tasks[name].cluster or f"\0{name}" for name in self.tasks])
         self.is_clustered = 1 < len(set(self.clusters.tolist())) < len(self.tasks)
-        index = {name: place for place, name in enumerate(self.tasks)}
-        rows: dict[str, list[Trial]] = {name: [] for name in source.arms}
+        task_index = {name: index for index, name in enumerate(self.tasks)}
+        rows_by_arm: dict[str, list[Trial]] = {name: [] for name in source.arms}
         for trial in source.trials:
-            if trial.task in index:
-                rows[trial.arm].append(trial)
-        self.arms = {name: ArmTable(found, index) for name, found in rows.items()}
-        self._designs: dict[bytes, Weighting] = {}
+            if trial.task in task_index:
+                rows_by_arm[trial.arm].append(trial)
+        self.arms = {name: ArmTable(rows, task_index) for name, rows in rows_by_arm.items()}
+        self._weightings: dict[bytes, Weighting] = {}
 
     @cached_property
     def unweighted(self) -> ResultsTable:
-        """With the tasks whose categories have no weight."""
+        """The table without weights, which also has the tasks whose categories have none."""
         return ResultsTable(replace(self.source, weights={})) if self.weights else self
 
     @cached_property
-    def usual(self) -> Ints:
+    def common_tasks(self) -> Ints:
         """The tasks that at least half of the arms have results for."""
-        ran = np.concatenate([arm.counts.tasks for arm in self.arms.values()])
-        return np.flatnonzero(2 * np.bincount(ran, minlength=len(self.tasks)) >= len(self.arms))
+        tasks = np.concatenate([arm.counts.tasks for arm in self.arms.values()])
+        return np.flatnonzero(2 * np.bincount(tasks, minlength=len(self.tasks)) >= len(self.arms))
 
-    def uneven(self, arm: str) -> tuple[list[str], list[str]]:
-        """The usual tasks that an arm lacks, and the others that it has."""
-        own = self.arms[arm].counts.tasks
-        missing, extra = np.setdiff1d(self.usual, own, True), np.setdiff1d(own, self.usual, True)
-        return [self.tasks[place] for place in missing], [self.tasks[place] for place in extra]
+    def missing_and_extra_tasks(self, arm: str) -> tuple[list[str], list[str]]:
+        """Return the common tasks that an arm lacks, and the other tasks that it has."""
+        tasks = self.arms[arm].counts.tasks
+        missing = np.setdiff1d(self.common_tasks, tasks, assume_unique=True)
+        extra = np.setdiff1d(tasks, self.common_tasks, assume_unique=True)
+        return [self.tasks[index] for index in missing], [self.tasks[index] for index in extra]
 
-    def name_of(self, given: str) -> str:
-        alike = [name for name in self.arms if name.lower() == given.lower()]
-        if given not in self.arms and (
-            variants := [n for n in self.arms if n.startswith(f"{given}@")]
-        ):
-            cause = f"'{given}' ran under different conditions in these sources"
+    def name_of(self, typed_name: str) -> str:
+        """Return the name of the arm that the user means, in whatever letter case it was typed."""
+        if typed_name in self.arms:
+            return typed_name
+        if variants := [name for name in self.arms if name.startswith(f"{typed_name}@")]:
+            cause = f"'{typed_name}' ran under different conditions in these sources"
             raise FairtrialError(cause, f"Name one of them: {', '.join(variants)}.")
-        if given not in self.arms and len(alike) != 1:
-            cause = f"{self.source.name} has no arm called '{given}'"
-            raise FairtrialError(cause, did_you_mean(given, self.arms))
-        return given if given in self.arms else alike[0]
+        matches = [name for name in self.arms if name.lower() == typed_name.lower()]
+        if len(matches) != 1:
+            cause = f"{self.source.name} has no arm called '{typed_name}'"
+            raise FairtrialError(cause, did_you_mean(typed_name, self.arms))
+        return matches[0]
 
     def design(self, tasks: Ints) -> Weighting:
-        """Each category's weight is shared among those of its tasks that are present."""
-        if (key := tasks.tobytes()) not in self._designs:
+        """Return these tasks' weights and clusters. A category's tasks share its weight."""
+        key = tasks.tobytes()
+        if key not in self._weightings:
             weights = None
             if self.weights:
                 codes = self.categories[tasks]
                 totals = floats([self.weights[name] for name in self.category_names])
                 weights = totals[codes] / np.bincount(codes)[codes]
-            if len(self._designs) > 64:
-                self._designs.clear()
+            if len(self._weightings) > _MAX_CACHED_WEIGHTINGS:
+                self._weightings.clear()
             clusters = self.clusters[tasks] if self.is_clustered else None
-            self._designs[key] = Weighting(len(tasks), weights, clusters)
-        return self._designs[key]
+            self._weightings[key] = Weighting(len(tasks), weights, clusters)
+        return self._weightings[key]
 
     def missing_categories(self, tasks: Ints) -> list[str]:
+        """Return the weighted categories that none of these tasks is in."""
         present = {self.category_names[code] for code in set(self.categories[tasks].tolist())}
         return sorted(self.weights.keys() - present)
+
+    def describe_scope(self, tasks: Ints) -> str:
+        """Return a sentence that says what intervals on these tasks are about."""
+        repositories = {self.source.tasks[self.tasks[index]].cluster for index in tasks}
+        clusters = len(set(self.clusters[tasks].tolist()))
+        text = "Intervals are for tasks like these"
+        if self.is_clustered and clusters > 1:
+            text += f", clustered in {clusters} groups"
+        elif len(repositories) == 1 and None not in repositories:
+            text += ", within this repository only"
+        if total := sum(self.weights.values()):
+            shares = [f"{name} {weight / total:.0%}" for name, weight in self.weights.items()]
+            text += f", weighted {format_list(shares)}"
+        return text + "."
 
     def _checked_weights(self, categories: set[str]) -> dict[str, float]:
         weights = {name: weight for name, weight in self.source.weights.items() if weight > 0}
@@ -161,5 +201,6 @@ class ResultsTable:
 
 
 def _codes(names: Sequence[str]) -> Ints:
+    """Number the distinct names in sorted order, and return the number of each name."""
     code = {name: number for number, name in enumerate(sorted(set(names)))}
     return np.fromiter((code[name] for name in names), np.int64, len(names))

@@ -1,0 +1,199 @@
+"""The gate's criteria. To add one, add its key to `GateCriteria` and an entry to `CRITERIA`.
+
+A criterion passes if its whole interval meets the requirement, and fails if none of it does.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from fairtrial.features.gate.protected_tasks import Screening
+from fairtrial.features.results.comparison import Comparison
+from fairtrial.features.results.measures import TAIL_QUANTILE, TAIL_TIME, Measures
+from fairtrial.output.format import (
+    dollars,
+    duration,
+    format_list,
+    percent,
+    plural,
+    points,
+    with_interval,
+)
+from fairtrial.output.json import json_keys
+from fairtrial.records.estimate import Estimate
+from fairtrial.records.gate_criteria import GateCriteria, ProtectedTasks, Reliability
+from fairtrial.stats.regressions import CONFIRMING_TRIALS
+
+Outcome = Literal["pass", "fail", "inconclusive"]
+
+
+@json_keys("name bar outcome evidence estimate", bar="requirement")
+@dataclass(frozen=True)
+class CriterionResult:
+    """How one criterion came out. Every view of a decision shows just these fields."""
+
+    name: str
+    requirement: str
+    outcome: Outcome
+    evidence: str
+    estimate: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class GateContext:
+    """What the criteria are checked against. There is a screening if tasks are protected."""
+
+    criteria: GateCriteria
+    comparison: Comparison
+    candidate: Measures
+    screening: Screening | None
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A criterion that holds an estimate to a limit.
+
+    `needs_many_tasks` marks an estimate whose interval has no top until there are enough tasks.
+    """
+
+    title: str
+    direction: Literal["at least", "at most"]
+    show: Callable[[float | None], str]
+    measure: Callable[[GateContext], Estimate]
+    needs_many_tasks: bool = False
+
+    def __call__(self, key: str, limit: float, context: GateContext) -> CriterionResult:
+        estimate = self.measure(context)
+        outcome = self._outcome(estimate, limit)
+        evidence = with_interval(estimate, self.show)
+        if estimate.value is None and estimate.low is None:
+            evidence = "these results do not give it for every trial"
+        best_possible = 1 if self.direction == "at least" else 0
+        has_no_top = self.needs_many_tasks and estimate.value is not None and estimate.high is None
+        if outcome == "inconclusive" and (estimate.value == best_possible or has_no_top):
+            evidence += "; too few tasks to ever pass"
+        requirement = f"{self.title} {self.direction} {self.show(limit)}"
+        return CriterionResult(key, requirement, outcome, evidence, estimate)
+
+    def _outcome(self, estimate: Estimate, limit: float) -> Outcome:
+        if estimate.value == 0 and estimate.low is None:
+            # Nothing was spent, or timed, so there is no interval and no doubt.
+            estimate = Estimate(0.0, 0.0, 0.0)
+        low = -math.inf if estimate.low is None else estimate.low
+        high = math.inf if estimate.high is None else estimate.high
+        if self.direction == "at least":
+            is_met, is_missed = low >= limit, high < limit
+        else:
+            is_met, is_missed = high <= limit, low > limit
+        if is_met:
+            return "pass"
+        return "fail" if is_missed else "inconclusive"
+
+
+def _check_gap(key: str, require: str, context: GateContext) -> CriterionResult | None:
+    """Check that the candidate is better than the baseline, or within the margin of it."""
+    if require == "nothing":
+        return None
+    comparison = context.comparison
+    margin = context.criteria.margin or 0.0
+
+    def outcome_for(gap: Estimate | None) -> Outcome:
+        if gap and gap.low is not None and gap.low > -margin:
+            return "pass"
+        return "fail" if gap and gap.high is not None and gap.high <= -margin else "inconclusive"
+
+    outcome = outcome_for(comparison.difference)
+    clean_outcome = outcome_for(comparison.difference_without_infrastructure)
+    strict_outcome = outcome_for(comparison.difference_with_missing or comparison.difference)
+    doubt = ""
+    if outcome not in ("inconclusive", clean_outcome):
+        doubt = ", but not without infrastructure faults"
+    elif outcome == "pass" and strict_outcome != "pass":
+        doubt = ", but not with missing tasks as failures"
+    elif outcome == "pass" and comparison.hypothesis and not margin:
+        doubt = ", a hypothesis under these conditions"
+    return CriterionResult(
+        require,
+        f"less than {100 * margin:g} points worse" if margin else "better than the baseline",
+        "inconclusive" if doubt else outcome,
+        f"{with_interval(comparison.difference, points)} points{doubt}",
+        comparison.difference,
+    )
+
+
+def _check_pass_hat_k(key: str, limit: Reliability, context: GateContext) -> CriterionResult:
+    k = limit.k
+    threshold = Threshold(f"pass^{k}", "at least", percent, lambda c: c.candidate.pass_hat_k(k))
+    return threshold(key, limit.rate, context)
+
+
+def _check_protected(key: str, _: ProtectedTasks, context: GateContext) -> CriterionResult | None:
+    screening = context.screening
+    if not screening:
+        return None
+    outcome, evidence = _screening_outcome(screening)
+    tasks = plural(len(screening.tasks), "protected task")
+    return CriterionResult(key, f"no regression on {tasks}", outcome, evidence)
+
+
+def _screening_outcome(screening: Screening) -> tuple[Outcome, str]:
+    if screening.regressed:
+        return "fail", f"regressed: {format_list(screening.regressed)}"
+    if loss := screening.combined_loss:
+        return "fail", f"worse on them together: {with_interval(loss, points)} points"
+    if screening.unsettled:
+        advice = f"{CONFIRMING_TRIALS} fresh trials of each would tell"
+        if not screening.has_enough_trials:
+            advice += ", and so few trials never can"
+        return "inconclusive", f"suspect: {format_list(screening.unsettled)}; {advice}"
+    if screening.not_run:
+        return "inconclusive", f"not run by both arms: {format_list(screening.not_run)}"
+    if screening.suspects:
+        return "pass", f"fresh trials did not confirm: {format_list(screening.suspects)}"
+    return "pass", "none is suspect"
+
+
+# By key of `GateCriteria`, in the order shown. An entry is called, if the key is set, with the
+# key, its value and the context.
+CRITERIA: Mapping[str, Callable[[str, Any, GateContext], CriterionResult | None]] = {
+    "require": _check_gap,
+    "min_rate": Threshold("pass@1", "at least", percent, lambda c: c.candidate.resolve_rate()),
+    "min_pass_hat_k": _check_pass_hat_k,
+    "max_regression_rate": Threshold(
+        "regressions", "at most", percent, lambda c: c.candidate.regression_rate()
+    ),
+    "max_cost_per_solve_usd": Threshold(
+        "cost per solve", "at most", dollars, lambda c: c.candidate.cost_per_solve()
+    ),
+    "max_tail_time": Threshold(
+        TAIL_TIME,
+        "at most",
+        duration,
+        lambda c: c.candidate.time_quantile(TAIL_QUANTILE),
+        needs_many_tasks=True,
+    ),
+    "max_infrastructure_rate": Threshold(
+        "infrastructure faults",
+        "at most",
+        percent,
+        lambda c: c.candidate.failure_rate("infrastructure"),
+    ),
+    "min_acceptance_rate": Threshold(
+        "accepted in review", "at least", percent, lambda c: c.candidate.acceptance_rate()
+    ),
+    "max_review_time": Threshold(
+        "review time", "at most", duration, lambda c: c.candidate.review_seconds()
+    ),
+    "must_not_regress": _check_protected,
+}
+
+
+def check_criteria(context: GateContext) -> list[CriterionResult]:
+    """Return the result of each criterion that is set."""
+    results = []
+    for key, check in CRITERIA.items():
+        value = getattr(context.criteria, key)
+        if value is not None:
+            results.append(check(key, value, context))
+    return [result for result in results if result]
