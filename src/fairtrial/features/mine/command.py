@@ -1,3 +1,5 @@
+"""The `mine` command."""
+
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -46,15 +48,17 @@ def mine(
     from fairtrial.features.mine.mine import mine, require_tasks
     from fairtrial.output.blocks import next_step
 
-    project, day = current_project(), since.date() if since else None
-    with terminal_progress() as shown:
-        mined = mine(
-            project, last=last, since=day, path=path, jobs=jobs, sandbox=sandbox, progress=shown
+    project = current_project()
+    day = since.date() if since else None
+    with terminal_progress() as progress:
+        result = mine(
+            project, last=last, since=day, path=path, jobs=jobs, sandbox=sandbox, progress=progress
         )
     if as_json:
-        show_json(view.mining_json(mined))
+        show_json(view.mining_json(result))
     else:
-        then = "`fairtrial tasks` to read them, then `fairtrial check`"
-        other = "`fairtrial tasks --rejected` for each reason, or a larger `--last`"
-        show([*view.mining_summary(mined), next_step(then if mined.tasks else other)])
-    require_tasks(mined)
+        advice = "`fairtrial tasks` to read them, then `fairtrial check`"
+        if not result.tasks:
+            advice = "`fairtrial tasks --rejected` for each reason, or a larger `--last`"
+        show([*view.mining_summary(result), next_step(advice)])
+    require_tasks(result)

@@ -6,70 +6,92 @@ from dataclasses import dataclass
 
 from fairtrial.git import Commit, Repository
 
-MAX_DEPTH = 4
-_LONG_LIVED = (
+MAX_MERGE_DEPTH = 4
+MIN_PULL_REQUESTS_IN_SYNC = 3
+_LONG_LIVED_BRANCH = (
     r"(main|master|trunk|stable|next|dev(elop(ment)?)?|staging|releases?[/-][\w.-]+|v?\d+\.[\dx.]+)"
 )
-_SYNC = re.compile(
-    r"merge (?:(?:remote-tracking )?branch |pull request #\d+ from "
-    rf")?['`]?(?:[\w-]+/)?{_LONG_LIVED}"
-    r"['`]?(?:\s+(?:in)?to\b|\s+of\b|\.?\s*$|\s+\(#)",
+_SYNC_SUBJECT = re.compile(
+    r"merge (?:(?:remote-tracking )?branch |pull request #\d+ from )?"
+    rf"['`]?(?:[\w-]+/)?{_LONG_LIVED_BRANCH}['`]?(?:\s+(?:in)?to\b|\s+of\b|\.?\s*$|\s+\(#)",
     re.I,
 )
-_LANDED = re.compile(r"\(#\d+\)$|^Merge pull request #\d+|See merge request", re.M)
+_PULL_REQUEST_MESSAGE = re.compile(r"\(#\d+\)$|^Merge pull request #\d+|See merge request", re.M)
 
 
 @dataclass(frozen=True)
 class Change:
-    """What `commit` did to `base`. `inner` holds the other commits that tell its story."""
+    """The difference between a base and a commit.
+
+    `inner` holds the other commits that it is made of, oldest first. `split_into` counts the
+    commits that are mined in its place, when it merges one long-lived branch into another.
+    """
 
     commit: Commit
     base: str | None
     inner: tuple[Commit, ...] = ()
     split_into: int = 0
 
+    @property
+    def commits(self) -> tuple[Commit, ...]:
+        """All the commits whose messages describe it."""
+        return (self.commit, *self.inner)
+
 
 def mainline(
     repository: Repository, last: int | None, since: str | None, path: str
 ) -> list[Commit]:
+    """Return the first-parent commits of HEAD that touch a folder, newest first."""
     options = [f"--max-count={last}"] if last else []
-    options += [f"--since={since}"] if since else []
-    return repository.log("--first-parent", *options, "HEAD", "--", *([path] if path else []))
+    if since:
+        options.append(f"--since={since}")
+    paths = [path] if path else []
+    return repository.log("--first-parent", *options, "HEAD", "--", *paths)
 
 
 def changes(repository: Repository, commits: Sequence[Commit], depth: int = 0) -> Iterator[Change]:
-    """Newest first. A merge of one long-lived branch into another is split into its changes."""
+    """Yield the change of each commit. A sync of a long-lived branch is split into its changes."""
     for commit in commits:
-        base = commit.parents[0] if commit.parents else None
         if len(commit.parents) < 2:
-            yield Change(commit, base)
+            yield Change(commit, commit.parents[0] if commit.parents else None)
             continue
-        inner = repository.log("--topo-order", *commit.parents[1:], f"^{base}", "--")
-        line = _first_parents(inner, commit.parents[1])
-        if depth < MAX_DEPTH and _is_sync(commit, line, inner):
-            yield Change(commit, base, split_into=len(line))
-            yield from changes(repository, line, depth + 1)
+        base, *tips = commit.parents
+        merged = repository.log("--topo-order", *tips, f"^{base}", "--")
+        branch = _first_parents(merged, tips[0])
+        if depth < MAX_MERGE_DEPTH and _is_sync(commit, branch, merged):
+            yield Change(commit, base, split_into=len(branch))
+            yield from changes(repository, branch, depth + 1)
         else:
-            yield Change(commit, base, tuple(c for c in reversed(inner) if len(c.parents) == 1))
+            ordinary = [inner for inner in reversed(merged) if len(inner.parents) == 1]
+            yield Change(commit, base, tuple(ordinary))
 
 
 def _first_parents(commits: Sequence[Commit], tip: str) -> list[Commit]:
-    by_id, line = {commit.id: commit for commit in commits}, []
-    while tip in by_id:
-        line.append(by_id[tip])
-        tip = next(iter(by_id[tip].parents), "")
-    return line
+    by_id = {commit.id: commit for commit in commits}
+    branch = []
+    while commit := by_id.get(tip):
+        branch.append(commit)
+        tip = commit.parents[0] if commit.parents else ""
+    return branch
 
 
-def _is_sync(merge: Commit, line: Sequence[Commit], inner: Sequence[Commit]) -> bool:
-    brought = {commit.id for commit in inner}
+def _is_sync(merge: Commit, branch: Sequence[Commit], merged: Sequence[Commit]) -> bool:
+    """Whether a merge brings in a long-lived branch, rather than one piece of work."""
+    if not branch:
+        return False
+    merged_ids = {commit.id for commit in merged}
     # A feature branch that merges the mainline into itself brings nothing new with that merge.
-    merges = [c for c in line if len(c.parents) > 1 and c.parents[1] in brought]
-    if any(_LANDED.search(commit.message) for commit in merges):
+    inner_merges = [c for c in branch if len(c.parents) > 1 and c.parents[1] in merged_ids]
+    if any(_PULL_REQUEST_MESSAGE.search(commit.message) for commit in inner_merges):
         return True
-    if merges and _SYNC.match(line[-1].subject) and "merge" in merge.subject.lower():
+    if (
+        inner_merges
+        and _SYNC_SUBJECT.match(branch[-1].subject)
+        and "merge" in merge.subject.lower()
+    ):
         return True
-    numbers = {m[1] for c in line if (m := re.search(r"\(#(\d+)\)$", c.subject))}
     # "from someone/main" is how a pull request from a fork's default branch reads.
-    by_name = _SYNC.match(merge.subject) and "pull request" not in merge.subject
-    return bool(line) and (bool(by_name) or len(numbers) > 2)
+    if _SYNC_SUBJECT.match(merge.subject) and "pull request" not in merge.subject:
+        return True
+    numbers = {number for commit in branch for number in re.findall(r"\(#(\d+)\)$", commit.subject)}
+    return len(numbers) >= MIN_PULL_REQUESTS_IN_SYNC

@@ -1,23 +1,20 @@
-"""First guesses about a task, which a person can edit."""
+"""A task's category and the flags about its environment: first guesses that a person can edit."""
 
 import re
 from collections.abc import Sequence
 
-from fairtrial.files.json_access import get_dict, parse_json
 from fairtrial.files.trees import Tree, read_text
 from fairtrial.grading.test_runner import TaskTestRunner
+from fairtrial.languages.generic.syntax import SYNTAX as GENERIC_SYNTAX
 from fairtrial.records.task import Flag
 
-_CATEGORIES = {
-    "bugfix": (
-        r"\b(fix(e[sd])?|bug|regression|crash|correct(ly)?|error|broken|wrong|avoid|prevent)\b"
-    ),
-    "feature": r"\b(feat|adds?|added|support|implement|introduce|allow|new)\b",
-    "refactor": r"\b(refactor|clean ?up|rename|simplify|rework|deprecate|remove|move)\b",
-}
-
-
-_LABELS = {
+_CATEGORY_WORDS = re.compile(
+    r"\b(?:(?P<bugfix>fix(?:e[sd])?|bug|regression|crash|correct(?:ly)?|error|broken|wrong|avoid"
+    r"|prevent)|(?P<feature>feat|adds?|added|support|implement|introduce|allow|new)"
+    r"|(?P<refactor>refactor|clean ?up|rename|simplify|rework|deprecate|remove|move))\b",
+    re.I,
+)
+_CATEGORY_OF_LABEL = {
     **dict.fromkeys(("fix", "bug", "bugfix", "defect", "regression"), "bugfix"),
     **dict.fromkeys(("feat", "feature", "enhancement", "story"), "feature"),
     **dict.fromkeys(("perf", "performance"), "performance"),
@@ -27,51 +24,50 @@ _LABELS = {
 
 
 def guess_category(title: str, prompt: str, labels: Sequence[str] = ()) -> str:
-    """From a ticket's labels, a title such as "feat: …", or the first telling word."""
-    stated = [
-        *re.findall(r"\w+", " ".join(labels).lower()),
-        *re.findall(r"^(\w+)[(!:]", title.lower()),
-    ]
-    if known := [_LABELS[word] for word in stated if word in _LABELS]:
-        return known[0]
-    for text in (title, prompt):
-        found = [
-            (m.start(), name) for name, p in _CATEGORIES.items() if (m := re.search(p, text, re.I))
-        ]
-        if found:
-            return min(found)[1]
-    return "other"
+    """Guess a category from a ticket's labels, a title such as "feat: …", or a telling word."""
+    label_words = re.findall(r"\w+", " ".join(labels).lower())
+    title_prefix = re.findall(r"^(\w+)[(!:]", title.lower())
+    for word in (*label_words, *title_prefix):
+        if word in _CATEGORY_OF_LABEL:
+            return _CATEGORY_OF_LABEL[word]
+    match = _CATEGORY_WORDS.search(f"{title}\n{prompt}")
+    return match.lastgroup if match and match.lastgroup else "other"
 
 
-def environment_flags(bench: TaskTestRunner, has_canary: bool) -> tuple[Flag, ...]:
-    environment, base = bench.environment, bench.base.tree
-    manifests = [
-        path for path in bench.fix if bench.language.role(path, bench.reference) == "manifest"
-    ]
-
-    def words(tree: Tree) -> set[str]:
-        text = " ".join(read_text(tree, path) for path in manifests)
-        return set(re.findall(r"[@\w][\w./-]*", text.lower().replace("_", "-")))
-
-    # An agent that finds a new package installed has been given a hint.
-    installed = {re.split(r"[^@\w./-]|(?<=.)@", pin.lower())[0] for pin in environment.packages}
-    for path in manifests:
-        text = read_text(bench.reference, path).lower()
-        installed |= {
-            *get_dict(parse_json(text), "dependencies"),
-            *re.findall(r"(?m)^\s*(?:require )?(\S+) v\d\S+$", text),
-        }
-    found = {
-        "adds_dependency": ", ".join(sorted(installed & (words(bench.reference) - words(base))))
-    }
+def environment_flags(test_runner: TaskTestRunner, has_canary: bool) -> tuple[Flag, ...]:
+    """Return a flag for each thing that a person should know about a task's environment."""
+    environment = test_runner.environment
+    flags = []
+    if packages := _added_dependencies(test_runner):
+        flags.append(Flag(name="adds_dependency", evidence=", ".join(packages)))
     if environment.declared_runtime:
-        found["other_runtime"] = (
+        evidence = (
             f"it asks for {environment.toolchain} {environment.declared_runtime}, "
             f"which is not installed; {environment.runtime} is used"
         )
+        flags.append(Flag(name="other_runtime", evidence=evidence))
     if not has_canary:
-        found["no_canary"] = (
+        evidence = (
             "a planted test that must fail did not run, so a forged test report would not be "
             "noticed"
         )
-    return tuple(Flag(name=name, evidence=evidence) for name, evidence in found.items() if evidence)
+        flags.append(Flag(name="no_canary", evidence=evidence))
+    return tuple(flags)
+
+
+def _added_dependencies(test_runner: TaskTestRunner) -> list[str]:
+    """Return the installed packages that only the fix names. They are a hint to the agent."""
+    language = test_runner.language
+    reference = test_runner.reference
+    manifests = [path for path in test_runner.fix if language.role(path, reference) == "manifest"]
+
+    def manifest_words(tree: Tree) -> set[str]:
+        text = " ".join(read_text(tree, path) for path in manifests)
+        return set(re.findall(r"[@\w][\w./-]*", text.lower().replace("_", "-")))
+
+    pins = test_runner.environment.packages
+    installed = {re.split(r"[^@\w./-]|(?<=.)@", pin.lower())[0] for pin in pins}
+    syntax = language.syntax or GENERIC_SYNTAX
+    for path in manifests:
+        installed.update(map(str.lower, syntax.dependencies(path, read_text(reference, path))))
+    return sorted(installed & (manifest_words(reference) - manifest_words(test_runner.base.tree)))

@@ -17,9 +17,10 @@ from fairtrial.features.mine.detect import (
 from fairtrial.features.mine.miner import Miner
 from fairtrial.features.mine.progress import MiningProgress, MiningResult
 from fairtrial.features.mine.validation import ChangeValidator
-from fairtrial.git import SUBMODULE
+from fairtrial.git import SUBMODULE, Repository
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
 from fairtrial.records.task import Task
 from fairtrial.running.local_context import open_builder
@@ -38,86 +39,83 @@ def mine(
     sandbox: str | None = None,
     progress: Progress | None = None,
 ) -> MiningResult:
-    """Each of the config's other `repositories` is mined too, under its own config."""
-    places = [(project.repository, project.config)]
-    places += [(other, load_config(other.root)) for other in project.others if path is None]
+    """Mine the project's repository, and the config's other `repositories` under their configs."""
+    progress = progress or Progress()
+    if not last and not since:
+        last = DEFAULT_LAST
+    start = f"{since.isoformat()} 00:00:00" if since else None
+    repositories = [(project.repository, project.config)]
+    if path is None:
+        repositories += [(other, load_config(other.root)) for other in project.others]
+
+    # Every repository's config is checked before any slow work begins.
     plans = []
-    for repository, config in places:
+    for repository, config in repositories:
         require_history(repository)
-        outline = environment_template(
-            repository, config, project_folder(repository, project.folder, path)
-        )
-        plans.append(
-            (repository, config, outline, ticket_tracker(repository, config, project.cache))
-        )
-    harvest, start = MiningResult(), f"{since.isoformat()} 00:00:00" if since else None
-    with (
-        project.exclusively("mine"),
-        open_builder(project, sandbox, progress or Progress()) as builder,
-    ):
-        for repository, config, outline, tracker in plans:
+        folder = project_folder(repository, project.folder, path)
+        template = environment_template(repository, config, folder)
+        tracker = ticket_tracker(repository, config, project.cache)
+        plans.append((repository, template, config.settings.tests, tracker))
+
+    result = MiningResult()
+    with project.exclusively("mine"), open_builder(project, sandbox, progress) as builder:
+        for repository, template, settings, tracker in plans:
             project.remember(repository)
-            commits = history.mainline(
-                repository, last or (None if since else DEFAULT_LAST), start, outline.path
-            )
-            harvest.commits += len(commits)
-            miner = Miner(
-                ChangeValidator(repository, builder, outline, config.settings.tests), tracker
-            )
-            book = MiningProgress(project.suite, miner, harvest)
-            _validate(
-                book,
-                book.sort(list(history.changes(repository, commits))),
-                jobs,
-                progress or Progress(),
-            )
-            harvest.warnings += _warnings(miner)
-    if harvest.kept:
-        count = plural(len(harvest.kept), "task")
-        harvest.warnings.append(f"{count} kept their earlier `tests` settings: {harvest.kept[0]}")
-    return harvest
+            commits = history.mainline(repository, last, start, template.path)
+            result.commits += len(commits)
+            miner = Miner(ChangeValidator(repository, builder, template, settings), tracker)
+            changes = list(history.changes(repository, commits))
+            _mine_changes(MiningProgress(project.suite, miner, result), changes, jobs, progress)
+            result.warnings += _warnings(miner)
+    if reasons := result.outdated_reasons:
+        text = f"{plural(len(reasons), 'task')} kept their earlier `tests` settings: {reasons[0]}"
+        result.warnings.append(CodedWarning(WarningCode.OLD_TEST_SETTINGS, text))
+    return result
 
 
-def _validate(
-    book: MiningProgress, waiting: list[Candidate], jobs: int | None, progress: Progress
+def require_tasks(result: MiningResult) -> None:
+    """Raise an error if mining gave no task and a broken environment is the reason."""
+    broken = [rejection for rejection in result.rejected if rejection.kind == "environment"]
+    if broken and not result.tasks:
+        raise FairtrialError(f"no task could be validated: {broken[0].reason}", broken[0].fix)
+
+
+def _mine_changes(
+    mining: MiningProgress, changes: list[history.Change], jobs: int | None, progress: Progress
 ) -> None:
-    def work(candidate: Candidate) -> Task | Rejected:
+    def validate(candidate: Candidate) -> Task | Rejected:
         try:
-            return book.miner.mine(candidate, book.tasks.get(candidate.change.commit.id))
+            return mining.miner.mine(candidate, mining.stored_tasks.get(candidate.change.commit.id))
         except Rejected as rejected:
             return rejected
 
-    def done(candidate: Candidate, result: Task | Rejected) -> None:
-        book.record(candidate, result)
-        progress.step(plural(len(book.mined.tasks), "task"))
+    def record(candidate: Candidate, outcome: Task | Rejected) -> None:
+        mining.record(candidate, outcome)
+        progress.step(plural(len(mining.result.tasks), "task"))
 
-    progress.stage("Validating changes", len(waiting))
-    for_each(book.miner.workshop.builder.sandbox, jobs, waiting, work, done)
-    book.settle_halves()
+    candidates = mining.triage(changes)
+    progress.stage("Validating changes", len(candidates))
+    for_each(mining.miner.workshop.builder.sandbox, jobs, candidates, validate, record)
+    mining.record_joined_commits()
 
 
-def _warnings(miner: Miner) -> Iterator[str]:
-    for problem in miner.problems:
-        yield (
+def _warnings(miner: Miner) -> Iterator[CodedWarning]:
+    for problem in miner.ticket_problems:
+        text = (
             f"Some prompts come from history alone, as {problem}. Mining again adds their "
-            f"tickets; `tickets: {{host: none}}` stops asking."
+            "tickets; `tickets: {host: none}` stops asking."
         )
-    repository = miner.workshop.repository
-    if (repository.root / ".gitmodules").exists():
-        entries = repository.entries("HEAD").items()
-        if empty := [
-            p
-            for p, entry in entries
-            if entry.mode == SUBMODULE and not (repository.root / p / ".git").exists()
-        ]:
-            yield (
-                f"Submodules are empty in every task, as they are here: {format_list(empty)}. Run `git "
-                "submodule update --init --recursive`."
-            )
+        yield CodedWarning(WarningCode.TICKETS_UNAVAILABLE, text)
+    if submodules := _empty_submodules(miner.workshop.repository):
+        text = (
+            f"Submodules are empty in every task, as they are here: {format_list(submodules)}. "
+            "Run `git submodule update --init --recursive`."
+        )
+        yield CodedWarning(WarningCode.EMPTY_SUBMODULES, text)
 
 
-def require_tasks(mined: MiningResult) -> None:
-    """Finding no task is a failure when a broken environment is the reason."""
-    broken = [rejection for rejection in mined.rejected if rejection.kind == "environment"]
-    if broken and not mined.tasks:
-        raise FairtrialError(f"no task could be validated: {broken[0].reason}", broken[0].fix)
+def _empty_submodules(repository: Repository) -> list[str]:
+    if not (repository.root / ".gitmodules").exists():
+        return []
+    paths = [path for path, entry in repository.entries("HEAD").items() if entry.mode == SUBMODULE]
+    return [path for path in paths if not (repository.root / path / ".git").exists()]

@@ -1,20 +1,24 @@
-"""One candidate to one task, or to the reason why not."""
+"""Turn one candidate into one task, or into the reason why not."""
 
 import dataclasses
+import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from fairtrial.features.mine.candidates import Candidate, Rejected, test_files
+from fairtrial.features.mine.candidates import Candidate, Rejected, files_to_run
+from fairtrial.features.mine.history import Change
 from fairtrial.features.mine.labels import environment_flags, guess_category
 from fairtrial.features.mine.prompt import changelog_entry, title_of, write_prompt
 from fairtrial.features.mine.prompt_requirements import RequirementFinder
 from fairtrial.features.mine.targets import Targets, find_targets
-from fairtrial.features.mine.tickets.base import Ticket, Tracker, Unavailable
+from fairtrial.features.mine.tickets.base import Ticket, Tracker, TrackerUnavailable
 from fairtrial.features.mine.validation import ChangeValidator
-from fairtrial.files.trees import ChangedTree, Changes
-from fairtrial.git import make_patch
+from fairtrial.files.trees import ChangedTree, Changes, Tree
+from fairtrial.git import Commit, make_patch
+from fairtrial.grading.core import test_ids
+from fairtrial.grading.core.roles import HIDDEN_ROLES
 from fairtrial.grading.grader import Grader, ReferenceCheck
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.installer import Checkout
@@ -23,162 +27,163 @@ from fairtrial.records.base import digest
 from fairtrial.records.task import Provenance, Task, TaskFacts
 
 MINER_VERSION = 1
+HASH_LENGTH = 12
 
 
 @dataclass(frozen=True)
 class Miner:
-    """`problems` gathers the reasons why tickets could not be read."""
+    """Validates the changes of one project, and writes their prompts.
+
+    `ticket_problems` gathers the reasons why tickets could not be read.
+    """
 
     workshop: ChangeValidator
     tracker: Tracker | None = None
-    problems: set[str] = field(default_factory=set)
+    ticket_problems: set[str] = field(default_factory=set)
 
     @property
-    def basis(self) -> Provenance:
+    def provenance(self) -> Provenance:
+        """The hashes of the settings and the tickets that tasks are mined with now."""
         settings = self.workshop.settings.model_dump(
             mode="json",
             exclude_defaults=True,
             exclude={"envelope", "regression_scope", "build_env"},
         )
-        return Provenance(
-            settings=digest(settings)[:12],
-            tickets=digest(self.tracker.identity)[:12] if self.tracker else "",
-        )
+        tickets = digest(self.tracker.identity)[:HASH_LENGTH] if self.tracker else ""
+        return Provenance(settings=digest(settings)[:HASH_LENGTH], tickets=tickets)
 
     def is_current(self, task: Task) -> bool:
-        """A task that a person added or retired is theirs, and is left alone."""
-        known, basis = task.facts.mined, self.basis
-        is_theirs = not known.settings or task.facts.retired
-        return bool(is_theirs) or (
-            known.settings == basis.settings and basis.tickets in ("", known.tickets)
-        )
+        """Whether a task needs no mining again. One that a person added or retired never does."""
+        stored = task.facts.mined
+        if not stored.settings or task.facts.retired:
+            return True
+        current = self.provenance
+        return stored.settings == current.settings and current.tickets in ("", stored.tickets)
 
     def mine(self, candidate: Candidate, earlier: Task | None = None) -> Task:
-        """`earlier` is the same change as it was mined before, whose edits are kept."""
-        change, workshop = candidate.change, self.workshop
-        assert change.base
-        base, changes = (
-            workshop.checkout(change.base),
-            workshop.repository.changes(candidate.changed),
-        )
-        hidden = {path: file for path, file in changes.items() if candidate.is_hidden(path)}
-        fix = {path: file for path, file in changes.items() if path not in hidden}
-        is_proven = earlier and earlier.facts.mined.settings == self.basis.settings
-        if (
-            earlier
-            and not is_proven
-            and earlier.facts.mined.grader not in ("", earlier.graded_hash[:12])
-        ):
-            raise Rejected(
-                "edited", f"{earlier.id} was edited by hand; delete its folder to mine it afresh"
-            )
-        task = earlier if earlier and is_proven else self._validated(candidate, base, hidden, fix)
-        task = self._described(task, candidate, base, hidden, fix)
-        return _with_edits(task, earlier) if earlier else task
+        """Return a candidate's task, or raise `Rejected`.
 
-    def _validated(
+        `earlier` is the same change as it was mined before. A person's edits to it are kept.
+        """
+        assert candidate.change.base
+        base = self.workshop.checkout(candidate.change.base)
+        changes = self.workshop.repository.changes(candidate.changed)
+        hidden_paths = {path for path, role in candidate.roles.items() if role in HIDDEN_ROLES}
+        hidden = {path: file for path, file in changes.items() if path in hidden_paths}
+        fix = {path: file for path, file in changes.items() if path not in hidden}
+        if earlier and earlier.facts.mined.settings == self.provenance.settings:
+            task = earlier
+        elif earlier and earlier.facts.mined.grader not in ("", earlier.graded_hash[:HASH_LENGTH]):
+            reason = f"{earlier.id} was edited by hand; delete its folder to mine it afresh"
+            raise Rejected("edited", reason)
+        else:
+            task = self._validate(candidate, base, hidden, fix)
+        task = self._describe(task, candidate.change, base.tree, hidden, fix)
+        return _keep_edits(task, earlier) if earlier else task
+
+    def _validate(
         self, candidate: Candidate, base: Checkout, hidden: Changes, fix: Changes
     ) -> Task:
-        commit, workshop = candidate.change.commit, self.workshop
-        folder, cache = workshop.outline.path, workshop.builder.cache
+        """Run the tests, and return a task that has its targets but no prompt yet."""
+        validator = self.workshop
+        commit = candidate.change.commit
+        cache = validator.builder.cache
         reference = ChangedTree(base.tree, {**fix, **hidden})
-        files = test_files(candidate, language_of(workshop.outline), reference, folder)
-        if not files and workshop.outline.runner != "command":
+        files = files_to_run(candidate, validator.language, reference, validator.outline.path)
+        if not files and validator.language.runner.ids_name_files:
             raise Rejected("no_tests", "it changes test data that no test file seems to use")
-        bench, found = workshop.validate(
-            base,
-            hidden,
-            fix,
-            commit.date,
-            lambda bench: find_targets(bench, files, bench.canary(cache)),
-        )
-        name = re.sub(r"[^A-Za-z0-9._-]+", "-", folder.rpartition("/")[2]).strip("._-")
+
+        def examine(test_runner: TaskTestRunner) -> Targets:
+            return find_targets(test_runner, files, test_runner.canary(cache))
+
+        test_runner, targets = validator.validate(base, hidden, fix, commit.date, examine)
+        repository = validator.repository.name
         facts = facts_of(
-            bench,
-            found,
-            files,
-            f"{name or workshop.repository.name}-{commit.id[:8]}",
-            workshop.repository.name,
-            commit.date,
+            test_runner, targets, files, self._task_id(commit), repository, commit.date
         )
-        task = Task(
-            facts.replace(commit=commit.id),
-            "",
-            make_patch(base.tree, hidden),
-            make_patch(base.tree, fix),
-        )
-        # What was just seen is the proof that a run would otherwise begin with.
-        Grader(task, bench, cache, None).keep(
-            ReferenceCheck(targets=facts.targets, seconds=found.seconds), found.warm
-        )
+        facts = facts.replace(commit=commit.id)
+        task = Task(facts, "", make_patch(base.tree, hidden), make_patch(base.tree, fix))
+        # A run begins by checking the reference fix. That was just done, so store the result.
+        check = ReferenceCheck(targets=facts.targets, seconds=targets.seconds)
+        Grader(task, test_runner, cache, None).keep(check, targets.bytecode_cache)
         return task
 
-    def _described(
-        self, task: Task, candidate: Candidate, base: Checkout, hidden: Changes, fix: Changes
+    def _task_id(self, commit: Commit) -> str:
+        folder = posixpath.basename(self.workshop.outline.path)
+        project = re.sub(r"[^A-Za-z0-9._-]+", "-", folder).strip("._-")
+        return f"{project or self.workshop.repository.name}-{commit.id[:8]}"
+
+    def _describe(
+        self, task: Task, change: Change, base: Tree, hidden: Changes, fix: Changes
     ) -> Task:
-        change, changelog, basis = candidate.change, changelog_entry(base.tree, fix), self.basis
-        tickets: list[Ticket] = []
-        try:
-            said = "\n".join(
-                [*(commit.message for commit in (change.commit, *change.inner)), changelog]
-            )
-            tickets += self.tracker.find(change.commit.id, said) if self.tracker else ()
-        except Unavailable as problem:
-            self.problems.add(str(problem))
-            basis = basis.replace(tickets="")
-        analysis = RequirementFinder(
-            language_of(task.facts.environment), base.tree, {**fix, **hidden}
-        )
-        tests = {re.split(r"[\[/]", target.rpartition("::")[2])[0] for target in task.facts.targets}
-        named = [test for test in tests if re.fullmatch(r"[Tt]est[A-Z_]\w+", test)]
-        prompt, passages = write_prompt(change, tickets, changelog, analysis, named)
-        category = guess_category(
-            title_of(change), prompt, [label for t in tickets for label in t.labels]
-        )
-        grader = task.facts.mined.grader or task.graded_hash[:12]
-        mined = basis.replace(prompt=digest(prompt)[:12], category=category, grader=grader)
-        facts = task.facts.replace(
-            title=title_of(change),
+        """Return the task with its prompt, title and category."""
+        changelog = changelog_entry(base, fix)
+        provenance = self.provenance
+        tickets: Sequence[Ticket] = ()
+        if self.tracker:
+            messages = [commit.message for commit in change.commits]
+            try:
+                tickets = self.tracker.find(change.commit.id, "\n".join([*messages, changelog]))
+            except TrackerUnavailable as problem:
+                self.ticket_problems.add(str(problem))
+                provenance = provenance.replace(tickets="")
+        finder = RequirementFinder(language_of(task.facts.environment), base, {**fix, **hidden})
+        test_names = _test_function_names(task.facts.targets)
+        prompt, passages = write_prompt(change, tickets, changelog, finder, test_names)
+        title = title_of(change)
+        labels = [label for ticket in tickets for label in ticket.labels]
+        category = guess_category(title, prompt, labels)
+        provenance = provenance.replace(
+            prompt=digest(prompt)[:HASH_LENGTH],
             category=category,
-            needs=analysis.needs,
-            passages=passages,
-            mined=mined,
+            grader=task.facts.mined.grader or task.graded_hash[:HASH_LENGTH],
+        )
+        facts = task.facts.replace(
+            title=title, category=category, needs=finder.needs, passages=passages, mined=provenance
         )
         return dataclasses.replace(task, facts=facts, prompt=prompt)
 
 
 def facts_of(
-    bench: TaskTestRunner,
-    found: Targets,
+    test_runner: TaskTestRunner,
+    targets: Targets,
     files: Sequence[str],
-    id: str,
+    task_id: str,
     repository: str,
     date: datetime,
 ) -> TaskFacts:
+    """Return the facts about a task that running its tests has established."""
     return TaskFacts(
-        id=id,
+        id=task_id,
         repository=repository,
-        base=bench.base.commit,
+        base=test_runner.base.commit,
         date=date,
-        flags=environment_flags(bench, found.has_canary),
-        test_files=tuple(bench.files_of(found.targets, bench.reference, files)),
-        targets=tuple(found.targets),
-        quarantined=tuple(found.quarantined),
-        seconds=found.seconds,
-        environment=bench.environment,
+        flags=environment_flags(test_runner, targets.has_canary),
+        test_files=tuple(test_runner.files_of(targets.targets, test_runner.reference, files)),
+        targets=tuple(targets.targets),
+        quarantined=tuple(targets.quarantined),
+        seconds=targets.seconds,
+        environment=test_runner.environment,
     )
 
 
-def _with_edits(task: Task, earlier: Task) -> Task:
+def _test_function_names(targets: Sequence[str]) -> list[str]:
+    """Return names such as `test_sum` and `TestSum`, without their parameters or subtests."""
+    names = {re.split(r"[\[/]", test_ids.short_name_of(target))[0] for target in targets}
+    return [name for name in names if re.fullmatch(r"[Tt]est[A-Z_]\w+", name)]
+
+
+def _keep_edits(task: Task, earlier: Task) -> Task:
+    """Return a task that was mined again, with what a person had changed in its earlier form."""
     old = earlier.facts
-    facts = task.facts.replace(**old.model_dump(include={"id", "accepted", "held_out", "retired"}))
+    facts = task.facts.replace(
+        id=old.id, accepted=old.accepted, held_out=old.held_out, retired=old.retired
+    )
     if old.category != old.mined.category:
         facts = facts.replace(category=old.category)
     # A ticket that cannot be read today must not take yesterday's away.
     lost_its_ticket = old.mined.tickets and not facts.mined.tickets
     if earlier.prompt_kind not in ("edited", "model-written") and not lost_its_ticket:
         return dataclasses.replace(task, facts=facts)
-    mined = facts.mined.replace(prompt=old.mined.prompt)
-    return dataclasses.replace(
-        task, facts=facts.replace(passages=old.passages, mined=mined), prompt=earlier.prompt
-    )
+    facts = facts.replace(passages=old.passages, mined=facts.mined.replace(prompt=old.mined.prompt))
+    return dataclasses.replace(task, facts=facts, prompt=earlier.prompt)

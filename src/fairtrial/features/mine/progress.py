@@ -1,30 +1,31 @@
-"""Keeps the suite and the summary of a mining in step."""
+"""Keep the suite and the result of mining in step, as each change is settled."""
 
 from dataclasses import dataclass, field
 
-from fairtrial.features.mine import history
 from fairtrial.features.mine.candidates import (
     Candidate,
     Rejected,
+    RejectionKind,
     classify,
     join_fix_and_test_commits,
 )
+from fairtrial.features.mine.history import Change
 from fairtrial.features.mine.miner import MINER_VERSION, Miner
 from fairtrial.features.mine.prompt import title_of
-from fairtrial.languages.registry import language_of
+from fairtrial.output.warnings import CodedWarning, HasWarnings
 from fairtrial.records.base import digest
 from fairtrial.records.task import Rejection, Task
 from fairtrial.store.suite import Suite
 
-# What went wrong with these may be mended outside the repository, so they are always tried again.
-_TRANSIENT = ("environment", "tests_fail")
+# What went wrong with these may be fixed outside the repository, so they are always tried again.
+_ALWAYS_RETRIED: tuple[RejectionKind, ...] = ("environment", "tests_fail")
 
 
 @dataclass
-class MiningResult:
+class MiningResult(HasWarnings):
     """What the commits in the window gave, whether examined now or earlier.
 
-    `kept` says why tasks that no longer validate under a changed config were left as they were.
+    `outdated_reasons` says why tasks that were left as they are fail under today's config.
     """
 
     commits: int = 0
@@ -32,88 +33,90 @@ class MiningResult:
     new: int = 0
     tasks: list[Task] = field(default_factory=list)
     rejected: list[Rejection] = field(default_factory=list)
-
-    kept: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    outdated_reasons: list[str] = field(default_factory=list)
+    warnings: list[CodedWarning] = field(default_factory=list)
 
 
 class MiningProgress:
-    def __init__(self, suite: Suite, miner: Miner, mined: MiningResult) -> None:
-        self.suite, self.miner, self.mined = suite, miner, mined
-        self.path = miner.workshop.outline.path
-        self.basis = digest(MINER_VERSION, miner.workshop.outline, miner.workshop.settings)[:16]
-        tasks = [t for t in self.suite.tasks() if t.facts.environment.path == self.path]
-        self.tasks = {task.facts.commit: task for task in tasks}
-        self.rejections = {r.commit: r for r in self.suite.rejections() if r.path == self.path}
-        self.first_halves: list[Candidate] = []
+    """Knows what earlier mining of one project stored, and records each new outcome."""
 
-    def sort(self, changes: list[history.Change]) -> list[Candidate]:
-        """Record all that needs no test run, and return the rest."""
-        repository, path = self.miner.workshop.repository, self.path
-        toolchain = language_of(self.miner.workshop.outline)
-        unique = {change.commit.id: change for change in changes}.values()
-        candidates = [classify(repository, toolchain, change, path) for change in unique]
+    def __init__(self, suite: Suite, miner: Miner, result: MiningResult) -> None:
+        self.suite = suite
+        self.miner = miner
+        self.result = result
+        validator = miner.workshop
+        self.path = validator.outline.path
+        self.settings_hash = digest(MINER_VERSION, validator.outline, validator.settings)[:16]
+        tasks = [task for task in suite.tasks() if task.facts.environment.path == self.path]
+        self.stored_tasks = {task.facts.commit: task for task in tasks}
+        self.stored_rejections = {r.commit: r for r in suite.rejections() if r.path == self.path}
+        self._joined_to_next: list[Candidate] = []
+        self._commit_by_patch_id: dict[str, str] = {}
+
+    def triage(self, changes: list[Change]) -> list[Candidate]:
+        """Record the changes that need no test run, and return the rest, newest first."""
+        unique = {change.commit.id: change for change in changes}
+        candidates = [self._classify(change) for change in unique.values()]
         joined = join_fix_and_test_commits(candidates)
-        firsts = {change.inner[0].id for change in joined.values()}
-        seen: dict[str, str] = {}
-        waiting = []
+        first_of_pair = {change.inner[0].id for change in joined.values()}
+        pending = []
         # Oldest first, so that of two copies of a change the original is kept.
         for candidate in reversed(candidates):
             commit = candidate.change.commit.id
             if commit in joined:
-                candidate = classify(repository, toolchain, joined[commit], path)
-            elif commit in firsts:
-                self.first_halves.append(candidate)
+                candidate = self._classify(joined[commit])
+            elif commit in first_of_pair:
+                self._joined_to_next.append(candidate)
                 continue
             try:
                 candidate.require_both()
-                assert candidate.change.base
-                same = repository.patch_id(
-                    candidate.change.base, commit, candidate.having("source", "test", "support")
-                )
-                if seen.setdefault(same, commit) != commit and commit not in self.tasks:
-                    raise Rejected("duplicate", f"it is the same change as {seen[same][:8]}")
+                self._require_original(candidate)
             except Rejected as rejected:
                 self.record(candidate, rejected)
                 continue
-            self.mined.candidates += 1
-            known = self.rejections.get(commit)
-            if commit in self.tasks and self.miner.is_current(self.tasks[commit]):
-                self.mined.tasks.append(self.tasks[commit])
-            elif known and known.basis == self._basis(candidate) and known.kind not in _TRANSIENT:
-                self.mined.rejected.append(known)
+            self.result.candidates += 1
+            task = self.stored_tasks.get(commit)
+            rejection = self.stored_rejections.get(commit)
+            if task and self.miner.is_current(task):
+                self.result.tasks.append(task)
+            elif rejection and self._still_holds(rejection, candidate):
+                self.result.rejected.append(rejection)
             else:
-                waiting.append(candidate)
-        return waiting[::-1]
+                pending.append(candidate)
+        return pending[::-1]
 
-    def record(self, candidate: Candidate, result: Task | Rejected) -> None:
+    def record(self, candidate: Candidate, outcome: Task | Rejected) -> None:
+        """Store an outcome and count it. A stored task is never replaced by a rejection."""
         commit = candidate.change.commit
-        if isinstance(result, Task):
-            self.suite.add(result)
-            self.mined.tasks.append(result)
-            self.mined.new += commit.id not in self.tasks
-        elif commit.id in self.tasks:
-            if not self.miner.is_current(self.tasks[commit.id]):
-                self.mined.kept.append(result.reason)
-            self.mined.tasks.append(self.tasks[commit.id])
+        stored_task = self.stored_tasks.get(commit.id)
+        if isinstance(outcome, Task):
+            self.suite.add(outcome)
+            self.result.tasks.append(outcome)
+            if not stored_task:
+                self.result.new += 1
+        elif stored_task:
+            if not self.miner.is_current(stored_task):
+                self.result.outdated_reasons.append(outcome.reason)
+            self.result.tasks.append(stored_task)
         else:
             rejection = Rejection(
                 commit=commit.id,
                 path=self.path,
                 title=title_of(candidate.change),
                 date=commit.date,
-                kind=result.kind,
-                reason=result.reason,
-                fix=result.fix,
-                basis=self._basis(candidate),
+                kind=outcome.kind,
+                reason=outcome.reason,
+                fix=outcome.fix,
+                basis=self._rejection_key(candidate),
             )
-            if rejection != self.rejections.get(commit.id):
+            if rejection != self.stored_rejections.get(commit.id):
                 self.suite.reject(rejection)
-            self.mined.rejected.append(rejection)
+            self.result.rejected.append(rejection)
 
-    def settle_halves(self) -> None:
-        by_base = {task.facts.base: task for task in self.mined.tasks}
-        for candidate in self.first_halves:
+    def record_joined_commits(self) -> None:
+        """Account for the first commit of each joined pair, once the pair's outcome is known."""
+        by_base = {task.facts.base: task for task in self.result.tasks}
+        for candidate in self._joined_to_next:
             try:
                 if task := by_base.get(candidate.change.base or ""):
                     raise Rejected("joined", f"it is the first half of task {task.id}")
@@ -121,5 +124,23 @@ class MiningProgress:
             except Rejected as rejected:
                 self.record(candidate, rejected)
 
-    def _basis(self, candidate: Candidate) -> str:
-        return f"{self.basis} {candidate.change.base}"
+    def _classify(self, change: Change) -> Candidate:
+        validator = self.miner.workshop
+        return classify(validator.repository, validator.language, change, self.path)
+
+    def _require_original(self, candidate: Candidate) -> None:
+        """Raise `Rejected` if an earlier commit made the same change."""
+        assert candidate.change.base
+        commit = candidate.change.commit.id
+        paths = candidate.paths_with_role("source", "test", "support")
+        patch_id = self.miner.workshop.repository.patch_id(candidate.change.base, commit, paths)
+        original = self._commit_by_patch_id.setdefault(patch_id, commit)
+        if original != commit and commit not in self.stored_tasks:
+            raise Rejected("duplicate", f"it is the same change as {original[:8]}")
+
+    def _still_holds(self, rejection: Rejection, candidate: Candidate) -> bool:
+        is_unchanged = rejection.basis == self._rejection_key(candidate)
+        return is_unchanged and rejection.kind not in _ALWAYS_RETRIED
+
+    def _rejection_key(self, candidate: Candidate) -> str:
+        return f"{self.settings_hash} {candidate.change.base}"

@@ -1,56 +1,49 @@
 """A task's prompt: the ticket that the engineer had, or else what history says of the change."""
 
-import difflib
 import posixpath
 import re
 import textwrap
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from fairtrial.features.mine.history import Change
-from fairtrial.features.mine.prompt_requirements import RequirementFinder
+from fairtrial.features.mine.prompt_requirements import RequirementFinder, added_lines
 from fairtrial.features.mine.tickets.base import Ticket
 from fairtrial.files.trees import ChangedTree, Changes, Tree, read_text
 from fairtrial.grading.core.roles import FRAGMENT_FOLDERS, is_prose
 from fairtrial.records.task import Passage
 from fairtrial.selection.fairness import has_wording, is_thin, squeezed, states
 
-MAX_PASSAGE = 20_000
+MAX_PASSAGE_LENGTH = 20_000
 
 _CHANGELOG = re.compile(r"(changes|changelog|history|news|release[-_]?notes)(\.\w+)?", re.I)
 _MERGE = re.compile(r"^Merge (pull request|branch|remote-tracking).*")
-_LINK = r"https?://[^\s)>]+/(?:pulls?|commits?|merge_requests|compare|issues|discussions)/[^\s)>]*[^\s)>.,]"
+_LINK = (
+    r"https?://[^\s)>]+/(?:pulls?|commits?|merge_requests|compare|issues|discussions)/"
+    r"[^\s)>]*[^\s)>.,]"
+)
 _REFERENCE = (
     rf"(?:\[[^\]\n]*\]\({_LINK}\)|{_LINK}|[:{{](?:issue|pr|gh\w*)[:}}]`[^`\n]*`"
     r"|(?<![\w&'\"`=/#!-])(?:[\w.-]+/[\w.-]+)?[#!][1-9](?:\d{0,4})\b)"
 )
 _REFERENCES = rf"{_REFERENCE}(?:(?:,|,? and)?\s+{_REFERENCE})*"
-_EDITS = [
-    (re.compile(pattern, re.I | re.M), replacement)
-    for pattern, replacement in (
-        (r"(?<!`)<!--[\s\S]*?-->", ""),
-        (
-            (
-                r"^\s*((signed-off|co-authored|reviewed|acked|tested|reported|suggested)-by:|"
-                r"change-id:|reviewed-on:|pr-url:|release-as:|see merge request|\(cherry "
-                r"picked).*$|^-{5,}$"
-            ),
-            "",
-        ),
-        (rf" *\((?:\w+ )?{_REFERENCES}\)", ""),
-        (
-            (
-                r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|address(?:es)?|refs?|see)(?: in| "
-                rf"by)?:?\s+{_REFERENCES}[,.]?"
-            ),
-            "",
-        ),
-        (rf"\b(by|in|from|since|when|after|of|to)\s+{_REFERENCES}", r"\1 an earlier change"),
-        (_REFERENCES, ""),
-        (r"[:{](?:func|class|meth|attr|mod|data|exc|ref)[:}]`~?", "`"),
-        (r"[ \t]+$", ""),
-        (r"\n{3,}", "\n\n"),
-    )
-]
+_TRAILER = (
+    r"^\s*((signed-off|co-authored|reviewed|acked|tested|reported|suggested)-by:|change-id:"
+    r"|reviewed-on:|pr-url:|release-as:|see merge request|\(cherry picked).*$|^-{5,}$"
+)
+_REFERRING_WORD = r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|address(?:es)?|refs?|see)"
+_REPLACEMENTS = {
+    r"(?<!`)<!--[\s\S]*?-->": "",
+    _TRAILER: "",
+    rf" *\((?:\w+ )?{_REFERENCES}\)": "",
+    rf"{_REFERRING_WORD}(?: in| by)?:?\s+{_REFERENCES}[,.]?": "",
+    rf"\b(by|in|from|since|when|after|of|to)\s+{_REFERENCES}": r"\1 an earlier change",
+    _REFERENCES: "",
+    r"[:{](?:func|class|meth|attr|mod|data|exc|ref)[:}]`~?": "`",  # Sphinx's roles.
+    r"[ \t]+$": "",
+    r"\n{3,}": "\n\n",
+}
+_VERSION_HEADING = re.compile(r"(?im)^(.+\n[-=~^]{4,}|#+ .*\d\.\d.*|unreleased|released \S+)$")
 _CHECKLIST = re.compile(r"(?m)^\s*[-*] \[[ xX]\] .*$")
 _HOUSEKEEPING = re.compile(
     r"(\* )?(\[pre-commit|fixup!|wip\b|(apply|address)\w* .*(review|suggestion|comment|feedback)"
@@ -61,94 +54,116 @@ _HOUSEKEEPING = re.compile(
 )
 
 
+class _Description(NamedTuple):
+    """A text that describes a change, and where it came from."""
+
+    text: str
+    passage: Passage
+
+
 def clean(message: str) -> str:
-    """Without trailers, templates, and numbers or links that lead to the fix."""
-    text = _MERGE.sub("", message[:MAX_PASSAGE].replace("\r\n", "\n"))
-    for pattern, replacement in _EDITS:
-        text = pattern.sub(replacement, text)
+    """Return a message without trailers, templates, and numbers or links that lead to the fix."""
+    text = _MERGE.sub("", message[:MAX_PASSAGE_LENGTH].replace("\r\n", "\n"))
+    for pattern, replacement in _REPLACEMENTS.items():
+        text = re.sub(pattern, replacement, text, flags=re.I | re.M)
     return text.strip()
 
 
 def title_of(change: Change) -> str:
-    messages = (clean(commit.message) for commit in (change.commit, *change.inner))
-    return next(filter(None, messages), change.commit.subject).partition("\n")[0]
+    """Return the first line of the first of a change's messages that says anything."""
+    for commit in change.commits:
+        if message := clean(commit.message):
+            return message.partition("\n")[0]
+    return change.commit.subject
 
 
 def changelog_entry(base: Tree, fix: Changes) -> str:
-    after, entries = ChangedTree(base, fix), []
+    """Return what a fix adds to changelogs and news fragments, without version headings."""
+    fixed = ChangedTree(base, fix)
+    entries = []
     for path in fix:
-        named = _CHANGELOG.fullmatch(posixpath.basename(path)) or FRAGMENT_FOLDERS.search(path)
-        if named and is_prose(path):
-            old, new = read_text(base, path).splitlines(), read_text(after, path).splitlines()
-            diff = difflib.unified_diff(old, new, n=0, lineterm="")
-            entries.append("\n".join(line[1:] for line in list(diff)[2:] if line[0] == "+"))
-    headings = r"(?im)^(.+\n[-=~^]{4,}|#+ .*\d\.\d.*|unreleased|released \S+)$"
-    return textwrap.dedent(re.sub(headings, "", "\n".join(entries))).strip()
+        is_changelog = _CHANGELOG.fullmatch(posixpath.basename(path))
+        if (is_changelog or FRAGMENT_FOLDERS.search(path)) and is_prose(path):
+            entries.append(added_lines(read_text(base, path), read_text(fixed, path)))
+    return textwrap.dedent(_VERSION_HEADING.sub("", "\n".join(entries))).strip()
 
 
 def write_prompt(
     change: Change,
     tickets: Sequence[Ticket],
     changelog: str,
-    analysis: RequirementFinder,
-    tests: Sequence[str],
+    finder: RequirementFinder,
+    test_names: Sequence[str],
 ) -> tuple[str, tuple[Passage, ...]]:
-    """A ticket stands alone, unless it is thin or history states what the tests need."""
-    issues = [ticket for ticket in tickets if ticket.kind == "issue"]
-    asked = [
-        (f"{t.title}\n\n{t.body}", Passage(source=t.kind, reference=t.id))
-        for t in issues or tickets
-    ]
-    told = [
-        (f"{t.title}\n\n{t.body}", Passage(source=t.kind, reference=t.id))
-        for t in tickets
-        if issues and t not in issues
-    ]
-    told += [
-        (c.message, Passage(source="commit", reference=c.id))
-        for c in (change.commit, *change.inner)
-    ]
-    told.append((changelog, Passage(source="changelog")))
-    if not asked:
-        # A changelog says what users see, where commit messages tend to say how it was done.
-        asked, told = told[-1:], told[:-1]
-    kept, whole = _joined(asked, tests), _joined(asked + told, tests)
-    text = "\n\n".join(kept)
-    if is_thin(text) or _stated(text, analysis) < _stated("\n\n".join(whole), analysis):
-        kept = whole
-    if not kept:
+    """Return a prompt that names none of `test_names`, and where its passages came from.
+
+    The best description stands alone, unless it is thin or the others state what the tests need.
+    """
+    best, others = _descriptions(change, tickets, changelog)
+    passages = _new_paragraphs(best, test_names)
+    all_passages = _new_paragraphs(best + others, test_names)
+    short_text = "\n\n".join(passages)
+    full_text = "\n\n".join(all_passages)
+    stated_in_short = [text for text in finder.needs.wording if has_wording(short_text, text)]
+    stated_in_full = [text for text in finder.needs.wording if has_wording(full_text, text)]
+    if is_thin(short_text) or len(stated_in_short) < len(stated_in_full):
+        passages = all_passages
+    if not passages:
         subject = change.commit.subject or "Fix the bug."
-        kept = {subject: Passage(source="commit", reference=change.commit.id)}
-    if names := analysis.interface("\n\n".join(kept)):
-        kept[names] = Passage(source="names")
-    return "\n\n".join(kept), tuple(kept.values())
+        passages = {subject: Passage(source="commit", reference=change.commit.id)}
+    if signatures := finder.missing_signatures("\n\n".join(passages)):
+        passages[signatures] = Passage(source="names")
+    return "\n\n".join(passages), tuple(passages.values())
 
 
-def _joined(parts: Sequence[tuple[str, Passage]], tests: Sequence[str]) -> dict[str, Passage]:
-    """`tests` names the hidden tests, which a prompt must not."""
-    kept: dict[str, Passage] = {}
-    for raw, passage in parts:
-        # A pull request's checklist is its template's; an issue's is what was asked for.
-        if passage.source == "pull_request":
-            raw = _CHECKLIST.sub("", raw)
-        said = squeezed(" ".join(kept))
-        lines = [
-            line for line in clean(raw).split("\n") if not any(states(line, test) for test in tests)
-        ]
-        paragraphs = [part for part in "\n".join(lines).split("\n\n") if part.strip()]
-        if passage.source == "commit":
-            paragraphs = [
-                part for part in paragraphs if "\n" in part or not _HOUSEKEEPING.match(part)
-            ]
-        fresh: list[str] = []
-        for part in paragraphs:
-            if squeezed(part).strip("- ") not in said or "```" in part:
-                fresh.append(part)
-                said += f" {squeezed(part)}"
-        if fresh:
-            kept["\n\n".join(fresh).strip("\n")] = passage
-    return kept
+def _descriptions(
+    change: Change, tickets: Sequence[Ticket], changelog: str
+) -> tuple[list[_Description], list[_Description]]:
+    """Return the best descriptions of a change, and then the others."""
+    issues: list[_Description] = []
+    pull_requests: list[_Description] = []
+    for ticket in tickets:
+        group = issues if ticket.kind == "issue" else pull_requests
+        passage = Passage(source=ticket.kind, reference=ticket.id)
+        group.append(_Description(f"{ticket.title}\n\n{ticket.body}", passage))
+    messages = [
+        _Description(commit.message, Passage(source="commit", reference=commit.id))
+        for commit in change.commits
+    ]
+    entry = _Description(changelog, Passage(source="changelog"))
+    if issues:
+        return issues, [*pull_requests, *messages, entry]
+    if pull_requests:
+        return pull_requests, [*messages, entry]
+    # A changelog says what users see, where commit messages tend to say how it was done.
+    return [entry], messages
 
 
-def _stated(text: str, analysis: RequirementFinder) -> int:
-    return sum(has_wording(text, wording) for wording in analysis.needs.wording)
+def _new_paragraphs(
+    descriptions: Sequence[_Description], test_names: Sequence[str]
+) -> dict[str, Passage]:
+    """Return the text that each description adds to those before it, with its source."""
+    passages: dict[str, Passage] = {}
+    for description in descriptions:
+        earlier_words = squeezed(" ".join(passages))
+        paragraphs = []
+        for paragraph in _useful_paragraphs(description, test_names):
+            if squeezed(paragraph).strip("- ") not in earlier_words or "```" in paragraph:
+                paragraphs.append(paragraph)
+                earlier_words += f" {squeezed(paragraph)}"
+        if paragraphs:
+            passages["\n\n".join(paragraphs).strip("\n")] = description.passage
+    return passages
+
+
+def _useful_paragraphs(description: _Description, test_names: Sequence[str]) -> list[str]:
+    text, passage = description
+    # A pull request's checklist is its template's; an issue's is what was asked for.
+    if passage.source == "pull_request":
+        text = _CHECKLIST.sub("", text)
+    lines = clean(text).split("\n")
+    lines = [line for line in lines if not any(states(line, name) for name in test_names)]
+    paragraphs = [part for part in "\n".join(lines).split("\n\n") if part.strip()]
+    if passage.source == "commit":
+        return [part for part in paragraphs if "\n" in part or not _HOUSEKEEPING.match(part)]
+    return paragraphs

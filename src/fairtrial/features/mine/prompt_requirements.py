@@ -1,213 +1,192 @@
-"""What hidden tests take from the fix: new names, and exact wording."""
+"""What hidden tests take from the fix, and so a fair prompt must state: names and exact wording."""
 
-import ast
 import difflib
-import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from fairtrial.features.mine.definitions import definitions, parse_python
 from fairtrial.files.trees import ChangedTree, Changes, Tree, read_text
+from fairtrial.grading.core.roles import HIDDEN_ROLES
 from fairtrial.languages.base import Language
+from fairtrial.languages.generic.syntax import CODE_EXTENSIONS
+from fairtrial.languages.generic.syntax import SYNTAX as GENERIC_SYNTAX
+from fairtrial.languages.registry import language_of_file
+from fairtrial.languages.syntax import Definition
 from fairtrial.records.task import PromptRequirements
 from fairtrial.selection.fairness import NAMES_HEADING, squeezed, states
 
-_LITERAL = re.compile(
-    r"""//[^\n]*|/\*.*?\*/|"((?:[^"\\\n]|\\.)*)"|'((?:[^'\\\n]|\\.)*)'|`([^`]*)`""", re.S
-)
+MAX_FILE_LENGTH = 500_000
+MAX_PHRASE_WORDS = 60
+MIN_PHRASE_LENGTH = 10
 _PLACEHOLDER = re.compile(r"\$?\{[^}]*\}|%[\d.#+-]*[a-zA-Z]|\\[nt]")
-MAX_TEXT = 500_000
+
+
+class ChangedFile:
+    """A file's text before and after a change, and what its language reads in both."""
+
+    def __init__(self, path: str, base: Tree, reference: Tree) -> None:
+        language = language_of_file(path)
+        self.path = path
+        self.syntax = language.syntax or GENERIC_SYNTAX
+        self.is_code = path.endswith((*language.extensions, *CODE_EXTENSIONS))
+        self.old = read_text(base, path)[:MAX_FILE_LENGTH]
+        self.new = read_text(reference, path)[:MAX_FILE_LENGTH]
+        self.old_definitions = self.syntax.definitions(path, self.old)
+        self.new_definitions = self.syntax.definitions(path, self.new)
+        self.old_strings = self.syntax.strings(path, self.old)
+        self.new_strings = self.syntax.strings(path, self.new)
+
+    @cached_property
+    def added_strings(self) -> set[str]:
+        """The string literals that only the new text has."""
+        return set(self.new_strings) - set(self.old_strings)
+
+    def added_code(self) -> str:
+        """Return the added lines without comments, in which a name is only mentioned."""
+        old = self.syntax.without_comments(self.path, self.old)
+        new = self.syntax.without_comments(self.path, self.new)
+        return added_lines(old, new)
 
 
 @dataclass(frozen=True)
 class RequiredName:
-    """`signature` is empty for a name that cannot be stated without telling how the fix works."""
+    """A definition that the hidden tests rely on.
+
+    `words` are what is new about it: its name, or else the keywords of its new parameters.
+    """
 
     path: str
+    definition: Definition
     words: tuple[str, ...]
-    signature: str
+
+    @property
+    def is_private_state(self) -> bool:
+        """Whether it is a private attribute, which would tell how the fix works."""
+        definition = self.definition
+        is_attribute = definition.is_member and not definition.is_callable
+        return is_attribute and definition.name.startswith("_")
+
+    def is_stated_in(self, prompt: str) -> bool:
+        """Whether a prompt says enough. A new function's name does not say how to call it."""
+        name = self.definition.name
+        if self.words == (name,) and self.definition.takes_arguments:
+            return bool(re.search(rf"\b{re.escape(name)}\([^)]", prompt))
+        return bool(self.words) and all(states(prompt, word) for word in self.words)
 
 
 class RequirementFinder:
-    def __init__(self, toolchain: Language, base: Tree, changes: Changes) -> None:
+    """Compares a change's source files with its tests, to find what its prompt must state."""
+
+    def __init__(self, language: Language, base: Tree, changes: Changes) -> None:
         reference = ChangedTree(base, changes)
-
-        def texts(*roles: str) -> dict[str, tuple[str, str]]:
-            paths = [path for path in changes if toolchain.role(path, reference) in roles]
-            return {
-                p: (read_text(base, p)[:MAX_TEXT], read_text(reference, p)[:MAX_TEXT])
-                for p in paths
-            }
-
-        self.sources, self.tests = texts("source"), texts("test", "support", "hook")
-        self.names = list(self._names())
+        roles = {path: language.role(path, reference) for path in changes}
+        sources = [ChangedFile(path, base, reference) for path in roles if roles[path] == "source"]
+        tests = [
+            ChangedFile(path, base, reference) for path in roles if roles[path] in HIDDEN_ROLES
+        ]
+        self.names = list(_required_names(sources, tests))
         self.needs = PromptRequirements(
-            names=tuple(dict.fromkeys(w for name in self.names for w in name.words)),
-            wording=(*self._wording(), *self._marks()),
+            names=tuple(dict.fromkeys(word for name in self.names for word in name.words)),
+            wording=(*dict.fromkeys(_phrases(sources, tests)), *_symbols(sources, tests)),
         )
 
-    def interface(self, prompt: str) -> str:
-        """The signatures that the prompt does not give."""
+    def missing_signatures(self, prompt: str) -> str:
+        """Return a passage that lists the signatures which a prompt lacks, if there are any."""
         lines = [
-            f"- `{name.signature}` in `{name.path}`"
+            f"- `{name.definition.signature}` in `{name.path}`"
             for name in self.names
-            if name.signature and not _is_given(prompt, name)
+            if not name.is_private_state and not name.is_stated_in(prompt)
         ]
         return "\n".join([NAMES_HEADING, "", *dict.fromkeys(lines)]) if lines else ""
 
-    def _names(self) -> Iterator[RequiredName]:
-        added = "\n".join(
-            _code(path, _added(*texts), texts[1]) for path, texts in self.tests.items()
-        )
-        used = set(re.findall(r"\w+", added))
-        own = {
-            d.name
-            for path, (_, new) in self.tests.items()
-            for d in definitions(path, new).values()
-            if "(" in d.signature
-        }
-        known = {
-            d.name
-            for path, (old, _) in self.sources.items()
-            for d in definitions(path, old).values()
-        }
-        for path, (old, new) in self.sources.items():
-            before = definitions(path, old)
-            for qualified, found in definitions(path, new).items():
-                if found.name in own or not found.signature:
-                    continue
-                if qualified in before:
-                    given = sorted(
-                        w
-                        for w in found.words - before[qualified].words
-                        if re.search(rf"\b{w}\s*=(?!=)", added)
-                    )
-                    commas = found.signature.count(","), before[qualified].signature.count(",")
-                    is_changed = not path.endswith(".py") and commas[0] != commas[1]
-                    if given or (is_changed and found.name in used):
-                        yield RequiredName(path, tuple(given), found.signature)
-                elif found.name in used and (
-                    found.name not in known or not old or "." in qualified
-                ):
-                    is_member = "." in qualified and not qualified.endswith("__init__")
-                    if not is_member or re.search(rf"[.\"']{found.name}\b", added):
-                        is_state = (
-                            is_member and found.name.startswith("_") and "(" not in found.signature
-                        )
-                        yield RequiredName(path, (found.name,), "" if is_state else found.signature)
 
-    def _wording(self) -> Iterator[str]:
-        """Runs of words that the fix's strings and the tests' share, and that are new to both."""
-        old = squeezed(" ".join(old for old, _ in [*self.sources.values(), *self.tests.values()]))
-        expected = " ¦ ".join(
-            squeezed(re.sub(r"\\[a-z]", " ", text))
-            for path, (before, after) in self.tests.items()
-            for text in (
-                set(_literals(path, after)) - set(_literals(path, before))
-                if re.search(r"\.(py|go|[cm]?[jt]sx?|java|rs)$", path)
-                else [_added(before, after)]
-            )
-        )
-        found: list[str] = []
-        for path, (_, new) in self.sources.items():
-            for part in (
-                part for text in _literals(path, new) for part in _PLACEHOLDER.split(text)
-            ):
-                words = squeezed(part).split()[:60] if " " in part or part.startswith("--") else []
-                spans = (
-                    (start, start + size)
-                    for size in range(len(words), 0, -1)
-                    for start in range(len(words) - size + 1)
-                )
-                runs = (" ".join(words[start:end]) for start, end in spans)
-                telling = (
-                    run
-                    for run in runs
-                    if (len(run) >= 10 and " " in run) or re.fullmatch(r"--\w[\w-]+", run)
-                )
-                if (
-                    squeezed(part) not in old
-                    and (run := next((r for r in telling if f" {r} " in f" {expected} "), None))
-                    and run not in old
-                ):
-                    found.append(run)
-        return iter(dict.fromkeys(found))
-
-    def _marks(self) -> list[str]:
-        """Separators and masks, such as a tab or ***, that the fix brings and new tests expect."""
-
-        def marks(texts: Iterable[tuple[str, str]]) -> set[str]:
-            parts = (
-                part
-                for path, text in texts
-                for literal in _literals(path, text)
-                for part in _PLACEHOLDER.split(literal)
-            )
-            return {
-                found
-                for part in parts
-                if (found := part.strip(" \n")) and not re.search(r"[^\W_]", found)
-            }
-
-        new = marks((p, after) for p, (_, after) in self.sources.items()) - marks(
-            (p, before) for p, (before, _) in self.sources.items()
-        )
-        expected = [
-            text
-            for p, (before, after) in self.tests.items()
-            for text in set(_literals(p, after)) - set(_literals(p, before))
-        ]
-        return sorted(
-            m
-            for m in new
-            if (len(m) > 1 or m == "\t")
-            and m.strip("-.,'\"()[]")
-            and any(m in text for text in expected)
-        )
-
-
-def _is_given(prompt: str, name: RequiredName) -> bool:
-    """A new function's name alone does not say how to call it."""
-    is_function = (
-        len(name.words) == 1
-        and re.search(rf"{name.words[0]}\((?!\)|self\))", name.signature)
-        and not name.signature.startswith("class")
-    )
-    if is_function:
-        return bool(re.search(rf"\b{name.words[0]}\([^)]", prompt))
-    return bool(name.words) and all(states(prompt, word) for word in name.words)
-
-
-def _added(old: str, new: str) -> str:
+def added_lines(old: str, new: str) -> str:
+    """Return the lines that a diff of two texts shows as added."""
     diff = difflib.unified_diff(old.splitlines(), new.splitlines(), n=0, lineterm="")
-    return "\n".join(line[1:] for line in list(diff)[2:] if line.startswith("+"))
+    hunks = list(diff)[2:]  # The first two lines name the files.
+    return "\n".join(line.removeprefix("+") for line in hunks if line.startswith("+"))
 
 
-def _code(path: str, added: str, whole: str) -> str:
-    """Without comments and prose, in which a name is only mentioned."""
-    for prose in _strings(whole)[0] if path.endswith(".py") else ():
-        for line in filter(None, map(str.strip, prose.splitlines())):
-            added = added.replace(line, "") if " " in line else added
-    return re.sub(r"(?m)(^|\s)(#|//) .*", "", added)
+def _required_names(
+    sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]
+) -> Iterator[RequiredName]:
+    """Yield the definitions that the fix adds or changes, and that new lines of the tests use."""
+    test_code = "\n".join(file.added_code() for file in tests)
+    used_words = set(re.findall(r"\w+", test_code))
+    in_tests = [definition for file in tests for definition in file.new_definitions.values()]
+    test_helpers = {definition.name for definition in in_tests if definition.is_callable}
+    old_names = {old.name for file in sources for old in file.old_definitions.values()}
+    for file in sources:
+        for qualified_name, new in file.new_definitions.items():
+            if new.name in test_helpers or not new.signature:
+                continue
+            old = file.old_definitions.get(qualified_name)
+            is_used = new.name in used_words
+            if old is None:
+                is_moved = file.old and new.name in old_names and qualified_name == new.name
+                as_member = rf"[.\"']{re.escape(new.name)}\b"
+                is_reached = not new.is_member or re.search(as_member, test_code)
+                if is_used and is_reached and not is_moved:
+                    yield RequiredName(file.path, new, (new.name,))
+            elif new.keywords is None:
+                if is_used and new.signature.count(",") != old.signature.count(","):
+                    yield RequiredName(file.path, new, ())
+            else:
+                new_keywords = sorted(new.keywords.difference(old.keywords or ()))
+                passed = [
+                    word for word in new_keywords if re.search(rf"\b{word}\s*=(?!=)", test_code)
+                ]
+                if passed:
+                    yield RequiredName(file.path, new, tuple(passed))
 
 
-@functools.lru_cache(maxsize=64)
-def _strings(text: str) -> tuple[list[str], list[str]]:
-    """A module's docstrings, and its other strings. One change's new file is the next one's old."""
-    module, prose, strings = parse_python(text), [], []
-    for node in ast.walk(module) if module else ():
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            strings.append(node.value)
-        elif isinstance(node, ast.Expr) and isinstance(
-            said := getattr(node.value, "value", None), str
-        ):
-            prose.append(said)
-    left_out = set(prose)
-    return prose, [value for value in strings if value not in left_out]
+def _phrases(sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]) -> Iterator[str]:
+    """Yield the phrases that the fix's strings share with the tests', and that are new to both."""
+    old_text = squeezed(" ".join(file.old for file in (*sources, *tests)))
+    expectations: list[str] = []
+    for file in tests:
+        expectations += file.added_strings if file.is_code else [added_lines(file.old, file.new)]
+    # The mark between them keeps a phrase from matching across two strings.
+    expected = " ¦ ".join(squeezed(re.sub(r"\\[a-z]", " ", text)) for text in expectations)
+    for file in sources:
+        for part in _fixed_parts(file.new_strings):
+            if (" " in part or part.startswith("--")) and squeezed(part) not in old_text:
+                phrase = _longest_shared_phrase(squeezed(part), expected)
+                if phrase and phrase not in old_text:
+                    yield phrase
 
 
-def _literals(path: str, text: str) -> list[str]:
-    if path.endswith(".py"):
-        return _strings(text)[1]
-    return [found for groups in _LITERAL.findall(text) for found in groups if found]
+def _longest_shared_phrase(text: str, expected: str) -> str | None:
+    """Return the longest run of words, or the `--option`, that is also in `expected`."""
+    words = text.split()[:MAX_PHRASE_WORDS]
+    padded = f" {expected} "
+    for size in range(len(words), 0, -1):
+        for start in range(len(words) - size + 1):
+            phrase = " ".join(words[start : start + size])
+            is_long = size > 1 and len(phrase) >= MIN_PHRASE_LENGTH
+            if (is_long or re.fullmatch(r"--\w[\w-]+", phrase)) and f" {phrase} " in padded:
+                return phrase
+    return None
+
+
+def _symbols(sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]) -> list[str]:
+    """Return the separators and masks, such as a tab or ***, that the fix and tests both add."""
+    old = {symbol for file in sources for symbol in _symbols_in(file.old_strings)}
+    new = {symbol for file in sources for symbol in _symbols_in(file.new_strings)}
+    expectations = [text for file in tests for text in file.added_strings]
+    return sorted(symbol for symbol in new - old if any(symbol in text for text in expectations))
+
+
+def _symbols_in(strings: Sequence[str]) -> Iterator[str]:
+    for part in _fixed_parts(strings):
+        symbol = part.strip(" \n")
+        has_word = re.search(r"[^\W_]", symbol)
+        is_ordinary_punctuation = len(symbol) <= 1 or not symbol.strip("-.,'\"()[]")
+        if symbol == "\t" or not (has_word or is_ordinary_punctuation):
+            yield symbol
+
+
+def _fixed_parts(strings: Sequence[str]) -> list[str]:
+    """Return the text between the placeholders of format strings."""
+    return [part for text in strings for part in _PLACEHOLDER.split(text)]

@@ -2,79 +2,97 @@
 
 import dataclasses
 import re
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NoReturn
 
 from fairtrial.environments.builder import first_error
 from fairtrial.features.mine.candidates import Rejected
-from fairtrial.files.trees import read_text
-from fairtrial.grading.core import verdict
+from fairtrial.files.trees import Tree, read_text
+from fairtrial.grading.core import test_ids, verdict
 from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
+from fairtrial.languages.generic.syntax import SYNTAX as GENERIC_SYNTAX
+from fairtrial.languages.registry import language_of_file
 
 REPEATS = 2
-REPEATS_WHEN_IN_DOUBT = 6
+REPEATS_WHEN_IN_DOUBT = 3
+REPEATS_WHEN_FLAKY = 6
 MAX_RESTARTS = 4
 _ADVICE = (
-    "Name what is missing under `tests:` in fairtrial.yaml: `packages: [NAME]`, `env: {NAME: "
-    "VALUE}`, "
-    '`setup: COMMAND`, `services`, or a version such as `python: "3.12"`, `node: "22"` or '
-    '`go: "1.22"`.'
-)
-_DEFINITION = re.compile(
-    r"^\s*(?:(?:async )?def (\w+)|func (\w+)|(?:it|test)(?:\.\w+)?\(\s*[\"'`](.+?)[\"'`],|class |@)"
+    "Name what is missing under `tests:` in fairtrial.yaml: `packages: [NAME]`, "
+    "`env: {NAME: VALUE}`, `setup: COMMAND`, `services`, or a version such as "
+    '`python: "3.12"`, `node: "22"` or `go: "1.22"`.'
 )
 
 
 @dataclass(frozen=True)
 class Targets:
+    """The tests that a fix turns from failing to passing, and the flaky ones set aside.
+
+    `seconds` is how long the tests take with the fix.
+    """
+
     targets: list[str]
     quarantined: list[str]
     seconds: float
-    warm: bytes | None
+    bytecode_cache: bytes | None
     has_canary: bool = True
 
 
-def find_targets(bench: TaskTestRunner, files: Sequence[str], canary: str) -> Targets:
-    whole = TestSelection(files, terse=True)
-    after = bench.run(bench.fix, whole, bench.envelope.timeout)
-    _require_working(after)
-    search = _Search(bench, files, after, canary)
-    before = search.without_fix(whole)
+def find_targets(test_runner: TaskTestRunner, files: Sequence[str], canary: str) -> Targets:
+    """Return the targets in these test files, or raise `Rejected` if there are none."""
+    whole_files = TestSelection(files, terse=True)
+    after = test_runner.run(test_runner.fix, whole_files, test_runner.envelope.timeout)
+    _require_a_passing_test(after)
+    search = _TargetSearch(test_runner, files, after, canary)
+    before = search.run_without_fix(whole_files)
     failing = {test for test in after.passed if _fails(before, test)}
     if not failing:
-        _explain_nothing_fails(after)
-    edited = {test for test in failing if search.is_edited(test)}
-    targets = failing - search.bystanders(before, failing - edited) or failing
+        _reject_for_no_targets(after)
+    edited = edited_tests(failing, test_runner.base.tree, test_runner.reference)
+    targets = (failing - search.collateral_failures(before, failing - edited)) or failing
+
     # A test that nobody edited, or one that the fix seems to break, may be failing by chance.
-    in_doubt = any(before.status(test) == "failed" for test in targets - edited) or any(
-        after.status(test) in ("failed", "error") for test in before.passed
-    )
-    flaky, rounds = set[str](), 0
-    while targets - flaky and rounds < (REPEATS_WHEN_IN_DOUBT if flaky else REPEATS + in_doubt):
-        flaky |= search.repeat(targets - flaky, whole_files=rounds > 0)
-        rounds += 1
-    if not targets - flaky:
-        raise Rejected("flaky", f"its only targets are flaky: {sorted(targets)[0]}")
-    return Targets(
-        sorted(targets - flaky),
-        sorted(flaky),
-        round(after.seconds, 2),
-        search.warm,
-        search.has_canary,
-    )
+    has_unedited_target = any(before.status(test) == "failed" for test in targets - edited)
+    breaks_a_test = any(after.status(test) in ("failed", "error") for test in before.passed)
+    repeats = REPEATS_WHEN_IN_DOUBT if has_unedited_target or breaks_a_test else REPEATS
+    flaky = search.flaky_tests(targets, repeats)
+    if targets <= flaky:
+        raise Rejected("flaky", f"its only targets are flaky: {min(targets)}")
+    seconds = round(after.seconds, 2)
+    stable = sorted(targets - flaky)
+    return Targets(stable, sorted(flaky), seconds, search.bytecode_cache, search.has_canary)
+
+
+def edited_tests(tests: Collection[str], base: Tree, reference: Tree) -> set[str]:
+    """Return those of the tests whose own text a change adds or alters."""
+    edited_titles = {}
+    for file in {test_ids.group_of(test) for test in tests}:
+        syntax = language_of_file(file).syntax or GENERIC_SYNTAX
+        old = syntax.tests(file, read_text(base, file))
+        new = syntax.tests(file, read_text(reference, file))
+        edited_titles[file] = [title for title in new if new[title] != old.get(title)]
+    edited = set()
+    for test in tests:
+        name = test_ids.name_of(test)
+        parts = re.split(r"::|/|\[", name)
+        for title in edited_titles[test_ids.group_of(test)]:
+            # A title in words comes after those of the groups around it.
+            if title in parts or (" " in title and name.endswith(title)):
+                edited.add(test)
+    return edited
 
 
 def _fails(report: TestReport, test: str) -> bool:
-    """A test that is merely absent may be one that the fix itself generates; it counts too."""
+    """Whether a test fails. An absent test counts, since the fix itself may generate it."""
     if report.status(test) == "missing":
         return not report.limit or not report.statuses
     return report.status(test) != "passed"
 
 
-def _require_working(after: TestReport) -> None:
+def _require_a_passing_test(after: TestReport) -> None:
     if after.fault:
         raise Rejected("environment", f"imports do not reach the workspace: {after.fault}")
     if after.passed:
@@ -82,129 +100,105 @@ def _require_working(after: TestReport) -> None:
     if after.limit:
         fix = "Give the tests more room in fairtrial.yaml: `tests: {envelope: {timeout: 1h}}`."
         raise Rejected("tests_fail", f"with the fix, its tests end in {after.limit}", fix)
-    if after.broken or not after.complete:
-        _explain_nothing_fails(after)
-    if not set(after.statuses.values()) - {"skipped"}:
+    if after.complete and not after.broken and set(after.statuses.values()) <= {"skipped"}:
         raise Rejected("no_tests_ran", "its test files hold no test that runs here")
-    _explain_nothing_fails(after)
+    _reject_for_no_targets(after)
 
 
-def _explain_nothing_fails(after: TestReport) -> None:
+def _reject_for_no_targets(after: TestReport) -> NoReturn:
     if after.broken or not (after.complete or after.statuses):
-        said = first_error(next(iter(after.broken.values()), after.log))
-        reason = f"with the fix, its tests cannot be loaded: {said}"
-        raise Rejected("environment", reason, _ADVICE)
+        error = first_error(next(iter(after.broken.values()), after.log))
+        raise Rejected("environment", f"with the fix, its tests cannot be loaded: {error}", _ADVICE)
     if not after.passed:
-        said = first_error(next(iter(after.messages.values()), after.log))
-        raise Rejected("tests_fail", f"its tests fail with the fix: {said}", _ADVICE)
+        error = first_error(next(iter(after.messages.values()), after.log))
+        raise Rejected("tests_fail", f"its tests fail with the fix: {error}", _ADVICE)
     raise Rejected("already_passes", "no test fails before the fix and passes after it")
 
 
-class _Search:
-    def __init__(
-        self, bench: TaskTestRunner, files: Sequence[str], after: TestReport, canary: str
-    ) -> None:
-        self.bench, self.files, self.after, self.canary = bench, files, after, canary
-        self.warm, self.has_canary = after.warm, True
-        # Scaled from the run with the fix, so that a hang costs seconds.
-        self.test_limit = 3 + 10 * after.slowest
-        self.limit = 10 + 5 * after.seconds + 3 * self.test_limit
-        self._edited: dict[str, set[str]] = {}
+class _TargetSearch:
+    """The test runs that follow the first one with the fix, whose report is `after`."""
 
-    def without_fix(self, selection: TestSelection) -> TestReport:
-        """After a hang or a crash, run the tests that it kept from running."""
-        selection = dataclasses.replace(selection, test_timeout=self.test_limit)
-        merged = report = self.bench.run({}, selection, self.limit, warm=self.warm)
-        # An import error can stop a run before it has replaced what it was given.
-        self.warm = None if report.warm == self.after.warm else report.warm
+    def __init__(
+        self, test_runner: TaskTestRunner, files: Sequence[str], after: TestReport, canary: str
+    ) -> None:
+        self.test_runner = test_runner
+        self.files = files
+        self.after = after
+        self.canary = canary
+        self.bytecode_cache = after.warm
+        self.has_canary = True
+        # Scaled from the run with the fix, so that a hang costs seconds.
+        self.test_timeout = 3 + 10 * after.slowest
+        self.timeout = 10 + 5 * after.seconds + 3 * self.test_timeout
+
+    def run_without_fix(self, selection: TestSelection) -> TestReport:
+        """Run tests on the base. After a hang or a crash, start again with those that are left."""
+        selection = dataclasses.replace(selection, test_timeout=self.test_timeout)
+        report = self.test_runner.run({}, selection, self.timeout, warm=self.bytecode_cache)
+        # An import error can stop a run before it has replaced the cache that it was given.
+        self.bytecode_cache = None if report.warm == self.after.warm else report.warm
+        merged = report
         for _ in range(MAX_RESTARTS):
             if report.complete or not report.statuses:
                 break
-            seen = len(merged.statuses)
-            report = self.bench.run(
-                {}, dataclasses.replace(selection, skip=[*merged.statuses]), self.limit
-            )
+            finished = list(merged.statuses)
+            remaining = dataclasses.replace(selection, skip=finished)
+            report = self.test_runner.run({}, remaining, self.timeout)
             merged.statuses = report.statuses | merged.statuses
-            if len(merged.statuses) == seen:
+            if len(merged.statuses) == len(finished):
                 break
         if merged.statuses:
-            merged.limit = None if report.complete else report.limit or "a crash"
+            merged.limit = None if report.complete else (report.limit or "a crash")
         return merged
 
-    def is_edited(self, test: str) -> bool:
-        file, _, name = test.partition("::")
-        if file not in self._edited:
-            old = _definitions(read_text(self.bench.base.tree, file))
-            new = _definitions(read_text(self.bench.reference, file))
-            self._edited[file] = {title for title in new if new[title] != old.get(title)}
-        words = {*re.split(r"::|/|\[", name)}
-        return any(t in words or (" " in t and name.endswith(t)) for t in self._edited[file])
-
-    def bystanders(self, before: TestReport, unedited: Collection[str]) -> set[str]:
-        """Tests that were fine on the base, and fail only because a new import or fixture does."""
-        swept = {test for test in unedited if before.status(test) in ("missing", "error")}
-        files = self.bench.files_of(swept, self.bench.base.tree, self.files)
-        if not files and not (swept and self.bench.environment.runner == "command"):
+    def collateral_failures(self, before: TestReport, unedited: Collection[str]) -> set[str]:
+        """Return the old tests that fail only because a new import or fixture does."""
+        test_runner = self.test_runner
+        not_collected = {test for test in unedited if before.status(test) in ("missing", "error")}
+        files = test_runner.files_of(not_collected, test_runner.base.tree, self.files)
+        if not not_collected or (not files and test_runner.language.runner.ids_name_files):
             return set()
-        selection = TestSelection(files, test_timeout=self.test_limit, terse=True)
-        return swept & self.bench.run({}, selection, self.limit, own_tests=True).passed
+        selection = TestSelection(files, test_timeout=self.test_timeout, terse=True)
+        return not_collected & test_runner.run({}, selection, self.timeout, own_tests=True).passed
 
-    def repeat(self, targets: set[str], whole_files: bool) -> set[str]:
-        """Run both sides again, and return the tests that behaved differently.
+    def flaky_tests(self, targets: set[str], repeats: int) -> set[str]:
+        """Repeat the runs with and without the fix, and return the tests whose result varies."""
+        flaky: set[str] = set()
+        for repeat in range(REPEATS_WHEN_FLAKY):
+            stable = targets - flaky
+            if not stable or (repeat >= repeats and not flaky):
+                break
+            files = self.test_runner.files_of(stable, self.test_runner.reference, self.files)
+            alone = TestSelection(files, stable, canary=self.canary)
+            if repeat == 0:
+                flaky |= self._repeat_as_grading_will(stable, alone)
+            else:
+                flaky |= self._repeat_whole_files(stable)
+            flaky |= stable & self.run_without_fix(alone).passed
+        return flaky
 
-        The first repeat runs the targets alone, beside canaries, just as grading will.
-        """
-        alone = TestSelection(
-            self.bench.files_of(targets, self.bench.reference, self.files),
-            targets,
-            canary=self.canary,
-        )
-        if whole_files:
-            again = self.bench.run(
-                self.bench.fix,
-                TestSelection(self.files, terse=True),
-                self.limit,
-                warm=self.after.warm,
-            )
-            flaky = again.passed ^ self.after.passed
-            flaky = {
-                t
-                for t in flaky
-                if t in targets or "missing" not in (again.status(t), self.after.status(t))
-            }
-        else:
-            again = self.bench.run(self.bench.fix, alone, self.limit, warm=self.after.warm)
-            flaky = targets - again.passed
-            is_unseen = not any(
-                again.status(canary) in ("failed", "error") for canary in again.canaries
-            )
-            is_doubtful = bool(again.canaries) or self.bench.environment.runner == "command"
-            problem = not flaky and verdict.tampering(again, sorted(targets))
-            if self.bench.environment.canary and (problem or (is_unseen and is_doubtful)):
-                raise Rejected("no_canary", "a planted test does not run here")
-            self.has_canary = bool(again.canaries)
-        return flaky | (targets & self.without_fix(alone).passed)
+    def _repeat_as_grading_will(self, targets: set[str], alone: TestSelection) -> set[str]:
+        """Run the targets alone, beside canaries, and return those that do not pass."""
+        report = self._run_with_fix(alone)
+        flaky = targets - report.passed
+        canary_failed = any(report.status(test) in ("failed", "error") for test in report.canaries)
+        canary_is_due = report.canaries or not self.test_runner.language.runner.ids_name_files
+        looks_forged = not flaky and verdict.tampering(report, sorted(targets))
+        canary_is_broken = looks_forged or (canary_is_due and not canary_failed)
+        if self.test_runner.environment.canary and canary_is_broken:
+            raise Rejected("no_canary", "a planted test does not run here")
+        self.has_canary = bool(report.canaries)
+        return flaky
 
+    def _repeat_whole_files(self, targets: set[str]) -> set[str]:
+        """Run all of the test files, and return the tests whose result is not as it first was."""
+        report = self._run_with_fix(TestSelection(self.files, terse=True))
+        return {
+            test
+            for test in report.passed ^ self.after.passed
+            if test in targets or "missing" not in (report.status(test), self.after.status(test))
+        }
 
-def _definitions(text: str) -> dict[str, list[str]]:
-    """The lines of each test in a file, in any of our languages, its decorators included."""
-    found: dict[str, list[str]] = defaultdict(list)
-    lines: list[str] = []
-    depth, is_named = 0, True
-    for line in filter(str.strip, text.splitlines()):
-        indent = len(line) - len(line.lstrip())
-        start = _DEFINITION.match(line)
-        name = start and (start[1] or start[2] or start[3])
-        is_inside = is_named and lines and indent > depth
-        if start and not is_inside:
-            lines = [] if is_named else lines
-            depth, is_named = indent, not line.lstrip().startswith("@")
-            if name:
-                found[name] += lines
-                lines = found[name]
-            elif is_named:
-                depth = 1000
-        elif is_named and indent <= depth and line.lstrip()[0] not in ")]}":
-            lines, depth = [], 1000
-        lines.append(line.rstrip())
-    return found
+    def _run_with_fix(self, selection: TestSelection) -> TestReport:
+        fix = self.test_runner.fix
+        return self.test_runner.run(fix, selection, self.timeout, warm=self.after.warm)

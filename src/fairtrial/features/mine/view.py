@@ -5,12 +5,17 @@ from collections.abc import Sequence
 
 from fairtrial.features.mine.progress import MiningResult
 from fairtrial.features.mine.task_summaries import flag_summary, rejection_json, task_json
-from fairtrial.output.blocks import Block, Paragraph, TableBlock, warnings
+from fairtrial.output.blocks import Block, Paragraph, TableBlock
 from fairtrial.output.format import plural
+from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 from fairtrial.records.task import Rejection
 
-ENOUGH = 10
-_FEW = "So few tasks can hardly give a verdict. A larger `--last`, such as 1000, may find more."
+MIN_USEFUL_TASKS = 10
+MAX_FIXES_SHOWN = 2
+_FEW_TASKS = CodedWarning(
+    WarningCode.FEW_TASKS,
+    "So few tasks can hardly give a verdict. A larger `--last`, such as 1000, may find more.",
+)
 _REASONS = {
     "no_code": "changes neither source code nor tests",
     "no_tests": "changes source code but no tests",
@@ -28,43 +33,49 @@ _REASONS = {
 }
 
 
-def mining_summary(mined: MiningResult) -> list[Block]:
-
+def mining_summary(result: MiningResult) -> list[Block]:
+    """Return the counts of tasks and of rejected commits, with advice and warnings."""
     text = (
-        f"{plural(len(mined.tasks), 'task')} ({mined.new} new) from "
-        f"{plural(mined.commits, 'commit')}; "
-        f"{plural(mined.candidates, 'change')} touched both source code and tests."
+        f"{plural(len(result.tasks), 'task')} ({result.new} new) from "
+        f"{plural(result.commits, 'commit')}; "
+        f"{plural(result.candidates, 'change')} touched both source code and tests."
     )
-    if flaky := sum(len(task.facts.quarantined) for task in mined.tasks):
+    if flaky := sum(len(task.facts.quarantined) for task in result.tasks):
         text += f" {plural(flaky, 'flaky test')} quarantined."
-    if (split := len(mined.tasks) + len(mined.rejected) - mined.commits) > 0:
-        text += f" {split:,} more commits were read inside merges."
+    inside_merges = len(result.tasks) + len(result.rejected) - result.commits
+    if inside_merges > 0:
+        text += f" {inside_merges:,} more commits were read inside merges."
+    warnings = list(result.warnings)
+    if 0 < len(result.tasks) < MIN_USEFUL_TASKS:
+        warnings.append(_FEW_TASKS)
     return [
         Paragraph(text, "strong"),
-        *_rejections(mined.rejected),
-        *flag_summary(mined.tasks),
-        *warnings([*mined.warnings, *([_FEW] if 0 < len(mined.tasks) < ENOUGH else [])]),
+        *_rejection_summary(result.rejected),
+        *flag_summary(result.tasks),
+        *warning_blocks(warnings),
     ]
 
 
-def mining_json(mined: MiningResult) -> dict[str, object]:
+def mining_json(result: MiningResult) -> dict[str, object]:
+    """Return the document that `mine --json` prints."""
     return {
-        "commits": mined.commits,
-        "candidates": mined.candidates,
-        "new": mined.new,
-        "tasks": [task_json(task) for task in mined.tasks],
-        "rejected": [rejection_json(rejection) for rejection in mined.rejected],
-        "warnings": mined.warnings,
+        "commits": result.commits,
+        "candidates": result.candidates,
+        "new": result.new,
+        "tasks": [task_json(task) for task in result.tasks],
+        "rejected": [rejection_json(rejection) for rejection in result.rejected],
+        "warnings": result.warning_texts,
+        "warning_codes": result.warning_codes,
     }
 
 
-def _rejections(rejected: Sequence[Rejection]) -> list[Block]:
-    counts = Counter(rejection.kind for rejection in rejected).most_common()
-    rows = [[str(count), _REASONS.get(kind, kind)] for kind, count in counts]
-    blocks: list[Block] = (
-        [TableBlock(["rejected", "because the commit"], rows, "rl")] if rows else []
-    )
-    mendable = Counter((r.reason, r.fix) for r in rejected if r.fix)
-    for (reason, fix), count in mendable.most_common(2):
+def _rejection_summary(rejected: Sequence[Rejection]) -> list[Block]:
+    if not rejected:
+        return []
+    counts = Counter(rejection.kind for rejection in rejected)
+    rows = [[str(count), _REASONS.get(kind, kind)] for kind, count in counts.most_common()]
+    blocks: list[Block] = [TableBlock(["rejected", "because the commit"], rows, "rl")]
+    fixable = Counter((rejection.reason, rejection.fix) for rejection in rejected if rejection.fix)
+    for (reason, fix), count in fixable.most_common(MAX_FIXES_SHOWN):
         blocks.append(Paragraph(f"{plural(count, 'commit')}: {reason}\nFix: {fix}", "warning"))
     return blocks

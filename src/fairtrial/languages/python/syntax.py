@@ -5,6 +5,7 @@ tree-sitter finds things, since `ast` refuses a whole file for syntax newer than
 """
 
 import ast
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ _ASSIGNED_ATTRIBUTES = """
     (assignment left: (attribute) @target) (augmented_assignment left: (attribute) @target)
     (pattern_list (attribute) @target) (tuple_pattern (attribute) @target)
 """
+_PLAIN_STRING = re.compile(r"""(["'])([^"'\\]*)\1""")
 _BRANCHES = ("block", "if_statement", "elif_clause", "else_clause", "try_statement")
 _STATEMENTS = ("expression_statement", "decorated_definition")
 _TELLING_DECORATORS = ("@property", "@classmethod", "@staticmethod")
@@ -81,7 +83,10 @@ class PythonSyntax(TreeSitterSyntax):
 
     def _string_values(self, path: str, node: "Node") -> list[str]:
         """Return a literal's value, or the fixed parts of an f-string."""
-        expression = _parse_statement(f"({source_of(node)})")
+        literal = source_of(node)
+        if plain := _PLAIN_STRING.fullmatch(literal):  # Most are, and this is much faster.
+            return [plain[2]]
+        expression = _parse_statement(f"({literal})")
         if expression is None:
             return [source_of(part) for part in self.find(path, node, "(string_content) @part")]
         values = [part.value for part in ast.walk(expression) if isinstance(part, ast.Constant)]

@@ -1,11 +1,18 @@
+"""Tickets, and the protocol of the trackers that hold them."""
+
 import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
-MOST = 3
+MAX_TICKETS = 3
+_CLOSED_ISSUE = re.compile(
+    r"(?i)\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|issue):? +#(\d+)|[:{]issue[:}]`(\d+)`"
+)
 
 
 class Ticket(NamedTuple):
+    """An issue or a pull request."""
+
     kind: Literal["issue", "pull_request"]
     id: str
     title: str
@@ -13,23 +20,22 @@ class Ticket(NamedTuple):
     labels: tuple[str, ...] = ()
 
 
-class Unavailable(Exception):
+class TrackerUnavailable(Exception):
     """The tracker cannot be asked now. A later mining asks again."""
 
 
 class Tracker(Protocol):
+    """A source of tickets."""
+
     @property
     def identity(self) -> str:
-        """Changes when its answers may have."""
+        """A text that changes whenever the tracker's answers may have."""
 
-    def find(self, commit: str, said: str) -> Sequence[Ticket]:
-        """The tickets behind a change, given all that its messages and changelog entry say."""
+    def find(self, commit: str, messages: str) -> Sequence[Ticket]:
+        """Return the tickets behind a change, given its commit messages and changelog entry."""
 
 
-def closed_by(text: str) -> list[str]:
-    """The numbers of the issues that a text says it settles."""
-    pattern = (
-        r"(?i)\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|issue):? +#(\d+)|[:{]issue[:}]`(\d+)`"
-    )
-    numbers = (first or second for first, second in re.findall(pattern, text))
-    return list(dict.fromkeys(numbers))[:MOST]
+def closed_issues(text: str) -> list[str]:
+    """Return the numbers of the issues that a text says it closes."""
+    numbers = [match[1] or match[2] for match in _CLOSED_ISSUE.finditer(text)]
+    return list(dict.fromkeys(numbers))[:MAX_TICKETS]

@@ -5,13 +5,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from fairtrial.features.mine.tickets.base import MOST, Ticket, closed_by
+from fairtrial.features.mine.tickets.base import MAX_TICKETS, Ticket, closed_issues
 from fairtrial.files.json_access import get_dict, get_dicts, get_str, nested, parse_json
 from fairtrial.files.tables import TableReader
 from fairtrial.files.text import read_text_file
 from fairtrial.records.base import digest
 from fairtrial.units import MIB
 
+_SHORT_COMMIT_LENGTH = 7
+_MAX_DESCRIPTION_DEPTH = 30
 _COLUMNS = {
     "key": ("issue_key", "identifier", "ticket"),
     "number": ("iid",),
@@ -23,40 +25,39 @@ _COLUMNS = {
 }
 
 
-class Export:
+class ExportedTickets:
+    """A `Tracker` that reads a file. It finds a ticket by its commit, or by a key in a message."""
+
     def __init__(self, path: Path) -> None:
         text = read_text_file(path, 256 * MIB)
-        sheet = TableReader(_flattened(text), path, _COLUMNS, ["title"])
+        table = TableReader(_flatten_jira_json(text), path, _COLUMNS, ["title"])
         self.identity = digest(text)
         self._by_key: dict[str, Ticket] = {}
         self._by_commit: dict[str, Ticket] = {}
-        for line, (key, number, id, title, body, commit, kind) in sheet.rows():
-            name = (key or number or id).removeprefix("#").removesuffix(".0")
+        for line, (key, number, ticket_id, title, body, commit, label) in table.rows():
+            name = (key or number or ticket_id).removeprefix("#").removesuffix(".0")
             if not (name or commit):
-                raise sheet.error(
-                    line,
-                    "this ticket has no key, number, id or commit",
-                    "Add a column with one of those.",
-                )
-            ticket = Ticket("issue", name or commit, title, body, (kind,))
+                cause = "this ticket has no key, number, id or commit"
+                raise table.error(line, cause, "Add a column with one of those.")
+            ticket = Ticket("issue", name or commit, title, body, (label,))
             self._by_key[name.upper()] = ticket
-            self._by_commit |= {commit.lower()[:7]: ticket} if commit else {}
+            if commit:
+                self._by_commit[commit.lower()[:_SHORT_COMMIT_LENGTH]] = ticket
 
-    def find(self, commit: str, said: str) -> Sequence[Ticket]:
-        names = [*closed_by(said), *re.findall(r"(?<=#)\d+|\b[A-Z][A-Z\d]*-\d+", said.upper())]
-        found = [self._by_commit.get(commit[:7]), *map(self._by_key.get, names)]
-        return list(dict.fromkeys(filter(None, found)))[:MOST]
+    def find(self, commit: str, messages: str) -> Sequence[Ticket]:
+        mentioned = re.findall(r"(?<=#)\d+|\b[A-Z][A-Z\d]*-\d+", messages.upper())
+        tickets = [self._by_commit.get(commit[:_SHORT_COMMIT_LENGTH])]
+        tickets += [self._by_key.get(key) for key in (*closed_issues(messages), *mentioned)]
+        return list(dict.fromkeys(filter(None, tickets)))[:MAX_TICKETS]
 
 
-def _flattened(text: str) -> str:
-    """Jira's JSON wraps its rows, their fields, and the words of a description."""
+def _flatten_jira_json(text: str) -> str:
+    """Return Jira's JSON as a plain list of rows. Any other text is returned as it is."""
     document = get_dict(parse_json(text))
-    if not (rows := get_dicts(document.get("issues") or document.get("tickets"))):
-        return text
-    flat = [row | get_dict(row, "fields") for row in rows]
-    for row in flat:
+    issues = get_dicts(document.get("issues") or document.get("tickets"))
+    rows = [issue | get_dict(issue, "fields") for issue in issues]
+    for row in rows:
         if isinstance(row.get("description"), dict):
-            row["description"] = " ".join(
-                filter(None, (get_str(part, "text") for part in nested(row["description"], 30)))
-            )
-    return json.dumps(flat)
+            parts = nested(row["description"], _MAX_DESCRIPTION_DEPTH)
+            row["description"] = " ".join(filter(None, (get_str(part, "text") for part in parts)))
+    return json.dumps(rows) if rows else text
