@@ -3,44 +3,82 @@
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from fairtrial.agents.registry import CONTROLS
-from fairtrial.features.leaderboard import rules
-from fairtrial.features.leaderboard.published import Board, Published, harness_key, name_key
-from fairtrial.features.leaderboard.readers import read_board
+from fairtrial.features.leaderboard import comparability
+from fairtrial.features.leaderboard.comparability import Facts, differences, missing_facts
+from fairtrial.features.leaderboard.published import (
+    Leaderboard,
+    PublishedRow,
+    harness_key,
+    name_key,
+)
+from fairtrial.features.leaderboard.readers import read_leaderboard
+from fairtrial.output.json import json_keys
+from fairtrial.output.warnings import CodedWarning, HasWarnings
 from fairtrial.project import Project
 from fairtrial.records.estimate import Estimate
 from fairtrial.stats.difference import SMALL_GAP
 from fairtrial.stats.totals import total_interval, unpaired, widest_interval
 
 SATURATED = 0.80
-_NO_ONE_MODEL = ("multiple", "various", "mixed", "undisclosed")
-T = TypeVar("T")
+ALWAYS_SHORTLISTED = 2  # The runner-up stays: a lead on public tasks need not hold on private ones.
+_NO_MODEL = ("multiple", "various", "mixed", "undisclosed")
+Item = TypeVar("Item")
 
 
+@json_keys(
+    "row line model score interval_from tasks label conditions citable own_harness group lacks",
+    row="number",
+)
 @dataclass(frozen=True)
 class Row:
-    """Rows with the same `group` are comparable. `lacks` is what keeps one out of every group."""
+    """An audited row. Those of one `group` are comparable; `lacks` keeps a row out of any group."""
 
-    row: int
+    number: int
     line: int
     model: str
-    score: Estimate
-    interval_from: Literal["margin", "tasks"] | None
+    value: float
+    margin: float | None
     tasks: int | None
     label: dict[str, str | None]
     conditions: dict[str, str]
-    citable: bool
     own_harness: bool | None
     group: int | None
     lacks: list[str]
+    facts: Facts
+
+    @property
+    def score(self) -> Estimate:
+        return total_interval(self.value, self.margin, self.tasks)
+
+    @property
+    def interval_from(self) -> Literal["margin", "tasks"] | None:
+        if self.margin:
+            return "margin"
+        return "tasks" if self.tasks else None
+
+    @property
+    def fields_stated(self) -> int:
+        return len([value for value in self.label.values() if value])
+
+    @property
+    def citable(self) -> bool:
+        return bool(self.label["harness"]) and self.fields_stated > len(self.label) / 2
+
+    @cached_property
+    def widest(self) -> Estimate:
+        """The interval that comparisons use."""
+        return widest_interval(self.value, self.margin, self.tasks)
 
 
+@json_keys("rows verdict gap small_gap differs_in")
 @dataclass(frozen=True)
 class Pair:
-    """The gap is the first row minus the second."""
+    """A comparison of two rows. The gap is the first minus the second."""
 
     rows: tuple[int, int]
     verdict: Literal["apart", "inconclusive", "no_interval", "not_comparable"]
@@ -49,9 +87,10 @@ class Pair:
     differs_in: list[str]
 
 
+@json_keys("model rows span differs_in comparable alone")
 @dataclass(frozen=True)
 class Spread:
-    """One model's range. `alone` means that the rows state one difference and no other."""
+    """The range of one model's scores. `alone` means that the rows state just one difference."""
 
     model: str
     rows: list[int]
@@ -61,8 +100,11 @@ class Spread:
     alone: bool
 
 
+@json_keys("name retired saturated rows pairs spreads shortlist")
 @dataclass(frozen=True)
 class Benchmark:
+    """The audit of one benchmark's rows. `retired` is the reason, if it has been given up."""
+
     name: str
     retired: str | None
     saturated: bool
@@ -72,124 +114,129 @@ class Benchmark:
     shortlist: list[int]
 
 
+@json_keys("benchmarks own_harnesses warnings warning_codes", warnings="warning_texts")
 @dataclass(frozen=True)
-class BoardAudit:
+class LeaderboardAudit(HasWarnings):
+    """The audit of a whole file. `own_harnesses` are those of the user's arms."""
+
     benchmarks: list[Benchmark]
     own_harnesses: list[str]
-    warnings: list[str]
+    warnings: list[CodedWarning]
 
 
-@dataclass(frozen=True)
-class _Entry:
-    row: Row
-    score: float
-    widest: Estimate
-    facts: rules.Facts
+def audit_file(project: Project, path: Path) -> LeaderboardAudit:
+    """Read a leaderboard and audit it against the harnesses that the project uses."""
+    board = read_leaderboard(path)
+    own_harnesses = {arm.harness for arm in project.config.arms.values()} - set(CONTROLS)
+    return audit_leaderboard(board, sorted(own_harnesses))
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    found: dict[Hashable, list[T]] = {}
-    for item in items:
-        found.setdefault(key(item), []).append(item)
-    return list(found.values())
-
-
-def audit_board(board: Board, own_harnesses: Sequence[str] = ()) -> BoardAudit:
-    benchmarks, numbers, groups = [], itertools.count(1), itertools.count(1)
-    own = {harness_key(name) for name in own_harnesses}
-    for rows in grouped(board.rows, lambda row: name_key(rules.title_of(row))):
-        entries = list(_entries(rows, numbers, groups, own))
-        pairs = [_pair(a, b) for a, b in itertools.combinations(entries, 2)]
-        benchmarks.append(
-            Benchmark(
-                rules.title_of(rows[0]),
-                next(filter(None, map(rules.retirement, rows)), None),
-                any(row.harness and row.score >= SATURATED for row in rows),
-                [entry.row for entry in entries],
-                pairs,
-                sorted(_spreads(entries), key=lambda spread: -spread.span),
-                list(_shortlist(entries)),
-            )
+def audit_leaderboard(board: Leaderboard, own_harnesses: Sequence[str] = ()) -> LeaderboardAudit:
+    """Audit each benchmark. Rows and groups are numbered through the whole file."""
+    own_keys = {harness_key(name) for name in own_harnesses}
+    row_numbers, group_numbers = itertools.count(1), itertools.count(1)
+    benchmarks = []
+    for published in grouped(board.rows, lambda row: name_key(row.title)):
+        rows = list(_numbered_rows(published, row_numbers, group_numbers, own_keys))
+        benchmark = Benchmark(
+            name=published[0].title,
+            retired=comparability.retirement_reason(published),
+            saturated=any(row.harness and row.score >= SATURATED for row in published),
+            rows=rows,
+            pairs=[_compare(*pair) for pair in itertools.combinations(rows, 2)],
+            spreads=sorted(_spreads(rows), key=lambda spread: -spread.span),
+            shortlist=list(_shortlist(rows)),
         )
-    return BoardAudit(benchmarks, list(own_harnesses), board.notes)
+        benchmarks.append(benchmark)
+    return LeaderboardAudit(benchmarks, list(own_harnesses), board.warnings)
 
 
-def _entries(
-    rows: list[Published], numbers: Iterator[int], groups: Iterator[int], own: set[str]
-) -> Iterator[_Entry]:
-    """The largest group first, and each in the order of its scores."""
-    ranked = sorted(zip(rows, rules.conditions(rows), strict=True), key=lambda x: -x[0].score)
-    alike = grouped(ranked, lambda x: id(x) if rules.lacking(*x) else tuple(x[1].values()))
-    for members in sorted(alike, key=lambda members: -len(members)):
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    """Return the items in groups of equal key, in the order in which they first appear."""
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def _numbered_rows(
+    rows: list[PublishedRow], numbers: Iterator[int], groups: Iterator[int], own_keys: set[str]
+) -> Iterator[Row]:
+    """Yield the largest comparable group first, and each group's rows from the highest score."""
+    conditions = dict(zip(rows, comparability.conditions_of(rows), strict=True))
+
+    def group_key(row: PublishedRow) -> Hashable:
+        stands_alone = missing_facts(row, conditions[row])
+        return id(row) if stands_alone else tuple(conditions[row].values())
+
+    ranked = sorted(rows, key=lambda row: -row.score)
+    for members in sorted(grouped(ranked, group_key), key=len, reverse=True):
         group = next(groups) if len(members) > 1 else None
-        for row, facts in members:
-            label = row.label
-            stated = sum(map(bool, label.values()))
-            shown = Row(
-                row=next(numbers),
+        for row in members:
+            tau = {name: getattr(row, name) for name in comparability.TAU_CONDITIONS}
+            is_own = harness_key(row.harness) in own_keys
+            yield Row(
+                number=next(numbers),
                 line=row.line,
                 model=row.model,
-                score=total_interval(row.score, row.margin, row.tasks),
-                interval_from="margin" if row.margin else "tasks" if row.tasks else None,
+                value=row.score,
+                margin=row.margin,
                 tasks=row.tasks,
-                label=label,
-                conditions={n: v for n in rules.TAU_NEEDS[:-1] if (v := getattr(row, n))},
-                citable=bool(row.harness) and 2 * stated > len(label),
-                own_harness=harness_key(row.harness) in own if own and row.harness else None,
+                label=row.label,
+                conditions={name: value for name, value in tau.items() if value},
+                own_harness=is_own if own_keys and row.harness else None,
                 group=group,
-                lacks=rules.lacking(row, facts),
+                lacks=missing_facts(row, conditions[row]),
+                facts=comparability.agent_of(row) | conditions[row],
             )
-            widest = widest_interval(row.score, row.margin, row.tasks)
-            yield _Entry(shown, row.score, widest, rules.contender(row) | facts)
 
 
-def _pair(a: _Entry, b: _Entry) -> Pair:
-    rows, differs = (a.row.row, b.row.row), rules.differences([a.facts, b.facts])
-    if not a.row.group or a.row.group != b.row.group:
-        return Pair(rows, "not_comparable", None, False, differs)
-    gap = unpaired(a.widest, b.widest)
+def _compare(first: Row, second: Row) -> Pair:
+    numbers = (first.number, second.number)
+    differs_in = differences([first.facts, second.facts])
+    if not first.group or first.group != second.group:
+        return Pair(numbers, "not_comparable", None, False, differs_in)
+    gap = unpaired(first.widest, second.widest)
     is_small = (gap.value or 0) < SMALL_GAP
     if gap.low is None:
-        return Pair(rows, "no_interval", gap, is_small, differs)
-    return Pair(rows, "apart" if gap.low > 0 else "inconclusive", gap, is_small, differs)
+        return Pair(numbers, "no_interval", gap, is_small, differs_in)
+    return Pair(numbers, "apart" if gap.low > 0 else "inconclusive", gap, is_small, differs_in)
 
 
-def _alike_but_for(factor: str, entries: list[_Entry]) -> list[list[_Entry]]:
-    stating = (entry for entry in entries if entry.row.group and entry.facts[factor])
-    return grouped(stating, lambda e: tuple(v for n, v in e.facts.items() if factor not in n))
-
-
-def _spreads(entries: list[_Entry]) -> Iterator[Spread]:
-    known = [e for e in entries if e.facts["harness"] and e.facts["model"] not in _NO_ONE_MODEL]
-    for same in grouped(known, lambda entry: entry.facts["model"]):
-        sets = [same]
+def _spreads(rows: list[Row]) -> Iterator[Spread]:
+    """Yield each model's spread over all its rows, and over those that vary in one factor."""
+    named = [row for row in rows if row.facts["harness"] and row.facts["model"] not in _NO_MODEL]
+    for same_model in grouped(named, lambda row: row.facts["model"]):
+        if len(same_model) > 1:
+            yield _spread(same_model)
         for factor in ("effort", "edit_format", "harness"):
-            for part in _alike_but_for(factor, same):
-                if len(part) < len(same) and len({entry.facts[factor] for entry in part}) > 1:
-                    sets.append(part)
-        for part in (part for part in sets if len(part) > 1):
-            scores, differs = [e.score for e in part], rules.differences(e.facts for e in part)
-            comparable = all(e.row.group and e.row.group == part[0].row.group for e in part)
-            alone = comparable and len(differs) == 1 and all(e.facts[differs[0]] for e in part)
-            span = round(max(scores) - min(scores), 10)
-            rows = [entry.row.row for entry in part]
-            yield Spread(part[0].row.model, rows, span, differs, comparable, alone)
+            for subset in _alike_except(factor, same_model):
+                varies = len({row.facts[factor] for row in subset}) > 1
+                if varies and len(subset) < len(same_model):
+                    yield _spread(subset)
 
 
-def _shortlist(entries: list[_Entry]) -> Iterator[int]:
-    """Each agent's best row, if it is within reach of its group's top.
+def _alike_except(factor: str, rows: list[Row]) -> list[list[Row]]:
+    def other_facts(row: Row) -> Hashable:
+        return tuple(value for name, value in row.facts.items() if not name.startswith(factor))
 
-    The runner-up always stays: a lead on public tasks need not hold on private ones.
-    """
-    for group in grouped((e for e in entries if e.row.group), lambda entry: entry.row.group):
-        agents = grouped(group, lambda entry: (entry.facts["model"], entry.facts["harness"]))
-        for place, rows in enumerate(agents):
-            pair = _pair(group[0], rows[0])
-            if place < 2 or pair.verdict == "inconclusive" or pair.small_gap:
-                yield rows[0].row.row
+    return grouped((row for row in rows if row.group and row.facts[factor]), other_facts)
 
 
-def audit_leaderboard(project: Project, path: Path) -> BoardAudit:
-    board = read_board(path)
-    own = {arm.harness for arm in project.config.arms.values()} - {*CONTROLS}
-    return audit_board(board, sorted(own))
+def _spread(rows: list[Row]) -> Spread:
+    values = [row.value for row in rows]
+    differs_in = differences(row.facts for row in rows)
+    comparable = all(row.group and row.group == rows[0].group for row in rows)
+    alone = comparable and len(differs_in) == 1 and all(row.facts[differs_in[0]] for row in rows)
+    span = round(max(values) - min(values), 10)
+    return Spread(rows[0].model, [row.number for row in rows], span, differs_in, comparable, alone)
+
+
+def _shortlist(rows: list[Row]) -> Iterator[int]:
+    """Yield the number of each agent's best row, if it is close to the top of its group."""
+    for group in grouped((row for row in rows if row.group), lambda row: row.group):
+        agents = grouped(group, lambda row: (row.facts["model"], row.facts["harness"]))
+        for place, (best, *_) in enumerate(agents):
+            pair = _compare(group[0], best)
+            if place < ALWAYS_SHORTLISTED or pair.verdict == "inconclusive" or pair.small_gap:
+                yield best.number

@@ -1,3 +1,5 @@
+"""The `leaderboard` command."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -23,8 +25,8 @@ def leaderboard(
     Each row needs a model and a score. To be compared it needs a harness, and
     for an interval either tasks or a margin.
     """
-    from fairtrial.features.leaderboard.analysis import audit_leaderboard
-    from fairtrial.features.leaderboard.view import leaderboard as view
+    from fairtrial.features.leaderboard.analysis import audit_file
+    from fairtrial.features.leaderboard.view import audit_blocks
 
-    found = audit_leaderboard(current_project(), file)
-    return show_json(found) if as_json else show(view(found))
+    audit = audit_file(current_project(), file)
+    return show_json(audit) if as_json else show(audit_blocks(audit))

@@ -1,14 +1,15 @@
-"""A leaderboard's row: a total, and whatever its publisher says of how it was measured."""
+"""A leaderboard's rows: totals, and whatever their publisher says of how they were measured."""
 
 import functools
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fairtrial.output.format import plural
+from fairtrial.output.warnings import CodedWarning
 
 _VERSION = re.compile(r"(?i)[\s@(]+(v?\d[\w.+-]*(, ?\d[\w.+-]*)*)\)?$|-(v\d[\w.]*|\d+\.\d[\w.]*)$")
-_CHOSEN = re.compile(
+_CHOSEN_RUN = re.compile(
     r"(?i)best|chosen|selected|max|top|pick|any of|pass ?@ ?(?!1\b)\d|parallel|vot(e|ing)"
 )
 _MEAN = re.compile(r"(?i)mean|av(era)?g|median")
@@ -16,22 +17,25 @@ _MEAN = re.compile(r"(?i)mean|av(era)?g|median")
 
 @functools.lru_cache(maxsize=8192)
 def name_key(name: str) -> str:
-    """The same for `SWE-Bench Pro` and `swebench_pro`, but not for `4.1` and `41`."""
-    plain = unicodedata.normalize("NFKC", name).casefold().replace("τ", "tau")
-    return re.sub(r"(?<!\d)-|-(?!\d)", "", re.sub(r"[^\w+@^]+|_", "-", plain))
+    """Return a key that is the same for SWE-Bench Pro and swebench_pro, but not for 4.1 and 41."""
+    folded = unicodedata.normalize("NFKC", name).casefold().replace("τ", "tau")
+    hyphenated = re.sub(r"[^\w+@^]+|_", "-", folded)
+    return re.sub(r"(?<!\d)-|-(?!\d)", "", hyphenated)
 
 
-def unversioned(harness: str) -> str:
+def without_version(harness: str) -> str:
+    """Return a harness's name without the version at its end."""
     return _VERSION.sub("", harness)
 
 
 def harness_key(harness: str) -> str:
-    return name_key(unversioned(harness)).removesuffix("cli")
+    """Return a key that is the same for every version and spelling of a harness."""
+    return name_key(without_version(harness)).removesuffix("cli")
 
 
 @dataclass(frozen=True)
-class Published:
-    """`score` and its 95% `margin` are fractions. Blank text is not stated."""
+class PublishedRow:
+    """One published score. It and its 95% margin are fractions. Blank text is not stated."""
 
     line: int
     benchmark: str
@@ -58,8 +62,14 @@ class Published:
     prompts: str = ""
 
     @property
+    def title(self) -> str:
+        """The benchmark's name. A domain is a benchmark of its own, whichever column names it."""
+        names_domain = name_key(self.domain) in name_key(self.benchmark)
+        return self.benchmark if names_domain else f"{self.benchmark} {self.domain}"
+
+    @property
     def is_chosen_run(self) -> bool:
-        return bool(_CHOSEN.search(self.trials))
+        return bool(_CHOSEN_RUN.search(self.trials))
 
     @property
     def label(self) -> dict[str, str | None]:
@@ -67,31 +77,31 @@ class Published:
         trials = self.trials
         if trials not in ("", "1") and not self.is_chosen_run and not _MEAN.search(trials):
             trials += " (mean or chosen run not stated)"
-        count = plural(self.tasks, "task") if self.tasks else ""
+        task_count = plural(self.tasks, "task") if self.tasks else ""
         label = {
             "harness": self.harness,
             "effort": self.effort,
             "edit_format": self.edit_format,
             "tools": self.tools,
-            "limits": _both(turns=self.turn_limit, time=self.time_limit),
-            "resources": _both(size=self.resources, enforcement=self.enforcement),
+            "limits": _join_parts(turns=self.turn_limit, time=self.time_limit),
+            "resources": _join_parts(size=self.resources, enforcement=self.enforcement),
             "trials": trials,
             "metric": self.metric,
             "publisher": self.publisher,
             "tokens": self.tokens,
-            "subset": ", ".join(filter(None, [self.subset, count])),
+            "subset": ", ".join(filter(None, [self.subset, task_count])),
         }
         return {name: value or None for name, value in label.items()}
 
 
 @dataclass(frozen=True)
-class Board:
-    """`notes` tell what was left out of the file, or assumed about it."""
+class Leaderboard:
+    """A file's rows, with warnings of what was left out of it or assumed about it."""
 
-    rows: list[Published]
-    notes: list[str]
+    rows: list[PublishedRow] = field(default_factory=list)
+    warnings: list[CodedWarning] = field(default_factory=list)
 
 
-def _both(**parts: str) -> str:
-    said = (f"{name} {value or 'not stated'}" for name, value in parts.items())
-    return ", ".join(said) if any(parts.values()) else ""
+def _join_parts(**parts: str) -> str:
+    phrases = (f"{name} {value or 'not stated'}" for name, value in parts.items())
+    return ", ".join(phrases) if any(parts.values()) else ""

@@ -1,38 +1,44 @@
-"""Leaderboards: rows that give only totals."""
+"""Read leaderboards: files whose rows give only totals."""
 
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.leaderboard.published import Board
+from fairtrial.features.leaderboard.published import Leaderboard
 from fairtrial.features.leaderboard.readers.aider import is_aider, read_aider
-from fairtrial.features.leaderboard.readers.layouts import tables_in
+from fairtrial.features.leaderboard.readers.layouts import find_tables
 from fairtrial.features.leaderboard.readers.rows import NoScores, read_rows
 from fairtrial.files.text import decode, is_packed, read_bytes
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.units import MIB
 
-MAX_BYTES, MAX_ROWS = MIB, 500
+MAX_ROWS = 500
 
 
-def read_board(path: Path) -> Board:
-    data = read_bytes(path, MAX_BYTES)
+def read_leaderboard(path: Path) -> Leaderboard:
+    """Read every table of scores in a file. Other tables are left out, with a warning."""
+    data = read_bytes(path, MIB)
     if is_packed(data) or data.startswith(b"%PDF"):
         raise FairtrialError("is a workbook, an archive or a PDF", "Save the table as CSV.", path)
-    board, passed_over = Board([], []), list[NoScores]()
-    whole = decode(data, path)
-    if whole[-1:].isdigit() and not is_aider(whole):
-        board.notes.append("The file ends on a digit, with no line break: check that it is whole.")
-    for text, title in tables_in(whole, path):
+    content = decode(data, path)
+    rows, warnings, skipped = [], [], []
+    if content[-1:].isdigit() and not is_aider(content):
+        text = "The file ends on a digit, with no line break: check that it is whole."
+        warnings.append(CodedWarning(WarningCode.MISSING_RESULTS, text))
+    for table in find_tables(content, path):
+        read = read_aider if is_aider(table.searchable_text) else read_rows
         try:
-            found = read_aider(text, path) if is_aider(text) else read_rows(text, path, title)
+            part = read(table, path)
         except NoScores as error:
-            passed_over.append(error)
+            skipped.append(error)
             continue
-        board.rows.extend(found.rows)
-        board.notes.extend(note for note in found.notes if note not in board.notes)
-        if len(board.rows) > MAX_ROWS:
+        rows += part.rows
+        warnings += [warning for warning in part.warnings if warning not in warnings]
+        if len(rows) > MAX_ROWS:
             raise FairtrialError(f"has more than {MAX_ROWS} rows", "Split it by benchmark.", path)
-    if not board.rows:
+    if not rows:
         empty = FairtrialError("has no row with a score", "Check that the file is whole.", path)
-        raise passed_over[0] if passed_over else empty
-    board.notes.extend(f"The table at line {e.line} was left out: {e.cause}." for e in passed_over)
-    return board
+        raise skipped[0] if skipped else empty
+    for reason in skipped:
+        text = f"The table at line {reason.line} was left out: {reason.cause}."
+        warnings.append(CodedWarning(WarningCode.INPUT_IGNORED, text))
+    return Leaderboard(rows, warnings)
