@@ -1,138 +1,163 @@
 """Where more resources stop repairing a measurement and start changing the task.
 
 A fault that goes away is a repair only if the work that then succeeds does not hold more memory
-than it was denied: a brief spike is an accident, and a hungry method is another way to solve it.
+than it was denied: a brief spike is an accident, but a method that needs more is another solution.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from fairtrial.errors import FairtrialError
+from fairtrial.features.calibrate.result import Calibration, Level, SweepKind
 from fairtrial.features.results.measures import Measures, rate_of
+from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.source import Trial
 from fairtrial.features.results.table import ResultsTable
+from fairtrial.output.format import format_list, percent, plural
+from fairtrial.output.warnings import CodedWarning, WarningCode
+from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import INFRASTRUCTURE
 from fairtrial.records.envelope import Envelope
 from fairtrial.records.estimate import Estimate
 from fairtrial.stats.core import ALPHA, Floats, floats
-from fairtrial.stats.difference import Difference, on_this_suite, paired
+from fairtrial.stats.difference import Verdict, on_this_suite, paired
+from fairtrial.store.runs import Run
 
 
-@dataclass(frozen=True)
-class Level:
-    """The gaps are paired, against the first level."""
-
-    name: str
-    resolve_rate: Estimate
-    fault_rate: Estimate
-    resolve_gap: Estimate | None
-    fault_gap: Estimate | None
-    peak_memory: int | None
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """Each of the last three names a level, or is None where the data cannot tell."""
-
-    levels: list[Level]
-    repaired_at: str | None
-    changes_at: str | None
-    recommended: str | None
-
-
-@dataclass(frozen=True)
-class CalibrationResult:
-    """`envelope` is the recommended level's if it `is_new`, and else the one in use."""
-
-    run: str
-    arm: str
-    harness: str
-    sweep: str
-    result: Calibration
-    envelope: Envelope
-    is_new: bool
-    warnings: list[str]
-
-
-def calibrate(
-    table: ResultsTable, ceilings: Mapping[str, float | None], is_time: bool
-) -> Calibration:
-    """`ceilings` gives each level's memory ceiling, in order. For time, a fault is a timeout."""
-    names, sweep = list(ceilings), _Sweep(table, ceilings, is_time)
-    first, top = names[0], names[-1]
-    # Added latency changes the score by lowering it; more resources only by raising it.
-    shifts = ("better", "worse") if is_time else ("better",)
-    changes = next((n for n in names[1:] if sweep.change(first, n).verdict in shifts), None)
-    fair = names[: names.index(changes)] if changes else names
-    repaired = None
-    if not is_time and any(sweep.repair(first, name).verdict == "better" for name in names[1:]):
-        repaired = next(
-            (n for n in names[1:] if n == top or sweep.repair(n, top).verdict != "better"), top
-        )
-    recommended = repaired if repaired in fair else fair[-1] if changes else None
-    return Calibration([sweep.level(name, first) for name in names], repaired, changes, recommended)
+def analyse_sweep(run: Run, kind: SweepKind, arm_name: str, arm: Arm) -> Calibration:
+    """Return what a stored sweep says about an arm. The run's arms are the levels, in order."""
+    sweep = _Sweep(run, kind)
+    result = Calibration(
+        run=str(run.root),
+        arm=arm_name,
+        harness=arm.harness,
+        sweep=kind,
+        current_envelope=arm.envelope,
+        levels=[sweep.level(name) for name in sweep.envelopes],
+        repaired_at=sweep.repaired_at(),
+        changes_at=sweep.changes_at(),
+    )
+    warnings = []
+    if sweep.table.source.unfinished:
+        text = "The sweep is unfinished; run it again with a higher `--budget`."
+        warnings.append(CodedWarning(WarningCode.UNFINISHED, text))
+    if kind == "resources":
+        warnings += _resource_warnings(result, run)
+    return replace(result, warnings=warnings)
 
 
 class _Sweep:
-    def __init__(
-        self, table: ResultsTable, ceilings: Mapping[str, float | None], is_time: bool
-    ) -> None:
-        self.table, self.ceilings, self.is_time = table, ceilings, is_time
-        counts = [table.arms[name].counts for name in ceilings]
-        if len({found.tasks.tobytes() for found in counts}) > 1 or not len(counts[0].tasks):
-            raise FairtrialError(
-                "the sweep stopped before every level had run the same tasks",
-                "Run it again, with a higher `--budget` if that ran out.",
-            )
-        self.trials = int(min(found.trials.min() for found in counts))
-        self.design = table.design(counts[0].tasks)
-        self.passes = {name: found.shares for name, found in zip(ceilings, counts, strict=True)}
-        self.faults = {name: table.arms[name].count(self.is_fault).shares for name in ceilings}
+    """Compares the levels of a sweep. In a sweep of time or latency, a fault is a timeout."""
 
-    def is_fault(self, row: Trial) -> bool:
-        return row.stop == "timeout" if self.is_time else row.stop in INFRASTRUCTURE
+    def __init__(self, run: Run, kind: SweepKind) -> None:
+        self.table = ResultsTable(read_run(run))
+        self.varies_time = kind != "resources"
+        self.envelopes = {name: arm.settings.envelope for name, arm in run.manifest.arms.items()}
+        self.first, *self.later = self.envelopes
+        counts = {name: self.table.arms[name].counts for name in self.envelopes}
+        tasks = counts[self.first].tasks
+        if not tasks.size or not all(np.array_equal(tasks, own.tasks) for own in counts.values()):
+            cause = "the sweep stopped before every level had run the same tasks"
+            raise FairtrialError(cause, "Run it again, with a higher `--budget` if that ran out.")
+        self.trials = int(min(own.trials.min() for own in counts.values()))
+        self.design = self.table.design(tasks)
+        self.passes = {name: counts[name].shares for name in counts}
+        self.faults = {name: self.table.arms[name].count(self._is_fault).shares for name in counts}
 
-    def level(self, name: str, first: str) -> Level:
+    def level(self, name: str) -> Level:
+        def gap(shares: dict[str, Floats]) -> Estimate | None:
+            if name == self.first:
+                return None
+            return paired(shares[name] - shares[self.first], self.design).estimate
+
         arm = self.table.arms[name]
-        gaps = [
-            None if name == first else paired(of[name] - of[first], self.design).estimate
-            for of in (self.passes, self.faults)
-        ]
-        peak = max((row.resources.peak_memory or 0 for row in arm.rows if row.resources), default=0)
+        peaks = [trial.resources.peak_memory or 0 for trial in arm.rows if trial.resources]
         return Level(
-            name,
-            rate_of(self.table, arm.counts),
-            Measures(self.table, name).share(self.is_fault),
-            gaps[0],
-            gaps[1],
-            peak or None,
+            name=name,
+            envelope=self.envelopes[name],
+            resolve_rate=rate_of(self.table, arm.counts),
+            fault_rate=Measures(self.table, name).share(self._is_fault),
+            resolve_gap=gap(self.passes),
+            fault_gap=gap(self.faults),
+            peak_memory=max(peaks, default=0) or None,
         )
 
-    def repair(self, low: str, high: str) -> Difference:
-        brief = self._brief(low, high)
-        return self._gap(self.faults[high] * brief, self.faults[low] * brief)
+    def repaired_at(self) -> str | None:
+        """Return the first level on which the top one cannot improve, if any level repairs."""
+        if self.varies_time or not any(self._repairs(self.first, name) for name in self.later):
+            return None
+        *middle, top = self.later
+        for name in middle:
+            if not self._repairs(name, top):
+                return name
+        return top
 
-    def change(self, low: str, high: str) -> Difference:
-        """The gain in passes that repaired faults do not explain."""
-        mended = np.maximum(self.faults[low] - self.faults[high], 0) * self._brief(low, high)
-        gained = np.maximum(self.passes[high] - self.passes[low], 0)
-        return self._gap(self.passes[low] + np.minimum(mended, gained), self.passes[high])
+    def changes_at(self) -> str | None:
+        """Return the first level with a change in passes that repaired faults do not explain."""
+        for name in self.later:
+            fewer_faults = np.maximum(self.faults[self.first] - self.faults[name], 0)
+            repaired = fewer_faults * self._only_spikes(self.first, name)
+            gained = np.maximum(self.passes[name] - self.passes[self.first], 0)
+            expected = self.passes[self.first] + np.minimum(repaired, gained)
+            verdict = self._verdict(expected, self.passes[name])
+            # Added latency changes the score by lowering it; more resources only by raising it.
+            if verdict == "better" or (verdict == "worse" and self.varies_time):
+                return name
+        return None
 
-    def _brief(self, low: str, high: str) -> Floats:
-        """For each task, 1 unless its trials at `high` held more memory than `low` allows."""
-        ceiling = self.ceilings[low] or np.inf
-        hungry = self.table.arms[high].count(
-            lambda row: bool(row.resources and (row.resources.sustained_memory or 0) > ceiling)
+    def _is_fault(self, trial: Trial) -> bool:
+        return trial.stop == "timeout" if self.varies_time else trial.stop in INFRASTRUCTURE
+
+    def _repairs(self, low: str, high: str) -> bool:
+        spikes = self._only_spikes(low, high)
+        return self._verdict(self.faults[high] * spikes, self.faults[low] * spikes) == "better"
+
+    def _only_spikes(self, low: str, high: str) -> Floats:
+        """Return 1 for each task, or 0 if half its trials at `high` held more than `low` allows."""
+        if self.varies_time:
+            return np.zeros_like(self.passes[high])
+        ceiling = _memory_ceiling(self.envelopes[low])
+        held_more = self.table.arms[high].count(
+            lambda trial: bool(
+                trial.resources and (trial.resources.sustained_memory or 0) > ceiling
+            )
         )
-        return floats(hungry.shares < 0.5) * (not self.is_time)
+        return floats(held_more.shares < 0.5)
 
-    def _gap(self, a: Floats, b: Floats) -> Difference:
+    def _verdict(self, baseline: Floats, candidate: Floats) -> Verdict:
         # An envelope is chosen for this very suite, and each level is one more chance to be wrong.
-        alpha = ALPHA / (len(self.ceilings) - 1)
-        return (
-            on_this_suite(a, b, self.trials, alpha)
-            if self.trials > 1
-            else paired(b - a, self.design, alpha)
+        alpha = ALPHA / len(self.later)
+        if self.trials > 1:
+            return on_this_suite(baseline, candidate, self.trials, alpha).verdict
+        return paired(candidate - baseline, self.design, alpha).verdict
+
+
+def _memory_ceiling(envelope: Envelope) -> float:
+    return envelope.memory.ceiling or math.inf
+
+
+def _resource_warnings(result: Calibration, run: Run) -> Iterator[CodedWarning]:
+    machine = run.manifest.machine
+    for resource in ("memory", "cpus"):
+        if machine.sandbox.enforced[resource] == "none":
+            text = f"This machine does not enforce {resource}; see `fairtrial doctor`."
+            yield CodedWarning(WarningCode.LIMIT_NOT_ENFORCED, text)
+    # The envelope to use may lie between two levels, so the next one up speaks for it.
+    ceiling = _memory_ceiling(result.envelope)
+    next_up, *_ = [level for level in result.levels if _memory_ceiling(level.envelope) >= ceiling]
+    if next_up.fault_rate.value:
+        text = (
+            f"Expect faults with this envelope: {percent(next_up.fault_rate.value)} of trials had "
+            f"one at {next_up.name}, which allows at least as much memory. "
+            "Compare the ceiling with peak memory."
         )
+        yield CodedWarning(WarningCode.INFRASTRUCTURE_FAULTS, text)
+    cores = machine.cores
+    if names := [
+        level.name for level in result.levels if (level.envelope.cpus.ceiling or 0) > cores
+    ]:
+        text = f"This machine has {plural(cores, 'core')}, so {format_list(names)} add no CPU."
+        yield CodedWarning(WarningCode.LIMIT_NOT_ENFORCED, text)

@@ -1,159 +1,115 @@
-"""Run one arm at several ceilings, interleaved."""
+"""Run a sweep: one arm at several levels of a limit, interleaved."""
 
 import dataclasses
-import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from typing import get_args
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.calibrate import analysis
-from fairtrial.features.calibrate.analysis import CalibrationResult
-from fairtrial.features.results.own_runs import read_run
-from fairtrial.features.results.table import ResultsTable
-from fairtrial.output.format import format_list, percent, plural
+from fairtrial.features.calibrate.analysis import analyse_sweep
+from fairtrial.features.calibrate.result import Calibration, SweepKind
+from fairtrial.features.results.arm_warnings import arm_warnings
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.arm import Arm
 from fairtrial.records.envelope import Cpus, Envelope, Memory
-from fairtrial.records.manifest import Manifest, RunDesign, RunPreview, RunSelection
+from fairtrial.records.manifest import Manifest, RunDesign, RunSelection
 from fairtrial.running.arms import choose_arms, resolve_arm
-from fairtrial.running.execute import RunOptions, RunSpec, execute_run
+from fairtrial.running.execute import execute_run
+from fairtrial.running.preview import RunPreview
+from fairtrial.running.request import RunHooks, RunRequest
 from fairtrial.selection.choose import choose_tasks
-from fairtrial.store.runs import Run, Runs
+from fairtrial.store.runs import Runs
 
-HEADROOMS = (1, 1.5, 2, 3, 5, None)
-TIME_LIMITS = (0.25, 0.5, 1, 2)
-DELAYS = (0, 1, 3, 10)
-
-
-def _levels_of(arm: Arm, sweep: str) -> dict[str, Arm]:
-    envelope = arm.envelope
-    if sweep == "latency":
-        return {f"+{delay}s": arm.replace(added_latency=float(delay) or None) for delay in DELAYS}
-    if sweep == "timeout":
-        return {
-            f"{n}x": arm.replace(envelope=envelope.replace(timeout=n * envelope.timeout))
-            for n in TIME_LIMITS
-        }
-    cpus, memory = envelope.cpus.floor, envelope.memory.floor
-    return {
-        f"{n}x" if n else "uncapped": arm.replace(
-            envelope=envelope.replace(
-                cpus=Cpus(floor=cpus, ceiling=n and n * cpus),
-                memory=Memory(floor=memory, ceiling=n and round(n * memory)),
-            )
-        )
-        for n in HEADROOMS
-    }
+FLOOR_MULTIPLES = (1, 1.5, 2, 3, 5, None)
+TIMEOUT_MULTIPLES = (0.25, 0.5, 1, 2)
+DELAY_SECONDS = (0, 1, 3, 10)
 
 
-def calibrate(
+def run_sweep(
     project: Project,
-    options: RunOptions,
-    sweep: str,
+    arm_name: str | None,
+    kind: SweepKind,
+    selection: RunSelection,
     progress: Progress,
+    *,
     confirm: Callable[[RunPreview], None],
-) -> CalibrationResult:
-    config, bar = project.config, project.settings.gate
-    named = options.arms or ([bar.baseline] if bar and bar.baseline else ())
-    name, arm = next(iter(choose_arms(config, named).items()))
-    found = resolve_arm(config, name, arm)
-    if sweep == "latency" and not found.providers:
-        raise FairtrialError(
-            f"arm {name} does not use the gateway, which adds the latency", "Name another arm."
-        )
-    arms = _levels_of(found.arm, sweep)
-    contenders = {
-        level: dataclasses.replace(found, name=level, arm=settings)
-        for level, settings in arms.items()
+    trials: int | None = None,
+    cap_usd: float | None = None,
+    new: bool = False,
+    jobs: int | None = None,
+    sandbox: str | None = None,
+) -> Calibration:
+    """Run or resume a sweep of the named arm, or else of the baseline, or else of the first arm."""
+    settings = project.settings
+    if not arm_name and settings.gate:
+        arm_name = settings.gate.baseline
+    (name, arm), *_ = choose_arms(project.config, [arm_name] if arm_name else []).items()
+    resolved = resolve_arm(project.config, name, arm)
+    if kind == "latency" and not resolved.providers:
+        cause = f"arm {name} does not use the gateway, which adds the latency"
+        raise FairtrialError(cause, "Name another arm.")
+    levels = {
+        level: dataclasses.replace(resolved, name=level, arm=variant)
+        for level, variant in _levels(resolved.arm, kind)
     }
-    choice = RunSelection(tasks=tuple(options.tasks), sample=options.sample)
-    contract = RunDesign(
-        trials=options.trials or project.settings.trials,
-        seed=project.settings.seed or 0,
-        choice=choice,
+    request = RunRequest(
+        design=RunDesign(
+            trials=trials or settings.trials, seed=settings.seed or 0, choice=selection
+        ),
+        arms=levels,
+        tasks=choose_tasks(project, selection, progress),
+        runs=_stored_sweeps(project, kind),
+        new=new,
+        cap_usd=cap_usd,
+        jobs=jobs,
+        sandbox=sandbox,
     )
-    # Kept apart, so that a sweep never becomes the latest run or blocks one from resuming.
-    order = RunSpec(
-        contract,
-        contenders,
-        choose_tasks(project, choice, progress),
-        {},
-        Runs(project.state / "calibrations" / sweep),
-    )
-    outcome = execute_run(project, order, options, progress, confirm)
-    if outcome.halt and outcome.halt.kind != "budget":
-        raise FairtrialError(
-            f"the sweep stopped: {outcome.halt.message}",
-            "Mend that, and run the same command to go on.",
-        )
-    return _assessed(outcome.run, name, sweep, found.arm)
+    hooks = RunHooks(confirm=confirm, arm_warnings=arm_warnings)
+    outcome = execute_run(project, request, progress, hooks)
+    if outcome.stop and outcome.stop.kind != "budget":
+        fix = "Fix that, and run the same command to go on."
+        raise FairtrialError(f"the sweep stopped: {outcome.stop.message}", fix)
+    return analyse_sweep(outcome.run, kind, name, resolved.arm)
 
 
-def calibrations_of(project: Project, manifest: Manifest) -> Iterator[CalibrationResult]:
-    """The latest sweep of each kind that was made with one of a run's agents, on its tasks."""
+def calibrations_of(project: Project, manifest: Manifest) -> Iterator[Calibration]:
+    """Yield the latest finished sweep of each kind that had one of a run's agents and tasks."""
 
-    def agent(arm: Arm) -> Arm:
+    def without_limits(arm: Arm) -> Arm:
         return arm.replace(envelope=Envelope(), added_latency=None)
 
-    hashes = {entry.hash for entry in manifest.suite.tasks.values()}
-    for sweep in ("resources", "timeout", "latency"):
-        for run in reversed(Runs(project.state / "calibrations" / sweep).all()):
-            swept = agent(next(iter(run.manifest.arms.values())).settings)
-            names = [name for name, arm in manifest.arms.items() if agent(arm.settings) == swept]
-            is_whole = run.manifest.totals.ended
-            if names and is_whole and hashes & {t.hash for t in run.manifest.suite.tasks.values()}:
-                yield _assessed(run, names[0], sweep, manifest.arms[names[0]].settings)
+    arms = {name: entry.settings for name, entry in manifest.arms.items()}
+    hashes = {task.hash for task in manifest.suite.tasks.values()}
+    for kind in get_args(SweepKind):
+        for run in reversed(_stored_sweeps(project, kind).all()):
+            first_level, *_ = run.manifest.arms.values()
+            agent = without_limits(first_level.settings)
+            names = [name for name in arms if without_limits(arms[name]) == agent]
+            shares_tasks = any(task.hash in hashes for task in run.manifest.suite.tasks.values())
+            if names and shares_tasks and run.manifest.totals.ended:
+                yield analyse_sweep(run, kind, names[0], arms[names[0]])
                 break
 
 
-def _assessed(run: Run, name: str, sweep: str, usual: Arm) -> CalibrationResult:
-    source, machine = read_run(run), run.manifest.machine
-    enforced = machine.sandbox.enforced
-    arms = {level: entry.settings for level, entry in run.manifest.arms.items()}
-    warnings = []
-    if source.unfinished:
-        warnings.append("The sweep is unfinished; run it again with a higher `--budget`.")
-    warnings += [
-        f"This machine does not enforce {what}; see `fairtrial doctor`."
-        for what in ("memory", "cpus")
-        if enforced[what] == "none" and sweep == "resources"
-    ]
-    ceilings = {level: settings.envelope.memory.ceiling for level, settings in arms.items()}
-    result = analysis.calibrate(ResultsTable(source), ceilings, is_time=sweep != "resources")
-    advised = result.recommended if sweep == "resources" else None
-    envelope = (arms[advised] if advised else usual).envelope
-    if sweep == "resources":
-        warnings += _still_faulting(result, ceilings, envelope.memory.ceiling)
-        over = [
-            level for level, arm in arms.items() if (arm.envelope.cpus.ceiling or 0) > machine.cores
-        ]
-        if over:
-            cores = plural(machine.cores, "core")
-            warnings.append(f"This machine has {cores}, so {format_list(over)} add no CPU.")
-    return CalibrationResult(
-        run=str(run.root),
-        arm=name,
-        harness=usual.harness,
-        sweep=sweep,
-        result=result,
-        envelope=envelope,
-        is_new=bool(advised),
-        warnings=warnings,
-    )
+def _stored_sweeps(project: Project, kind: SweepKind) -> Runs:
+    # Kept apart, so that a sweep never becomes the latest run or blocks one from resuming.
+    return Runs(project.state / "calibrations" / kind)
 
 
-def _still_faulting(
-    result: analysis.Calibration, ceilings: Mapping[str, int | None], chosen: int | None
-) -> list[str]:
-    """The envelope in use may lie between two levels, so the next one up speaks for it."""
-    level = next(
-        level
-        for level in result.levels
-        if (ceilings[level.name] or math.inf) >= (chosen or math.inf)
-    )
-    if not level.fault_rate.value:
-        return []
-    return [
-        f"Expect faults with this envelope: {percent(level.fault_rate.value)} of trials had one at "
-        f"{level.name}, which allows at least as much memory. Compare the ceiling with peak memory."
-    ]
+def _levels(arm: Arm, kind: SweepKind) -> Iterator[tuple[str, Arm]]:
+    envelope = arm.envelope
+    if kind == "latency":
+        for delay in DELAY_SECONDS:
+            yield f"+{delay}s", arm.replace(added_latency=float(delay) or None)
+    elif kind == "timeout":
+        for factor in TIMEOUT_MULTIPLES:
+            timeout = factor * envelope.timeout
+            yield f"{factor}x", arm.replace(envelope=envelope.replace(timeout=timeout))
+    else:
+        cpus, memory = envelope.cpus.floor, envelope.memory.floor
+        for multiple in FLOOR_MULTIPLES:
+            scaled = envelope.replace(
+                cpus=Cpus(floor=cpus, ceiling=multiple * cpus if multiple else None),
+                memory=Memory(floor=memory, ceiling=round(multiple * memory) if multiple else None),
+            )
+            yield f"{multiple}x" if multiple else "uncapped", arm.replace(envelope=scaled)

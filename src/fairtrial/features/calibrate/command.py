@@ -1,3 +1,5 @@
+"""The `calibrate` command."""
+
 from enum import StrEnum
 from typing import Annotated
 
@@ -22,6 +24,8 @@ from fairtrial.commandline.options import (
 
 
 class Sweep(StrEnum):
+    """The choices of `--sweep`."""
+
     resources = "resources"
     timeout = "timeout"
     latency = "latency"
@@ -51,29 +55,22 @@ def calibrate(
       fairtrial calibrate --sample 20 --trials 2
       fairtrial calibrate candidate --sweep timeout
     """
-    from fairtrial.features.calibrate import view
-    from fairtrial.features.calibrate.calibrate import calibrate
-    from fairtrial.output.blocks import next_step
-    from fairtrial.running.execute import RunOptions
+    from fairtrial.features.calibrate.calibrate import run_sweep
+    from fairtrial.features.calibrate.view import calibration_blocks
+    from fairtrial.records.manifest import RunSelection
 
-    options = RunOptions(
-        arms=[arm] if arm else (),
-        trials=trials,
-        tasks=tasks or (),
-        jobs=jobs,
-        new=new,
-        sandbox=sandbox,
-        cap_usd=budget,
-        sample=sample,
-    )
-    with terminal_progress() as shown:
-        done = calibrate(
-            current_project(), options, sweep.value, shown, lambda intent: confirm_run(intent, yes)
+    with terminal_progress() as progress:
+        result = run_sweep(
+            current_project(),
+            arm,
+            sweep.value,
+            RunSelection(tasks=tuple(tasks or ()), sample=sample),
+            progress,
+            confirm=lambda preview: confirm_run(preview, yes),
+            trials=trials,
+            cap_usd=budget,
+            new=new,
+            jobs=jobs,
+            sandbox=sandbox,
         )
-    if as_json:
-        return show_json(view.calibration_json(done))
-    if done.is_new:
-        then = "put it in fairtrial.yaml, then `fairtrial run`"
-    else:
-        then = "`fairtrial run`, or calibrate with more tasks and `--trials` for a firmer answer"
-    return show([*view.calibration(done), next_step(then)])
+    return show_json(result) if as_json else show(calibration_blocks(result, with_next_step=True))

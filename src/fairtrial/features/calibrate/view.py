@@ -1,9 +1,10 @@
-"""A sweep of ceilings."""
+"""The view of a sweep."""
 
-from fairtrial.features.calibrate.analysis import Calibration, CalibrationResult, Level
+from fairtrial.features.calibrate.result import Calibration
 from fairtrial.files.yaml import dump
-from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, warnings
-from fairtrial.output.format import points, with_interval
+from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, next_step
+from fairtrial.output.format import UNKNOWN, points, with_interval
+from fairtrial.output.warnings import warning_blocks
 from fairtrial.records.estimate import Estimate
 from fairtrial.units import MIB
 
@@ -12,90 +13,39 @@ _LEVELS = {
     "timeout": "A level is that multiple of the time limit.",
     "latency": "A level adds that delay to each model request.",
 }
+_SCOPE = (
+    "The intervals are for tasks like these; a finding is for the tasks that ran, "
+    "so it can be firmer than they are."
+)
 
 
-def _finding(found: Calibration, sweep: str) -> str:
-    if sweep != "resources":
-        what = "time limit" if sweep == "timeout" else "latency"
-        if found.changes_at:
-            return (
-                f"The {what} is part of the score: from {found.changes_at}, the rate differs from "
-                f"that at {found.levels[0].name}."
-            )
-        return f"The data cannot tell whether the {what} changes the score."
-    if not (found.repaired_at or found.changes_at):
-        return "The data cannot tell: no level clearly removes faults or changes the rate."
-    repair = "No level clearly removes spurious faults."
-    if found.repaired_at:
-        repair = (
-            f"Up to {found.repaired_at}, more resources repair the measurement: "
-            "they remove faults from brief spikes."
-        )
-    change = "The data cannot tell whether more would change the task."
-    if level := found.changes_at:
-        change = f"From {level}, they change the task: work succeeds that could not with less."
-    return f"{repair} {change}"
-
-
-def _envelope_of(done: CalibrationResult) -> dict[str, object]:
-    shown = done.envelope.model_dump(mode="json", include={"cpus", "memory", "timeout"})
-    return {
-        key: {k: v or "none" for k, v in value.items()} if isinstance(value, dict) else value
-        for key, value in shown.items()
-    }
-
-
-def calibration_json(done: CalibrationResult) -> dict[str, object]:
-    return {
-        "run": done.run,
-        "arm": done.arm,
-        "sweep": done.sweep,
-        "finding": _finding(done.result, done.sweep),
-        **vars(done.result),
-        "envelope": _envelope_of(done),
-        "warnings": done.warnings,
-    }
-
-
-def calibration(done: CalibrationResult) -> list[Block]:
-    found, harness, sweep = done.result, done.harness, done.sweep
-
-    def gap(estimate: Estimate | None) -> str:
-        return with_interval(estimate, points) if estimate else ""
-
-    def peak(level: Level) -> str:
-        return f"{level.peak_memory / MIB:,.0f} MiB" if level.peak_memory else "unknown"
-
-    faults, first = (
-        "infrastructure faults" if sweep == "resources" else "timeouts",
-        found.levels[0].name,
-    )
-    advice = "Use this envelope:" if done.is_new else "Keep this envelope, the same for every arm:"
+def calibration_blocks(result: Calibration, with_next_step: bool = False) -> list[Block]:
+    """Return the finding, each level's rates and faults, and the envelope to use."""
+    rates, faults = [], []
+    for level in result.levels:
+        peak = f"{level.peak_memory / MIB:,.0f} MiB" if level.peak_memory else UNKNOWN
+        rates.append([level.name, result.harness, *_cells(level.resolve_rate, level.resolve_gap)])
+        faults.append([level.name, peak, *_cells(level.fault_rate, level.fault_gap)])
+    against = f"against {result.levels[0].name}"
+    fault_name = "infrastructure faults" if result.sweep == "resources" else "timeouts"
+    if result.has_new_envelope:
+        advice = "Use this envelope:"
+        step = "put it in fairtrial.yaml, then `fairtrial run`"
+    else:
+        advice = "Keep this envelope, the same for every arm:"
+        step = "`fairtrial run`, or calibrate with more tasks and `--trials` for a firmer answer"
     return [
-        Heading(f"Calibration of {done.arm}"),
-        Paragraph(_finding(found, sweep), "strong"),
-        TableBlock(
-            ["level", "harness", "pass@1 [95%]", f"against {first}"],
-            [
-                [v.name, harness, with_interval(v.resolve_rate), gap(v.resolve_gap)]
-                for v in found.levels
-            ],
-            "llrr",
-        ),
-        TableBlock(
-            ["level", "peak memory", faults, f"against {first}"],
-            [
-                [v.name, peak(v), with_interval(v.fault_rate), gap(v.fault_gap)]
-                for v in found.levels
-            ],
-            "lrrr",
-        ),
-        Paragraph(
-            _LEVELS[sweep] + " The intervals are for tasks like these; a finding is for the tasks "
-            "that ran, so it can be firmer than they are.",
-            "quiet",
-        ),
+        Heading(f"Calibration of {result.arm}"),
+        Paragraph(result.finding, "strong"),
+        TableBlock(["level", "harness", "pass@1 [95%]", against], rates, "llrr"),
+        TableBlock(["level", "peak memory", fault_name, against], faults, "lrrr"),
+        Paragraph(f"{_LEVELS[result.sweep]} {_SCOPE}", "quiet"),
         Paragraph(advice),
-        Verbatim(dump({"envelope": _envelope_of(done)})),
-        *warnings(done.warnings),
+        Verbatim(dump({"envelope": result.envelope_config})),
+        *warning_blocks(result.warnings),
+        *([next_step(step)] if with_next_step else []),
     ]
+
+
+def _cells(rate: Estimate, gap: Estimate | None) -> list[str]:
+    return [with_interval(rate), with_interval(gap, points) if gap else ""]

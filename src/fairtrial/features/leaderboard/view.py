@@ -125,7 +125,8 @@ class _AuditView:
             hint = " (see --json)" if self.hides_versions else ""
             yield f"The harness's version varies too{hint}."
         if unbounded := [row.number for row in rows if not row.interval_from]:
-            yield f"Nothing can be told from {_row_list(unbounded)} without a task count or a margin."
+            yield f"Nothing can be told from {_row_list(unbounded)}"
+            yield "without a task count or a margin."
         if with_margins := [row for row in rows if row.margin]:
             yield "Published margins are taken as 95%;"
             if all(row.tasks for row in with_margins):

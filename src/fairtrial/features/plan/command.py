@@ -1,3 +1,5 @@
+"""The `plan` command."""
+
 from typing import Annotated
 
 import typer
@@ -14,6 +16,8 @@ from fairtrial.commandline.options import (
     show_json,
     terminal_progress,
 )
+
+SMALLEST_GAP = 0.001
 
 
 def plan(
@@ -39,21 +43,15 @@ def plan(
       fairtrial plan --gap 5% --trials 2
     """
     from fairtrial.errors import FairtrialError
-    from fairtrial.features.plan import view
-    from fairtrial.features.plan.plan import plan
+    from fairtrial.features.plan.plan import make_planner
+    from fairtrial.features.plan.view import plan_blocks
     from fairtrial.records.gate_criteria import parse_gap
 
-    if (wanted := parse_option("--gap", parse_gap, gap) or 0) < 0.001:
+    target_gap = parse_option("--gap", parse_gap, gap) or 0
+    if target_gap < SMALLEST_GAP:
         raise FairtrialError("--gap is too small for any suite", "Write it like 5%.")
-    with terminal_progress() as shown:
-        found = plan(
-            current_project(),
-            arms or (),
-            trials=trials,
-            tasks=tasks or (),
-            gap=wanted,
-            budget=budget,
-            jobs=jobs,
-            progress=shown,
-        )
-    return show_json(found) if as_json else show(view.plan(found, arms or ()))
+    project = current_project()
+    with terminal_progress() as progress:
+        planner, task_count = make_planner(project, arms or (), tasks or (), jobs, progress)
+    result = planner.plan(task_count, trials or project.settings.trials, target_gap, budget)
+    return show_json(result) if as_json else show(plan_blocks(result, arms or ()))

@@ -1,3 +1,5 @@
+"""The `report` command."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -40,44 +42,34 @@ def report(
       fairtrial report --html outside.html --redact
       fairtrial report results.csv jobs/ --json
     """
-    import shlex
-
     from fairtrial.errors import FairtrialError
-    from fairtrial.features.report.overview import ranked_arms
+    from fairtrial.features.gate.related_runs import load_with_related_runs
+    from fairtrial.features.report.overview import next_command, overview
     from fairtrial.features.results import scorecard_view
-    from fairtrial.features.results.load import load_source
     from fairtrial.features.results.scorecard import score
     from fairtrial.features.results.table import ResultsTable
     from fairtrial.output.blocks import next_step
     from fairtrial.output.markdown import render
 
-    if bool(baseline) != bool(candidate):
+    names = sources or []
+    pair = [arm for arm in (baseline, candidate) if arm]
+    if len(pair) == 1:
         raise FairtrialError("a verdict needs two arms", "Give `--baseline` and `--candidate`.")
     if html:
         from fairtrial.features.report.html import page
-        from fairtrial.features.report.overview import overview
 
-        found = overview(
-            current_project(),
-            sources or [],
-            [baseline, candidate] if baseline and candidate else (),
-        )
-        save(html, page.render(found, redact))
-        card = found.card
-    elif baseline or redact:
-        option = "--baseline" if baseline else "--redact"
+        content = overview(current_project(), names, pair)
+        save(html, page.render(content, redact))
+        card = content.card
+    elif pair or redact:
+        option = "--baseline" if pair else "--redact"
         raise FairtrialError(f"`{option}` is for the page", "Add `--html FILE`.")
     else:
-        card = score(ResultsTable(load_source(current_project(), sources or [])))
+        card = score(ResultsTable(load_with_related_runs(current_project(), names)))
     blocks = scorecard_view.scorecard(card)
     if markdown:
         save(markdown, render(blocks))
     if as_json:
         return show_json(card)
-    command, options, best = "trials", [], ranked_arms(card)
-    if sources and not best:
-        command = "audit"
-    elif best[1:]:
-        command, options = "compare", ["--baseline", best[1], "--candidate", best[0]]
-    then = ["fairtrial", command, *(sources or ()), *options]
-    return show([*blocks, next_step(f"open {html} in a browser" if html else shlex.join(then))])
+    step = f"open {html} in a browser" if html else next_command(card, names)
+    return show([*blocks, next_step(step)])

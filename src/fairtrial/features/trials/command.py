@@ -12,10 +12,10 @@ class _ListByDefault(CommandGroup):
     """Lets `trials RUN` stand beside `trials show`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        is_named = args and args[0] in (*self.commands, "-h", "--help")
-        return super().parse_args(
-            ctx, args if is_named or ctx.resilient_parsing else ["list", *args]
-        )
+        names_command = args and args[0] in (*self.commands, "-h", "--help")
+        if not names_command and not ctx.resilient_parsing:
+            args = ["list", *args]
+        return super().parse_args(ctx, args)
 
 
 app = typer.Typer(
@@ -33,34 +33,20 @@ app = typer.Typer(
 
 
 @app.command("list", cls=Command)
-def list_trials(
-    sources: Sources = None,
-    as_json: AsJson = False,
-) -> None:
+def list_trials(sources: Sources = None, as_json: AsJson = False) -> None:
     """List a run's trials (the default).
 
     \b
     Example:
       fairtrial trials list 3
     """
-    import shlex
-
     from fairtrial.features.results.load import load_source
-    from fairtrial.features.trials import view
-    from fairtrial.output.blocks import next_step
+    from fairtrial.features.trials.view import list_blocks, trial_json
 
     source = load_source(current_project(), sources or [])
     if as_json:
-        return show_json(
-            {"source": source.name, "trials": [view.trial_json(t) for t in source.trials]}
-        )
-    example = next((t for t in source.trials if not t.resolved), next(iter(source.trials), None))
-    then = "fairtrial run"
-    if example:
-        runs = (f"--run={name}" for name in sources or ())
-        words = shlex.join([example.arm, example.task, str(example.trial), *runs])
-        then = f"fairtrial trials show {words}"
-    return show([*view.trial_list(source.trials), next_step(then)])
+        return show_json({"source": source.name, "trials": list(map(trial_json, source.trials))})
+    return show(list_blocks(source.trials, sources or []))
 
 
 @app.command("show", cls=Command)
@@ -81,13 +67,15 @@ def show_trial(
     """
     import shlex
 
-    from fairtrial.features.trials import view
-    from fairtrial.features.trials.lookup import look_up
+    from fairtrial.features.trials.lookup import find_trial
+    from fairtrial.features.trials.view import detail_blocks, detail_json
     from fairtrial.output.blocks import Paragraph, next_step
 
-    found = look_up(current_project(), runs or [], trial)
+    result, artifacts, folder = find_trial(current_project(), runs or [], trial)
     if as_json:
-        return show_json(view.detail_json(found.trial, found.work))
-    where = [Paragraph(f"Its files: {found.folder}", "quiet")] if found.folder else []
-    then = next_step(shlex.join(["fairtrial", "report", *(runs or ()), "--html", "report.html"]))
-    return show([*view.trial_detail(found.trial, found.work, full), *where, then])
+        return show_json(detail_json(result, artifacts))
+    blocks = detail_blocks(result, artifacts, full)
+    if folder:
+        blocks.append(Paragraph(f"Its files: {folder}", "quiet"))
+    command = shlex.join(["fairtrial", "report", *(runs or ()), "--html", "report.html"])
+    return show([*blocks, next_step(command)])

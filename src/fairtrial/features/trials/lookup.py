@@ -1,7 +1,6 @@
 """Look up one trial, with all that was kept of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError, did_you_mean
@@ -11,71 +10,63 @@ from fairtrial.features.results.source import Source, Trial, TrialArtifacts
 from fairtrial.project import Project
 from fairtrial.store.runs import History, Run
 
-
-@dataclass(frozen=True)
-class TrialDetail:
-    trial: Trial
-    work: TrialArtifacts
-    folder: Path | None = None
+_MAX_TRIAL_DIGITS = 3  # A longer number is a part of a commit's hash.
 
 
-def look_up(project: Project, sources: Sequence[str], words: Sequence[str]) -> TrialDetail:
-    if not (run := only_run(project, sources)):
-        trial = _in_source(load_source(project, sources), words)
-        return TrialDetail(trial, trial.work() if trial.work else TrialArtifacts())
-    work = artifacts_of(run, (history := _in_run(run, words)).key)
-    assert work.attempt
-    return TrialDetail(
-        trial_of(work.attempt, len(history.attempts), history.labels),
-        work,
-        run.folder(work.attempt),
-    )
+def find_trial(
+    project: Project, sources: Sequence[str], words: Sequence[str]
+) -> tuple[Trial, TrialArtifacts, Path | None]:
+    """Return the trial that the words name, its artifacts, and its folder if a run holds it."""
+    run = only_run(project, sources)
+    if not run:
+        trial = _find_in_source(load_source(project, sources), words)
+        return trial, trial.work() if trial.work else TrialArtifacts(), None
+    history = _find_in_run(run, words)
+    artifacts = artifacts_of(run, history.key)
+    assert artifacts.attempt
+    trial = trial_of(artifacts.attempt, len(history.attempts), history.labels)
+    return trial, artifacts, run.folder(artifacts.attempt)
 
 
-def _in_run(run: Run, words: Sequence[str]) -> History:
-    """By arm, task and number, in any order. A task may be given by a part of its id."""
+def _find_in_run(run: Run, words: Sequence[str]) -> History:
+    """Match an arm, a task and a number, in any order. A part of a task's id is enough."""
     manifest = run.manifest
+    parts = []
+    for word in words:
+        parts += [word] if word in manifest.arms else word.split("/")
     arm = task = number = None
-    for word in (
-        part
-        for given in words
-        for part in ([given] if given in manifest.arms else given.split("/"))
-    ):
+    for part in parts:
         tasks = [
             name
             for name, entry in manifest.suite.tasks.items()
-            if word in name or (entry.commit or "").startswith(word)
+            if part in name or (entry.commit or "").startswith(part)
         ]
-        if word in manifest.arms and arm is None:
-            arm = word
-        elif word.isdigit() and len(word) < 4 and word not in tasks:
-            number = int(word)
-        elif word in tasks or len(tasks) == 1:
-            task = word if word in tasks else tasks[0]
+        if part in manifest.arms and arm is None:
+            arm = part
+        elif part in tasks:
+            task = part
+        elif part.isdigit() and len(part) <= _MAX_TRIAL_DIGITS:
+            number = int(part)
+        elif len(tasks) == 1:
+            task = tasks[0]
         else:
-            cause = (
-                f"'{word}' names {'several tasks' if tasks else 'no arm or task'} of run "
-                f"{manifest.id}"
-            )
-            raise FairtrialError(
-                cause, did_you_mean(word, tasks or [*manifest.arms, *manifest.suite.tasks])
-            )
+            problem = "several tasks" if tasks else "no arm or task"
+            fix = did_you_mean(part, tasks or [*manifest.arms, *manifest.suite.tasks])
+            raise FairtrialError(f"'{part}' names {problem} of run {manifest.id}", fix)
     for history in run.histories():
-        if all(
-            wanted in (None, found)
-            for wanted, found in zip((arm, task, number), history.key, strict=True)
-        ):
+        fields = zip((arm, task, number), history.key, strict=True)
+        if all(requested in (None, actual) for requested, actual in fields):
             return history
     raise FairtrialError(f"run {manifest.id} has no such trial", "`fairtrial trials` lists them.")
 
 
-def _in_source(source: Source, words: Sequence[str]) -> Trial:
-    """By arm, task and number, in that order."""
+def _find_in_source(source: Source, words: Sequence[str]) -> Trial:
+    """Match an arm, a task and a number, in that order."""
     trials = [*source.trials, *source.ungraded]
-    for place, (kind, word) in enumerate(zip(("arm", "task", "trial"), words, strict=False)):
-        known = {str(trial[place]): None for trial in trials}
-        if not (trials := [trial for trial in trials if str(trial[place]) == word]):
-            raise FairtrialError(
-                f"{source.name} has no such {kind}: {word}", did_you_mean(word, known)
-            )
+    for field, word in zip(("arm", "task", "trial"), words, strict=False):
+        choices = dict.fromkeys(str(getattr(trial, field)) for trial in trials)
+        if word not in choices:
+            cause = f"{source.name} has no such {field}: {word}"
+            raise FairtrialError(cause, did_you_mean(word, choices))
+        trials = [trial for trial in trials if str(getattr(trial, field)) == word]
     return trials[0]

@@ -1,17 +1,22 @@
-"""Trials: the list, and one in full."""
+"""Trials as blocks and as JSON: the list, and one trial in full."""
 
 import json
+import shlex
 from collections.abc import Iterator, Sequence
 
 from fairtrial.features.results.source import Trial, TrialArtifacts
-from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim
-from fairtrial.output.format import cost_so_far, dollars, duration, format_count, plural
+from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, next_step
+from fairtrial.output.format import UNKNOWN, cost_so_far, dollars, duration, format_count, plural
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.notes import Labels
 from fairtrial.records.transcript import ToolCall, Transcript
 from fairtrial.store.atif import write_atif
+from fairtrial.units import MIB
 
-SHOWN_LINES = 12
+MAX_LINES = 12
+MAX_LINE_LENGTH = 300
+MAX_OUTPUT_LINES = 30
+MAX_LOG_LENGTH = 2000
 _STOPS = {
     "finished": "the agent ended by itself",
     "timeout": "it ran out of time",
@@ -20,9 +25,11 @@ _STOPS = {
     "out_of_memory": "it ran out of memory",
     "out_of_disk": "it filled its disk",
 }
+_DURING = {"model": " while waiting for the model", "tool": " while running a tool", None: ""}
 
 
 def trial_json(trial: Trial) -> dict[str, object]:
+    """Return a trial's entry in `trials --json`."""
     keys = ("arm", "task", "trial", "attempts", "stop", "grade", "flags", "seconds", "cost_usd")
     metering = trial.metering
     return {key: getattr(trial, key) for key in keys} | {
@@ -37,28 +44,28 @@ def trial_json(trial: Trial) -> dict[str, object]:
     }
 
 
-def detail_json(trial: Trial, work: TrialArtifacts) -> dict[str, object]:
-    """The transcript is in ATIF, wherever it came from."""
-    attempt, transcript = work.attempt, None
-    if work.transcript:
+def detail_json(trial: Trial, artifacts: TrialArtifacts) -> dict[str, object]:
+    """Return all that was kept of a trial. The transcript is in ATIF, wherever it came from."""
+    attempt = artifacts.attempt
+    transcript = None
+    if artifacts.transcript:
         session = f"{trial.arm}/{trial.task}/{trial.trial}"
-        transcript = json.loads(write_atif(work.transcript, session))
-    document = {
+        transcript = json.loads(write_atif(artifacts.transcript, session))
+    return {
         **(attempt.model_dump(mode="json") if attempt else {}),
         **trial_json(trial),
-        "prompt": work.prompt,
-        "patch": work.patch,
-        "tests": attempt.grading.targets if attempt and attempt.grading else work.tests,
+        "flags": attempt.all_flags if attempt else trial.flags,
+        "prompt": artifacts.prompt,
+        "patch": artifacts.patch,
+        "tests": attempt.grading.targets if attempt and attempt.grading else artifacts.tests,
         "transcript": transcript,
         "labels": trial.labels or Labels(),
-        "earlier_gradings": work.gradings,
+        "earlier_gradings": artifacts.gradings,
     }
-    if attempt:
-        document["flags"] = attempt.all_flags
-    return document
 
 
 def judgements_json(trials: Sequence[Trial]) -> list[dict[str, object]]:
+    """Return each judgement that a model made of these trials."""
     return [
         {"arm": trial.arm, "task": trial.task, "trial": trial.trial, "grade": trial.grade}
         | judgement.model_dump(mode="json", exclude={"kind"})
@@ -68,133 +75,137 @@ def judgements_json(trials: Sequence[Trial]) -> list[dict[str, object]]:
     ]
 
 
-def trial_list(trials: Sequence[Trial]) -> list[Block]:
-    costs = any(trial.cost_usd or (trial.metering and trial.cost_usd is None) for trial in trials)
-    rows = [
-        [
-            trial.arm,
-            trial.task,
-            str(trial.trial),
-            trial.stop or "unknown",
-            outcome_of(trial) + ("*" if trial.flags else ""),
-            duration(trial.seconds),
-            *([dollars(trial.cost_usd)] if costs else []),
-        ]
-        for trial in trials
-    ]
-    blocks: list[Block] = [
-        TableBlock(
-            ["arm", "task", "#", "stop", "grade", "time", *(["cost"] if costs else [])],
-            rows,
-            "llrllrr",
-        )
-    ]
-    return blocks + ([Paragraph("* flagged", "quiet")] if any(t.flags for t in trials) else [])
-
-
-def _why_it_stopped(attempt: Attempt) -> str:
-    if not (ending := attempt.ending):
-        return "interrupted"
-    during = {"model": " while waiting for the model", "tool": " while running a tool", None: ""}
-    return f"{ending.stop}: {ending.detail or _STOPS.get(ending.stop, '')}{during[ending.during]}"
-
-
 def outcome_of(trial: Trial) -> str:
+    """Return a trial's grade or, if its source has none, whether it was resolved."""
     return trial.grade or ("resolved" if trial.resolved else "unresolved")
 
 
-def trial_detail(trial: Trial, work: TrialArtifacts, full: bool = False) -> list[Block]:
-    attempt, steps = work.attempt, "\n".join(_steps(work.transcript, full))
-    facts = _facts(attempt, work, trial.labels or Labels()) if attempt else _few_facts(trial, work)
-    log = work.log.strip() if full or not steps or trial.stop == "crashed" else ""
-    no_patch = ""
-    if attempt:
-        no_patch = "(no change)" if attempt.grading else "(none was captured)"
-    blocks: list[Block] = [
-        Heading(f"{trial.arm} on {trial.task}, trial {trial.trial}"),
-        TableBlock(["", ""], list(facts)),
-    ]
-    for title, text in (
-        ("Prompt", work.prompt),
-        ("Patch", work.patch or no_patch),
-        ("Tests", "\n".join(_tests(work, full))),
-        ("Steps", steps),
-        ("The agent's output", log if full else "\n".join(log.splitlines()[-30:])),
-    ):
-        blocks += [Heading(title), Verbatim(text, title == "Patch")] if text else []
+def list_blocks(trials: Sequence[Trial], sources: Sequence[str]) -> list[Block]:
+    """Return a table of trials, and the command that shows the first unresolved one."""
+    has_costs = any(
+        trial.cost_usd or (trial.metering and trial.cost_usd is None) for trial in trials
+    )
+    rows = [["arm", "task", "#", "stop", "grade", "time", "cost"]]
+    for trial in trials:
+        grade = outcome_of(trial) + ("*" if trial.flags else "")
+        outcome = [trial.stop or UNKNOWN, grade, duration(trial.seconds), dollars(trial.cost_usd)]
+        rows.append([trial.arm, trial.task, str(trial.trial), *outcome])
+    headers, *rows = rows if has_costs else [row[:-1] for row in rows]
+    blocks: list[Block] = [TableBlock(headers, rows, "llrllrr")]
+    if any(trial.flags for trial in trials):
+        blocks.append(Paragraph("* flagged", "quiet"))
+    if not trials:
+        return [*blocks, next_step("fairtrial run")]
+    example = min(trials, key=lambda trial: trial.resolved)
+    words = [example.arm, example.task, str(example.trial), *(f"--run={name}" for name in sources)]
+    return [*blocks, next_step(f"fairtrial trials show {shlex.join(words)}")]
+
+
+def detail_blocks(trial: Trial, artifacts: TrialArtifacts, full: bool = False) -> list[Block]:
+    """Return a heading, then all that was kept of a trial. Unless `full`, long text is cut."""
+    patch = artifacts.patch
+    if attempt := artifacts.attempt:
+        facts = [
+            *_attempt_facts(attempt),
+            *_later_facts(attempt, artifacts, trial.labels or Labels()),
+        ]
+        patch = patch or ("(no change)" if attempt.grading else "(none was captured)")
+    else:
+        facts = list(_imported_facts(trial, artifacts))
+    steps = "\n".join(_step_lines(artifacts.transcript, full))
+    output = artifacts.log.strip()
+    if not full:
+        is_needed = not steps or trial.stop == "crashed"
+        output = "\n".join(output.splitlines()[-MAX_OUTPUT_LINES:]) if is_needed else ""
+    sections = {
+        "Prompt": Verbatim(artifacts.prompt),
+        "Patch": Verbatim(patch, is_diff=True),
+        "Tests": Verbatim("\n".join(_test_lines(artifacts, full))),
+        "Steps": Verbatim(steps),
+        "The agent's output": Verbatim(output),
+    }
+    heading = Heading(f"{trial.arm} on {trial.task}, trial {trial.trial}")
+    blocks: list[Block] = [heading, TableBlock(["", ""], facts)]
+    for title, section in sections.items():
+        if section.text:
+            blocks += [Heading(title), section]
     return blocks
 
 
-def _tests(work: TrialArtifacts, full: bool) -> Iterator[str]:
-    grading = work.attempt and work.attempt.grading
-    results = grading.targets if grading else work.tests or {}
-    yield from (f"{status:8}{test}" for test, status in results.items())
-    if grading and results:
-        yield from (f"broken  {test}" for test in grading.regressions)
-        yield from (f"\n{test}\n{_indented(text, full)}" for test, text in grading.messages.items())
-        if grading.log and (full or not grading.messages):
-            yield "\n" + _indented(grading.log if full else grading.log[-2000:], True)
-
-
-def _few_facts(trial: Trial, work: TrialArtifacts) -> Iterator[list[str]]:
+def _imported_facts(trial: Trial, artifacts: TrialArtifacts) -> Iterator[list[str]]:
+    detail = artifacts.detail[:MAX_LOG_LENGTH]
     yield ["grade", outcome_of(trial)]
-    yield ["stop", ": ".join(filter(None, [trial.stop or "unknown", work.detail[:2000]]))]
+    yield ["stop", ": ".join(filter(None, [trial.stop or UNKNOWN, detail]))]
     yield ["time", duration(trial.seconds)]
     yield ["tokens", f"{format_count(trial.tokens_in)} in, {format_count(trial.tokens_out)} out"]
     yield ["cost", cost_so_far(trial.cost_usd, not trial.is_part_priced)]
     yield from (["flag", flag] for flag in trial.flags)
 
 
-def _facts(attempt: Attempt, work: TrialArtifacts, labels: Labels) -> Iterator[list[str]]:
-    metering, used, grading = attempt.metering, attempt.resources, attempt.grading
-    usage = metering.usage
+def _attempt_facts(attempt: Attempt) -> Iterator[list[str]]:
+    grading, metering, usage = attempt.grading, attempt.metering, attempt.metering.usage
     yield ["grade", f"{grading.grade}: {grading.detail}" if grading else "not graded"]
     yield ["stop", _why_it_stopped(attempt)]
-    waited = (
-        f", {duration(metering.model_seconds)} of it waiting for the model"
-        if metering.model_seconds
-        else ""
-    )
-    yield ["time", duration(attempt.seconds) + waited]
+    time = duration(attempt.seconds)
+    if metering.model_seconds:
+        time += f", {duration(metering.model_seconds)} of it waiting for the model"
+    yield ["time", time]
     if usage.requests or usage.tokens:
-        whose = " (self-reported)" if metering.self_reported else ""
-        yield [
-            "usage",
-            f"{plural(usage.requests, 'turn')}; tokens: {format_count(usage.input)} in, "
-            f"{format_count(usage.cache_read)} cache read, {format_count(usage.cache_write)} cache write, "
-            f"{format_count(usage.output)} out{whose}",
-        ]
+        tokens = (
+            f"{format_count(usage.input)} in, {format_count(usage.cache_read)} cache read, "
+            f"{format_count(usage.cache_write)} cache write, {format_count(usage.output)} out"
+        )
+        origin = " (self-reported)" if metering.self_reported else ""
+        yield ["usage", f"{plural(usage.requests, 'turn')}; tokens: {tokens}{origin}"]
         yield ["cost", cost_so_far(metering.cost_usd, metering.cost_complete)]
-    if used.peak_memory:
-        yield [
-            "machine",
-            f"{used.peak_memory / 2**20:.0f} MiB at peak, {duration(used.cpu_seconds)} of CPU",
-        ]
+    if peak := attempt.resources.peak_memory:
+        cpu_time = duration(attempt.resources.cpu_seconds)
+        yield ["machine", f"{peak / MIB:.0f} MiB at peak, {cpu_time} of CPU"]
     for event in attempt.events:
         yield ["event", f"{event.kind} ×{event.count} {event.detail}".strip()]
+
+
+def _later_facts(
+    attempt: Attempt, artifacts: TrialArtifacts, labels: Labels
+) -> Iterator[list[str]]:
+    """Yield what audits, regrades, reviews and other attempts add."""
     for flag in attempt.all_flags:
         yield ["flag", f"{flag.name}: {flag.evidence}"]
         if ruling := labels.rulings.get(flag.name):
             yield ["upheld" if ruling.upheld else "dismissed", ruling.reason]
-    for old in work.gradings:
-        yield ["before a regrade", f"{old.grade}: {old.detail}"]
+    for grading in artifacts.gradings:
+        yield ["before a regrade", f"{grading.grade}: {grading.detail}"]
     if review := labels.review:
-        yield [
-            "review",
-            (
-                f"{'accepted' if review.accepted else 'rejected'} in {duration(review.seconds)}. "
-                f"{review.text}"
-            ),
-        ]
+        verdict = "accepted" if review.accepted else "rejected"
+        yield ["review", f"{verdict} in {duration(review.seconds)}. {review.text}"]
     if labels.cause:
         yield ["cause", labels.cause]
     for name, judgement in labels.judgements.items():
         yield [name, f"{judgement.opinion} (model-labelled): {judgement.reason}"]
-    for other in work.others:
+    for other in artifacts.others:
         yield [f"attempt {other.number}", f"not counted; {_why_it_stopped(other)}"]
 
 
-def _steps(transcript: Transcript | None, full: bool) -> Iterator[str]:
+def _why_it_stopped(attempt: Attempt) -> str:
+    ending = attempt.ending
+    if not ending:
+        return "interrupted"
+    return f"{ending.stop}: {ending.detail or _STOPS.get(ending.stop, '')}{_DURING[ending.during]}"
+
+
+def _test_lines(artifacts: TrialArtifacts, full: bool) -> Iterator[str]:
+    grading = artifacts.attempt.grading if artifacts.attempt else None
+    results = grading.targets if grading else artifacts.tests or {}
+    yield from (f"{status:8}{test}" for test, status in results.items())
+    if grading and results:
+        yield from (f"broken  {test}" for test in grading.regressions)
+        yield from (f"\n{test}\n{_indented(text, full)}" for test, text in grading.messages.items())
+        if grading.log and (full or not grading.messages):
+            log = grading.log if full else grading.log[-MAX_LOG_LENGTH:]
+            yield "\n" + _indented(log, full=True)
+
+
+def _step_lines(transcript: Transcript | None, full: bool) -> Iterator[str]:
     turn = 0
     for step in transcript.steps if transcript else ():
         if step.source == "agent":
@@ -204,23 +215,25 @@ def _steps(transcript: Transcript | None, full: bool) -> Iterator[str]:
                 yield _indented(f"(thinking) {step.reasoning}", full)
             for call in step.calls:
                 yield _indented(f"> {_describe_call(call)}", full)
-                yield _indented("(no result)" if call.result is None else call.result, full, 5)
+                yield _indented(
+                    "(no result)" if call.result is None else call.result, full, depth=5
+                )
         elif full or (turn and step.source == "user"):
             yield _indented(f"({step.source}) {step.message}", full)
 
 
 def _describe_call(call: ToolCall) -> str:
     for key in ("command", "cmd", "input"):
-        if isinstance(value := call.arguments.get(key), str):
-            return f"{call.name}: {value}"
+        if isinstance(call.arguments.get(key), str):
+            return f"{call.name}: {call.arguments[key]}"
     return f"{call.name}: {json.dumps(call.arguments, ensure_ascii=False)}"
 
 
 def _indented(text: str, full: bool, depth: int = 3) -> str:
     lines = text.strip("\n").splitlines()
     if not full:
-        more = len(lines) - SHOWN_LINES
-        lines = [line[:300] for line in lines[:SHOWN_LINES]]
-        if more > 0:
-            lines.append(f"… {more} more lines")
+        hidden = len(lines) - MAX_LINES
+        lines = [line[:MAX_LINE_LENGTH] for line in lines[:MAX_LINES]]
+        if hidden > 0:
+            lines.append(f"… {hidden} more lines")
     return "\n".join(" " * depth + line for line in lines)

@@ -1,65 +1,61 @@
-"""The manifest, with the arms side by side."""
+"""The page's tables of the conditions under which the arms ran."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fairtrial.features.report.overview import Overview
 from fairtrial.output.format import UNKNOWN
 from fairtrial.records.manifest import Manifest
 
-MOST_ARMS = 5
-# Any other field may hold a prompt, a command or an address.
-_SHAREABLE = (
-    *("model", "provider", "effort", "efforts_sent"),
-    *("harness", "harness_version", "config_hash", "solve_rate", "edit_format", "budget."),
-    *(
-        "envelope.cpus.",
-        "envelope.memory.",
-        "envelope.timeout",
-        "envelope.disk",
-        "envelope.processes",
-    ),
-    *("sandbox.kind", "sandbox.enforced.", "machine.", "grader.version", "grader.user_model"),
-)
+MAX_ARMS = 5
 
 
 @dataclass(frozen=True)
-class Conditions:
-    """A row is a field's name, then a value for each arm, or the one value that they share."""
+class ConditionTables:
+    """Rows of a condition's name and a value for each arm, or the one value that they share."""
 
     arms: list[str]
-    different: list[list[str]]
-    same: list[list[str]]
+    different: list[list[str]] = field(default_factory=list)
+    same: list[list[str]] = field(default_factory=list)
 
 
-def compared(overview: Overview, redact: bool) -> Conditions:
-    found, names = overview.comparison, [arm.name for arm in overview.card.arms]
-    pair = [found.baseline.name, found.candidate.name] if found else names[:1]
-    names = list(dict.fromkeys(pair + names * (len(names) <= MOST_ARMS)))
-    infos, table = [overview.table.source.arms[name] for name in names], Conditions(names, [], [])
-    for key in dict.fromkeys(key for info in infos for key in info.conditions):
-        values = [info.conditions.get(key, "unset" if info.run else UNKNOWN) for info in infos]
+def condition_tables(overview: Overview, redact: bool) -> ConditionTables:
+    """Set the arms' conditions side by side. Of many arms, only the compared pair is shown."""
+    ranked = [arm.name for arm in overview.card.arms]
+    pair = overview.comparison
+    names = [pair.baseline.name, pair.candidate.name] if pair else ranked[:1]
+    if len(ranked) <= MAX_ARMS:
+        names += ranked
+    tables = ConditionTables(list(dict.fromkeys(names)))
+    arms = [overview.table.source.arms[name] for name in tables.arms]
+    traits = {condition.name: condition.traits for arm in arms for condition in arm.conditions.all}
+    for name in traits:
+        values = []
+        for arm in arms:
+            text = arm.conditions.text_of(name)
+            absent = "unset" if arm.run else UNKNOWN
+            values.append(absent if text is None else text)
         is_same = len(set(values)) == 1
-        if redact and not any(key == k or (k[-1] == "." and key.startswith(k)) for k in _SHAREABLE):
+        if redact and not traits[name].is_shareable:
             values = [value if value in ("unset", UNKNOWN) else "withheld" for value in values]
-        (table.same if is_same else table.different).append(
-            [key, *(values[:1] if is_same else values)]
-        )
-    return table
+        if is_same:
+            tables.same.append([name, values[0]])
+        else:
+            tables.different.append([name, *values])
+    return tables
 
 
-def contract(manifest: Manifest | None) -> list[list[str]]:
-    if not manifest:
-        return []
-    terms, totals = manifest.contract, manifest.totals
+def design_rows(manifest: Manifest) -> list[list[str]]:
+    """Return the rows that say when a run took place, and by what design."""
+    design, totals = manifest.contract, manifest.totals
     ended = f"to {totals.ended:%Y-%m-%d %H:%M} UTC" if totals.ended else "UTC, and has not ended"
     return [
         ["ran", f"{totals.started:%Y-%m-%d %H:%M} {ended}"],
-        ["question", terms.estimand],
-        ["metric", terms.metric],
-        ["trials", f"{terms.trials} of each arm at each task, with seed {terms.seed}"],
-        ["order", terms.order],
-        ["retries", terms.retries],
-        ["stopping", "early, once the result is settled" if terms.stop_early else "at the end"],
+        ["question", design.estimand],
+        ["metric", design.metric],
+        ["trials", f"{design.trials} of each arm at each task, with seed {design.seed}"],
+        ["order", design.order],
+        ["retries", design.retries],
+        ["stopping", "early, once the result is settled" if design.stop_early else "at the end"],
         ["suite", manifest.suite.hash],
         ["revision", manifest.suite.revision or UNKNOWN],
     ]

@@ -10,74 +10,74 @@ import numpy as np
 
 from fairtrial.features.results.source import Trial, TrialArtifacts
 from fairtrial.features.results.table import ResultsTable
-from fairtrial.features.trials.view import outcome_of, trial_detail
-from fairtrial.output.blocks import (
-    Block,
-    Heading,
-    Paragraph,
-    TableBlock,
-    Verbatim,
-    without_control_characters,
-)
+from fairtrial.features.trials.view import detail_blocks, outcome_of
+from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim
+from fairtrial.output.blocks import without_control_characters as printable
 
-MOST_TASKS, MOST_TRIALS = 2_000, 100_000
-# Characters of patches, transcripts and logs in one page, before packing.
-MOST_TEXT = 80_000_000
+MAX_TASKS = 2_000
+MAX_TRIALS = 100_000
+MAX_ARMS_AS_COLUMNS = 12
+MAX_TEXT = 80_000_000  # Characters in one page, before packing.
+_LONG_TEXTS_IN_TRIAL = 3  # A patch, a transcript and a log.
 
 
 def grid_data(table: ResultsTable, arms: Sequence[str], redact: bool) -> dict[str, object]:
-    """Tasks on which the arms differ most come first, or easy ones first in a large table."""
+    """Return the data for page.js. Tasks on which arms differ most come first, then easy ones."""
     passes, trials = np.zeros((2, len(arms), len(table.tasks)), int)
-    for row, name in enumerate(arms):
-        counts = table.arms[name].counts
-        passes[row, counts.tasks], trials[row, counts.tasks] = counts.passes, counts.trials
-    shares = np.ma.masked_invalid(np.where(trials, passes, np.nan) / np.maximum(trials, 1))
-    is_wide = len(arms) > 12
-    ease, spread = shares.mean(0).filled(0), (shares.max(0) - shares.min(0)).filled(0)
-    order = np.lexsort((-ease, -spread * (not is_wide)))[:MOST_TASKS]
-    names = [table.tasks[place] for place in order]
-    count = int(trials[:, order].sum())
+    for row, arm in enumerate(arms):
+        counts = table.arms[arm].counts
+        passes[row, counts.tasks] = counts.passes
+        trials[row, counts.tasks] = counts.trials
+    shares = np.ma.masked_where(trials == 0, passes / np.maximum(trials, 1))
+    ease = shares.mean(axis=0).filled(0)
+    spread = (shares.max(axis=0) - shares.min(axis=0)).filled(0)
+    is_wide = len(arms) > MAX_ARMS_AS_COLUMNS
+    order = np.lexsort([-ease] if is_wide else [-ease, -spread])[:MAX_TASKS]
+    tasks = [table.tasks[index] for index in order]
+    trial_count = int(trials[:, order].sum())
+    cells_open = trial_count <= MAX_TRIALS
     by_task: dict[str, list[tuple[int, Trial]]] = defaultdict(list)
-    for row, name in enumerate(arms if count <= MOST_TRIALS else ()):
-        for trial in table.arms[name].rows:
-            by_task[trial.task].append((row, trial))
-    room = MOST_TEXT // max(1, 3 * count)
+    if cells_open:
+        for row, arm in enumerate(arms):
+            for trial in table.arms[arm].rows:
+                by_task[trial.task].append((row, trial))
+    flagged = [{row for row, trial in by_task[task] if trial.is_suspect} for task in tasks]
+    max_length = MAX_TEXT // max(1, _LONG_TEXTS_IN_TRIAL * trial_count)
     return {
         "wide": is_wide,
-        "opens": count <= MOST_TRIALS,
-        "arms": [without_control_characters(name) for name in arms],
-        "tasks": [without_control_characters(name) for name in names],
-        "categories": [
-            without_control_characters(table.source.tasks[name].category or "") for name in names
-        ],
+        "opens": cells_open,
+        "arms": list(map(printable, arms)),
+        "tasks": list(map(printable, tasks)),
+        "categories": [printable(table.source.tasks[task].category or "") for task in tasks],
         "passes": passes[:, order].tolist(),
         "trials": trials[:, order].tolist(),
-        "flagged": [sorted({row for row, t in by_task[name] if t.is_suspect}) for name in names],
-        "packed": [_packed(by_task[name], room, redact) for name in names],
+        "flagged": list(map(sorted, flagged)),
+        "packed": [_pack(by_task[task], max_length, redact) for task in tasks],
     }
 
 
-def _packed(trials: Sequence[tuple[int, Trial]], room: int, redact: bool) -> str:
+def _pack(trials: Sequence[tuple[int, Trial]], max_length: int, redact: bool) -> str:
+    """Return one task's trials by their arm's row, as JSON in gzip in base64."""
     views: dict[int, list[object]] = defaultdict(list)
     for row, trial in trials:
-        work = trial.work() if trial.work and not redact else TrialArtifacts()
-        blocks = [_plain(block, room) for block in trial_detail(trial, work)]
-        views[row].append([f"Trial {trial.trial}: {outcome_of(trial)}", trial.resolved, blocks[1:]])
-    return base64.b64encode(gzip.compress(json.dumps(views).encode(), 6, mtime=0)).decode()
+        artifacts = trial.work() if trial.work and not redact else TrialArtifacts()
+        _heading, *blocks = detail_blocks(trial, artifacts)
+        body = [_block_json(block, max_length) for block in blocks]
+        views[row].append([f"Trial {trial.trial}: {outcome_of(trial)}", trial.resolved, body])
+    packed = gzip.compress(json.dumps(views).encode(), compresslevel=6, mtime=0)
+    return base64.b64encode(packed).decode()
 
 
-def _plain(block: Block, room: int) -> list[object]:
+def _block_json(block: Block, max_length: int) -> list[object]:
     match block:
         case Heading(text):
-            return ["heading", without_control_characters(text)]
+            return ["heading", printable(text)]
         case TableBlock(_, rows):
-            return ["facts", [[without_control_characters(cell) for cell in row] for row in rows]]
+            return ["facts", [list(map(printable, row)) for row in rows]]
         case Verbatim(text, is_diff):
-            if (over := len(text) - room) > 0:
-                gap = (
-                    f"\n\n… {over:,} characters are left out; `fairtrial trials show` has them …\n"
-                    "\n"
-                )
-                text = text[: room // 2] + gap + text[-room // 2 :]
-            return ["diff" if is_diff else "text", without_control_characters(text)]
-    return ["note", without_control_characters(block.text) if isinstance(block, Paragraph) else ""]
+            excess = len(text) - max_length
+            if excess > 0:
+                note = f"… {excess:,} characters are left out; `fairtrial trials show` has them …"
+                text = f"{text[: max_length // 2]}\n\n{note}\n\n{text[-max_length // 2 :]}"
+            return ["diff" if is_diff else "text", printable(text)]
+    return ["note", printable(block.text) if isinstance(block, Paragraph) else ""]

@@ -11,9 +11,13 @@ function make(tag, attributes, ...children) {
   return element;
 }
 
+// The shade of a cell, from 0 (none resolved) to 4 (all).
 function level(arm, task) {
   const share = data.passes[arm][task] / data.trials[arm][task];
-  return share === 0 ? 0 : share === 1 ? 4 : share < 0.4 ? 1 : share > 0.6 ? 3 : 2;
+  if (share === 0) return 0;
+  if (share < 0.4) return 1;
+  if (share <= 0.6) return 2;
+  return share < 1 ? 3 : 4;
 }
 
 function describe(arm, task) {
@@ -49,7 +53,8 @@ function drawMap() {
   const canvas = make("canvas", { width, height, role: "img", "aria-label": "Arms by tasks" });
   canvas.style.height = `${height * Math.max(2, Math.min(14, Math.floor(560 / height)))}px`;
   const paint = () => {
-    const [pen, style] = [canvas.getContext("2d"), getComputedStyle(grid)];
+    const pen = canvas.getContext("2d");
+    const style = getComputedStyle(grid);
     for (let shade = 0; shade <= 4; shade++) {
       pen.fillStyle = style.getPropertyValue(`--l${shade}`);
       for (let arm = 0; arm < height; arm++)
@@ -57,18 +62,19 @@ function drawMap() {
           if (data.trials[arm][task] && level(arm, task) === shade) pen.fillRect(task, arm, 1, 1);
     }
   };
-  const under = (event) => [
+  const cellUnder = (event) => [
     Math.min(height - 1, Math.max(0, Math.floor((event.offsetY / canvas.clientHeight) * height))),
     Math.min(width - 1, Math.max(0, Math.floor((event.offsetX / canvas.clientWidth) * width))),
   ];
   const list = (label, names) =>
     make("select", { "aria-label": label }, names.map((name) => make("option", {}, name)));
   const [arms, tasks] = [list("Arm", data.arms), list("Task", data.tasks)];
-  const [button, said] = [make("button", {}, "Open"), make("p", { class: "quiet" }, "\u00a0")];
+  const button = make("button", {}, "Open");
+  const caption = make("p", { class: "quiet" }, "\u00a0");
   button.onclick = () => openCell(arms.selectedIndex, tasks.selectedIndex);
-  canvas.onmousemove = (event) => (said.textContent = describe(...under(event)));
-  canvas.onclick = (event) => openCell(...under(event));
-  grid.append(canvas, said, make("p", {}, arms, " ", tasks, " ", button));
+  canvas.onmousemove = (event) => (caption.textContent = describe(...cellUnder(event)));
+  canvas.onclick = (event) => openCell(...cellUnder(event));
+  grid.append(canvas, caption, make("p", {}, arms, " ", tasks, " ", button));
   matchMedia("(prefers-color-scheme: dark)").onchange = paint;
   paint();
 }

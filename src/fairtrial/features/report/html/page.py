@@ -4,20 +4,20 @@ import base64
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Sequence
 from importlib.resources import files
 from typing import get_args
 
 import jinja2
 
-from fairtrial.features.calibrate import view
+from fairtrial.features.calibrate.view import calibration_blocks
 from fairtrial.features.gate import view as gate_view
-from fairtrial.features.report.html import conditions, plots
-from fairtrial.features.report.html.grid import MOST_TASKS, MOST_TRIALS, grid_data
+from fairtrial.features.report.html import conditions, grid, plots
 from fairtrial.features.report.overview import Overview
 from fairtrial.features.results import scorecard_view
+from fairtrial.features.results.comparison_view import describe_kind
 from fairtrial.features.results.scorecard import ArmScore
-from fairtrial.output.blocks import without_control_characters
+from fairtrial.output.blocks import Heading, TableBlock, Verbatim
+from fairtrial.output.blocks import without_control_characters as printable
 from fairtrial.output.format import UNKNOWN, format_list, percent, plural, with_interval
 from fairtrial.records.attempt import Stop
 from fairtrial.records.grade import Grade
@@ -27,50 +27,42 @@ SIDE_BY_SIDE = 4
 
 
 def render(overview: Overview, redact: bool = False) -> str:
-    """`redact` leaves out code, prompts, transcripts and whatever might quote them."""
-    card, found, decision = overview.card, overview.comparison, overview.decision
-    own, table = files(__package__), overview.table
-    script = own.joinpath("page.js").read_text("utf-8")
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: without_control_characters(value) if type(value) is str else value,
-    )
-    pages.filters.update(
-        interval=with_interval, percent=percent, rank=scorecard_view.rank_of, plural=plural
-    )
-    pages.tests["a"] = lambda block, kind: type(block).__name__ == kind
-    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    cost, tries = plots.cost_against_rate(card.arms), plots.any_against_all(card.arms)
-    failing = [
-        (arm, _causes(arm, redact)) for arm in card.arms[: scorecard_view.DETAILED] if arm.causes
-    ]
-    wanted = {"cost against rate": cost, "pass@k": tries, "causes of failure": failing}
-    return pages.get_template("page.html").render(
-        style=own.joinpath("page.css").read_text("utf-8"),
+    """Return the page. With `redact`, it has no code, prompts, or anything that may quote them."""
+    card, comparison, decision = overview.card, overview.comparison, overview.decision
+    manifest = overview.table.source.manifest
+    script = files(__package__).joinpath("page.js").read_text("utf-8")
+    cost = plots.cost_against_rate(card.arms)
+    tries = plots.any_against_all(card.arms)
+    detailed_arms = card.arms[: scorecard_view.DETAILED]
+    failing = [(arm, _causes(arm, redact)) for arm in detailed_arms if arm.causes]
+    optional = {"cost against rate": cost, "pass@k": tries, "causes of failure": failing}
+    margin = decision.bar.margin if decision else None
+    warnings = [*(decision or comparison or card).warnings, *card.warnings]
+    verdict = comparison.sentence if comparison else _describe_lone_arm(card.arms[0])
+    # The headline ends with the verdict's interval. Only its length depends on the wording.
+    headline, *explanation = re.split(r"(?<=[\d%]\)\.) ", verdict, maxsplit=1)
+    split = scorecard_view.model_or_harness(card.model_or_harness) if card.model_or_harness else []
+    return _template().render(
+        style=files(__package__).joinpath("page.css").read_text("utf-8"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         version=__version__,
         redact=redact,
         card=card,
-        manifest=table.source.manifest,
-        tasks=len(table.tasks),
+        tasks=len(overview.table.tasks),
         trials=sum(arm.trials for arm in card.arms),
-        most_tasks=MOST_TASKS,
-        most_trials=MOST_TRIALS,
-        found=found,
-        sentence=re.split(
-            r"(?<=[\d%]\)\.) ", found.sentence if found else _alone(card.arms), maxsplit=1
-        ),
-        is_picked=overview.is_picked,
-        difference=found and plots.difference(found, decision.bar.margin if decision else None),
-        kind=found and gate_view.kind_of(found),
-        warnings=list(dict.fromkeys([*(decision or found or card).warnings, *card.warnings])),
+        max_tasks=grid.MAX_TASKS,
+        max_trials=grid.MAX_TRIALS,
+        max_named=plots.MAX_NAMED,
+        headline=headline,
+        explanation="".join(explanation),
+        is_widened=overview.is_widened,
+        difference=plots.difference(comparison, margin) if comparison else None,
+        kind=describe_kind(comparison) if comparison else "",
+        warnings=list(dict.fromkeys(warning.text for warning in warnings)),
         decision=decision,
-        gate=decision and [gate_view.outcome_of(decision), gate_view.criteria(decision)],
+        gate_outcome=gate_view.outcome_of(decision) if decision else "",
+        gate_criteria=gate_view.criteria(decision) if decision else None,
         level=scorecard_view.level_of([arm.resolve_rate for arm in card.arms]),
         scope=scorecard_view.kind_and_scope(card),
         deciding=scorecard_view.deciding(card, SIDE_BY_SIDE),
@@ -79,31 +71,52 @@ def render(overview: Overview, redact: bool = False) -> str:
         details=scorecard_view.details(card, SIDE_BY_SIDE),
         breakdowns=[*scorecard_view.models_alone(card), *scorecard_view.breakdowns(card)],
         failing=failing,
-        absent=format_list(name for name, part in wanted.items() if not part),
-        split=card.model_or_harness and scorecard_view.model_or_harness(card.model_or_harness)[1:],
-        calibrations=[view.calibration(done) for done in overview.calibrations],
-        other_runs=scorecard_view.other_runs((found or card).earlier_runs),
-        conditions=conditions.compared(overview, redact),
-        contract=conditions.contract(table.source.manifest),
-        grid=grid_data(table, [arm.name for arm in card.arms], redact),
+        absent=format_list(name for name, section in optional.items() if not section),
+        split=[block for block in split if not isinstance(block, Heading)],
+        calibrations=list(map(calibration_blocks, overview.calibrations)),
+        other_runs=scorecard_view.other_runs((comparison or card).earlier_runs),
+        conditions=conditions.condition_tables(overview, redact),
+        design=conditions.design_rows(manifest) if manifest else None,
+        grid=grid.grid_data(overview.table, [arm.name for arm in card.arms], redact),
     )
 
 
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters.update(
+        interval=with_interval, percent=percent, rank=scorecard_view.rank_of, plural=plural
+    )
+    environment.tests["heading"] = lambda block: isinstance(block, Heading)
+    environment.tests["table"] = lambda block: isinstance(block, TableBlock)
+    environment.tests["verbatim"] = lambda block: isinstance(block, Verbatim)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template("page.html")
+
+
 def _causes(arm: ArmScore, redact: bool) -> Counter[str]:
-    """A reviewer's own words may quote the code."""
-    ours, counts = {*get_args(Stop), *get_args(Grade), UNKNOWN}, Counter[str]()
+    """Count an arm's causes of failure. A reviewer's own words may quote code, so are redacted."""
+    built_in = {*get_args(Stop), *get_args(Grade), UNKNOWN}
+    counts = Counter[str]()
     for cause, count in arm.causes.items():
-        counts[cause if cause in ours or not redact else "tagged in review"] += count
+        counts[cause if cause in built_in or not redact else "tagged in review"] += count
     return counts
 
 
-def _alone(arms: Sequence[ArmScore]) -> str:
-    """What can be said with no pair to compare."""
-    if not (arm := arms[0]).trials:
+def _describe_lone_arm(arm: ArmScore) -> str:
+    if not arm.trials:
         return "No trial has a grade, so there is no rate to give."
-    rate, why = arm.resolve_rate, "No other arm ran these tasks, so there is no verdict."
+    rate = arm.resolve_rate
+    harness = arm.harness or f"an {UNKNOWN} harness"
     return (
-        f"{arm.name}, under {arm.harness or f'an {UNKNOWN} harness'}, resolved "
-        f"{percent(rate.value)} on {plural(arm.tasks, 'task')} ({scorecard_view.level_of([rate])} interval "
-        f"{percent(rate.low)} to {percent(rate.high)}). {why}"
+        f"{arm.name}, under {harness}, resolved {percent(rate.value)} on "
+        f"{plural(arm.tasks, 'task')} ({scorecard_view.level_of([rate])} interval "
+        f"{percent(rate.low)} to {percent(rate.high)}). "
+        "No other arm ran these tasks, so there is no verdict."
     )
