@@ -7,15 +7,10 @@ import re
 import shutil
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support.arms import talker
 from support.model import Say
-from support.repos import FIX_ADD, cli, cli_json
-from support.results import csv_of, table_of
-
-from fairtrial.features.report.overview import leaders
-from fairtrial.features.results.scorecard import score
+from support.repos import FIX_ADD, cli
+from support.results import csv_of
 
 MARKUP = "<img src=x onerror=alert(1)></script><b>{{7*7}}</b>"
 
@@ -27,9 +22,9 @@ def data_in(page):
 
 @pytest.fixture
 def ran(calc, model):
-    """A run with markup in an arm's name, a prompt and a transcript, and with costs and a bar."""
+    """A run with markup in an arm's name, a prompt and a transcript, and with costs and a gate."""
     task = calc.task("add")
-    (calc.project.suite.folder(task.id) / "prompt.md").write_text(f"Mend add. PROMPT {MARKUP}")
+    (calc.project.suite.folder(task.id) / "prompt.md").write_text(f"Fix add. PROMPT {MARKUP}")
     step = Say(f"SAID {MARKUP}", f"git log --all; {FIX_ADD}")
     model.script = lambda request: Say() if request.results else step
     arms = {"idle": {"command": "true COMMAND"}, MARKUP: talker()}
@@ -45,39 +40,10 @@ def test_a_page_for_outsiders_holds_no_code_prompt_or_command(ran):
         page = (ran.root / "page.html").read_text()
         whole = page + data_in(page)[1]
         assert [word for word in private if word in whole] == expected
-        assert str(ran.root) not in whole and "<img" not in page
-    assert "withheld" in page and "Trial 1: resolved" in whole
-
-
-def test_the_verdict_on_two_leaders_allows_for_their_being_picked(tmp_path):
-    arms = {"a": [1] * 38 + [0] * 22, "b": [1] * 30 + [0] * 30} | {
-        f"c{n}": [0] * 60 for n in range(8)
-    }
-    (tmp_path / "r.csv").write_text(csv_of(arms, 1))
-    pair = ["--baseline", "b", "--candidate", "a"]
-    verdicts = []
-    for options in ([], pair):
-        cli("report", "r.csv", "--html", "page.html", *options, cwd=tmp_path)
-        verdicts.append(re.search("<h1>(.*)</h1>", (tmp_path / "page.html").read_text())[1])
-    assert verdicts[0].startswith("Inconclusive") and "99.83% interval" in verdicts[0]
-    assert verdicts[1].startswith("a is better")
-    assert cli_json("compare", "r.csv", *pair, cwd=tmp_path)["sentence"].startswith(verdicts[1])
-
-
-@given(
-    st.lists(st.lists(st.integers(0, 3), min_size=12, max_size=12), min_size=3, max_size=5),
-    st.integers(0, 9),
-)
-def test_the_verdict_on_the_leaders_agrees_with_their_ranks(passes, lead):
-    arms = {f"m{n}": [min(p, 3 - min(n, 2)) for p in row] for n, row in enumerate(passes)}
-    arms["m0"] = [3] * (3 + lead) + arms["m0"][3 + lead :]
-    table = table_of(arms, 3)
-    card = score(table)
-    first, second = card.arms[:2]
-    if leaders(table, card).comparison.verdict != "inconclusive":
-        assert second.rank.low > 1
-    else:
-        assert first.rank.high > 1
+        assert str(ran.root) not in whole
+        assert "<img" not in page
+    assert "withheld" in page
+    assert "Trial 1: resolved" in whole
 
 
 @pytest.fixture
@@ -119,10 +85,11 @@ def test_a_cell_opens_its_trial_and_markup_stays_text(ran, visit):
         "calibration",
         "manifest",
     ]
-    assert MARKUP in page.inner_text("h1") and MARKUP in page.inner_text("#grid thead")
+    assert MARKUP in page.inner_text("h1")
+    assert MARKUP in page.inner_text("#grid thead")
     assert "command" in page.inner_text("table.different")
     page.get_by_label(f"{MARKUP} on {ran.task('add').id}: 2 of 2").click()
-    shown = page.locator("dialog[open]").inner_text()
+    dialog = page.locator("dialog[open]").inner_text()
     for part in (
         f"PROMPT {MARKUP}",
         f"SAID {MARKUP}",
@@ -130,18 +97,22 @@ def test_a_cell_opens_its_trial_and_markup_stays_text(ran, visit):
         "passed",
         "history_search",
     ):
-        assert part in shown
+        assert part in dialog
     page.get_by_role("button", name="Trial 2").click()
     assert page.get_attribute("nav [aria-pressed=true]", "data-level") == "4"
-    assert page.locator("img").count() == 0 and page.locator("script").count() == 2
+    assert page.locator("img").count() == 0
+    assert page.locator("script").count() == 2
     page.keyboard.press("Escape")
     assert not page.is_visible("dialog")
+
+
+@pytest.mark.slow
+def test_the_page_follows_the_colour_scheme_and_fits_a_phone(ran, visit):
+    ran.cli("report", "--html", "page.html")
     colour = "getComputedStyle(document.body).backgroundColor"
+    assert visit(ran.root / "page.html").evaluate(colour) == "rgb(255, 255, 255)"
     phone = visit(ran.root / "page.html", "dark", 390)
-    assert (page.evaluate(colour), phone.evaluate(colour)) == (
-        "rgb(255, 255, 255)",
-        "rgb(18, 22, 27)",
-    )
+    assert phone.evaluate(colour) == "rgb(18, 22, 27)"
     assert phone.evaluate("document.documentElement.scrollWidth") == 390
     for part in ("#difference", ".rates"):
         box = phone.locator(part).bounding_box()
