@@ -89,8 +89,8 @@ def _latest_noise(runs: Sequence[EarlierRun], compared: Sequence[str]) -> Noise 
             first, second = pair(sides[0].counts, sides[1].counts)
             repeated = np.minimum(first.trials, second.trials) >= 2
             if repeated.sum() >= MIN_TASKS_FOR_NOISE:
-                first, second = first.only(repeated), second.only(repeated)
-                return measured_noise(first.shares, second.shares, first.trials)
+                trials = first.trials[repeated]
+                return measured_noise(first.shares[repeated], second.shares[repeated], trials)
     return None
 
 
