@@ -111,7 +111,7 @@ def test_comments_can_be_removed(path, mark):
         (
             "a.ts",
             "function f(a) { return 'a' }",
-            'import b from "b";\nexport type T = 1;\nfunction f<U>(a: T): U { /* c */ return "a"; }',
+            'import b from "b";\nexport type T = 1;\nfunction f<U>(a: T): U { /**/ return "a"; }',
         ),
         ("a.d.ts", "", "declare function f(): void;"),
         (
