@@ -19,7 +19,6 @@ from fairtrial.output.format import percent, plural
 from fairtrial.output.warnings import warning_blocks
 
 comparison = comparison_view.comparison_blocks  # TEMPORARY
-kind_of = comparison_view.describe_kind  # TEMPORARY
 
 _OUTCOMES = {
     "pass": "PASS: {new} meets",

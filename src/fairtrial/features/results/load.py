@@ -46,7 +46,7 @@ def named_runs(project: Project, names: Sequence[str]) -> list[Run]:
     return [run for run in runs if run]
 
 
-def load_source(project: Project, names: Sequence[str], pair: object = ()) -> Source:  # TEMPORARY
+def load_source(project: Project, names: Sequence[str]) -> Source:
     """Read the named runs, files and folders as one source; the latest run by default."""
     runs = named_runs(project, names)
     source = merge(_read_sources(project, _distinct_names(project, names)))

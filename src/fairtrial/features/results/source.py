@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.output.json import json_keys
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import INFRASTRUCTURE, Attempt, Metering, Stop
 from fairtrial.records.envelope import Resources
 from fairtrial.records.grade import Grade, Grading, Status
@@ -196,3 +197,8 @@ class Source:
     manual_seconds: float | None = None
     earlier_runs: Sequence[OtherRun] = ()
     ungraded: Sequence[Trial] = ()
+
+    def __post_init__(self) -> None:  # TEMPORARY: for readers that still give plain strings.
+        code = WarningCode.INPUT_ASSUMED
+        coded = [w if isinstance(w, CodedWarning) else CodedWarning(code, w) for w in self.warnings]
+        object.__setattr__(self, "warnings", coded)
