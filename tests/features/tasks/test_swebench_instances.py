@@ -37,8 +37,11 @@ def test_our_own_instances_come_back_as_the_same_tasks(calc, tmp_path):
     shutil.rmtree(calc.project.suite.root)
     found = calc.json("tasks", "add", "--swebench", file)
     (back,) = calc.project.suite.tasks()
-    assert (back.id, back.hash, back.facts.flags) == (task.id, task.hash, ())
-    assert (back.facts.date, back.prompt_kind) == (task.facts.date, "ticket")
+    assert back.id == task.id
+    assert back.hash == task.hash
+    assert back.facts.flags == ()
+    assert back.facts.date == task.facts.date
+    assert back.prompt_kind == "ticket"
     reasons = {entry["id"]: entry["reason"] for entry in found["left_out"]}
     assert "lacks the base commit" in reasons.pop("gone")
     assert "tests patch does not apply" in reasons.pop("torn")
@@ -68,9 +71,12 @@ def test_targets_that_differ_from_the_published_ones_are_told_and_flagged(calc, 
     shutil.rmtree(calc.project.suite.root)
     said = " ".join(calc.cli("tasks", "add", "--swebench", file).stdout.split())
     unseen, added = calc.project.suite.tasks()[0].facts.flags
-    assert (unseen.name, added.name) == ("targets_unseen", "targets_added")
-    assert unseen.evidence.endswith("::test_zero") and added.evidence.endswith("test_sum[a c]")
-    assert unseen.evidence in said and added.evidence in said
+    assert unseen.name == "targets_unseen"
+    assert added.name == "targets_added"
+    assert unseen.evidence.endswith("::test_zero")
+    assert added.evidence.endswith("test_sum[a c]")
+    assert unseen.evidence in said
+    assert added.evidence in said
     file.write_text(json.dumps({"rows": [{"row": row | {"problem_statement": "Corrected."}}]}))
     assert "another task with this id" in str(
         add_instances(calc.project, file, None, None, Progress()).left_out
@@ -143,4 +149,5 @@ def test_real_instances_are_read_and_those_of_other_repositories_named(data, rep
     assert found["sympy__sympy-12419"].fail_to_pass == ("test_Identity",)
     start(repo)
     said = " ".join(repo.cli("tasks", "add", "--swebench", file, code=2).stderr.split())
-    assert "12 instances of sympy/sympy" in said and "none of work" in said
+    assert "12 instances of sympy/sympy" in said
+    assert "none of work" in said

@@ -1,3 +1,5 @@
+"""The `export` and `replay` commands."""
+
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -21,6 +23,8 @@ from fairtrial.commandline.options import (
 
 
 class Format(StrEnum):
+    """The formats that `export` writes."""
+
     harbor_job = "harbor-job"
     inspect = "inspect"
     predictions = "predictions"
@@ -29,12 +33,6 @@ class Format(StrEnum):
     bundle = "bundle"
     harbor_tasks = "harbor-tasks"
     swebench_instances = "swebench-instances"
-
-
-_FIRST = {
-    Format.bundle: ", in an empty folder",
-    Format.predictions: ", after `fairtrial export swebench-instances`",
-}
 
 
 def export(
@@ -66,28 +64,20 @@ def export(
       swebench-instances  the suite, for SWE-bench
     """
     from fairtrial.features.exchange.export import export
-    from fairtrial.output.blocks import Paragraph, Verbatim, warnings
-    from fairtrial.output.format import plural
+    from fairtrial.features.exchange.view import export_blocks
 
-    with terminal_progress() as shown:
-        done = export(current_project(), kind.value, sources or [], output, tasks or [], shown)
+    with terminal_progress() as progress:
+        result = export(current_project(), kind.value, sources or [], output, tasks or [], progress)
     if as_json:
-        return show_json(done)
-    trials = "" if done.trials is None else f"{plural(done.trials, 'trial')} of "
-    return show(
-        [
-            Paragraph(f"Wrote {trials}{plural(done.tasks, 'task')} to {done.path}", "strong"),
-            *([Verbatim(f"SHA-256 {done.sha256}")] if done.sha256 else []),
-            *warnings(done.warnings),
-            Verbatim(f"Next{_FIRST.get(kind, '')}: {done.next}"),
-        ]
-    )
+        show_json(result)
+    else:
+        show(export_blocks(result))
 
 
 def replay(
     bundle: Annotated[Path, typer.Argument(metavar="BUNDLE")],
     verify_only: Annotated[
-        bool, typer.Option("--verify-only", help="Check the hashes; run and leave nothing.")
+        bool, typer.Option("--verify-only", help="Only check the hashes. Run and unpack nothing.")
     ] = False,
     allow_mounts: Annotated[
         bool, typer.Option("--allow-mounts", help="Let its tasks read the folders that they name.")
@@ -106,33 +96,27 @@ def replay(
     No agent runs. The bundle's builds and tests do, so replay only one whose source you trust.
     Exits with 1 if a hash or a grade differs.
     """
-    from fairtrial.features.exchange import replay_view
     from fairtrial.features.exchange.replay import replay, verify
+    from fairtrial.features.exchange.view import replay_blocks
     from fairtrial.output.blocks import without_control_characters
+    from fairtrial.output.json import json_fields
     from fairtrial.store.bundle import BundleAltered
 
     try:
         if verify_only:
-            done = verify(bundle)
+            result = verify(bundle)
         else:
-            with terminal_progress() as shown:
-                done = replay(
-                    current_project(),
-                    bundle,
-                    sandbox=sandbox,
-                    jobs=jobs,
-                    allow_mounts=allow_mounts,
-                    progress=shown,
-                )
+            with terminal_progress() as progress:
+                result = replay(current_project(), bundle, sandbox, jobs, allow_mounts, progress)
     except BundleAltered as error:
         print(without_control_characters(f"Error: {error}"), file=sys.stderr)
         if as_json:
             show_json({"verified": False, "cause": error.cause})
         raise typer.Exit(FINDING) from None
     if as_json:
-        show_json({"verified": True, **vars(done)})
+        show_json({"verified": True, **json_fields(result)})
     else:
-        show(replay_view.replay(done, bundle))
-    if done.differences:
+        show(replay_blocks(result, bundle))
+    if result.differences:
         raise typer.Exit(FINDING)
-    raise typer.Exit(FAILURE if done.ungraded else 0)
+    raise typer.Exit(FAILURE if result.ungraded else 0)

@@ -1,4 +1,4 @@
-"""A suite as Harbor tasks or SWE-bench instances."""
+"""Export a suite as Harbor tasks or SWE-bench instances."""
 
 import dataclasses
 import io
@@ -7,7 +7,6 @@ import tarfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal
 
 from fairtrial.errors import DiskFull, FairtrialError
 from fairtrial.features.exchange.portable.recipe import ARCHIVE, require_portable
@@ -15,8 +14,10 @@ from fairtrial.features.exchange.portable.task import PortableTask, make_portabl
 from fairtrial.features.exchange.writers import harbor_tasks, swebench_instances
 from fairtrial.files.json_access import Json
 from fairtrial.files.trees import File
+from fairtrial.languages.registry import language_named, language_of
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
 from fairtrial.records.task import UNLIKE_PUBLISHED, Task
 from fairtrial.running.context import TrialContext
@@ -26,67 +27,64 @@ from fairtrial.sandbox.parallel import for_each
 from fairtrial.selection.choose import matching, patterns_in
 from fairtrial.selection.fairness import fairness_flags, is_unfair
 
-Kind = Literal["harbor-tasks", "swebench-instances"]
+SUITE_FORMATS = ("harbor-tasks", "swebench-instances")
 
 
 def export_suite(
     project: Project,
-    kind: Kind,
+    kind: str,
     folder: Path,
     globs: Sequence[str],
     progress: Progress | None = None,
-) -> tuple[int, list[str]]:
-    """Fill an empty folder. Returns how many tasks were written, and warnings."""
-    settings, progress = project.settings, progress or Progress()
+) -> tuple[int, list[CodedWarning]]:
+    """Fill an empty folder with tasks. Return how many were written, and warnings."""
+    settings = project.settings
+    progress = progress or Progress()
     if settings.container.dockerfile:
-        raise project.config.document.error(
-            ("container", "dockerfile"),
-            "an export cannot carry this Dockerfile's context",
-            "Build it, and name the result as `container: {image: NAME}`.",
-        )
+        cause = "an export cannot carry this Dockerfile's context"
+        fix = "Build it, and name the result as `container: {image: NAME}`."
+        raise project.config.document.error(("container", "dockerfile"), cause, fix)
     tasks = matching(project.suite.tasks(), globs)
-    named = patterns_in(globs)
-    results: dict[str, Json | str] = {}
-    with open_context(project, None, progress) as site:
+    patterns = patterns_in(globs)
+    instances: dict[str, Json] = {}
+    problems: dict[str, str] = {}
 
-        def work(task: Task) -> Json | str:
-            try:
-                _require_wanted(task, task.id in named)
-                portable = _portable(project, site, task)
-                if kind == "swebench-instances":
-                    return swebench_instances.write_instance(portable, folder, _repo(project, task))
+    def write(task: Task) -> None:
+        try:
+            _require_exportable(task, is_named=task.id in patterns)
+            portable = _with_project_archive(project, context, task)
+            if kind == "harbor-tasks":
                 envelopes = settings.envelope, settings.tests.envelope
                 harbor_tasks.write_task(portable, folder / task.id, *envelopes)
-            except DiskFull:
-                raise
-            except FairtrialError as error:
-                return error.cause
-            return {}
+            else:
+                repository = _repository_name(project, task)
+                instances[task.id] = swebench_instances.write_instance(portable, folder, repository)
+        except DiskFull:
+            raise
+        except FairtrialError as error:
+            problems[task.id] = error.cause
 
-        def done(task: Task, result: Json | str) -> None:
-            results[task.id] = result
-            progress.step()
-
+    with open_context(project, None, progress) as context:
         progress.stage("Proving and writing tasks", len(tasks))
-        for_each(site.sandbox, None, tasks, work, done)
-    written, rows, left_out = [], [], defaultdict(list)
+        for_each(context.sandbox, None, tasks, write, lambda *_: progress.step())
+    written = [task for task in tasks if task.id not in problems]
+    if instances:
+        swebench_instances.write_index([instances[task.id] for task in written], folder)
+    left_out = defaultdict(list)
     for task in tasks:
-        if isinstance(result := results[task.id], str):
-            left_out[result].append(task.id)
-        else:
-            written.append(task)
-            rows.append(result)
-    if rows and kind == "swebench-instances":
-        swebench_instances.write_index(rows, folder)
-    warnings = [
-        f"Left out {plural(len(ids), 'task')} ({', '.join(ids)}): {reason}."
-        for reason, ids in left_out.items()
-    ]
-    return len(written), [*warnings, *(_cautions(project, kind, written) if written else ())]
+        if task.id in problems:
+            left_out[problems[task.id]].append(task.id)
+    warnings = []
+    for reason, ids in left_out.items():
+        text = f"Left out {plural(len(ids), 'task')} ({', '.join(ids)}): {reason}."
+        warnings.append(CodedWarning(WarningCode.TASKS_LEFT_OUT, text))
+    if written:
+        warnings += _task_warnings(project, kind, written)
+    return len(written), warnings
 
 
-def _require_wanted(task: Task, is_named: bool) -> None:
-    """An export holds the tasks that a run would."""
+def _require_exportable(task: Task, is_named: bool) -> None:
+    """Refuse a task that a run would leave out, or that another tool cannot run."""
     if task.facts.retired or task.facts.held_out:
         raise FairtrialError("retired" if task.facts.retired else "held out")
     if is_unfair(task) and not is_named:
@@ -95,48 +93,58 @@ def _require_wanted(task: Task, is_named: bool) -> None:
     require_portable(task.facts.environment)
 
 
-def _portable(project: Project, site: TrialContext, task: Task) -> PortableTask:
-    grader = site.grader(task, trial_settings(project, 0, [task]))
-    portable = make_portable(grader, site.builder, project.settings.container.image)
+def _with_project_archive(project: Project, context: TrialContext, task: Task) -> PortableTask:
+    """Return the portable task, with its base commit's files and history added to its image."""
+    grader = context.grader(task, trial_settings(project, 0, [task]))
+    portable = make_portable(grader, context.builder, project.settings.container.image)
 
-    def as_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-        entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+    def owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+        entry.uid = entry.gid = 0
+        entry.uname = entry.gname = ""
         return entry
 
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode="w:gz", compresslevel=1) as archive:
-        for layer in (grader.bench.base.layer, site.history(task)):
-            archive.add(layer / PROJECT, PROJECT, filter=as_root)
+        for layer in (grader.bench.base.layer, context.history(task)):
+            archive.add(layer / PROJECT, PROJECT, filter=owned_by_root)
     return dataclasses.replace(portable, image={**portable.image, ARCHIVE: File(stream.getvalue())})
 
 
-def _repo(project: Project, task: Task) -> str:
-    """owner/name where the remote tells it."""
-    name, remote = task.facts.repository, project.repository_of(task).remote or ""
+def _repository_name(project: Project, task: Task) -> str:
+    """Return `owner/name`, or `local/name` if the remote's address names no owner."""
+    name = task.facts.repository
+    remote = project.repository_of(task).remote or ""
     owner = re.search(rf"[/:]([\w.-]+)/{re.escape(name)}(\.git)?/?$", remote)
-    return f"{owner[1] if owner and ':' in remote else 'local'}/{name}"
+    return f"{owner[1]}/{name}" if owner and ":" in remote else f"local/{name}"
 
 
-def _cautions(project: Project, kind: Kind, tasks: Sequence[Task]) -> Iterator[str]:
+def _runs_user_commands(task: Task) -> bool:
+    """Return whether a task has set-up commands, or a command in place of its language's runner."""
+    environment = task.facts.environment
+    usual_runner = language_named(environment.toolchain).runner
+    return bool(environment.setup) or language_of(environment).runner is not usual_runner
+
+
+def _task_warnings(project: Project, kind: str, tasks: Sequence[Task]) -> Iterator[CodedWarning]:
     settings = project.settings
-    if unproven := [task.id for task in tasks if not task.fix]:
-        yield f"There is no reference fix for {format_list(unproven)}."
-    if unlike := [
-        t.id for t in tasks if any(flag.name in UNLIKE_PUBLISHED for flag in t.facts.flags)
-    ]:
-        yield f"These keep their published ids, but not their published targets: {format_list(unlike)}."
-    if not settings.container.image and any(
-        t.facts.environment.runner in ("command", "script") or t.facts.environment.setup
-        for t in tasks
-    ):
-        yield (
+    if ids := format_list(task.id for task in tasks if not task.fix):
+        yield CodedWarning(WarningCode.NO_REFERENCE_FIX, f"There is no reference fix for {ids}.")
+    changed = [t.id for t in tasks if any(flag.name in UNLIKE_PUBLISHED for flag in t.facts.flags)]
+    if ids := format_list(changed):
+        text = f"These keep their published ids, but not their published targets: {ids}."
+        yield CodedWarning(WarningCode.TARGETS_DIFFER, text)
+    if not settings.container.image and any(map(_runs_user_commands, tasks)):
+        yield CodedWarning(
+            WarningCode.NOT_EXPORTED,
             "Your own commands will find only the programs of a stock Debian image. If they need "
-            "more, name an image as `container: {image: NAME}` and export again."
+            "more, name an image as `container: {image: NAME}` and export again.",
         )
-    if settings.tests.build_env:
-        yield f"The images need {format_list(settings.tests.build_env)} to build, and do not hold it."
+    if variables := format_list(settings.tests.build_env):
+        text = f"The images need {variables} to build, and do not hold it."
+        yield CodedWarning(WarningCode.NOT_EXPORTED, text)
     if kind == "harbor-tasks" and settings.envelope.network != "open":
-        yield (
+        yield CodedWarning(
+            WarningCode.OPEN_NETWORK,
             "Harbor's agents have an open network, so they can fetch a fix that is public. "
-            "`network_mode` in each task.toml narrows it."
+            "`network_mode` in each task.toml narrows it.",
         )

@@ -1,93 +1,141 @@
 """Turn a verified bundle into a project: a repository, a suite, the run and a config."""
 
 import re
+import shlex
 import shutil
+import stat
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fairtrial.config.settings import CONFIG_NAME
+from fairtrial.config.settings import CONFIG_NAME, TestSettings
+from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import Json
+from fairtrial.files.trees import PLAIN
 from fairtrial.files.yaml import dump
 from fairtrial.gateway.upstream import USUAL
+from fairtrial.git import GitError
+from fairtrial.languages.generic.language import GENERIC
+from fairtrial.languages.registry import languages
 from fairtrial.output.format import format_list
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import STATE
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import ArmEntry, Manifest
 from fairtrial.records.task import Task
 from fairtrial.store.bundle import ARM_FILES, Bundle
 from fairtrial.store.bundle.commits import restore_histories
-from fairtrial.store.bundle.run import HIDDEN, file_hashes
+from fairtrial.store.bundle.run import REDACTED, modes_by_hash
 from fairtrial.store.suite import Suite
 
 _HEADING = "# Written by `fairtrial replay` from the run's manifest. Read it before `run`.\n"
+_HASH_FILE = f"{STATE}/bundle.sha256"
+_GET_AGAIN = "Get the bundle again."
 
 
-def unpack(bundle: Bundle, tasks: Sequence[Task], folder: Path) -> None:
-    manifest, state = bundle.run.manifest, folder / STATE
-    restore_histories(bundle.index.histories, bundle.root, folder)
-    shutil.copytree(bundle.run.root, state / "runs" / manifest.id)
-    (state / ".gitignore").write_text("*\n")
+def unpack_once(bundle: Bundle, sha256: str, folder: Path) -> None:
+    """Unpack a bundle into an empty folder, unless that folder holds it already."""
+    hash_file = folder / _HASH_FILE
+    if hash_file.is_file() and hash_file.read_text() == sha256:
+        return
+    if others := sorted(path.name for path in folder.iterdir() if not _may_stay(path, bundle)):
+        archive = shlex.quote(str(bundle.path.resolve()))
+        raise FairtrialError(
+            f"a bundle is replayed in an empty folder, and this one holds {format_list(others, 3)}",
+            f"mkdir replay && cd replay && fairtrial replay {archive}",
+        )
+    with tempfile.TemporaryDirectory(suffix=".part", prefix=".", dir=folder) as draft:
+        unpack(bundle, Path(draft))
+        Path(draft, _HASH_FILE).write_text(sha256)
+        # The hash moves last, so that it marks a complete folder.
+        for path in sorted(Path(draft).iterdir(), key=lambda path: path.name == STATE):
+            path.rename(folder / path.name)
+
+
+def _may_stay(path: Path, bundle: Bundle) -> bool:
+    """Return whether it is the bundle, or an empty file such as `> result.json` makes first."""
+    if not path.is_file() or path.name == CONFIG_NAME:
+        return False
+    return not path.stat().st_size or path.samefile(bundle.path)
+
+
+def unpack(bundle: Bundle, folder: Path) -> None:
+    """Write a bundle's repository, run, suite, arms' files and config into a folder."""
+    tasks = bundle.run.tasks()
+    histories = bundle.index.histories
+    try:
+        restore_histories(histories, bundle.root, folder)
+    except GitError as error:
+        raise FairtrialError(error.cause, _GET_AGAIN, bundle.path) from None
+    shutil.copytree(bundle.run.root, folder / STATE / "runs" / bundle.run.manifest.id)
+    (folder / STATE / ".gitignore").write_text("*\n")
+    commits = {commit for h in histories if not h.submodule for commit in h.commits}
     for task in tasks:
-        Suite(state / "suite").add(task)
+        if task.facts.base not in commits:
+            cause = f"it lacks the commit that task {task.id} starts from"
+            raise FairtrialError(cause, _GET_AGAIN, bundle.path)
+        Suite(folder / STATE / "suite").add(task)
     for path in bundle.root.glob(f"{ARM_FILES}/*"):
         (folder / ARM_FILES).mkdir(exist_ok=True)
-        copy = Path(shutil.copyfile(path, folder / ARM_FILES / path.name))
-        copy.chmod(file_hashes(path.read_bytes()).get(path.name, 0o644) & 0o777)
-    (folder / CONFIG_NAME).write_text(_HEADING + dump(_config(manifest, tasks)), "utf-8")
+        copy = shutil.copyfile(path, folder / ARM_FILES / path.name)
+        copy.chmod(stat.S_IMODE(modes_by_hash(path.read_bytes()).get(path.name, PLAIN)))
+    (folder / CONFIG_NAME).write_text(_HEADING + dump(_config(bundle.run.manifest, tasks)), "utf-8")
 
 
 def _config(manifest: Manifest, tasks: Sequence[Task]) -> Json:
-    """No provider and no sandbox: a bundle must not choose where keys go, or the isolation."""
-    contract, grader = manifest.contract, manifest.last_grader
-    tests: Json = {
-        # These choose the default image, where trials run in containers.
-        found.toolchain: found.runtime
-        for found in (task.facts.environment for task in tasks)
-        if found.toolchain in ("python", "node", "go")
-        and re.fullmatch(r"\d+\.\d+(\.\d+)?", found.runtime or "")
-    }
+    """Return the run's config, without providers or a sandbox, which a bundle must not choose."""
+    design = manifest.contract
+    grader = manifest.last_grader
+    tests: Json = {}
+    # A language's version chooses the default image, where trials run in containers.
+    versioned = (languages().keys() - {GENERIC.name}) & TestSettings.model_fields.keys()
+    for environment in (task.facts.environment for task in tasks):
+        is_version = re.fullmatch(r"\d+\.\d+(\.\d+)?", environment.runtime or "")
+        if is_version and environment.toolchain in versioned:
+            tests[environment.toolchain] = environment.runtime
     tests["envelope"] = grader.grading_envelope.model_dump(mode="json")
     if grader.regression_scope is not None:
         tests["regression_scope"] = list(grader.regression_scope)
     config = {
-        "arms": {name: _arm(entry) for name, entry in manifest.arms.items()},
-        "trials": contract.trials,
-        "seed": contract.seed,
+        "arms": {name: _arm_config(entry) for name, entry in manifest.arms.items()},
+        "trials": design.trials,
+        "seed": design.seed,
         "tests": tests,
         "weights": manifest.suite.weights or None,
-        "gate": contract.bar and contract.bar.model_dump(mode="json", exclude_defaults=True),
-        "stop_early": contract.stop_early or None,
+        "gate": design.bar.model_dump(mode="json", exclude_defaults=True) if design.bar else None,
+        "stop_early": design.stop_early or None,
     }
     return {key: value for key, value in config.items() if value is not None}
 
 
-def _arm(entry: ArmEntry) -> Json:
-    arm = entry.settings
-    own = arm.replace(
+def _arm_config(entry: ArmEntry) -> Json:
+    arm = entry.settings.replace(
         version=entry.harness_version,
-        files={target: _file(entry, target) for target in arm.files},
-        env={name: value for name, value in arm.env.items() if value != HIDDEN},
+        files={target: _arm_file(entry, target) for target in entry.settings.files},
+        env={name: value for name, value in entry.settings.env.items() if value != REDACTED},
     )
-    return own.model_dump(mode="json", exclude_defaults=True)
+    return arm.model_dump(mode="json", exclude_defaults=True)
 
 
-def _file(entry: ArmEntry, target: str) -> str:
+def _arm_file(entry: ArmEntry, target: str) -> str:
+    """Return where an arm's file is kept. It is named by its hash, if that is safe as a name."""
     name = entry.contents.get(target, "")
     return f"{ARM_FILES}/{name if name.isalnum() else digest(target)[:12]}"
 
 
-def still_needed(bundle: Bundle) -> Iterator[str]:
-    """What each arm takes from this machine when it is run again."""
+def missing_for_rerun(bundle: Bundle) -> Iterator[CodedWarning]:
+    """Yield a warning for each arm that needs something from this machine to run again."""
     for name, entry in bundle.run.manifest.arms.items():
         arm = entry.settings
-        needs = [
-            *(f"{path} to mount" for path in arm.mounts),
-            *(f"a value for {variable}" for variable, v in arm.env.items() if v == HIDDEN),
-            *(f"its {t}" for t in arm.files if not (bundle.root / _file(entry, t)).is_file()),
-        ]
+        needs = [f"{path} to mount" for path in arm.mounts]
+        needs += [f"a value for {key}" for key, value in arm.env.items() if value == REDACTED]
+        for target in arm.files:
+            if not (bundle.root / _arm_file(entry, target)).is_file():
+                needs.append(f"its {target}")
         if arm.provider and arm.provider not in USUAL:
             needs.append(f"a provider called {arm.provider}")
         if arm.login:
             needs.append(f"a login in {arm.login.file or arm.login.token_env}")
         if needs:
-            yield f"To run again, arm {name} needs {format_list(needs)}. See {CONFIG_NAME}."
+            text = f"To run again, arm {name} needs {format_list(needs)}. See {CONFIG_NAME}."
+            yield CodedWarning(WarningCode.NOT_EXPORTED, text)

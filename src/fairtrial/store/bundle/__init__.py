@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import shutil
 import stat
 import tempfile
 import zipfile
@@ -19,26 +20,35 @@ from fairtrial.files.text import is_zip
 from fairtrial.files.trees import is_inside, list_files, parents
 from fairtrial.records.base import Record
 from fairtrial.store.bundle.commits import GitBundle
-from fairtrial.store.bundle.run import check_run
+from fairtrial.store.bundle.run import altered_tasks
 from fairtrial.store.runs import Run
 from fairtrial.store.versions import require_readable
 from fairtrial.units import MIB
 
 BUNDLE_FORMAT = 1
-INDEX, RUN, ARM_FILES = "fairtrial-bundle.json", "run", "files"
-MAX_INDEX, MAX_FILES, MAX_DEPTH = 128 * MIB, 500_000, 20
-ALWAYS_ALLOWED, MAX_EXPANSION = 256 * MIB, 100
-_AGAIN = "Get the bundle again, or make it again with `fairtrial export bundle`."
+INDEX = "fairtrial-bundle.json"
+RUN = "run"
+ARM_FILES = "files"
+
+_MAX_INDEX_BYTES = 128 * MIB
+_MAX_FILES = 500_000
+_MAX_DEPTH = 20
+_MAX_EXPANSION = 100
+_ANY_EXPANSION_BELOW = 256 * MIB
+_ZIP_HEADER_BYTES = 30
+_ENCRYPTED_FLAG = 1
+_METHODS = (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED)
+_GET_AGAIN = "Get the bundle again, or make it again with `fairtrial export bundle`."
 # What zipfile raises for bytes that are not as it wrote them.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
 
 
 class BundleAltered(FairtrialError):
-    """A bundle's content is not what its hashes say."""
+    """A bundle's content does not match its hashes."""
 
 
 class Index(Record):
-    """`files` gives the SHA-256 of every other member of the archive."""
+    """A bundle's list of contents. `files` gives the SHA-256 of every other member."""
 
     format: int
     histories: Annotated[tuple[GitBundle, ...], Field(min_length=1)]
@@ -47,39 +57,41 @@ class Index(Record):
 
 @dataclass(frozen=True)
 class Bundle:
-    """A verified bundle, unpacked in `root`."""
+    """A verified bundle: the archive at `path`, unpacked in `root`."""
 
+    path: Path
     root: Path
     index: Index
     run: Run
 
 
 def sha256_of(path: Path) -> str:
+    """Return the SHA-256 of a file, in hexadecimal."""
     with open(path, "rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def write_bundle(root: Path, histories: tuple[GitBundle, ...], path: Path) -> None:
-    """Pack all that is in `root`."""
+    """Pack all the files in `root` into a bundle at `path`."""
     files = {name: sha256_of(root / name) for name in list_files(root)}
     index = Index(format=BUNDLE_FORMAT, histories=histories, files=files)
-    for method in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
+    for method in _METHODS:
         with zipfile.ZipFile(path, "w", method, strict_timestamps=False) as archive:
             archive.writestr(INDEX, index.model_dump_json(indent=1))
             for name in files:
                 archive.write(root / name, name)
         # Repetitive logs can shrink so far that a reader would refuse them.
-        if not _expands_hugely(archive, path):
+        if not _expands_too_far(archive, path):
             break
     _check_members(archive, path)
 
 
 def is_bundle(path: Path) -> bool:
-    """By its content. The index comes first, so a truncated bundle is recognised too."""
+    """Return whether a file is a bundle, even a truncated one, whose index comes first."""
     if not path.is_file():
         return False
     with open(path, "rb") as stream:
-        start = stream.read(30 + len(INDEX))
+        start = stream.read(_ZIP_HEADER_BYTES + len(INDEX))
     if not is_zip(start):
         return False
     if start.endswith(INDEX.encode()):
@@ -92,103 +104,108 @@ def is_bundle(path: Path) -> bool:
 @contextlib.contextmanager
 def open_bundle(path: Path) -> Iterator[Bundle]:
     """Verify a bundle, and unpack it into a temporary folder. None of its code is run."""
-    with tempfile.TemporaryDirectory(prefix="fairtrial-") as name:
-        root = Path(name)
-        with _archive(path) as archive:
+    with tempfile.TemporaryDirectory(prefix="fairtrial-") as scratch:
+        root = Path(scratch)
+        with _open_archive(path) as archive:
             _check_members(archive, path)
             index = _read_index(archive, path)
             _extract(archive, index, root, path)
         run = Run(root / RUN)
         try:
-            changed = check_run(run)
+            altered = altered_tasks(run)
         except FairtrialError as error:
-            raise FairtrialError(f"its run cannot be read: {error.cause}", _AGAIN, path) from None
-        if changed:
-            raise BundleAltered(f"task {changed[0]} is not the task that was run", _AGAIN, path)
-        yield Bundle(root, index, run)
+            cause = f"its run cannot be read: {error.cause}"
+            raise FairtrialError(cause, _GET_AGAIN, path) from None
+        if altered:
+            raise BundleAltered(f"task {altered[0]} is not the task that was run", _GET_AGAIN, path)
+        yield Bundle(path, root, index, run)
 
 
-def _archive(path: Path) -> zipfile.ZipFile:
+def _open_archive(path: Path) -> zipfile.ZipFile:
     if not path.is_file():
         cause = "is not a file" if path.exists() else "there is no such file"
         raise FairtrialError(cause, "Name the archive that `fairtrial export bundle` wrote.", path)
+    if not path.stat().st_size:
+        raise FairtrialError("is empty", _GET_AGAIN, path)
     try:
         return zipfile.ZipFile(path)
     except _DAMAGE:
         cause = "is truncated or damaged" if is_bundle(path) else "is not a bundle"
-        raise FairtrialError(cause if path.stat().st_size else "is empty", _AGAIN, path) from None
+        raise FairtrialError(cause, _GET_AGAIN, path) from None
 
 
-def _expands_hugely(archive: zipfile.ZipFile, path: Path) -> bool:
+def _expands_too_far(archive: zipfile.ZipFile, path: Path) -> bool:
     # zipfile yields no more of a member than its stated size.
     size = sum(member.file_size for member in archive.infolist())
-    return size > max(ALWAYS_ALLOWED, MAX_EXPANSION * path.stat().st_size)
+    return size > max(_ANY_EXPANSION_BELOW, _MAX_EXPANSION * path.stat().st_size)
 
 
 def _check_members(archive: zipfile.ZipFile, path: Path) -> None:
-    if len(archive.infolist()) > MAX_FILES:
-        raise FairtrialError(f"holds more than the limit of {MAX_FILES:,} files", None, path)
-    if _expands_hugely(archive, path):
-        raise FairtrialError(f"expands to over {MAX_EXPANSION} times its size", _AGAIN, path)
+    """Refuse an archive that is not safe to unpack."""
+    if len(archive.infolist()) > _MAX_FILES:
+        raise FairtrialError(f"holds more than the limit of {_MAX_FILES:,} files", None, path)
+    if _expands_too_far(archive, path):
+        raise FairtrialError(f"expands to over {_MAX_EXPANSION} times its size", _GET_AGAIN, path)
     for member in archive.infolist():
-        name, kind = member.filename.removesuffix("/"), stat.S_IFMT(member.external_attr >> 16)
+        name = member.filename.removesuffix("/")
+        unix_mode = member.external_attr >> 16
         if not is_inside(name) or "\\" in name:
-            cause = "leaves the folder"
-        elif kind not in (0, stat.S_IFREG, stat.S_IFDIR):
-            cause = "is a link or a special file"
-        elif name.count("/") > MAX_DEPTH:
-            cause = f"is more than {MAX_DEPTH} folders deep"
-        elif member.flag_bits & 1 or member.compress_type not in (0, zipfile.ZIP_DEFLATED):
-            cause = "is encrypted, or not compressed with deflate"
+            problem = "leaves the folder"
+        elif stat.S_IFMT(unix_mode) not in (0, stat.S_IFREG, stat.S_IFDIR):
+            problem = "is a link or a special file"
+        elif name.count("/") > _MAX_DEPTH:
+            problem = f"is more than {_MAX_DEPTH} folders deep"
+        elif member.flag_bits & _ENCRYPTED_FLAG or member.compress_type not in _METHODS:
+            problem = "is encrypted, or not compressed with deflate"
         else:
             continue
-        kind_of = "cannot be used" if INDEX in archive.namelist() else "is not a bundle"
-        raise FairtrialError(f"{kind_of}: '{name[:200]}' {cause}", _AGAIN, path)
+        refusal = "cannot be used" if INDEX in archive.namelist() else "is not a bundle"
+        raise FairtrialError(f"{refusal}: '{name[:200]}' {problem}", _GET_AGAIN, path)
 
 
 @contextlib.contextmanager
-def _member(archive: zipfile.ZipFile, name: str, path: Path) -> Iterator[IO[bytes]]:
+def _open_member(archive: zipfile.ZipFile, name: str, path: Path) -> Iterator[IO[bytes]]:
     try:
         with archive.open(name) as stream:
             yield stream
     except _DAMAGE:
-        raise BundleAltered(f"{name} is damaged or altered", _AGAIN, path) from None
+        raise BundleAltered(f"{name} is damaged or altered", _GET_AGAIN, path) from None
 
 
 def _read_index(archive: zipfile.ZipFile, path: Path) -> Index:
     if INDEX not in archive.namelist():
-        is_wrapped = any(name.endswith((INDEX, ".zip")) for name in archive.namelist())
-        fix = (
-            "It seems to hold one. Use the archive just as `export` wrote it."
-            if is_wrapped
-            else _AGAIN
-        )
+        fix = _GET_AGAIN
+        if any(name.endswith((INDEX, ".zip")) for name in archive.namelist()):
+            fix = "It seems to hold one. Use the archive just as `export` wrote it."
         raise FairtrialError(f"is not a bundle: it has no {INDEX}", fix, path)
-    if archive.getinfo(INDEX).file_size > MAX_INDEX:
-        raise FairtrialError(f"its index is over the limit of {MAX_INDEX // MIB}MiB", _AGAIN, path)
-    with _member(archive, INDEX, path) as stream:
-        document = parse_json(stream.read(MAX_INDEX))
+    if archive.getinfo(INDEX).file_size > _MAX_INDEX_BYTES:
+        cause = f"its index is over the limit of {_MAX_INDEX_BYTES // MIB}MiB"
+        raise FairtrialError(cause, _GET_AGAIN, path)
+    with _open_member(archive, INDEX, path) as stream:
+        document = parse_json(stream.read(_MAX_INDEX_BYTES))
     require_readable(get_int(get_dict(document), "format"), BUNDLE_FORMAT, path)
     try:
         return Index.model_validate(document)
     except ValidationError as error:
         first = error.errors()[0]
-        cause = f"its index is not valid ({'.'.join(map(str, first['loc']))}: {first['msg']})"
-        raise FairtrialError(cause.replace("(: ", "("), _AGAIN, path) from None
+        field = ".".join(map(str, first["loc"]))
+        problem = f"{field}: {first['msg']}" if field else first["msg"]
+        raise FairtrialError(f"its index is not valid ({problem})", _GET_AGAIN, path) from None
 
 
 def _extract(archive: zipfile.ZipFile, index: Index, root: Path, path: Path) -> None:
+    """Unpack the members, which must be exactly those of the index, with the same hashes."""
     present = {name for name in archive.namelist() if not name.endswith("/")} - {INDEX}
-    wanted = index.files.keys() | {history.file for history in index.histories}
-    if odd := sorted((present ^ index.files.keys()) | (wanted - present)):
-        cause = "is not in its index" if odd[0] in present else "is missing"
-        raise BundleAltered(f"{odd[0]} {cause}", _AGAIN, path)
-    if both := sorted(present & {folder for name in present for folder in parents(name)}):
-        raise FairtrialError(f"{both[0]} is both a file and a folder", _AGAIN, path)
+    needed = index.files.keys() | {history.file for history in index.histories}
+    if unlisted := present - index.files.keys():
+        raise BundleAltered(f"{min(unlisted)} is not in its index", _GET_AGAIN, path)
+    if missing := needed - present:
+        raise BundleAltered(f"{min(missing)} is missing", _GET_AGAIN, path)
+    if clashes := present & {folder for name in present for folder in parents(name)}:
+        raise FairtrialError(f"{min(clashes)} is both a file and a folder", _GET_AGAIN, path)
     for name, expected in index.files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        with _member(archive, name, path) as stream, open(root / name, "xb") as copy:
-            while chunk := stream.read(MIB):
-                copy.write(chunk)
+        with _open_member(archive, name, path) as stream, open(root / name, "xb") as copy:
+            shutil.copyfileobj(stream, copy)
         if sha256_of(root / name) != expected:
-            raise BundleAltered(f"{name} does not match its hash", _AGAIN, path)
+            raise BundleAltered(f"{name} does not match its hash", _GET_AGAIN, path)

@@ -1,7 +1,7 @@
 """The commits that a bundle's tasks start from, as git bundles."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -13,10 +13,12 @@ from fairtrial.git import SUBMODULE, GitError, Repository, git, private_git
 from fairtrial.records.base import Record, digest
 from fairtrial.records.task import CommitId
 
+_SHA1_LENGTH = 40
 
-def _submodule(path: str) -> str:
-    is_ours = {".git", ".fairtrial"} & {*path.lower().split("/")}
-    if path and (is_ours or not is_inside(path)):
+
+def _check_submodule_path(path: str) -> str:
+    is_reserved = {".git", ".fairtrial"} & set(path.lower().split("/"))
+    if path and (is_reserved or not is_inside(path)):
         raise ValueError(f"'{path}' is not a place for a submodule")
     return path
 
@@ -25,53 +27,49 @@ class GitBundle(Record):
     """A git bundle. `submodule` is its folder, or empty for the repository itself."""
 
     file: str
-    submodule: Annotated[str, AfterValidator(_submodule)] = ""
+    submodule: Annotated[str, AfterValidator(_check_submodule_path)] = ""
     commits: Annotated[tuple[CommitId, ...], Field(min_length=1)]
 
 
 def write_histories(bases: Iterable[tuple[Repository, str]], root: Path) -> tuple[GitBundle, ...]:
-    """What is reachable from each base and from its submodules, and no later commit or branch."""
-    wanted: dict[tuple[str, Path], set[str]] = defaultdict(set)
+    """Write what is reachable from each base commit and its submodules, and nothing later."""
+    commits: dict[tuple[str, Path], set[str]] = defaultdict(set)
+
+    def add(folder: str, repository: Repository, commit: str) -> None:
+        commits[folder, repository.root].add(commit)
+        for path, entry in repository.entries(commit).items():
+            if entry.mode == SUBMODULE and (repository.root / path / ".git").exists():
+                submodule = Repository(repository.root / path)
+                if submodule.resolve(entry.object):
+                    add(f"{folder}/{path}".lstrip("/"), submodule, entry.object)
+
     for repository, base in bases:
-        for folder, owner, commit in _with_submodules("", repository, base):
-            wanted[folder, owner].add(commit)
+        add("", repository, base)
     (root / "git").mkdir()
     histories = []
-    for number, ((folder, owner), commits) in enumerate(sorted(wanted.items()), 1):
-        history = GitBundle(file=f"git/{number}.bundle", submodule=folder, commits=sorted(commits))
-        _write(Repository(owner), history.commits, root / history.file)
+    for number, ((folder, clone), tips) in enumerate(sorted(commits.items()), 1):
+        history = GitBundle(file=f"git/{number}.bundle", submodule=folder, commits=sorted(tips))
+        _write_git_bundle(Repository(clone), history.commits, root / history.file)
         histories.append(history)
     return tuple(histories)
-
-
-def _with_submodules(
-    folder: str, repository: Repository, commit: str
-) -> Iterator[tuple[str, Path, str]]:
-    yield folder, repository.root, commit
-    for path, entry in repository.entries(commit).items():
-        if entry.mode == SUBMODULE and (repository.root / path / ".git").exists():
-            inner = Repository(repository.root / path)
-            if inner.resolve(entry.object):
-                yield from _with_submodules(f"{folder}/{path}".lstrip("/"), inner, entry.object)
 
 
 def _branch(commit: str) -> str:
     return f"refs/heads/base-{commit[:12]}"
 
 
-def _write(repository: Repository, commits: Sequence[str], path: Path) -> None:
-    """`git bundle create` takes only named commits, and we add no name to the user's repository."""
+def _write_git_bundle(repository: Repository, commits: Sequence[str], path: Path) -> None:
+    """Write it by hand, since `git bundle create` needs branches in the user's repository."""
     if repository.is_shallow:
-        raise FairtrialError(
-            f"{repository.root} is a shallow clone, and a bundle needs the history",
-            "Run `git fetch --unshallow` there.",
-        )
-    start = "# v2 git bundle" if len(commits[0]) == 40 else "# v3 git bundle\n@object-format=sha256"
-    header = "\n".join([start, *(f"{commit} {_branch(commit)}" for commit in commits), "\n"])
-    args = ("pack-objects", "--revs", "-q", "--delta-base-offset", "--stdout")
+        cause = f"{repository.root} is a shallow clone, and a bundle needs the history"
+        raise FairtrialError(cause, "Run `git fetch --unshallow` there.")
+    is_sha1 = len(commits[0]) == _SHA1_LENGTH
+    signature = "# v2 git bundle" if is_sha1 else "# v3 git bundle\n@object-format=sha256"
+    branches = "".join(f"{commit} {_branch(commit)}\n" for commit in commits)
+    command = ("pack-objects", "--revs", "-q", "--delta-base-offset", "--stdout")
     with open(path, "xb") as stream:
-        stream.write(header.encode())
-        stream.write(git(repository.root, *args, stdin="\n".join([*commits, ""]).encode()))
+        stream.write(f"{signature}\n{branches}\n".encode())
+        stream.write(git(repository.root, *command, stdin="\n".join([*commits, ""]).encode()))
 
 
 def restore_histories(histories: Sequence[GitBundle], root: Path, target: Path) -> None:
@@ -80,20 +78,20 @@ def restore_histories(histories: Sequence[GitBundle], root: Path, target: Path) 
         folder = target / history.submodule
         try:
             if not (folder / ".git").exists():
-                _init(history, folder, target)
+                _init_repository(history, folder, target)
             private_git(folder, "bundle", "unbundle", str(root / history.file))
-            names = "".join(f"update {_branch(commit)} {commit}\n" for commit in history.commits)
-            private_git(folder, "update-ref", "--stdin", stdin=names.encode())
+            updates = "".join(f"update {_branch(commit)} {commit}\n" for commit in history.commits)
+            private_git(folder, "update-ref", "--stdin", stdin=updates.encode())
             private_git(folder, "rev-list", "--objects", "--quiet", "--branches")
         except GitError as error:
-            said = error.cause.splitlines()[-1].replace(f"{root}/", "")
-            raise GitError(f"{history.file} is not whole ({said})") from None
+            last_line = error.cause.splitlines()[-1].replace(f"{root}/", "")
+            raise GitError(f"{history.file} is not whole ({last_line})") from None
 
 
-def _init(history: GitBundle, folder: Path, target: Path) -> None:
+def _init_repository(history: GitBundle, folder: Path, target: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    kind = "sha1" if len(history.commits[0]) == 40 else "sha256"
-    private_git(folder, "init", "-q", "--template=", f"--object-format={kind}")
+    object_format = "sha1" if len(history.commits[0]) == _SHA1_LENGTH else "sha256"
+    private_git(folder, "init", "-q", "--template=", f"--object-format={object_format}")
     if history.submodule:
         # Snapshots are cached by what is here, so that one without submodules is not reused.
         (target / ".git/modules" / digest(history.submodule)[:12]).mkdir(parents=True)

@@ -1,9 +1,9 @@
-"""A run on its way into a bundle, and the checks on one that comes out."""
+"""Copy a run into a bundle without its secrets, and check a run that comes out of one."""
 
 import contextlib
 import re
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -16,54 +16,61 @@ from fairtrial.records.task import is_name
 from fairtrial.store.runs import MANIFEST, Run
 from fairtrial.store.suite import read_task
 
-HIDDEN = "REDACTED"
+REDACTED = "REDACTED"
 SECRET_NAME = re.compile(r"(?i)(KEY|TOKEN|_PAT|_AUTH)$|SECRET|PASSW|CREDENTIAL")
 # A short value, such as "postgres", would also match text that has nothing to do with it.
-SHORTEST_SECRET = 12
+_SHORTEST_SECRET = 12
 
 
 def with_confirmations(run: Run) -> list[Run]:
+    """Return a run, followed by the runs that were made to confirm its result."""
     return [run, *run.confirmations.all()]
 
 
-def secrets_of(run: Run, keys: Collection[str]) -> list[str]:
-    """`keys`, and the values of arms' variables that are named like secrets. Longest first."""
-    variables = [pair for arm in run.manifest.arms.values() for pair in arm.settings.env.items()]
-    found = {*keys, *(value for name, value in variables if SECRET_NAME.search(name))}
-    return sorted((s for s in found if len(s) >= SHORTEST_SECRET), key=len, reverse=True)
+def secrets_of(run: Run, keys: Iterable[str]) -> list[str]:
+    """Return `keys` and the values of arms' variables that are named as secrets, longest first."""
+    values = set(keys)
+    for arm in run.manifest.arms.values():
+        values |= {value for name, value in arm.settings.env.items() if SECRET_NAME.search(name)}
+    return sorted((v for v in values if len(v) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
-def without(secrets: list[str], data: bytes) -> bytes:
+def redact(data: bytes, secrets: list[str]) -> bytes:
+    """Return `data` with each secret replaced by a placeholder."""
     for secret in secrets:
-        data = data.replace(secret.encode(errors="surrogateescape"), HIDDEN.encode())
+        data = data.replace(secret.encode(errors="surrogateescape"), REDACTED.encode())
     return data
 
 
 def copy_run(run: Run, copy: Run, secrets: list[str]) -> None:
+    """Copy a run and its confirmations, with the secrets redacted."""
     copy.root.mkdir(parents=True)
-    # The ledger first: a run that is still going writes an attempt's files before its row.
+    # The ledger goes first: a run that is still going writes an attempt's files before its row.
     if run.ledger.path.exists():
         _copy_ledger(run.ledger.path, copy.ledger.path, secrets)
-    arms = {name: _redacted(entry) for name, entry in run.manifest.arms.items()}
+    arms = {name: _redact_arm(entry) for name, entry in run.manifest.arms.items()}
     copy.update(run.manifest.replace(arms=arms))
-    (copy.root / MANIFEST).write_bytes(without(secrets, (copy.root / MANIFEST).read_bytes()))
+    (copy.root / MANIFEST).write_bytes(redact((copy.root / MANIFEST).read_bytes(), secrets))
     for name in list_files(run.root):
-        if name.startswith(("attempts/", "tasks/", "regrades/")) and "/." not in name:
-            if (path := run.root / name).is_symlink():
-                raise FairtrialError("is a link", "Replace it with the file itself.", path)
-            data = without(secrets, original := path.read_bytes())
-            if data != original and not name.startswith("attempts/"):
-                cause = "holds a key, which cannot be removed without changing the task's hash"
-                raise FairtrialError(cause, "Remove it from the task, and run again.", path)
-            (copy.root / name).parent.mkdir(parents=True, exist_ok=True)
-            (copy.root / name).write_bytes(data)
-    for inner in run.confirmations.all():
-        copy_run(inner, Run(copy.confirmations.root / inner.root.name), secrets)
+        if not name.startswith(("attempts/", "tasks/", "regrades/")) or "/." in name:
+            continue
+        path = run.root / name
+        if path.is_symlink():
+            raise FairtrialError("is a link", "Replace it with the file itself.", path)
+        original = path.read_bytes()
+        redacted = redact(original, secrets)
+        if redacted != original and not name.startswith("attempts/"):
+            cause = "holds a key, which cannot be removed without changing the task's hash"
+            raise FairtrialError(cause, "Remove it from the task, and run again.", path)
+        (copy.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (copy.root / name).write_bytes(redacted)
+    for confirmation in run.confirmations.all():
+        copy_run(confirmation, Run(copy.confirmations.root / confirmation.root.name), secrets)
 
 
-def _redacted(entry: ArmEntry) -> ArmEntry:
-    env = {n: HIDDEN if SECRET_NAME.search(n) else v for n, v in entry.settings.env.items()}
-    return entry.replace(settings=entry.settings.replace(env=env))
+def _redact_arm(entry: ArmEntry) -> ArmEntry:
+    secret = {name: REDACTED for name in entry.settings.env if SECRET_NAME.search(name)}
+    return entry.replace(settings=entry.settings.replace(env={**entry.settings.env, **secret}))
 
 
 def _copy_ledger(source: Path, target: Path, secrets: list[str]) -> None:
@@ -73,31 +80,31 @@ def _copy_ledger(source: Path, target: Path, secrets: list[str]) -> None:
     ):
         ledger.backup(copy)
         copy.execute("PRAGMA journal_mode = DELETE")
-        for (table,) in copy.execute("SELECT name FROM sqlite_master").fetchall():
-            for secret in secrets if table in ("attempts", "notes") else ():
-                copy.execute(f"UPDATE {table} SET record = replace(record, ?, ?)", [secret, HIDDEN])
+        tables = {name for (name,) in copy.execute("SELECT name FROM sqlite_master")}
+        for table in sorted(tables & {"attempts", "notes"}):
+            statement = f"UPDATE {table} SET record = replace(record, ?, ?)"
+            copy.executemany(statement, [(secret, REDACTED) for secret in secrets])
         # Free pages keep what rows once held.
         copy.execute("VACUUM")
 
 
-def check_run(run: Run) -> list[str]:
-    """Refuse a run that cannot safely be read. Returns the tasks that differ from their hashes."""
-    changed = []
+def altered_tasks(run: Run) -> list[str]:
+    """Return the tasks that differ from their hashes. Refuse a run that is not safe to read."""
+    altered = []
     for stored in with_confirmations(run):
         manifest = stored.manifest
-        if odd := [n for n in (manifest.id, *manifest.suite.tasks) if not is_name(n)]:
-            raise FairtrialError(f"'{odd[0][:100]}' is not a plain name")
+        for name in (manifest.id, *manifest.suite.tasks):
+            if not is_name(name):
+                raise FairtrialError(f"'{name[:100]}' is not a plain name")
         if stored.ledger.path.exists():
             _check_ledger(stored)
-        later = {f"regrades/{n}": entry.tasks for n, entry in enumerate(manifest.regrades, 1)}
-        changed += [
-            name
-            for folder, hashes in {".": {}, **later}.items()
-            for name in manifest.task_names
-            if read_task(stored.root / folder / "tasks" / name).hash
-            != hashes.get(name, manifest.suite.tasks[name].hash)
-        ]
-    return changed
+        regrades = {f"regrades/{n}": entry.tasks for n, entry in enumerate(manifest.regrades, 1)}
+        for folder, new_hashes in {".": {}, **regrades}.items():
+            for name in manifest.task_names:
+                expected = new_hashes.get(name, manifest.suite.tasks[name].hash)
+                if read_task(stored.root / folder / "tasks" / name).hash != expected:
+                    altered.append(name)
+    return altered
 
 
 def _check_ledger(run: Run) -> None:
@@ -115,6 +122,6 @@ def _check_ledger(run: Run) -> None:
         raise FairtrialError("its ledger is damaged") from None
 
 
-def file_hashes(data: bytes) -> dict[str, int]:
-    """The hashes that a manifest may hold for an arm's file, with the mode that each means."""
+def modes_by_hash(data: bytes) -> dict[str, int]:
+    """Return the hashes that a manifest may hold for an arm's file, with the mode of each."""
     return {digest(File(data, mode))[:12]: mode for mode in (PLAIN, EXECUTABLE)}

@@ -1,24 +1,22 @@
-"""A run as a Harbor job: one folder for each trial."""
+"""Write a run as a Harbor job, with one folder for each trial."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from fairtrial.features.exchange.writers.runs import (
-    Arms,
-    Ended,
-    as_json,
-    identifier,
-    planned,
+    ExportedRun,
+    ExportedTrial,
+    json_bytes,
+    rounded_total,
     suite_name,
-    total,
 )
 from fairtrial.files.json_access import Json, get_dict
 from fairtrial.records.manifest import Manifest
 from fairtrial.store.runs import LOG
 
-# Harbor's own names where it has one.
-EXCEPTIONS: dict[str | None, str] = {
+# The exception for each stop or grade, under Harbor's own name where it has one.
+_EXCEPTIONS: dict[str | None, str] = {
     "timeout": "AgentTimeoutError",
     "turn_limit": "TurnLimitError",
     "token_limit": "TokenLimitError",
@@ -32,54 +30,56 @@ EXCEPTIONS: dict[str | None, str] = {
     "sandbox_error": "SandboxError",
     "grader_error": "GraderError",
 }
-_AMOUNTS = ("n_input_tokens", "n_cache_tokens", "n_output_tokens", "cost_usd")
 
 
-def write_harbor_job(manifest: Manifest, arms: Arms, folder: Path) -> None:
-    agents, suite = _agents(manifest), suite_name(manifest)
-    results = {
-        arm: [_write_trial(trial, agents[arm], suite, folder) for trial in trials]
-        for arm, trials in arms.items()
-    }
-    every = [result for found in results.values() for result in found]
+def write_harbor_job(run: ExportedRun, folder: Path) -> None:
+    """Write a job's config and totals, and a folder for each trial."""
+    agents = _agent_configs(run.manifest)
+    suite = suite_name(run.manifest)
+    results: list[Json] = []
+    evals = {}
+    for arm, trials in run.arms.items():
+        agent = agents[arm]
+        arm_results = [_trial_result(run, trial, agent, suite) for trial in trials]
+        for trial, result in zip(trials, arm_results, strict=True):
+            _write_trial(trial, result, folder / result["trial_name"])
+        eval_key = "__".join(filter(None, [agent["name"], agent["model_name"], suite]))
+        evals[eval_key] = _eval_totals(arm_results)
+        results += arm_results
     config = {
-        "job_name": f"{suite}-{manifest.id}",
-        "n_attempts": manifest.contract.trials,
-        "agents": [agents[arm] for arm in arms],
-        "tasks": list({r["task_name"]: r["config"]["task"] for r in every}.values()),
+        "job_name": f"{suite}-{run.manifest.id}",
+        "n_attempts": run.manifest.contract.trials,
+        "agents": [agents[arm] for arm in run.arms],
+        "tasks": list({r["task_name"]: r["config"]["task"] for r in results}.values()),
     }
-    due = sum(planned(manifest, trials) for trials in arms.values())
-    stats = {
-        "n_pending_trials": due - len(every),
-        "n_completed_trials": len(every),
-        "n_errored_trials": sum(bool(result["exception_info"]) for result in every),
-        "n_retries": sum(t.attempt.number - 1 for trials in arms.values() for t in trials),
-        "evals": {
-            "__".join(filter(None, [agents[arm]["name"], agents[arm]["model_name"], suite])): (
-                _totals(found)
-            )
-            for arm, found in results.items()
-        },
-        **{name: total(result["agent_result"][name] for result in every) for name in _AMOUNTS},
+    planned = sum(map(run.planned, run.arms))
+    stats: Json = {
+        "n_pending_trials": planned - len(results),
+        "n_completed_trials": len(results),
+        "n_errored_trials": sum(totals["n_errors"] for totals in evals.values()),
+        "n_retries": sum(trial.attempt.number - 1 for trial in run.trials),
+        "evals": evals,
     }
-    result = {
-        "id": identifier(manifest),
-        "started_at": manifest.totals.started,
-        "finished_at": manifest.totals.ended,
-        "n_total_trials": due,
+    for key in ("n_input_tokens", "n_cache_tokens", "n_output_tokens", "cost_usd"):
+        stats[key] = rounded_total(result["agent_result"][key] for result in results)
+    job = {
+        "id": run.stable_id(),
+        "started_at": run.manifest.totals.started,
+        "finished_at": run.ended,
+        "n_total_trials": planned,
         "stats": stats,
     }
-    (folder / "config.json").write_bytes(as_json(config))
-    (folder / "result.json").write_bytes(as_json(result))
+    (folder / "config.json").write_bytes(json_bytes(config))
+    (folder / "result.json").write_bytes(json_bytes(job))
 
 
-def _agents(manifest: Manifest) -> dict[str, Json]:
-    """Harbor pools the trials of one agent and model, so arms that share both get their names."""
+def _agent_configs(manifest: Manifest) -> dict[str, Json]:
+    """Return each arm's agent. Harbor pools equal agents and models, so those get arms' names."""
     arms = {name: entry.settings for name, entry in manifest.arms.items()}
-    alike = Counter((arm.harness, arm.model) for arm in arms.values())
+    counts = Counter((arm.harness, arm.model) for arm in arms.values())
     return {
         name: {
-            "name": f"{arm.harness}@{name}" if alike[arm.harness, arm.model] > 1 else arm.harness,
+            "name": f"{arm.harness}@{name}" if counts[arm.harness, arm.model] > 1 else arm.harness,
             "model_name": arm.model,
             "kwargs": {"reasoning_effort": arm.effort} if arm.effort else {},
         }
@@ -87,29 +87,30 @@ def _agents(manifest: Manifest) -> dict[str, Json]:
     }
 
 
-def _totals(results: Sequence[Json]) -> Json:
-    rewards, exceptions = defaultdict(list), defaultdict(list)
+def _eval_totals(results: Sequence[Json]) -> Json:
+    by_reward = defaultdict(list)
+    by_exception = defaultdict(list)
     for result in results:
-        rewards[result["verifier_result"]["rewards"]["reward"]].append(result["trial_name"])
-        if raised := result["exception_info"]:
-            exceptions[raised["exception_type"]].append(result["trial_name"])
+        by_reward[result["verifier_result"]["rewards"]["reward"]].append(result["trial_name"])
+        if exception := result["exception_info"]:
+            by_exception[exception["exception_type"]].append(result["trial_name"])
     return {
         "n_trials": len(results),
-        "n_errors": sum(map(len, exceptions.values())),
-        "metrics": [{"mean": len(rewards.get(1, ())) / len(results)}],
-        "reward_stats": {"reward": rewards},
-        "exception_stats": exceptions,
+        "n_errors": sum(map(len, by_exception.values())),
+        "metrics": [{"mean": len(by_reward.get(1, ())) / len(results)}],
+        "reward_stats": {"reward": by_reward},
+        "exception_stats": by_exception,
     }
 
 
-def _write_trial(trial: Ended, agent: Json, suite: str, job: Path) -> Json:
-    attempt, manifest, usage = trial.attempt, trial.run.manifest, trial.usage
-    unique, entry = identifier(manifest, *attempt.key), manifest.arms[attempt.arm]
-    name = f"{attempt.task[:32]}__{unique.hex[:12]}"
+def _trial_result(run: ExportedRun, trial: ExportedTrial, agent: Json, suite: str) -> Json:
+    attempt = trial.attempt
+    trial_id = run.stable_id(*attempt.key)
+    name = f"{attempt.task[:32]}__{trial_id.hex[:12]}"
     config = {"task": {"path": attempt.task, "source": suite}, "trial_name": name, "agent": agent}
     times = {"started_at": attempt.started, "finished_at": trial.finished}
-    result = {
-        "id": unique,
+    return {
+        "id": trial_id,
         "task_name": attempt.task,
         "trial_name": name,
         "trial_uri": name,
@@ -119,15 +120,15 @@ def _write_trial(trial: Ended, agent: Json, suite: str, job: Path) -> Json:
         "config": config,
         "agent_info": {
             "name": agent["name"],
-            "version": entry.harness_version or "unknown",
+            "version": run.manifest.arms[attempt.arm].harness_version or "unknown",
             "model_info": {"name": agent["model_name"]} if agent["model_name"] else None,
         },
         "agent_result": {
-            "n_input_tokens": usage and usage.tokens_in,
-            "n_cache_tokens": usage and usage.cache_read,
-            "n_output_tokens": usage and usage.output,
+            "n_input_tokens": trial.usage.tokens_in if trial.usage else None,
+            "n_cache_tokens": trial.usage.cache_read if trial.usage else None,
+            "n_output_tokens": trial.usage.output if trial.usage else None,
             "cost_usd": trial.cost_usd,
-            "metadata": trial.ours,
+            "metadata": trial.metadata,
         },
         "verifier_result": {"rewards": {"reward": trial.reward}},
         "verifier_environment_mode": "separate",
@@ -135,32 +136,36 @@ def _write_trial(trial: Ended, agent: Json, suite: str, job: Path) -> Json:
         **times,
         "agent_execution": None if attempt.seconds is None else times,
     }
-    trajectory, grading = trial.trajectory, attempt.grading
-    if trial.cost_usd is None:
-        get_dict(trajectory, "final_metrics").pop("total_cost_usd", None)
+
+
+def _write_trial(trial: ExportedTrial, result: Json, folder: Path) -> None:
     files = {
-        "config.json": as_json(config),
-        "result.json": as_json(result),
-        "agent/trajectory.json": as_json(trajectory) if trajectory else None,
-        "agent/agent.log": trial.run.read(attempt, LOG),
+        "config.json": json_bytes(result["config"]),
+        "result.json": json_bytes(result),
+        "agent/agent.log": trial.run.read(trial.attempt, LOG),
         "artifacts/patch.diff": trial.patch,
         "verifier/reward.txt": b"%d\n" % trial.reward,
-        "verifier/test-stdout.txt": grading
-        and f"{grading.grade}: {grading.detail}\n{grading.log}".encode(errors="replace"),
     }
+    if trajectory := trial.trajectory:
+        if trial.cost_usd is None:
+            get_dict(trajectory, "final_metrics").pop("total_cost_usd", None)
+        files["agent/trajectory.json"] = json_bytes(trajectory)
+    if grading := trial.attempt.grading:
+        output = f"{trial.grade_message}\n{grading.log}"
+        files["verifier/test-stdout.txt"] = output.encode(errors="replace")
     for path, data in files.items():
-        if isinstance(data, bytes) and data:
-            (job / name / path).parent.mkdir(parents=True, exist_ok=True)
-            (job / name / path).write_bytes(data)
-    return result
+        if data:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(data)
 
 
-def _exception(trial: Ended) -> Json | None:
-    if not (kind := EXCEPTIONS.get(trial.attempt.stop) or EXCEPTIONS.get(trial.attempt.grade)):
+def _exception(trial: ExportedTrial) -> Json | None:
+    name = _EXCEPTIONS.get(trial.attempt.stop) or _EXCEPTIONS.get(trial.attempt.grade)
+    if not name:
         return None
     return {
-        "exception_type": kind,
-        "exception_message": trial.fault,
+        "exception_type": name,
+        "exception_message": trial.error_message,
         "exception_traceback": "",
         "occurred_at": trial.finished,
         # Harbor 0.26 would otherwise leave the trial out of its mean.

@@ -1,4 +1,4 @@
-"""A task as a Harbor task directory. The agent's work reaches a separate verifier as a patch."""
+"""Write a task as a Harbor task. The agent's work reaches a separate verifier as a patch."""
 
 import json
 import math
@@ -15,7 +15,7 @@ from fairtrial.units import MIB
 
 _PATCH = f"{RECORD}/changes.patch"
 
-_TEST = """\
+_TEST_SCRIPT = """\
 #!/bin/bash
 # Any failure here is the grader's own, and leaves no reward.
 set -e
@@ -33,7 +33,7 @@ rm -rf /logs/verifier/reward.* /logs/verifier/grade.json
 cp /tests/grader/grade.json /logs/verifier/grade.json
 cp /tests/grader/reward /logs/verifier/reward.txt
 """
-_SOLVE = f"""\
+_SOLVE_SCRIPT = f"""\
 #!/bin/bash
 set -e
 cd {WORKSPACE}
@@ -42,8 +42,9 @@ cd {WORKSPACE}
 
 
 def write_task(portable: PortableTask, folder: Path, agent: Envelope, grading: Envelope) -> None:
+    """Write a task's folder, with the resource limits of its agent and of its grading."""
     task = portable.task
-    test = _TEST.format(
+    test = _TEST_SCRIPT.format(
         path=SYSTEM_PATH,
         workspace=WORKSPACE,
         patch=_PATCH,
@@ -52,26 +53,30 @@ def write_task(portable: PortableTask, folder: Path, agent: Envelope, grading: E
         python=portable.python,
     )
     # Harbor drops a first line such as "# Fix canary deploy", unless a blank one comes before it.
-    guard = "\n" if re.match(r"(?i)(#|<!--).*canary", task.prompt) else ""
+    blank_line = "\n" if re.match(r"(?i)(#|<!--).*canary", task.prompt) else ""
     files = {
-        "task.toml": File(_toml(_settings(portable, agent, grading)).encode(errors="replace")),
-        "instruction.md": File(f"{guard}{task.prompt}\n".encode()),
+        "task.toml": File(_toml(_task_config(portable, agent, grading)).encode(errors="replace")),
+        "instruction.md": File(f"{blank_line}{task.prompt}\n".encode()),
         "tests/test.sh": File(test.encode(errors="surrogateescape"), EXECUTABLE),
     }
     if task.fix:
-        files["solution/solve.sh"] = File(_SOLVE.encode(), EXECUTABLE)
+        files["solution/solve.sh"] = File(_SOLVE_SCRIPT.encode(), EXECUTABLE)
         files["solution/fix.patch"] = File(task.fix)
     write_files(folder, files)
     write_files(folder / "environment", portable.image)
     write_files(folder / "tests/grader", portable.grader)
 
 
-def _settings(
+def _task_config(
     portable: PortableTask, agent: Envelope, grading: Envelope
 ) -> dict[str, Mapping[str, object]]:
-    """With no [task] table, Harbor names the task after its folder, which is our id."""
+    """Return task.toml's tables. With no [task], Harbor names it by its folder, our task id."""
     task = portable.task
-    described = {"title", "repository", "commit", "base", "date", "category"}
+    metadata_keys = {"title", "repository", "commit", "base", "date", "category"}
+    metadata = task.facts.model_dump(mode="json", include=metadata_keys, exclude_none=True)
+    metadata["fairtrial_hash"] = task.hash
+    metadata["cpus_floor"] = agent.cpus.floor
+    metadata["memory_floor_mb"] = math.ceil(agent.memory.floor / MIB)
     collect = (
         f"set -e\nexport PATH={SYSTEM_PATH}\n{portable.stage}\n"
         f"{GIT} diff --cached --binary --no-renames built >{_PATCH}.part\n"
@@ -79,12 +84,7 @@ def _settings(
     )
     return {
         "": {"schema_version": "1.4", "artifacts": [_PATCH]},
-        "[metadata]": task.facts.model_dump(mode="json", include=described, exclude_none=True)
-        | {
-            "fairtrial_hash": task.hash,
-            "cpus_floor": agent.cpus.floor,
-            "memory_floor_mb": math.ceil(agent.memory.floor / MIB),
-        },
+        "[metadata]": metadata,
         "[agent]": {"user": "dev", "timeout_sec": agent.timeout},
         "[environment]": _resources(agent),
         "[verifier]": {
@@ -98,7 +98,7 @@ def _settings(
 
 
 def _resources(envelope: Envelope) -> dict[str, object]:
-    """Harbor takes one number for each, which its Docker environment enforces as a ceiling."""
+    """Return one number for each resource, which Harbor's Docker enforces as a ceiling."""
     return {
         "build_timeout_sec": 3600,
         "cpus": envelope.cpus.ceiling or envelope.cpus.floor,
@@ -108,7 +108,7 @@ def _resources(envelope: Envelope) -> dict[str, object]:
 
 
 def _toml(tables: Mapping[str, Mapping[str, object]]) -> str:
-    """JSON's strings, numbers and lists are TOML's too, but for one control character."""
+    """Return TOML, whose strings, numbers and lists are JSON's, except that DEL is escaped."""
     lines = []
     for heading, table in tables.items():
         values = (f"{key} = {json.dumps(v, ensure_ascii=False)}" for key, v in table.items())

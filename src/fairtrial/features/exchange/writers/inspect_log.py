@@ -1,148 +1,142 @@
-"""A run as Inspect logs. A log holds one model, so there is one for each arm."""
+"""Write a run as Inspect logs."""
 
 import statistics
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from fairtrial.features.exchange.writers.runs import (
-    Arms,
-    Ended,
-    as_json,
+    ExportedRun,
+    ExportedTrial,
     file_names,
-    identifier,
-    planned,
+    json_bytes,
+    rounded_total,
     suite_name,
-    total,
 )
 from fairtrial.files.json_access import Json
 from fairtrial.records.attempt import INFRASTRUCTURE, Usage
-from fairtrial.records.manifest import Manifest
 from fairtrial.store.atif import read_atif
 
-SCORER, NO_MODEL = "resolved", "none/none"
-_IN_SUMMARY = ("id", "epoch", "input", "target", "metadata", "model_usage", "uuid", "total_time")
+_SCORER = "resolved"
+_NO_MODEL = "none/none"
+_UNKNOWN_LIMIT = -1
+_SUMMARY_KEYS = "id epoch input target metadata model_usage uuid total_time started_at completed_at"
 
 
-def write_inspect_logs(manifest: Manifest, arms: Arms, folder: Path) -> None:
-    for arm, name in file_names(arms).items():
+def write_inspect_logs(run: ExportedRun, folder: Path) -> None:
+    """Write a log for each arm, since a log holds only one model."""
+    for arm, name in file_names(run.arms).items():
         with zipfile.ZipFile(folder / f"{name}.eval", "x", zipfile.ZIP_DEFLATED) as log:
-            for member, document in _members(manifest, arm, arms[arm]):
-                log.writestr(member, as_json(document))
+            for member, document in _members(run, arm):
+                log.writestr(member, json_bytes(document))
 
 
-def _members(manifest: Manifest, arm: str, trials: Sequence[Ended]) -> Iterator[tuple[str, object]]:
-    model, summaries = manifest.arms[arm].settings.model or NO_MODEL, []
+def _members(run: ExportedRun, arm: str) -> Iterator[tuple[str, object]]:
+    model = run.manifest.arms[arm].settings.model or _NO_MODEL
+    summaries = []
     rewards = defaultdict(list)
-    for trial in trials:
-        sample = _sample(trial, model)
+    for trial in run.arms[arm]:
+        sample = _sample(run, trial, model)
         yield f"samples/{sample['id']}_epoch_{sample['epoch']}.json", sample
         rewards[trial.attempt.task].append(trial.reward)
-        summaries.append(
-            {key: sample[key] for key in (*_IN_SUMMARY, "started_at", "completed_at")}
-            | {
-                "scores": {SCORER: {"value": sample["scores"][SCORER]["value"]}},
-                "error": sample["error"] and sample["error"]["message"],
-                "limit": sample["limit"] and sample["limit"]["type"],
-                "retries": trial.attempt.number - 1,
-                "completed": True,
-            }
-        )
-    shares = {task: statistics.fmean(found) for task, found in rewards.items()}
-    reduced = [{"sample_id": task, "value": share} for task, share in shares.items()]
+        summary = {key: sample[key] for key in _SUMMARY_KEYS.split()} | {
+            "scores": {_SCORER: {"value": sample["scores"][_SCORER]["value"]}},
+            "error": sample["error"]["message"] if sample["error"] else None,
+            "limit": sample["limit"]["type"] if sample["limit"] else None,
+            "retries": trial.attempt.number - 1,
+            "completed": True,
+        }
+        summaries.append(summary)
+    rates = {task: statistics.fmean(task_rewards) for task, task_rewards in rewards.items()}
+    reduced = [{"sample_id": task, "value": rate} for task, rate in rates.items()]
     yield "summaries.json", summaries
-    yield "reductions.json", [{"scorer": SCORER, "samples": reduced}]
-    yield "header.json", _header(manifest, arm, model, trials, shares)
+    yield "reductions.json", [{"scorer": _SCORER, "samples": reduced}]
+    yield "header.json", _header(run, arm, model, rates)
 
 
-def _header(
-    manifest: Manifest, arm: str, model: str, trials: Sequence[Ended], shares: dict[str, float]
-) -> Json:
-    settings, suite = manifest.arms[arm].settings, suite_name(manifest)
-    accuracy = {"name": "accuracy", "value": statistics.fmean(shares.values())}
-    used = [trial.usage for trial in trials if trial.usage]
-    whole = sum(used, Usage()) if len(used) == len(trials) else None
+def _header(run: ExportedRun, arm: str, model: str, rates: dict[str, float]) -> Json:
+    trials = run.arms[arm]
+    harness = run.manifest.arms[arm].settings.harness
+    suite = suite_name(run.manifest)
+    usages = [trial.usage for trial in trials if trial.usage]
+    usage = sum(usages, Usage()) if len(usages) == len(trials) else None
+    score = {
+        "name": _SCORER,
+        "scorer": _SCORER,
+        "reducer": "mean",
+        "scored_samples": len(rates),
+        "metrics": {"accuracy": {"name": "accuracy", "value": statistics.fmean(rates.values())}},
+    }
     return {
         "version": 2,
-        "status": "success" if manifest.totals.ended else "cancelled",
+        "status": "success" if run.ended else "cancelled",
         "eval": {
-            "eval_id": identifier(manifest, arm).hex,
-            "run_id": identifier(manifest).hex,
-            "task_id": identifier(manifest, arm, "task").hex,
-            "created": manifest.totals.started,
+            "eval_id": run.stable_id(arm).hex,
+            "run_id": run.stable_id().hex,
+            "task_id": run.stable_id(arm, "task").hex,
+            "created": run.manifest.totals.started,
             "task": suite,
             "task_display_name": f"{suite} ({arm})",
-            "solver": settings.harness,
-            "dataset": {"name": suite, "samples": len(shares), "sample_ids": list(shares)},
+            "solver": harness,
+            "dataset": {"name": suite, "samples": len(rates), "sample_ids": list(rates)},
             "model": model,
             "config": {
                 "epochs": max(trial.attempt.trial for trial in trials),
                 "epochs_reducer": ["mean"],
                 "fail_on_error": False,
             },
-            "scorers": [{"name": SCORER, "metrics": [{"name": "inspect_ai/accuracy"}]}],
+            "scorers": [{"name": _SCORER, "metrics": [{"name": "inspect_ai/accuracy"}]}],
         },
-        "plan": {"name": "plan", "steps": [{"solver": settings.harness}]},
+        "plan": {"name": "plan", "steps": [{"solver": harness}]},
         "results": {
-            "total_samples": planned(manifest, trials),
+            "total_samples": run.planned(arm),
             "completed_samples": sum(not _is_error(trial) for trial in trials),
-            "scores": [
-                {
-                    "name": SCORER,
-                    "scorer": SCORER,
-                    "reducer": "mean",
-                    "scored_samples": len(shares),
-                    "metrics": {"accuracy": accuracy},
-                }
-            ],
+            "scores": [score],
         },
         "stats": {
-            "started_at": manifest.totals.started,
-            "completed_at": manifest.totals.ended or max(trial.finished for trial in trials),
-            "model_usage": _usage(model, whole, total(trial.cost_usd for trial in trials)),
+            "started_at": run.manifest.totals.started,
+            "completed_at": run.ended or max(trial.finished for trial in trials),
+            "model_usage": _usage(model, usage, rounded_total(t.cost_usd for t in trials)),
         },
     }
 
 
-def _sample(trial: Ended, model: str) -> Json:
-    attempt, messages = trial.attempt, list(_messages(trial))
-    last = [{"message": message} for message in messages if message["role"] == "assistant"][-1:]
+def _sample(run: ExportedRun, trial: ExportedTrial, model: str) -> Json:
+    attempt = trial.attempt
+    messages = list(_messages(trial))
+    replies = [{"message": message} for message in messages if message["role"] == "assistant"]
     # An errored sample has a score too, or Inspect would leave it out of its mean.
-    score = {
-        "value": "C" if trial.reward else "I",
-        "answer": trial.patch.decode(errors="replace"),
-        "explanation": attempt.grading and f"{attempt.grade}: {attempt.grading.detail}",
-    }
-    error = {"message": trial.fault, "traceback": trial.fault, "traceback_ansi": ""}
+    value = "C" if trial.reward else "I"
+    score = {"value": value, "answer": trial.patch_text, "explanation": trial.grade_message}
+    error = {"message": trial.error_message, "traceback": trial.error_message, "traceback_ansi": ""}
     return {
         "id": attempt.task,
         "epoch": attempt.trial,
-        "uuid": identifier(trial.run.manifest, *attempt.key).hex,
+        "uuid": run.stable_id(*attempt.key).hex,
         "input": trial.task.prompt,
         "target": "",
         "messages": messages,
-        "output": {"model": model, "choices": last},
-        "scores": {SCORER: score},
-        "metadata": trial.ours,
+        "output": {"model": model, "choices": replies[-1:]},
+        "scores": {_SCORER: score},
+        "metadata": trial.metadata,
         "model_usage": _usage(model, trial.usage, trial.cost_usd),
         "started_at": attempt.started,
         "completed_at": trial.finished,
         "total_time": attempt.seconds,
         "error": error if _is_error(trial) else None,
-        "limit": _limit(trial),
+        "limit": _limit_reached(trial),
     }
 
 
-def _is_error(trial: Ended) -> bool:
-    return trial.attempt.stop in (*INFRASTRUCTURE, "crashed") or (
-        trial.attempt.grade == "grader_error"
-    )
+def _is_error(trial: ExportedTrial) -> bool:
+    attempt = trial.attempt
+    return attempt.stop in (*INFRASTRUCTURE, "crashed") or attempt.grade == "grader_error"
 
 
-def _limit(trial: Ended) -> Json | None:
-    arm, usage = trial.run.manifest.arms[trial.attempt.arm].settings, trial.attempt.metering.usage
-    is_spent = arm.budget.tokens and usage.tokens >= arm.budget.tokens
+def _limit_reached(trial: ExportedTrial) -> Json | None:
+    arm = trial.run.manifest.arms[trial.attempt.arm].settings
+    is_spent = arm.budget.tokens and trial.attempt.metering.usage.tokens >= arm.budget.tokens
     limits: dict[str | None, tuple[str, float | None]] = {
         "timeout": ("time", arm.envelope.timeout),
         "turn_limit": ("turn", arm.budget.turns),
@@ -151,9 +145,10 @@ def _limit(trial: Ended) -> Json | None:
         "process_limit": ("custom", arm.envelope.processes),
         "output_limit": ("custom", arm.envelope.output),
     }
-    if not (found := limits.get(trial.attempt.stop)):
+    if trial.attempt.stop not in limits:
         return None
-    return {"type": found[0], "limit": -1 if found[1] is None else found[1]}
+    kind, limit = limits[trial.attempt.stop]
+    return {"type": kind, "limit": _UNKNOWN_LIMIT if limit is None else limit}
 
 
 def _usage(model: str, usage: Usage | None, cost_usd: float | None) -> Json:
@@ -170,16 +165,16 @@ def _usage(model: str, usage: Usage | None, cost_usd: float | None) -> Json:
     return {model: amounts}
 
 
-def _messages(trial: Ended) -> Iterator[Json]:
+def _messages(trial: ExportedTrial) -> Iterator[Json]:
     for step in read_atif(trial.trajectory).steps:
         if step.source != "agent":
             yield {"role": step.source, "content": step.message}
             continue
-        thought = [{"type": "reasoning", "reasoning": step.reasoning}] if step.reasoning else []
+        reasoning = [{"type": "reasoning", "reasoning": step.reasoning}] if step.reasoning else []
         calls = [{"id": c.id, "function": c.name, "arguments": c.arguments} for c in step.calls]
         yield {
             "role": "assistant",
-            "content": [*thought, {"type": "text", "text": step.message}],
+            "content": [*reasoning, {"type": "text", "text": step.message}],
             "tool_calls": calls or None,
             "model": step.model,
         }

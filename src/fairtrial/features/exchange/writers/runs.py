@@ -1,14 +1,16 @@
-"""A run as its writers see it."""
+"""A run and its trials, in the form that the writers of other tools' formats need."""
 
 import json
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Self
 
+from fairtrial.features.results.source import Source
 from fairtrial.files.json_access import Json, get_dict, parse_json
-from fairtrial.output.format import format_list
 from fairtrial.records.attempt import Attempt, Usage, total_cost
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import Manifest
@@ -17,7 +19,7 @@ from fairtrial.store.runs import PATCH, TRANSCRIPT, Run
 
 
 @dataclass(frozen=True)
-class Ended:
+class ExportedTrial:
     """A trial that ended, with the attempt that counts."""
 
     run: Run
@@ -30,12 +32,12 @@ class Ended:
 
     @property
     def cost_usd(self) -> float | None:
-        """No other format can say that a cost is only a floor."""
+        """The cost if all of it is known, since no other format can mark a lower bound."""
         return self.attempt.metering.cost_usd if self.attempt.metering.cost_complete else None
 
     @property
     def usage(self) -> Usage | None:
-        """None if the agent may have reached its model without being metered."""
+        """The tokens used, or None if the agent may have reached its model unmetered."""
         usage = self.attempt.metering.usage
         return usage if usage.tokens or self.cost_usd is not None else None
 
@@ -44,26 +46,35 @@ class Ended:
         return self.attempt.started + timedelta(seconds=self.attempt.seconds or 0)
 
     @property
-    def fault(self) -> str:
+    def error_message(self) -> str:
         """Why the agent stopped, or else why it has no grade."""
-        ending, grading = self.attempt.ending, self.attempt.grading
+        ending = self.attempt.ending
         if ending and ending.stop != "finished":
-            return f"{ending.stop}: {ending.detail}".removesuffix(": ")
-        return f"{grading.grade}: {grading.detail}" if grading else ""
+            return f"{ending.stop}: {ending.detail}" if ending.detail else ending.stop
+        return self.grade_message or ""
+
+    @property
+    def grade_message(self) -> str | None:
+        grading = self.attempt.grading
+        return f"{grading.grade}: {grading.detail}" if grading else None
 
     @property
     def patch(self) -> bytes:
         return self.run.read(self.attempt, PATCH) or b""
 
     @property
+    def patch_text(self) -> str:
+        return self.patch.decode(errors="replace")
+
+    @property
     def trajectory(self) -> Json:
         return get_dict(parse_json(self.run.read(self.attempt, TRANSCRIPT) or b""))
 
     @property
-    def ours(self) -> Json:
-        """What a peer's own fields cannot hold exactly."""
+    def metadata(self) -> Json:
+        """What another tool's own fields cannot hold exactly. Our readers take it back."""
         arm = self.run.manifest.arms[self.attempt.arm].settings
-        facts = {
+        fields: Json = {
             "arm": self.attempt.arm,
             "harness": arm.harness,
             "model": arm.model,
@@ -76,66 +87,78 @@ class Ended:
             "cluster": self.task.facts.repository,
             "run": self.run.manifest.id,
         }
-        if look := self.run.manifest.stop:
-            return {"fairtrial": facts | {"early_stop": look.model_dump(mode="json")}}
-        return {"fairtrial": facts}
+        if early_stop := self.run.manifest.stop:
+            fields["early_stop"] = early_stop.model_dump(mode="json")
+        return {"fairtrial": fields}
 
 
-Arms = Mapping[str, Sequence[Ended]]
+@dataclass(frozen=True)
+class ExportedRun:
+    """The trials to export, by arm. `ended` is None while some have yet to run."""
+
+    manifest: Manifest
+    arms: Mapping[str, Sequence[ExportedTrial]]
+    ended: datetime | None
+
+    @classmethod
+    def from_source(cls, run: Run, source: Source) -> Self:
+        """Return the run's counted trials of the tasks that are in `source`."""
+        tasks = {name: run.task(name) for name in source.tasks}
+        arms = defaultdict(list)
+        for attempt in (history.counted for history in run.histories()):
+            if attempt and attempt.task in tasks:
+                arms[attempt.arm].append(ExportedTrial(run, attempt, tasks[attempt.task]))
+        ended = run.manifest.totals.ended
+        if not ended and not source.unfinished:
+            # A run stays open while faults may be retried, though every trial already counts.
+            ended = max(trial.finished for trials in arms.values() for trial in trials)
+        return cls(run.manifest, arms, ended)
+
+    @property
+    def trials(self) -> list[ExportedTrial]:
+        return [trial for trials in self.arms.values() for trial in trials]
+
+    def planned(self, arm: str) -> int:
+        """Return how many trials an arm has, with those that have yet to start."""
+        if self.ended:
+            return len(self.arms[arm])
+        return self.manifest.planned // len(self.manifest.arms)
+
+    def stable_id(self, *parts: object) -> uuid.UUID:
+        """Return an id that is the same in every export, so that a tool given two sees one."""
+        return uuid.UUID(digest(self.manifest.id, self.manifest.suite.hash, parts)[:32], version=4)
 
 
 def suite_name(manifest: Manifest) -> str:
+    """Return the name of the tasks' repository, or "suite" if they come from several."""
     names = {entry.repository for entry in manifest.suite.tasks.values()}
-    return _plain(names.pop()) if len(names) == 1 else "suite"
-
-
-def planned(manifest: Manifest, trials: Sequence[Ended]) -> int:
-    """An arm's trials, with those that an unfinished run has yet to start."""
-    return len(trials) if manifest.totals.ended else manifest.planned // len(manifest.arms)
-
-
-def identifier(manifest: Manifest, *parts: object) -> uuid.UUID:
-    """The same in every export, so that a tool that is given two sees one."""
-    return uuid.UUID(digest(manifest.id, manifest.suite.hash, parts)[:32], version=4)
+    return _slug(names.pop()) if len(names) == 1 else "suite"
 
 
 def file_names(arms: Iterable[str]) -> dict[str, str]:
-    """Safe and distinct, also where a file system ignores letter case."""
-    plain = {arm: _plain(arm).lower() for arm in arms}
-    return {
-        arm: name if name == arm else f"{name}-{digest(arm)[:6]}".lstrip("-")
-        for arm, name in plain.items()
-    }
+    """Return a safe file name for each arm, distinct even where letter case is ignored."""
+    names = {}
+    for arm in arms:
+        slug = _slug(arm).lower()
+        names[arm] = slug if slug == arm else f"{slug}-{digest(arm)[:6]}".lstrip("-")
+    return names
 
 
-def _plain(name: str) -> str:
+def _slug(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9.]+", "-", name).strip("-.")[:60]
 
 
-def total(values: Iterable[float | None]) -> float | None:
-    found = total_cost(values)
-    return None if found is None else round(found, 8)
+def rounded_total(amounts: Iterable[float | None]) -> float | None:
+    """Return a sum without floating-point noise, or None if any amount is unknown."""
+    total = total_cost(amounts)
+    return None if total is None else round(total, 8)
 
 
-def as_json(document: object) -> bytes:
-    """Times in ISO 8601. Half a surrogate pair, which peers refuse, becomes a question mark."""
+def json_bytes(document: object) -> bytes:
+    """Encode JSON with ISO 8601 times. A lone surrogate, which other tools refuse, becomes "?"."""
 
-    def plain(value: object) -> str:
+    def as_text(value: object) -> str:
         return value.isoformat() if isinstance(value, datetime) else str(value)
 
-    text = json.dumps(document, default=plain, indent=1, ensure_ascii=False)
+    text = json.dumps(document, default=as_text, indent=1, ensure_ascii=False)
     return text.encode(errors="replace")
-
-
-def about_patches(trials: Iterable[Ended]) -> list[str]:
-    """For the formats that hold a patch as text."""
-    lossy = [
-        "/".join(map(str, trial.attempt.key))
-        for trial in trials
-        if (patch := trial.patch).decode(errors="replace").encode() != patch
-    ]
-    said = (
-        f"These patches are not UTF-8, so their exported text may not apply: {format_list(lossy)}. "
-        "A bundle keeps their bytes."
-    )
-    return [said] if lossy else []

@@ -1,4 +1,4 @@
-"""Tasks as instances for version 5 of SWE-bench's harness, with a recipe for each image."""
+"""Write tasks as instances for version 5 of SWE-bench's harness, with each image's recipe."""
 
 import base64
 import gzip
@@ -17,7 +17,7 @@ from fairtrial.records.base import digest
 from fairtrial.sandbox.base import SYSTEM_PATH
 
 # Only the grader's own lines stand between the markers, never what the tests print.
-_EVAL = """\
+_EVAL_SCRIPT = """\
 #!/bin/bash
 set -uxo pipefail
 set +x
@@ -39,23 +39,24 @@ echo '>>>>> End Test Output'
 """
 
 
-def write_instance(portable: PortableTask, folder: Path, repo: str) -> Json:
+def write_instance(portable: PortableTask, folder: Path, repository: str) -> Json:
     """Write the image's recipe beneath `folder`, and return the instance."""
-    task, facts = portable.task, portable.task.facts
+    task = portable.task
     try:
-        patch, test_patch = (task.fix or b"").decode(), task.tests.decode()
+        patch = (task.fix or b"").decode()
+        test_patch = task.tests.decode()
     except UnicodeDecodeError:
-        raise FairtrialError("a patch of it is not UTF-8, which JSON cannot hold") from None
+        raise FairtrialError("one of its patches is not UTF-8, which JSON cannot hold") from None
     write_files(folder / "images" / task.id, portable.image)
-    payload = base64.encodebytes(_archive(portable.grader)).decode()
+    payload = base64.encodebytes(_tar_gz(portable.grader)).decode()
     recipe = sorted(item for item in portable.image.items() if not item[0].endswith(".gz"))
     return {
         "instance_id": task.id,
-        "repo": repo,
-        "base_commit": facts.base,
-        "environment_setup_commit": facts.base,
-        "version": facts.environment.version or "0",
-        "created_at": facts.date.isoformat(),
+        "repo": repository,
+        "base_commit": task.facts.base,
+        "environment_setup_commit": task.facts.base,
+        "version": task.facts.environment.version or "0",
+        "created_at": task.facts.date.isoformat(),
         "problem_statement": task.prompt,
         "hints_text": "",
         "patch": patch,
@@ -63,20 +64,22 @@ def write_instance(portable: PortableTask, folder: Path, repo: str) -> Json:
         "FAIL_TO_PASS": list(portable.targets),
         "PASS_TO_PASS": list(portable.others),
         # The harness pulls an image that it lacks, so no stranger may own this name.
-        "image": f"localhost/sweb.eval:{task.id}-{digest(facts.base, recipe)[:12]}",
+        "image": f"localhost/sweb.eval:{task.id}-{digest(task.facts.base, recipe)[:12]}",
         "eval_type": "pass_and_fail",
         # For every language: this parser keeps the spaces in a test's name, and knows of skips.
         "log_parser": "parse_log_gotest",
-        "eval_script": _EVAL.format(
+        "eval_script": _EVAL_SCRIPT.format(
             path=SYSTEM_PATH, payload=payload, stage=portable.stage, python=portable.python
         ),
     }
 
 
 def write_index(instances: Sequence[Json], folder: Path) -> None:
-    builds = (shlex.join(["-t", row["image"], f"images/{row['instance_id']}"]) for row in instances)
+    """Write the file of instances, and a script that builds their images."""
     script = '#!/bin/sh\nset -e\ncd "$(dirname "$0")"\n'
-    script += "".join(f'"${{ENGINE:-docker}}" build "$@" {build}\n' for build in builds)
+    for instance in instances:
+        arguments = shlex.join(["-t", instance["image"], f"images/{instance['instance_id']}"])
+        script += f'"${{ENGINE:-docker}}" build "$@" {arguments}\n'
     files = {
         "instances.jsonl": File("".join(json.dumps(row) + "\n" for row in instances).encode()),
         "build-images.sh": File(script.encode(), EXECUTABLE),
@@ -84,7 +87,7 @@ def write_index(instances: Sequence[Json], folder: Path) -> None:
     write_files(folder, files)
 
 
-def _archive(files: Mapping[str, File]) -> bytes:
+def _tar_gz(files: Mapping[str, File]) -> bytes:
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode="w") as archive:
         for path, file in files.items():

@@ -1,1 +1,1 @@
-"""One reader for each format of results that another tool writes."""
+"""Read other tools' results. To add a format, write a module here and list it in registry.py."""

@@ -1,89 +1,173 @@
-"""Which results are one arm, and what it is called."""
+"""Name imported arms, and decide which of them are the same."""
 
-import dataclasses
+import glob
+import json
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from fairtrial.features.results.readers.base import ImportedArm, ImportedFile
+from fairtrial.features.results.conditions import Conditions
+from fairtrial.features.results.readers.base import ImportedArm, ImportedFile, ImportedTrial
 from fairtrial.features.results.source import ArmInfo
+from fairtrial.files.json_access import Json
 from fairtrial.output.format import format_list
+from fairtrial.output.warnings import CodedWarning, WarningCode
+from fairtrial.records.base import digest, flatten
+
+_GENERIC_NAME = re.compile(r"(?i)(eval_|final_)?results?|report|trajs?|logs?")
+_TIME = r"20\d\d-?\d\d-?\d\d[_T-]+\d\d[-:]?\d\d([-:]?\d\d)?|\d{10}"
+_RUN_NUMBER = r"(run|trial|seed|rep|repeat|attempt)[_-]?\d{1,3}"
+_REPEAT_SUFFIX = re.compile(rf"(?i)((^|[._-])({_RUN_NUMBER}|{_TIME})|\.r\d+)+(_+results)?$")
+_SECRET_KEY = re.compile(r"(?i)key|secret|password|credential|auth|header|(?<![a-z])token$")
+_URL_WITH_SECRET = re.compile(r"://.*[@?]")
+_EFFORT_KEYS = ("reasoning_effort", "effort", "reasoning.effort", "thinking_level")
+_LONGEST_OPTION = 80
 
 
-def rename(name: str, readings: Sequence[ImportedFile]) -> None:
-    """A path's only arm takes the name; several take it as a prefix."""
-    results = [result for reading in readings for result in reading.results]
-    graded = [result for result in results if result.resolved is not None] or results
-    systems = {result.system.key: result.system for result in graded}
-    for key, old in systems.items():
-        new, origin = (
-            (f"{name}/{old.info.name}", old.origin) if len(systems) > 1 else (name, Path(name))
-        )
-        systems[key] = ImportedArm(dataclasses.replace(old.info, name=new), origin)
-    for result in graded:
-        result.system = systems[result.system.key]
+def named_arm(name: str, harness: str, model: str, *settings: Conditions) -> ImportedArm:
+    """Return an arm with this name. Later settings win, and an empty value counts as unknown."""
+    conditions = Conditions.from_values({"model": model, "harness": harness})
+    for more in settings:
+        conditions |= more
+    return ImportedArm(name, Conditions(c for c in conditions.all if c.text))
 
 
-def arms_of(readings: Sequence[ImportedFile]) -> dict[object, ArmInfo]:
-    """By each system's key. Arms that would share a name are told apart by a number."""
-    systems = {r.system.key: r.system for reading in readings for r in reading.results}
-    namesakes: dict[object, list[ImportedArm]] = defaultdict(list)
-    for system in systems.values():
-        namesakes[system.info.name, system.origin].append(system)
-    fullest = {key: _fullest(s, namesakes[s.info.name, s.origin]) for key, s in systems.items()}
-    distinct = {system.key: system.info for system in fullest.values()}
-    shared, seen = Counter(info.name for info in distinct.values()), Counter[str]()
-    for key, info in distinct.items():
-        seen[info.name] += 1
-        if shared[info.name] > 1:
-            distinct[key] = dataclasses.replace(info, name=f"{info.name}@{seen[info.name]}")
-    return {key: distinct[system.key] for key, system in fullest.items()}
+def arm_from_settings(harness: str, model: str, *settings: Conditions) -> ImportedArm:
+    """Return an arm that is named after its harness, model and effort."""
+    arm = named_arm("unknown", harness, model, *settings)
+    parts = [harness, model.rpartition("/")[2], arm.conditions.text_of("effort")]
+    return arm._replace(name="/".join(filter(None, parts)) or arm.name)
 
 
-def _fullest(system: ImportedArm, namesakes: Sequence[ImportedArm]) -> ImportedArm:
-    """To say less is not to differ, unless what goes unsaid is a setting left at its default."""
-    own = system.info.conditions.items()
-    fuller = [
-        other
-        for other in namesakes
-        if own < other.info.conditions.items()
-        and (
-            system.origin or dict(other.info.conditions.items() - own).keys() == {"harness_version"}
-        )
-    ]
-    return fuller[0] if len(fuller) == 1 else system
+def arm_from_path(path: Path, harness: str = "", model: str = "", *more: Conditions) -> ImportedArm:
+    """Return an arm that is named after its file or folder. `x/run1` and `x/run2` are both `x`."""
+    place = path.with_suffix("") if path.is_file() else path
+    while place.name and (_GENERIC_NAME.fullmatch(place.name) or not without_run_number(place)):
+        place = place.parent
+    name = without_run_number(place) or path.stem
+    return named_arm(name, harness, model, *more)._replace(origin=place.parent / name)
 
 
-def about_arms(readings: Sequence[ImportedFile], arms: dict[object, ArmInfo]) -> Iterator[str]:
-    """What was pooled, and what was kept apart."""
-    runs: dict[str, dict[Path, set[object]]] = defaultdict(lambda: defaultdict(set))
-    for reading in readings:
-        for result in reading.results:
-            if result.resolved is not None:
-                runs[arms[result.system.key].name][reading.path].add((result.dataset, result.task))
-    pooled = [
-        f"{name} ({format_list(_distinct_parts([*tasks]), 2)})"
-        for name, tasks in runs.items()
-        if len(set().union(*tasks.values())) < sum(map(len, tasks.values()))
-    ]
+def without_run_number(path: Path) -> str:
+    """Return a name without its run's number or time. `x_3` is a run only beside `x_1` or `x_0`."""
+    name = _REPEAT_SUFFIX.sub("", path.name)
+    if numbered := re.fullmatch(r"(.+)_\d{1,2}", name):
+        first_run = f"{glob.escape(numbered[1])}_[01]"
+        if any(path.parent.glob(first_run)) or any(path.parent.glob(f"{first_run}.json")):
+            return numbered[1]
+    return name
+
+
+def options(group: str, values: Json) -> Conditions:
+    """Return a tool's options as a group of conditions, without secrets. Long texts are hashed."""
+    conditions = []
+    for key, text in flatten(_hash_deep_values(values)).items():
+        if key in _EFFORT_KEYS:
+            conditions += Conditions.from_values({"effort": text}).all
+        elif not _SECRET_KEY.search(key):
+            must_hide = len(text) > _LONGEST_OPTION or _URL_WITH_SECRET.search(text)
+            value = short_hash(text) if must_hide else text
+            conditions += Conditions.from_values({group: {key: value}}).all
+    return Conditions(conditions)
+
+
+def short_hash(value: object) -> str:
+    """Return a stand-in for a value that is too long or too private to show."""
+    return f"#{digest(value)[:8]}"
+
+
+def _hash_deep_values(values: Json, depth: int = 4) -> Json:
+    """Return `values` with a hash for each nested list, and for each object below `depth`."""
+    shallow: Json = {}
+    for key, value in values.items():
+        items = value if isinstance(value, list) else [value]
+        if isinstance(value, dict) and depth:
+            shallow[key] = _hash_deep_values(value, depth - 1)
+        elif any(isinstance(item, dict | list) for item in items):
+            shallow[key] = short_hash(json.dumps(value, sort_keys=True))
+        elif items:
+            shallow[key] = value
+    return shallow
+
+
+def rename_arms(name: str, trials: Sequence[ImportedTrial]) -> None:
+    """Give the user's name to the trials' only arm, or make it the prefix of several."""
+    trials = [trial for trial in trials if trial.resolved is not None] or trials
+    has_several_arms = len({trial.arm for trial in trials}) > 1
+    origin = Path(name)
+    for trial in trials:
+        if has_several_arms:
+            trial.arm = trial.arm._replace(name=f"{name}/{trial.arm.name}")
+        else:
+            trial.arm = trial.arm._replace(name=name, origin=origin)
+
+
+def resolve_arms(trials: Sequence[ImportedTrial]) -> dict[ImportedArm, ArmInfo]:
+    """Return the arm that each imported arm counts as. Unlike arms of one name are numbered."""
+    imported = dict.fromkeys(trial.arm for trial in trials)
+    namesakes = defaultdict(list)
+    for arm in imported:
+        namesakes[arm.name, arm.origin].append(arm)
+    fullest = {arm: _fullest(arm, namesakes[arm.name, arm.origin]) for arm in imported}
+    distinct = dict.fromkeys(fullest.values())
+    totals = Counter(arm.name for arm in distinct)
+    numbers: Counter[str] = Counter()
+    infos = {}
+    for arm in distinct:
+        numbers[arm.name] += 1
+        name = f"{arm.name}@{numbers[arm.name]}" if totals[arm.name] > 1 else arm.name
+        infos[arm] = ArmInfo(name).with_conditions(arm.conditions)
+    return {arm: infos[fullest[arm]] for arm in imported}
+
+
+def _fullest(arm: ImportedArm, namesakes: Sequence[ImportedArm]) -> ImportedArm:
+    """Return the one namesake that describes the same arm more fully, or else the arm itself.
+
+    An arm with no origin may lack only a version: any other absent setting is at its default.
+    """
+    fuller = []
+    for other in namesakes:
+        if arm.conditions < other.conditions:
+            added = [change.name for change in arm.conditions.diff(other.conditions)]
+            if arm.origin or added == ["harness_version"]:
+                fuller.append(other)
+    return fuller[0] if len(fuller) == 1 else arm
+
+
+def pooling_warnings(
+    files: Sequence[ImportedFile], arms: Mapping[ImportedArm, ArmInfo]
+) -> Iterator[CodedWarning]:
+    """Yield warnings of runs that were pooled in one arm, and of namesakes that were not."""
+    tasks_by_run: dict[str, dict[Path, set[object]]] = defaultdict(lambda: defaultdict(set))
+    for file in files:
+        for trial in file.trials:
+            if trial.resolved is not None:
+                tasks_by_run[arms[trial.arm].name][file.path].add((trial.dataset, trial.task))
+    pooled = []
+    for name, runs in tasks_by_run.items():
+        if len(set().union(*runs.values())) < sum(map(len, runs.values())):
+            pooled.append(f"{name} ({format_list(_distinguishing_parts(list(runs)), 2)})")
     if pooled:
-        yield f"Several runs count as trials of one arm: {format_list(pooled)}. NAME=PATH parts them."
-    namesakes: dict[str, dict[str, ArmInfo]] = defaultdict(dict)
-    for info in arms.values():
-        if info.name in runs:
-            namesakes[info.name.rpartition("@")[0] or info.name][info.name] = info
-    for infos in (infos for infos in namesakes.values() if len(infos) > 1):
-        facts = [info.conditions for info in infos.values()]
-        fields = sorted({f for c in facts for f in c if len({o.get(f) for o in facts}) > 1})
-        files = _distinct_parts([next(iter(runs[name])) for name in infos])
-        why = f", as they differ in {format_list(fields, 4)}" if fields else ""
-        yield (
-            f"Kept apart{why}: "
-            f"{format_list(f'{n} (from {f})' for n, f in zip(infos, files, strict=True))}."
-        )
+        text = f"Several runs count as trials of one arm: {format_list(pooled)}."
+        yield CodedWarning(WarningCode.ARMS_POOLED, f"{text} NAME=PATH keeps them apart.")
+    namesakes: dict[str, dict[str, Conditions]] = defaultdict(dict)
+    for arm, info in arms.items():
+        if info.name in tasks_by_run:
+            namesakes[arm.name][info.name] = info.conditions
+    for group in namesakes.values():
+        first, *others = group.values()
+        if others:
+            differing = sorted({change.name for other in others for change in first.diff(other)})
+            reason = f", as they differ in {format_list(differing, 4)}" if differing else ""
+            places = _distinguishing_parts([next(iter(tasks_by_run[name])) for name in group])
+            names = format_list(f"{n} (from {p})" for n, p in zip(group, places, strict=True))
+            yield CodedWarning(WarningCode.ARMS_KEPT_APART, f"Kept apart{reason}: {names}.")
 
 
-def _distinct_parts(paths: Sequence[Path]) -> list[str]:
-    """Each path's first part that is not the same in all of them."""
-    columns = (parts for parts in zip(*(p.parts for p in paths), strict=False) if len({*parts}) > 1)
-    return list(next(columns, [path.name for path in paths]))
+def _distinguishing_parts(paths: Sequence[Path]) -> Sequence[str]:
+    """Return each path's first part that is not the same in all of them."""
+    for parts in zip(*(path.parts for path in paths), strict=False):
+        if len(set(parts)) > 1:
+            return parts
+    return [path.name for path in paths]

@@ -1,162 +1,185 @@
-"""Other tools' results as one source: each trial once, in its arm, on a task that pairs."""
+"""Assemble imported files into one source, with each trial once and in its arm."""
 
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.results.readers import values
-from fairtrial.features.results.readers.arms import about_arms, arms_of, rename
+from fairtrial.features.results.readers.arms import pooling_warnings, rename_arms, resolve_arms
 from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial
-from fairtrial.features.results.readers.joining import join
+from fairtrial.features.results.readers.registry import READERS
 from fairtrial.features.results.readers.search import ScanResult
-from fairtrial.features.results.readers.unlisted import complete, join_shards
-from fairtrial.features.results.source import Source, Trial
+from fairtrial.features.results.source import Source, TaskInfo, Trial
 from fairtrial.output.format import format_list, plural
+from fairtrial.output.warnings import CodedWarning, WarningCode
 
 
-def assemble(found: Sequence[ScanResult], other_tasks: Sequence[Collection[str]] = ()) -> Source:
-    readings = join([reading for each in found for reading in each.readings])
-    complete(readings, other_tasks)
-    if not any(reading.results for reading in readings):
-        said = [warning for reading in readings for warning in reading.warnings]
-        cause = said[0] if said else "names tasks, but holds no results."
-        fix = "Name a file that holds a result for each trial."
-        raise FairtrialError(cause.removesuffix("."), fix, None if said else found[0].root)
-    for each in found:
-        if each.name:
-            rename(each.name, [reading for reading in readings if reading.root == each.root])
-    readings = join_shards(readings)
-    warnings = [*_checks(readings), *_drop_copies(readings)]
-    results = [result for reading in readings for result in reading.results]
-    arms, prefixes = arms_of(readings), _prefixes(results)
-    trials, ungraded, counts = list[Trial](), list[Trial](), Counter[tuple[str, str, bool]]()
-    by_task: dict[str, list[ImportedTrial]] = defaultdict(list)
-    for result in results:
-        arm, task = arms[result.system.key].name, prefixes.get(result.dataset, "") + result.task
-        counts[key := (arm, task, result.resolved is None)] += 1
-        if result.resolved is None:
-            ungraded.append(_trial(result, arm, task, counts[key]))
-        else:
-            trials.append(_trial(result, arm, task, counts[key]))
-            by_task[task].append(result)
-    several = len({same[0].dataset for same in by_task.values()} - {None}) > 1
-    tasks = {
-        task: first.about._replace(
-            hash=None, category=first.about.category or (first.dataset if several else None)
-        )
-        for task, (first, *_) in by_task.items()
-    }
-    if prefixes:
-        warnings.append(
-            f"Tasks of {format_list(map(str, prefixes))} share ids but are not known to be the same, so "
-            "they are not paired. If they are, `fairtrial export csv` gives ids that you can edit."
-        )
-    if changed := [
-        t for t, same in by_task.items() if len({r.about.hash for r in same} - {None}) > 1
-    ]:
-        warnings.append(
-            f"These tasks differ between runs, and are paired by name: {format_list(changed, 3)}."
-        )
+def assemble(scans: Sequence[ScanResult], other_tasks: Sequence[Collection[str]] = ()) -> Source:
+    """Return the scans' imported files as a source. `other_tasks` are those of other sources."""
+    files = _joined_files(scans, other_tasks)
+    warnings = [warning for file in files for warning in file.final_warnings()]
+    warnings += _check_planned(files)
+    warnings += _drop_copies(files)
+    imported = [trial for file in files for trial in file.trials]
+    arms = resolve_arms(imported)
+    warnings += _separate_datasets(imported)
+    tasks, task_warnings = _tasks([trial for trial in imported if trial.resolved is not None])
+    warnings += task_warnings
+    graded: list[Trial] = []
+    ungraded: list[Trial] = []
+    counts: Counter[tuple[str, str, bool]] = Counter()
+    for trial in imported:
+        arm = arms[trial.arm].name
+        is_graded = trial.resolved is not None
+        counts[arm, trial.task, is_graded] += 1
+        destination = graded if is_graded else ungraded
+        destination.append(_as_trial(trial, arm, counts[arm, trial.task, is_graded]))
     if ungraded:
-        warnings.append(
+        text = (
             f"No rate counts the {plural(len(ungraded), 'trial')} with no grade. Name the grader's "
             "report beside a trajectory to score it; `fairtrial audit` needs none."
         )
-    shown = {trial.arm for trial in trials or ungraded}
+        warnings.append(CodedWarning(WarningCode.UNGRADED_TRIALS, text))
+    warnings += pooling_warnings(files, arms)
+    warnings += _skipped_warnings(scans)
+    arm_names = {trial.arm for trial in graded or ungraded}
+    early_stops = [trial.early_stop for trial in imported if trial.early_stop]
     return Source(
-        format_list((each.root.name for each in found), 3),
-        {info.name: info for info in arms.values() if info.name in shown},
+        format_list((scan.root.name for scan in scans), 3),
+        {info.name: info for info in arms.values() if info.name in arm_names},
         tasks,
-        trials,
-        warnings=list(dict.fromkeys([*warnings, *about_arms(readings, arms), *_skipped(found)])),
-        stop=next((result.early_stop for result in results if result.early_stop), None),
-        unfinished=any(reading.unfinished for reading in readings),
+        graded,
+        warnings=list(dict.fromkeys(warnings)),
+        stop=early_stops[0] if early_stops else None,
+        unfinished=any(file.unfinished for file in files),
         ungraded=ungraded,
     )
 
 
-def _trial(result: ImportedTrial, arm: str, task: str, number: int) -> Trial:
+def _joined_files(
+    scans: Sequence[ScanResult], other_tasks: Sequence[Collection[str]]
+) -> list[ImportedFile]:
+    """Return the files after each reader has joined its own, with the user's names for arms."""
+    files = [file for scan in scans for file in scan.readings]
+    for reader in READERS:
+        if reader.join:
+            files = reader.join(files, other_tasks)
+    if not any(file.trials for file in files):
+        fix = "Name a file that holds a result for each trial."
+        if reasons := [warning.text for file in files for warning in file.warnings]:
+            raise FairtrialError(reasons[0].removesuffix("."), fix)
+        raise FairtrialError("names tasks, but holds no results", fix, scans[0].root)
+    for scan in scans:
+        if scan.arm_name:
+            rename_arms(scan.arm_name, [t for f in files if f.root == scan.root for t in f.trials])
+    for reader in READERS:
+        if reader.pool:
+            reader.pool(files)
+    return [file for file in files if file.trials or file.warnings]
+
+
+def _as_trial(trial: ImportedTrial, arm: str, number: int) -> Trial:
     return Trial(
         arm,
-        task,
+        trial.task,
         number,
-        bool(result.resolved),
-        result.stop,
-        "resolved" if result.resolved else result.grade,
-        seconds=result.seconds,
-        cost_usd=result.cost_usd,
-        tokens_in=result.tokens_in,
-        tokens_out=result.tokens_out,
-        work=result.work,
+        bool(trial.resolved),
+        trial.stop,
+        "resolved" if trial.resolved else trial.grade,
+        seconds=trial.seconds,
+        cost_usd=trial.cost_usd,
+        tokens_in=trial.tokens_in,
+        tokens_out=trial.tokens_out,
+        work=trial.read_artifacts,
     )
 
 
-def _checks(readings: Sequence[ImportedFile]) -> Iterator[str]:
-    unplanned: dict[str, list[str]] = defaultdict(list)
-    for reading in readings:
-        name, results = reading.path.name, reading.results
-        if reading.system and results:
-            name = results[0].system.info.name
-        elif name.startswith("result"):
-            name = f"{reading.path.parent.name}/{name}"
-        yield from reading.warnings
-        yield from values.disagreement(name, reading.published, results)
-        if absent := [result.task for result in results if result.is_absent]:
-            passes, others = sum(bool(r.resolved) for r in results), len(results) - len(absent)
-            yield (
-                f"{name} has no verdict on {plural(len(absent), 'task')}, which count as "
-                f"unresolved, as in SWE-bench: {format_list(absent, 3)}. It resolved {passes:,} of the "
-                f"other {others:,}."
-            )
-        if reading.planned and len(results) != reading.planned[0]:
-            unplanned[reading.planned[1]].append(f"{name} has {len(results):,}")
-    for planned, sizes in unplanned.items():
-        yield f"{planned}, but {format_list(sizes, 12)}. A rate covers the results that are there."
+def _check_planned(files: Sequence[ImportedFile]) -> Iterator[CodedWarning]:
+    sizes_by_plan = defaultdict(list)
+    for file in files:
+        if file.planned:
+            count, plan = file.planned
+            if len(file.trials) != count:
+                sizes_by_plan[plan].append(f"{file.label} has {len(file.trials):,}")
+    for plan, sizes in sizes_by_plan.items():
+        text = f"{plan}, but {format_list(sizes, 12)}. A rate covers the results that are there."
+        yield CodedWarning(WarningCode.MISSING_RESULTS, text)
 
 
-def _drop_copies(readings: Sequence[ImportedFile]) -> Iterator[str]:
-    """The later name stays: a retried log is named after its time, and a rescored one is longer."""
-    seen, copied, overruled = dict[str | None, ImportedTrial](), list[str](), list[str]()
-    for reading in sorted(readings, key=lambda reading: reading.path.stem, reverse=True):
-        copies = [result for result in reading.results if result.id and result.id in seen]
-        if copies:
-            agree = all(copy.resolved == seen[copy.id].resolved for copy in copies)
-            (copied if agree else overruled).append(reading.path.name)
-            reading.results = [r for r in reading.results if not r.id or r.id not in seen]
-            reading.unfinished &= bool(reading.results)
-        seen |= {result.id: result for result in reading.results}
-    if copied:
-        yield f"Trials that another file repeats are counted once: {format_list(copied, 3)}."
-    if overruled:
-        yield (
-            f"A later file grades the trials of {format_list(overruled, 3)} differently, and is used "
-            "instead. Name one file to choose."
+def _drop_copies(files: Sequence[ImportedFile]) -> Iterator[CodedWarning]:
+    """Keep each trial only in the file whose name sorts last, and yield warnings.
+
+    That file is the newest: a retried log is named after its time, and a rescored one has a suffix.
+    """
+    outcomes: dict[str | None, bool | None] = {}
+    repeated: list[str] = []
+    overruled: list[str] = []
+    for file in sorted(files, key=lambda file: file.path.stem, reverse=True):
+        if copies := [trial for trial in file.trials if trial.id in outcomes]:
+            if all(copy.resolved == outcomes[copy.id] for copy in copies):
+                repeated.append(file.path.name)
+            else:
+                overruled.append(file.path.name)
+            file.trials = [trial for trial in file.trials if trial.id not in outcomes]
+            file.unfinished = file.unfinished and bool(file.trials)
+        outcomes |= {trial.id: trial.resolved for trial in file.trials if trial.id}
+    if names := format_list(repeated, 3):
+        text = f"Trials that another file repeats are counted once: {names}."
+        yield CodedWarning(WarningCode.DUPLICATE_TRIALS, text)
+    if names := format_list(overruled, 3):
+        text = f"A later file grades the trials of {names} differently, and is used instead."
+        yield CodedWarning(WarningCode.RESULTS_DISAGREE, f"{text} Name one file to choose.")
+
+
+def _separate_datasets(trials: Sequence[ImportedTrial]) -> Iterator[CodedWarning]:
+    """Prefix tasks with their dataset where datasets share ids for mostly different content."""
+    hashes: dict[str, dict[str, str]] = defaultdict(dict)
+    for trial in trials:
+        if trial.dataset:
+            hashes[trial.dataset][trial.task] = trial.task_info.hash or trial.dataset
+    clashing = []
+    for first, second in itertools.combinations(hashes, 2):
+        shared = hashes[first].keys() & hashes[second].keys()
+        if sum(hashes[first][task] != hashes[second][task] for task in shared) > len(shared) / 2:
+            clashing += [first, second]
+    datasets = dict.fromkeys(clashing)
+    for trial in trials:
+        if trial.dataset in datasets:
+            trial.task = f"{trial.dataset}/{trial.task}"
+    if datasets:
+        yield CodedWarning(
+            WarningCode.TASKS_NOT_PAIRED,
+            f"Tasks of {format_list(datasets)} share ids but are not known to be the same, so "
+            "they are not paired. If they are, `fairtrial export csv` gives ids that you can edit.",
         )
 
 
-def _prefixes(results: Sequence[ImportedTrial]) -> dict[str | None, str]:
-    """Task 1 of one dataset is not task 1 of another, unless their content mostly agrees."""
-    contents: dict[str, dict[str, str]] = defaultdict(dict)
-    for result in results:
-        if result.dataset:
-            contents[result.dataset][result.task] = result.about.hash or result.dataset
-    prefixes: dict[str | None, str] = {}
-    for (a, ours), (b, theirs) in itertools.combinations(contents.items(), 2):
-        shared = ours.keys() & theirs.keys()
-        if 2 * sum(ours[task] != theirs[task] for task in shared) > len(shared):
-            prefixes |= {a: f"{a}/", b: f"{b}/"}
-    return prefixes
+def _tasks(trials: Sequence[ImportedTrial]) -> tuple[dict[str, TaskInfo], list[CodedWarning]]:
+    """Return the tasks, and warnings. If there are several datasets, each is a category."""
+    by_task = defaultdict(list)
+    for trial in trials:
+        by_task[trial.task].append(trial)
+    has_several_datasets = len({first.dataset for first, *_ in by_task.values()} - {None}) > 1
+    tasks = {}
+    changed = []
+    for task, repeats in by_task.items():
+        info = repeats[0].task_info
+        dataset = repeats[0].dataset if has_several_datasets else None
+        tasks[task] = info._replace(hash=None, category=info.category or dataset)
+        if len({trial.task_info.hash for trial in repeats} - {None}) > 1:
+            changed.append(task)
+    text = f"These tasks differ between runs, and are paired by name: {format_list(changed, 3)}."
+    return tasks, [CodedWarning(WarningCode.TASKS_CHANGED, text)] if changed else []
 
 
-def _skipped(found: Sequence[ScanResult]) -> Iterator[str]:
-    """Only files whose names promise results: a folder of results holds much else."""
-    words = ("result", "report", "eval")
+def _skipped_warnings(scans: Sequence[ScanResult]) -> Iterator[CodedWarning]:
+    """Warn of unread files whose names promise results. A folder of results holds much else."""
     paths = [
-        str(path.relative_to(each.root))
-        for each in found
-        for path in each.skipped
-        if any(word in path.name.lower() for word in words)
+        str(path.relative_to(scan.root))
+        for scan in scans
+        for path in scan.skipped
+        if any(word in path.name.lower() for word in ("result", "report", "eval"))
     ]
     if paths:
-        yield f"Not read, as they are in no format that we know: {format_list(paths, 3)}."
+        text = f"Not read, as they are in no format that we know: {format_list(paths, 3)}."
+        yield CodedWarning(WarningCode.INPUT_IGNORED, text)

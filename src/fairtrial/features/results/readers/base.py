@@ -1,144 +1,163 @@
 """What a reader is given, and what it gives back."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.results.source import ArmInfo, TaskInfo, TrialArtifacts
+from fairtrial.features.results.conditions import Conditions
+from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict
-from fairtrial.files.text import decode, is_zip, read_bytes, unfenced
+from fairtrial.files.text import is_packed, read_text_file, unfenced
+from fairtrial.output.format import percent, plural
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import Stop
 from fairtrial.records.grade import Grade
 from fairtrial.records.manifest import InterimAnalysis
 from fairtrial.units import MIB
 
 MAX_BYTES = 256 * MIB
+_LONGEST_JSON_WORD = len("Infinity")
+_ROUNDING = 0.00051  # Publishers round rates to a tenth of a point.
 
 
 class InputFile:
-    """A file in or at `root`, the path that the user named. Its content is read when needed."""
+    """A file in or at `root`, the path that the user named. It is read and parsed at most once."""
 
     def __init__(self, path: Path, root: Path | None = None) -> None:
-        self.path, self.root = path, root or path
+        self.path = path
+        self.root = root or path
 
     @cached_property
     def head(self) -> bytes:
+        """Its first bytes, or none for a pipe, which can be read only once."""
         if not self.path.is_file():
-            return b""  # A pipe can be read only once.
+            return b""
         with open(self.path, "rb") as stream:
             return stream.read(512)
 
     @cached_property
     def text(self) -> str:
-        return decode(read_bytes(self.path, MAX_BYTES), self.path)
+        return read_text_file(self.path, MAX_BYTES)
 
     @cached_property
     def json(self) -> Any:
         """Its JSON, the first value of JSON Lines, or None for a file of another kind."""
-        text = "" if is_zip(self.head) else unfenced(self.text).lstrip()
-        return parsed(text, self.path) if text.startswith(("{", "[")) else None
+        text = "" if is_packed(self.head) else unfenced(self.text).lstrip()
+        return first_json_value(text, self.path) if text.startswith(("{", "[")) else None
 
     @property
     def object(self) -> Json:
+        """Its JSON if that is an object, or else an empty one."""
         return get_dict(self.json)
 
     @property
-    def first(self) -> Json:
-        """The first row of a list, or of JSON Lines."""
+    def first_row(self) -> Json:
+        """The first object of a list, or of JSON Lines."""
         return get_dict(self.json[0] if isinstance(self.json, list) and self.json else self.json)
 
     def error(self, cause: str, fix: str = "Check that the file is whole.") -> FairtrialError:
+        """Return an error that names this file."""
         return FairtrialError(cause, fix, self.path)
 
 
-def parsed(text: str, path: Path) -> Any:
+def first_json_value(text: str, path: Path) -> Any:
+    """Parse the JSON value that a file's text starts with, or say what is wrong with it."""
     try:
         return json.JSONDecoder().raw_decode(text)[0]
     except json.JSONDecodeError as error:
-        is_cut = error.pos >= len(text.rstrip()) - 8 or error.msg.startswith("Unterminated")
-        cause = "is cut off" if is_cut else f"not valid JSON ({error.msg})"
+        is_at_end = error.pos >= len(text.rstrip()) - _LONGEST_JSON_WORD
+        is_cut_off = is_at_end or error.msg.startswith("Unterminated")  # json has no error codes.
+        cause = "is cut off" if is_cut_off else f"not valid JSON ({error.msg})"
         raise FairtrialError(cause, "Copy or download it again.", path, error.lineno) from None
     except (RecursionError, ValueError):
         cause = "nests deeper than about 1,000 levels, or holds an enormous number"
         raise FairtrialError(cause, "Check that it is the right file.", path) from None
 
 
-@dataclass(frozen=True)
-class ImportedArm:
-    """Results are one arm if all of this agrees. `origin` tells apart those that say too little."""
+class ImportedArm(NamedTuple):
+    """An arm as a file describes it. `origin` tells apart arms of which files say too little."""
 
-    info: ArmInfo
+    name: str
+    conditions: Conditions
     origin: Path | None = None
-
-    @cached_property
-    def key(self) -> object:
-        return self.info.name, frozenset(self.info.conditions.items()), self.origin
 
 
 @dataclass
 class ImportedTrial:
     """A trial as another tool recorded it. `resolved` is None if it was never graded.
 
-    Results that share an `id` are one trial. Task names hold only within their `dataset`. One that
-    `is_absent` stands for a task that was due and got no verdict.
+    Records that share an `id` are copies of one trial. A task's name holds within its `dataset`.
     """
 
-    system: ImportedArm
+    arm: ImportedArm
     task: str
     resolved: bool | None
     id: str | None = None
     dataset: str | None = None
-    about: TaskInfo = field(default_factory=TaskInfo)
+    task_info: TaskInfo = field(default_factory=TaskInfo)
     stop: Stop | None = None
     grade: Grade | None = None
     seconds: float | None = None
     cost_usd: float | None = None
     tokens_in: int | None = None
     tokens_out: int | None = None
-    work: Callable[[], TrialArtifacts] | None = None
-    is_absent: bool = False
+    read_artifacts: Callable[[], TrialArtifacts] | None = None
     early_stop: InterimAnalysis | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class ImportedFile:
-    """What one file, or the folder that it heads, holds.
+    """The trials in one file, or in the folder that it heads.
 
+    - `covers`: a folder in which nothing else needs reading.
+    - `planned`: how many trials there should be, and a clause that says so.
+    - `published_rate`: the resolve rate that the file itself states.
     - `root`: the path that the user named.
-    - `home`: trial files under this folder describe these results.
-    - `covers`: nothing else under this folder needs reading.
-    - `planned`: how many results there should be, and a clause that says so.
-    - `published`: the rate that its publisher gives.
-    - `is_part`: it is one trial's file, and adds to the run that it belongs to.
-    - `parts`: the ids of trajectories that belong to this one.
-    - `tasks`: a list of tasks, with no results.
-    - `is_open`: it leaves out the unresolved among its `size` tasks.
     """
 
     path: Path
-    results: list[ImportedTrial] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    home: Path | None = None
+    trials: list[ImportedTrial] = field(default_factory=list)
+    warnings: list[CodedWarning] = field(default_factory=list)
     covers: Path | None = None
     planned: tuple[int, str] | None = None
-    published: float | None = None
+    published_rate: float | None = None
     unfinished: bool = False
-    is_part: bool = False
-    parts: Sequence[str] = ()
-    tasks: Sequence[str] = ()
-    is_open: bool = False
-    size: int | None = None
-    system: ImportedArm | None = None
     root: Path | None = None
 
+    @property
+    def label(self) -> str:
+        """What warnings call it. Many files are called results.json, so those get their folder."""
+        name = self.path.name
+        return f"{self.path.parent.name}/{name}" if name.startswith("result") else name
 
-class Reader(Protocol):
-    """A module that knows one format by its content."""
+    def warn(self, code: WarningCode, text: str) -> None:
+        self.warnings.append(CodedWarning(code, text))
 
-    def claims(self, file: InputFile) -> bool: ...
+    def expect(self, count: int, planner: str) -> None:
+        """Record how many trials were planned, unless that is unknown (zero)."""
+        if count:
+            self.planned = count, f"The {planner} planned {plural(count, 'trial')}"
 
-    def read(self, file: InputFile) -> list[ImportedFile]: ...
+    def final_warnings(self) -> Iterable[CodedWarning]:
+        """Return its warnings, with those that must wait until files have been joined."""
+        return [*self.warnings, *check_rate(self.label, self.published_rate, self.trials)]
+
+
+def check_rate(
+    name: str, published_rate: float | None, trials: Sequence[ImportedTrial]
+) -> Iterator[CodedWarning]:
+    """Yield a warning if a published rate is not the rate of the trials."""
+    outcomes = [trial.resolved for trial in trials if trial.resolved is not None]
+    if published_rate is None or not outcomes:
+        return
+    rate = sum(outcomes) / len(outcomes)
+    if abs(rate - published_rate) >= _ROUNDING:
+        yield CodedWarning(
+            WarningCode.RESULTS_DISAGREE,
+            f"{name} gives {percent(published_rate)} as its total, but its trials give "
+            f"{sum(outcomes):,} of {len(outcomes):,} ({percent(rate)}). We use the trials.",
+        )

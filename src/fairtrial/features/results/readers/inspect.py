@@ -1,11 +1,11 @@
-"""An Inspect log, as .eval or .json. Its samples are our tasks, and its epochs our trials."""
+"""Read an Inspect log, as .eval or .json. Its samples are our tasks, and its epochs our trials."""
 
 import functools
 import re
-from collections.abc import Callable
 from pathlib import Path
 
-from fairtrial.features.results.readers import names, values
+from fairtrial.features.results.conditions import Conditions
+from fairtrial.features.results.readers import arms, values
 from fairtrial.features.results.readers.archive import Archive
 from fairtrial.features.results.readers.base import (
     ImportedArm,
@@ -13,18 +13,21 @@ from fairtrial.features.results.readers.base import (
     ImportedTrial,
     InputFile,
 )
-from fairtrial.features.results.readers.transcripts import steps_of
-from fairtrial.features.results.source import ArmInfo, TaskInfo, TrialArtifacts
+from fairtrial.features.results.readers.transcripts import steps_from_messages
+from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str, nested, text_in
 from fairtrial.files.text import is_zip
-from fairtrial.output.format import format_list, plural
+from fairtrial.output.format import format_list
+from fairtrial.output.warnings import WarningCode
 from fairtrial.records.attempt import Stop
 from fairtrial.records.base import digest
 from fairtrial.records.transcript import Transcript
 
 _HEADERS = ("header.json", "_journal/start.json")
+_ENDINGS = {"cancelled": "was cancelled", "error": "ended with an error"}
 _SCORES = {"c": 1, "p": 0.5, "i": 0, "n": 0, "yes": 1, "true": 1, "no": 0, "false": 0}
-_LIMITS: dict[str, Stop] = {
+_STOPS_BY_LIMIT: dict[str, Stop] = {
+    "": "finished",
     "context": "token_limit",
     "token": "token_limit",
     "time": "timeout",
@@ -33,183 +36,186 @@ _LIMITS: dict[str, Stop] = {
     "turn": "turn_limit",
     "cost": "cost_limit",
 }
-_INPUT = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
+_SUMMARY_KEYS = "id epoch input target scores error limit model_usage total_time metadata"
+_INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
 _SCHEDULING = ("max_connections", "max_retries", "timeout", "cache", "batch", "attempt_timeout")
-_archive = functools.lru_cache(1)(lambda path, stamp: Archive(path))
-
-
-def claims(file: InputFile) -> bool:
-    if is_zip(file.head):
-        return any(name in Archive(file.path).members for name in _HEADERS)
-    return {"task", "model"} <= get_dict(file.json, "eval").keys()
 
 
 def read(file: InputFile) -> list[ImportedFile]:
-    header, rows = _unpacked(file.path) if file.json is None else (file.object, None)
-    rows = get_dicts(header.get("samples")) if rows is None else rows
-    spec, name, status = get_dict(header, "eval"), file.path.name, get_str(header, "status")
-    reading, system = ImportedFile(file.path), _system(header)
-    ended = {"cancelled": "was cancelled", "error": "ended with an error"}.get(status)
-    if status != "success":
-        reading.warnings.append(f"{name} {ended or 'was still running, or crashed'}.")
-    rows = [row for row in rows if "CancelledError" not in _error(row)]
-    if not rows:
-        return [
-            ImportedFile(
-                file.path, warnings=[f"{name} holds no samples{f', and {ended}' if ended else ''}."]
-            )
-        ]
-    totals = get_dicts(get_dict(header, "results").get("scores"))
-    used = dict.fromkeys(key for row in rows for key in get_dict(row, "scores"))
-    scorer = next((key for total in totals if (key := get_str(total, "scorer")) in used), None)
-    scorer = scorer or next(iter(used), "")
-    rewards = [_reward(file, row, scorer) for row in rows]
-    for row, reward in zip(rows, rewards, strict=True):
-        result = _result(file, row, spec, system, reward)
-        if not scorer and not all(map(_error, rows)):
-            result.resolved, result.grade = None, None
-        reading.results.append(values.restore(result, get_dict(row, "metadata", "fairtrial")))
-    if len(used) > 1:
-        reading.warnings.append(f"{name} has the scorers {format_list(used)}; we use {scorer}.")
-    if header.get("invalidated"):
-        reading.warnings.append(f"{name} has samples that were marked invalid; they still count.")
-    reading.warnings += values.partial_credit(name, rewards)
-    reading.published = _published([t for t in totals if get_str(t, "scorer") == scorer])
-    if planned := _planned(header):
-        reading.planned = planned, f"The log planned {plural(planned, 'trial')}"
-    reading.unfinished = len(rows) < planned and status != "success"
-    return [reading]
+    """Read a log in either form."""
+    if is_zip(file.head):
+        archive = Archive(file.path)
+        if headers := [name for name in _HEADERS if name in archive.members]:
+            return [_read_log(file, get_dict(archive.json(headers[0])), _summaries(archive))]
+    elif {"task", "model"} <= get_dict(file.json, "eval").keys():
+        return [_read_log(file, file.object, get_dicts(file.object.get("samples")))]
+    return []
 
 
-def _unpacked(path: Path) -> tuple[Json, list[Json]]:
-    archive = Archive(path)
-    header = get_dict(archive.json(next(name for name in _HEADERS if name in archive.members)))
+def _summaries(archive: Archive) -> list[Json]:
+    """Return one summary for each sample and epoch."""
     rows = get_dicts(archive.json("summaries.json"))
-    samples = [
+    members = [
         name for name in archive.members if re.fullmatch(r"samples/.*_epoch_\d+\.json", name)
     ]
     # A log that crashed has no summaries, and an old one's lack usage and errors.
-    if samples and not (rows and "completed" in rows[0]):
-        kept = (
-            "id",
-            "epoch",
-            "input",
-            "target",
-            "scores",
-            "error",
-            "limit",
-            "model_usage",
-            "total_time",
-            "metadata",
-        )
-        whole = (get_dict(archive.json(name)) for name in samples)
-        rows = [{key: sample.get(key) for key in kept} for sample in whole]
-    return header, list({(str(row.get("id")), str(row.get("epoch"))): row for row in rows}.values())
+    if members and not (rows and "completed" in rows[0]):
+        samples = (get_dict(archive.json(name)) for name in members)
+        rows = [{key: sample.get(key) for key in _SUMMARY_KEYS.split()} for sample in samples]
+    return list({(str(row.get("id")), str(row.get("epoch"))): row for row in rows}.values())
 
 
-def _planned(header: Json) -> int:
+def _read_log(file: InputFile, header: Json, samples: list[Json]) -> ImportedFile:
+    imported = ImportedFile(file.path)
+    name = file.path.name
+    status = get_str(header, "status")
+    samples = [sample for sample in samples if "CancelledError" not in _error(sample)]
+    if not samples:
+        ending = f", and {_ENDINGS[status]}" if status in _ENDINGS else ""
+        imported.warn(WarningCode.MISSING_RESULTS, f"{name} holds no samples{ending}.")
+        return imported
+    if status != "success":
+        ending = _ENDINGS.get(status, "was still running, or crashed")
+        imported.warn(WarningCode.UNFINISHED, f"{name} {ending}.")
+    totals = get_dicts(get_dict(header, "results").get("scores"))
+    scorers = list(dict.fromkeys(key for sample in samples for key in get_dict(sample, "scores")))
+    reported = [total["scorer"] for total in totals if total.get("scorer") in scorers]
+    scorer = (reported or scorers or [""])[0]
+    is_graded = bool(scorer) or all(map(_error, samples))
+    arm = _arm(header)
+    rewards = [_reward(file, sample, scorer) for sample in samples]
+    for sample, reward in zip(samples, rewards, strict=True):
+        trial = _trial(file, sample, get_dict(header, "eval"), arm, reward)
+        if not is_graded:
+            trial.resolved = trial.grade = None
+        values.restore_exported(trial, get_dict(sample, "metadata", "fairtrial"))
+        imported.trials.append(trial)
+    if len(scorers) > 1:
+        text = f"{name} has the scorers {format_list(scorers)}; we use {scorer}."
+        imported.warn(WarningCode.SEVERAL_SCORERS, text)
+    if header.get("invalidated"):
+        text = f"{name} has samples that were marked invalid; they still count."
+        imported.warn(WarningCode.INVALID_SAMPLES, text)
+    imported.warnings += values.partial_credit(name, rewards)
+    imported.published_rate = _published_rate([t for t in totals if get_str(t, "scorer") == scorer])
+    planned = _planned_trials(header)
+    imported.expect(planned, "log")
+    imported.unfinished = len(samples) < planned and status != "success"
+    return imported
+
+
+def _planned_trials(header: Json) -> int:
     ids = get_dict(header, "eval", "dataset").get("sample_ids")
     epochs = get_int(get_dict(header, "eval", "config"), "epochs") or 1
-    stated = get_int(get_dict(header, "results"), "total_samples")
-    return stated or (len(ids) * epochs if isinstance(ids, list) else 0)
+    from_dataset = len(ids) * epochs if isinstance(ids, list) else 0
+    return get_int(get_dict(header, "results"), "total_samples") or from_dataset
 
 
-def _published(totals: list[Json]) -> float | None:
+def _published_rate(totals: list[Json]) -> float | None:
+    """Return a scorer's accuracy or mean, preferring a total that averages the epochs."""
     for total in sorted(totals, key=lambda total: total.get("reducer") not in (None, "mean")):
         for metric in ("accuracy", "mean"):
-            if (
-                value := values.amount(get_dict(total, "metrics", metric).get("value"))
-            ) is not None:
-                return value
+            rate = values.amount(get_dict(total, "metrics", metric).get("value"))
+            if rate is not None:
+                return rate
     return None
 
 
-def _error(row: Json) -> str:
-    return get_str(row, "error") or get_str(get_dict(row, "error"), "message")
+def _error(sample: Json) -> str:
+    return get_str(sample, "error") or get_str(get_dict(sample, "error"), "message")
 
 
-def _reward(file: InputFile, row: Json, scorer: str) -> float | None:
-    value = get_dict(row, "scores", scorer).get("value")
-    value = _SCORES.get(value.lower(), value) if isinstance(value, str) else value
-    return values.reward_of(file, value, str(row.get("id")))
+def _reward(file: InputFile, sample: Json, scorer: str) -> float | None:
+    value = get_dict(sample, "scores", scorer).get("value")
+    if isinstance(value, str):
+        value = _SCORES.get(value.lower(), value)
+    return values.parse_reward(file, value, str(sample.get("id")))
 
 
-def _result(
-    file: InputFile, row: Json, spec: Json, system: ImportedArm, reward: float | None
+def _trial(
+    file: InputFile, sample: Json, spec: Json, arm: ImportedArm, reward: float | None
 ) -> ImportedTrial:
-    task, epoch, error = values.task_in(file, row, "id"), get_int(row, "epoch"), _error(row)
-    limit = get_str(row, "limit") or get_str(get_dict(row, "limit"), "type")
-    usage = get_dicts(list(get_dict(row, "model_usage").values()))
-    stop = _LIMITS.get(limit) if limit else "finished"
-    # A retry keeps the task's id, and copies the samples that had finished.
-    run = get_str(spec, "task_id")
-    return ImportedTrial(
-        system,
+    task = values.task_id(file, sample, "id")
+    epoch = get_int(sample, "epoch")
+    error = _error(sample)
+    limit = get_str(sample, "limit") or get_str(get_dict(sample, "limit"), "type")
+    usage = get_dicts(list(get_dict(sample, "model_usage").values()))
+    # A retry keeps this id, and copies the samples that had finished.
+    run_id = get_str(spec, "task_id")
+    trial = ImportedTrial(
+        arm,
         task,
         values.is_full(reward),
-        id=f"{run} {task} {epoch}" if run else None,
+        id=f"{run_id} {task} {epoch}" if run_id else None,
         dataset=_dataset(spec),
-        about=TaskInfo(_content(row)),
-        stop=values.stop_for(error[:200]) if error else stop,
+        task_info=TaskInfo(_content_hash(sample)),
+        stop=values.stop_for(error[:200]) if error else _STOPS_BY_LIMIT.get(limit),
         grade="grader_error" if reward is None and not error else None,
-        seconds=values.amount(row.get("total_time")),
-        cost_usd=values.total(model.get("total_cost") for model in usage),
-        tokens_in=sum(get_int(model, key) for model in usage for key in _INPUT) if usage else None,
-        tokens_out=sum(get_int(model, "output_tokens") for model in usage) if usage else None,
-        work=functools.partial(_work, _sample_of(file, row, task, epoch), system.info),
+        seconds=values.amount(sample.get("total_time")),
+        cost_usd=values.total(usage, "total_cost"),
     )
+    if usage:
+        trial.tokens_in = sum(get_int(model, key) for model in usage for key in _INPUT_TOKENS)
+        trial.tokens_out = sum(get_int(model, "output_tokens") for model in usage)
+    if file.json is None:
+        member = f"samples/{task}_epoch_{epoch}.json"
+        trial.read_artifacts = functools.partial(_archived_artifacts, file.path, member, arm)
+    else:
+        needed = {key: sample.get(key) for key in ("messages", "attachments", "error", "metadata")}
+        trial.read_artifacts = functools.partial(_artifacts, needed, arm)
+    return trial
 
 
 def _dataset(spec: Json) -> str:
-    """A task's arguments may choose its samples."""
-    chosen = names.options("", get_dict(spec, "task_args")).values()
-    return "-".join([get_str(spec, "task").rpartition("/")[2], *chosen])
+    """Return the task's name with its arguments, which may choose its samples."""
+    arguments = [argument.text for argument in arms.options("", get_dict(spec, "task_args")).all]
+    return "-".join([get_str(spec, "task").rpartition("/")[2], *arguments])
 
 
-def _content(row: Json) -> str | None:
-    """Of the start of its input, as a summary keeps no more."""
-    asked = get_str(row, "input") or "".join(
-        text_in(m.get("content")) for m in get_dicts(row.get("input"))
+def _content_hash(sample: Json) -> str | None:
+    """Hash the start of a sample's input and target, as a summary keeps no more."""
+    messages = [text_in(message.get("content")) for message in get_dicts(sample.get("input"))]
+    prompt = get_str(sample, "input") or "".join(messages)
+    target = str(sample.get("target"))
+    return digest(" ".join(prompt.split())[:500], target[:200]) if prompt else None
+
+
+def _arm(header: Json) -> ImportedArm:
+    spec = get_dict(header, "eval")
+    steps = get_dicts(get_dict(header, "plan").get("steps"))
+    generation = get_dict(spec, "model_generate_config") | get_dict(header, "plan", "config")
+    limits = {k: v for k, v in get_dict(spec, "config").items() if k.endswith("_limit")}
+    plan_hash = arms.short_hash([[step.get("solver"), step.get("params")] for step in steps])
+    last_solver = get_str(steps[-1], "solver") if steps else ""
+    solver = (get_str(spec, "solver") or last_solver).rpartition("/")[2]
+    return arms.arm_from_settings(
+        "inspect" if solver in ("", "generate") else solver,
+        get_str(spec, "model"),
+        arms.options("options", {k: v for k, v in generation.items() if k not in _SCHEDULING}),
+        arms.options("budget", limits),
+        arms.options("task_args", get_dict(spec, "task_args")),
+        Conditions.from_values({"solver": plan_hash}),
     )
-    return digest(" ".join(asked.split())[:500], str(row.get("target"))[:200]) if asked else None
 
 
-def _system(header: Json) -> ImportedArm:
-    spec, plan = get_dict(header, "eval"), get_dict(header, "plan")
-    steps = get_dicts(plan.get("steps"))
-    generation = get_dict(spec, "model_generate_config") | get_dict(plan, "config")
-    limits = {
-        key: value for key, value in get_dict(spec, "config").items() if key.endswith("_limit")
-    }
-    facts = names.options("options", {k: v for k, v in generation.items() if k not in _SCHEDULING})
-    facts |= names.options("budget", limits) | names.options(
-        "task_args", get_dict(spec, "task_args")
-    )
-    facts["solver"] = f"#{digest([[s.get('solver'), s.get('params')] for s in steps])[:8]}"
-    solver = get_str(spec, "solver") or (get_str(steps[-1], "solver") if steps else "")
-    solver = solver.rpartition("/")[2]
-    return names.known(
-        "inspect" if solver in ("", "generate") else solver, get_str(spec, "model"), facts
-    )
+@functools.lru_cache(1)
+def _open_archive(path: Path, modified: int) -> Archive:
+    """Open a log once for all its samples, and again if it has changed."""
+    return Archive(path)
 
 
-def _sample_of(file: InputFile, row: Json, task: str, epoch: int) -> Callable[[], Json]:
-    if file.json is not None:
-        kept = {key: row.get(key) for key in ("messages", "attachments", "error", "metadata")}
-        return lambda: kept
-    path, member = file.path, f"samples/{task}_epoch_{epoch}.json"
-    return lambda: get_dict(_archive(path, path.stat().st_mtime_ns).json(member))
+def _archived_artifacts(path: Path, member: str, arm: ImportedArm) -> TrialArtifacts:
+    return _artifacts(get_dict(_open_archive(path, path.stat().st_mtime_ns).json(member)), arm)
 
 
-def _work(load: Callable[[], Json], arm: ArmInfo) -> TrialArtifacts:
-    sample = load()
-    attached = get_dict(sample, "attachments")
+def _artifacts(sample: Json, arm: ImportedArm) -> TrialArtifacts:
+    attachments = get_dict(sample, "attachments")
     for part in nested(sample.get("messages")):
         for key, value in part.items():
             if isinstance(value, str) and value.startswith("attachment://"):
-                part[key] = get_str(attached, value.removeprefix("attachment://"))
-    steps = steps_of(get_dicts(sample.get("messages")))
-    transcript = Transcript(arm.harness or "inspect", model=arm.model, steps=steps)
-    return TrialArtifacts(
-        transcript, get_str(get_dict(sample, "metadata"), "patch"), detail=_error(sample)
-    )
+                part[key] = get_str(attachments, value.removeprefix("attachment://"))
+    steps = steps_from_messages(get_dicts(sample.get("messages")))
+    harness = arm.conditions.text_of("harness") or "inspect"
+    transcript = Transcript(harness, model=arm.conditions.text_of("model"), steps=steps)
+    patch = get_str(get_dict(sample, "metadata"), "patch")
+    return TrialArtifacts(transcript, patch, detail=_error(sample))

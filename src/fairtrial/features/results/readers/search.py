@@ -1,163 +1,121 @@
-"""Find the results in a file or a folder, by their content."""
+"""Find the results in a file or a folder, by offering each file to the readers."""
 
-import atexit
-import contextlib
-import dataclasses
 import os
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.own_runs import read_run
-from fairtrial.features.results.readers import (
-    harbor,
-    inspect,
-    swebench,
-    swebench_details,
-    tau,
-    terminal_bench,
-    trajectories,
-)
-from fairtrial.features.results.readers.base import ImportedFile, InputFile, Reader
-from fairtrial.features.results.readers.table import read_table
+from fairtrial.features.results.readers.base import ImportedFile, InputFile
+from fairtrial.features.results.readers.registry import READERS
+from fairtrial.features.results.readers.table import read_as_last_resort
 from fairtrial.features.results.source import Source
-from fairtrial.files.tables import column_key
-from fairtrial.files.text import is_packed, is_zip
-from fairtrial.store.bundle import is_bundle, open_bundle
+from fairtrial.files.text import is_packed
 from fairtrial.store.runs import MANIFEST, Run
 
-READERS: Sequence[Reader] = (
-    inspect,
-    harbor,
-    terminal_bench,
-    tau,
-    trajectories,
-    swebench,
-    swebench_details,
-)
-MAX_FILES = 200_000
-_SUFFIXES = (".json", ".jsonl", ".eval", ".traj", ".csv", ".tsv")
-
-_KNOWN = (
-    "Name a run, a table of arm, task and resolved, or results from Harbor, Inspect, "
-    "Terminal-Bench, SWE-bench or tau-bench. For totals, use `fairtrial leaderboard`."
+_MAX_FILES = 200_000
+_SUFFIXES = tuple(suffix for reader in READERS for suffix in reader.suffixes)
+_NAME_A_FORMAT = (
+    f"Name a run, or results as one of: {'; '.join(reader.title for reader in READERS)}. "
+    "For totals, use `fairtrial leaderboard`."
 )
 
 
 @dataclass
 class ScanResult:
-    """What one path holds. `name` is the user's name for its arm."""
+    """What a path holds: complete `sources`, and `readings` that have yet to be assembled."""
 
     root: Path
-    name: str | None
-    taken: dict[Path, str | None]
-    repeats: int = 0
+    arm_name: str | None
+    arm_by_path: dict[Path, str | None]
+    was_read_before: bool = False
     readings: list[ImportedFile] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
     skipped: list[Path] = field(default_factory=list)
+    covered: set[Path] = field(default_factory=set)
 
-    def is_new(self, path: Path) -> bool:
-        """A file that is reached in two ways is read once."""
-        if (real := path.resolve()) not in self.taken:
-            self.taken[real] = self.name
+    def visit(self, path: Path) -> bool:
+        """Record a path, and return whether it is new. One reached in two ways is read once."""
+        real_path = path.resolve()
+        if real_path not in self.arm_by_path:
+            self.arm_by_path[real_path] = self.arm_name
             return True
-        if self.name and self.taken[real] not in (None, self.name):
-            cause = f"is named both {self.taken[real]} and {self.name}"
+        if self.arm_name and self.arm_by_path[real_path] not in (None, self.arm_name):
+            cause = f"is named both {self.arm_by_path[real_path]} and {self.arm_name}"
             raise FairtrialError(cause, "Give each arm results of its own.", path)
-        self.repeats += 1
+        self.was_read_before = True
         return False
 
+    def covers(self, folder: Path) -> bool:
+        """Return whether what has been read makes it needless to read a folder."""
+        return folder in self.covered or folder.parent in self.covered
 
-def search(root: Path, name: str | None, taken: dict[Path, str | None]) -> ScanResult:
-    """`taken` holds the files that were read before, with the names that they were given."""
-    found = ScanResult(root, name, taken)
+
+def search(root: Path, arm_name: str | None, arm_by_path: dict[Path, str | None]) -> ScanResult:
+    """Read a file or folder. `arm_by_path` gathers what is read, with the user's name for each."""
+    scan = ScanResult(root, arm_name, arm_by_path)
+    file = InputFile(root)
     if root.is_dir():
-        _walk(found)
-    elif not _take(found, file := InputFile(root)):
-        found.sources.append(_last_resort(file))
-    if not (found.readings or found.sources or found.repeats):
-        raise FairtrialError("holds no results that we can read", _KNOWN, root)
-    return found
+        _read_folder(scan)
+    elif scan.visit(root) and not _read_file(scan, file):
+        if is_packed(file.head):
+            fix = "Unpack an archive, or save a spreadsheet as CSV, and name that."
+            raise file.error("is an archive or a spreadsheet, which we do not open", fix)
+        source = read_as_last_resort(file)
+        if not source:
+            raise file.error("is in no format that we know", _NAME_A_FORMAT)
+        scan.sources.append(source)
+    if not (scan.readings or scan.sources or scan.was_read_before):
+        raise FairtrialError("holds no results that we can read", _NAME_A_FORMAT, root)
+    return scan
 
 
-def _take(found: ScanResult, file: InputFile) -> bool:
-    if not found.is_new(file.path):
-        return True
-    if is_packed(file.head) and not is_zip(file.head):
-        return False
-    if not is_zip(file.head) and not file.text.strip():
+def _read_file(scan: ScanResult, file: InputFile) -> bool:
+    """Add a file's results to the scan. Return False if no reader recognises it."""
+    for reader in READERS:
+        contents = reader.read(file)
+        for content in contents:
+            if isinstance(content, Source):
+                scan.sources.append(content)
+                continue
+            content.root = scan.root
+            scan.readings.append(content)
+            if content.covers:
+                scan.covered.add(content.covers)
+        if contents:
+            return True
+    if not is_packed(file.head) and not file.text.strip():
         raise file.error("is empty", "Copy or download it again, or remove it.")
     if file.head.lstrip().startswith(b"<"):
         raise file.error("is a web page or XML", "Download the raw file.")
-    if is_zip(file.head) and is_bundle(file.path):
-        # Its patches and transcripts are read later, if at all.
-        atexit.register((unpacked := contextlib.ExitStack()).close)
-        found.sources.append(read_run(unpacked.enter_context(open_bundle(file.path)).run))
-    elif _is_table(file):
-        found.sources.append(read_table(file.text, file.path))
-    elif reader := next((reader for reader in READERS if reader.claims(file)), None):
-        found.readings += (dataclasses.replace(r, root=found.root) for r in reader.read(file))
-    else:
-        return False
-    return True
+    return False
 
 
-def _is_table(file: InputFile) -> bool:
-    """By the names of its columns, which spares parsing a large one twice."""
-    if is_zip(file.head):
-        return False
-    start = file.text[:20_000].lstrip()
-    if start.startswith(("{", "[")):
-        keys = {column_key(key) for key in re.findall(r'"([^"]*)"\s*:', start.partition("}")[0])}
-        is_flat = start.partition("}")[0].count("{") == 1
-        return is_flat and bool(keys & {"arm", "arm_name"})
-    words = {*re.findall("[a-z]+", start.lower())}
-    return {"arm", "resolved"} <= words
-
-
-def _last_resort(file: InputFile) -> Source:
-    """What looks at all like a table gets the table's own message about its columns."""
-    if is_packed(file.head):
-        fix = "Unpack an archive, or save a spreadsheet as CSV, and name that."
-        raise file.error("is an archive or a spreadsheet, which we do not open", fix)
-    if (
-        re.search(r"pass_rate|\bscore\b", file.text[:2000], re.I)
-        and "task_id" not in file.text[:2000]
-    ):
-        fix = f"Audit its totals with `fairtrial leaderboard {file.path.name}`."
-        raise file.error("has no result for each task", fix)
-    if file.json is None or "resolved" in map(column_key, file.first) or "arm" in file.first:
-        return read_table(file.text, file.path)
-    raise file.error("is in no format that we know", _KNOWN)
-
-
-def _walk(found: ScanResult) -> None:
-    covered, seen = set[Path](), 0
-    for top, folders, files in os.walk(found.root, onerror=_raise, followlinks=True):
-        if not found.is_new(folder := Path(top)):
-            folders.clear()
+def _read_folder(scan: ScanResult) -> None:
+    entries = 0
+    for top, subfolders, names in os.walk(scan.root, onerror=_raise, followlinks=True):
+        folder = Path(top)
+        if not scan.visit(folder):
+            subfolders.clear()
             continue
-        if (seen := seen + len(files) + 1) > MAX_FILES:
-            cause = f"holds more than {MAX_FILES:,} files"
-            raise FairtrialError(cause, "Name the folders that hold the results.", found.root)
-        if MANIFEST in files and "ledger.sqlite" in files:
-            found.sources.append(read_run(Run(folder)))
-            covered.add(folder)
+        entries += len(names) + 1
+        if entries > _MAX_FILES:
+            cause = f"holds more than {_MAX_FILES:,} files"
+            raise FairtrialError(cause, "Name the folders that hold the results.", scan.root)
+        if MANIFEST in names and "ledger.sqlite" in names:
+            scan.sources.append(read_run(Run(folder)))
+            scan.covered.add(folder)
         # A file that heads its folder goes first, as it may make the others needless.
-        for name in sorted(files, key=lambda name: (not name.startswith("result"), name)):
-            if covered & {folder, folder.parent}:
+        for name in sorted(names, key=lambda name: (not name.startswith("result"), name)):
+            path = folder / name
+            if scan.covers(folder):
                 break
-            if name.lower().endswith(_SUFFIXES) and not name.startswith("."):
-                before = len(found.readings)
-                if (path := folder / name).is_file() and not _take(
-                    found, InputFile(path, found.root)
-                ):
-                    found.skipped.append(path)
-                covered |= {reading.covers for reading in found.readings[before:] if reading.covers}
-        inner = (name for name in folders if not name.startswith(".") and name != "node_modules")
-        folders[:] = [] if covered & {folder, folder.parent} else sorted(inner)
+            if name.startswith(".") or not name.lower().endswith(_SUFFIXES) or not path.is_file():
+                continue
+            if scan.visit(path) and not _read_file(scan, InputFile(path, scan.root)):
+                scan.skipped.append(path)
+        visible = [n for n in subfolders if not n.startswith(".") and n != "node_modules"]
+        subfolders[:] = [] if scan.covers(folder) else sorted(visible)
 
 
 def _raise(error: OSError) -> None:

@@ -1,23 +1,25 @@
-"""The plainest source: a table with a row for each trial."""
-
-from __future__ import annotations
+"""Read a table with a row for each trial, as CSV, Markdown or JSON."""
 
 import re
 import sys
 from array import array
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import cast, get_args
+from typing import Any, get_args
 
 import numpy as np
 
 from fairtrial.errors import FairtrialError, did_you_mean
+from fairtrial.features.results.readers.base import InputFile
 from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial
 from fairtrial.files.tables import TableReader, column_key, stated
+from fairtrial.files.text import is_packed
 from fairtrial.output.format import format_list
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import Stop
 from fairtrial.records.grade import Grade
 
+# Each column, with its other spellings.
 COLUMNS = {
     "arm": ("arm_name",),
     "task": ("task_id", "instance_id"),
@@ -34,159 +36,162 @@ COLUMNS = {
     "stop": (),
     "grade": (),
 }
+_CHOICES = {"stop": get_args(Stop), "grade": get_args(Grade)}
 _TOTALS = ("total", "totals", "subtotal", "grand total")
-_SUMMARIES = {"task": _TOTALS, "arm": (*_TOTALS, "sum", "average", "mean")}
-_DAMAGED = re.compile(r"#(REF!|N/A|VALUE!|NAME\?|DIV/0!)|#{3,}|\d[.,]\d+E\+\d\d")
+_SUMMARY_NAMES = {"task": _TOTALS, "arm": (*_TOTALS, "sum", "average", "mean")}
+_SPREADSHEET_DAMAGE = re.compile(r"#(REF!|N/A|VALUE!|NAME\?|DIV/0!)|#{3,}|\d[.,]\d+E\+\d\d")
+_UNNUMBERED = -1
+_FIRST_LABEL_NUMBER = 10**10  # Above any trial number that is read as a number.
 
 
-class _Names:
-    """Arms or tasks, each with two labels that all of its rows must agree on."""
+def read(file: InputFile) -> list[Source]:
+    """Read a table. It is recognised by its columns' names, so a large one is parsed only once."""
+    if is_packed(file.head) or file.head.lstrip().startswith(b"<"):
+        return []
+    start = file.text[:20_000].lstrip()
+    if start.startswith(("{", "[")):
+        first_row = start.partition("}")[0]
+        keys = {column_key(key) for key in re.findall(r'"([^"]*)"\s*:', first_row)}
+        is_table = first_row.count("{") == 1 and bool(keys & {"arm", "arm_name"})
+    else:
+        is_table = {"arm", "resolved"} <= set(re.findall("[a-z]+", start.lower()))
+    return [read_table(file.text, file.path)] if is_table else []
 
-    def __init__(self, sheet: TableReader, kind: str, labels: tuple[str, str]) -> None:
-        self.sheet, self.kind, self.labels = sheet, kind, labels
-        self.known: dict[str, tuple[str, str]] = {}
-        self._folded: dict[str, str] = {}
 
-    def see(self, line: int, name: str, labels: tuple[str, str]) -> str:
-        if (before := self.known.get(name)) != labels:
-            labels = (stated(labels[0]), stated(labels[1]))
-            if before is None:
-                self._check(line, name)
-            self.known[name] = self._merged(line, name, before or labels, labels)
-        return sys.intern(name)
-
-    def _check(self, line: int, name: str) -> None:
-        if not name:
-            raise self.sheet.error(
-                line,
-                f"{self.kind} is blank",
-                "Fill it in on every row, and remove totals and notes.",
-            )
-        if name.lower().strip(": ") in _SUMMARIES[self.kind]:
-            raise self.sheet.error(
-                line, f"'{name}' looks like a summary, not a trial", "Remove the row."
-            )
-        if _DAMAGED.fullmatch(name):
-            raise self.sheet.error(
-                line,
-                f"a spreadsheet has damaged this {self.kind}: {name}",
-                "Import the column as text, and save it again.",
-            )
-        if (twin := self._folded.setdefault(" ".join(name.lower().split()), name)) != name:
-            cause = f"'{name}' and '{twin}' may or may not be the same {self.kind}"
-            raise self.sheet.error(
-                line, cause, "Spell it one way, or give them clearly different names."
-            )
-
-    def _merged(
-        self, line: int, name: str, old: tuple[str, str], new: tuple[str, str]
-    ) -> tuple[str, str]:
-        for label, first, second in zip(self.labels, old, new, strict=True):
-            if first and second and first.lower() != second.lower():
-                cause = f"{self.kind} '{name}' has the {label} '{second}' here, and '{first}' above"
-                raise self.sheet.error(line, cause, f"Give each {self.kind} one {label}.")
-        return old[0] or new[0], old[1] or new[1]
+def read_as_last_resort(file: InputFile) -> Source | None:
+    """Read a file that no reader recognised if it is at all like a table, to say what it lacks."""
+    start = file.text[:2000]
+    if re.search(r"(?i)pass_rate|\bscore\b", start) and "task_id" not in start:
+        fix = f"Audit its totals with `fairtrial leaderboard {file.path.name}`."
+        raise file.error("has no result for each task", fix)
+    row = file.first_row
+    if file.json is None or "resolved" in map(column_key, row) or "arm" in row:
+        return read_table(file.text, file.path)
+    return None
 
 
 def read_table(text: str, path: Path) -> Source:
-    sheet = TableReader(text, path, COLUMNS, ("arm", "task", "resolved"))
-    arms, tasks = (
-        _Names(sheet, "arm", ("model", "harness")),
-        _Names(sheet, "task", ("category", "cluster")),
-    )
-    trials, lines, labels = [], array("q"), dict[str, int]()
-    stops, grades = get_args(Stop), get_args(Grade)
-    for line, cells in sheet.rows():
-        (
-            arm,
-            task,
-            resolved,
-            trial,
-            model,
-            harness,
-            category,
-            cluster,
-            cost,
-            sent,
-            received,
-            seconds,
-            stop,
-            grade,
-        ) = cells
-        tokens_in = sheet.number(line, "tokens_in", sent, whole=True) if sent else None
-        tokens_out = sheet.number(line, "tokens_out", received, whole=True) if received else None
-        row = Trial(
-            arms.see(line, arm, (model, harness)),
-            tasks.see(line, task, (category, cluster)),
-            _number_of(trial, labels),
-            sheet.truth(line, "resolved", resolved),
-            stop=cast(Stop, _word(sheet, line, "stop", stop, stops)) if stop else None,
-            grade=cast(Grade, _word(sheet, line, "grade", grade, grades)) if grade else None,
-            seconds=sheet.number(line, "seconds", seconds) if seconds else None,
-            cost_usd=sheet.number(line, "cost_usd", cost) if cost else None,
-            tokens_in=None if tokens_in is None else int(tokens_in),
-            tokens_out=None if tokens_out is None else int(tokens_out),
+    """Return the trials in a table's text. Errors name `path` and the line."""
+    table = TableReader(text, path, COLUMNS, ("arm", "task", "resolved"))
+    arms = _NameColumn(table, "arm", ("model", "harness"))
+    tasks = _NameColumn(table, "task", ("category", "cluster"))
+    trials = []
+    lines = array("q")
+    numbers: dict[str, int] = {"": _UNNUMBERED}
+    for line, cells in table.rows():
+        arm, task, resolved, label, model, harness, category, cluster, *outcome = cells
+        cost, tokens_in, tokens_out, seconds, stop, grade = outcome
+        if label not in numbers:
+            number = re.fullmatch(r"([0-9]{1,9})(\.0+)?", label)
+            numbers[label] = int(number[1]) if number else _FIRST_LABEL_NUMBER + len(numbers) - 1
+        trial = Trial(
+            arms.add(line, arm, (model, harness)),
+            tasks.add(line, task, (category, cluster)),
+            numbers[label],
+            table.truth(line, "resolved", resolved),
+            stop=_choice(table, line, "stop", stop) if stop else None,
+            grade=_choice(table, line, "grade", grade) if grade else None,
+            seconds=table.number(line, "seconds", seconds) if seconds else None,
+            cost_usd=table.number(line, "cost_usd", cost) if cost else None,
+            tokens_in=_count(table, line, "tokens_in", tokens_in) if tokens_in else None,
+            tokens_out=_count(table, line, "tokens_out", tokens_out) if tokens_out else None,
         )
-        if row.grade and row.resolved != (row.grade == "resolved"):
-            raise sheet.error(
-                line, f"resolved is {resolved}, but the grade is {grade}", "Correct one of them."
-            )
-        trials.append(row)
+        if trial.grade and trial.resolved != (trial.grade == "resolved"):
+            cause = f"resolved is {resolved}, but the grade is {grade}"
+            raise table.error(line, cause, "Correct one of them.")
+        trials.append(trial)
         lines.append(line)
     if not trials:
         raise FairtrialError("has no rows of results", "Add a row for each trial.", path)
-    _number_repeats(sheet, trials, lines)
-    unused = f"{path.name}: these columns were not used: {format_list(sheet.unused)}."
-    return Source(
-        path.name,
-        {
-            name: ArmInfo.stated(name, model, harness)
-            for name, (model, harness) in arms.known.items()
-        },
-        {
-            name: TaskInfo(None, kind.lower() or None, group.lower() or None)
-            for name, (kind, group) in tasks.known.items()
-        },
-        trials,
-        warnings=[unused] if sheet.unused else [],
-    )
+    _number_repeats(table, trials, lines)
+    arm_infos = {name: ArmInfo.imported(name, *labels) for name, labels in arms.labels.items()}
+    task_infos = {
+        name: TaskInfo(None, category.lower() or None, cluster.lower() or None)
+        for name, (category, cluster) in tasks.labels.items()
+    }
+    unused = f"{path.name}: these columns were not used: {format_list(table.unused)}."
+    warnings = [CodedWarning(WarningCode.INPUT_IGNORED, unused)] if table.unused else []
+    return Source(path.name, arm_infos, task_infos, trials, warnings=warnings)
 
 
-def _number_of(label: str, labels: dict[str, int]) -> int:
-    """-1 for a blank. Labels that are not numbers get numbers of their own."""
-    if label not in labels:
-        whole = label.partition(".0")[0] if label.rstrip("0").endswith(".") else label
-        is_number = whole.isascii() and whole.isdigit() and len(whole) < 10
-        if is_number:
-            labels[label] = int(whole)
+class _NameColumn:
+    """A table's arms or tasks, each with two labels that all of its rows must agree on."""
+
+    def __init__(self, table: TableReader, column: str, label_columns: tuple[str, str]) -> None:
+        self.table = table
+        self.column = column
+        self.label_columns = label_columns
+        self.labels: dict[str, tuple[str, str]] = {}
+        self._spellings: dict[str, str] = {}
+
+    def add(self, line: int, name: str, labels: tuple[str, str]) -> str:
+        """Record a row's name and labels, and return the name as one string for all its rows."""
+        if name not in self.labels:
+            self._check_name(line, name)
+            self.labels[name] = ("", "")
+        old = self.labels[name]
+        if labels != old:
+            new = (stated(labels[0]), stated(labels[1]))
+            for label, above, here in zip(self.label_columns, old, new, strict=True):
+                if above and here and above.lower() != here.lower():
+                    cause = f"{self.column} '{name}' has the {label} '{here}' here"
+                    fix = f"Give each {self.column} one {label}."
+                    raise self.table.error(line, f"{cause}, and '{above}' above", fix)
+            self.labels[name] = (old[0] or new[0], old[1] or new[1])
+        return sys.intern(name)
+
+    def _check_name(self, line: int, name: str) -> None:
+        first_spelling = self._spellings.setdefault(" ".join(name.lower().split()), name)
+        if not name:
+            cause = f"{self.column} is blank"
+            fix = "Fill it in on every row, and remove totals and notes."
+        elif name.lower().strip(": ") in _SUMMARY_NAMES[self.column]:
+            cause = f"'{name}' looks like a summary, not a trial"
+            fix = "Remove the row."
+        elif _SPREADSHEET_DAMAGE.fullmatch(name):
+            cause = f"a spreadsheet has damaged this {self.column}: {name}"
+            fix = "Import the column as text, and save it again."
+        elif first_spelling != name:
+            cause = f"'{name}' and '{first_spelling}' may or may not be the same {self.column}"
+            fix = "Spell it one way, or give them clearly different names."
         else:
-            labels[label] = 10**10 + len(labels) if label else -1
-    return labels[label]
+            return
+        raise self.table.error(line, cause, fix)
 
 
-def _word(sheet: TableReader, line: int, column: str, cell: str, known: Iterable[str]) -> str:
-    if (word := column_key(cell)) not in known:
-        raise sheet.error(line, f"{column} is {cell[:40]!r}", did_you_mean(word, known))
+def _choice(table: TableReader, line: int, column: str, cell: str) -> Any:
+    """Return the stop or grade that a cell names."""
+    word = column_key(cell)
+    if word not in _CHOICES[column]:
+        raise table.error(line, f"{column} is {cell[:40]!r}", did_you_mean(word, _CHOICES[column]))
     return sys.intern(word)
 
 
-def _number_repeats(sheet: TableReader, trials: list[Trial], lines: array[int]) -> None:
-    """Refuse a trial that is listed twice. Rows with no number are repeats, and get one."""
-    cells = np.fromiter((hash(trial[:2]) for trial in trials), np.int64, len(trials))
+def _count(table: TableReader, line: int, column: str, cell: str) -> int | None:
+    number = table.number(line, column, cell, whole=True)
+    return None if number is None else int(number)
+
+
+def _number_repeats(table: TableReader, trials: list[Trial], lines: Sequence[int]) -> None:
+    """Number the rows that have no trial number, and refuse a trial that may be listed twice.
+
+    A table may hold millions of rows, so this sorts arrays and compares neighbours.
+    """
+    pairs = np.fromiter((hash((t.arm, t.task)) for t in trials), np.int64, len(trials))
     numbers = np.fromiter((trial.trial for trial in trials), np.int64, len(trials))
-    order = np.lexsort((numbers, cells))
-    same_cell = cells[order][1:] == cells[order][:-1]
-    earlier, later = numbers[order][:-1], numbers[order][1:]
-    repeats = np.flatnonzero(same_cell & (later >= 0) & ((earlier == later) | (earlier < 0)))
-    if len(repeats):
-        place = repeats[0]
-        first, second = sorted(order[place : place + 2])
+    order = np.lexsort((numbers, pairs))
+    is_same_pair = pairs[order][1:] == pairs[order][:-1]
+    earlier = numbers[order][:-1]
+    later = numbers[order][1:]
+    may_be_equal = (later != _UNNUMBERED) & ((earlier == later) | (earlier == _UNNUMBERED))
+    clashes = np.flatnonzero(is_same_pair & may_be_equal)
+    if len(clashes):
+        first, second = sorted(order[clashes[0] : clashes[0] + 2])
         row = trials[second]
         cause = f"arm '{row.arm}' on task '{row.task}' may repeat the trial on line {lines[first]}"
-        raise sheet.error(
-            lines[second], cause, "Remove one row, or give each its own trial number."
-        )
+        fix = "Remove one row, or give each its own trial number."
+        raise table.error(lines[second], cause, fix)
     number = 0
-    for place in np.flatnonzero(numbers[order] < 0).tolist():
-        number = number + 1 if place and same_cell[place - 1] else 1
+    for place in np.flatnonzero(numbers[order] == _UNNUMBERED).tolist():
+        number = number + 1 if place and is_same_pair[place - 1] else 1
         trials[order[place]] = trials[order[place]]._replace(trial=number)

@@ -1,133 +1,120 @@
-"""Other tools' values in our terms. Whatever is absent or absurd is unknown."""
+"""Convert other tools' values to ours. Whatever is absent or absurd becomes unknown."""
 
 import contextlib
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import get_args
+from typing import Any, get_args
 
-from fairtrial.features.results.readers.base import ImportedArm, ImportedTrial, InputFile
-from fairtrial.features.results.source import ArmInfo, TaskInfo
+from fairtrial.features.results.readers.arms import named_arm, options
+from fairtrial.features.results.readers.base import ImportedTrial, InputFile
+from fairtrial.features.results.source import TaskInfo
 from fairtrial.files.json_access import Json, get_str
-from fairtrial.output.format import percent, plural
+from fairtrial.output.format import plural
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import Stop, total_cost
 from fairtrial.records.base import digest
 from fairtrial.records.grade import Grade
 from fairtrial.records.manifest import InterimAnalysis
 
-# The first pattern that an error's name matches decides.
-_STOPS: Sequence[tuple[str, Stop]] = (
-    (r"OutOfMemory|MemoryLimit|OOM", "out_of_memory"),
-    (r"Context(Window|Length)|Output(Token|Length)", "token_limit"),
-    (r"Refusal|ContentPolicy", "finished"),
-    (
-        r"Sandbox|EnvironmentStart|AgentSetup|Healthcheck|AddTestsDir|DownloadVerifier|SSHAccess"
-        r"|GKE|RuntimeRequest|[Dd]ocker",
-        "sandbox_error",
-    ),
-    (
-        r"A(pi|PI)[A-Z]|RateLimit|Connection|Authentication|ModelNotFound|^NotFound|BadRequest"
-        r"|InternalServer|ServiceUnavailable|Overloaded|PermissionDenied|UnprocessableEntity"
-        r"|UnsupportedParams|BudgetExceeded|RetryError",
-        "provider_error",
-    ),
-    (r"Time(out|Exceeded)", "timeout"),
-)
+GIVE_A_TABLE = "Decide what passes, and give a table of arm, task and resolved."
+_LARGEST_AMOUNT = 1e15
+_REWARD_TOLERANCE = 1e-6
+# The first pattern that an exception's name matches decides.
+_STOP_PATTERNS: dict[Stop, str] = {
+    "out_of_memory": r"OutOfMemory|MemoryLimit|OOM",
+    "token_limit": r"Context(Window|Length)|Output(Token|Length)",
+    "finished": r"Refusal|ContentPolicy",
+    "sandbox_error": r"Sandbox|EnvironmentStart|AgentSetup|Healthcheck|AddTestsDir|DownloadVerifier"
+    r"|SSHAccess|GKE|RuntimeRequest|[Dd]ocker",
+    "provider_error": r"A(pi|PI)[A-Z]|RateLimit|Connection|Authentication|ModelNotFound|^NotFound"
+    r"|BadRequest|InternalServer|ServiceUnavailable|Overloaded|PermissionDenied|UnprocessableEntity"
+    r"|UnsupportedParams|BudgetExceeded|RetryError",
+    "timeout": r"Time(out|Exceeded)",
+}
 
 
-def stop_for(error: str) -> Stop:
-    """From the name of an exception."""
-    return next((stop for pattern, stop in _STOPS if re.search(pattern, error)), "crashed")
+def stop_for(exception: str) -> Stop:
+    """Return why an agent stopped, from the name of the exception that stopped it."""
+    for stop, pattern in _STOP_PATTERNS.items():
+        if re.search(pattern, exception):
+            return stop
+    return "crashed"
 
 
 def amount(value: object) -> float | None:
+    """Return a value if it is a plausible cost, time or count."""
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
-    return float(value) if 0 <= value < 1e15 else None
+    return float(value) if 0 <= value < _LARGEST_AMOUNT else None
 
 
-def whole(value: object) -> int | None:
-    return None if (found := amount(value)) is None else int(found)
+def total(rows: Iterable[Json], key: str) -> float | None:
+    """Return the sum of the rows' amounts under a key, or None if any is unknown."""
+    amounts = [amount(row.get(key)) for row in rows]
+    return total_cost(amounts) if amounts else None
 
 
-def total(values: Iterable[object]) -> float | None:
-    """Unknown if any part is."""
-    found = [amount(value) for value in values]
-    return total_cost(found) if found else None
+def total_tokens(rows: Iterable[Json], key: str) -> int | None:
+    """Return `total` as a whole number."""
+    tokens = amount(total(rows, key))
+    return None if tokens is None else int(tokens)
 
 
-def between(start: object, end: object) -> float | None:
+def seconds_between(start: object, end: object) -> float | None:
+    """Return the seconds between two ISO 8601 times. One with no zone is in UTC."""
     try:
-        first, last = (datetime.fromisoformat(str(time)) for time in (start, end))
+        times = [datetime.fromisoformat(str(time)) for time in (start, end)]
     except ValueError:
         return None
-    first, last = (time.replace(tzinfo=time.tzinfo or UTC) for time in (first, last))
+    first, last = (time.replace(tzinfo=time.tzinfo or UTC) for time in times)
     return amount((last - first).total_seconds())
 
 
-def task_in(file: InputFile, row: Json, key: str) -> str:
-    if not isinstance(task := row.get(key), str | int) or task == "":
+def task_id(file: InputFile, row: Json, key: str) -> str:
+    """Return the task that a row names under a key, and refuse a row that names none."""
+    task = row.get(key)
+    if not isinstance(task, str | int) or task == "":
         raise file.error(f"a result has no {key}")
     return str(task)
 
 
-def ids_in(file: InputFile, *keys: str) -> list[str]:
-    found = [file.object.get(key) or [] for key in keys]
-    for key, ids in zip(keys, found, strict=True):
-        if not isinstance(ids, list) or not all(isinstance(id, str) for id in ids):
-            raise file.error(f"{key} is not a list of task ids")
-    return list(dict.fromkeys(id for ids in found for id in ids))
-
-
-def reward_of(file: InputFile, value: object, task: str) -> float | None:
-    """From 0 to 1, or None for a trial with no score."""
+def parse_reward(file: InputFile, value: Any, task: str) -> float | None:
+    """Return a reward from 0 to 1, or None for a trial with no score. Refuse any other value."""
     try:
-        reward = math.nan if value is None else float(value)  # type: ignore[arg-type]
+        reward = math.nan if value is None else float(value)
     except (TypeError, ValueError, OverflowError):
         reward = math.inf
-    if reward < 0 or reward > 1 + 1e-6:
+    if reward < 0 or reward > 1 + _REWARD_TOLERANCE:
         cause = f"task {task} has the score {str(value)[:40]}, which is not a pass or a failure"
-        raise file.error(cause, "Decide what passes, and give a table of arm, task and resolved.")
+        raise file.error(cause, GIVE_A_TABLE)
     return None if math.isnan(reward) else reward
 
 
 def is_full(reward: float | None) -> bool:
-    return reward is not None and reward >= 1 - 1e-6
+    """Return whether a reward counts as resolved."""
+    return reward is not None and reward >= 1 - _REWARD_TOLERANCE
 
 
-def partial_credit(name: str, rewards: Iterable[float | None]) -> list[str]:
-    some = sum(bool(reward) and not is_full(reward) for reward in rewards)
-    said = f"{name}: partial credit counts as unresolved, in {plural(some, 'trial')}."
-    return [said] if some else []
+def partial_credit(name: str, rewards: Iterable[float | None]) -> list[CodedWarning]:
+    """Return a warning if any reward is between a failure and a pass."""
+    count = sum(bool(reward) and not is_full(reward) for reward in rewards)
+    text = f"{name}: partial credit counts as unresolved, in {plural(count, 'trial')}."
+    return [CodedWarning(WarningCode.PARTIAL_CREDIT, text)] if count else []
 
 
-def disagreement(name: str, published: float | None, results: Sequence[ImportedTrial]) -> list[str]:
-    """Publishers round to a tenth of a point."""
-    graded = [result.resolved for result in results if result.resolved is not None]
-    if published is None or not graded or abs(sum(graded) / len(graded) - published) < 0.00051:
-        return []
-    return [
-        f"{name} gives {percent(published)} as its total, but its trials give {sum(graded):,} of "
-        f"{len(graded):,} ({percent(sum(graded) / len(graded))}). We use the trials."
-    ]
-
-
-def restore(result: ImportedTrial, ours: Json) -> ImportedTrial:
-    """What our own exports keep beside the other tool's fields."""
-    if arm := get_str(ours, "arm"):
-        said = (get_str(ours, key) for key in ("model", "harness"))
-        result.system = ImportedArm(ArmInfo.stated(arm, *said, effort=get_str(ours, "effort")))
-        result.id = digest(*(ours.get(key) for key in ("run", "arm", "task_hash", "trial")))
-        with contextlib.suppress(ValueError):
-            result.early_stop = InterimAnalysis.model_validate(ours.get("early_stop"))
-        result.stop = next((stop for stop in get_args(Stop) if stop == ours.get("stop")), None)
-        result.grade = next(
-            (grade for grade in get_args(Grade) if grade == ours.get("grade")), None
-        )
-        result.about = TaskInfo(
-            get_str(ours, "task_hash") or None,
-            get_str(ours, "category") or None,
-            get_str(ours, "cluster") or None,
-        )
-    return result
+def restore_exported(trial: ImportedTrial, metadata: Json) -> None:
+    """Give a trial what our own export kept beside the other tool's fields, if it is one."""
+    fields = {key: get_str(metadata, key) for key in metadata}
+    if not fields.get("arm"):
+        return
+    effort = options("", {"effort": fields.get("effort")})
+    trial.arm = named_arm(fields["arm"], fields.get("harness", ""), fields.get("model", ""), effort)
+    trial.id = digest(*(metadata.get(key) for key in ("run", "arm", "task_hash", "trial")))
+    trial.stop = metadata["stop"] if fields.get("stop") in get_args(Stop) else None
+    trial.grade = metadata["grade"] if fields.get("grade") in get_args(Grade) else None
+    labels = [fields.get(key) or None for key in ("task_hash", "category", "cluster")]
+    trial.task_info = TaskInfo(*labels)
+    with contextlib.suppress(ValueError):
+        trial.early_stop = InterimAnalysis.model_validate(metadata.get("early_stop"))

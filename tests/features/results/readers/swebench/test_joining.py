@@ -1,0 +1,55 @@
+"""Several of SWE-bench's files that describe one run."""
+
+import pytest
+from support.imported import load, pass_counts, warning_text
+from support.outside import (
+    instance_report,
+    mini_trajectory,
+    run_report,
+    write,
+)
+from support.repos import cli
+
+from fairtrial.errors import FairtrialError
+from fairtrial.features.audit.audit import audit
+from fairtrial.project import Project
+
+
+def test_a_trials_own_files_add_to_its_run_and_are_not_more_trials(tmp_path):
+    write(tmp_path / "m.final.json", run_report(["a", "b"], ["c"], incomplete_ids=["d"]))
+    logs = tmp_path / "logs/run_evaluation"
+    write(logs / "final/m/b/report.json", instance_report("b", False, ["t"], broken=["u"]))
+    write(logs / "other/m/b/report.json", instance_report("b", True))
+    write(tmp_path / "trajs/c.traj.json", mini_trajectory("c", "git log --all", "LimitsExceeded"))
+    source = load(tmp_path)
+    assert pass_counts(source) == {"m.final": (1, 4), "m.other": (1, 1)}
+    trials = {trial.task: trial for trial in source.trials if trial.arm == "m.final"}
+    assert trials["b"].grade == "regression"
+    assert trials["c"].stop == "turn_limit"
+    assert trials["c"].cost_usd == 2
+    assert "disagrees with the trials" in warning_text(source)
+    assert "no verdict on 1 task" in warning_text(source)
+    assert [(f.arm, f.task, f.flag) for f in audit(Project(tmp_path), ["."]).flags] == [
+        ("m.final", "c", "history_search")
+    ]
+    assert (
+        "git log --all" in cli("trials", "show", "m.final", "c", "--run", ".", cwd=tmp_path).stdout
+    )
+
+
+def test_equal_repeats_both_count_and_shards_are_one_run(tmp_path):
+    for run in ("same.run1", "same.run2"):
+        write(tmp_path / f"{run}.json", run_report(["a"], ["b"]))
+    write(tmp_path / "split.run1.json", run_report(["a"], [], incomplete_ids=["b", "c"]))
+    write(tmp_path / "split.run2.json", run_report(["b"], [], incomplete_ids=["a", "c"]))
+    write(tmp_path / "table.csv", "arm,task,resolved\nt,a,1\n")
+    write(tmp_path / "settings.json", {"use-docker": True})
+    write(tmp_path / "other/a/report.json", instance_report("a", False))
+    assert pass_counts(load(tmp_path, ".", "table.csv")) == {
+        "t": (1, 1),
+        "same": (2, 4),
+        "split": (2, 3),
+        "other": (0, 1),
+    }
+    with pytest.raises(FairtrialError, match="named both a and b"):
+        load(tmp_path, "a=table.csv", "b=table.csv")
