@@ -1,7 +1,7 @@
-from __future__ import annotations
+"""The `tasks add` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -13,9 +13,7 @@ from fairtrial.commandline.options import (
     show_json,
     terminal_progress,
 )
-
-if TYPE_CHECKING:
-    from fairtrial.features.tasks.add import AddedTasks
+from fairtrial.errors import FairtrialError
 
 
 def add(
@@ -65,70 +63,31 @@ def add(
       fairtrial tasks add --from incidents.csv
       fairtrial tasks add --swebench instances.jsonl
     """
-    import dataclasses
-    import os
-
-    from fairtrial.errors import FairtrialError
-    from fairtrial.features.tasks import add as adding
     from fairtrial.features.tasks import view
-    from fairtrial.features.tasks.drafts import Draft, DraftFacts
-    from fairtrial.files.text import read_bytes, read_text_file
-    from fairtrial.store.suite import MAX_PATCH, MAX_PROMPT
+    from fairtrial.features.tasks.add import add_draft, add_incidents
+    from fairtrial.features.tasks.drafts import DraftOptions, draft_from_options, drafts_folder
+    from fairtrial.features.tasks.swebench_import import add_instances
 
     project = current_project()
     if swebench:
         if any((commit, base, prompt, tests, check, fix, target, category, id, sources, example)):
-            raise FairtrialError(
-                "an instance holds all the parts of its task",
-                "With `--swebench`, give only `--path`, `--sandbox` or `--json`.",
-            )
-        with terminal_progress() as shown:
-            return _show_instances(
-                adding.add_instances(project, swebench, path, sandbox, shown), as_json
-            )
-    if sources:
-        with terminal_progress() as shown:
-            added = adding.add_from(project, sources, path, sandbox, shown)
-    else:
-        if example:
-            draft = adding.example(example)
+            advice = "With `--swebench`, give only `--path`, `--sandbox` or `--json`."
+            raise FairtrialError("an instance holds all the parts of its task", advice)
+        with terminal_progress() as progress:
+            imported = add_instances(project, swebench, path, sandbox, progress)
+        if as_json:
+            show_json(view.imported_json(imported))
         else:
-            saved = adding.saved_draft(project, commit) if commit else None
-            draft = saved or Draft(None, DraftFacts(commit=commit))
-        if prompt and os.path.isfile(prompt):
-            prompt = read_text_file(Path(prompt), MAX_PROMPT)
-        elif prompt and " " not in prompt and prompt.endswith((".md", ".txt")):
-            raise FairtrialError("there is no such file", "Check `--prompt`.", prompt)
-        patches = [file for file in tests or () if file.suffix in (".patch", ".diff")]
-        given = {
-            "base": base,
-            "category": category and category.lower(),
-            "targets": tuple(target or ()),
-        }
-        draft = dataclasses.replace(
-            draft,
-            id=id or draft.id,
-            facts=draft.facts.replace(**{key: value for key, value in given.items() if value}),
-            prompt=(prompt or draft.prompt).strip(),
-            tests=b"".join(read_bytes(file, MAX_PATCH) for file in patches) or draft.tests,
-            test_files=[file for file in tests or () if file not in patches],
-            fix=read_bytes(fix, MAX_PATCH) if fix else draft.fix,
-            check=read_text_file(check, MAX_PROMPT).encode() if check else draft.check,
-        )
-        added = adding.AddedTasks([adding.add(project, draft, path, sandbox)])
+            show(view.imported_blocks(imported))
+        return
+    if sources:
+        with terminal_progress() as progress:
+            added = add_incidents(project, sources, path, sandbox, progress)
+    else:
+        options = DraftOptions(id, base, prompt, tests or [], check, fix, target or [], category)
+        draft = draft_from_options(project, commit, example, options)
+        added = add_draft(project, draft, path, sandbox)
     if as_json:
-        drafts = [{"id": name, "needs": needs} for name, needs in added.drafts.items()]
-        return show_json(
-            {"tasks": [view.task_json(task) for task in added.tasks], "drafts": drafts}
-        )
-    return show(view.added(added.tasks, added.drafts, added.known, project.suite.root / "drafts"))
-
-
-def _show_instances(added: AddedTasks, as_json: bool) -> None:
-    from fairtrial.features.tasks import view
-
-    if as_json:
-        left_out = [{"id": id, "reason": why} for why, ids in added.left_out.items() for id in ids]
-        tasks = [view.task_json(task) for task in added.tasks]
-        return show_json({"tasks": tasks, "drafts": [], "known": added.known, "left_out": left_out})
-    return show(view.imported(added.tasks, added.known, added.left_out))
+        show_json(view.added_json(added))
+    else:
+        show(view.added_blocks(added, drafts_folder(project)))

@@ -1,13 +1,14 @@
-"""A draft to a task, validated as a mined one is."""
+"""Turn a draft into a task, validated as a mined one is."""
 
 import dataclasses
+import os
 import re
 from collections.abc import Sequence
 
 from fairtrial.environments.builder import first_error
 from fairtrial.errors import FairtrialError
-from fairtrial.features.mine import history
 from fairtrial.features.mine.candidates import Rejected, classify
+from fairtrial.features.mine.history import Change
 from fairtrial.features.mine.labels import guess_category
 from fairtrial.features.mine.miner import Miner, facts_of
 from fairtrial.features.mine.prompt_requirements import RequirementFinder
@@ -16,218 +17,214 @@ from fairtrial.features.mine.validation import ChangeValidator
 from fairtrial.features.tasks.drafts import Draft
 from fairtrial.files.trees import EXECUTABLE, ChangedTree, Changes, File, Tree, is_inside, read_file
 from fairtrial.git import GitError, Repository, apply_patch, git, make_patch
+from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.core.roles import HIDDEN_ROLES
+from fairtrial.grading.core.test_ids import group_of, name_of
 from fairtrial.grading.test_runner import TaskTestRunner
-from fairtrial.languages.base import TestSelection
+from fairtrial.languages.base import Language, TestSelection
 from fairtrial.languages.generic.runner import CHECK
+from fairtrial.languages.installer import Checkout
 from fairtrial.languages.registry import language_of
 from fairtrial.records.base import digest, now
 from fairtrial.records.task import Flag, Task
 
+_MAX_TITLE = 100
+# With no fix, the time of a passing run is unknown. This makes its time limit a minute or more.
+_EXTRA_SECONDS_WITHOUT_FIX = 6
 
-def author(miner: Miner, draft: Draft) -> Task:
-    if draft.needs:
-        raise Rejected("incomplete", f"it still needs {' and '.join(draft.needs)}")
-    repository, facts = miner.workshop.repository, draft.facts
-    change = _change(repository, facts.commit, facts.base) if facts.commit else None
-    if change and not (draft.tests or draft.check or draft.test_files):
-        workshop = miner.workshop
-        candidate = classify(
-            repository, language_of(workshop.outline), change, workshop.outline.path
-        )
+
+def task_from_draft(miner: Miner, draft: Draft) -> Task:
+    """Return the validated task that a draft describes, or raise `Rejected`."""
+    if draft.missing_parts:
+        raise Rejected("incomplete", f"it still needs {' and '.join(draft.missing_parts)}")
+    validator = miner.workshop
+    repository = validator.repository
+    commit = draft.facts.commit
+    change = _resolve_change(repository, commit, draft.facts.base or None) if commit else None
+    if change and not (draft.has_hidden_tests or draft.check):
+        template = validator.outline
+        candidate = classify(repository, language_of(template), change, template.path)
         candidate.require_both()
         task = miner.mine(candidate)
     else:
-        task = _from_parts(miner.workshop, draft, change)
-    # With no settings recorded, mining knows it for a person's task and leaves it alone.
-    described = task.facts.replace(
+        task = _task_from_parts(validator, draft, change)
+    facts = task.facts.replace(
         id=draft.id or task.id,
-        title=facts.title or task.facts.title,
-        category=facts.category or task.facts.category,
+        title=draft.facts.title or task.facts.title,
+        category=draft.facts.category or task.facts.category,
+        # Mining leaves a task alone when it has no settings hash, taking it to be a person's.
         mined=task.facts.mined.replace(settings=""),
         passages=() if draft.prompt else task.facts.passages,
     )
-    return dataclasses.replace(task, facts=described, prompt=draft.prompt or task.prompt)
+    return dataclasses.replace(task, facts=facts, prompt=draft.prompt or task.prompt)
 
 
-def _resolve(repository: Repository, revision: str) -> str:
-    if found := repository.resolve(revision):
-        return found
-    raise FairtrialError(
-        f"'{revision}' is not a commit of this repository", "Check it, or run `git fetch`."
-    )
+def _resolve_commit(repository: Repository, revision: str) -> str:
+    if commit := repository.resolve(revision):
+        return commit
+    fix = "Check it, or run `git fetch`."
+    raise FairtrialError(f"'{revision}' is not a commit of this repository", fix)
 
 
-def _change(repository: Repository, given: str, base: str | None) -> history.Change:
-    start, dots, end = given.partition("..")
-    (commit,) = repository.log("-1", _resolve(repository, (end or "HEAD") if dots else start), "--")
-    if not (base := start if dots else base or next(iter(commit.parents), None)):
+def _resolve_change(repository: Repository, revision: str, base: str | None) -> Change:
+    """Return the change that a commit or a range OLD..NEW makes."""
+    if ".." in revision:
+        base, _, revision = revision.partition("..")
+        revision = revision or "HEAD"
+    [commit] = repository.log("-1", _resolve_commit(repository, revision), "--")
+    if base is None and commit.parents:
+        base = commit.parents[0]
+    if not base:
         raise Rejected("first_commit", "it is the first commit, so there is no base")
-    base = _resolve(repository, base)
-    if repository.maybe("merge-base", base, commit.id) != base or base == commit.id:
-        raise FairtrialError(
-            f"{base[:8]} does not come before {commit.id[:8]}", "Write a range as OLD..NEW."
-        )
-    inner = repository.log("--reverse", "--no-merges", f"{base}..{commit.id}", "--")
-    return history.Change(commit, base, tuple(c for c in inner if c.id != commit.id))
+    base = _resolve_commit(repository, base)
+    if base == commit.id or repository.maybe("merge-base", base, commit.id) != base:
+        cause = f"{base[:8]} does not come before {commit.id[:8]}"
+        raise FairtrialError(cause, "Write a range as OLD..NEW.")
+    between = repository.log("--reverse", "--no-merges", f"{base}..{commit.id}", "--")
+    return Change(commit, base, tuple(other for other in between if other.id != commit.id))
 
 
-def _from_parts(workshop: ChangeValidator, draft: Draft, change: history.Change | None) -> Task:
-    repository, toolchain = workshop.repository, language_of(workshop.outline)
+def _task_from_parts(validator: ChangeValidator, draft: Draft, change: Change | None) -> Task:
+    """Build a task from a prompt, and hidden tests or a check script."""
     if not draft.prompt:
         raise Rejected("incomplete", "it still needs a prompt")
-    if draft.check and (draft.tests or draft.test_files):
-        raise Rejected(
-            "two_checks", "it has both hidden tests and a check script", "Keep one of them."
-        )
-    base = workshop.checkout(
-        change.base if change and change.base else _resolve(repository, draft.facts.base or "")
-    )
-    hidden = _applied(base.tree, draft.tests, "tests") | dict(_from_working_tree(repository, draft))
-    fix = _applied(base.tree, draft.fix or b"", "fix")
+    if draft.check and draft.has_hidden_tests:
+        reason = "it has both hidden tests and a check script"
+        raise Rejected("two_checks", reason, "Keep one of them.")
+    repository = validator.repository
+    language = language_of(validator.outline)
+    base_revision = change.base if change else draft.facts.base
+    base = validator.checkout(_resolve_commit(repository, base_revision or ""))
+    hidden = _apply(base.tree, draft.tests, "tests") | _read_test_files(repository, draft)
+    fix = _apply(base.tree, draft.fix or b"", "fix")
     if change and not fix:
-        changes = repository.changes(repository.changed(base.commit, change.commit.id))
-        after = ChangedTree(base.tree, changes)
-        fix = {
-            path: file
-            for path, file in changes.items()
-            if toolchain.role(path, after) not in HIDDEN_ROLES
-        }
+        fix = _source_changes(repository, language, base, change)
     fix = {path: file for path, file in fix.items() if path not in hidden}
-    reference, cache = ChangedTree(base.tree, fix | hidden), workshop.builder.cache
-    files = [
-        path for path, file in hidden.items() if file and toolchain.role(path, reference) == "test"
-    ]
-    # A change of test data alone, or a test file with an odd name, shows only in the targets.
-    stated = {test.partition("::")[0] for test in draft.facts.targets if fix and "::" in test}
-    files += sorted(path for path in stated - {*files} if is_inside(path) and reference.get(path))
-    if not (files or draft.check or workshop.outline.runner == "command"):
-        raise Rejected(
-            "no_tests", "none of its hidden files is a test", "Name test files, or give `--check`."
-        )
+    test_files = _find_test_files(language, base.tree, hidden, fix, draft)
 
-    def examine(bench: TaskTestRunner) -> Targets:
+    def examine(test_runner: TaskTestRunner) -> Targets:
         if draft.check or not fix:
-            return _observe(bench, files, [CHECK] if draft.check else draft.facts.targets)
-        return find_targets(bench, files, bench.canary(cache))
+            return _targets_failing_on_base(test_runner, test_files, draft)
+        return find_targets(test_runner, test_files, test_runner.canary(validator.builder.cache))
 
-    date = change.commit.date if change else repository.log("-1", base.commit, "--")[0].date
-    laid = hidden | ({CHECK: File(draft.check, EXECUTABLE)} if draft.check else {})
-    bench, found = workshop.validate(base, laid, fix, date, examine)
-    title = draft.prompt.partition("\n")[0][:100]
-    name = (
-        "-".join(re.findall(r"[a-z0-9]+", title.lower())[:4])
-        + f"-{digest(draft.prompt, base.commit)[:4]}"
+    dated_commit = change.commit if change else repository.log("-1", base.commit, "--")[0]
+    check_file = {CHECK: File(draft.check, EXECUTABLE)} if draft.check else {}
+    test_runner, targets = validator.validate(
+        base, hidden | check_file, fix, dated_commit.date, examine
     )
-    facts = facts_of(
-        bench,
-        found,
-        files,
-        name.strip("-"),
-        repository.name,
-        change.commit.date if change else now(),
-    ).replace(
+    title = draft.prompt.partition("\n")[0][:_MAX_TITLE]
+    first_words = re.findall(r"[a-z0-9]+", title.lower())[:4]
+    name = "-".join([*first_words, digest(draft.prompt, base.commit)[:4]])
+    date = change.commit.date if change else now()
+    facts = facts_of(test_runner, targets, test_files, name, repository.name, date)
+    facts = facts.replace(
         title=title,
         commit=change.commit.id if change else None,
         category=guess_category(title, draft.prompt),
-        needs=RequirementFinder(toolchain, base.tree, fix | hidden).needs,
+        needs=RequirementFinder(language, base.tree, fix | hidden).needs,
+        flags=(*facts.flags, *_flag_visible_check(repository, base.commit, draft.check)),
     )
-    if draft.check:
-        blob = git(repository.root, "hash-object", "--stdin", stdin=draft.check).decode().strip()
-        seen = [
-            path for path, entry in repository.entries(base.commit).items() if entry.object == blob
-        ]
-        if seen:
-            flag = Flag(
-                name="check_visible", evidence=f"the agent can read its check, as {seen[0]}"
-            )
-            facts = facts.replace(flags=(*facts.flags, flag))
-    return Task(
-        facts,
-        draft.prompt,
-        make_patch(base.tree, hidden),
-        make_patch(base.tree, fix) or None,
-        draft.check,
-    )
+    fix_patch = make_patch(base.tree, fix) or None
+    return Task(facts, draft.prompt, make_patch(base.tree, hidden), fix_patch, draft.check)
 
 
-def _applied(base: Tree, patch: bytes, what: str) -> dict[str, File | None]:
+def _apply(base: Tree, patch: bytes, patch_name: str) -> dict[str, File | None]:
     try:
         return apply_patch(base, patch)
     except GitError as error:
-        cause = f"its {what} patch does not apply to the base: {error.cause.splitlines()[0]}"
-        raise Rejected("bad_patch", cause, "Make the patch with `git diff BASE`.") from None
+        reason = f"its {patch_name} patch does not apply to the base: {error.cause.splitlines()[0]}"
+        raise Rejected("bad_patch", reason, "Make the patch with `git diff BASE`.") from None
 
 
-def _from_working_tree(repository: Repository, draft: Draft) -> Changes:
-    found = {}
-    for given in draft.test_files:
-        path = given.resolve()
-        name = (
-            path.relative_to(repository.root).as_posix()
-            if path.is_relative_to(repository.root)
-            else ""
-        )
-        if not (name and (file := read_file(repository.root, name))):
-            raise FairtrialError(
-                "is not a file in this repository",
-                "Save the test where it belongs; it need not be committed.",
-                given,
-            )
-        found[name] = file
-    return found
+def _read_test_files(repository: Repository, draft: Draft) -> dict[str, File | None]:
+    """Read the draft's test files from the working tree."""
+    files: dict[str, File | None] = {}
+    for path in draft.test_files:
+        name = os.path.relpath(path.resolve(), repository.root)
+        file = read_file(repository.root, name) if is_inside(name) else None
+        if not file:
+            fix = "Save the test where it belongs; it need not be committed."
+            raise FairtrialError("is not a file in this repository", fix, path)
+        files[name] = file
+    return files
 
 
-def _observe(bench: TaskTestRunner, files: Sequence[str], stated: Sequence[str]) -> Targets:
-    """For a script, or with no fix: the targets are what fails every time on the base."""
-    limit, selection = bench.envelope.timeout, TestSelection(files)
-    before = [bench.run({}, selection, limit) for _ in range(REPEATS)]
-    if CHECK in before[0].broken:
-        raise Rejected(
-            "environment",
-            f"its check cannot run: {first_error(before[0].log)}",
-            "Correct it. A tool that the work should create is best tested with `test -x`.",
-        )
-    if strays := [
-        t
-        for t in stated
-        if bench.environment.runner not in ("script", "command")
-        and t.partition("::")[0] not in files
-    ]:
-        raise Rejected(
-            "bad_target",
-            f"the target '{strays[0]}' is in none of its test files",
-            f"Write it like {files[0]}::NAME.",
-        )
-    failing = [
-        {test for test, status in r.statuses.items() if status in ("failed", "error")}
-        for r in before
-    ]
-    targets = set(stated) or set.intersection(*failing)
-    if not targets and before[0].broken:
-        cause = (
-            "its tests cannot be loaded on the base: "
-            f"{first_error(next(iter(before[0].broken.values())))}"
-        )
-        raise Rejected(
-            "environment",
-            cause,
-            "If that is expected, give `--fix`, or name each test: `--target FILE::NAME`.",
-        )
+def _source_changes(
+    repository: Repository, language: Language, base: Checkout, change: Change
+) -> dict[str, File | None]:
+    """Return the part of a change that is not tests or their support."""
+    changes = repository.changes(repository.changed(base.commit, change.commit.id))
+    after = ChangedTree(base.tree, changes)
+    sources = [path for path in changes if language.role(path, after) not in HIDDEN_ROLES]
+    return {path: changes[path] for path in sources}
+
+
+def _find_test_files(
+    language: Language, base: Tree, hidden: Changes, fix: Changes, draft: Draft
+) -> list[str]:
+    """Return the test files to run, or raise `Rejected` if the runner needs some and has none."""
+    reference = ChangedTree(base, {**fix, **hidden})
+    files = [path for path in hidden if hidden[path] and language.role(path, reference) == "test"]
+    if fix:
+        # A change of test data alone, or a test file with an odd name, shows only in the targets.
+        named = {group_of(test) for test in draft.facts.targets if name_of(test)} - set(files)
+        files += sorted(path for path in named if is_inside(path) and reference.get(path))
+    if language.runner.ids_name_files and not (files or draft.check):
+        advice = "Name test files, or give `--check`."
+        raise Rejected("no_tests", "none of its hidden files is a test", advice)
+    return files
+
+
+def _flag_visible_check(repository: Repository, base: str, check: bytes | None) -> list[Flag]:
+    """Return a flag if the base commit holds a copy of the check script."""
+    if check:
+        blob = git(repository.root, "hash-object", "--stdin", stdin=check).decode().strip()
+        for path, entry in repository.entries(base).items():
+            if entry.object == blob:
+                evidence = f"the agent can read its check, as {path}"
+                return [Flag(name="check_visible", evidence=evidence)]
+    return []
+
+
+def _targets_failing_on_base(
+    test_runner: TaskTestRunner, files: Sequence[str], draft: Draft
+) -> Targets:
+    """Return what always fails on the base: the targets of a script, or of tests with no fix."""
+    timeout = test_runner.envelope.timeout
+    environment = test_runner.environment
+    selection = TestSelection(files)
+    before = [test_runner.run({}, selection, timeout) for _ in range(REPEATS)]
+    load_errors = before[0].broken
+    if CHECK in load_errors:
+        fix = "Correct it. A tool that the work should create is best tested with `test -x`."
+        raise Rejected("environment", f"its check cannot run: {first_error(before[0].log)}", fix)
+    if not draft.check and language_of(environment).runner.ids_name_files:
+        for target in draft.facts.targets:
+            if group_of(target) not in files:
+                reason = f"the target '{target}' is in none of its test files"
+                raise Rejected("bad_target", reason, f"Write it like {files[0]}::NAME.")
+    targets = {CHECK} if draft.check else set(draft.facts.targets)
+    targets = targets or set.intersection(*map(_failing_tests, before))
+    if not targets and load_errors:
+        [log, *_] = load_errors.values()
+        reason = f"its tests cannot be loaded on the base: {first_error(log)}"
+        fix = "If that is expected, give `--fix`, or name each test: `--target FILE::NAME`."
+        raise Rejected("environment", reason, fix)
     if not targets or any(report.passed & targets for report in before):
         raise Rejected("already_passes", "its check passes without any change")
-    if files and not before[0].broken and bench.environment.canary:
-        planted = bench.run({}, TestSelection(files, targets, canary="trial"), limit)
+    if files and not load_errors and environment.canary:
+        planted = test_runner.run({}, TestSelection(files, targets, canary="trial"), timeout)
         if not any(planted.status(canary) == "failed" for canary in planted.canaries):
             raise Rejected("no_canary", "a planted test does not run here")
-    after = [bench.run(bench.fix, selection, limit) for _ in range(REPEATS)] if bench.fix else []
-    if failed := [report for report in after if not report.passed >= targets]:
-        raise Rejected("tests_fail", f"its check fails with the fix: {first_error(failed[0].log)}")
-    # With no fix there is no telling how long a passing run takes, so allow a minute or more.
-    return Targets(
-        sorted(targets),
-        [],
-        round(after[0].seconds if after else before[0].seconds + 6, 2),
-        None,
-        bench.environment.canary,
-    )
+    seconds = before[0].seconds + _EXTRA_SECONDS_WITHOUT_FIX
+    if test_runner.fix:
+        after = [test_runner.run(test_runner.fix, selection, timeout) for _ in range(REPEATS)]
+        if failures := [report for report in after if not targets <= report.passed]:
+            reason = f"its check fails with the fix: {first_error(failures[0].log)}"
+            raise Rejected("tests_fail", reason)
+        seconds = after[0].seconds
+    return Targets(sorted(targets), [], round(seconds, 2), None, environment.canary)
+
+
+def _failing_tests(report: TestReport) -> set[str]:
+    return {test for test, status in report.statuses.items() if status in ("failed", "error")}

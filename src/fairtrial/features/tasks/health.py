@@ -1,4 +1,4 @@
-"""How well a suite's tasks still tell arms apart."""
+"""Work out how well a suite's tasks still tell arms apart."""
 
 import contextlib
 from collections import Counter, defaultdict
@@ -9,130 +9,115 @@ from datetime import timedelta
 from fairtrial.agents.registry import CONTROLS
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.own_runs import read_run
-from fairtrial.features.results.source import Trial
-from fairtrial.output.blocks import Block, Paragraph, TableBlock, warnings
-from fairtrial.output.format import percent, plural
+from fairtrial.output.json import json_keys
 from fairtrial.project import Project
 from fairtrial.records.base import now
+from fairtrial.records.task import Task
 from fairtrial.selection.fairness import is_unfair
+from fairtrial.store.runs import Run
 
 ENOUGH_TRIALS = 4
+_OLD_AFTER = timedelta(days=365)
 
 
+@json_keys("id trials resolved findings")
 @dataclass(frozen=True)
 class TaskHealth:
+    """How often agents solved a task, and codes for what is wrong with it."""
+
     id: str
     trials: int
     resolved: int
     findings: list[str]
 
 
+@json_keys("category tasks share weight")
 @dataclass(frozen=True)
 class CategoryShare:
+    """A category's share of the tasks, beside its share of the config's weights."""
+
     category: str
     tasks: int
     share: float
     weight: float | None
 
 
+@json_keys("tasks categories held_out_uses")
 @dataclass(frozen=True)
-class Health:
+class SuiteHealth:
+    """The result of `tasks health`."""
+
     tasks: list[TaskHealth]
     categories: list[CategoryShare]
     held_out_uses: list[str]
 
 
-OLD = timedelta(days=365)
+@dataclass
+class _TaskHistory:
+    """What stored runs show of one version of a task."""
+
+    trials: int = 0
+    resolved: int = 0
+    has_failed_control: bool = False
+    has_mixed_outcomes: bool = False
 
 
-def health(project: Project) -> Health:
-    """Only trials of a task as it now stands count, and none of `reference` or `noop`."""
+def suite_health(project: Project) -> SuiteHealth:
+    """Assess each task that is in use, from the trials of its present version."""
     tasks = [task for task in project.suite.tasks() if not task.facts.retired]
-    trials: dict[str | None, list[Trial]] = defaultdict(list)
-    unsteady: set[str | None] = set()
-    flipping: set[str | None] = set()
-    cutoffs = {
-        arm.model or name: arm.training_cutoff
-        for name, arm in project.config.arms.items()
-        if arm.training_cutoff
-    }
+    histories: dict[str | None, _TaskHistory] = defaultdict(_TaskHistory)
     for run in project.runs.all():
         with contextlib.suppress(FairtrialError):
-            source, outcomes = read_run(run), defaultdict(set)
-            for trial in (trial for trial in source.trials if not trial.lost_to_infrastructure):
-                content, harness = source.tasks[trial.task].hash, source.arms[trial.arm].harness
-                outcomes[content, trial.arm].add(trial.resolved)
-                if harness == "simulated" or harness not in CONTROLS:
-                    trials[content].append(trial)
-                elif trial.resolved != (harness == "reference"):
-                    unsteady.add(content)
-            unsteady |= {
-                entry.hash
-                for name, entry in run.manifest.suite.tasks.items()
-                if name in run.manifest.suite.left_out
-            }
-            flipping |= {content for (content, _), seen in outcomes.items() if len(seen) > 1}
-    rows = []
-    for task in tasks:
-        tried, facts = trials[task.hash], task.facts
-        resolved = sum(trial.resolved for trial in tried)
-        found = {
-            "always_solved": len(tried) >= ENOUGH_TRIALS and resolved == len(tried),
-            "never_solved": len(tried) >= ENOUGH_TRIALS and not resolved,
-            "flaky": task.hash in unsteady or bool(facts.quarantined),
-            "flips": task.hash in flipping,
-            "old": facts.date.timestamp() < (now() - OLD).timestamp(),
-            **{
-                f"before_cutoff:{model}": facts.date.date() <= day for model, day in cutoffs.items()
-            },
-        }
-        rows.append(
-            TaskHealth(
-                task.id, len(tried), resolved, [name for name, holds in found.items() if holds]
-            )
-        )
-    counts = Counter(
-        task.facts.category for task in tasks if not (is_unfair(task) or task.facts.held_out)
-    )
-    weights, total = project.settings.weights, sum(project.settings.weights.values())
-    shares = [
-        CategoryShare(
-            name,
-            counts[name],
-            counts[name] / (counts.total() or 1),
-            weights.get(name, 0) / total if total else None,
-        )
-        for name in sorted({*counts, *weights})
-    ]
-    return Health(rows, shares, project.suite.held_out_uses())
+            _add_run(run, histories)
+    rows = [_task_health(project, task, histories[task.hash]) for task in tasks]
+    return SuiteHealth(rows, _category_shares(project, tasks), project.suite.held_out_uses())
 
 
-def health_view(found: Health) -> list[Block]:
-    rows = [
-        [task.id, f"{task.resolved}/{task.trials}", ", ".join(task.findings).replace("_", " ")]
-        for task in found.tasks
-        if task.findings
-    ]
-    untried = sum(task.trials < ENOUGH_TRIALS for task in found.tasks)
-    said = (
-        f"Of {plural(len(found.tasks), 'task')}: {len(rows)} with a finding, "
-        f"{untried} with too few trials to judge."
-    )
-    if found.held_out_uses:
-        said += f" The held-out tasks were used {plural(len(found.held_out_uses), 'time')}."
-    findings = [TableBlock(["task", "resolved", "finding"], rows, "lrl")] if rows else []
-    return [*findings, Paragraph(said), *_mix(found.categories)]
+def _add_run(run: Run, histories: dict[str | None, _TaskHistory]) -> None:
+    """Add a run to the histories, which are keyed by task hash. Controls count as no trials."""
+    source = read_run(run)
+    first_outcomes: dict[tuple[str, str], bool] = {}
+    for trial in source.trials:
+        if trial.lost_to_infrastructure:
+            continue
+        history = histories[source.tasks[trial.task].hash]
+        if first_outcomes.setdefault((trial.task, trial.arm), trial.resolved) != trial.resolved:
+            history.has_mixed_outcomes = True
+        harness = source.arms[trial.arm].harness
+        if harness == "simulated" or harness not in CONTROLS:
+            history.trials += 1
+            history.resolved += 1 if trial.resolved else 0
+        elif trial.resolved != (harness == "reference"):
+            history.has_failed_control = True
+    for name, entry in run.manifest.suite.tasks.items():
+        if name in run.manifest.suite.left_out:
+            histories[entry.hash].has_failed_control = True
 
 
-def _mix(categories: Sequence[CategoryShare]) -> list[Block]:
-    rows = [
-        [c.category, str(c.tasks), percent(c.share), "-" if c.weight is None else percent(c.weight)]
-        for c in categories
-    ]
-    cautions = [
-        f"{c.category} is {percent(c.weight)} of the work but {percent(c.share)} of the tasks, "
-        "which widens every interval."
-        for c in categories
-        if c.weight and c.share < c.weight / 1.5
-    ]
-    return [TableBlock(["category", "tasks", "share", "weight"], rows, "lrrr"), *warnings(cautions)]
+def _task_health(project: Project, task: Task, history: _TaskHistory) -> TaskHealth:
+    has_enough_trials = history.trials >= ENOUGH_TRIALS
+    checks = {
+        "always_solved": has_enough_trials and history.resolved == history.trials,
+        "never_solved": has_enough_trials and not history.resolved,
+        "flaky": history.has_failed_control or bool(task.facts.quarantined),
+        "flips": history.has_mixed_outcomes,
+        "old": task.facts.date.timestamp() < (now() - _OLD_AFTER).timestamp(),
+    }
+    for name, arm in project.config.arms.items():
+        if cutoff := arm.training_cutoff:
+            checks[f"before_cutoff:{arm.model or name}"] = task.facts.date.date() <= cutoff
+    findings = [finding for finding, applies in checks.items() if applies]
+    return TaskHealth(task.id, history.trials, history.resolved, findings)
+
+
+def _category_shares(project: Project, tasks: Sequence[Task]) -> list[CategoryShare]:
+    in_use = [task for task in tasks if not (is_unfair(task) or task.facts.held_out)]
+    counts = Counter(task.facts.category for task in in_use)
+    weights = project.settings.weights
+    total_weight = sum(weights.values())
+    shares = []
+    for category in sorted({*counts, *weights}):
+        share = counts[category] / len(in_use) if in_use else 0.0
+        weight = weights.get(category, 0) / total_weight if total_weight else None
+        shares.append(CategoryShare(category, counts[category], share, weight))
+    return shares

@@ -1,13 +1,13 @@
-"""Drafts from a table of incidents, or from the transcript of a run that went wrong."""
+"""Make drafts from a table of incidents, or from the transcript of a run that went wrong."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.readers.transcripts import read_transcript
-from fairtrial.features.tasks.drafts import Draft, DraftFacts
-from fairtrial.files.tables import TableReader, stated
+from fairtrial.features.tasks.drafts import PATCH_SUFFIXES, Draft, DraftFacts
+from fairtrial.files.tables import MissingColumn, TableReader, stated
 from fairtrial.files.text import read_bytes, read_text_file
 from fairtrial.git import Repository
 from fairtrial.records.base import digest
@@ -15,6 +15,8 @@ from fairtrial.records.transcript import Transcript
 from fairtrial.store.suite import MAX_PATCH
 from fairtrial.units import MIB
 
+_MAX_FILE = 256 * MIB
+_MAX_PATH_LENGTH = 200
 _COLUMNS = {
     "id": ("incident", "incident_id", "key", "issue_key", "ticket"),
     "title": ("summary",),
@@ -25,33 +27,55 @@ _COLUMNS = {
     "tests": ("test_patch",),
     "category": ("type",),
 }
+_TAGGED_REQUEST = re.compile(r"(?s)<(pr_description|issue|task)>(?P<request>.*?)</\1>")
+_HARNESS_TEXT = re.compile(
+    r"(?s)<system-reminder>.*?</system-reminder>|^\s*Consider the following PR description:"
+)
 
 
-def drafts_from(path: Path, repository: Repository) -> Iterator[Draft]:
+def read_incidents(paths: Sequence[Path], repository: Repository) -> dict[str, Draft]:
+    """Return a draft, by its id, for each table row and transcript in the files or folders."""
+    drafts: dict[str, Draft] = {}
+    for path in paths:
+        drafts_in_path = list(_read_path(path, repository))
+        if not drafts_in_path:
+            fix = "Name a CSV file, or saved transcripts."
+            raise FairtrialError("holds no incident or transcript", fix, path)
+        for draft in drafts_in_path:
+            if draft.id in drafts:
+                cause = f"two incidents would be called {draft.id} ({draft.facts.origin})"
+                raise FairtrialError(cause, "Give each its own id.", path)
+            drafts[draft.id or ""] = draft
+    return drafts
+
+
+def _read_path(path: Path, repository: Repository) -> Iterator[Draft]:
     if path.is_dir():
-        for inner in sorted(p for p in path.rglob("*") if p.suffix in (".json", ".jsonl", ".traj")):
-            if transcript := read_transcript(read_text_file(inner, 256 * MIB)):
-                yield _from_transcript(transcript, inner, repository)
-    elif transcript := read_transcript(text := read_text_file(path, 256 * MIB)):
-        yield _from_transcript(transcript, path, repository)
+        files = (file for file in path.rglob("*") if file.suffix in (".json", ".jsonl", ".traj"))
+        for file in sorted(files):
+            if transcript := read_transcript(read_text_file(file, _MAX_FILE)):
+                yield _draft_from_transcript(transcript, file, repository)
+        return
+    text = read_text_file(path, _MAX_FILE)
+    if transcript := read_transcript(text):
+        yield _draft_from_transcript(transcript, path, repository)
     else:
-        yield from _from_table(text, path)
+        yield from _drafts_from_table(text, path)
 
 
-def _slug(text: str, fallback: str) -> str:
-    return "-".join(re.findall(r"[A-Za-z0-9]+", text)[:6]).lower()[:60].strip("-") or fallback
+def _slug(text: str) -> str:
+    """Return the first few words of a text as an id."""
+    first_words = re.findall(r"[A-Za-z0-9]+", text)[:6]
+    return "-".join(first_words).lower()[:60].strip("-")
 
 
-def _from_table(text: str, path: Path) -> Iterator[Draft]:
+def _drafts_from_table(text: str, path: Path) -> Iterator[Draft]:
     try:
-        sheet = TableReader(text, path, _COLUMNS, ["prompt"])
-        rows = list(sheet.rows())
-    except FairtrialError as error:
-        if "no column" not in error.cause:
-            raise
+        rows = list(TableReader(text, path, _COLUMNS, ["prompt"]).rows())
+    except MissingColumn:
         rows = list(TableReader(text, path, _COLUMNS, ["title"]).rows())
     for line, cells in rows:
-        id, title, prompt, base, commit, check, tests, category = map(stated, cells)
+        id, title, description, base, commit, check, tests, category = map(stated, cells)
         facts = DraftFacts(
             title=title,
             base=base or None,
@@ -59,53 +83,40 @@ def _from_table(text: str, path: Path) -> Iterator[Draft]:
             category=category or None,
             origin=f"{path.name}, line {line}",
         )
-        script = path.parent / check if len(check) < 200 and "\0" not in check else path.parent
-        check = read_text_file(script, MIB) if script.is_file() else check
-        # A file that is named and absent leaves the draft in need of a check.
-        check = "" if re.fullmatch(r"[\w./-]+\.(sh|py)", check) else check
-        is_patch = (
-            tests.endswith((".patch", ".diff"))
-            and "\n" not in tests
-            and (path.parent / tests).is_file()
-        )
-        if is_patch:
-            patch = read_bytes(path.parent / tests, MAX_PATCH)
-        else:
-            patch = f"{tests}\n".encode() if "\n" in tests else b""
-        words = "\n\n".join(dict.fromkeys(filter(None, [title, prompt])))
-        yield Draft(
-            _slug(id or title or prompt, f"incident-{digest(words)[:6]}"),
-            facts,
-            words,
-            patch,
-            None,
-            check.encode() or None,
-        )
+        prompt = "\n\n".join(dict.fromkeys(filter(None, [title, description])))
+        name = _slug(id or title or description) or f"incident-{digest(prompt)[:6]}"
+        script = _check_script(check, path.parent).encode() or None
+        yield Draft(name, facts, prompt, _tests_patch(tests, path.parent), check=script)
 
 
-def _from_transcript(transcript: Transcript, path: Path, repository: Repository) -> Draft:
-    """The base is a guess: what the mainline held when the agent began."""
-    asked = next(
-        (
-            step.message
-            for step in transcript.steps
-            if step.source == "user" and step.message.strip()
-        ),
-        "",
-    )
-    inner = re.search(r"(?s)<(pr_description|issue|task)>(.*?)</\1>", asked)
-    prompt = re.sub(
-        r"(?s)<system-reminder>.*?</system-reminder>|^\s*Consider the following PR description:",
-        "",
-        inner[2] if inner else asked,
-    ).strip()
-    began = next((step.time for step in transcript.steps if step.time), None)
-    base = (
-        repository.maybe("rev-list", "-1", "--first-parent", f"--before={began}", "HEAD")
-        if began
-        else None
-    )
-    facts = DraftFacts(
-        base=base, origin=f"{path.name}; the base is a guess from its time" if base else path.name
-    )
-    return Draft(f"{_slug(path.name.partition('.')[0], 'run')}-{digest(prompt)[:4]}", facts, prompt)
+def _check_script(cell: str, folder: Path) -> str:
+    """Return the script that a cell holds or names. A file that is absent gives no script."""
+    could_be_path = len(cell) < _MAX_PATH_LENGTH and "\0" not in cell
+    if could_be_path and (folder / cell).is_file():
+        cell = read_text_file(folder / cell, MIB)
+    return "" if re.fullmatch(r"[\w./-]+\.(sh|py)", cell) else cell
+
+
+def _tests_patch(cell: str, folder: Path) -> bytes:
+    """Return the patch that a cell holds or names."""
+    if "\n" in cell:
+        return f"{cell}\n".encode()
+    if cell.endswith(PATCH_SUFFIXES) and (folder / cell).is_file():
+        return read_bytes(folder / cell, MAX_PATCH)
+    return b""
+
+
+def _draft_from_transcript(transcript: Transcript, path: Path, repository: Repository) -> Draft:
+    """Draft the user's first request. The base is a guess: the mainline when the agent began."""
+    messages = [step.message for step in transcript.steps if step.source == "user"]
+    requests = [message for message in messages if message.strip()]
+    request = requests[0] if requests else ""
+    if tagged := _TAGGED_REQUEST.search(request):
+        request = tagged["request"]
+    prompt = _HARNESS_TEXT.sub("", request).strip()
+    base = None
+    if times := [step.time for step in transcript.steps if step.time]:
+        base = repository.maybe("rev-list", "-1", "--first-parent", f"--before={times[0]}", "HEAD")
+    origin = f"{path.name}; the base is a guess from its time" if base else path.name
+    name = _slug(path.name.partition(".")[0]) or "run"
+    return Draft(f"{name}-{digest(prompt)[:4]}", DraftFacts(base=base, origin=origin), prompt)

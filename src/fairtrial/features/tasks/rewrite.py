@@ -1,4 +1,4 @@
-"""Have a model write a thin prompt again. The result is labelled model-written."""
+"""Have a model rewrite thin prompts. The results are labelled model-written."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,10 +9,11 @@ from fairtrial.output.progress import Progress
 from fairtrial.records.attempt import total_cost
 from fairtrial.records.base import digest
 from fairtrial.records.task import Passage, Task
-from fairtrial.selection.fairness import NAMES_HEADING
+from fairtrial.selection.choose import matching
+from fairtrial.selection.fairness import NAMES_HEADING, is_thin
 from fairtrial.store.suite import Suite
 
-MAX_SHOWN = 30_000
+_MAX_TEST_CHARACTERS = 30_000
 _INSTRUCTIONS = """\
 Write the ticket that an engineer would have been given for a change. You get a short note about
 it, and the tests that check it. Describe the problem and the behaviour that is wanted, as a user
@@ -20,32 +21,43 @@ would see it, with any exact messages and public names that the tests rely on. D
 build it, do not mention tests, and do not list their inputs. Reply with the ticket alone."""
 
 
-def rewrite(
-    suite: Suite, tasks: Sequence[Task], asker: ModelClient, progress: Progress
+def tasks_to_rewrite(suite: Suite, names: Sequence[str]) -> list[Task]:
+    """Return the named tasks or, with no names, those in use whose prompts are thin."""
+    tasks = matching(suite.tasks(), names)
+    if names:
+        return tasks
+    return [task for task in tasks if is_thin(task.prompt) and not task.facts.retired]
+
+
+def rewrite_prompts(
+    suite: Suite, tasks: Sequence[Task], client: ModelClient, progress: Progress
 ) -> tuple[list[Task], float | None]:
-    """The model never sees the fix. Returns the tasks that changed, and the cost."""
-    written, costs = [], []
+    """Store new prompts, and return the changed tasks and the cost. The model never sees a fix."""
+    rewritten = []
+    costs = []
     progress.stage("Writing prompts", len(tasks))
     for task in tasks:
-        _, heading, names = task.prompt.partition(NAMES_HEADING)
-        tests = text_of(task.check or task.tests)[:MAX_SHOWN]
-        answer = asker.ask(_INSTRUCTIONS, f"The note:\n{task.prompt}\n\nThe tests:\n{tests}")
+        tests = text_of(task.check or task.tests)[:_MAX_TEST_CHARACTERS]
+        answer = client.ask(_INSTRUCTIONS, f"The note:\n{task.prompt}\n\nThe tests:\n{tests}")
         costs.append(answer.cost_usd)
-        if answer.text.strip():
-            prompt = f"{answer.text.strip()}\n\n{heading}{names}".strip()
-            passages = (
-                Passage(source="model", reference=asker.model),
-                *([Passage(source="names")] if names else []),
-            )
-            facts = task.facts.replace(
-                passages=passages, mined=task.facts.mined.replace(prompt=digest(prompt)[:12])
-            )
-            if task.prompt_kind != "model-written":
-                with open(
-                    suite.folder(task.id) / "prompt.original.md", "a", encoding="utf-8"
-                ) as kept:
-                    print(task.prompt, file=kept)
-            written.append(dataclasses.replace(task, facts=facts, prompt=prompt))
-            suite.add(written[-1])
+        if ticket := answer.text.strip():
+            rewritten.append(_store_prompt(suite, task, ticket, client.model))
         progress.step()
-    return written, total_cost(costs)
+    return rewritten, total_cost(costs)
+
+
+def _store_prompt(suite: Suite, task: Task, ticket: str, model: str) -> Task:
+    """Replace a task's prompt, keeping its list of required names and a copy of the original."""
+    _, heading, names = task.prompt.partition(NAMES_HEADING)
+    prompt = f"{ticket}\n\n{heading}{names}".strip()
+    passages = [Passage(source="model", reference=model)]
+    if names:
+        passages.append(Passage(source="names"))
+    if task.prompt_kind != "model-written":
+        with open(suite.folder(task.id) / "prompt.original.md", "a", encoding="utf-8") as original:
+            print(task.prompt, file=original)
+    provenance = task.facts.mined.replace(prompt=digest(prompt)[:12])
+    facts = task.facts.replace(passages=tuple(passages), mined=provenance)
+    task = dataclasses.replace(task, facts=facts, prompt=prompt)
+    suite.add(task)
+    return task
