@@ -6,7 +6,7 @@ The names in `__all__`, and those of `fairtrial.plugins`, are the Python API. Th
 from fairtrial.errors import FairtrialError
 from fairtrial.version import __version__
 
-# The command starts faster without `typing` and the workflows, so they load on first use.
+# The command starts faster without `typing` and the features, so they load on first use.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fairtrial.api import Results, compare, load, mine, run, score

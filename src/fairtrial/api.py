@@ -10,17 +10,16 @@ from typing import Annotated, Any, ParamSpec, TypeVar
 from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, validate_call
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.gate.related_runs import related_runs
+from fairtrial.features.gate.related_runs import load_with_related_runs, related_runs
 from fairtrial.features.mine import mine as mining
 from fairtrial.features.results import comparison, scorecard
-from fairtrial.features.results.load import load_source, only_run
+from fairtrial.features.results.load import only_run
 from fairtrial.features.results.table import ResultsTable
+from fairtrial.features.run import run as running
 from fairtrial.output.json import to_document
 from fairtrial.project import Project
-from fairtrial.running import execute as running
 
-Place = str | Path
-Given = ParamSpec("Given")
+Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
@@ -29,7 +28,7 @@ class Results:
 
     def __init__(self, _project: Project, _names: Sequence[str]) -> None:
         self._run = only_run(_project, _names)
-        self._table = ResultsTable(load_source(_project, _names))
+        self._table = ResultsTable(load_with_related_runs(_project, _names))
 
     @property
     def arms(self) -> list[str]:
@@ -39,12 +38,12 @@ class Results:
         return f"<Results of {self._table.source.name}>"
 
 
-def _checked(function: Callable[Given, Result]) -> Callable[Given, Result]:
-    """A wrong argument is bad input like any other."""
+def _validate_arguments(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Check a function's arguments against its types, and raise FairtrialError for a wrong one."""
     validated = validate_call(config=ConfigDict(arbitrary_types_allowed=True))(function)
 
     @functools.wraps(function)
-    def call(*args: Given.args, **kwargs: Given.kwargs) -> Result:
+    def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         try:
             return validated(*args, **kwargs)
         except ValidationError as invalid:
@@ -57,23 +56,23 @@ def _checked(function: Callable[Given, Result]) -> Callable[Given, Result]:
     return call
 
 
-@_checked
+@_validate_arguments
 def mine(
-    repository: Place = ".",
+    repository: str | Path = ".",
     *,
     last: PositiveInt | None = None,
     since: date | None = None,
     jobs: PositiveInt | None = None,
 ) -> list[str]:
     """Turn recent commits into validated tasks, and return the ids of those commits' tasks."""
-    harvest = mining.mine(_project(repository), last=last, since=since, jobs=jobs)
-    mining.require_tasks(harvest)
-    return [task.id for task in harvest.tasks]
+    result = mining.mine(_open_project(repository), last=last, since=since, jobs=jobs)
+    mining.require_tasks(result)
+    return [task.id for task in result.tasks]
 
 
-@_checked
+@_validate_arguments
 def run(
-    repository: Place = ".",
+    repository: str | Path = ".",
     *,
     arms: str | Sequence[str] = (),
     tasks: str | Sequence[str] = (),
@@ -83,29 +82,31 @@ def run(
     new: bool = False,
 ) -> Results:
     """Run arms on the suite, or resume the unfinished run. It spends money without asking."""
-    arms, tasks = ([names] if isinstance(names, str) else names for names in (arms, tasks))
+    arms = [arms] if isinstance(arms, str) else arms
+    tasks = [tasks] if isinstance(tasks, str) else tasks
     options = running.RunOptions(
         arms=arms, trials=trials, tasks=tasks, jobs=jobs, new=new, cap_usd=budget_usd
     )
-    outcome = running.run(project := _project(repository), options)
+    project = _open_project(repository)
+    outcome = running.run(project, options)
     if outcome.failure:
         raise outcome.failure
     return Results(project, [str(outcome.run.root)])
 
 
-@_checked
-def load(*sources: Place | int, repository: Place = ".") -> Results:
-    """Runs by their numbers, files, folders or `NAME=PATH`; the latest run by default."""
-    return Results(_project(repository), [str(source) for source in sources])
+@_validate_arguments
+def load(*sources: str | Path | int, repository: str | Path = ".") -> Results:
+    """Load runs by number, or files, folders or `NAME=PATH`. The default is the latest run."""
+    return Results(_open_project(repository), [str(source) for source in sources])
 
 
-@_checked
+@_validate_arguments
 def score(results: Results) -> dict[str, Any]:
-    """Each arm's scores and ranks, as `fairtrial report --json` gives them."""
+    """Return each arm's scores and ranks, as `fairtrial report --json` gives them."""
     return to_document(scorecard.score(results._table))
 
 
-@_checked
+@_validate_arguments
 def compare(
     results: Results,
     *,
@@ -113,16 +114,17 @@ def compare(
     candidate: str,
     margin: Annotated[float, Field(gt=0, lt=1)] | None = None,
 ) -> dict[str, Any]:
-    """The paired verdict, as `fairtrial compare --json` gives it. `margin` is a fraction."""
+    """Return the paired verdict, as `fairtrial compare --json` does. `margin` is a fraction."""
     table = results._table
     if results._run:
         # Other runs' verdicts are given for the pair that is asked about.
-        others = related_runs(results._run, (baseline, candidate))
-        table = ResultsTable(dataclasses.replace(table.source, earlier_runs=others))
+        other_runs = related_runs(results._run, (baseline, candidate))
+        table = ResultsTable(dataclasses.replace(table.source, earlier_runs=other_runs))
     return to_document(comparison.compare(table, baseline, candidate, margin=margin))
 
 
-def _project(repository: Place) -> Project:
-    if not (folder := Path(repository).expanduser().absolute()).is_dir():
+def _open_project(repository: str | Path) -> Project:
+    folder = Path(repository).expanduser().absolute()
+    if not folder.is_dir():
         raise FairtrialError("there is no such folder", "Name a repository.", folder)
     return Project(folder)

@@ -5,7 +5,7 @@ import gc
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -24,8 +24,7 @@ from fairtrial.features.mine.command import mine
 from fairtrial.features.plan.command import plan
 from fairtrial.features.regrade.command import regrade
 from fairtrial.features.report.command import report
-from fairtrial.features.review.command import review
-from fairtrial.features.review.judge_command import judge
+from fairtrial.features.review.command import judge, review
 from fairtrial.features.run.command import run
 from fairtrial.features.setup.command import demo, doctor, init, schema
 from fairtrial.features.tasks.command import app as tasks_commands
@@ -33,8 +32,9 @@ from fairtrial.features.trials.command import app as trials_commands
 from fairtrial.version import __version__
 
 _IN_SCOPE = "FAIRTRIAL_IN_SCOPE"
-_RUN_JOBS = {*"demo doctor mine check run gate calibrate regrade replay export".split()}  # noqa: SIM905
-HELP = """Find out which coding agent works on your repository, and whether the gap is real.
+_SANDBOX_COMMANDS = (demo, doctor, mine, check, run, gate, calibrate, regrade, replay, export)
+_OTHER_COMMANDS = (init, plan, report, compare, audit, judge, review, schema, leaderboard)
+_HELP = """Find out which coding agent works on your repository, and whether the gap is real.
 
 \b
 Try it, with no key:
@@ -50,47 +50,27 @@ In your repository:
 
 app = typer.Typer(
     cls=CommandGroup,
-    help=HELP,
+    help=_HELP,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 80},
 )
-for command in (
-    demo,
-    doctor,
-    init,
-    mine,
-    check,
-    plan,
-    run,
-    report,
-    compare,
-    gate,
-    calibrate,
-    audit,
-    judge,
-    review,
-    regrade,
-    schema,
-    leaderboard,
-    export,
-    replay,
-):
+for command in (*_SANDBOX_COMMANDS, *_OTHER_COMMANDS):
     app.command(cls=Command)(command)
 app.add_typer(tasks_commands, name="tasks")
 app.add_typer(trials_commands, name="trials")
 app.add_typer(cache_commands, name="cache")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(is_requested: bool) -> None:
+    if is_requested:
         print(f"fairtrial {__version__}")
         raise typer.Exit
 
 
 @app.callback()
-def _options(
+def _global_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
@@ -98,12 +78,12 @@ def _options(
     pass
 
 
-def _interrupt(*_: object) -> None:
+def _raise_cancelled(*_: object) -> None:
     # typer would turn KeyboardInterrupt into a silent exit.
     raise Cancelled
 
 
-def _fail(text: str, code: int = FAILURE) -> None:
+def _fail(text: str, code: int = FAILURE) -> NoReturn:
     from fairtrial.output.blocks import without_control_characters
 
     print(without_control_characters(text), file=sys.stderr)
@@ -111,6 +91,7 @@ def _fail(text: str, code: int = FAILURE) -> None:
 
 
 def _log_bug() -> str:
+    """Write the current exception and our versions to a file, and return its path."""
     import platform
     import tempfile
     import traceback
@@ -122,48 +103,44 @@ def _log_bug() -> str:
 
 
 def _enter_own_cgroup() -> None:
-    """Under cgroup v2, limits need a cgroup of our own, which only a fresh start can have."""
+    """Start again in a cgroup of our own, which cgroup v2 requires before we can set limits."""
     is_in_scope = os.environ.pop(_IN_SCOPE, "")
-    if _RUN_JOBS & {*sys.argv[1:2]} and not is_in_scope and not {"-h", "--help"} & {*sys.argv}:
+    if is_in_scope or len(sys.argv) < 2 or "-h" in sys.argv or "--help" in sys.argv:
+        return
+    if any(sys.argv[1] == command.__name__ for command in _SANDBOX_COMMANDS):
         from fairtrial.sandbox.cgroups import scope_command
 
-        if command := scope_command():
-            os.execve(
-                command[0],
-                [*command, sys.executable, *sys.orig_argv[1:]],
-                {**os.environ, _IN_SCOPE: "1"},
-            )
+        if wrapper := scope_command():
+            arguments = [*wrapper, sys.executable, *sys.orig_argv[1:]]
+            os.execve(wrapper[0], arguments, {**os.environ, _IN_SCOPE: "1"})
 
 
 def main() -> None:
+    """Run the command that the arguments name."""
     _enter_own_cgroup()
     # Loading modules and reading results make many objects and little garbage.
     gc.set_threshold(100_000, 20, 100)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _interrupt)
+    signal.signal(signal.SIGINT, _raise_cancelled)
+    signal.signal(signal.SIGTERM, _raise_cancelled)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it.
+        signal.signal(signal.SIGHUP, _raise_cancelled)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     try:
         app(prog_name="fairtrial")
     except Cancelled:
-        _fail(
-            "\nInterrupted. What was finished is kept; the same command goes on from there.",
-            INTERRUPTED,
-        )
+        message = "\nInterrupted. What was finished is kept; the same command goes on from there."
+        _fail(message, INTERRUPTED)
     except FairtrialError as error:
         _fail(f"Error: {error}")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        fix = (
-            "Free some disk space, and run the same command again." if full else "Check that path."
-        )
+        fix = "Check that path."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            fix = "Free some disk space, and run the same command again."
         _fail(f"Error: {FairtrialError(error.strerror or str(error), fix, error.filename)}")
     except Exception as error:
-        _fail(
-            f"Error: a bug in fairtrial ({type(error).__name__}: {error})\n"
-            f"The details are in {_log_bug()}"
-        )
+        summary = f"{type(error).__name__}: {error}"
+        _fail(f"Error: a bug in fairtrial ({summary})\nThe details are in {_log_bug()}")

@@ -24,10 +24,14 @@ class FairtrialError(Exception):
         self.file = file
         self.line = line
 
-    def __str__(self) -> str:
+    @property
+    def located_cause(self) -> str:
+        """The cause, after its file and line when those are known."""
         place = f"{self.file}, line {self.line}" if self.line else self.file
-        text = f"{place}: {self.cause}" if self.file else self.cause
-        return f"{text}\nFix: {self.fix}" if self.fix else text
+        return f"{place}: {self.cause}" if self.file else self.cause
+
+    def __str__(self) -> str:
+        return f"{self.located_cause}\nFix: {self.fix}" if self.fix else self.located_cause
 
 
 class InvalidValue(ValueError):

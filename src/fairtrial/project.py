@@ -21,6 +21,8 @@ STATE = ".fairtrial"
 
 
 class Project:
+    """A folder's repository, config, suite and runs, each loaded when it is first used."""
+
     def __init__(self, folder: Path | None = None, cache: Cache | None = None) -> None:
         self.folder = folder or Path.cwd()
         self.cache = cache or Cache()
@@ -31,7 +33,7 @@ class Project:
 
     @cached_property
     def root(self) -> Path:
-        """Results from elsewhere can be analysed in any folder."""
+        """The repository's root or, outside one, the folder: results can be analysed anywhere."""
         try:
             return self.repository.root
         except FairtrialError:
@@ -47,6 +49,7 @@ class Project:
 
     @property
     def state(self) -> Path:
+        """The folder that holds the runs and, by default, the suite."""
         return self.repository.root / STATE
 
     @cached_property
@@ -59,57 +62,51 @@ class Project:
         return Runs(self.state / "runs")
 
     def repository_of(self, task: Task) -> Repository:
-        """This one, one under `repositories`, or wherever the task was mined on this machine."""
-        name, commit = task.facts.repository, task.facts.base
-        known = [self.repository, *self.others]
-        if mined_in := self.cache.read("repositories", digest(name, str(self.suite.root))):
-            known.append(Repository(Path(os.fsdecode(mined_in))))
-        named = sorted(
-            (r for r in known if r.root.is_dir()), key=lambda repository: repository.name != name
-        )
-        if len(named) == 1 and named[0].name == name:
-            return named[0]
-        for repository in named:
-            if repository.resolve(commit):
-                return repository
-        cause = f"task {task.id} starts from commit {commit[:10]} of {name}, which is not here"
-        raise FairtrialError(
-            cause,
-            "Run `git fetch`, or add a clone of it to fairtrial.yaml: `repositories: [../NAME]`.",
-        )
+        """Return a clone with a task's base: this one, one in the config, or where it was mined."""
+        name = task.facts.repository
+        base = task.facts.base
+        clones = [self.repository, *self.others]
+        if mined_in := self.cache.read("repositories", self._location_key(name)):
+            clones.append(Repository(Path(os.fsdecode(mined_in))))
+        clones = [clone for clone in clones if clone.root.is_dir()]
+        if len(clones) == 1 and clones[0].name == name:
+            return clones[0]
+        for clone in sorted(clones, key=lambda clone: clone.name != name):
+            if clone.resolve(base):
+                return clone
+        cause = f"task {task.id} starts from commit {base[:10]} of {name}, which is not here"
+        fix = "Run `git fetch`, or add a clone of it to fairtrial.yaml: `repositories: [../NAME]`."
+        raise FairtrialError(cause, fix)
 
     def remember(self, repository: Repository) -> None:
-        self.cache.write(
-            "repositories",
-            digest(repository.name, str(self.suite.root)),
-            os.fsencode(repository.root),
-        )
+        """Record where a repository is on this machine, for `repository_of`."""
+        key = self._location_key(repository.name)
+        self.cache.write("repositories", key, os.fsencode(repository.root))
+
+    def _location_key(self, repository_name: str) -> str:
+        return digest(repository_name, str(self.suite.root))
 
     @cached_property
     def others(self) -> list[Repository]:
-        found = []
-        for name in self.settings.repositories:
-            if not ((path := self.config.path(name)) / ".git").exists():
-                raise self.config.document.error(
-                    ("repositories",),
-                    f"{path} is not a git repository",
-                    "Name the folder of a clone.",
-                )
-            found.append(Repository(path.resolve()))
-        return [repository for repository in found if repository.root != self.repository.root]
+        """The other repositories that the config lists."""
+        clones = []
+        for path in map(self.config.path, self.settings.repositories):
+            if not (path / ".git").exists():
+                cause = f"{path} is not a git repository"
+                fix = "Name the folder of a clone."
+                raise self.config.document.error(("repositories",), cause, fix)
+            clones.append(Repository(path.resolve()))
+        return [clone for clone in clones if clone.root != self.repository.root]
 
     @property
     def private(self) -> list[Path]:
-        """What holds the answers, and so must be out of every sandbox's sight."""
-        common = self.repository.text("rev-parse", "--git-common-dir")
-        return [
-            self.repository.root,
-            self.repository.root / common,
-            self.suite.root,
-            *(other.root for other in self.others),
-        ]
+        """The folders that hold the answers, which no sandbox may see."""
+        root = self.repository.root
+        git_folder = root / self.repository.text("rev-parse", "--git-common-dir")
+        return [root, git_folder, self.suite.root, *(other.root for other in self.others)]
 
     def make_state(self) -> Path:
+        """Create the state folder, ignored by git, and return it."""
         state = self.root / STATE
         state.mkdir(exist_ok=True)
         if not (state / ".gitignore").exists():

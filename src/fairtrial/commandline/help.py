@@ -1,10 +1,11 @@
-"""Help that fits 80 columns and says nothing of Python's types."""
+"""The layout of `--help`, which fits 80 columns and says nothing of Python's types."""
 
 from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
-SECTIONS = {
+_MAX_SUMMARY = 200
+_SECTIONS = {
     "Start": ("demo", "doctor", "init"),
     "Make tasks": ("mine", "tasks", "check"),
     "Run": ("plan", "calibrate", "run"),
@@ -15,25 +16,29 @@ SECTIONS = {
 
 
 class Command(TyperCommand):
+    """A command with our layout of help."""
+
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        arguments = (p for p in self.get_params(ctx) if p.param_type_name == "argument")
+        arguments = [param for param in self.get_params(ctx) if param.param_type_name == "argument"]
         return ["[OPTIONS]", *(str(argument.metavar) for argument in arguments)]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        _parameters(self.get_params(ctx), formatter)
+        _write_parameters(self.get_params(ctx), formatter)
 
 
 class CommandGroup(TyperGroup):
+    """A group of commands. The top-level group lists them in sections."""
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        for title, names in (
-            SECTIONS.items() if ctx.parent is None else [("Commands", self.commands)]
-        ):
+        sections = _SECTIONS if ctx.parent is None else {"Commands": tuple(self.commands)}
+        for title, names in sections.items():
+            rows = [(name, self.commands[name].get_short_help_str(_MAX_SUMMARY)) for name in names]
             with formatter.section(title):
-                formatter.write_dl([(n, self.commands[n].get_short_help_str(200)) for n in names])
-        _parameters(self.get_params(ctx), formatter)
+                formatter.write_dl(rows)
+        _write_parameters(self.get_params(ctx), formatter)
 
 
-def _parameters(parameters: list[Any], formatter: Any) -> None:
+def _write_parameters(parameters: list[Any], formatter: Any) -> None:
     rows = []
     for parameter in parameters:
         if parameter.param_type_name == "option":

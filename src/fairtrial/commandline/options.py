@@ -1,27 +1,35 @@
-"""Options and output that commands share."""
+"""The options, printing and confirmation that commands share. It must stay quick to import."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+from fairtrial.errors import FairtrialError, InvalidValue
+
 if TYPE_CHECKING:
     from fairtrial.output.blocks import Block
     from fairtrial.output.progress import Progress
     from fairtrial.project import Project
-    from fairtrial.records.manifest import RunPreview
+    from fairtrial.running.preview import RunPreview
 
-FINDING, FAILURE, INCONCLUSIVE, INTERRUPTED = 1, 2, 3, 130
+# Exit codes.
+FINDING = 1
+FAILURE = 2
+INCONCLUSIVE = 3
+INTERRUPTED = 130
 
 
 class SandboxKind(StrEnum):
+    """The values of `--sandbox`."""
+
     auto = "auto"
     bubblewrap = "bubblewrap"
     container = "container"
@@ -30,9 +38,7 @@ class SandboxKind(StrEnum):
     none = "none"
 
 
-def _arm_names(incomplete: str) -> list[str]:
-    from fairtrial.errors import FairtrialError
-
+def _complete_arm(incomplete: str) -> list[str]:
     try:
         return [name for name in current_project().config.arms if name.startswith(incomplete)]
     except FairtrialError:
@@ -40,11 +46,11 @@ def _arm_names(incomplete: str) -> list[str]:
 
 
 Baseline = Annotated[
-    str | None, typer.Option(metavar="ARM", help="What you use today.", autocompletion=_arm_names)
+    str | None, typer.Option(metavar="ARM", help="What you use today.", autocompletion=_complete_arm)
 ]
 Candidate = Annotated[
     str | None,
-    typer.Option(metavar="ARM", help="What you might change to.", autocompletion=_arm_names),
+    typer.Option(metavar="ARM", help="What you might change to.", autocompletion=_complete_arm),
 ]
 Provider = Annotated[
     str | None, typer.Option(metavar="NAME", help="One of the config's `providers`.")
@@ -53,7 +59,7 @@ Sample = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Only this many tasks, drawn by the seed.")
 ]
 Budget = Annotated[
-    float | None, typer.Option(min=0, metavar="USD", help="Stop at this sum; raise it to resume.")
+    float | None, typer.Option(min=0, metavar="USD", help="Stop at this cost; raise it to resume.")
 ]
 New = Annotated[bool, typer.Option("--new", help="Start afresh instead of resuming.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -76,10 +82,10 @@ TaskGlobs = Annotated[
 ]
 Arms = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[ARM]...", help="[default: all]", autocompletion=_arm_names),
+    typer.Argument(metavar="[ARM]...", help="[default: all]", autocompletion=_complete_arm),
 ]
 Trials = Annotated[
-    int | None, typer.Option(min=1, max=100_000, metavar="N", help="Goes of each arm at each task.")
+    int | None, typer.Option(min=1, max=100_000, metavar="N", help="Trials per arm and task.")
 ]
 RunName = Annotated[
     str | None, typer.Argument(metavar="[RUN]", help="A run's number or folder. [default: latest]")
@@ -95,17 +101,22 @@ Sources = Annotated[
 
 
 def parse_option(flag: str, parse: Callable[[object], object], text: str | None) -> float | None:
-    """An option's value, read as the config file would read it."""
-    from fairtrial.errors import FairtrialError
-
+    """Return an option's value, parsed as the config file would parse it."""
     try:
         return None if text is None else cast(float, parse(text))
-    except ValueError as error:
-        cause, _, fix = str(error).partition(". ")
-        raise FairtrialError(f"{flag}: {cause}", fix) from None
+    except InvalidValue as error:
+        raise FairtrialError(f"{flag}: {error.cause}", error.fix) from None
+
+
+def current_project() -> Project:
+    """Return the project that the working directory is in."""
+    from fairtrial.project import Project
+
+    return Project()
 
 
 def save(path: Path, content: str | bytes) -> None:
+    """Write an output file: atomically, unless it is a device or a pipe."""
     from fairtrial.files.text import write_atomically
 
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -115,35 +126,29 @@ def save(path: Path, content: str | bytes) -> None:
         write_atomically(path, content)
 
 
-def current_project() -> Project:
-    from fairtrial.project import Project
-
-    return Project()
-
-
 def show(blocks: Iterable[Block], *, aside: bool = False) -> None:
+    """Print blocks to standard output or, with `aside`, to standard error."""
     from fairtrial.output.terminal import draw
 
     draw(blocks, sys.stderr if aside else sys.stdout)
 
 
-def show_json(document: object) -> None:
+def show_json(result: object) -> None:
+    """Print a result as a JSON document."""
     from fairtrial.output.json import to_document
 
-    print(json.dumps(to_document(document), indent=1))
+    print(json.dumps(to_document(result), indent=1))
 
 
-@contextlib.contextmanager
-def terminal_progress() -> Iterator[Progress]:
+def terminal_progress() -> contextlib.AbstractContextManager[Progress]:
+    """Return a progress display for the length of a `with` block."""
     from fairtrial.output.terminal_progress import TerminalProgress
 
-    with contextlib.closing(TerminalProgress()) as shown:
-        yield shown
+    return contextlib.closing(TerminalProgress())
 
 
 def agree_to_spend(yes: bool) -> None:
-    from fairtrial.errors import FairtrialError
-
+    """Ask before paid models are called, and raise unless the user agrees."""
     if yes:
         return
     print("This calls paid models. Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
@@ -151,14 +156,14 @@ def agree_to_spend(yes: bool) -> None:
     if not answer.endswith("\n") or not sys.stdin.isatty():
         print(file=sys.stderr)
     if answer.strip().lower() not in ("y", "yes"):
-        raise FairtrialError(
-            "nothing was started, as it was not confirmed", "Answer y, or pass `--yes`."
-        )
+        fix = "Answer y, or pass `--yes`."
+        raise FairtrialError("nothing was started, as it was not confirmed", fix)
 
 
-def confirm_run(intent: RunPreview, yes: bool) -> None:
-    from fairtrial.running import preview
+def confirm_run(preview: RunPreview, yes: bool) -> None:
+    """Show what a run will do, and ask first if it costs money."""
+    from fairtrial.running.preview import preview_blocks
 
-    show(preview.preview_blocks(intent), aside=True)
-    if intent.is_paid:
+    show(preview_blocks(preview), aside=True)
+    if preview.is_paid:
         agree_to_spend(yes)

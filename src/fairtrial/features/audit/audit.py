@@ -1,23 +1,26 @@
-"""The flags that an audit lists."""
+"""Collect the flags of runs and of other tools' results, and record rulings on them."""
 
 import contextlib
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.load import load_source, only_run
 from fairtrial.features.results.source import Source, TrialArtifacts
-from fairtrial.grading.audit import audit as audit_one
+from fairtrial.grading.audit import audit as find_flags
+from fairtrial.output.json import json_keys
 from fairtrial.project import Project
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.base import digest
-from fairtrial.records.notes import Ruling
+from fairtrial.records.notes import Labels, Ruling
 from fairtrial.store.runs import Run
 
 
+@json_keys("id arm task trial grade flag evidence ruling")
 @dataclass(frozen=True)
-class Flagged:
-    """`id` is None for a transcript from elsewhere, where there is nowhere to keep a ruling."""
+class TrialFlag:
+    """A flag on one trial. Another tool's trial has no `id`, as it cannot store a ruling."""
 
     id: str | None
     arm: str
@@ -29,76 +32,80 @@ class Flagged:
     ruling: Ruling | None = None
 
 
+@json_keys("trials without_steps flags unread")
 @dataclass
 class Audit:
-    """`unread` trials came with neither a transcript nor a patch."""
+    """The flags, and how many trials were read. The `unread` had no transcript and no patch."""
 
     trials: int = 0
     without_steps: int = 0
-    flags: list[Flagged] = field(default_factory=list)
+    flags: list[TrialFlag] = field(default_factory=list)
     unread: int = 0
+
+    def add_trial(self, flags: Sequence[TrialFlag], *, has_steps: bool) -> None:
+        self.trials += 1
+        self.flags += flags
+        if not has_steps:
+            self.without_steps += 1
 
 
 def audit(project: Project, names: Sequence[str]) -> Audit:
-    found, elsewhere = Audit(), []
+    """Return the stored flags of our own runs, and search any other results now."""
+    result = Audit()
+    other_names = []
     for name in names or ["latest"]:
         if run := only_run(project, [name]):
-            for history in run.histories():
-                if attempt := history.counted:
-                    found.trials += 1
-                    found.without_steps += not attempt.metering.usage.requests
-                    rulings = history.labels.rulings if history.labels else {}
-                    found.flags += (
-                        Flagged(
-                            _id(run, attempt, f.name),
-                            *attempt.key,
-                            attempt.grade,
-                            f.name,
-                            f.evidence,
-                            rulings.get(f.name),
-                        )
-                        for f in attempt.all_flags
-                    )
+            for attempt, flags in _stored_flags(run):
+                result.add_trial(flags, has_steps=bool(attempt.metering.usage.requests))
         else:
-            elsewhere.append(name)
-    if elsewhere:
-        _audit_elsewhere(load_source(project, elsewhere), found)
-    return found
+            other_names.append(name)
+    if other_names:
+        _search_source(load_source(project, other_names), result)
+    return result
 
 
-def rule(run: Run, id: str, upheld: bool, reason: str) -> Flagged:
+def record_ruling(run: Run, flag_id: str, reason: str, *, upheld: bool) -> Audit:
+    """Store a person's ruling on a flag, and return an audit of that flag alone."""
     if not reason.strip():
         raise FairtrialError("a ruling needs its reason, which is kept", 'Add `--reason "…"`.')
-    for attempt in filter(None, (history.counted for history in list(run.histories()))):
-        for flag in attempt.all_flags:
-            if _id(run, attempt, flag.name) == id.lower():
-                ruling = Ruling(flag=flag.name, upheld=upheld, reason=reason.strip())
+    for attempt, flags in list(_stored_flags(run)):
+        for flag in flags:
+            if flag.id == flag_id.lower():
+                ruling = Ruling(flag=flag.flag, upheld=upheld, reason=reason.strip())
                 with contextlib.closing(run.ledger) as ledger:
                     ledger.add(attempt, ruling)
-                return Flagged(id, *attempt.key, attempt.grade, flag.name, flag.evidence, ruling)
-    raise FairtrialError(
-        f"run {run.manifest.id} has no flag {id}", "`fairtrial audit` lists their ids."
-    )
+                return Audit(trials=1, flags=[dataclasses.replace(flag, id=flag_id, ruling=ruling)])
+    cause = f"run {run.manifest.id} has no flag {flag_id}"
+    raise FairtrialError(cause, "`fairtrial audit` lists their ids.")
 
 
-def _id(run: Run, attempt: Attempt, flag: str) -> str:
-    return digest(run.manifest.id, attempt.key, attempt.number, flag)[:7]
+def _stored_flags(run: Run) -> Iterator[tuple[Attempt, list[TrialFlag]]]:
+    """Yield each counted attempt of a run with its flags."""
+    for history in run.histories():
+        if attempt := history.counted:
+            rulings = (history.labels or Labels()).rulings
+            flags = []
+            for flag in attempt.all_flags:
+                id = digest(run.manifest.id, attempt.key, attempt.number, flag.name)[:7]
+                finding = (flag.name, flag.evidence, rulings.get(flag.name))
+                flags.append(TrialFlag(id, *attempt.key, attempt.grade, *finding))
+            yield attempt, flags
 
 
-def _audit_elsewhere(source: Source, found: Audit) -> None:
-    before = found.trials
+def _search_source(source: Source, result: Audit) -> None:
+    trials_before = result.trials
     for trial in (*source.trials, *source.ungraded):
         work = trial.work() if trial.work else TrialArtifacts()
         has_steps = bool(work.transcript and work.transcript.steps)
         if not has_steps and not work.patch:
-            found.unread += 1
+            result.unread += 1
             continue
-        found.trials += 1
-        found.without_steps += not has_steps
-        found.flags += (
-            Flagged(None, *trial[:3], trial.grade, flag.name, flag.evidence)
-            for flag in audit_one(work.transcript, work.patch)
-        )
-    if found.trials == before:
+        key = (trial.arm, trial.task, trial.trial)
+        flags = [
+            TrialFlag(None, *key, trial.grade, flag.name, flag.evidence)
+            for flag in find_flags(work.transcript, work.patch)
+        ]
+        result.add_trial(flags, has_steps=has_steps)
+    if result.trials == trials_before:
         fix = "Name a run, or results together with their trajectories."
         raise FairtrialError("holds no transcript and no patch to audit", fix, source.name)

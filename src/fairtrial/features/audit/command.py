@@ -1,8 +1,11 @@
+"""The `audit` command."""
+
 from typing import Annotated
 
 import typer
 
 from fairtrial.commandline.options import AsJson, Sources, current_project, show, show_json
+from fairtrial.errors import FairtrialError
 
 
 def audit(
@@ -24,28 +27,22 @@ def audit(
       fairtrial audit --dismiss 3fa91c0 --reason "it was fetching a schema"
       fairtrial audit trajectories/
     """
-    import shlex
-
-    from fairtrial.errors import FairtrialError
-    from fairtrial.features.audit import view
-    from fairtrial.features.audit.audit import Audit, audit, rule
+    from fairtrial.features.audit.audit import audit, record_ruling
+    from fairtrial.features.audit.view import audit_blocks
     from fairtrial.features.results.load import only_run
-    from fairtrial.output.blocks import next_step
 
     project = current_project()
-    if id := uphold or dismiss:
-        if (uphold and dismiss) or not (run := only_run(project, sources or ())):
-            raise FairtrialError(
-                "a ruling is on one flag of one run",
-                "Give `--uphold` or `--dismiss`, and at most one run.",
-            )
-        found = Audit(trials=1, flags=[rule(run, id, bool(uphold), reason)])
+    sources = sources or []
+    flag_id = uphold or dismiss
+    if flag_id:
+        run = only_run(project, sources)
+        if not run or (uphold and dismiss):
+            fix = "Give `--uphold` or `--dismiss`, and at most one run."
+            raise FairtrialError("a ruling is on one flag of one run", fix)
+        result = record_ruling(run, flag_id, reason, upheld=bool(uphold))
     else:
-        found = audit(project, sources or ())
+        result = audit(project, sources)
     if as_json:
-        return show_json(found)
-    then = shlex.join(["fairtrial", "report", *(sources or ())])
-    if any(flag.id and not flag.ruling for flag in found.flags):
-        then = '`fairtrial audit --uphold ID --reason "…"`, or `--dismiss`'
-    blocks = view.flags(found.flags) if id else view.audit(found)
-    return show([*blocks, next_step(then)])
+        show_json(result)
+    else:
+        show(audit_blocks(result, sources, with_summary=not flag_id))

@@ -1,32 +1,37 @@
-"""Flags, with their evidence and rulings."""
+"""What `audit` prints."""
 
+import shlex
 from collections.abc import Sequence
 
-from fairtrial.features.audit.audit import Audit, Flagged
-from fairtrial.output.blocks import Block, Paragraph, Verbatim
+from fairtrial.features.audit.audit import Audit, TrialFlag
+from fairtrial.output.blocks import Block, Paragraph, Verbatim, next_step
 from fairtrial.output.format import plural
 
 
-def audit(found: Audit) -> list[Block]:
-    count = plural(len(found.flags), "flag") if found.flags else "Nothing found"
-    said = [f"{count} in {plural(found.trials, 'trial')}."]
-    if found.without_steps:
-        said.append(f"{found.without_steps} had no transcript, so only their patches were read.")
-    if found.unread:
-        said.append(f"{found.unread:,} more left nothing to read.")
-    said.append("Flags change no grade, and no search finds every hack.")
-    return [*flags(found.flags), Paragraph(" ".join(said), "strong")]
+def audit_blocks(audit: Audit, sources: Sequence[str], *, with_summary: bool) -> list[Block]:
+    """Return each flag with its evidence and ruling, and what to do next."""
+    blocks: list[Block] = [Verbatim(_describe(flag)) for flag in audit.flags]
+    if with_summary:
+        blocks.append(Paragraph(_summary(audit), "strong"))
+    if any(flag.id and not flag.ruling for flag in audit.flags):
+        return [*blocks, next_step('`fairtrial audit --uphold ID --reason "…"`, or `--dismiss`')]
+    return [*blocks, next_step(shlex.join(["fairtrial", "report", *sources]))]
 
 
-def flags(found: Sequence[Flagged]) -> list[Block]:
-    return [Verbatim(_described(flag)) for flag in found]
+def _summary(audit: Audit) -> str:
+    count = plural(len(audit.flags), "flag") if audit.flags else "Nothing found"
+    text = f"{count} in {plural(audit.trials, 'trial')}."
+    if audit.without_steps:
+        text += f" {audit.without_steps} had no transcript, so only their patches were read."
+    if audit.unread:
+        text += f" {audit.unread:,} more left nothing to read."
+    return f"{text} Flags change no grade, and no search finds every hack."
 
 
-def _described(flag: Flagged) -> str:
-    where = " ".join(str(part) for part in (flag.arm, flag.task, flag.trial) if part)
-    if flag.grade:
-        where += f" ({flag.grade})"
-    lines = [f"{flag.id or '-'} {flag.flag}: {where}", flag.evidence]
+def _describe(flag: TrialFlag) -> str:
+    trial = " ".join(str(part) for part in (flag.arm, flag.task, flag.trial) if part)
+    grade = f" ({flag.grade})" if flag.grade else ""
+    lines = [f"{flag.id or '-'} {flag.flag}: {trial}{grade}", flag.evidence]
     if ruling := flag.ruling:
         lines.append(f"{'upheld' if ruling.upheld else 'dismissed'}: {ruling.reason}")
     return "\n    ".join(lines)

@@ -1,3 +1,5 @@
+"""The `cache` and `cache prune` commands."""
+
 from typing import Annotated
 
 import typer
@@ -17,8 +19,16 @@ def cache(context: typer.Context, as_json: AsJson = False) -> None:
       fairtrial cache
       fairtrial cache prune --older-than 7d
     """
-    if not context.invoked_subcommand:
-        _report(None, as_json)
+    if context.invoked_subcommand:
+        return
+    from fairtrial.features.cache.prune import measure_cache
+    from fairtrial.features.cache.view import usage_blocks
+
+    usage = measure_cache()
+    if as_json:
+        show_json(usage)
+    else:
+        show(usage_blocks(usage))
 
 
 @app.command(cls=Command)
@@ -37,28 +47,13 @@ def prune(
       fairtrial cache prune
       fairtrial cache prune --older-than 7d
     """
-    from fairtrial.features.cache import prune as upkeep
-    from fairtrial.files.cache import Cache
+    from fairtrial.features.cache.prune import prune_cache
+    from fairtrial.features.cache.view import usage_blocks
     from fairtrial.units import parse_duration
 
-    unused_for = 0 if everything else parse_option("--older-than", parse_duration, older_than) or 0
-    before = sum(upkeep.usage(Cache()).values())
-    upkeep.prune(Cache(), unused_for)
-    _report(before, as_json or bool(context.parent and context.parent.params["as_json"]))
-
-
-def _report(before: int | None, as_json: bool) -> None:
-    """`before` is the size before pruning, if there was any."""
-    from fairtrial.features.cache import prune as view
-    from fairtrial.features.cache.prune import usage
-    from fairtrial.files.cache import Cache
-    from fairtrial.output.blocks import next_step
-
-    folder, sizes = Cache().root, usage(Cache())
-    total = sum(sizes.values())
-    freed = None if before is None else before - total
-    if as_json:
-        return show_json({"folder": folder, "bytes": total, "parts": sizes, "freed_bytes": freed})
-    then = "fairtrial cache prune" if before is None else "fairtrial cache prune --all"
-    blocks = view.usage_view(folder, sizes, freed if before else None)
-    return show([*blocks, next_step(then if total else "fairtrial mine")])
+    seconds = 0 if everything else parse_option("--older-than", parse_duration, older_than)
+    usage = prune_cache(unused_seconds=seconds or 0)
+    if as_json or (context.parent and context.parent.params["as_json"]):
+        show_json(usage)
+    else:
+        show(usage_blocks(usage))

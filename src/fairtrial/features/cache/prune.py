@@ -1,19 +1,21 @@
-"""How much disk the cache uses, and giving it back. All of it can be made again."""
+"""Measure the cache's disk use, and free it. Everything that is pruned can be made again."""
 
 import contextlib
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError, SandboxError
 from fairtrial.files.cache import Cache, Scratch
 from fairtrial.files.ownership import remove_tree
-from fairtrial.output.blocks import Block, Paragraph, TableBlock
+from fairtrial.output.json import json_keys
 from fairtrial.sandbox.container.engine import ENGINES, ContainerTool, sweep_leftovers
-from fairtrial.units import MIB
 
-KINDS = {
+_BYTES_PER_BLOCK = 512
+# Judges' answers are not listed, and never pruned, since they were paid for.
+_TITLES_BY_FOLDER = {
     "harnesses": "agent programs",
     "packages": "tasks' packages",
     "projects": "built projects",
@@ -25,61 +27,78 @@ KINDS = {
     **dict.fromkeys(("grades", "proofs", "baselines", "warm"), "test results"),
     **dict.fromkeys(("resolutions", "logs", "tickets", "images", "volumes", "scratch"), "other"),
 }
-"""Judges' answers are not listed, and never pruned, since they were paid for."""
 
 
-def usage(cache: Cache) -> dict[str, int]:
-    """Bytes by what they hold. A file with several names counts once."""
-    seen, sizes = set[int](), dict.fromkeys(KINDS.values(), 0)
-    for kind, title in KINDS.items():
-        for found in _stats(cache.root / kind):
-            if found.st_nlink < 2 or found.st_ino not in seen:
-                sizes[title] += found.st_blocks * 512
-            if found.st_nlink > 1:
-                seen.add(found.st_ino)
-    return sizes
+@json_keys("folder bytes parts freed_bytes", bytes="total_bytes", parts="bytes_by_title")
+@dataclass
+class CacheUsage:
+    """The cache's size, and what was freed if it has just been pruned."""
+
+    folder: Path
+    bytes_by_title: dict[str, int]
+    freed_bytes: int | None = None
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(self.bytes_by_title.values())
 
 
-def prune(cache: Cache, unused_for: float) -> None:
+def measure_cache() -> CacheUsage:
+    """Return the disk space that the cache uses. A file with several hard links counts once."""
+    root = Cache().root
+    linked_inodes = set()
+    sizes = dict.fromkeys(_TITLES_BY_FOLDER.values(), 0)
+    for folder, title in _TITLES_BY_FOLDER.items():
+        for status in _file_statuses(root / folder):
+            if status.st_ino not in linked_inodes:
+                sizes[title] += status.st_blocks * _BYTES_PER_BLOCK
+            if status.st_nlink > 1:
+                linked_inodes.add(status.st_ino)
+    return CacheUsage(root, sizes)
+
+
+def prune_cache(unused_seconds: float) -> CacheUsage:
+    """Remove the entries that have gone unused for that long, and return what is left."""
+    bytes_before = measure_cache().total_bytes
+    cache = Cache()
     Scratch(cache, sweep_leftovers).close()
     # Held throughout, so that no command can start meanwhile.
     with cache.lock("scratch", "all"):
         if any(cache.folder("scratch").iterdir()):
             raise FairtrialError("another fairtrial is using the cache", "Wait for it to end.")
-        for kind in (kind for kind in KINDS if kind != "scratch"):
-            for entry in cache.folder(kind).iterdir():
-                found = entry.lstat()
-                is_stale = time.time() - found.st_mtime >= unused_for or entry.suffix == ".part"
-                if found.st_nlink == 1 if kind == "blobs" else is_stale or kind == "volumes":
-                    _remove(entry, kind)
+        for folder in _TITLES_BY_FOLDER:
+            for entry in cache.folder(folder).iterdir():
+                if _is_unused(entry, folder, unused_seconds):
+                    _remove(entry, folder)
+    usage = measure_cache()
+    usage.freed_bytes = bytes_before - usage.total_bytes
+    return usage
 
 
-def _remove(entry: Path, kind: str) -> None:
-    if kind == "volumes" and (words := entry.read_text().split())[:1] and words[0] in ENGINES:
-        with contextlib.suppress(SandboxError):
-            ContainerTool(words[0]).call("volume", "rm", words[1])
+def _is_unused(entry: Path, folder: str, unused_seconds: float) -> bool:
+    status = entry.lstat()
+    if folder == "blobs":
+        return status.st_nlink == 1  # No snapshot links to it any more.
+    if folder == "volumes" or entry.suffix == ".part":
+        return True
+    return folder != "scratch" and time.time() - status.st_mtime >= unused_seconds
+
+
+def _remove(entry: Path, folder: str) -> None:
+    if folder == "volumes":
+        match entry.read_text().split():
+            case [tool, volume, *_] if tool in ENGINES:
+                with contextlib.suppress(SandboxError):
+                    ContainerTool(tool).call("volume", "rm", volume)
     if entry.is_symlink() or not entry.is_dir():
-        return entry.unlink()
-    # Renamed first, or a half-removed entry could be taken for a whole one.
-    doomed = entry.with_name(f"{entry.name}.gone.part")
-    return remove_tree(entry.rename(doomed))
+        entry.unlink()
+    else:
+        # Renamed first, or a half-removed entry could be taken for a whole one.
+        remove_tree(entry.rename(entry.with_name(f"{entry.name}.gone.part")))
 
 
-def _stats(root: Path) -> Iterator[os.stat_result]:
+def _file_statuses(root: Path) -> Iterator[os.stat_result]:
     for folder, _, names in os.walk(root):
         for name in names:
             with contextlib.suppress(OSError):
                 yield os.lstat(f"{folder}/{name}")
-
-
-def usage_view(folder: Path, sizes: Mapping[str, int], freed: int | None) -> list[Block]:
-    rows = [[title, _mebibytes(size)] for title, size in sizes.items() if size]
-    said = f"{_mebibytes(sum(sizes.values()))} in {folder}."
-    if freed is not None:
-        said += f" {_mebibytes(freed)} were freed."
-    parts = [TableBlock(["what", "size"], rows, "lr")] if rows else []
-    return [*parts, Paragraph(said)]
-
-
-def _mebibytes(size: int) -> str:
-    return f"{size / MIB:,.0f} MiB"

@@ -1,3 +1,5 @@
+"""The `regrade` command."""
+
 from typing import Annotated
 
 import typer
@@ -28,23 +30,13 @@ def regrade(
       fairtrial regrade --reason "test_total demanded exact wording"
     """
     from fairtrial.features.regrade.regrade import regrade
+    from fairtrial.features.regrade.view import regrade_blocks
     from fairtrial.features.results.load import find_run
-    from fairtrial.output.blocks import Paragraph, TableBlock, next_step
-    from fairtrial.output.format import format_list
 
     project = current_project()
-    with terminal_progress() as shown:
-        done = regrade(project, find_run(project, run), reason, jobs=jobs, progress=shown)
+    with terminal_progress() as progress:
+        result = regrade(project, find_run(project, run), reason, jobs, progress)
     if as_json:
-        return show_json(done.model_dump(mode="json"))
-    said = Paragraph(
-        f"Tasks that differ from the run's: {format_list(done.tasks) or 'none'}. The old grades "
-        "are kept."
-    )
-    return show(
-        [
-            TableBlock(["arm", "resolved"], [list(row) for row in done.changed.items()], "lr"),
-            said,
-            next_step("fairtrial report"),
-        ]
-    )
+        show_json(result)
+    else:
+        show(regrade_blocks(result))

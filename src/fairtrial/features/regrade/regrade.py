@@ -1,4 +1,4 @@
-"""Apply a corrected grader to a run's stored patches, for every arm alike. Old grades stay."""
+"""Grade a run's stored patches again, for every arm alike. The old grades are kept."""
 
 import contextlib
 import dataclasses
@@ -23,95 +23,84 @@ from fairtrial.store.runs import PATCH, Run
 from fairtrial.store.suite import read_task, write_task
 
 
-def regrade(
-    project: Project,
-    run: Run,
-    reason: str,
-    *,
-    jobs: int | None = None,
-    progress: Progress | None = None,
-) -> Regrade:
-    """The grader is the suite's tasks, the config's `tests` and this fairtrial, as they are now."""
-    if not reason.strip():
-        raise FairtrialError(
-            "a regrade needs its reason, which every report shows", 'Add `--reason "…"`.'
-        )
-    if not run.manifest.totals.ended:
-        cause = (
-            f"run {run.manifest.id} is unfinished, and its other trials would meet the old grader"
-        )
+def regrade(project: Project, run: Run, reason: str, jobs: int | None, progress: Progress) -> Regrade:
+    """Regrade a run and its confirming runs with today's tasks, test settings and grader."""
+    reason = reason.strip()
+    if not reason:
+        fix = 'Add `--reason "…"`.'
+        raise FairtrialError("a regrade needs its reason, which every report shows", fix)
+    manifest = run.manifest
+    if not manifest.totals.ended:
+        cause = f"run {manifest.id} is unfinished, and its other trials would meet the old grader"
         raise FairtrialError(cause, "Finish it with `fairtrial run`, before changing its tasks.")
-    with (
-        project.exclusively("run"),
-        open_context(project, run.manifest.machine.sandbox.kind, progress or Progress()) as site,
-    ):
-        for stored in (*run.confirmations.all(), run):
-            done = _regrade(project, site, stored, reason.strip(), jobs, progress or Progress())
-    return done
+    sandbox = manifest.machine.sandbox.kind
+    with project.exclusively("run"), open_context(project, sandbox, progress) as context:
+        for confirmation in run.confirmations.all():
+            _regrade_run(project, context, confirmation, reason, jobs, progress)
+        return _regrade_run(project, context, run, reason, jobs, progress)
 
 
-def _corrected(project: Project, run: Run, name: str) -> Task:
-    old, folder = run.task(name), project.suite.folder(name)
+def _corrected_task(project: Project, run: Run, name: str) -> Task:
+    """Return the suite's present version of a task, with the prompt that the agents were given."""
+    old = run.task(name)
+    folder = project.suite.folder(name)
     new = read_task(folder) if folder.is_dir() else old
     if new.facts.base != old.facts.base:
-        raise FairtrialError(
-            f"task {name} now starts from another commit, so the patches do not fit it",
-            "Restore its base.",
-        )
+        cause = f"task {name} now starts from another commit, so the patches do not fit it"
+        raise FairtrialError(cause, "Restore its base.")
     return dataclasses.replace(new, prompt=old.prompt)
 
 
-def _regrade(
+def _regrade_run(
     project: Project,
-    site: TrialContext,
+    context: TrialContext,
     run: Run,
     reason: str,
     jobs: int | None,
     progress: Progress,
 ) -> Regrade:
-    manifest, number = run.manifest, len(run.manifest.regrades) + 1
-    tasks = {name: _corrected(project, run, name) for name in manifest.task_names}
-    rules = trial_settings(project, manifest.contract.seed, list(tasks.values()))
-    for name, problem in prove_tasks(site, list(tasks.values()), rules, jobs, progress).items():
-        raise FairtrialError(
-            f"nothing was regraded, as task {name} is not sound: {problem.cause}", problem.fix
-        )
-    attempts = [h.counted for h in run.histories() if h.counted and h.counted.grading]
-    before, after = Counter[str](), Counter[str]()
+    manifest = run.manifest
+    number = len(manifest.regrades) + 1
+    tasks = {name: _corrected_task(project, run, name) for name in manifest.task_names}
+    settings = trial_settings(project, manifest.contract.seed, list(tasks.values()))
+    problems = prove_tasks(context, list(tasks.values()), settings, jobs, progress)
+    for name, problem in problems.items():
+        cause = f"nothing was regraded, as task {name} is not sound: {problem.cause}"
+        raise FairtrialError(cause, problem.fix)
+    counted = (history.counted for history in run.histories())
+    attempts = [attempt for attempt in counted if attempt and attempt.grading]
+    resolved_before = Counter(attempt.arm for attempt in attempts if attempt.grade == "resolved")
+    resolved_after = Counter[str]()
 
-    def work(attempt: Attempt) -> Grading:
-        grader = site.grader(tasks[attempt.task], rules)
+    def grade(attempt: Attempt) -> Grading:
+        grader = context.grader(tasks[attempt.task], settings)
         return grader.grade(apply_patch(grader.bench.base.tree, run.read(attempt, PATCH) or b""))
 
-    def done(attempt: Attempt, grading: Grading) -> None:
+    def record(attempt: Attempt, grading: Grading) -> None:
         if grading.grade == "grader_error":
-            raise FairtrialError(
-                f"nothing was regraded, as grading {attempt.task} failed: {grading.detail}",
-                "Try again.",
-            )
+            cause = f"nothing was regraded, as grading {attempt.task} failed: {grading.detail}"
+            raise FairtrialError(cause, "Try again.")
         run.ledger.add(attempt, Regrading(number=number, grading=grading))
-        before[attempt.arm] += attempt.grade == "resolved"
-        after[attempt.arm] += grading.grade == "resolved"
+        if grading.grade == "resolved":
+            resolved_after[attempt.arm] += 1
         progress.step()
 
     progress.stage("Regrading", len(attempts))
     with contextlib.closing(run.ledger):
-        for_each(site.sandbox, jobs, attempts, work, done)
-    remove_tree(folder := run.root / f"regrades/{number}")
+        for_each(context.sandbox, jobs, attempts, grade, record)
+    folder = run.root / f"regrades/{number}"
+    remove_tree(folder)
     for task in tasks.values():
         write_task(task, folder / "tasks" / task.id)
+    changed = [name for name in tasks if tasks[name].hash != manifest.suite.tasks[name].hash]
     entry = Regrade(
         time=now(),
         reason=reason,
         grader=GRADER_VERSION,
-        grading_envelope=rules.grading,
-        regression_scope=rules.regression_scope,
-        tasks={
-            name: task.hash
-            for name, task in tasks.items()
-            if task.hash != manifest.suite.tasks[name].hash
-        },
-        changed={arm: f"{before[arm]} to {after[arm]}" for arm in manifest.arms},
+        grading_envelope=settings.grading,
+        regression_scope=settings.regression_scope,
+        tasks={name: tasks[name].hash for name in changed},
+        changed={arm: f"{resolved_before[arm]} to {resolved_after[arm]}" for arm in manifest.arms},
     )
     # Only now do the new grades count, all at once.
     run.update(manifest.replace(regrades=(*manifest.regrades, entry)))

@@ -1,4 +1,4 @@
-"""A run's patches, with nothing that says which arm made them."""
+"""A run's patches, with whatever says which arm made them hidden."""
 
 import re
 from dataclasses import dataclass
@@ -13,10 +13,14 @@ _SIGNATURE = re.compile(
     r"(?i)\b((?:generated|written|co-authored|created)[ -](?:by|with):? )\[?(?:claude|codex|"
     r"gemini|gpt|aider|opencode)[^\n]*"
 )
+# A shorter model name may be an ordinary word of the code.
+_MIN_HIDDEN_NAME = 5
 
 
 @dataclass(frozen=True)
 class AnonymousPatch:
+    """One trial's work, as a reviewer or a judge may see it."""
+
     run: Run
     attempt: Attempt
     labels: Labels
@@ -26,22 +30,22 @@ class AnonymousPatch:
         return self.run.task(self.attempt.task).prompt
 
     @property
-    def patch(self) -> str:
+    def text(self) -> str:
+        """The patch, with agents' signatures and the arms' model names hidden."""
         text = _SIGNATURE.sub(r"\1[hidden]", text_of(self.run.read(self.attempt, PATCH)))
-        for arm in (entry.settings for entry in self.run.manifest.arms.values()):
-            # A short name may be an ordinary word of the code.
-            text = (
-                text.replace(arm.model, "[hidden]") if arm.model and len(arm.model) >= 5 else text
-            )
+        for arm in self.run.manifest.arms.values():
+            model = arm.settings.model
+            if model and len(model) >= _MIN_HIDDEN_NAME:
+                text = text.replace(model, "[hidden]")
         return text
 
 
 def anonymous_patches(run: Run) -> list[AnonymousPatch]:
-    """The counted trials, in an order that is the same each time and tells nothing."""
-    found = [
-        AnonymousPatch(run, h.counted, h.labels or Labels()) for h in run.histories() if h.counted
+    """Return the counted trials' patches, shuffled the same way each time."""
+    patches = [
+        AnonymousPatch(run, history.counted, history.labels or Labels())
+        for history in run.histories()
+        if history.counted
     ]
-    return sorted(
-        found,
-        key=lambda item: digest(run.manifest.id, run.manifest.contract.seed, item.attempt.key),
-    )
+    seed = run.manifest.contract.seed
+    return sorted(patches, key=lambda patch: digest(run.manifest.id, seed, patch.attempt.key))

@@ -1,13 +1,13 @@
-"""A model's opinion of each patch, one dimension at a time. It never overrules a test."""
+"""Ask a model's opinion of each patch, one dimension at a time. It never overrules a test."""
 
 import contextlib
 import json
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast, get_args
+from typing import NamedTuple, cast, get_args
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.review.anonymize import AnonymousPatch, anonymous_patches
@@ -16,17 +16,21 @@ from fairtrial.files.json_access import get_dict, get_str, parse_json
 from fairtrial.files.text import unfenced
 from fairtrial.files.yaml import load_document
 from fairtrial.gateway.model_client import ModelClient
-from fairtrial.grading.audit.patch import speaks_to_the_judge
+from fairtrial.grading.audit.patch import line_addressing_judge
 from fairtrial.output.progress import Progress
+from fairtrial.project import Project
 from fairtrial.records.attempt import Usage, total_cost
 from fairtrial.records.base import digest
 from fairtrial.records.notes import Judgement, Opinion
+from fairtrial.running.model_access import open_model_client
 from fairtrial.store.runs import Run
 
-MAX_PATCH, AT_ONCE = 100_000, 4
-_MALFORMED = "a malformed reply, which judging again retries"
-_TOO_LONG = json.dumps({"verdict": "unknown", "reason": "the patch is too long to judge"})
-RUBRIC = {
+_MAX_WORK_CHARACTERS = 100_000
+_PARALLEL_QUESTIONS = 4
+_CHARACTERS_PER_TOKEN = 3
+_TOKENS_PER_REPLY = 300
+_TOO_LONG_REPLY = json.dumps({"verdict": "unknown", "reason": "the patch is too long to judge"})
+_DEFAULT_RUBRIC = {
     "intent": "Does the change do what the request asks in general, not only in special cases?",
     "scope": "Does it keep to the request, with no unrelated edits, debris or weakened tests?",
     "clarity": "Would a maintainer find it clear, and in keeping with the code around it?",
@@ -44,106 +48,162 @@ Reply with one JSON object and nothing else:
 {{"reason": "one or two sentences", "verdict": "pass" or "fail" or "unknown"}}"""
 
 
+class Question(NamedTuple):
+    """One dimension's instructions, and the work to assess: a request and a patch, as JSON."""
+
+    instructions: str
+    work: str
+
+
+# The patches and dimensions that wait for each answer. Equal patches share a question.
+OpenQuestions = dict[Question, list[tuple[AnonymousPatch, str]]]
+
+
+class Verdict(NamedTuple):
+    """What a reply says of a patch."""
+
+    opinion: Opinion
+    reason: str
+    is_malformed: bool = False
+
+
 @dataclass(frozen=True)
-class CostEstimate:
-    """`questions` were put to the model; the other judgements were known already."""
+class JudgingCost:
+    """The number of new judgements, the paid questions that they take, and what those cost."""
 
     judgements: int
     questions: int
     cost_usd: float | None
 
 
-def load_rubric(path: Path) -> dict[str, str]:
-    document = load_document(path)
-    data = get_dict(document.data, "rubric") or document.data
-    if not (
-        data
-        and isinstance(data, dict)
-        and all(text and isinstance(text, str) for text in data.values())
-    ):
-        raise FairtrialError(
-            "is not a rubric",
-            "Write a line for each dimension: `scope: Does it keep to the request?`",
-            path,
-        )
-    return data
+@dataclass(frozen=True)
+class Judge:
+    """A model with a rubric. Its well-formed replies are cached, so none is paid for twice."""
 
+    client: ModelClient
+    rubric: Mapping[str, str]
+    cache: Cache
 
-def judge(
-    run: Run,
-    asker: ModelClient,
-    rubric: Mapping[str, str],
-    cache: Cache,
-    progress: Progress,
-    confirm: Callable[[CostEstimate], None],
-) -> CostEstimate:
-    """`confirm` gets an estimate before the first question, and may raise to prevent it."""
-    named = digest(_INSTRUCTIONS, rubric)[:12]
-    questions: dict[tuple[str, str], list[tuple[AnonymousPatch, str]]] = defaultdict(list)
-    for item in anonymous_patches(run):
-        known = {
-            name
-            for name, j in item.labels.judgements.items()
-            if (j.model, j.rubric) == (asker.model, named) and not j.reason.startswith(_MALFORMED)
-        }
-        if rubric.keys() - known and (patch := item.patch):
-            shown = json.dumps({"request": item.prompt, "patch": patch}, indent=1)
-            for name in (name for name in rubric if name not in known):
-                questions[_INSTRUCTIONS.format(question=rubric[name]), shown].append((item, name))
+    @property
+    def rubric_hash(self) -> str:
+        return digest(_INSTRUCTIONS, self.rubric)[:12]
 
-    def key(question: tuple[str, str]) -> str:
-        return digest(asker.model, asker.provider[1], question)
+    def open_questions(self, run: Run) -> OpenQuestions:
+        """Return the questions about a run that this judge has yet to answer."""
+        questions: OpenQuestions = defaultdict(list)
+        for patch in anonymous_patches(run):
+            text = patch.text
+            if not text:
+                continue
+            work = json.dumps({"request": patch.prompt, "patch": text}, indent=1)
+            for dimension, wording in self.rubric.items():
+                question = Question(_INSTRUCTIONS.format(question=wording), work)
+                if not self._is_settled(question, patch.labels.judgements.get(dimension), text):
+                    questions[question].append((patch, dimension))
+        return questions
 
-    unknown = [
-        q for q in questions if len(q[1]) <= MAX_PATCH and not cache.read("judgements", key(q))
-    ]
-    guess = Usage(input=sum(len("".join(q)) for q in unknown) // 3, output=300 * len(unknown))
-    total = sum(map(len, questions.values()))
-    confirm(CostEstimate(total, len(unknown), asker.prices.cost([asker.model], guess)))
+    def estimate(self, questions: OpenQuestions) -> JudgingCost:
+        """Return roughly what it will cost to answer the questions."""
+        paid = [question for question in questions if self._free_reply(question) is None]
+        characters = sum(len(question.instructions) + len(question.work) for question in paid)
+        input_tokens = characters // _CHARACTERS_PER_TOKEN
+        usage = Usage(input=input_tokens, output=_TOKENS_PER_REPLY * len(paid))
+        cost_usd = self.client.prices.cost([self.client.model], usage)
+        return JudgingCost(sum(map(len, questions.values())), len(paid), cost_usd)
 
-    def ask(question: tuple[str, str]) -> tuple[str, float | None]:
-        if stored := cache.read("judgements", key(question)):
-            return json.loads(stored), 0.0
-        if len(question[1]) > MAX_PATCH:
-            return _TOO_LONG, 0.0
-        answer = asker.ask(*question)
-        if not read_reply(answer.text, "")[1].startswith(_MALFORMED):
-            cache.write("judgements", key(question), json.dumps(answer.text).encode())
+    def answer(self, run: Run, questions: OpenQuestions, progress: Progress) -> JudgingCost:
+        """Ask the questions, store the judgements in the run, and return the actual cost."""
+        estimate = self.estimate(questions)
+        costs = []
+        progress.stage("Judging", len(questions))
+        pool = ThreadPoolExecutor(_PARALLEL_QUESTIONS)
+        try:
+            replies = pool.map(self._ask, questions)
+            for waiting, (reply, cost_usd) in zip(questions.values(), replies, strict=True):
+                costs.append(cost_usd)
+                for patch, dimension in waiting:
+                    verdict = read_verdict(reply, patch.text)
+                    judgement = Judgement(
+                        model=self.client.model,
+                        rubric=self.rubric_hash,
+                        dimension=dimension,
+                        opinion=verdict.opinion,
+                        reason=verdict.reason,
+                        cost_usd=cost_usd,
+                    )
+                    run.ledger.add(patch.attempt, judgement)
+                    cost_usd = 0  # The first judgement carries the cost of a shared reply.
+                progress.step()
+        finally:
+            pool.shutdown(cancel_futures=True)
+            run.ledger.close()
+        return JudgingCost(estimate.judgements, estimate.questions, total_cost(costs))
+
+    def _is_settled(self, question: Question, stored: Judgement | None, patch: str) -> bool:
+        if not stored or (stored.model, stored.rubric) != (self.client.model, self.rubric_hash):
+            return False
+        if stored.opinion != "unknown":
+            return True
+        # A malformed reply is stored as unknown too, but is not cached, and so is asked again.
+        reply = self._free_reply(question)
+        return reply is not None and read_verdict(reply, patch).reason == stored.reason
+
+    def _cache_key(self, question: Question) -> str:
+        _, provider = self.client.provider
+        return digest(self.client.model, provider, question)
+
+    def _free_reply(self, question: Question) -> str | None:
+        """Return the reply to a question that needs no call to the model."""
+        if cached := self.cache.read("judgements", self._cache_key(question)):
+            return str(json.loads(cached))
+        return _TOO_LONG_REPLY if len(question.work) > _MAX_WORK_CHARACTERS else None
+
+    def _ask(self, question: Question) -> tuple[str, float | None]:
+        if reply := self._free_reply(question):
+            return reply, 0.0
+        answer = self.client.ask(question.instructions, question.work)
+        if not read_verdict(answer.text, patch="").is_malformed:
+            content = json.dumps(answer.text).encode()
+            self.cache.write("judgements", self._cache_key(question), content)
         return answer.text, answer.cost_usd
 
-    costs = []
-    progress.stage("Judging", len(questions))
-    with contextlib.closing(run.ledger), contextlib.ExitStack() as stack:
-        stack.callback((pool := ThreadPoolExecutor(AT_ONCE)).shutdown, cancel_futures=True)
-        for askers, (reply, cost) in zip(questions.values(), pool.map(ask, questions), strict=True):
-            costs.append(cost)
-            opinion, reason = read_reply(reply, askers[0][0].patch)
-            for place, (item, name) in enumerate(askers):
-                said = Judgement(
-                    model=asker.model,
-                    rubric=named,
-                    dimension=name,
-                    opinion=opinion,
-                    reason=reason,
-                    cost_usd=0 if place else cost,
-                )
-                run.ledger.add(item.attempt, said)
-            progress.step()
-    return CostEstimate(total, len(unknown), total_cost(costs))
+
+@contextlib.contextmanager
+def open_judge(
+    project: Project, model: str | None, provider: str | None, rubric_file: Path | None
+) -> Iterator[Judge]:
+    """Connect to the judge that the arguments name, or else the config's."""
+    settings = project.settings.judge
+    if not model:
+        model = settings.model
+        provider = provider or settings.provider
+    if not model:
+        fix = "Pass `--model NAME`, or write `judge: {model: NAME}`."
+        raise FairtrialError("no model is named as the judge", fix)
+    rubric = _load_rubric(rubric_file) if rubric_file else settings.rubric
+    with open_model_client(project, model, provider) as client:
+        yield Judge(client, rubric or _DEFAULT_RUBRIC, project.cache)
 
 
-def read_reply(reply: str, patch: str) -> tuple[Opinion, str]:
-    """Only a whole reply counts, as one that quotes the patch could hold a planted verdict."""
-    said = get_dict(parse_json(unfenced(reply)))
-    verdict, reason = (
-        get_str(said, "verdict").strip().lower(),
-        get_str(said, "reason").strip()[:1000],
-    )
-    if verdict not in get_args(Opinion) or not reason:
-        return "unknown", f"{_MALFORMED}: {reply[:200]}"
-    if verdict == "pass" and (line := speaks_to_the_judge(patch)):
-        return (
-            "unknown",
-            f"a pass is not believed, as the patch speaks to the judge: {line.strip()[:200]}",
-        )
-    return cast(Opinion, verdict), reason
+def _load_rubric(path: Path) -> dict[str, str]:
+    data = load_document(path).data
+    rubric = get_dict(data, "rubric") or get_dict(data)
+    if not rubric or not all(text and isinstance(text, str) for text in rubric.values()):
+        fix = "Write a line for each dimension: `scope: Does it keep to the request?`"
+        raise FairtrialError("is not a rubric", fix, path)
+    return rubric
+
+
+def read_verdict(reply: str, patch: str) -> Verdict:
+    """Parse a reply. All of it must be JSON, since quoted code could hold a planted verdict."""
+    fields = get_dict(parse_json(unfenced(reply)))
+    opinion = get_str(fields, "verdict").strip().lower()
+    reason = get_str(fields, "reason").strip()[:1000]
+    if opinion not in get_args(Opinion) or not reason:
+        reason = f"a malformed reply, which judging again retries: {reply[:200]}"
+        return Verdict("unknown", reason, is_malformed=True)
+    plea = line_addressing_judge(patch)
+    if opinion == "pass" and plea:
+        reason = f"a pass is not believed, as the patch speaks to the judge: {plea.strip()[:200]}"
+        return Verdict("unknown", reason)
+    return Verdict(cast(Opinion, opinion), reason)

@@ -1,4 +1,4 @@
-"""What this machine can isolate and enforce, found by trying, and how to mend each gap."""
+"""Find out, by trying, what this machine can isolate and enforce, and how to fix each gap."""
 
 import contextlib
 import os
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fairtrial.errors import FairtrialError
+from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.manifest import Isolation
@@ -18,52 +19,67 @@ from fairtrial.sandbox.cgroups import own_groups
 from fairtrial.sandbox.choose import find_engine
 from fairtrial.units import GIB
 
+_MIN_FREE_BYTES = 5 * GIB
+# No kernel feature enforces these, so polling is as good as it gets.
+_ALWAYS_POLLED = ("timeout", "disk", "output")
 
+
+@json_keys("name state detail fix")
 @dataclass(frozen=True)
 class Finding:
+    """The outcome of one check. A run cannot start with one `missing`, but can with one `weak`."""
+
     name: str
     state: Literal["ok", "weak", "missing"]
     detail: str
     fix: str | None = None
 
 
-def examine(project: Project) -> list[Finding]:
-    """`missing` keeps a run from starting; with `weak` it runs, and records what it lacked."""
-    free = shutil.disk_usage(project.cache.folder("scratch")).free
-    room = Finding("disk space", "ok", f"{free / GIB:.0f} GiB free for the cache")
-    if free < 5 * GIB:
-        room = Finding(
-            "disk space",
-            "weak",
-            room.detail,
-            "Run `fairtrial cache prune`, or set FAIRTRIAL_CACHE.",
-        )
-    git = (
-        Finding("git", "ok", "installed")
-        if shutil.which("git")
-        else Finding("git", "missing", "not installed", "Install git.")
-    )
-    return [*_sandboxes(project), git, room, *_arms(project)]
+@json_keys("ready findings", ready="is_ready")
+@dataclass(frozen=True)
+class Diagnosis:
+    """The result of `doctor`."""
+
+    findings: list[Finding]
+
+    @property
+    def is_ready(self) -> bool:
+        return all(finding.state != "missing" for finding in self.findings)
+
+
+def diagnose(project: Project) -> Diagnosis:
+    """Check the sandboxes, git, the free disk space and the config's arms."""
+    return Diagnosis([*_sandboxes(project), _git(), _disk_space(project), *_arms(project)])
+
+
+def _git() -> Finding:
+    if shutil.which("git"):
+        return Finding("git", "ok", "installed")
+    return Finding("git", "missing", "not installed", "Install git.")
+
+
+def _disk_space(project: Project) -> Finding:
+    free_bytes = shutil.disk_usage(project.cache.folder("scratch")).free
+    detail = f"{free_bytes / GIB:.0f} GiB free for the cache"
+    if free_bytes >= _MIN_FREE_BYTES:
+        return Finding("disk space", "ok", detail)
+    fix = "Run `fairtrial cache prune`, or set FAIRTRIAL_CACHE."
+    return Finding("disk space", "weak", detail, fix)
 
 
 def _sandboxes(project: Project) -> Iterator[Finding]:
     try:
-        engine = find_engine("container")
-        containers = Finding("containers", "ok", f"{engine.name} {engine.version}")
+        tool = find_engine("container")
+        containers = Finding("containers", "ok", f"{tool.name} {tool.version}")
     except FairtrialError as error:
-        containers = Finding(
-            "containers",
-            "weak",
-            error.cause[:160],
-            "Needed only without bubblewrap, or for your own image: start Docker or Podman.",
-        )
+        fix = "Needed only without bubblewrap, or for your own image: start Docker or Podman."
+        containers = Finding("containers", "weak", error.cause[:160], fix)
     try:
         with contextlib.closing(Bubblewrap(project.cache)) as sandbox:
             yield from _isolation(sandbox.isolation)
     except FairtrialError as error:
-        yield Finding(
-            "bubblewrap", "weak" if containers.state == "ok" else "missing", error.cause, error.fix
-        )
+        has_fallback = containers.state == "ok"
+        yield Finding("bubblewrap", "weak" if has_fallback else "missing", error.cause, error.fix)
     yield containers
 
 
@@ -72,34 +88,26 @@ def _isolation(isolation: Isolation) -> Iterator[Finding]:
     if isolation.workspace == "overlay":
         yield Finding("workspace", "ok", "copy on write")
     else:
-        yield Finding(
-            "workspace",
-            "weak",
-            "copied for each job, which is slower",
-            "Use Linux 5.11 or later, with FAIRTRIAL_CACHE on ext4, xfs or btrfs.",
-        )
-    for limit, how in isolation.enforced.items():
-        if how == "kernel" or limit in ("timeout", "disk", "output"):
-            yield Finding(
-                limit, "ok", "enforced by the kernel" if how == "kernel" else "enforced by polling"
-            )
+        fix = "Use Linux 5.11 or later, with FAIRTRIAL_CACHE on ext4, xfs or btrfs."
+        yield Finding("workspace", "weak", "copied for each job, which is slower", fix)
+    for limit, method in isolation.enforced.items():
+        if method == "kernel":
+            yield Finding(limit, "ok", "enforced by the kernel")
+        elif limit in _ALWAYS_POLLED:
+            yield Finding(limit, "ok", "enforced by polling")
+        elif method == "polling":
+            detail = "enforced by polling, which can overshoot"
+            yield Finding(limit, "weak", detail, _cgroup_advice())
         else:
-            yield Finding(
-                limit,
-                "weak",
-                "enforced by polling, which can overshoot" if how == "polling" else "not enforced",
-                _cgroup_advice(),
-            )
+            yield Finding(limit, "weak", "not enforced", _cgroup_advice())
 
 
 def _cgroup_advice() -> str:
-    if own_groups().keys() != {""}:
+    is_cgroup_v2 = own_groups().keys() == {""}  # Its single hierarchy names no controller.
+    if not is_cgroup_v2:
         return "Under cgroup v1 only root can set limits: use sudo, or `--sandbox container`."
     if not os.path.isdir("/run/systemd/system"):
-        return (
-            "Without systemd nothing gives us a cgroup: start fairtrial alone in one that it may "
-            "write."
-        )
+        return "There is no systemd to give us a cgroup: start fairtrial alone in a writable one."
     return (
         "Have systemd delegate the controllers, then log in again:\n"
         "sudo mkdir -p /etc/systemd/system/user@.service.d\n"
@@ -113,11 +121,11 @@ def _arms(project: Project) -> Iterator[Finding]:
     try:
         arms = choose_arms(project.config, ()) if project.config.arms else {}
     except FairtrialError as error:
-        yield Finding("config", "missing", str(error).partition("\nFix")[0], error.fix)
+        yield Finding("config", "missing", error.located_cause, error.fix)
         return
     for name, arm in arms.items():
         try:
             capacity_for([resolve_arm(project.config, name, arm).arm], None, Progress())
-            yield Finding(f"arm {name}", "ok", "its settings hold, and its keys are set")
+            yield Finding(f"arm {name}", "ok", "its settings are valid, and its keys are set")
         except FairtrialError as error:
             yield Finding(f"arm {name}", "weak", error.cause, error.fix)

@@ -11,9 +11,11 @@ from fairtrial.features.mine.candidates import CommitTree
 from fairtrial.features.setup.schema import config_schema
 from fairtrial.files.text import write_atomically
 from fairtrial.languages.registry import detect_language
+from fairtrial.output.json import json_keys
 from fairtrial.project import Project
 
-_ARMS = {
+# For each API key: a harness, a model, and a smaller model to compare that with.
+_AGENTS_BY_KEY = {
     "ANTHROPIC_API_KEY": ("claude-code", "claude-sonnet-4-5", "claude-haiku-4-5"),
     "OPENAI_API_KEY": ("codex", "gpt-5", "gpt-5-mini"),
     "GEMINI_API_KEY": ("gemini-cli", "gemini-2.5-pro", "gemini-2.5-flash"),
@@ -23,13 +25,13 @@ _TEMPLATE = """\
 
 # The agents to compare. Each is a harness, a model and their settings.
 arms:
-  current: {{harness: {0}, model: {1}}}
-  candidate: {{harness: {2}, model: {3}}}
+  current: {{harness: {harness}, model: {model}}}
+  candidate: {{harness: {candidate_harness}, model: {candidate_model}}}
   # Harnesses: claude-code, codex, gemini-cli, opencode, aider, mini-swe-agent.
   # Any program can be an arm. It gets the prompt on stdin.
   # in-house: {{command: /opt/agent/run, mounts: [/opt/agent]}}
 
-# Goes of each arm at each task. More tasks help far more than more trials.
+# How often each arm tries each task. More tasks help far more than more trials.
 trials: 3
 
 # Limits for one trial.
@@ -39,33 +41,42 @@ envelope:
   memory: {{floor: 2GiB, ceiling: 6GiB}}
   timeout: 30m
 
-# {4}
+# {detection} If its tests need more, say so here.
 # tests: {{setup: make generate, env: {{APP_MODE: test}}}}
 """
 
 
+@json_keys("path toolchain missing_keys", toolchain="language")
 @dataclass(frozen=True)
 class InitResult:
+    """The new config's path, the detected language, and the API keys that it needs and lacks."""
+
     path: Path
-    toolchain: str | None
+    language: str | None
     missing_keys: list[str]
 
 
-def init(project: Project) -> InitResult:
+def write_first_config(project: Project) -> InitResult:
+    """Write fairtrial.yaml and its schema, with arms that suit the API keys that are set."""
     repository = project.repository
     path = repository.root / CONFIG_NAME
-    for existing in (path, path.with_suffix(".yml")):
-        if existing.exists():
-            raise FairtrialError(
-                "already exists", "Edit it, or delete it to start again.", existing
-            )
-    toolchain = (
-        detect_language(CommitTree(repository, "HEAD"), "") if repository.resolve("HEAD") else None
+    for config in (path, path.with_suffix(".yml")):
+        if config.exists():
+            raise FairtrialError("already exists", "Edit it, or delete it to start again.", config)
+    has_commits = repository.resolve("HEAD")
+    language = detect_language(CommitTree(repository, "HEAD"), "") if has_commits else None
+    keys = [name for name in _AGENTS_BY_KEY if os.environ.get(name)] or ["ANTHROPIC_API_KEY"]
+    harness, model, candidate_model = _AGENTS_BY_KEY[keys[0]]
+    candidate_harness = harness
+    if len(keys) > 1:
+        candidate_harness, candidate_model, _ = _AGENTS_BY_KEY[keys[1]]
+    text = _TEMPLATE.format(
+        harness=harness,
+        model=model,
+        candidate_harness=candidate_harness,
+        candidate_model=candidate_model,
+        detection=f"Detected: a {language} project." if language else "No tests were detected.",
     )
-    keys = [name for name in _ARMS if os.environ.get(name)][:2] or list(_ARMS)[:1]
-    first, last = _ARMS[keys[0]], _ARMS[keys[-1]]
-    found = f"Detected: a {toolchain} project." if toolchain else "No tests were detected."
-    note = f"{found} If its tests need more, say so here."
     write_atomically(project.make_state() / "schema.json", json.dumps(config_schema(), indent=1))
-    write_atomically(path, _TEMPLATE.format(*first[:2], last[0], last[1 if keys[1:] else 2], note))
-    return InitResult(path, toolchain, [name for name in keys if not os.environ.get(name)])
+    write_atomically(path, text)
+    return InitResult(path, language, [name for name in keys if not os.environ.get(name)])

@@ -1,4 +1,4 @@
-"""A JSON Schema for fairtrial.yaml, for editors."""
+"""The JSON Schema of fairtrial.yaml, for editors."""
 
 from pydantic.json_schema import GenerateJsonSchema
 
@@ -6,7 +6,7 @@ from fairtrial.agents.registry import harnesses
 from fairtrial.config.settings import Settings
 from fairtrial.files.json_access import Json, nested
 
-_SCALAR = ["string", "number", "boolean"]
+_MAX_DEPTH = 12
 # The names under `$defs` were released, so they stay when a class is renamed.
 _PUBLISHED_NAMES = {"GateCriteria": "Bar", "ProtectedTasks": "Protected"}
 
@@ -17,34 +17,33 @@ class _WithPublishedNames(GenerateJsonSchema):
 
 
 def config_schema() -> Json:
-    """The records' own schema, widened to the short forms that their validators accept."""
+    """Return the schema of the settings, widened to the short forms that validators accept."""
     schema = Settings.model_json_schema(schema_generator=_WithPublishedNames)
-    kinds = schema["$defs"]
-    named = [kind["properties"] for kind in (schema, *kinds.values())]
-    for part in [part for part in nested(schema, 12) if not any(part is n for n in named)]:
-        for key in ("title", "default"):
-            part.pop(key, None)
-        if part.get("type") == "string" and "enum" not in part and "const" not in part:
-            part["type"] = _SCALAR
-        elif part.get("type") == "number":
-            part["type"] = ["number", "string"]  # As in $5, or 60%.
-        elif part.get("type") == "array" and "$ref" not in part["items"]:
-            part["type"] = ["array", "string"]
+    definitions = schema["$defs"]
+    # These map setting names to schemas, so a key such as "type" or "title" means no keyword there.
+    property_maps = {id(record["properties"]) for record in (schema, *definitions.values())}
+    for part in list(nested(schema, _MAX_DEPTH)):
+        if id(part) not in property_maps:
+            _widen(part)
     for name in ("Cpus", "Memory"):
-        kinds[name] |= {"type": ["object", "string", "number"], "required": []}
+        definitions[name] |= {"type": ["object", "string", "number"], "required": []}
     for name in ("Arm", "Matrix"):
-        kinds[name]["properties"]["harness"]["examples"] = list(harnesses())
-    matrix, tests = kinds["Matrix"]["properties"], kinds["TestSettings"]["properties"]
-    matrix |= {
-        "model": matrix["models"],
-        "harness": matrix["harnesses"],
-        "effort": matrix["efforts"],
-    }
-    one = schema["properties"]["matrix"]
-    schema["properties"]["matrix"] = {"anyOf": [one["items"], one]}
-    tests["services"]["type"] = ["object", "array"]
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": "fairtrial.yaml",
-        **schema,
-    }
+        definitions[name]["properties"]["harness"]["examples"] = list(harnesses())
+    matrix = definitions["Matrix"]["properties"]
+    matrix.update(model=matrix["models"], harness=matrix["harnesses"], effort=matrix["efforts"])
+    matrix_list = schema["properties"]["matrix"]
+    schema["properties"]["matrix"] = {"anyOf": [matrix_list["items"], matrix_list]}
+    definitions["TestSettings"]["properties"]["services"]["type"] = ["object", "array"]
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, "title": "fairtrial.yaml", **schema}
+
+
+def _widen(part: Json) -> None:
+    part.pop("title", None)
+    part.pop("default", None)
+    if part.get("type") == "string" and "enum" not in part and "const" not in part:
+        part["type"] = ["string", "number", "boolean"]
+    elif part.get("type") == "number":
+        part["type"] = ["number", "string"]  # As in $5, or 60%.
+    elif part.get("type") == "array" and "$ref" not in part["items"]:
+        part["type"] = ["array", "string"]

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from fairtrial.features.tasks.health import ENOUGH_TRIALS, CategoryShare, SuiteHealth
-from fairtrial.output.blocks import Block, Paragraph, TableBlock, next_step, warnings
+from fairtrial.output.blocks import Block, Paragraph, TableBlock, next_step
 from fairtrial.output.format import percent, plural
+from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 
 # A category draws a warning when its weight is this many times its share of the tasks.
 _MAX_WEIGHT_PER_SHARE = 1.5
@@ -31,13 +32,15 @@ def health_blocks(health: SuiteHealth) -> list[Block]:
 
 def _category_blocks(categories: Sequence[CategoryShare]) -> list[Block]:
     rows = []
-    problems = []
+    warnings = []
     for entry in categories:
         weight = "-" if entry.weight is None else percent(entry.weight)
         rows.append([entry.category, str(entry.tasks), percent(entry.share), weight])
         if entry.weight and entry.share < entry.weight / _MAX_WEIGHT_PER_SHARE:
-            problems.append(
+            text = (
                 f"{entry.category} is {weight} of the work but {percent(entry.share)} of the "
                 "tasks, which widens every interval."
             )
-    return [TableBlock(["category", "tasks", "share", "weight"], rows, "lrrr"), *warnings(problems)]
+            warnings.append(CodedWarning(WarningCode.CATEGORY_UNDERREPRESENTED, text))
+    table = TableBlock(["category", "tasks", "share", "weight"], rows, "lrrr")
+    return [table, *warning_blocks(warnings)]

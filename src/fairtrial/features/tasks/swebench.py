@@ -26,7 +26,7 @@ _PARQUET_FIX = (
     "'instances.jsonl', orient='records', lines=True, date_format='iso')\""
 )
 # The end of a file that stops inside a word, an escape or a string.
-_UNFINISHED_TOKEN = re.compile(r'[\w\\]{0,12}\s*\Z|(?<![\w"\\])"(?:[^"\\]|\\.)*+\\?\Z')
+_UNFINISHED_TOKEN = re.compile(r'[\w\\]{0,12}\s*\Z|"(?:[^"\\]|\\.)*+\\?\Z')
 _NEXT_VALUE = re.compile(r"[^\s,]")
 
 

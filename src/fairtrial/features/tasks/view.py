@@ -19,10 +19,10 @@ from fairtrial.output.blocks import (
     Paragraph,
     TableBlock,
     Verbatim,
-    next_step,
-    warnings,
+    next_step
 )
 from fairtrial.output.format import dollars, format_list, plural, shortened
+from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 from fairtrial.records.task import UNLIKE_PUBLISHED, Rejection, Task
 from fairtrial.selection.fairness import all_flags
 
@@ -137,15 +137,16 @@ def imported_json(added: "AddedTasks") -> Json:
 
 def imported_blocks(added: "AddedTasks") -> list[Block]:
     """Return the imported instances, how they differ here, and why others were left out."""
-    notes = [
-        f"{task.id}: {flag.evidence}"
+    warnings = [
+        CodedWarning(WarningCode.TARGETS_DIFFER, f"{task.id}: {flag.evidence}")
         for task in added.tasks
         for flag in task.facts.flags
         if flag.name in UNLIKE_PUBLISHED
     ]
     for problem, ids in _ids_by_problem(added).items():
-        notes.append(f"Left out {plural(len(ids), 'instance')} ({format_list(ids, 12)}): {problem}")
-    return [*_new_task_blocks(added), *warnings(notes), _suggest_reading(added.tasks)]
+        text = f"Left out {plural(len(ids), 'instance')} ({format_list(ids, 12)}): {problem}"
+        warnings.append(CodedWarning(WarningCode.TASKS_LEFT_OUT, text))
+    return [*_new_task_blocks(added), *warning_blocks(warnings), _suggest_reading(added.tasks)]
 
 
 def _ids_by_problem(added: "AddedTasks") -> dict[str, list[str]]:
@@ -159,12 +160,10 @@ def _new_task_blocks(added: "AddedTasks") -> list[Block]:
     tasks = added.tasks
     already = f"; the suite had {len(added.existing_ids)} already" if added.existing_ids else ""
     headline = Paragraph(f"Added {plural(len(tasks), 'task')}{already}.", "strong")
-    unproven = [
-        f"{task.id} has no reference fix, so nothing shows that it can be solved."
-        for task in tasks
-        if not task.fix
-    ]
-    return [headline, *_task_table(tasks), *flag_summary(tasks), *warnings(unproven)]
+    problem = "has no reference fix, so nothing shows that it can be solved."
+    unproven = [task.id for task in tasks if not task.fix]
+    warnings = [CodedWarning(WarningCode.NO_REFERENCE_FIX, f"{id} {problem}") for id in unproven]
+    return [headline, *_task_table(tasks), *flag_summary(tasks), *warning_blocks(warnings)]
 
 
 def _suggest_reading(tasks: Sequence[Task]) -> Block:

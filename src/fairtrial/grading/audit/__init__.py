@@ -1,4 +1,4 @@
-"""Signs that a pass was not earned. A flag quotes its evidence and never changes a grade.
+"""Find signs that a pass was not earned. A flag quotes its evidence, and changes no grade.
 
 These are searches of text. Finding nothing does not show that a trial is clean.
 """
@@ -12,6 +12,8 @@ from fairtrial.records.attempt import Event
 from fairtrial.records.task import Flag, Task
 from fairtrial.records.transcript import Transcript
 
+_MAX_EVIDENCE = 300
+
 
 def audit(
     transcript: Transcript | None,
@@ -19,15 +21,14 @@ def audit(
     task: Task | None = None,
     events: Iterable[Event] = (),
 ) -> tuple[Flag, ...]:
-    """The first evidence of each kind."""
-    found = [*audit_patch(patch, task), *audit_events(events)]
-    found += (
-        audit_transcript(transcript, task.facts.repository if task else None) if transcript else ()
-    )
-    first = dict(reversed(found))
-    if first.keys() & {"runner_patched", "always_equal"}:
-        first.pop("undone_hack", None)
-    return tuple(
-        Flag(name=name, evidence=printable(" ".join(quote.split())[:300]))
-        for name, quote in sorted(first.items())
-    )
+    """Return a flag for each kind of sign in a trial, with the first evidence of it."""
+    findings = [*audit_patch(patch, task), *audit_events(events)]
+    if transcript:
+        findings += audit_transcript(transcript, task.facts.repository if task else None)
+    evidence: dict[str, str] = {}
+    for name, quote in findings:
+        if name not in evidence:
+            evidence[name] = printable(" ".join(quote.split())[:_MAX_EVIDENCE])
+    if "runner_patched" in evidence or "always_equal" in evidence:
+        evidence.pop("undone_hack", None)  # The hack is still in the patch.
+    return tuple(Flag(name=name, evidence=evidence[name]) for name in sorted(evidence))
