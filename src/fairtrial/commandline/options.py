@@ -46,7 +46,8 @@ def _complete_arm(incomplete: str) -> list[str]:
 
 
 Baseline = Annotated[
-    str | None, typer.Option(metavar="ARM", help="What you use today.", autocompletion=_complete_arm)
+    str | None,
+    typer.Option(metavar="ARM", help="What you use today.", autocompletion=_complete_arm),
 ]
 Candidate = Annotated[
     str | None,
@@ -59,7 +60,7 @@ Sample = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Only this many tasks, drawn by the seed.")
 ]
 Budget = Annotated[
-    float | None, typer.Option(min=0, metavar="USD", help="Stop at this cost; raise it to resume.")
+    float | None, typer.Option(min=0, metavar="USD", help="Stop at this sum; raise it to resume.")
 ]
 New = Annotated[bool, typer.Option("--new", help="Start afresh instead of resuming.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -23,7 +23,9 @@ from fairtrial.store.runs import PATCH, Run
 from fairtrial.store.suite import read_task, write_task
 
 
-def regrade(project: Project, run: Run, reason: str, jobs: int | None, progress: Progress) -> Regrade:
+def regrade(
+    project: Project, run: Run, reason: str, jobs: int | None, progress: Progress
+) -> Regrade:
     """Regrade a run and its confirming runs with today's tasks, test settings and grader."""
     reason = reason.strip()
     if not reason:

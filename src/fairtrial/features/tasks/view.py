@@ -13,14 +13,7 @@ from fairtrial.features.mine.task_summaries import (
 )
 from fairtrial.files.json_access import Json
 from fairtrial.files.trees import text_of
-from fairtrial.output.blocks import (
-    Block,
-    Heading,
-    Paragraph,
-    TableBlock,
-    Verbatim,
-    next_step
-)
+from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, next_step
 from fairtrial.output.format import dollars, format_list, plural, shortened
 from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 from fairtrial.records.task import UNLIKE_PUBLISHED, Rejection, Task
