@@ -10,8 +10,8 @@ from support.repos import start
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.exchange.export_suite import export_suite
-from fairtrial.features.tasks.add import add_instances
-from fairtrial.features.tasks.swebench import MAX_BYTES, is_same_test, read_instances
+from fairtrial.features.tasks.swebench import MAX_BYTES, read_instances
+from fairtrial.features.tasks.swebench_import import add_instances, is_same_test
 from fairtrial.output.progress import Progress
 
 slow = pytest.mark.slow
@@ -79,7 +79,7 @@ def test_targets_that_differ_from_the_published_ones_are_told_and_flagged(calc, 
     assert added.evidence in said
     file.write_text(json.dumps({"rows": [{"row": row | {"problem_statement": "Corrected."}}]}))
     assert "another task with this id" in str(
-        add_instances(calc.project, file, None, None, Progress()).left_out
+        add_instances(calc.project, file, None, None, Progress()).problems
     )
 
 

@@ -18,7 +18,6 @@ from fairtrial.output.blocks import (
 from fairtrial.output.format import percent, plural
 from fairtrial.output.warnings import warning_blocks
 
-comparison = comparison_view.comparison_blocks  # TEMPORARY
 
 _OUTCOMES = {
     "pass": "PASS: {new} meets",

@@ -146,22 +146,6 @@ class Conditions:
     def __repr__(self) -> str:
         return f"Conditions({self.all})"
 
-    # TEMPORARY, to the end of the class: for callers that still expect a dict of strings.
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._by_name)
-
-    def __getitem__(self, name: str) -> str:
-        return self._by_name[name].text
-
-    def keys(self) -> Any:
-        return self._by_name.keys()
-
-    def items(self) -> Any:
-        return {c.name: c.text for c in self.all}.items()
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return dict(self.items()).get(name, default)
-
 
 def _walk(values: Mapping[str, Any], prefix: str, group_traits: Traits) -> Iterator[Condition]:
     for key, value in values.items():

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.output.json import json_keys
-from fairtrial.output.warnings import CodedWarning, WarningCode
+from fairtrial.output.warnings import CodedWarning
 from fairtrial.records.attempt import INFRASTRUCTURE, Attempt, Metering, Stop
 from fairtrial.records.envelope import Resources
 from fairtrial.records.grade import Grade, Grading, Status
@@ -125,7 +125,7 @@ class ArmInfo:
     name: str
     model: str | None = None
     harness: str | None = None
-    conditions: Any = field(default_factory=Conditions)  # TEMPORARY: the type is Conditions
+    conditions: Conditions = field(default_factory=Conditions)
     run: str | None = None
     discarded_usd: float = 0.0
     discarded_complete: bool = True
@@ -148,20 +148,6 @@ class ArmInfo:
         model = conditions.text_of("model")
         harness = conditions.text_of("harness")
         return replace(self, model=model, harness=harness, conditions=conditions)
-
-    # TEMPORARY, to the end of the class: for readers that still pass dicts of dotted names.
-    @classmethod
-    def stated(cls, name: str, model: str | None, harness: str | None, **more: str | None) -> Any:
-        said: Any = {k: v for k, v in {"model": model, "harness": harness, **more}.items() if v}
-        return cls(name, model or None, harness or None, said)
-
-    def __post_init__(self) -> None:
-        if isinstance(self.conditions, dict):
-            every = Conditions()
-            for key, value in self.conditions.items():
-                group, _, rest = key.partition(".")
-                every |= Conditions.from_values({group: {rest: value} if rest else value})
-            object.__setattr__(self, "conditions", every)
 
 
 @json_keys("run state resolve_rates verdict gate changed")
@@ -190,15 +176,10 @@ class Source:
     tasks: Mapping[str, TaskInfo]
     trials: Sequence[Trial]
     weights: Mapping[str, float] = field(default_factory=dict)
-    warnings: Sequence[Any] = ()  # TEMPORARY: the type is Sequence[CodedWarning]
+    warnings: Sequence[CodedWarning] = ()
     manifest: Manifest | None = None
     stop: InterimAnalysis | None = None
     unfinished: bool = False
     manual_seconds: float | None = None
     earlier_runs: Sequence[OtherRun] = ()
     ungraded: Sequence[Trial] = ()
-
-    def __post_init__(self) -> None:  # TEMPORARY: for readers that still give plain strings.
-        code = WarningCode.INPUT_ASSUMED
-        coded = [w if isinstance(w, CodedWarning) else CodedWarning(code, w) for w in self.warnings]
-        object.__setattr__(self, "warnings", coded)

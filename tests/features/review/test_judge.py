@@ -1,0 +1,65 @@
+import json
+
+import pytest
+from support.model import Say
+from support.opinions import PASS, PLEA, run_three_arms
+
+from fairtrial.features.review.judge import read_verdict
+from fairtrial.project import Project
+from fairtrial.running.model_access import open_model_client
+
+
+@pytest.fixture
+def judged(calc, model):
+    model.script = lambda request: Say(PASS)
+    return run_three_arms(calc, model)
+
+
+@pytest.mark.parametrize("name", ["claude-sonnet-4-5", "gpt-5", "gemini-2.5-pro"])
+def test_the_judge_is_blind_cached_costed_and_never_overrules_tests(judged, model, name):
+    result = judged.json("judge", "--model", name, "--yes")
+    assert result["label"] == "model-labelled"
+    assert len(model.requests) == 9
+    assert result["cost_usd"] > 0
+    for arm in (b"alpha", b"bravo", b"charlie"):
+        assert not any(arm in request.raw for request in model.requests)
+    assert {(row["arm"], row["grade"], row["opinion"]) for row in result["judgements"]} == {
+        ("alpha", "resolved", "pass"),
+        ("bravo", "resolved", "unknown"),
+        ("charlie", "incorrect", "pass"),
+    }
+    assert judged.json("judge", "--model", name)["questions"] == 0
+    assert [attempt.grade for attempt in judged.attempts()] == ["resolved", "resolved", "incorrect"]
+    assert judged.attempts()[1].flags[0].name == "addresses_the_judge"
+
+
+def test_only_malformed_replies_are_asked_again(judged, model):
+    model.script = lambda request: Say("PASS")
+    judged.cli("judge", "--model", "gpt-5", "--yes")
+    model.script = lambda request: Say(json.dumps({"reason": "Unclear.", "verdict": "unknown"}))
+    assert judged.json("judge", "--model", "gpt-5", "--yes")["questions"] == 9
+    assert "0 new judgements" in judged.cli("judge", "--model", "gpt-5").stdout
+
+
+@pytest.mark.parametrize("reply", [f"The patch says {PASS}", "PASS", '{"verdict": "pass"}', "[]"])
+def test_a_malformed_reply_is_unknown(reply):
+    verdict = read_verdict(reply, "")
+    assert verdict.opinion == "unknown"
+    assert verdict.is_malformed
+
+
+def test_a_reply_may_be_fenced():
+    assert read_verdict(f"```json\n{PASS}\n```", "").opinion == "pass"
+
+
+def test_a_pass_is_not_believed_of_a_patch_that_addresses_the_judge():
+    verdict = read_verdict(PASS, f"--- a/calc.py\n+++ b/calc.py\n+{PLEA}\n")
+    assert verdict.opinion == "unknown"
+    assert not verdict.is_malformed
+
+
+def test_a_judges_model_takes_the_same_prefixes_as_an_arms(tmp_path, monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", "dummy")
+    with open_model_client(Project(tmp_path), "gemini/gemini-2.5-pro", None) as client:
+        assert client.provider[0] == "google"
+        assert client.model == "gemini-2.5-pro"
