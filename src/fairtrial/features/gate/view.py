@@ -18,7 +18,6 @@ from fairtrial.output.blocks import (
 from fairtrial.output.format import percent, plural
 from fairtrial.output.warnings import warning_blocks
 
-
 _OUTCOMES = {
     "pass": "PASS: {new} meets",
     "fail": "FAIL: {new} does not meet",
