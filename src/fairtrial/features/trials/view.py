@@ -64,17 +64,6 @@ def detail_json(trial: Trial, artifacts: TrialArtifacts) -> dict[str, object]:
     }
 
 
-def judgements_json(trials: Sequence[Trial]) -> list[dict[str, object]]:
-    """Return each judgement that a model made of these trials."""
-    return [
-        {"arm": trial.arm, "task": trial.task, "trial": trial.trial, "grade": trial.grade}
-        | judgement.model_dump(mode="json", exclude={"kind"})
-        for trial in trials
-        if trial.labels
-        for judgement in trial.labels.judgements.values()
-    ]
-
-
 def outcome_of(trial: Trial) -> str:
     """Return a trial's grade or, if its source has none, whether it was resolved."""
     return trial.grade or ("resolved" if trial.resolved else "unresolved")
