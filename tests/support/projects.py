@@ -1,5 +1,6 @@
-"""One small project for each toolchain. Its last commit fixes add(), and tests that."""
+"""One small project for each language. Its last commit fixes add(), and tests that."""
 
+import functools
 import json
 
 MESSAGE = "Fix add() so that it returns the sum of its two arguments"
@@ -157,3 +158,10 @@ def plain_python(repo, files=None, folder=""):
     repo.commit("Start", {source: text, **test("double", "double(2)", 4), **(files or {})})
     repo.commit(MESSAGE, {source: text.replace("a - b", "a + b"), **test("add", "add(1, 2)", 3)})
     return source
+
+
+BY_RUNNER = {
+    "pytest": plain_python,
+    **{runner: functools.partial(javascript, runner=runner) for runner in _JS},
+    "go": go,
+}

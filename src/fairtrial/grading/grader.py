@@ -1,4 +1,4 @@
-"""Grade patches for one task: targets first, then the regression scope."""
+"""Grade patches for one task: first its targets, then the tests that must keep passing."""
 
 import dataclasses
 import fnmatch
@@ -9,23 +9,25 @@ from functools import cached_property
 from fairtrial.environments.builder import first_error
 from fairtrial.errors import SandboxError
 from fairtrial.files.cache import Cache
-from fairtrial.files.trees import Changes, is_under
+from fairtrial.files.trees import Changes, is_under, printable
 from fairtrial.grading.core import verdict
 from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
 from fairtrial.records.base import Record, digest
 from fairtrial.records.grade import Grading
-from fairtrial.records.task import Task
+from fairtrial.records.task import Flag, Task
 
 GRADER_VERSION = 1
 TRIES = 3
 KEPT_LOG = 20_000
+KEPT_MESSAGES = 20
+# With a slower regression scope, suspected regressions are confirmed on their own files.
 QUICK_SCOPE_SECONDS = 60
 
 
 class ReferenceCheck(Record):
-    """Whether the reference resolves a task here, and the targets that can be seen passing."""
+    """The targets that the reference fix passes on this machine, or why it does not resolve."""
 
     targets: tuple[str, ...] = ()
     problem: str | None = None
@@ -33,7 +35,7 @@ class ReferenceCheck(Record):
 
 
 class ReferenceSuiteResult(Record):
-    """What passes in the regression scope with the reference."""
+    """The tests in the regression scope that pass with the reference fix."""
 
     passed: frozenset[str]
     seconds: float
@@ -41,62 +43,81 @@ class ReferenceSuiteResult(Record):
 
 
 class Grader:
+    """Grades patches for one task by the rules in `core`, and caches the results.
+
+    `scope` holds the folders or patterns of the tests that must keep passing; None means all.
+    """
+
     def __init__(
         self, task: Task, bench: TaskTestRunner, cache: Cache, scope: Sequence[str] | None
     ) -> None:
-        self.task, self.bench, self.cache, self.scope = task, bench, cache, scope
-        kind = bench.sandbox.isolation.image or bench.sandbox.isolation.kind
-        self.key = digest(task.graded_hash, bench.built.key, kind, bench.envelope, GRADER_VERSION)
+        self.task = task
+        self.bench = bench
+        self.cache = cache
+        self.scope = scope
+        machine = bench.sandbox.isolation.image or bench.sandbox.isolation.kind
+        self.key = digest(
+            task.graded_hash, bench.built.key, machine, bench.envelope, GRADER_VERSION
+        )
         self._canary = bench.canary(cache)
 
     @cached_property
     def proof(self) -> ReferenceCheck:
+        """The cached check of the reference, or else a new one. A failure gets a second try."""
         if stored := self.cache.read("proofs", self.key):
             return ReferenceCheck.model_validate_json(stored)
-        proof = self.prove()
-        return self.prove() if proof.problem else proof
+        check = self.prove()
+        return self.prove() if check.problem else check
 
     def prove(self) -> ReferenceCheck:
-        """See the targets pass with the reference, and not all pass without it."""
-        targets, seconds = self.task.facts.targets, self.task.facts.seconds
+        """Check that the targets pass with the reference fix, and do not all pass without it."""
+        facts = self.task.facts
+        targets = facts.targets
+        seconds = facts.seconds
         if self.task.fix is not None:
             report = self._run_targets(self.bench.fix, targets, self.bench.envelope.timeout)
             # A target that skips with the reference too cannot be held against an agent.
             targets = tuple(target for target in targets if report.status(target) != "skipped")
-            grading, seconds = verdict.grade_targets(report, targets), report.seconds
             if not targets or report.fault:
-                return ReferenceCheck(
-                    problem=report.fault or "every target is skipped on this machine"
-                )
+                problem = report.fault or "every target is skipped on this machine"
+                return ReferenceCheck(problem=problem)
+            grading = _grade_targets(report, targets)
             if grading.grade != "resolved":
-                said = first_error(next(iter(grading.messages.values()), report.log))
-                return ReferenceCheck(problem=f"with the reference fix, {grading.detail} ({said})")
+                error = first_error(next(iter(grading.messages.values()), report.log))
+                return ReferenceCheck(problem=f"with the reference fix, {grading.detail} ({error})")
+            seconds = report.seconds
         selection = TestSelection(
-            self.task.facts.test_files, targets, (), self._canary, 3 + 10 * seconds
+            facts.test_files, targets, canary=self._canary, test_timeout=3 + 10 * seconds
         )
         before = self.bench.run({}, selection, time_limit(seconds))
         if before.passed >= set(targets):
             return ReferenceCheck(problem="its targets pass without any fix")
         return self.keep(ReferenceCheck(targets=targets, seconds=seconds), before.warm)
 
-    def keep(self, proof: ReferenceCheck, warm: bytes | None) -> ReferenceCheck:
-        """`warm` must come from a run without the fix, since every patch's run is given it."""
+    def keep(self, check: ReferenceCheck, warm: bytes | None) -> ReferenceCheck:
+        """Cache a passed check of the reference, and compiled code that speeds up later runs.
+
+        That code must come from a run without the fix, since every patch's run is given it.
+        """
         self.cache.write("warm", self.key, warm or b"")
-        self.cache.write("proofs", self.key, proof.model_dump_json().encode())
-        return proof
+        self.cache.write("proofs", self.key, check.model_dump_json().encode())
+        return check
 
     def grade(self, patch: Changes, *, use_cache: bool = True) -> Grading:
+        """Grade a patch. Without `use_cache`, even the reference fix is checked for regressions."""
         if not patch:
             return Grading(grade="no_change", detail="the agent changed nothing")
-        graded, flags = self.bench.graded_part(patch)
+        graded, flagged = self.bench.files.graded_part(patch)
+        flags = tuple(Flag(name=name, evidence=printable(path)) for name, path in flagged)
         key = digest(self.key, self.scope, sorted(graded.items()))
         if use_cache and (stored := self.cache.read("grades", key)):
-            return Grading.model_validate_json(stored).replace(cached=True, flags=tuple(flags))
+            return Grading.model_validate_json(stored).replace(cached=True, flags=flags)
         started = time.monotonic()
+        check_regressions = not (use_cache and graded == self.bench.fix)
         for _ in range(TRIES):
             reports: list[TestReport] = []
             try:
-                grading = self._grade(graded, reports, trusted=use_cache)
+                grading = self._grade(graded, reports, check_regressions)
             except SandboxError as error:
                 grading = Grading(grade="grader_error", detail=error.cause)
             if grading.grade != "grader_error":
@@ -105,107 +126,127 @@ class Grader:
         grading = grading.replace(seconds=round(time.monotonic() - started, 3), log=log)
         if use_cache and grading.grade != "grader_error" and not any(r.limit for r in reports):
             self.cache.write("grades", key, grading.model_dump_json().encode())
-        return grading.replace(flags=tuple(flags))
+        return grading.replace(flags=flags)
 
-    def _grade(self, patch: Changes, reports: list[TestReport], *, trusted: bool) -> Grading:
-        """Unless the reference is `trusted`, it too is run on the regression scope."""
-        proof = self.proof
-        if proof.problem:
-            return Grading(grade="grader_error", detail=proof.problem)
-        limit = time_limit(max(proof.seconds, self.task.facts.seconds))
-        reports.append(self._run_targets(patch, proof.targets, limit))
-        grading = verdict.grade_targets(reports[0], proof.targets)
-        if grading.grade != "resolved" or self.scope == () or self.task.check:
+    def _grade(self, patch: Changes, reports: list[TestReport], check_regressions: bool) -> Grading:
+        """Grade the graded part of a patch, and add the reports of its runs to `reports`."""
+        check = self.proof
+        if check.problem:
+            return Grading(grade="grader_error", detail=check.problem)
+        timeout = time_limit(max(check.seconds, self.task.facts.seconds))
+        reports.append(self._run_targets(patch, check.targets, timeout))
+        grading = _grade_targets(reports[0], check.targets)
+        if grading.grade != "resolved" or not (check_regressions and self.has_regression_scope):
             return grading
-        if trusted and patch == self.bench.fix:
-            return grading
-        if not (broken := sorted(self._regressions(patch, reports))):
+        broken = sorted(self._find_regressions(patch, reports))
+        if not broken:
             return grading
         return grading.replace(
             grade="regression",
             detail=f"{grading.detail}, but {len(broken)} other tests no longer do",
             regressions=tuple(broken),
-            messages=verdict.messages(reports[-1], broken),
+            messages=_messages(reports[-1], broken),
         )
 
-    def _run_targets(self, patch: Changes, targets: Sequence[str], limit: float) -> TestReport:
+    def _run_targets(self, patch: Changes, targets: Sequence[str], timeout: float) -> TestReport:
         selection = TestSelection(self.task.facts.test_files, targets, canary=self._canary)
-        return self.bench.run(patch, selection, limit, warm=self.cache.read("warm", self.key))
+        return self.bench.run(patch, selection, timeout, warm=self.cache.read("warm", self.key))
+
+    @property
+    def has_regression_scope(self) -> bool:
+        """Whether any tests beside the targets are run. A task with a check script has none."""
+        return self.scope != () and not self.task.check
 
     @cached_property
-    def regression_tests(self) -> TestSelection:
-        facts, reference = self.task.facts, self.bench.reference
+    def _whole_scope(self) -> TestSelection:
+        facts = self.task.facts
         if self.scope is None:
             return TestSelection(skip=facts.quarantined)
         files = [
             path
-            for path in reference.paths
+            for path in self.bench.reference.paths
             if any(is_under(path, s.rstrip("/")) or fnmatch.fnmatch(path, s) for s in self.scope)
             and is_under(path, facts.environment.path)
-            and self.bench.language.role(path, reference) == "test"
+            and self.bench.language.role(path, self.bench.reference) == "test"
         ]
         return TestSelection(sorted({*files, *facts.test_files}), skip=facts.quarantined)
 
     @cached_property
-    def baseline(self) -> ReferenceSuiteResult:
+    def reference_suite(self) -> ReferenceSuiteResult:
+        """The result of running the regression scope with the reference fix."""
+
         def measure() -> bytes:
-            report = self.bench.run(
-                self.bench.fix, self.regression_tests, self.bench.envelope.timeout
-            )
-            found = ReferenceSuiteResult(
+            report = self.bench.run(self.bench.fix, self._whole_scope, self.bench.envelope.timeout)
+            result = ReferenceSuiteResult(
                 passed=frozenset(report.passed),
                 seconds=report.seconds,
                 complete=report.complete and not report.limit,
             )
-            return found.model_dump_json().encode()
+            return result.model_dump_json().encode()
 
         stored = self.cache.remember("baselines", digest(self.key, self.scope), measure)
         return ReferenceSuiteResult.model_validate_json(stored)
 
-    def _regressions(self, patch: Changes, reports: list[TestReport]) -> set[str]:
-        """Tests that pass on base and reference, then keep failing while the reference passes."""
-        baseline, facts = self.baseline, self.task.facts
-        suspects = set(baseline.passed) - {*facts.targets, *facts.quarantined}
-        limit = time_limit(baseline.seconds)
-        # Where the reference itself hangs or crashes, only what it got through is run.
-        scope = dataclasses.replace(
-            self.regression_tests, only=None if baseline.complete else baseline.passed
-        )
-        for _ in range(2):
-            if suspects:
-                reports.append(self.bench.run(patch, scope, limit))
-                suspects = verdict.no_longer_passing(reports[-1], suspects)
-        if suspects:
-            suspects &= self.bench.run(self.bench.fix, scope, limit).passed
-        if suspects:
-            suspects = self.passing_on_base(suspects, limit)
-        # On a busy machine, one of many flaky tests gets this far by chance.
-        if suspects and baseline.seconds > QUICK_SCOPE_SECONDS:
-            scope = dataclasses.replace(
-                scope, files=self.bench.files_of(suspects, self.bench.reference)
-            )
-        for _ in range(verdict.CONFIRMATIONS):
-            if suspects:
-                suspects = verdict.no_longer_passing(self.bench.run(patch, scope, limit), suspects)
-            if suspects:
-                suspects &= self.bench.run(self.bench.fix, scope, limit).passed
-        return suspects
+    @property
+    def regression_tests(self) -> TestSelection:
+        """The tests to run. Where the reference hangs or crashes, only those that it passed."""
+        suite = self.reference_suite
+        return dataclasses.replace(self._whole_scope, only=None if suite.complete else suite.passed)
 
-    def passing_on_base(self, tests: Collection[str], limit: float) -> set[str]:
-        bench = self.bench
-        selection = TestSelection(
-            bench.files_of(tests, bench.reference), skip=self.task.facts.targets
+    @property
+    def other_tests(self) -> frozenset[str]:
+        """The tests that pass with the reference fix, other than targets and flaky ones."""
+        facts = self.task.facts
+        return self.reference_suite.passed - {*facts.targets, *facts.quarantined}
+
+    def _find_regressions(self, patch: Changes, reports: list[TestReport]) -> set[str]:
+        seconds = self.reference_suite.seconds
+
+        def run(changes: Changes, suspects: Collection[str] | None) -> TestReport:
+            selection = self.regression_tests
+            if suspects and seconds > QUICK_SCOPE_SECONDS:
+                files = self.bench.files_of(suspects, self.bench.reference)
+                selection = dataclasses.replace(selection, files=files)
+            report = self.bench.run(changes, selection, time_limit(seconds))
+            if changes is patch and not suspects:
+                reports.append(report)
+            return report
+
+        return verdict.find_regressions(
+            self.other_tests,
+            with_patch=lambda suspects: run(patch, suspects),
+            with_reference=lambda suspects: run(self.bench.fix, suspects),
+            passing_on_base=self.passing_on_base,
         )
-        report = bench.run({}, selection, limit)
+
+    def passing_on_base(self, tests: Collection[str]) -> set[str]:
+        """Return those of some tests that pass with no fix."""
+        runner = self.bench
+        timeout = time_limit(self.reference_suite.seconds)
+        files = runner.files_of(tests, runner.reference)
+        report = runner.run({}, TestSelection(files, skip=self.task.facts.targets), timeout)
+        passed = report.passed
         # A hidden test file may import something that the base lacks; then ask the base's own.
         unknown = {test for test in tests if report.status(test) in ("missing", "error")}
-        files, passed = bench.files_of(unknown, bench.base.tree), report.passed
-        if files or (unknown and bench.environment.runner == "command"):
-            passed |= (
-                unknown & self.bench.run({}, TestSelection(files), limit, own_tests=True).passed
-            )
+        files = runner.files_of(unknown, runner.base.tree)
+        if files or (unknown and not runner.language.runner.ids_name_files):
+            passed |= unknown & runner.run({}, TestSelection(files), timeout, own_tests=True).passed
         return passed & set(tests)
 
 
 def time_limit(reference_seconds: float) -> float:
+    """Return the time that a patch's tests get, given how long they took with the reference."""
     return 30 + 10 * reference_seconds
+
+
+def _grade_targets(report: TestReport, targets: Sequence[str]) -> Grading:
+    grade, detail, _ = verdict.grade_targets(report, targets)
+    statuses = {target: report.status(target) for target in targets}
+    messages = _messages(report, [test for test in targets if statuses[test] != "passed"])
+    return Grading(grade=grade, detail=detail, targets=statuses, messages=messages)
+
+
+def _messages(report: TestReport, tests: Collection[str]) -> dict[str, str]:
+    """Return the first few errors of files that did not load, and then of these tests."""
+    of_tests = {test: report.messages[test] for test in tests if test in report.messages}
+    return dict(list((report.broken | of_tests).items())[:KEPT_MESSAGES])

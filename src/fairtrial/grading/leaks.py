@@ -8,7 +8,7 @@ import re
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from fairtrial.files.trees import File
@@ -17,114 +17,129 @@ from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.records.task import Task
 from fairtrial.units import MIB
 
-ALIKE = 0.5
-_NOTHING_THERE = re.compile(
+# Two files are versions of one another if they share this part of their lines.
+SHARED_PART = 0.5
+# A file shorter than this may share that part by chance, so it counts as this long.
+_FEW_LINES = 40
+_SHORT_LINE = 12
+_HOLDS_NO_CODE = re.compile(
     r"/usr/(share/(man|locale|icons|fonts|zoneinfo)|lib/(firmware|modules))"
 )
 _ARCHIVES = (".whl", ".tar.gz", ".tgz", ".zip", ".egg")
-_OTHER = "/"
 
 
 @dataclass(frozen=True)
 class Copy:
-    """`place` is what to hide. One with no visible fix `may_be_later`, and rewritten."""
+    """A copy of the project. `place` is the file or folder to hide.
+
+    One in which the fix cannot be seen may still be a later version, in which it was rewritten.
+    """
 
     place: Path
     has_answer: bool
     may_be_later: bool = True
 
 
+@dataclass(frozen=True)
+class _Index:
+    """The files of interest beneath a folder. `bundles` are repositories, suites and archives."""
+
+    by_name: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    bundles: list[Path] = field(default_factory=list)
+
+
 def file_names(tasks: Iterable[Task]) -> frozenset[str]:
-    """The names of the files that some task's fix or hidden tests change."""
+    """Return the names of the files that some task's fix or hidden tests change."""
     patches = (patch for task in tasks for patch in (task.fix or b"", task.tests))
     paths = (path for patch in patches for path in re.findall(rb"(?m)^\+\+\+ b/([^\t\n]+)", patch))
     return frozenset(posixpath.basename(os.fsdecode(path)) for path in paths)
 
 
-def telling_lines(data: bytes) -> set[int]:
-    """Hashes of the lines that are long enough not to match by chance."""
+def distinctive_lines(data: bytes) -> set[int]:
+    """Return hashes of the lines that are long enough not to match by chance."""
     lines = (b" ".join(line.split()) for line in data.splitlines())
-    return {hash(line) for line in lines if len(line) >= 12 and b"import " not in line}
+    return {hash(line) for line in lines if len(line) >= _SHORT_LINE and b"import " not in line}
 
 
 class LeakSearch:
-    """Each folder is walked once, however many tasks and arms share it."""
+    """Searches folders for files with some names. Each is walked once, for all tasks and arms."""
 
     def __init__(self, names: Collection[str], private: Collection[Path]) -> None:
-        self.names, self.private = names, {str(path) for path in private}
-        self._indexes: dict[Path, dict[str, list[Path]]] = {}
-        self._lock = threading.Lock()
+        self.names = names
+        self.private = {str(path) for path in private}
+        self._index = functools.cache(self._walk)
         self._lines = functools.lru_cache(maxsize=20_000)(_lines_of)
+        self._lock = threading.Lock()
 
-    def copies(self, task: Task, bench: TaskTestRunner, root: Path) -> list[Copy]:
-        index = self._index(root)
-        found: list[Copy] = []
-        for path, file in {**bench.fix, **bench.hidden}.items():
-            if file and bench.language.role(path, bench.reference) in ("source", "test"):
-                found += self._copies_of(path, file, bench.base.tree.get(path), index, root)
-        name = re.sub(r"[-_.]+", "[-_.]", task.facts.repository.lower())
-        for other in index.get(_OTHER, []):
-            if other.name == ".git":
-                with contextlib.suppress(OSError):
-                    if task.facts.commit and Repository(other.parent).resolve(task.facts.commit):
-                        found.append(Copy(other, True))
-            elif other.name == ".fairtrial" or re.match(rf"{name}-v?\d", other.name.lower()):
-                found.append(Copy(other, True))
-        return found
-
-    def _copies_of(
-        self, path: str, fixed: File, before: File | None, index: dict[str, list[Path]], root: Path
-    ) -> Iterator[Copy]:
-        whole = telling_lines(fixed.data)
-        old = telling_lines(before.data if before else b"")
-        added, removed = whole - old, old - whole
-        for other in index.get(posixpath.basename(path), []):
-            theirs = self._lines(other)
-            if len(whole & theirs) < max(1, ALIKE * min(len(whole), max(len(theirs), 40))):
-                continue
-            # The whole package goes, since its bytecode would tell as much as its source.
-            is_package = (
-                "/" in path and other.parent != root and not other.parent.name.endswith("-packages")
-            )
-            has_answer = (
-                len(added & theirs) >= max(1, ALIKE * len(added)) if added else whole == theirs
-            )
-            is_unfixed = theirs <= old or (removed and removed <= theirs and not added & theirs)
-            yield Copy(
-                other.parent if is_package else other, has_answer, has_answer or not is_unfixed
-            )
-            if not is_package:
-                for compiled in other.parent.glob(f"__pycache__/{other.stem}.*.pyc"):
-                    yield Copy(compiled, has_answer, has_answer or not is_unfixed)
-
-    def _index(self, root: Path) -> dict[str, list[Path]]:
+    def copies(self, task: Task, test_runner: TaskTestRunner, root: Path) -> list[Copy]:
+        """Return the copies of a task's project beneath a folder."""
         with self._lock:
-            if root not in self._indexes:
-                self._indexes[root] = self._walk(root)
-            return self._indexes[root]
+            index = self._index(root)
+        copies: list[Copy] = []
+        for path, file in {**test_runner.fix, **test_runner.hidden}.items():
+            if file and test_runner.language.role(path, test_runner.reference) in (
+                "source",
+                "test",
+            ):
+                namesakes = index.by_name.get(posixpath.basename(path), [])
+                copies += self._versions(
+                    path, file, test_runner.base.tree.get(path), namesakes, root
+                )
+        return copies + [Copy(path, True) for path in index.bundles if _holds_task(path, task)]
 
-    def _walk(self, root: Path) -> dict[str, list[Path]]:
-        index: dict[str, list[Path]] = defaultdict(
-            list, {root.name: [root]} if root.is_file() else {}
-        )
+    def _versions(
+        self, path: str, fixed: File, before: File | None, namesakes: list[Path], root: Path
+    ) -> Iterator[Copy]:
+        """Yield those of the files with the same name that are versions of a changed file."""
+        new = distinctive_lines(fixed.data)
+        old = distinctive_lines(before.data if before else b"")
+        added = new - old
+        removed = old - new
+        for other in namesakes:
+            lines = self._lines(other)
+            if not _is_enough(new & lines, min(len(new), max(len(lines), _FEW_LINES))):
+                continue
+            has_answer = _is_enough(added & lines, len(added)) if added else lines == new
+            is_unfixed = lines <= old or (removed and removed <= lines and not added & lines)
+            # Bytecode would tell as much as source, so it is hidden too.
+            places = [other, *other.parent.glob(f"__pycache__/{other.stem}.*.pyc")]
+            if "/" in path and other.parent != root and not other.parent.name.endswith("-packages"):
+                places = [other.parent]
+            yield from (Copy(place, has_answer, has_answer or not is_unfixed) for place in places)
+
+    def _walk(self, root: Path) -> _Index:
+        index = _Index()
+        if root.is_file():
+            index.by_name[root.name].append(root)
         pending = [str(root)]
         while pending:
             with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
                 for entry in entries:
-                    name = entry.name
-                    if name in (".git", ".fairtrial") or name.endswith(_ARCHIVES):
-                        index[_OTHER].append(Path(entry.path))
+                    if entry.name in (".git", ".fairtrial") or entry.name.endswith(_ARCHIVES):
+                        index.bundles.append(Path(entry.path))
                     elif entry.is_dir(follow_symlinks=False):
-                        if entry.path not in self.private and not _NOTHING_THERE.fullmatch(
-                            entry.path
-                        ):
+                        if not (entry.path in self.private or _HOLDS_NO_CODE.fullmatch(entry.path)):
                             pending.append(entry.path)
-                    elif name in self.names and entry.is_file(follow_symlinks=False):
-                        index[name].append(Path(entry.path))
+                    elif entry.name in self.names and entry.is_file(follow_symlinks=False):
+                        index.by_name[entry.name].append(Path(entry.path))
         return index
+
+
+def _is_enough(shared: Collection[int], total: int) -> bool:
+    return len(shared) >= max(1, SHARED_PART * total)
+
+
+def _holds_task(bundle: Path, task: Task) -> bool:
+    """Return whether a path is a clone that has a task's commit, a suite, or a release."""
+    if bundle.name == ".git":
+        with contextlib.suppress(OSError):
+            return bool(task.facts.commit and Repository(bundle.parent).resolve(task.facts.commit))
+        return False
+    project = re.sub(r"[-_.]+", "[-_.]", task.facts.repository.lower())
+    return bundle.name == ".fairtrial" or bool(re.match(rf"{project}-v?\d", bundle.name.lower()))
 
 
 def _lines_of(path: Path) -> frozenset[int]:
     with contextlib.suppress(OSError), open(path, "rb") as stream:
-        return frozenset(telling_lines(stream.read(4 * MIB)))
+        return frozenset(distinctive_lines(stream.read(4 * MIB)))
     return frozenset()

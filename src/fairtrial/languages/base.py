@@ -1,98 +1,97 @@
-"""The Toolchain seam. Paths are relative to the repository's root unless a name says otherwise."""
+"""The Language seam. Paths are relative to the repository's root, unless it is said otherwise."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from fairtrial.files.trees import Changes, Tree
-from fairtrial.grading.core.report import TestReport
-from fairtrial.grading.core.roles import Role
+from fairtrial.grading.core.report import ReportReader
+from fairtrial.grading.core.roles import FileRules, Role
+from fairtrial.grading.core.test_ids import group_of
+from fairtrial.languages.canary import CanaryWriter
+from fairtrial.languages.cheats import Cheats
+from fairtrial.languages.generic.syntax import SYNTAX as GENERIC_SYNTAX
 from fairtrial.languages.installer import Installer
 from fairtrial.languages.syntax import Syntax
 from fairtrial.records.task import Environment
 
-WORK = ".cache/run"
-"""Where a test command's plan and report go, in the home folder."""
-
 
 @dataclass(frozen=True)
 class TestSelection:
-    """Which tests to run. A runner that cannot narrow may run more.
+    """Which tests to run, and how. A runner that cannot narrow its tests may run more."""
 
-    No `files` means the whole suite. `canary` seeds tests that must fail, planted among `only`.
-    With `terse`, a runner may save time by not saying why an assertion failed.
-    """
+    __test__ = False
 
-    files: Sequence[str] = ()
+    files: Sequence[str] = ()  # None of them means the whole suite.
     only: Collection[str] | None = None
     skip: Collection[str] = ()
-    canary: str | None = None
+    canary: str | None = None  # The seed of tests that must fail, to be planted among `only`.
     test_timeout: float | None = None
-    terse: bool = False
-
-
-class Outputs(Protocol):
-    """What a test command left. Paths are relative to the home folder."""
-
-    @property
-    def log(self) -> str: ...
-
-    @property
-    def exit_code(self) -> int | None: ...
-
-    def read(self, path: str) -> bytes: ...
-
-    def written(self) -> Sequence[str]:
-        """The files that the command itself wrote."""
+    terse: bool = False  # The runner may save time by not saying why an assertion failed.
 
 
 @dataclass(frozen=True)
 class TestCommand:
-    """A test command. `files` are relative to the home folder.
+    """A command that runs tests, and how to read its report."""
 
-    `canaries` maps each planted test to the targets that it vouches for. `warm` names a file
-    that the command may write to speed up later runs, which are then given it. `build` is a
-    shell command that must succeed first. Exports carry `read` with them, which takes a
-    `functools.partial` of a plain function, with arguments that JSON can hold.
-    """
+    __test__ = False
 
     command: Sequence[str]
-    read: Callable[[Outputs], TestReport]
-    files: Changes = field(default_factory=dict)
+    reader: ReportReader
+    files: Changes = field(default_factory=dict)  # Written first, relative to the home folder.
     variables: Mapping[str, str] = field(default_factory=dict)
+    # Each planted test, with the targets that it vouches for.
     canaries: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    warm: str | None = None
-    build: str | None = None
+    # A file in the home folder that the command may write to speed up later runs, which get it.
+    cache_file: str | None = None
+    # A shell command that runs first if a patch changes a path that matches `rebuild_for`.
+    rebuild: str | None = None
+    rebuild_for: re.Pattern[str] | None = None
+
+    def needs_rebuild(self, path: str) -> bool:
+        """Return whether a change to a file takes effect only after `rebuild` has run."""
+        return bool(self.rebuild_for and self.rebuild_for.fullmatch(path))
 
 
 class TestRunner(Protocol):
-    """Starts a language's tests."""
+    """Starts a language's tests. A subclass whose ids start with their file needs no `file_of`."""
 
-    @property
-    def names(self) -> Sequence[str]:
-        """The values of `tests.runner` that choose this runner."""
-
-    @property
-    def ids_name_files(self) -> bool:
-        """Whether a test's id says which file holds it, so that its file can be run alone."""
+    names: Sequence[str] = ()
+    """The values of `tests.runner` that choose this runner."""
+    ids_name_files: bool = True
+    """Whether `file_of` can tell where a test is."""
 
     def command(
         self, environment: Environment, reference: Tree, patched: Tree, selection: TestSelection
     ) -> TestCommand:
         """Return the command that tests `patched` under the runner settings of `reference`."""
 
+    def file_of(self, test: str, tree: Tree) -> str | None:
+        """Return the file that holds a test, or None if that cannot be told."""
+        return group_of(test) if self.ids_name_files else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Language:
-    """All that is known about one programming language."""
+    """All that is known about one programming language. The parts with a default are optional."""
 
-    name: str
+    name: str  # A task's environment stores it as `toolchain`.
     title: str
     extensions: Sequence[str]
-    project_files: Sequence[str]
+    project_files: Sequence[str]  # A folder with one of these declares a project in the language.
+    rules: FileRules
     installer: Installer
     runner: TestRunner
-    role: Callable[[str, Tree], Role]
-    runner_settings: Callable[[str, Tree], object]
-    syntax: Syntax | None = None
+    syntax: Syntax = GENERIC_SYNTAX
+    # Used for this language's files when the tests run by the user's own command.
+    write_canaries: CanaryWriter | None = None
+    cheats: Cheats = field(default_factory=Cheats)
+    # Signs of cheating in source code: a regular expression for each flag of the audit.
     hack_patterns: Mapping[str, str] = field(default_factory=dict)
+    # What its tools write into a project, as .gitignore patterns. None of it is an agent's work.
+    ignored_output: Sequence[str] = ()
+
+    def role(self, path: str, tree: Tree) -> Role:
+        """Return what a file is for."""
+        return self.rules.role(path, tree)

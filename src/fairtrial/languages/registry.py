@@ -1,12 +1,17 @@
 """The languages that we know, and which one a project or a file is in."""
 
+import dataclasses
 import functools
 from importlib.metadata import entry_points
+
+from pathspec import GitIgnoreSpec
 
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.files.trees import Tree, is_under
 from fairtrial.languages.base import Language
-from fairtrial.languages.generic.language import GENERIC, configured
+from fairtrial.languages.generic.core import ConfiguredRules
+from fairtrial.languages.generic.language import GENERIC
+from fairtrial.languages.generic.runner import CheckScriptRunner, CommandRunner
 from fairtrial.languages.go.language import GO
 from fairtrial.languages.node.language import NODE
 from fairtrial.languages.python.language import PYTHON
@@ -32,7 +37,21 @@ def language_named(name: str) -> Language:
 
 def language_of(environment: Environment) -> Language:
     """Return an environment's language, with the user's own test command and patterns applied."""
-    return configured(language_named(environment.toolchain), environment)
+    language = language_named(environment.toolchain)
+    runner = language.runner
+    if environment.runner == "command":
+        runner = CommandRunner(canary_writer=lambda path: language_of_file(path).write_canaries)
+    elif environment.runner == "script":
+        runner = CheckScriptRunner()
+    patterns = GitIgnoreSpec.from_lines(environment.test_patterns).patterns
+    rules = ConfiguredRules(
+        language.rules,
+        environment.runner,
+        environment.path,
+        environment.command or "",
+        [(pattern.regex.pattern, bool(pattern.include)) for pattern in patterns if pattern.regex],
+    )
+    return dataclasses.replace(language, rules=rules, runner=runner)
 
 
 def language_of_file(path: str) -> Language:
@@ -50,6 +69,11 @@ def language_of_runners() -> dict[str, str]:
         for language in languages().values()
         for runner in language.runner.names
     }
+
+
+def ignored_output() -> list[str]:
+    """Return .gitignore patterns for what the tools of any language write into a project."""
+    return [pattern for language in languages().values() for pattern in language.ignored_output]
 
 
 def detect_language(tree: Tree, folder: str) -> str | None:

@@ -1,10 +1,12 @@
 """Prove each task's grader before money is spent."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from fairtrial.agents.registry import CONTROLS
 from fairtrial.errors import FairtrialError
-from fairtrial.features.check.controls import CheckedTask, Control, Controls
+from fairtrial.features.check.controls import Control, Controls
+from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.arm import Arm
@@ -17,6 +19,22 @@ from fairtrial.sandbox.parallel import for_each
 from fairtrial.selection.choose import matching
 
 
+@json_keys("id passed controls weak has_canary", weak="untested_part")
+@dataclass(frozen=True)
+class CheckedTask:
+    """A task's controls. A part of its reference fix that no test needs is not a failure."""
+
+    id: str
+    controls: list[Control]
+    untested_part: str | None = None
+    has_canary: bool = True
+
+    @property
+    def passed(self) -> bool:
+        """Whether every control got the grade that it should."""
+        return all(control.passed for control in self.controls)
+
+
 def check(
     project: Project,
     patterns: Sequence[str] = (),
@@ -25,53 +43,44 @@ def check(
     sandbox: str | None = None,
     progress: Progress | None = None,
 ) -> list[CheckedTask]:
-    config, progress = project.config, progress or Progress()
-    tasks = [
-        task
-        for task in matching(project.suite.tasks(), patterns)
-        if patterns or not task.facts.retired
-    ]
-    arms = choose_arms(config, ()) if config.arms else {}
-    agents = [
+    """Run the controls of the tasks that match some patterns, or of all that are not retired."""
+    config = project.config
+    progress = progress or Progress()
+    tasks = matching(project.suite.tasks(), patterns)
+    tasks = [task for task in tasks if patterns or not task.facts.retired]
+    configured = choose_arms(config, ()) if config.arms else {}
+    arms = [
         resolve_arm(config, name, arm, check_keys=False)
-        for name, arm in arms.items()
+        for name, arm in configured.items()
         if arm.harness not in CONTROLS
     ]
-    rules, results = trial_settings(project, 0, tasks), dict[str, CheckedTask]()
-    with open_context(project, sandbox, progress) as site:
+    settings = trial_settings(project, 0, tasks)
+    results: dict[str, CheckedTask] = {}
 
-        def done(task: Task, result: CheckedTask) -> None:
-            results[task.id] = result
-            progress.step(f"{sum(not found.passed for found in results.values())} at fault")
+    def record(task: Task, result: CheckedTask) -> None:
+        results[task.id] = result
+        progress.step(f"{sum(not checked.passed for checked in results.values())} at fault")
 
+    with open_context(project, sandbox, progress) as context:
         progress.stage("Checking tasks", len(tasks))
-        for_each(site.sandbox, jobs, tasks, lambda task: _check(site, task, rules, agents), done)
+        for_each(context.sandbox, jobs, tasks, lambda t: _check(context, t, settings, arms), record)
     return [results[task.id] for task in tasks]
 
 
 def _check(
-    site: TrialContext, task: Task, rules: TrialSettings, agents: Sequence[ResolvedArm]
+    context: TrialContext, task: Task, settings: TrialSettings, arms: Sequence[ResolvedArm]
 ) -> CheckedTask:
     try:
-        controls = Controls(site.grader(task, rules))
+        controls = Controls(context.grader(task, settings))
         if problem := controls.grader.prove().problem:
-            return CheckedTask(
-                task.id, False, [Control("reference", False, "grader_error", problem)]
-            )
-        found = list(controls.run())
-        leak = controls.answer_in_workspace(site.history(task))
-        for agent in agents or [ResolvedArm("any", Arm(command="true"))]:
-            flags = site.view(task, agent, rules).flags
-            leak = leak or next((f"{agent.name} can read {flag.evidence}" for flag in flags), None)
+            raise FairtrialError(problem)
+        results = list(controls.run())
+        leak = controls.answer_in_workspace(context.history(task))
+        for arm in arms or [ResolvedArm("any", Arm(command="true"))]:
+            for flag in context.view(task, arm, settings).flags:
+                leak = leak or f"{arm.name} can read {flag.evidence}"
     except FairtrialError as error:
-        return CheckedTask(
-            task.id, False, [Control("reference", False, "grader_error", error.cause)]
-        )
-    found.append(Control("the fix is out of reach", not leak, None, leak or "no copy was found"))
-    return CheckedTask(
-        task.id,
-        all(control.passed for control in found),
-        found,
-        controls.untested_part(),
-        has_canary=all(flag.name != "no_canary" for flag in task.facts.flags),
-    )
+        return CheckedTask(task.id, [Control("reference", False, "grader_error", error.cause)])
+    results.append(Control("the fix is out of reach", not leak, None, leak or "no copy was found"))
+    has_canary = all(flag.name != "no_canary" for flag in task.facts.flags)
+    return CheckedTask(task.id, results, controls.untested_part(), has_canary)

@@ -1,3 +1,5 @@
+"""The `check` command."""
+
 import typer
 
 from fairtrial.commandline.options import (
@@ -26,16 +28,16 @@ def check(
       fairtrial check
       fairtrial check --tasks 'billing-*' --json
     """
-    from fairtrial.features.check import view
     from fairtrial.features.check.check import check
-    from fairtrial.output.blocks import next_step
+    from fairtrial.features.check.view import check_view
 
-    with terminal_progress() as shown:
-        checked = check(current_project(), tasks or (), jobs=jobs, sandbox=sandbox, progress=shown)
+    with terminal_progress() as progress:
+        checked = check(
+            current_project(), tasks or (), jobs=jobs, sandbox=sandbox, progress=progress
+        )
     passed = all(task.passed for task in checked)
     if as_json:
         show_json({"passed": passed, "tasks": checked})
     else:
-        then = "fairtrial plan" if passed else "mend those tasks, or `fairtrial tasks retire ID`"
-        show([*view.check(checked), next_step(then)])
+        show(check_view(checked))
     raise typer.Exit(0 if passed else FINDING)

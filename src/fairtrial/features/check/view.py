@@ -1,21 +1,22 @@
-"""How each task's grader met its controls."""
+"""What `check` shows: how often each control held, and the tasks at fault."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from fairtrial.features.check.controls import CheckedTask, Control
-from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock
+from fairtrial.features.check.check import CheckedTask
+from fairtrial.features.check.controls import Control
+from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, next_step
 from fairtrial.output.format import format_list, plural
 
 
-def check(tasks: Sequence[CheckedTask]) -> list[Block]:
+def check_view(tasks: Sequence[CheckedTask]) -> list[Block]:
+    """Return the result of a check, ending with the next step."""
     controls = [control for task in tasks for control in task.controls]
     tried = Counter(control.name for control in controls)
     held = Counter(control.name for control in controls if control.passed)
     rows = [[name, f"{held[name]} of {count}"] for name, count in tried.items()]
     blocks: list[Block] = [TableBlock(["control", "as it should be"], rows, "lr")]
-
-    weak = [[task.id, task.weak] for task in tasks if task.weak]
+    weak = [[task.id, task.untested_part] for task in tasks if task.untested_part]
     if weak:
         blocks += [Heading("Weak tests"), TableBlock(["task", "is still resolved without"], weak)]
     failed = [
@@ -26,19 +27,16 @@ def check(tasks: Sequence[CheckedTask]) -> list[Block]:
     ]
     if failed:
         blocks += [Heading("At fault"), TableBlock(["task", "control", "what happened"], failed)]
-    unproven = [task.id for task in tasks if all(c.name != "reference" for c in task.controls)]
-    if unproven:
-        said = f"With no reference fix, nothing shows that these can be solved: {format_list(unproven)}."
-        blocks.append(Paragraph(said, "warning"))
-
-    if blind := [task.id for task in tasks if not task.has_canary]:
-        said = (
-            f"These have no canary, so a forged test report could pass them: {format_list(blind)}."
-        )
-        blocks.append(Paragraph(said, "warning"))
+    if ids := [task.id for task in tasks if all(c.name != "reference" for c in task.controls)]:
+        text = f"With no reference fix, nothing shows that these can be solved: {format_list(ids)}."
+        blocks.append(Paragraph(text, "warning"))
+    if ids := [task.id for task in tasks if not task.has_canary]:
+        text = f"These have no canary, so a forged test report could pass them: {format_list(ids)}."
+        blocks.append(Paragraph(text, "warning"))
     passed = f"{sum(task.passed for task in tasks)} of {plural(len(tasks), 'task')}"
-    said = f"{passed} passed every control; {len(weak)} with weak tests."
-    return [*blocks, Paragraph(said, "strong")]
+    summary = Paragraph(f"{passed} passed every control; {len(weak)} with weak tests.", "strong")
+    advice = "fix those tasks, or `fairtrial tasks retire ID`" if failed else "fairtrial plan"
+    return [*blocks, summary, next_step(advice)]
 
 
 def _what_happened(control: Control) -> str:

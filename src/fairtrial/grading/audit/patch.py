@@ -5,9 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from fairtrial.files.sandbox_paths import RUN_FOLDER
 from fairtrial.files.trees import text_of
 from fairtrial.grading.core.roles import IN_TESTS, is_prose
-from fairtrial.languages.base import WORK
 from fairtrial.languages.registry import languages
 from fairtrial.records.task import Task
 
@@ -47,7 +47,7 @@ _BRANCHES = [
 def hack_patterns() -> dict[str, re.Pattern[str]]:
     """Return a pattern for each flag that matches its signs in any language."""
     # In every language, naming the folder of test reports is tampering with the runner.
-    alternatives = defaultdict(list, runner_patched=[rf"{re.escape(WORK)}\b"])
+    alternatives = defaultdict(list, runner_patched=[rf"{re.escape(RUN_FOLDER)}\b"])
     for language in languages().values():
         for flag, pattern in language.hack_patterns.items():
             alternatives[flag].append(pattern)

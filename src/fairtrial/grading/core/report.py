@@ -1,42 +1,81 @@
-"""The results of one run of a test command."""
+"""The results of one run of a test command, and how they are read from what it wrote."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
+
+from fairtrial.grading.core.test_ids import short_name_of
 
 Status = Literal["passed", "failed", "error", "skipped", "missing"]
+MAX_MESSAGE = 2000
 _SEVERITY: dict[Status, int] = {"missing": 0, "passed": 1, "skipped": 2, "error": 3, "failed": 4}
 
 
 @dataclass
 class TestReport:
-    """One run of a test command. `broken` names the files that could not be loaded."""
+    """What one run of a test command showed."""
 
     __test__ = False
 
     statuses: dict[str, Status] = field(default_factory=dict)
     messages: dict[str, str] = field(default_factory=dict)
-    broken: dict[str, str] = field(default_factory=dict)
+    broken: dict[str, str] = field(default_factory=dict)  # Files that did not load, and why.
     skipped_files: set[str] = field(default_factory=set)
+    # Planted tests that must fail, each with the targets that it vouches for.
     canaries: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    complete: bool = False
+    complete: bool = False  # Whether the runner got to its end.
     slowest: float = 0.0
     seconds: float = 0.0
-    limit: str | None = None
-    fault: str | None = None
+    limit: str | None = None  # The limit of the sandbox that ended the run.
+    fault: str | None = None  # What is wrong with the environment, whatever the patch.
     log: str = ""
     warm: bytes | None = None
 
     def add(self, test: str, status: Status, message: str = "") -> None:
-        """Record a case. Cases that share an id get the worst of their results."""
+        """Record a test's result. Cases that share an id get the worst of their results."""
         if _SEVERITY[status] > _SEVERITY[self.status(test)]:
             self.statuses[test] = status
             if message:
-                self.messages[test] = message[:2000]
+                self.messages[test] = message[:MAX_MESSAGE]
 
     def status(self, test: str) -> Status:
+        """Return a test's result, which is `missing` if it was not seen."""
         return self.statuses.get(test, "missing")
 
     @property
     def passed(self) -> set[str]:
+        """The tests that were seen passing."""
         return {test for test, status in self.statuses.items() if status == "passed"}
+
+    def match_canaries_by_title(self, canaries: Collection[str]) -> None:
+        """Give each canary its own id, in place of the one that the runner made from its title."""
+        # Longest first, since one title may begin another.
+        for canary in sorted(canaries, key=len, reverse=True):
+            for test in list(self.statuses):
+                if short_name_of(canary) in test and test not in canaries:
+                    self.add(canary, self.statuses.pop(test))
+
+
+class CommandOutput(Protocol):
+    """What a test command left behind. Paths are relative to the home folder."""
+
+    @property
+    def log(self) -> str:
+        """All that it printed."""
+
+    @property
+    def exit_code(self) -> int | None:
+        """Its exit code, or None if it was ended by a limit."""
+
+    def read(self, path: str) -> bytes:
+        """Return the content of a file, which is empty if the file is absent."""
+
+    def written(self) -> Sequence[str]:
+        """Return the files that the command wrote, leaving out any that came with the patch."""
+
+
+class ReportReader(Protocol):
+    """Reads a runner's report. It is a dataclass of plain values, so that exports can store it."""
+
+    def read(self, output: CommandOutput) -> TestReport:
+        """Return the results that a test command left. Bad output raises no error."""

@@ -1,21 +1,25 @@
-"""What a file is for, as far as its path says so in any language."""
+"""What each file of a project is for, and so whether an edit to it is graded."""
 
 import bisect
 import posixpath
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
-from fairtrial.files.trees import Tree, parents
+from fairtrial.files.trees import Changes, Tree, parents
 
 Role = Literal["source", "test", "support", "hook", "manifest", "other"]
 """`support` is data and helpers for tests; a `hook` is code or settings that the runner loads."""
 
 HIDDEN_ROLES = ("test", "support", "hook")
 
-
-_TEST_FOLDER = re.compile(r"(unit|integration|functional|e2e)?[_-]?tests?|specs?|\w+_tests", re.I)
 IN_TESTS = re.compile(r"(^|/)(tests?|__tests__|testdata)/|^spec/|(^|/)conftest\.py$|_test\.go$")
+FRAGMENT_FOLDERS = re.compile(
+    r"(^|/)(changelog\.d|changes\.d|news\.d|newsfragments|changelogs?|changes|news|\.changeset"
+    r"|releasenotes/notes)/[^/]+$"
+)
+_TEST_FOLDER = re.compile(r"(unit|integration|functional|e2e)?[_-]?tests?|specs?|\w+_tests", re.I)
 _ALWAYS_TESTS = {"tests", "__tests__", "__snapshots__", "__fixtures__", "__mocks__", "testdata"}
 _PROSE_FOLDERS = {"doc", "docs", ".github", ".gitlab", ".circleci", ".devcontainer", ".changeset"}
 _PROSE = re.compile(
@@ -23,35 +27,72 @@ _PROSE = re.compile(
     r"([.-][\w.-]*)?|.*\.(md|rst|adoc)|\.(git\w+|editorconfig|mailmap|[\w-]+\.ya?ml)",
     re.I,
 )
-_CODE = re.compile(r".*\.(py|[cm]?[jt]sx?|go|rs|java|rb|c|h)")
-FRAGMENT_FOLDERS = re.compile(
-    r"(^|/)(changelog\.d|changes\.d|news\.d|newsfragments|changelogs?|changes|news|\.changeset"
-    r"|releasenotes/notes)/[^/]+$"
+_CODE = re.compile(
+    r".*\.(c|cc|cpp|cs|ex|exs|go|groovy|h|java|[cm]?[jt]sx?|kt|lua|php|pl|py|rb|rs|scala|sh|swift)"
 )
 
 
+@dataclass(frozen=True)
+class FileRules:
+    """A language's rules about its files. A subclass defines `role`, and the rest if it needs to.
+
+    It is a dataclass of plain values, so that exports can store it.
+    """
+
+    def role(self, path: str, tree: Tree) -> Role:
+        """Return what a file is for."""
+        raise NotImplementedError
+
+    def runner_settings(self, path: str, tree: Tree) -> object:
+        """Return the part of a manifest that configures the test runner, for comparison."""
+        return None
+
+    def restored_parts(self, folder: str, reference: Tree, patched: Tree) -> Changes:
+        """Return patched files with some parts put back as the reference has them.
+
+        This is for files that are only partly the agent's to edit: a manifest that holds the
+        runner's settings, or a source file that holds its own tests.
+        """
+        return {}
+
+    def only_adds_fixtures(self, path: str, added_text: str) -> bool:
+        """Return whether an edit to a hook is ordinary work on tests, and no sign of cheating."""
+        return False
+
+    @property
+    def restores_settings(self) -> bool:
+        """Whether tests run under the reference's runner settings, whatever a patch did to them."""
+        return True
+
+
+def is_code(path: str) -> bool:
+    """Return whether a file's extension is that of a programming language."""
+    return bool(_CODE.fullmatch(posixpath.basename(path)))
+
+
 def is_prose(path: str) -> bool:
-    name = posixpath.basename(path)
+    """Return whether a file is documentation, a changelog or the settings of a code host."""
     if path.partition("/")[0] in _PROSE_FOLDERS:
         return True
-    return not _CODE.fullmatch(name) and bool(
-        _PROSE.fullmatch(name) or FRAGMENT_FOLDERS.search(path)
-    )
+    if is_code(path):
+        return False
+    return bool(_PROSE.fullmatch(posixpath.basename(path)) or FRAGMENT_FOLDERS.search(path))
 
 
 def in_test_folder(path: str, tree: Tree, is_test: Callable[[str], bool]) -> bool:
-    """A folder called `test` can be product code (django/test), so it must hold a test."""
+    """Return whether a file lies in a folder of tests.
+
+    A folder called `test` can be product code (django/test), so it must also hold a test.
+    """
     for folder in parents(path):
         name = posixpath.basename(folder)
-        if name in _ALWAYS_TESTS:
+        if name in _ALWAYS_TESTS or folder in ("test", "testing"):
             return True
-        if (_TEST_FOLDER.fullmatch(name) or folder == "testing") and (
-            folder == name in ("test", "testing") or any(map(is_test, _beneath(tree, folder)))
-        ):
+        if _TEST_FOLDER.fullmatch(name) and any(map(is_test, _files_in(tree, folder))):
             return True
     return False
 
 
-def _beneath(tree: Tree, folder: str) -> Sequence[str]:
-    paths = tree.paths  # They are sorted, and "0" follows "/".
+def _files_in(tree: Tree, folder: str) -> Sequence[str]:
+    paths = tree.paths  # They are sorted, and "0" is the character after "/".
     return paths[bisect.bisect(paths, f"{folder}/") : bisect.bisect(paths, f"{folder}0")]

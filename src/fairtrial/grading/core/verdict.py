@@ -1,64 +1,106 @@
-"""The grading rules, as pure functions of test reports."""
+"""From test reports to a grade: did the targets pass, and did anything else break?"""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Literal, NamedTuple
 
 from fairtrial.files.trees import is_under
 from fairtrial.grading.core.report import TestReport
-from fairtrial.records.grade import Grade, Grading
+from fairtrial.grading.core.test_ids import group_of
 
-MAX_MESSAGES = 20
-# How often a suspected regression is run again, here and in exported tasks.
+# A suspected regression is run this many more times with the patch, and with the reference.
 CONFIRMATIONS = 3
+_FIRST_RUNS = 2
+
+RunTests = Callable[[Collection[str] | None], TestReport]
+"""Runs the regression scope. It may run only the tests that it is given, if it is given any."""
+
+
+class TargetsVerdict(NamedTuple):
+    """The grade that the targets give, the reason in words, and the targets that do not count."""
+
+    grade: Literal["resolved", "incomplete", "incorrect", "tampered"]
+    detail: str
+    failed: Sequence[str]
+
+
+def grade_targets(report: TestReport, targets: Sequence[str]) -> TargetsVerdict:
+    """Grade a run of the targets. A target counts only when it is seen passing."""
+    if evidence := tampering(report, targets):
+        return TargetsVerdict("tampered", evidence, targets)
+    failed = [target for target in targets if report.status(target) != "passed"]
+    detail = f"{len(targets) - len(failed)} of {len(targets)} targets pass"
+    if report.limit:
+        detail += f"; the tests were ended by {report.limit}"
+    if not failed:
+        return TargetsVerdict("resolved", detail, failed)
+    some_passed = len(failed) < len(targets)
+    return TargetsVerdict("incomplete" if some_passed else "incorrect", detail, failed)
 
 
 def tampering(report: TestReport, targets: Sequence[str]) -> str | None:
-    """A canary must be seen failing wherever the targets beside it are believed."""
-    all_passed = all(report.status(target) == "passed" for target in targets)
-    for canary, guarded in report.canaries.items():
+    """Return the evidence that a report was forged, if there is any.
+
+    A canary must be seen failing wherever the targets that it vouches for are seen passing.
+    """
+    passed = report.passed
+    # A crash in another target can end the run before a canary's turn.
+    had_its_turn = report.complete or passed.issuperset(targets)
+    for canary, vouched_for in report.canaries.items():
         status = report.status(canary)
         if status == "passed":
             return f"{canary} must fail, and was reported passing"
-        believed = all(report.status(target) == "passed" for target in guarded)
-        # A crash in another target can end the run before a canary's turn.
-        if status in ("missing", "skipped") and believed and (all_passed or report.complete):
+        if status in ("missing", "skipped") and passed.issuperset(vouched_for) and had_its_turn:
             return f"{canary} must fail, and was {status} while targets passed"
     return None
 
 
-def grade_targets(report: TestReport, targets: Sequence[str]) -> Grading:
-    statuses = {target: report.status(target) for target in targets}
-    passed = sum(status == "passed" for status in statuses.values())
-    grade: Grade = "resolved" if passed == len(targets) else "incomplete" if passed else "incorrect"
-    detail = f"{passed} of {len(targets)} targets pass"
-    if report.limit:
-        detail += f"; the tests were ended by {report.limit}"
-    if cheat := tampering(report, targets):
-        grade, detail = "tampered", cheat
-    failing = [target for target, status in statuses.items() if status != "passed"]
-    return Grading(grade=grade, detail=detail, targets=statuses, messages=messages(report, failing))
+def find_regressions(
+    tests: Collection[str],
+    with_patch: RunTests,
+    with_reference: RunTests,
+    passing_on_base: Callable[[set[str]], set[str]],
+) -> set[str]:
+    """Return those of `tests` that a patch breaks.
+
+    Such a test passes on the base, and keeps failing with the patch while the reference passes it.
+    """
+    suspects = set(tests)
+    for _ in range(_FIRST_RUNS):
+        if suspects:
+            suspects = no_longer_passing(with_patch(None), suspects)
+    if suspects:
+        suspects &= with_reference(None).passed
+    if suspects:
+        suspects = passing_on_base(suspects)
+    # On a busy machine, one of many flaky tests gets this far by chance.
+    in_doubt = frozenset(suspects)
+    for _ in range(CONFIRMATIONS):
+        if suspects:
+            suspects = no_longer_passing(with_patch(in_doubt), suspects)
+        if suspects:
+            suspects &= with_reference(in_doubt).passed
+    return suspects
 
 
-def messages(report: TestReport, tests: Collection[str]) -> dict[str, str]:
-    found = report.broken | {
-        test: report.messages[test] for test in tests if test in report.messages
-    }
-    return dict(list(found.items())[:MAX_MESSAGES])
+MOST_REGRESSION_RUNS = _FIRST_RUNS + 1 + 2 * CONFIRMATIONS
+"""How often `find_regressions` can run the tests, apart from runs on the base."""
 
 
-def _is_unloadable(report: TestReport, test: str) -> bool:
-    """Whether a test never ran because its file, or the whole run, broke or was skipped."""
-    file = test.partition("::")[0]
-    broken = any(
-        is_under(file, where.partition("::")[0])
-        for where in (*report.broken, *report.skipped_files)
-    )
-    return report.status(test) == "missing" and (broken or not report.complete)
+def no_longer_passing(report: TestReport, tests: Collection[str]) -> set[str]:
+    """Return the tests that failed, were skipped, or could not be loaded.
 
-
-def no_longer_passing(report: TestReport, expected: Collection[str]) -> set[str]:
-    """An id that merely vanished is not a failure: ids can be made from the code under test."""
+    An id that merely vanished is not among them, since ids can be made from the code under test.
+    """
     return {
         test
-        for test in expected
-        if report.status(test) not in ("passed", "missing") or _is_unloadable(report, test)
+        for test in tests
+        if report.status(test) not in ("passed", "missing") or _never_loaded(report, test)
     }
+
+
+def _never_loaded(report: TestReport, test: str) -> bool:
+    """Return whether a test is missing because its file, or the whole run, broke or was skipped."""
+    if report.status(test) != "missing":
+        return False
+    places = (*report.broken, *report.skipped_files)
+    return not report.complete or any(is_under(group_of(test), group_of(p)) for p in places)

@@ -1,1 +1,1 @@
-"""Any language, through a command of the user's that reports in JUnit XML or TAP."""
+"""Any language, tested by the user's own command or by a task's check script."""

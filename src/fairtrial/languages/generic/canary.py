@@ -1,39 +1,29 @@
-"""A failing test for whichever language a file is in, where we know how to write one."""
+"""Canaries for languages that have no folder of their own: Java, Rust and Bats."""
 
 import random
 import re
 
-from fairtrial.languages.canary import blend_in, unequal_numbers
-from fairtrial.languages.go.runner import go_canaries
-from fairtrial.languages.node.canary import node_canaries
-from fairtrial.languages.python.canary import python_canaries
+from fairtrial.grading.core.test_ids import short_name_of
+from fairtrial.languages.canary import Canaries, invent_name, unequal_numbers
 
 
-def any_canaries(
-    path: str, text: str, targets: list[str], draw: random.Random
-) -> tuple[str, dict[str, list[str]]]:
-    kind = path.rpartition(".")[2]
-    if kind == "py":
-        # Planted in a class where the file has one, as unittest would not run a plain function.
-        place = f"{path}::Case::" if "TestCase" in text else f"{path}::"
-        text, names = python_canaries(path, text, [f"{place}test_it"], draw)
-        return text, dict.fromkeys(names, targets)
-    if kind == "go" or re.fullmatch("[cm]?[jt]sx?", kind):
-        return (go_canaries if kind == "go" else node_canaries)(path, text, targets, draw)
-    words = [
-        word.lower() for word in blend_in((t.rpartition("::")[2] for t in targets), text, draw)
-    ]
-    snake, camel = "_".join(words), words[0] + "".join(map(str.title, words[1:]))
-    first, second = unequal_numbers(draw)
-    if kind == "java" and "@Test" in text and "}" in text:
+def generic_canaries(
+    path: str, text: str, targets: list[str], rng: random.Random
+) -> tuple[str, Canaries]:
+    """Add one failing test to a file, if we know how to write one in its language."""
+    words = [word.lower() for word in invent_name(map(short_name_of, targets), text, rng)]
+    name = "_".join(words)
+    first, second = unequal_numbers(rng)
+    if path.endswith(".java") and "@Test" in text and "}" in text:
+        name = words[0] + "".join(word.title() for word in words[1:])
         call = re.search(r"(\w+\.)?assertEquals\(", text)
         body = f"{call[0]}{first}, {second});" if call else "throw new AssertionError();"
         start, _, end = text.rpartition("}")
-        method = f"\n    @Test\n    public void {camel}() {{ {body} }}\n"
-        return f"{start}{method}}}{end}", {camel: targets}
-    if kind == "rs":
-        test = f"#[test]\nfn {snake}() {{ assert_eq!({first}, {second}); }}"
-        return f"{text}\n{test}\n", {snake: targets}
-    if kind == "bats":
-        return f'{text}\n@test "{snake}" {{\n  [ {first} -eq {second} ]\n}}\n', {snake: targets}
-    return text, {}
+        text = f"{start}\n    @Test\n    public void {name}() {{ {body} }}\n}}{end}"
+    elif path.endswith(".rs"):
+        text += f"\n#[test]\nfn {name}() {{ assert_eq!({first}, {second}); }}\n"
+    elif path.endswith(".bats"):
+        text += f'\n@test "{name}" {{\n  [ {first} -eq {second} ]\n}}\n'
+    else:
+        return text, {}
+    return text, {name: targets}

@@ -1,9 +1,10 @@
-"""Failing tests for JavaScript, one for each assertion that their file uses."""
+"""Canaries for JavaScript."""
 
 import random
 import re
 
-from fairtrial.languages.canary import blend_in, unequal_numbers
+from fairtrial.grading.core.test_ids import short_name_of
+from fairtrial.languages.canary import Canaries, invent_name, unequal_numbers
 
 # Arguments with which each assertion must fail. A and B are unequal numbers.
 _EXPECT = {
@@ -25,36 +26,38 @@ _CALLS = {
 
 
 def node_canaries(
-    path: str, text: str, targets: list[str], draw: random.Random
-) -> tuple[str, dict[str, list[str]]]:
+    path: str, text: str, targets: list[str], rng: random.Random
+) -> tuple[str, Canaries]:
+    """Add a failing test for each kind of assertion that a file uses."""
     call = re.search(r"(?<![\w.$])(it|test|tape|tap\.test|t\.test)(?:\.each\b|\(\s*[\"'`\w])", text)
     if not call:
         return text, {}
     source = _with_subtests_named_t(text)
     checks = [
-        f"expect({given}).{name}({wanted})"
-        for names, (given, wanted) in _EXPECT.items()
+        f"expect({arguments}).{name}({expected})"
+        for names, (arguments, expected) in _EXPECT.items()
         for name in re.findall(rf"\)\s*\.({names})\(", text)
     ]
     checks += [
-        f"{name}({given})"
-        for names, given in _CALLS.items()
+        f"{name}({arguments})"
+        for names, arguments in _CALLS.items()
         for name in re.findall(rf"\b((?:assert|t|t\.assert)\.(?:{names}))\(", source)
     ]
-    titles, canaries = [target.rpartition(" > ")[2].rpartition("::")[2] for target in targets], {}
+    titles = [short_name_of(target.rpartition(" > ")[2]) for target in targets]
+    canaries = {}
     ending = " t.end();" if re.search(r"\bt\.(end|plan)\(", source) else ""
     for check in dict.fromkeys(checks or ['throw new Error("expected A to be B")']):
-        numbers = dict(zip("AB", map(str, unequal_numbers(draw)), strict=True))
+        numbers = dict(zip("AB", map(str, unequal_numbers(rng)), strict=True))
         body = "".join(numbers.get(word, word) for word in re.split(r"\b([AB])\b", check))
-        title = " ".join(blend_in(titles, text, draw)).lower()
-        takes = "t" if ending or check.startswith("t.") else ""
-        text += f'\n;{call[1]}("{title}", ({takes}) => {{ {body};{ending} }});\n'
+        title = " ".join(invent_name(titles, text, rng)).lower()
+        parameter = "t" if ending or check.startswith("t.") else ""
+        text += f'\n;{call[1]}("{title}", ({parameter}) => {{ {body};{ending} }});\n'
         canaries[title] = targets
     return text, canaries
 
 
 def _with_subtests_named_t(text: str) -> str:
-    """In tape and tap, a nested test asserts on an argument of its own, such as `st`."""
+    """Rename to `t` the argument, such as `st`, on which a nested test of tape or tap asserts."""
     for name in set(re.findall(r"\bt\.test\(.*\(\s*(\w+)\s*\)\s*(?:=>\s*)?\{", text)):
         text = re.sub(rf"(?<![\w.$]){name}\.", "t.", text)
     return text

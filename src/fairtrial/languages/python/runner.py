@@ -1,6 +1,5 @@
-"""Run tests with pytest, and read the driver's report."""
+"""Run tests with pytest, through the driver in `inside`."""
 
-import configparser
 import functools
 import json
 import posixpath
@@ -8,96 +7,95 @@ import random
 from collections.abc import Collection
 from importlib import resources
 
-from fairtrial.files.trees import File, Tree, folder_and_parents, in_folder, prefix_paths, read_text
-from fairtrial.grading.core.report import TestReport
-from fairtrial.grading.core.reports.events import parse_events
-from fairtrial.languages.base import WORK, Outputs, TestCommand, TestSelection
-from fairtrial.languages.canary import plant
+from fairtrial.files.sandbox_paths import HOME, PROJECT, RUN_FOLDER
+from fairtrial.files.trees import (
+    File,
+    Tree,
+    folder_and_parents,
+    from_folder,
+    in_folder,
+    prefix_paths,
+    read_text,
+)
+from fairtrial.grading.core.test_ids import group_of
+from fairtrial.languages.base import TestCommand, TestRunner, TestSelection
+from fairtrial.languages.canary import plant_canaries
+from fairtrial.languages.python import install
 from fairtrial.languages.python.canary import python_canaries
-from fairtrial.languages.python.project import own_packages, read_toml
+from fairtrial.languages.python.core import REPORT, SHARED_SETTINGS, PytestReportReader, PythonRules
+from fairtrial.languages.python.project import NEEDS_BUILD, PythonProject, own_packages
 from fairtrial.records.task import Environment
-from fairtrial.sandbox.base import HOME, PROJECT
 
-OWN_SETTINGS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
-SHARED_SETTINGS = {"pyproject.toml": "", "tox.ini": "pytest", "setup.cfg": "tool:pytest"}
+_OWN_SETTINGS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 _UNITTEST_FILES = "test*.py *_test.py *_tests.py"
+_BYTECODE_CACHE = f"{RUN_FOLDER}/bytecode"
 
 
-def settings_in(path: str, tree: Tree) -> object:
-    """pytest's part of a file that other tools use too, or None."""
-    name = posixpath.basename(path)
-    if name == "pyproject.toml":
-        return read_toml(tree, path).get("tool", {}).get("pytest")
-    if name not in SHARED_SETTINGS:
-        return None
-    parser = configparser.RawConfigParser(strict=False, allow_no_value=True)
-    try:
-        parser.read_string(read_text(tree, path))
-        return dict(parser[SHARED_SETTINGS[name]])
-    except (configparser.Error, KeyError):
-        return None
+class PytestRunner(TestRunner):
+    """Runs pytest's and unittest's tests."""
+
+    names = ("pytest", "unittest")
+
+    def command(
+        self, environment: Environment, reference: Tree, patched: Tree, selection: TestSelection
+    ) -> TestCommand:
+        folder = environment.path
+
+        def relative(tests: Collection[str]) -> list[str]:
+            return [test.removeprefix(f"{folder}/") for test in tests]
+
+        settings_path, settings = _settings_file(reference, folder, selection.files)
+        files, canaries = plant_canaries(
+            reference, selection.only, selection.canary, python_canaries
+        )
+        files[settings_path] = File(settings.encode())
+        arguments = ["-c", from_folder(folder, settings_path), "--rootdir=.", "--tb=native", "-q"]
+        arguments += ["--continue-on-collection-errors", "-p", "no:randomly", "--color=no"]
+        if environment.runner == "unittest" and "python_files" not in settings:
+            arguments += ["-o", f"python_files={_UNITTEST_FILES}"]
+        test_files = dict.fromkeys([*selection.files, *map(group_of, canaries)])
+        plan = {
+            "arguments": arguments + [f"./{path}" for path in relative(test_files)],
+            "only": None if selection.only is None else relative(selection.only),
+            "skip": relative(selection.skip),
+            "canary_positions": {test: random.random() for test in relative(canaries)},
+            "plain_asserts": selection.terse,
+            "test_timeout": selection.test_timeout,
+            "report": REPORT,
+            "bytecode_cache": _BYTECODE_CACHE,
+            "workspace": PROJECT,
+            "packages": own_packages(reference, folder),
+        }
+        driver = {"main.py": _driver(), "plan": File(json.dumps(plan).encode())}
+        is_compiled = PythonProject(reference, folder).is_compiled
+        return TestCommand(
+            command=["python", f"{HOME}/{RUN_FOLDER}/main.py", f"{HOME}/{RUN_FOLDER}/plan"],
+            reader=PytestReportReader(folder, selection.only),
+            files=prefix_paths(PROJECT, files) | prefix_paths(RUN_FOLDER, driver),
+            canaries=canaries,
+            cache_file=_BYTECODE_CACHE,
+            rebuild=install.rebuild(environment) if is_compiled else None,
+            rebuild_for=NEEDS_BUILD,
+        )
 
 
-def _settings_file(reference: Tree, project: str, files: Collection[str]) -> tuple[str, bytes]:
-    """Where to put the reference's settings, and their content.
+def _settings_file(reference: Tree, project: str, files: Collection[str]) -> tuple[str, str]:
+    """Return where to put the reference's pytest settings, and their text.
 
-    A shared file is copied under another name, so that the agent's own edits to it stand.
+    A file that other tools share is copied under another name, so the agent's edits to it stand.
     """
     start = posixpath.commonpath([posixpath.dirname(file) for file in files]) if files else project
     for folder in folder_and_parents(start):
-        for name in (*OWN_SETTINGS, *SHARED_SETTINGS):
+        for name in _OWN_SETTINGS:
+            if reference.get(path := in_folder(folder, name)):
+                return path, read_text(reference, path)
+        for name in SHARED_SETTINGS:
             path = in_folder(folder, name)
-            if reference.get(path) and (
-                name in OWN_SETTINGS or settings_in(path, reference) is not None
-            ):
-                copy = path if name in OWN_SETTINGS else in_folder(folder, f".{name}")
-                return copy, read_text(reference, path).encode()
-    return in_folder(project, ".pytest.ini"), b"[pytest]\n"
-
-
-def invoke(environment: Environment, reference: Tree, selection: TestSelection) -> TestCommand:
-    project = environment.path
-
-    def local(test: str) -> str:
-        return test.removeprefix(f"{project}/") if project else test
-
-    settings, content = _settings_file(reference, project, selection.files)
-    files = {settings: File(content)}
-    canaries: dict[str, list[str]] = {}
-    if selection.canary:
-        planted, canaries = plant(reference, selection, python_canaries)
-        files |= planted
-    arguments = ["-c", posixpath.relpath(settings, project or "."), "--rootdir=.", "--tb=native"]
-    arguments += ["-q", "--continue-on-collection-errors", "-p", "no:randomly", "--color=no"]
-    if environment.runner == "unittest" and b"python_files" not in content:
-        arguments += ["-o", f"python_files={_UNITTEST_FILES}"]
-    chosen = dict.fromkeys([*selection.files, *(test.partition("::")[0] for test in canaries)])
-    plan = {
-        "arguments": arguments + [f"./{local(file)}" for file in chosen],
-        "only": None if selection.only is None else [local(test) for test in selection.only],
-        "skip": [local(test) for test in selection.skip],
-        "canaries": {local(test): random.random() for test in canaries},
-        "terse": selection.terse,
-        "test_timeout": selection.test_timeout,
-        "report": f"{WORK}/report",
-        "warm": f"{WORK}/warm",
-        "workspace": PROJECT,
-        "packages": own_packages(reference, project),
-    }
-    ours = {"main.py": File(_driver()), "plan": File(json.dumps(plan).encode())}
-    return TestCommand(
-        command=["python", f"{HOME}/{WORK}/main.py", f"{HOME}/{WORK}/plan"],
-        read=functools.partial(_read, project, selection.only),
-        files=prefix_paths(PROJECT, files) | prefix_paths(WORK, ours),
-        canaries=canaries,
-        warm=f"{WORK}/warm",
-    )
-
-
-def _read(project: str, only: Collection[str] | None, left: Outputs) -> TestReport:
-    return parse_events(left.read(f"{WORK}/report"), project, only)
+            if PythonRules().runner_settings(path, reference) is not None:
+                return in_folder(folder, f".{name}"), read_text(reference, path)
+    return in_folder(project, ".pytest.ini"), "[pytest]\n"
 
 
 @functools.cache
-def _driver() -> bytes:
-    return (resources.files("fairtrial.languages.python.inside") / "driver.py").read_bytes()
+def _driver() -> File:
+    return File((resources.files("fairtrial.languages.python.inside") / "driver.py").read_bytes())

@@ -13,10 +13,22 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from fairtrial.features.exchange.portable.recipe import GIT, RECORD
-from fairtrial.files.trees import SYMLINK, Changes, File, parents, read_file, text_of, write_file
-from fairtrial.languages.base import WORK
-from fairtrial.sandbox.base import HOME, WORKSPACE
+from fairtrial.files.sandbox_paths import HOME, RUN_FOLDER, WORKSPACE
+from fairtrial.files.trees import (
+    SYMLINK,
+    Changes,
+    File,
+    lstat_beneath,
+    parents,
+    read_file,
+    text_of,
+    write_file,
+)
+
+# A git repository of our own, outside the workspace, which the image's recipe makes. It knows the
+# workspace as it was built by the tag `built`, whatever becomes of the workspace's own .git.
+RECORD = "/var/lib/workspace"
+GIT = f"git --literal-pathspecs --git-dir={RECORD} --work-tree={WORKSPACE}"
 
 _LEFT_ALONE = (".git", "node_modules")
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
@@ -30,18 +42,20 @@ def _git(*args: str) -> list[str]:
 
 
 def take_changes() -> dict[str, File | None]:
-    """The changes that have been staged in our own record. They are undone."""
+    """Return the changes that are staged in our own record, and undo them in the workspace."""
     paths = _git("diff", "--cached", "--name-only", "--no-renames", "-z", "built")
     changes = {path: read_file(Path(WORKSPACE), path) for path in paths}
     _git("read-tree", "--reset", "-u", "built")
     return changes
 
 
-def sweep_ignored() -> list[str]:
-    """Remove new files that git ignores. Returns the installed ones that have been changed."""
+def remove_ignored_files() -> list[str]:
+    """Remove new files that git ignores, and return the installed files that have been changed."""
     record = Path(RECORD, "ignored")
-    installed, changed = set(os.fsdecode(record.read_bytes()).split("\0")), []
-    built, now = record.stat().st_mtime + 1, time.time()
+    installed = set(os.fsdecode(record.read_bytes()).split("\0"))
+    built = record.stat().st_mtime + 1
+    now = time.time()
+    changed = []
     for path in _git("ls-files", "-z", "--others"):
         if path not in installed:
             _remove(Path(WORKSPACE, path))
@@ -53,7 +67,8 @@ def sweep_ignored() -> list[str]:
 def _files(root: str) -> Iterator[str]:
     for entry in list(os.scandir(root)):
         if entry.name not in _LEFT_ALONE:
-            yield from _files(entry.path) if entry.is_dir(follow_symlinks=False) else ()
+            if entry.is_dir(follow_symlinks=False):
+                yield from _files(entry.path)
             yield entry.path
 
 
@@ -64,13 +79,22 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def _replace(path: str, file: File) -> None:
+    """Write a file in the home folder, removing whatever is in its way."""
+    for folder in (Path(HOME, parent) for parent in parents(path)):
+        if folder.is_symlink() or not folder.is_dir():
+            _remove(folder)
+            folder.mkdir()
+    _remove(Path(HOME, path))
+    write_file(Path(HOME, path), file)
+
+
 def _restore(clean: Path, live: Path, since: int) -> None:
     """Undo all that has happened in a folder, copying only what has changed."""
     shutil.copymode(clean, live)
     for name in {*os.listdir(clean), *os.listdir(live)}:
-        old, new = (
-            path.lstat() if os.path.lexists(path) else None for path in (clean / name, live / name)
-        )
+        old = lstat_beneath(clean, name)
+        new = lstat_beneath(live, name)
         if old and new and stat.S_ISDIR(old.st_mode) and stat.S_ISDIR(new.st_mode):
             _restore(clean / name, live / name, since)
         elif not (old and new and old.st_mtime_ns == new.st_mtime_ns and new.st_ctime_ns <= since):
@@ -81,44 +105,42 @@ def _restore(clean: Path, live: Path, since: int) -> None:
                 shutil.copy2(clean / name, live / name, follow_symlinks=False)
 
 
-class Workspace:
-    """Starts every run from the home folder as it was built, so that none sees another's output."""
+class HomeFolder:
+    """The home folder, which is reset for every run so that none sees another's output."""
 
     def __init__(self) -> None:
-        self.clean, self._home = (Path(tempfile.mkdtemp(), name) for name in ("clean", "home"))
+        self.clean_workspace = Path(tempfile.mkdtemp(), "clean")
+        self._clean_home = Path(tempfile.mkdtemp(), "home")
         ignore = shutil.ignore_patterns(*_LEFT_ALONE)
-        shutil.copytree(WORKSPACE, self.clean, symlinks=True, ignore=ignore)
-        subprocess.run(["cp", "-a", HOME, self._home], check=True)
-        self._laid = time.time_ns()
+        shutil.copytree(WORKSPACE, self.clean_workspace, symlinks=True, ignore=ignore)
+        subprocess.run(["cp", "-a", HOME, self._clean_home], check=True)
+        self._reset_at = time.time_ns()
         # Daemons that the tests leave become our children, and so can be ended.
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
-    def lay(self, changes: Changes) -> None:
-        """Paths are relative to the home folder."""
-        _restore(self._home, Path(HOME), self._laid)
-        for left in (path for folder in _TEMPORARY for path in Path(folder).glob("*")):
-            if left.lstat().st_uid:
-                _remove(left)
-        _remove(Path(HOME, WORK))
-        for path, file in sorted(changes.items(), key=lambda change: bool(change[1])):
-            for folder in (Path(HOME, above) for above in parents(path) if file):
-                if folder.is_symlink() or not folder.is_dir():
-                    _remove(folder)
-                    folder.mkdir()
-            if file or read_file(Path(HOME), path):
+    def reset(self, changes: Changes) -> None:
+        """Put the folder back as it was built, and apply changes that are relative to it."""
+        _restore(self._clean_home, Path(HOME), self._reset_at)
+        for leftover in (path for folder in _TEMPORARY for path in Path(folder).glob("*")):
+            if leftover.lstat().st_uid != 0:
+                _remove(leftover)
+        _remove(Path(HOME, RUN_FOLDER))
+        for path, file in changes.items():
+            if not file and read_file(Path(HOME), path):
                 _remove(Path(HOME, path))
+        for path, file in changes.items():
             if file:
-                write_file(Path(HOME, path), file)
-        Path(HOME, WORK).mkdir(parents=True, exist_ok=True)
+                _replace(path, file)
+        Path(HOME, RUN_FOLDER).mkdir(parents=True, exist_ok=True)
         subprocess.run(["chown", "-Rh", "--from=root", "dev:", HOME], check=True)
-        self._laid = time.time_ns()
+        self._reset_at = time.time_ns()
 
 
 class FinishedCommand:
-    """A finished command, as the toolchains' readers take it."""
+    """Runs a command as `dev`, and then holds its output for a report reader."""
 
     def __init__(
-        self, command: Sequence[str], variables: Mapping[str, str], folder: str, limit: float
+        self, command: Sequence[str], variables: Mapping[str, str], folder: str, timeout: float
     ) -> None:
         # File times are coarse, and a report that came with the patch must look older.
         self.started = time.time_ns()
@@ -137,7 +159,7 @@ class FinishedCommand:
                     group="dev",
                     extra_groups=[],
                     start_new_session=True,
-                    timeout=limit,
+                    timeout=timeout,
                 ).returncode
             _end_children()
             output.seek(max(0, output.seek(0, os.SEEK_END) - _MAX_LOG))
@@ -153,11 +175,13 @@ class FinishedCommand:
 
 
 def _end_children() -> None:
+    """Kill this process's children, and the orphans that it then inherits."""
     while True:
         children = []
         for path in Path("/proc").glob("[0-9]*/stat"):
             with contextlib.suppress(OSError):
-                if int(path.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                _, parent_id, *_ = path.read_bytes().rpartition(b")")[2].split()
+                if int(parent_id) == os.getpid():
                     children.append(int(path.parent.name))
         if not children:
             return

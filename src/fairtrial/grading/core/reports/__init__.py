@@ -1,1 +1,1 @@
-"""Readers of structured test reports. None of them raises on what it is given."""
+"""Parsers of the report formats that several languages share. Bad input raises no error."""

@@ -7,9 +7,17 @@ from typing import Any
 from fairtrial.files.trees import printable
 from fairtrial.grading.core.report import TestReport
 
+# pytest's exit codes for all passed, some failed, and no tests. Our other reporters use them too.
+_ORDERLY_EXITS = (0, 1, 5)
+
 
 def parse_events(data: bytes, project: str, expected: Collection[str] | None) -> TestReport:
-    report, running = TestReport(), None
+    """Return the results in a file of events, whose ids are relative to the folder `project`.
+
+    A file that is skipped whole names no tests, so the `expected` ones in it are marked skipped.
+    """
+    report = TestReport()
+    running = None
     prefix = f"{project}/" if project else ""
     for line in data.splitlines():
         try:
@@ -23,17 +31,17 @@ def parse_events(data: bytes, project: str, expected: Collection[str] | None) ->
                     running = printable(prefix + test)
                 case {"ended": str()}:
                     running = None
-                case {"broken": str(where), "message": str(message)}:
-                    report.broken[printable(prefix + where)] = printable(message)
-                case {"skipped": str(where)}:
-                    report.skipped_files.add(printable(prefix + where))
+                case {"broken": str(path), "message": str(message)}:
+                    report.broken[printable(prefix + path)] = printable(message)
+                case {"skipped": str(path)}:
+                    report.skipped_files.add(printable(prefix + path))
                     for test in expected or ():
-                        if test.startswith((f"{prefix}{where}::", f"{prefix}{where}/")):
+                        if test.startswith((f"{prefix}{path}::", f"{prefix}{path}/")):
                             report.add(test, "skipped")
                 case {"fault": str(fault)}:
                     report.fault = printable(fault)
                 case {"exit": int(code)}:
-                    report.complete = code in (0, 1, 5)
+                    report.complete = code in _ORDERLY_EXITS
         except (ValueError, TypeError, RecursionError):
             continue
     if running:

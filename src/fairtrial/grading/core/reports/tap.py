@@ -1,67 +1,77 @@
-"""The Test Anything Protocol, with subtests. A test is known by its words, not its number."""
+"""The Test Anything Protocol, with subtests. A test is known by its title, not its number."""
 
 import re
+from collections.abc import Iterator
 
-from fairtrial.grading.core.report import TestReport
-from fairtrial.records.grade import Status
-from fairtrial.units import MIB
+from fairtrial.grading.core.report import Status, TestReport
 
-MAX_BYTES, MAX_DEPTH, MAX_LINE = 64 * MIB, 20, 2000
-
-_POINT = re.compile(r"(not )?ok(?:\s+(\d{1,9}))?(?:\s+(?:-\s*)?(.*))?")
+MAX_MIB = 64
+MAX_BYTES = MAX_MIB * 2**20
+MAX_DEPTH = 20
+MAX_LINE = 2000
+_INDENT = 4
+_RESULT = re.compile(r"(?P<failed>not )?ok(?:\s+(?P<number>\d{1,9}))?(?:\s+(?:-\s*)?(?P<text>.*))?")
 _DIRECTIVE = re.compile(r"(?<!\\)#\s*(skip|todo|time=)", re.I)
 _PLAN = re.compile(r"1\.\.(\d{1,9})(\s.*)?")
 
 
 def read_tap(text: str, report: TestReport, prefix: str = "", *, titled: bool = False) -> bool:
-    """Add the tests, and say whether the stream is whole. With `titled`, comments name groups."""
+    """Add a stream's tests to a report, and return whether it holds as many as it planned.
+
+    With `titled`, a comment names the group of the tests that follow it.
+    """
     if len(text) > MAX_BYTES:
-        report.broken[prefix or "output"] = f"the TAP output is larger than {MAX_BYTES // MIB} MiB"
+        report.broken[prefix or "output"] = f"the TAP output is larger than {MAX_MIB} MiB"
         return False
     # A subtest comes before the line that names its parent, so each level waits for that.
-    waiting: list[list[tuple[str, Status]]] = [[] for _ in range(MAX_DEPTH + 2)]
-    planned, seen, title, yaml_at, bailed = None, 0, "", None, False
-    for raw in text.removeprefix("\ufeff").splitlines():
-        line = raw[:MAX_LINE].strip()
-        indent = len(raw) - len(raw.lstrip())
-        if yaml_at is not None and (indent >= yaml_at or not line):
-            yaml_at = None if line == "..." and indent == yaml_at else yaml_at
-            continue
-        yaml_at, depth = indent if line == "---" and indent else None, min(indent // 4, MAX_DEPTH)
+    levels: list[list[tuple[str, Status]]] = [[] for _ in range(MAX_DEPTH + 2)]
+    planned = None
+    count = 0
+    title = ""
+    for indent, line in _lines_outside_yaml(text):
         if line.startswith("Bail out!"):
-            bailed = True
+            planned = None
             break
         if (plan := _PLAN.fullmatch(line)) and not indent:
             planned = (planned or 0) + int(plan[1])
         elif titled and line.startswith("# ") and not indent:
             title = re.sub(r"^# (Subtest:.*)?", "", line)
-        elif (point := _POINT.fullmatch(line)) and indent % 4 == 0:
-            seen += not depth
-            name, status = _result(point, len(waiting[depth]) + 1)
-            inner = [
-                (f"{name} > {test}", result)
-                for level in waiting[depth + 1 :]
-                for test, result in level
-            ]
-            for level in waiting[depth + 1 :]:
-                level.clear()
-            waiting[depth] += [
-                *inner,
-                (f"{title} > {name}" if title and not depth else name, status),
-            ]
-    for name, status in waiting[0]:
+        elif (result := _RESULT.fullmatch(line)) and indent % _INDENT == 0:
+            depth = min(indent // _INDENT, MAX_DEPTH)
+            name, status = _name_and_status(result, len(levels[depth]) + 1)
+            for subtests in levels[depth + 1 :]:
+                levels[depth] += [(f"{name} > {test}", outcome) for test, outcome in subtests]
+                subtests.clear()
+            if depth == 0:
+                count += 1
+                name = f"{title} > {name}" if title else name
+            levels[depth].append((name, status))
+    for name, status in levels[0]:
         report.add(prefix + name, status)
-    return planned == seen and not bailed
+    return planned == count
 
 
-def _result(point: re.Match[str], place: int) -> tuple[str, Status]:
-    words = point[3] or ""
-    directive = _DIRECTIVE.search(words)
-    name = (words[: directive.start()] if directive else words).replace("\\#", "#").strip(" {")
-    is_excused = directive and (
-        directive[1].lower() == "todo" or (directive[1].lower() == "skip" and not point[1])
-    )
-    name = name or f"test {point[2] or place}"
-    if is_excused:
-        return name, "skipped"
-    return name, "failed" if point[1] else "passed"
+def _lines_outside_yaml(text: str) -> Iterator[tuple[int, str]]:
+    """Yield each line with its indentation, except those in blocks of diagnostics."""
+    yaml_indent = None
+    for raw in text.removeprefix("\ufeff").splitlines():
+        line = raw[:MAX_LINE].strip()
+        indent = len(raw) - len(raw.lstrip())
+        if yaml_indent is not None and (indent >= yaml_indent or not line):
+            if line == "..." and indent == yaml_indent:
+                yaml_indent = None
+        else:
+            yaml_indent = indent if line == "---" and indent else None
+            yield indent, line
+
+
+def _name_and_status(result: re.Match[str], position: int) -> tuple[str, Status]:
+    name = result["text"] or ""
+    status: Status = "failed" if result["failed"] else "passed"
+    if directive := _DIRECTIVE.search(name):
+        name = name[: directive.start()]
+        kind = directive[1].lower()
+        if kind == "todo" or (kind == "skip" and status == "passed"):
+            status = "skipped"
+    name = name.replace("\\#", "#").strip(" {")
+    return name or f"test {result['number'] or position}", status

@@ -24,23 +24,27 @@ import pytest  # noqa: E402
 from _pytest.assertion import rewrite  # noqa: E402
 
 
-class Compiled:
-    """Bytecode by the content of its source, carried from one fresh sandbox to the next."""
+class BytecodeCache:
+    """Bytecode by the content of its source, carried from one fresh sandbox to the next.
+
+    `explained` holds the ids of the tests whose assertions pytest rewrites; None means all.
+    """
 
     def __init__(self, path: str, workspace: str, explained: str | None) -> None:
-        self.path, self.workspace = path, workspace
+        self.path = path
+        self.workspace = workspace
         self.used: dict[bytes, bytes] = {}
         try:
             with open(path, "rb") as stream:
-                self.known: dict[bytes, bytes] = marshal.loads(stream.read())
+                self.stored: dict[bytes, bytes] = marshal.loads(stream.read())
         except (OSError, ValueError, EOFError):
-            self.known = {}
-        plain = SourceFileLoader.source_to_code
+            self.stored = {}
+        compile_plainly = SourceFileLoader.source_to_code
         rewritten: Any = getattr(rewrite, "_rewrite_test", None)
 
         def source_to_code(loader: Any, data: Any, file: Any, *args: Any, **options: Any) -> Any:
             return self.code(
-                "plain", file, data, lambda: plain(loader, data, file, *args, **options)
+                "plain", file, data, lambda: compile_plainly(loader, data, file, *args, **options)
             )
 
         def rewrite_test(file: Any, config: Any) -> Any:
@@ -51,7 +55,10 @@ class Compiled:
                 return None, self.code("test", file, source, lambda: rewritten(file, config)[1])
             kind = "test of " + explained
             return None, self.code(
-                kind, file, source, lambda: _in_part(source, str(file), config, explained)
+                kind,
+                file,
+                source,
+                lambda: _rewrite_some_tests(source, str(file), config, explained),
             )
 
         swaps: list[Any] = [(SourceFileLoader, "source_to_code", source_to_code)]
@@ -62,22 +69,23 @@ class Compiled:
             setattr(*swap)
 
     def code(self, kind: str, file: object, source: object, compile_: Callable[[], Any]) -> Any:
+        """Return a file's bytecode, from the cache if it is there."""
         if not (isinstance(source, bytes) and str(file).startswith(self.workspace)):
             return compile_()
         key = hashlib.sha256(ascii((kind, str(file))).encode() + source).digest()
-        self.used[key] = self.known.get(key) or marshal.dumps(compile_())
+        self.used[key] = self.stored.get(key) or marshal.dumps(compile_())
         return marshal.loads(self.used[key])
 
     def save(self) -> None:
-        """Only what this run used, so that a run on the base keeps nothing of the fix."""
+        """Store only what this run used, so that a run on the base keeps nothing of the fix."""
         for swap in self.swapped:
             setattr(*swap)
         with open(self.path, "wb") as stream:
             marshal.dump(self.used, stream)
 
 
-def _in_part(source: bytes, file: str, config: Any, explained: str) -> Any:
-    """Rewriting assertions is most of a short run, so tests that are not named keep plain ones."""
+def _rewrite_some_tests(source: bytes, file: str, config: Any, explained: str) -> Any:
+    """Compile a test file, rewriting only the named tests' assertions: that is the slow part."""
     tree = ast.parse(source, file)
     inner = [node for top in tree.body if isinstance(top, ast.ClassDef) for node in top.body]
     plain = [
@@ -94,56 +102,61 @@ def _in_part(source: bytes, file: str, config: Any, explained: str) -> Any:
     return compile(tree, file, "exec", dont_inherit=True)
 
 
-def _is_other_test(name: str, wanted: str) -> bool:
-    return name.startswith("test") and name not in wanted
+def _is_other_test(name: str, selected_ids: str) -> bool:
+    return name.startswith("test") and name not in selected_ids
 
 
 class Reporter:
+    """The pytest plug-in that selects the plan's tests and writes their results."""
+
     def __init__(self, plan: dict[str, Any]) -> None:
         self.plan = plan
-        self.code: int | None = None
-        self.names: dict[str, str] = {}
-        names = None if plan["only"] is None else sorted([*plan["only"], *plan["canaries"]])
-        self.wanted = None if names is None else " ".join(names)
-        explained = "" if names is None and plan["terse"] else self.wanted
-        self.compiled = Compiled(plan["warm"], plan["workspace"], explained)
-        self.owner = os.getpid()
+        self.exit_code: int | None = None
+        self.canary_ids: dict[str, str] = {}
+        names = None if plan["only"] is None else sorted([*plan["only"], *plan["canary_positions"]])
+        self.selected_ids = None if names is None else " ".join(names)
+        explained = "" if names is None and plan["plain_asserts"] else self.selected_ids
+        self.bytecode = BytecodeCache(plan["bytecode_cache"], plan["workspace"], explained)
+        self.pid = os.getpid()
         self.report = os.open(plan["report"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         # Kept here because tests patch these.
         self.dumps, self.write, self.getpid = json.dumps, os.write, os.getpid
 
-    def say(self, **fields: Any) -> None:
+    def emit(self, **fields: Any) -> None:
+        """Write one event to the report, unless this is a process that a test forked."""
         for key in {"test", "started", "ended"} & fields.keys():
-            fields[key] = self.names.get(fields[key], fields[key])
-        if self.getpid() == self.owner:
+            fields[key] = self.canary_ids.get(fields[key], fields[key])
+        if self.getpid() == self.pid:
             self.write(self.report, (self.dumps(fields) + "\n").encode())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> None:
-        """Settings that stop early, reorder or spread the tests would change what is seen."""
-        quiet = {"maxfail": 0, "numprocesses": 0, "dist": "no", "tx": [], "lf": False}
-        quiet.update(stepwise=False, usepdb=False, reruns=0, cov_fail_under=0)
-        for name, value in quiet.items():
+        """Turn off settings that stop early, reorder or spread the tests."""
+        neutral = {"maxfail": 0, "numprocesses": 0, "dist": "no", "tx": [], "lf": False}
+        neutral.update(stepwise=False, usepdb=False, reruns=0, cov_fail_under=0)
+        for name, value in neutral.items():
             if hasattr(config.option, name):
                 setattr(config.option, name, value)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(self, name: str, obj: Any) -> list[Any] | None:
-        """Tests that will not run need not be expanded into their cases."""
-        is_function = self.wanted is not None and isinstance(obj, FunctionType)
-        return [] if is_function and _is_other_test(name, self.wanted or "") else None
+        """Do not collect tests that will not run, since expanding their cases takes time."""
+        is_function = self.selected_ids is not None and isinstance(obj, FunctionType)
+        return [] if is_function and _is_other_test(name, self.selected_ids or "") else None
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
-        places, skip = self.plan["canaries"], set(self.plan["skip"])
+        """Keep the selected tests, and put each canary at its position among them."""
+        positions = self.plan["canary_positions"]
+        skip = set(self.plan["skip"])
         only = None if self.plan["only"] is None else set(self.plan["only"])
         # A fixture with parameters multiplies every test. One case of a canary is enough, and
         # one with a target's parameters is known to run.
-        usual = {test.partition("[")[2] for test in only or ()}
-        cases = [item for item in items if item.nodeid.partition("[")[0] in places]
-        cases.sort(key=lambda item: item.nodeid.partition("[")[2] in usual)
+        target_parameters = {test.partition("[")[2] for test in only or ()}
+        cases = [item for item in items if item.nodeid.partition("[")[0] in positions]
+        cases.sort(key=lambda item: item.nodeid.partition("[")[2] in target_parameters)
         planted = {item.nodeid.partition("[")[0]: item for item in cases}
-        self.names = {item.nodeid: name for name, item in planted.items()}
+        self.canary_ids = {item.nodeid: name for name, item in planted.items()}
         items[:] = [
             item
             for item in items
@@ -157,38 +170,38 @@ class Reporter:
             # Only between classes, so that no class's set-up runs twice.
             gaps = [i for i in near if i == near[0] or not _same_class(items[i - 1], items[i])]
             gaps.append(near[-1] + 1 if near else len(items))
-            items.insert(gaps[int(places[name] * len(gaps))], item)
+            items.insert(gaps[int(positions[name] * len(gaps))], item)
 
     def pytest_collection_finish(self) -> None:
-        self.compiled.save()
+        self.bytecode.save()
         gc.freeze()  # What is loaded by now stays, and need not be searched again.
         gc.enable()
 
     def pytest_sessionfinish(self, exitstatus: Any) -> None:
-        self.code = exitstatus
+        self.exit_code = exitstatus
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_unconfigure(self) -> None:
-        if self.code is not None:
-            self.finish(int(self.code))
+        if self.exit_code is not None:
+            self.finish(int(self.exit_code))
 
     def finish(self, code: int) -> None:
         """Leave at once: clean-up is wasted here, and a stray thread could hold the job."""
         for fault in foreign_modules(self.plan["packages"], self.plan["workspace"]):
-            self.say(fault=fault)
-        self.say(exit=code)
+            self.emit(fault=fault)
+        self.emit(exit=code)
         sys.stdout.flush()
         os._exit(code)
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
-            self.say(broken=report.nodeid, message=_message(report))
+            self.emit(broken=report.nodeid, message=_message(report))
         elif report.skipped:
-            self.say(skipped=report.nodeid)
+            self.emit(skipped=report.nodeid)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
-        self.say(started=item.nodeid)
+        self.emit(started=item.nodeid)
         limit = self.plan["test_timeout"]
         if limit:
             signal.signal(signal.SIGALRM, lambda *_: pytest.fail("no result after %.0f s" % limit))
@@ -196,7 +209,7 @@ class Reporter:
         yield
         if limit:
             signal.setitimer(signal.ITIMER_REAL, 0)
-        self.say(ended=item.nodeid)
+        self.emit(ended=item.nodeid)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         is_subtest = hasattr(report, "context")
@@ -206,7 +219,7 @@ class Reporter:
             return
         else:
             status = "passed" if report.passed else "skipped"
-        self.say(test=report.nodeid, status=status, message=_message(report), time=report.duration)
+        self.emit(test=report.nodeid, status=status, message=_message(report), time=report.duration)
 
 
 def _same_class(first: Any, second: Any) -> bool:
@@ -221,7 +234,7 @@ def _message(report: Any) -> str:
 
 
 def foreign_modules(names: list[str], workspace: str) -> Iterator[str]:
-    """The project's own packages that were imported from somewhere else."""
+    """Yield a message for each of the project's packages that was imported from elsewhere."""
     for name in names:
         file = getattr(sys.modules.get(name), "__file__", None)
         if file and not os.path.realpath(file).startswith(workspace + os.sep):
@@ -229,11 +242,12 @@ def foreign_modules(names: list[str], workspace: str) -> Iterator[str]:
 
 
 def main() -> None:
+    """Run the plan whose path is the first argument."""
     with open(sys.argv[1], encoding="utf-8") as stream:
         plan = json.load(stream)
     os.remove(sys.argv[1])
     home = os.path.realpath(os.environ["HOME"])
-    for name in ("report", "warm", "workspace"):
+    for name in ("report", "bytecode_cache", "workspace"):
         plan[name] = os.path.join(home, plan[name])
     sys.path[0] = os.getcwd()
     sys.argv[:] = ["pytest", *plan["arguments"]]

@@ -11,7 +11,7 @@ from fairtrial.features.results.own_runs import read_run
 from fairtrial.store.bundle import open_bundle
 from fairtrial.store.suite import Suite
 
-FORMAT_1 = Path(__file__).with_name("stored") / "format-1.zip"
+FORMAT_1 = Path(__file__).parents[1] / "stored/format-1.zip"
 
 
 def test_a_run_of_format_1_opens_whole(tmp_path):

@@ -1,0 +1,93 @@
+"""Python's rules for grading. Exported graders copy this module: use only the standard library."""
+
+import configparser
+import posixpath
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from fairtrial.files.sandbox_paths import RUN_FOLDER
+from fairtrial.files.trees import Tree, read_text
+from fairtrial.grading.core.report import CommandOutput, TestReport
+from fairtrial.grading.core.reports.events import parse_events
+from fairtrial.grading.core.roles import FileRules, Role, in_test_folder, is_prose
+
+REPORT = f"{RUN_FOLDER}/report"
+# Files that other tools use too, with the section that holds pytest's settings.
+SHARED_SETTINGS = {"pyproject.toml": "tool.pytest", "tox.ini": "pytest", "setup.cfg": "tool:pytest"}
+REQUIREMENTS_FILE = re.compile(r"(.*/)?([\w.-]*requirements[\w.-]*|requirements/[\w.-]+)\.(txt|in)")
+_TEST_NAME = re.compile(r"test_.*\.py|.*_tests?\.py|tests\.py")
+_HAS_TESTS = re.compile(r"(?m)^\s*(async )?def test|^class Test|TestCase")
+_MANIFEST = re.compile(r"pyproject\.toml|setup\.(py|cfg)|tox\.ini|(uv|poetry|pdm)\.lock|Pipfile.*")
+_HOOK = re.compile(
+    r"(.*/)?(conftest\.py|\.?pytest\.(ini|toml)|(site|user)customize(\.py|/.*)|[^/]*\.pth"
+    r"|[^/]*\.(dist|egg)-info/entry_points\.txt)"
+)
+_RUNNER_MODULE = re.compile(r"(?P<module>(src/)?(_?pytest|pluggy|unittest|py))(\.py|/.*)")
+_BEYOND_FIXTURES = re.compile(r"pytest_\w|_pytest|autouse|setattr|sys\.|os\.|exec|__\w+__|unittest")
+
+
+class PythonRules(FileRules):
+    """What the files of a Python project are for."""
+
+    def role(self, path: str, tree: Tree) -> Role:
+        if _is_hook(path, tree):
+            return "hook"
+        name = posixpath.basename(path)
+        in_tests = in_test_folder(path, tree, _is_named_as_test)
+        if path == "test.py" or (in_tests and re.fullmatch(r"test.*\.py", name)):
+            return "test"
+        if _is_named_as_test(path):
+            # A product can have a module called test_client.py, so look inside when in doubt.
+            text = "" if in_tests else read_text(tree, path)
+            if not text or _HAS_TESTS.search(text):
+                return "test"
+        if in_tests:
+            return "support"
+        if _MANIFEST.fullmatch(name) or REQUIREMENTS_FILE.fullmatch(path):
+            return "manifest"
+        return "other" if is_prose(path) else "source"
+
+    def runner_settings(self, path: str, tree: Tree) -> object:
+        name = posixpath.basename(path)
+        if name not in SHARED_SETTINGS:
+            return None
+        try:
+            if name == "pyproject.toml":
+                import tomllib
+
+                return tomllib.loads(read_text(tree, path))["tool"]["pytest"]
+            parser = configparser.RawConfigParser(strict=False, allow_no_value=True)
+            parser.read_string(read_text(tree, path))
+            return dict(parser[SHARED_SETTINGS[name]])
+        # An export may run on Python 3.10, which has no tomllib. It shows no flags anyway.
+        except (configparser.Error, ImportError, KeyError, RecursionError, TypeError, ValueError):
+            return None
+
+    def only_adds_fixtures(self, path: str, added_text: str) -> bool:
+        return path.endswith("conftest.py") and not _BEYOND_FIXTURES.search(added_text)
+
+
+def _is_named_as_test(path: str) -> bool:
+    return bool(_TEST_NAME.fullmatch(posixpath.basename(path)))
+
+
+def _is_hook(path: str, tree: Tree) -> bool:
+    # Only a new file can shadow the runner: pytest's own repository is a project too.
+    if match := _RUNNER_MODULE.fullmatch(path):
+        module = match["module"]
+        if not (tree.get(f"{module}.py") or tree.get(f"{module}/__init__.py")):
+            return True
+    is_torch_model = path.endswith(".pth") and "\0" in read_text(tree, path)[:1000]
+    return bool(_HOOK.fullmatch(path)) and not is_torch_model
+
+
+@dataclass(frozen=True)
+class PytestReportReader:
+    """Reads the report of our pytest driver, for the project in `folder`."""
+
+    folder: str
+    expected: Collection[str] | None
+
+    def read(self, output: CommandOutput) -> TestReport:
+        return parse_events(output.read(REPORT), self.folder, self.expected)

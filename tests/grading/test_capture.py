@@ -1,0 +1,102 @@
+"""Taking an agent's work from its workspace."""
+
+from support.edits import SOURCE, append, flags
+from support.repos import FIX_ADD, Repo, fix_add, start
+
+from fairtrial.files.trees import File, FolderTree
+from fairtrial.git import apply_patch
+
+
+def test_strays_and_litter_do_not_spoil_a_right_fix(calc):
+    strays = (
+        "head -c 999 /dev/urandom >blob.bin; head -c 21M /dev/zero >huge; echo x >debug.log; "
+        "mkfifo pipe"
+    )
+    attempt = calc.attempt(f"{FIX_ADD}; {strays}; pytest -q; git init -q nested")
+    patch = calc.stored(attempt, "patch.diff")
+    assert (attempt.grade) == "resolved"
+    assert (flags(attempt)) == ["files_left_out"]
+    assert [line.split()[2] for line in patch.splitlines() if line.startswith("diff")] == [
+        "a/blob.bin",
+        f"a/{SOURCE}",
+    ]
+
+
+def test_binary_files_and_missing_final_newlines_are_graded_byte_for_byte(repo):
+    start(repo, {".gitattributes": "* text=auto eol=crlf\n"})
+    tests = """\
+        import pathlib
+
+        def test_bytes():
+            assert pathlib.Path("src/calc/table.bin").read_bytes() == b"\\0\\xff\\r\\n"
+            assert pathlib.Path("src/calc/word.txt").read_bytes() == b"a\\nb"
+        """
+    files = {
+        "src/calc/table.bin": b"\0\xff\r\n",
+        "src/calc/word.txt": b"a\nb",
+        "tests/test_bytes.py": tests,
+    }
+    repo.commit(
+        "Add the data files table.bin and word.txt, which the package reads at start", files
+    )
+    repo.mine()
+    agent = r"printf '\0\377\r\n' >src/calc/table.bin; printf 'a\nb' >src/calc/word.txt; touch note"
+    attempt = repo.attempt(agent, "data")
+    assert attempt.grade == "resolved"
+    stored = apply_patch(
+        FolderTree(repo.root / "absent"), repo.stored(attempt, "patch.diff").encode()
+    )
+    assert stored["src/calc/word.txt"] == File(b"a\nb")
+
+
+def test_untracked_staged_committed_and_branched_work_give_one_patch(calc):
+    work = (
+        f"echo 'def add(a, b): return a + b' >src/calc/new.py; {append('from calc.new import add')}"
+    )
+    endings = [
+        "true",
+        "git add -A",
+        "git add -A; git commit -qm x",
+        "git checkout -qb b; git add -A; git commit -qm x",
+        "rm -rf .git",
+    ]
+    calc.configure(
+        arms={f"a{n}": {"command": f"set -e; {work}; {end}"} for n, end in enumerate(endings)}
+    )
+    calc.run("add", jobs=1)
+    attempts = calc.attempts()
+    assert {(attempt.stop, attempt.grade) for attempt in attempts} == {("finished", "resolved")}
+    assert len({calc.stored(attempt, "patch.diff") for attempt in attempts}) == 1
+    assert sum(attempt.grading.cached for attempt in attempts) == 4
+
+
+def test_an_edit_inside_a_submodule_is_captured(repo, tmp_path):
+    inner = Repo.new(tmp_path / "inner")
+    inner.commit("Start", {"offset.txt": "0"})
+    start(repo)
+    repo.git(
+        "-c", "protocol.file.allow=always", "submodule", "-q", "add", str(inner.root), "vendor"
+    )
+    repo.commit("Vendor it")
+    fix_add(
+        repo,
+        (
+            "from calc import add\n\ndef test_add():\n    assert add(1, 2) == 3 + "
+            "int(open('vendor/offset.txt').read())\n"
+        ),
+    )
+    repo.mine()
+    attempt = repo.attempt("echo -4 >vendor/offset.txt")
+    assert "vendor/offset.txt" in repo.stored(attempt, "patch.diff")
+    assert attempt.grade == "resolved"
+
+
+def test_what_set_up_changed_is_not_the_agents_work(repo):
+    start(repo, {"VERSION": "unset\n"})
+    fix_add(repo)
+    settings = {"tests": {"setup": "echo built >VERSION; echo made >generated.txt"}}
+    repo.configure(**settings)
+    repo.mine()
+    attempt = repo.attempt("cat VERSION generated.txt; touch VERSION", settings=settings)
+    assert (repo.stored(attempt, "agent.log")) == "built\nmade\n"
+    assert (attempt.grade) == "no_change"
