@@ -14,7 +14,7 @@ from typing import NamedTuple
 import platformdirs
 from uv import find_uv_bin
 
-from fairtrial.languages.python.interpreters import find
+from fairtrial.languages.python.interpreters import host_programs
 
 KEPT = Path(platformdirs.user_cache_dir("fairtrial-benchmarks"))
 FAIRTRIAL = Path(sys.executable).with_name("fairtrial")
@@ -38,7 +38,7 @@ def install(name: str) -> Path:
     """The peer's bin folder."""
     home, uv = KEPT / name, find_uv_bin()
     if not (home / "ready").exists():
-        python = found.program if (found := find(None, "3.12")) else "3.12"
+        python = dict(reversed(host_programs())).get("3.12", "3.12")
         subprocess.run(
             [uv, "venv", "-q", "--clear", "--no-project", "-p", python, home], check=True
         )

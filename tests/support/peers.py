@@ -7,7 +7,7 @@ import sys
 from filelock import FileLock
 from uv import find_uv_bin
 
-from fairtrial.languages.python.interpreters import find
+from fairtrial.languages.python.interpreters import host_programs
 
 VERSIONS = {
     "harbor": "harbor==0.25.0",
@@ -22,8 +22,8 @@ def run_peer(kept, name, *args):
     home = kept / "peers" / name
     with FileLock(kept / f"{name}.lock"):
         if not (home / "ready").exists():
-            found = find(None, "3.12") or find(None, "3.13")
-            python = found.program if found else "3.12"
+            programs = dict(reversed(host_programs()))
+            python = programs.get("3.12") or programs.get("3.13") or "3.12"
             uv = find_uv_bin()
             subprocess.run(
                 [uv, "venv", "-q", "--clear", "--no-project", "-p", python, home], check=True

@@ -1,16 +1,16 @@
 """Install a harness once, in the sandbox, and mount it read-only ever after."""
 
 import shlex
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from fairtrial.agents.base import INSTALLED, Package
-from fairtrial.environments.builder import DOWNLOADS, Builder, BuildStep
-from fairtrial.environments.runtimes import choose
+from fairtrial.environments.builder import Builder
+from fairtrial.environments.runtimes import Runtime, choose_runtime
+from fairtrial.environments.steps import DOWNLOADS, BuildStep
 from fairtrial.languages.node.runtime import installed_nodes
-from fairtrial.languages.python.interpreters import find, interpreter
-from fairtrial.languages.python.uv import BUILD_VARIABLES, UV, make_venv, uv_mounts
+from fairtrial.languages.python.interpreters import OUR_SERIES, find_python, require_python
+from fairtrial.languages.python.uv import BUILD_VARIABLES, UV, make_venv, uv_tool
 from fairtrial.sandbox.base import HOME, SYSTEM_PATH, Mount
 
 _FOLDER = "tools"
@@ -18,7 +18,7 @@ _FOLDER = "tools"
 
 @dataclass(frozen=True)
 class Installed:
-    """`runtimes` are the interpreters that the program needs."""
+    """An installed harness, with the mounts of the interpreter that it needs."""
 
     folder: Path
     runtimes: list[Mount]
@@ -30,52 +30,50 @@ class Installed:
 
 
 def install(builder: Builder, package: Package) -> Installed:
-    installer = _npm if package.registry == "npm" else _pypi
-    script, variables, runtimes, tools = installer(builder, package)
+    """Install a harness's package from its registry, unless it is in the cache."""
+    if package.registry == "npm":
+        runtime = choose_runtime(installed_nodes(builder), lambda node: node.numbers >= (20,))
+        script = _npm_script(package, runtime)
+        path = f"{runtime.program.parent}:{SYSTEM_PATH}"
+        variables = {"PATH": path, "npm_config_cache": f"{DOWNLOADS}/npm"}
+        mounts = builder.mounts(runtime)
+    else:
+        # Agents' pinned dependencies lag behind new Pythons.
+        preferred = find_python(builder, "3.11") or find_python(builder, "3.12")
+        runtime = preferred or require_python(builder, OUR_SERIES)
+        script = _pypi_script(package, runtime)
+        variables = BUILD_VARIABLES | {"VIRTUAL_ENV": f"{HOME}/{_FOLDER}"}
+        mounts = builder.mounts(runtime, uv_tool(runtime))
     step = BuildStep(
         f"installing {package.name} {package.version}",
         f"{script}\ntest -x {HOME}/{_FOLDER}/bin/{package.program}",
         "Check the arm's `version`, and that this machine reaches its package registry.",
         variables=variables,
-        mounts=[*runtimes, *tools],
+        mounts=mounts,
+        keep=[_FOLDER],
     )
     key = builder.key(step.script)
     was_cached = builder.cache.has("harnesses", key)
-    layer = builder.layer("harnesses", key, step, keep=[_FOLDER])
-    return Installed(layer / _FOLDER, runtimes, was_cached)
+    layer = builder.layer("harnesses", key, step)
+    return Installed(layer / _FOLDER, builder.mounts(runtime), was_cached)
 
 
-def _npm(
-    builder: Builder, package: Package
-) -> tuple[str, dict[str, str], list[Mount], list[Mount]]:
-    node, _ = choose(installed_nodes(builder), lambda version: version >= (20,))
-    wanted = shlex.join([f"{package.name}@{package.version}", *package.also])
+def _npm_script(package: Package, node: Runtime) -> str:
+    requirements = shlex.join([f"{package.name}@{package.version}", *package.also])
     program = f"node_modules/.bin/{package.program}"
     # The project may put another Node first on the path, so a script is told which one is its own.
-    runner = (
-        f'$(head -c 40 {program} | grep -aq "^#!.*node" && echo {shlex.quote(str(node.program))})'
-    )
-    script = f"""
+    own_node = shlex.quote(str(node.program))
+    interpreter = f'$(head -c 40 {program} | grep -aq "^#!.*node" && echo {own_node})'
+    return f"""
 mkdir -p {_FOLDER}/bin; cd {_FOLDER}; echo '{{}}' >package.json
-npm install --no-audit --no-fund --loglevel=error {wanted}
+npm install --no-audit --no-fund --loglevel=error {requirements}
 test -e {program}
-printf '#!/bin/sh\\nexec %s "${{0%%/*}}/../{program}" "$@"\\n' "{runner}" >bin/{package.program}
+printf '#!/bin/sh\\nexec %s "${{0%%/*}}/../{program}" "$@"\\n' "{interpreter}" \
+>bin/{package.program}
 chmod +x bin/{package.program}"""
-    variables = {
-        "PATH": f"{node.program.parent}:{SYSTEM_PATH}",
-        "npm_config_cache": f"{DOWNLOADS}/npm",
-    }
-    return script, variables, builder.runtime_mounts(node.prefix), []
 
 
-def _pypi(
-    builder: Builder, package: Package
-) -> tuple[str, dict[str, str], list[Mount], list[Mount]]:
-    # Agents' pinned dependencies lag behind new Pythons.
-    ours = f"3.{sys.version_info.minor}"
-    python = find(builder, "3.11") or find(builder, "3.12") or interpreter(builder, ours)
-    wanted = shlex.join([f"{package.name}=={package.version}", *package.also])
-    dated = f"--exclude-newer {package.as_of}" if package.as_of else ""
-    script = f"{make_venv(python)}\n{UV} pip install -q --compile-bytecode {dated} {wanted}"
-    *runtimes, uv = uv_mounts(builder, python)
-    return script, BUILD_VARIABLES | {"VIRTUAL_ENV": f"{HOME}/{_FOLDER}"}, runtimes, [uv]
+def _pypi_script(package: Package, python: Runtime) -> str:
+    requirements = shlex.join([f"{package.name}=={package.version}", *package.also])
+    cutoff = f"--exclude-newer {package.as_of}" if package.as_of else ""
+    return f"{make_venv(python)}\n{UV} pip install -q --compile-bytecode {cutoff} {requirements}"

@@ -1,25 +1,27 @@
-"""Run installers in the sandbox. These are the only jobs of ours that have a network."""
+"""Run build steps in the sandbox. These are the only jobs of ours that have a network."""
 
 import contextlib
+import dataclasses
 import os
+import platform
 import re
+import shlex
+import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from fairtrial.environments.indexes import network_access
+from fairtrial.environments.runtimes import Runtime, RuntimeProbe, host_output
+from fairtrial.environments.steps import DOWNLOADS, BuildStep, HostTool
 from fairtrial.errors import BuildError
 from fairtrial.files.cache import Cache
-from fairtrial.files.trees import Changes
 from fairtrial.output.progress import Progress
 from fairtrial.records.base import digest
 from fairtrial.records.envelope import Cpus, Envelope, Memory
 from fairtrial.sandbox.base import HOME, FinishedJob, Job, Mount, Sandbox
 from fairtrial.units import GIB
 
-DOWNLOADS = "/var/cache/downloads"
 SLOW_SECONDS = 60
 _ENVELOPE = Envelope(
     cpus=Cpus(floor=1, ceiling=None),
@@ -28,25 +30,13 @@ _ENVELOPE = Envelope(
     disk=100 * GIB,
     timeout=3600,
 )
-_CAUSE = re.compile(r"error|fatal|failed|not found|no such|cannot|unable|×|╰─▶", re.I)
-Result = TypeVar("Result")
-
-
-@dataclass(frozen=True)
-class BuildStep:
-    """A shell script that installs something. `fix` is the advice to give when it fails."""
-
-    what: str
-    script: str
-    fix: str
-    layers: Sequence[Path] = ()
-    files: Changes = field(default_factory=dict)
-    variables: Mapping[str, str] = field(default_factory=dict)
-    mounts: Sequence[Mount] = ()
-    folder: str = HOME
+_IMAGE_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+_ERROR_LINE = re.compile(r"error|fatal|failed|not found|no such|cannot|unable|×|╰─▶", re.I)
 
 
 class Builder:
+    """The `StepExecutor` that runs steps in a sandbox and caches what they write."""
+
     def __init__(
         self,
         sandbox: Sandbox,
@@ -54,79 +44,88 @@ class Builder:
         secrets: Sequence[str] = (),
         progress: Progress | None = None,
     ) -> None:
+        self.sandbox = sandbox
+        self.cache = cache
         self.progress = progress or Progress()
-        self.sandbox, self.cache, self.access = sandbox, cache, network_access(secrets)
-        self._failed: dict[str, BuildError] = {}
-
-    def key(self, *parts: object) -> str:
-        """Layers are made for one kind of sandbox, on one kind of machine or in one image."""
-        isolation = self.sandbox.isolation
-        return digest(isolation.kind, isolation.image or os.uname().machine, *parts)
+        self._access = network_access(secrets)
+        self._failures: dict[str, BuildError] = {}
 
     @property
     def in_image(self) -> bool:
-        """Whether jobs use an image's programs, and not this machine's."""
         return self.sandbox.isolation.image is not None
 
-    def ask_image(self, script: str) -> list[str]:
-        def ask() -> bytes:
-            with self.sandbox.run(
-                Job(["sh", "-c", f"({script}) 2>/dev/null"], _ENVELOPE, folder=HOME)
-            ) as done:
-                return done.output + b"\n"
+    def key(self, *inputs: object) -> str:
+        # A layer suits one kind of sandbox, on one kind of machine or in one image.
+        isolation = self.sandbox.isolation
+        return digest(isolation.kind, isolation.image or os.uname().machine, *inputs)
 
-        return (
-            self.cache.remember("resolutions", self.key(script), ask).decode().strip().splitlines()
-        )
+    def runtimes(self, probe: RuntimeProbe) -> list[Runtime]:
+        if self.in_image:
+            outputs = self._image_outputs(probe)
+        else:
+            outputs = [host_output(program, probe.arguments) for program in probe.host_programs]
+        parsed = [probe.parse(output.strip().splitlines()) for output in outputs]
+        return list(dict.fromkeys(filter(None, parsed)))
 
-    def runtime_mounts(self, prefix: Path) -> list[Mount]:
-        return [] if self.in_image else [Mount.in_place(prefix)]
+    def mounts(self, runtime: Runtime, *tools: HostTool) -> list[Mount]:
+        runtime_mounts = [] if self.in_image else [Mount.in_place(runtime.prefix)]
+        return runtime_mounts + [self._tool_mount(tool) for tool in tools]
 
-    def layer(
-        self,
-        kind: str,
-        key: str,
-        step: BuildStep,
-        keep: Sequence[str] = ("",),
-        drop: Sequence[str] = (),
-    ) -> Path:
-        """What a step writes beneath `keep`, as a layer that is built once."""
-
+    def layer(self, cache_section: str, key: str, step: BuildStep) -> Path:
         def build(layer: Path) -> None:
-            self._run(
-                key, step, lambda done: done.disk.freeze(layer, keep, [*drop, *self.access.files])
-            )
+            with self._run(key, step) as job:
+                job.disk.freeze(layer, step.keep, [*step.drop, *self._access.files])
 
-        return self.cache.entry(kind, key, build)
+        return self.cache.entry(cache_section, key, build)
 
     def output(self, key: str, step: BuildStep, path: str) -> str:
-        """The text of one file that a step writes, computed once."""
+        """Run a step, once for each key, and return the text of one file that it wrote."""
 
-        def read(done: FinishedJob) -> bytes:
-            file = done.disk.written(path, GIB)
+        def read() -> bytes:
+            with self._run(key, step) as job:
+                file = job.disk.written(path, GIB)
             return (file.data if file else b"") + b"\n"
 
-        return self.cache.remember("resolutions", key, lambda: self._run(key, step, read)).decode()
+        return self.cache.remember("resolutions", key, read).decode()
+
+    def _image_outputs(self, probe: RuntimeProbe) -> list[str]:
+        """Return what each of a probe's programs prints in the image."""
+        commands = [shlex.join([program, *probe.arguments]) for program in probe.image_programs]
+        script = "".join(f"{command} 2>/dev/null; echo\n" for command in commands)
+
+        def run() -> bytes:
+            with self.sandbox.run(Job(["sh", "-c", script], _ENVELOPE, folder=HOME)) as job:
+                return job.output + b"\n"
+
+        return self.cache.remember("resolutions", self.key(script), run).decode().split("\n\n")
+
+    def _tool_mount(self, tool: HostTool) -> Mount:
+        host = (sys.platform, _IMAGE_ARCHITECTURES.get(platform.machine()))
+        if not self.in_image or host == ("linux", self.sandbox.isolation.architecture):
+            return tool.mount
+        layer = self.layer("harnesses", self.key(tool.install.script), tool.install)
+        return dataclasses.replace(tool.mount, source=layer / tool.installed_path)
 
     @contextlib.contextmanager
-    def _patiently(self, step: BuildStep) -> Iterator[None]:
-        said = (
-            f"Still {step.what}, after {SLOW_SECONDS} s. A package source that cannot be "
-            "reached is "
-            f"retried for minutes. If that is so: {step.fix}"
+    def _note_if_slow(self, step: BuildStep) -> Iterator[None]:
+        message = (
+            f"Still {step.description}, after {SLOW_SECONDS} s. A package source that cannot be "
+            f"reached is retried for minutes. If that is so: {step.advice}"
         )
-        timer = threading.Timer(SLOW_SECONDS, self.progress.note, [said])
+        timer = threading.Timer(SLOW_SECONDS, self.progress.note, [message])
         timer.start()
         try:
             yield
         finally:
             timer.cancel()
 
-    def _run(self, key: str, step: BuildStep, take: Callable[[FinishedJob], Result]) -> Result:
+    @contextlib.contextmanager
+    def _run(self, key: str, step: BuildStep) -> Iterator[FinishedJob]:
+        """Run a step and yield its job, or raise a BuildError if it fails."""
         # Many commits share an environment, and one failure is enough to wait for.
-        if key in self._failed:
-            raise self._failed[key]
-        access = self.access
+        if key in self._failures:
+            raise self._failures[key]
+        access = self._access
         downloads = self.cache.entry("downloads", self.key(), lambda _: None)
         job = Job(
             ["sh", "-ec", step.script],
@@ -138,24 +137,27 @@ class Builder:
             mounts=[*step.mounts, *access.mounts, Mount(downloads, DOWNLOADS, writable=True)],
             network=True,
         )
-        with self._patiently(step), self.sandbox.run(job) as done:
-            if done.exit_code == 0:
-                return take(done)
-            log = access.redact(done.log)
+        with self._note_if_slow(step), self.sandbox.run(job) as finished:
+            if finished.exit_code == 0:
+                yield finished
+                return
+            log = access.redact(finished.log)
         self.cache.write("logs", key, log.encode())
-        cause = done.limit or first_error(log) or f"exit code {done.exit_code}"
-        fix = f"{step.fix} The whole log is {self.cache.root / 'logs' / key[:32]}"
-        self._failed[key] = BuildError(f"{step.what} failed: {cause}", fix)
-        raise self._failed[key]
+        cause = finished.limit or first_error(log) or f"exit code {finished.exit_code}"
+        advice = f"{step.advice} The whole log is {self.cache.root / 'logs' / key[:32]}"
+        self._failures[key] = BuildError(f"{step.description} failed: {cause}", advice)
+        raise self._failures[key]
 
 
 def first_error(log: str) -> str:
-    """The lines of a log that most likely say what went wrong."""
+    """Return the lines of a log that most likely say what went wrong, in about 400 characters."""
     lines = [" ".join(line.split()) for line in log.splitlines() if line.strip()]
     lines = [line for line in lines if not line.startswith(("hint:", "help:"))]
-    marked = [index for index, line in enumerate(lines) if _CAUSE.search(line)]
-    if not marked:
+    errors = [index for index, line in enumerate(lines) if _ERROR_LINE.search(line)]
+    if not errors:
         return " ".join(lines[-2:])[:400]
-    if marked[-1] - marked[0] <= 3:
-        return " ".join(lines[marked[0] : marked[-1] + 3])[:400]
-    return f"{lines[marked[0]][:160]} … {lines[marked[-1]][:240]}"
+    first, last = errors[0], errors[-1]
+    is_one_message = last - first <= 3
+    if is_one_message:
+        return " ".join(lines[first : last + 3])[:400]
+    return f"{lines[first][:160]} … {lines[last][:240]}"

@@ -1,88 +1,103 @@
-"""The versions of a language's runtime on this machine, and which one suits a commit."""
+"""Find the installed versions of a language's runtime, and choose one for a commit."""
 
 import functools
 import glob
 import os
 import re
-import shlex
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-from fairtrial.environments.builder import Builder
 from fairtrial.errors import BuildError
 from fairtrial.files.trees import Tree, folder_and_parents, in_folder, read_text
 
 
-class Runtime(NamedTuple):
+@dataclass(frozen=True)
+class Runtime:
+    """An installed interpreter or compiler. Its prefix is the folder that a job must mount."""
+
     version: str
     program: Path
+    prefix: Path
 
     @property
-    def prefix(self) -> Path:
-        return self.program.parent.parent
+    def numbers(self) -> tuple[int, ...]:
+        """The version, in a form that can be compared."""
+        return version_numbers(self.version)
+
+    @property
+    def series(self) -> str:
+        """The major and minor version, such as 3.12."""
+        return ".".join(self.version.split(".")[:2])
 
 
-def numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version.partition("-")[0])[:3]))
+@dataclass(frozen=True)
+class RuntimeProbe:
+    """How to find a language's runtimes: run each candidate, and parse the lines that it prints.
+
+    Asking the program itself sees through the shims of version managers.
+    """
+
+    host_programs: Sequence[Path]
+    image_programs: Sequence[str]
+    arguments: tuple[str, ...]
+    parse: Callable[[Sequence[str]], Runtime | None]
 
 
-def answers(
-    builder: Builder, name: str, question: tuple[str, ...], folders: tuple[str, ...]
-) -> list[tuple[str, str]]:
-    """The two lines that each copy of a program prints, on the path and then in `folders`."""
-    found = (
-        [builder.ask_image(shlex.join([name, *question]))]
-        if builder.in_image
-        else _ask_here(name, question, folders)
-    )
-    return list(
-        dict.fromkeys((lines[0], lines[1]) for lines in found if len(lines) == 2 and lines[0])
-    )
+def version_numbers(version: str) -> tuple[int, ...]:
+    """Return up to three leading numbers of a version."""
+    release = version.partition("-")[0]
+    return tuple(map(int, re.findall(r"\d+", release)[:3]))
+
+
+def find_programs(name: str, folder_patterns: Iterable[str]) -> list[Path]:
+    """Return the programs of this name on the path, then those in the matching folders."""
+    folders = os.get_exec_path()
+    for pattern in folder_patterns:
+        folders += sorted(glob.glob(os.path.expanduser(pattern)))
+    paths = dict.fromkeys(Path(folder, name) for folder in folders)
+    return [path for path in paths if os.access(path, os.X_OK) and path.is_file()]
 
 
 @functools.cache
-def _ask_here(name: str, question: tuple[str, ...], folders: tuple[str, ...]) -> list[list[str]]:
-    managed = (
-        found for folder in folders for found in sorted(glob.glob(os.path.expanduser(folder)))
-    )
-    paths = dict.fromkeys(os.path.join(folder, name) for folder in (*os.get_exec_path(), *managed))
-    programs = (path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path))
-    return [
-        subprocess.run([p, *question], capture_output=True, text=True, cwd="/").stdout.splitlines()
-        for p in programs
-    ]
+def host_output(program: Path, arguments: tuple[str, ...]) -> str:
+    """Return what a program of this machine prints, or nothing if it cannot be started."""
+    try:
+        process = subprocess.run([program, *arguments], capture_output=True, cwd="/")
+    except OSError:
+        return ""
+    return os.fsdecode(process.stdout)
 
 
-def stated_in(tree: Tree, folder: str, patterns: dict[str, str]) -> str | None:
-    """The first version found in these files, here or above."""
-    texts = (
-        (pattern, read_text(tree, in_folder(up, name)))
-        for up in folder_and_parents(folder)
-        for name, pattern in patterns.items()
-    )
-    return next((found[1] for pattern, text in texts if (found := re.search(pattern, text))), None)
+def declared_version(tree: Tree, folder: str, patterns: Mapping[str, str]) -> str | None:
+    """Return the first version that a pattern finds in its file, in this folder or above."""
+    for parent in folder_and_parents(folder):
+        for name, pattern in patterns.items():
+            if match := re.search(pattern, read_text(tree, in_folder(parent, name))):
+                return match[1]
+    return None
 
 
-def choose(
-    installed: Sequence[Runtime], fits: Callable[[tuple[int, ...]], bool]
-) -> tuple[Runtime, bool]:
-    """The first that fits; else the newest, since the tests will show whether that will do."""
-    found = next((runtime for runtime in installed if fits(numbers(runtime.version))), None)
-    return found or max(installed, key=lambda runtime: numbers(runtime.version)), found is not None
+def newest_runtime(installed: Sequence[Runtime]) -> Runtime:
+    """Return the runtime with the highest version."""
+    return max(installed, key=lambda runtime: runtime.numbers)
 
 
-def named(installed: Sequence[Runtime], version: str, language: str) -> Runtime:
-    wanted = numbers(version)
+def choose_runtime(installed: Sequence[Runtime], fits: Callable[[Runtime], bool]) -> Runtime:
+    """Return the first runtime that fits, or else the newest: the tests show whether it will do."""
+    return next(filter(fits, installed), newest_runtime(installed))
+
+
+def require_runtime(installed: Sequence[Runtime], version: str, config_key: str) -> Runtime:
+    """Return the first runtime whose version begins with `version`, or raise a BuildError."""
+    numbers = version_numbers(version)
     for runtime in installed:
-        if numbers(runtime.version)[: len(wanted)] == wanted:
+        if runtime.numbers[: len(numbers)] == numbers:
             return runtime
-    others = ", ".join(runtime.version for runtime in installed)
+    versions = ", ".join(runtime.version for runtime in installed)
     raise BuildError(
-        f"{language} {version} is not installed",
-        (
-            f"Install it, or name one of {others} in fairtrial.yaml and mine again: `tests: "
-            f'{{{language}: "{installed[0].version}"}}`.'
-        ),
+        f"{config_key} {version} is not installed",
+        f"Install it, or name one of {versions} in fairtrial.yaml and mine again: "
+        f'`tests: {{{config_key}: "{installed[0].version}"}}`.',
     )

@@ -1,39 +1,45 @@
-"""What holds for every toolchain: the user's own settings go on top."""
+"""Resolve and build an environment in any language, with the user's own settings on top."""
 
 import dataclasses
 import posixpath
 from pathlib import Path
 
-from fairtrial.environments.builder import Builder, BuildStep
+from fairtrial.environments.builder import Builder
+from fairtrial.environments.steps import BuildStep, StepExecutor
 from fairtrial.errors import BuildError
 from fairtrial.files.trees import ChangedTree, Changes, File, is_inside, prefix_paths
 from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
-from fairtrial.languages.registry import language_of
+from fairtrial.languages.registry import language_of, languages
 from fairtrial.records.base import digest
 from fairtrial.records.task import Environment
 from fairtrial.sandbox.base import PROJECT, SYSTEM_PATH, WORKSPACE, Mount
 from fairtrial.sandbox.disk import OverlayDisk
 
-# Set for agents and tests, which have no network. The set-up command has one.
-OFFLINE = ("UV_OFFLINE", "npm_config_offline", "GOPROXY", "GOSUMDB")
+
+def offline_variables() -> set[str]:
+    """Return the variables that keep any language's package manager off the network."""
+    installers = [language.installer for language in languages().values()]
+    return {name for installer in installers for name in installer.offline_variables}
 
 
 def resolve_environment(
-    builder: Builder, outline: Environment, request: EnvironmentRequest
+    builder: Builder, template: Environment, request: EnvironmentRequest
 ) -> Environment:
-    """`outline` holds what the config says of the runner."""
-    found, settings = language_of(outline).installer.resolve(builder, request), request.settings
-    served = {
-        name: value for service in settings.services.values() for name, value in service.env.items()
-    }
-    return found.replace(
-        **outline.model_dump(
-            include={"command", "reports", "test_patterns", "files"}, exclude_defaults=True
-        ),
-        runner=outline.runner or found.runner,
+    """Pin a change's environment. The template holds what the config says about the runner."""
+    pinned = language_of(template).installer.resolve(builder, request)
+    settings = request.settings
+    variables = dict(pinned.variables)
+    for service in settings.services.values():
+        variables |= service.env
+    return pinned.replace(
+        runner=template.runner or pinned.runner,
+        command=template.command or pinned.command,
+        reports=template.reports or pinned.reports,
+        test_patterns=template.test_patterns or pinned.test_patterns,
+        files=template.files or pinned.files,
         setup=settings.setup,
-        build=settings.build or found.build,
-        variables=found.variables | served | settings.env,
+        build=settings.build or pinned.build,
+        variables=variables | settings.env,
         mounts=settings.mounts,
         services=settings.services,
     )
@@ -42,57 +48,65 @@ def resolve_environment(
 def build_environment(
     builder: Builder, environment: Environment, base: Checkout, changes: Changes
 ) -> BuiltEnvironment:
-    """`changes` are the reference's. Only its manifests are used, and no layer keeps them."""
-    toolchain, reference = (
-        language_of(environment.replace(runner="")),
-        ChangedTree(base.tree, changes),
-    )
+    """Build an environment in the sandbox, with the task's extra files."""
+    files_layer = _files_layer(builder, environment.files) if environment.files else None
+    return install_environment(builder, environment, base, changes, files_layer)
+
+
+def install_environment(
+    executor: StepExecutor,
+    environment: Environment,
+    base: Checkout,
+    changes: Changes,
+    files_layer: Path | None = None,
+) -> BuiltEnvironment:
+    """Carry out the installer's steps, then `tests.setup`.
+
+    Of the reference's changes only the manifests are used, and no layer keeps them.
+    """
+    language = language_of(environment.replace(runner=""))
+    reference = ChangedTree(base.tree, changes)
     manifests = {
-        path: file
-        for path, file in changes.items()
-        if toolchain.role(path, reference) == "manifest"
+        path: file for path, file in changes.items() if language.role(path, reference) == "manifest"
     }
-    built = toolchain.installer.build(builder, environment, base, manifests)
+    built = language.installer.build(executor, environment, base, manifests)
     variables = dict(built.variables)
     for name, value in environment.variables.items():
         variables[name] = value.replace("$PATH", variables.get("PATH", SYSTEM_PATH))
-    built = dataclasses.replace(
-        built, variables=variables, mounts=[*built.mounts, *map(_mount, environment.mounts)]
-    )
-    if environment.files:
-        built = _with_layer(built, _given(builder, environment.files))
+    mounts = [*built.mounts, *map(_user_mount, environment.mounts)]
+    built = dataclasses.replace(built, variables=variables, mounts=mounts)
+    if files_layer:
+        built = _with_layer(built, files_layer)
     if not environment.setup:
         return built
-    laid = prefix_paths(PROJECT, manifests)
+    unset = offline_variables() - environment.variables.keys()
+    manifest_files = prefix_paths(PROJECT, manifests)
     step = BuildStep(
         "the command under `tests.setup`",
         "\n".join(environment.setup),
-        (
-            "Correct `tests: {setup: COMMAND}` in fairtrial.yaml. A program outside /usr needs "
-            "`tests: {mounts: [FOLDER]}`."
-        ),
+        "Correct `tests: {setup: COMMAND}` in fairtrial.yaml. A program outside /usr needs "
+        "`tests: {mounts: [FOLDER]}`.",
         layers=[base.layer, *built.layers],
-        files=laid,
-        variables={
-            n: v for n, v in variables.items() if n not in OFFLINE or n in environment.variables
-        },
-        mounts=built.mounts,
+        files=manifest_files,
+        variables={name: value for name, value in variables.items() if name not in unset},
+        mounts=mounts,
         folder=posixpath.join(WORKSPACE, environment.path),
+        drop=list(manifest_files),
     )
-    key = builder.key(
+    key = executor.key(
         built.key, base.commit, environment.replace(canary=True), sorted(manifests.items())
     )
-    return _with_layer(built, builder.layer("projects", key, step, drop=list(laid)))
+    return _with_layer(built, executor.layer("projects", key, step))
 
 
 def _with_layer(built: BuiltEnvironment, layer: Path) -> BuiltEnvironment:
-    return dataclasses.replace(
-        built, key=digest(built.key, layer.name), layers=[*built.layers, layer]
-    )
+    key = digest(built.key, layer.name)
+    return dataclasses.replace(built, key=key, layers=[*built.layers, layer])
 
 
-def _mount(name: str) -> Mount:
-    if not (path := Path(name).expanduser()).is_absolute() or not path.exists():
+def _user_mount(name: str) -> Mount:
+    path = Path(name).expanduser()
+    if not path.is_absolute() or not path.exists():
         raise BuildError(
             f"{name} cannot be mounted",
             "Under `tests.mounts`, give the full path of a folder that exists.",
@@ -100,12 +114,12 @@ def _mount(name: str) -> Mount:
     return Mount.in_place(path)
 
 
-def _given(builder: Builder, files: dict[str, str]) -> Path:
-    if outside := [path for path in files if not is_inside(path)]:
-        raise BuildError(
-            f"'{outside[0]}' is not a path in the workspace", "Correct the task's `files`."
-        )
-    laid = prefix_paths(PROJECT, {path: File(text.encode()) for path, text in files.items()})
+def _files_layer(builder: Builder, texts: dict[str, str]) -> Path:
+    for path in texts:
+        if not is_inside(path):
+            cause = f"'{path}' is not a path in the workspace"
+            raise BuildError(cause, "Correct the task's `files`.")
+    files = prefix_paths(PROJECT, {path: File(text.encode()) for path, text in texts.items()})
     return builder.cache.entry(
-        "projects", digest(files), lambda layer: OverlayDisk(layer, []).lay(laid)
+        "projects", digest(texts), lambda layer: OverlayDisk(layer, []).lay(files)
     )

@@ -1,4 +1,4 @@
-"""What a language's installer is given, and what it gives back."""
+"""The Installer protocol: how a language pins and installs a project's packages."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,16 @@ from typing import Protocol
 
 from fairtrial.config.settings import TestSettings
 from fairtrial.environments.builder import Builder
-from fairtrial.files.trees import ChangedTree, Changes, FolderTree, Tree
+from fairtrial.environments.runtimes import Runtime
+from fairtrial.environments.steps import StepExecutor
+from fairtrial.files.trees import (
+    ChangedTree,
+    Changes,
+    FolderTree,
+    Tree,
+    folder_and_parents,
+    in_folder,
+)
 from fairtrial.records.task import Environment
 from fairtrial.sandbox.base import PROJECT, Mount
 
@@ -28,7 +37,11 @@ class Checkout:
 
 @dataclass(frozen=True)
 class EnvironmentRequest:
-    """A change whose environment is wanted. `wide` asks for optional packages too."""
+    """A change that needs an environment, for the project in the folder `path`.
+
+    Calling `version` gives the project's own version, from its tags. `all_extras` marks a second
+    try, after tests missed something: it asks for optional packages and steps too.
+    """
 
     base: Checkout
     changes: Changes
@@ -36,10 +49,11 @@ class EnvironmentRequest:
     date: datetime
     version: Callable[[], str]
     settings: TestSettings
-    wide: bool = False
+    all_extras: bool = False
 
     @cached_property
     def reference(self) -> Tree:
+        """The files after the change."""
         return ChangedTree(self.base.tree, self.changes)
 
 
@@ -53,13 +67,51 @@ class BuiltEnvironment:
     variables: Mapping[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class ExportImage:
+    """The public image on which an exported task is built."""
+
+    name: str
+    runtime: Runtime | None = None
+    check: str = "true"
+    """A shell command that fails unless the image, which the user may replace, has the runtime."""
+    setup: Sequence[str] = ()
+    """Commands to run before the steps. What they put beneath /out is kept, at the root."""
+    step_variables: Mapping[str, str] = field(default_factory=dict)
+    """Replacements for the steps' variables that are private to this machine. Empty unsets one."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Further variables for whoever uses the finished image."""
+
+
 class Installer(Protocol):
-    """Pins and installs a project's packages."""
+    """Pins and installs a project's packages, here and in container images."""
+
+    @property
+    def version_key(self) -> str | None:
+        """The key under `tests` in fairtrial.yaml that chooses the runtime's version, if any."""
+
+    @property
+    def offline_variables(self) -> Sequence[str]:
+        """Those of `build`'s variables that are left unset wherever there is a network."""
 
     def resolve(self, builder: Builder, request: EnvironmentRequest) -> Environment:
-        """Pin what the reference needs."""
+        """Pin the runtime and the packages that the reference needs."""
 
     def build(
-        self, builder: Builder, environment: Environment, base: Checkout, manifests: Changes
+        self, executor: StepExecutor, environment: Environment, base: Checkout, manifests: Changes
     ) -> BuiltEnvironment:
         """Install the packages and the project. Of the reference, only its manifests are given."""
+
+    def default_image_lines(self, root: Path, version: str | None) -> Sequence[str]:
+        """Return Dockerfile lines that add the runtime, if the project at `root` needs it."""
+
+    def export_image(self, environment: Environment) -> ExportImage | None:
+        """Return the image for an exported task, or None if tasks cannot be exported."""
+
+
+def nearest_folder(tree: Tree, folder: str, name: str) -> str | None:
+    """Return the folder, this one or one above, that holds a file of this name."""
+    for parent in folder_and_parents(folder):
+        if tree.get(in_folder(parent, name)):
+            return parent
+    return None

@@ -1,162 +1,185 @@
-"""A layer with a Go project's modules and their compiled form, and nothing of its own code."""
+"""Install a Go project's modules and their compiled form, and nothing of its own code."""
 
 import posixpath
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from fairtrial.environments import runtimes
-from fairtrial.environments.builder import Builder, BuildStep
-from fairtrial.environments.runtimes import Runtime
+from fairtrial.environments.builder import Builder
+from fairtrial.environments.runtimes import Runtime, RuntimeProbe
+from fairtrial.environments.steps import BuildStep, StepExecutor
 from fairtrial.errors import BuildError
 from fairtrial.files.trees import (
     ChangedTree,
     Changes,
     File,
     Tree,
-    folder_and_parents,
     in_folder,
     is_under,
     prefix_paths,
     read_text,
 )
-from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
+from fairtrial.languages.installer import (
+    BuiltEnvironment,
+    Checkout,
+    EnvironmentRequest,
+    ExportImage,
+    nearest_folder,
+)
 from fairtrial.records.task import Environment
 from fairtrial.sandbox.base import HOME, PROJECT, SYSTEM_PATH, WORKSPACE
 
 MANIFESTS = ("go.mod", "go.sum", "go.work", "go.work.sum")
-ADVICE = 'Name another Go in fairtrial.yaml, `tests: {go: "1.22"}`, or set GOPROXY or GOPRIVATE.'
-_MANAGED = (
+_ADVICE = 'Name another Go in fairtrial.yaml, `tests: {go: "1.22"}`, or set GOPROXY or GOPRIVATE.'
+_OFFLINE = {"GOPROXY": f"file://{HOME}/go/pkg/mod/cache/download", "GOSUMDB": "off"}
+_INSTALL_FOLDERS = (
     "/usr/local/go/bin",
     "/usr/lib/go-*/bin",
     "~/sdk/go*/bin",
     "~/.local/share/mise/installs/go/*/bin",
 )
 _IMPORT = re.compile(r'(?m)^(?:import)?\s*(?:[\w.]+ )?"([\w-]+\.[\w.-]+/[^"\s]+)"\s*$')
+_IMPORT_COMMENT_VOTES = 100
 
 # Compiling the standard library afresh would take most of every test run.
-_WARM = """\
+_COMPILE_DEPENDENCIES = """\
 others='{{if not (or .ForTest (and .Module .Module.Main) .Error)}}{{.ImportPath}}{{end}}'
 go list -e -deps -test -f "$others" ./... | grep -v '[.]test$' |
     xargs go build testing testing/internal/testdeps || true"""
 
 
-def _installed_gos(builder: Builder) -> list[Runtime]:
-    if not (found := runtimes.answers(builder, "go", ("env", "GOVERSION", "GOROOT"), _MANAGED)):
-        raise BuildError(
-            f"Go is not installed{' in the image' if builder.in_image else ''}",
-            "Install Go 1.16 or later.",
-        )
-    programs = [(version.removeprefix("go"), Path(root, "bin/go")) for version, root in found]
-    return [
-        Runtime(version, program if builder.in_image else program.resolve())
-        for version, program in programs
-    ]
-
-
-def _module_folder(tree: Tree, path: str) -> str | None:
-    return next((up for up in folder_and_parents(path) if tree.get(in_folder(up, "go.mod"))), None)
-
-
-def resolve(builder: Builder, request: EnvironmentRequest) -> Environment:
-    declared = runtimes.stated_in(
-        request.reference, request.path, {"go.mod": r"(?m)^go\s+([\d.]+)"}
-    )
-    go, fits = runtimes.choose(
-        _installed_gos(builder), lambda version: version >= runtimes.numbers(declared or "")
-    )
-    if request.wide:
-        # Tests often use more of the standard library than go.mod's version has.
-        go = max(_installed_gos(builder), key=lambda found: runtimes.numbers(found.version))
-    if request.settings.go:
-        go, fits = runtimes.named(_installed_gos(builder), request.settings.go, "go"), True
-    return Environment(
-        toolchain="go",
-        runner="go",
-        path=request.path,
-        runtime=".".join(go.version.split(".")[:2]),
-        declared_runtime=None if fits else declared,
-        origin="imports" if _module_folder(request.reference, request.path) is None else "go.mod",
-    )
-
-
-def build(
-    builder: Builder, environment: Environment, base: Checkout, manifests: Changes
-) -> BuiltEnvironment:
-    go = runtimes.named(_installed_gos(builder), environment.runtime or "", "go")
-    tree = ChangedTree(base.tree, manifests)
-    root = _module_folder(tree, environment.path)
-    folder = environment.path if root is None else root
-    files = {
-        p: file for p in tree.paths if posixpath.basename(p) in MANIFESTS and (file := tree.get(p))
-    }
-    script, keep = ["go mod download"], ["go", ".cache/go-build"]
-    imports: list[str] = []
-    if root is None:
-        name, imports = _before_modules(tree, folder)
-        files[in_folder(folder, "go.mod")] = File(f"module {name}\n\ngo 1.13\n".encode())
-        script = ["go mod tidy -e"] if imports else []
-    is_vendored = tree.get(in_folder(folder, "vendor/modules.txt")) is not None
-    has_workspace = any(path.endswith("go.work") for path in files)
-    if _module_folder(base.tree, environment.path) is None:
-        keep += [f"{PROJECT}/{in_folder(folder, name)}" for name in MANIFESTS]
-    variables = {
-        "PATH": f"{go.program.parent}:{SYSTEM_PATH}",
-        "GOTOOLCHAIN": "local",
-        # -mod=mod lets an agent import a module that the reference added.
-        "GOFLAGS": "-modcacherw" if is_vendored or has_workspace else "-modcacherw -mod=mod",
-    }
-    mounts = builder.runtime_mounts(go.prefix)
-    step = BuildStep(
-        "downloading the project's modules",
-        "\n".join([*([] if is_vendored else script), _WARM]),
-        ADVICE,
-        layers=[base.layer],
-        files=prefix_paths(PROJECT, files),
-        variables=variables,
-        mounts=mounts,
-        folder=posixpath.join(WORKSPACE, folder),
-    )
-    # A module that is replaced by a folder is the project's own code, of this commit.
-    is_local = any(re.search(rb"=>\s*\.", file.data) for file in files.values())
-    key = builder.key(
-        go.version, step.script, sorted(files.items()), imports, keep, is_local and base.commit
-    )
-    layer = builder.layer("packages", key, step, keep=keep)
-    offline = {"GOPROXY": f"file://{HOME}/go/pkg/mod/cache/download", "GOSUMDB": "off"}
-    return BuiltEnvironment(key, [layer], mounts, variables | offline)
-
-
-def _before_modules(tree: Tree, folder: str) -> tuple[str, list[str]]:
-    """The name by which a project imports itself, and what else it imports."""
-    sources = [
-        p for p in tree.paths if p.endswith(".go") and is_under(p, folder) and "vendor/" not in p
-    ]
-    inner = {posixpath.relpath(posixpath.dirname(p) or ".", folder or ".") for p in sources} - {"."}
-    imports, names = set(), Counter[str]()
-    for path in sources:
-        text = read_text(tree, path)
-        imports.update(found := _IMPORT.findall(text))
-        names.update(
-            i.removesuffix(f"/{sub}") for i in found for sub in inner if i.endswith(f"/{sub}")
-        )
-        if posixpath.dirname(path) == folder:
-            names.update(re.findall(r'(?m)^package \w+ // import "(.+)"', text) * 100)
-            own = re.search(r"(?m)^package (\w+)_test", text)
-            names.update(
-                i for i in found if own and re.search(rf"[/.-]{own[1]}(\.v\d+|[.-]go)?$", i)
-            )
-    name = next((name for name, _ in names.most_common(1)), "example.com/project")
-    return name, sorted(i for i in imports if not is_under(i, name))
-
-
 class GoInstaller:
-    """Pins and installs a Go project's packages."""
+    """Pins and installs a Go project's modules."""
+
+    version_key = "go"
+    offline_variables = tuple(_OFFLINE)
 
     def resolve(self, builder: Builder, request: EnvironmentRequest) -> Environment:
-        return resolve(builder, request)
+        tree = request.reference
+        installed = _installed_gos(builder)
+        declared = runtimes.declared_version(tree, request.path, {"go.mod": r"(?m)^go\s+([\d.]+)"})
+        minimum = runtimes.version_numbers(declared or "")
+        if request.settings.go:
+            go = runtimes.require_runtime(installed, request.settings.go, self.version_key)
+        elif request.all_extras:
+            # Tests often use more of the standard library than go.mod's version has.
+            go = runtimes.newest_runtime(installed)
+        else:
+            go = runtimes.choose_runtime(installed, lambda runtime: runtime.numbers >= minimum)
+        return Environment(
+            toolchain="go",
+            runner="go",
+            path=request.path,
+            runtime=go.series,
+            declared_runtime=None if request.settings.go or go.numbers >= minimum else declared,
+            origin="imports" if nearest_folder(tree, request.path, "go.mod") is None else "go.mod",
+        )
 
     def build(
-        self, builder: Builder, environment: Environment, base: Checkout, manifests: Changes
+        self, executor: StepExecutor, environment: Environment, base: Checkout, manifests: Changes
     ) -> BuiltEnvironment:
-        return build(builder, environment, base, manifests)
+        installed = _installed_gos(executor)
+        go = runtimes.require_runtime(installed, environment.runtime or "", self.version_key)
+        tree = ChangedTree(base.tree, manifests)
+        paths = [path for path in tree.paths if posixpath.basename(path) in MANIFESTS]
+        files = {path: file for path in paths if (file := tree.get(path))}
+        folder = nearest_folder(tree, environment.path, "go.mod")
+        download = ["go mod download"]
+        imports: list[str] = []
+        if folder is None:
+            folder = environment.path
+            module, imports = _infer_module(tree, folder)
+            files[in_folder(folder, "go.mod")] = File(f"module {module}\n\ngo 1.13\n".encode())
+            download = ["go mod tidy -e"] if imports else []
+        is_vendored = tree.get(in_folder(folder, "vendor/modules.txt")) is not None
+        if is_vendored:
+            download = []
+        keep = ["go", ".cache/go-build"]
+        if nearest_folder(base.tree, environment.path, "go.mod") is None:
+            keep += [f"{PROJECT}/{in_folder(folder, name)}" for name in MANIFESTS]
+        has_workspace = any(path.endswith("go.work") for path in files)
+        variables = {
+            "PATH": f"{go.program.parent}:{SYSTEM_PATH}",
+            "GOTOOLCHAIN": "local",
+            # -mod=mod lets an agent import a module that the reference added.
+            "GOFLAGS": "-modcacherw" if is_vendored or has_workspace else "-modcacherw -mod=mod",
+        }
+        step = BuildStep(
+            "downloading the project's modules",
+            "\n".join([*download, _COMPILE_DEPENDENCIES]),
+            _ADVICE,
+            layers=[base.layer],
+            files=prefix_paths(PROJECT, files),
+            variables=variables,
+            mounts=executor.mounts(go),
+            folder=posixpath.join(WORKSPACE, folder),
+            keep=keep,
+        )
+        # A module that is replaced by a folder is the project's own code, of this commit.
+        has_local_module = any(re.search(rb"=>\s*\.", file.data) for file in files.values())
+        commit = base.commit if has_local_module else False
+        key = executor.key(go.version, step.script, sorted(files.items()), imports, keep, commit)
+        layer = executor.layer("packages", key, step)
+        return BuiltEnvironment(key, [layer], step.mounts, variables | _OFFLINE)
+
+    def default_image_lines(self, root: Path, version: str | None) -> list[str]:
+        if not (version or (root / "go.mod").exists() or any(root.glob("*.go"))):
+            return []
+        return [
+            f"COPY --from=golang:{version or '1'}-bookworm /usr/local/go /usr/local/go",
+            "ENV PATH=/usr/local/go/bin:$PATH",
+        ]
+
+    def export_image(self, environment: Environment) -> ExportImage:
+        version = environment.runtime
+        return ExportImage(
+            f"golang:{version}-bookworm",
+            Runtime(f"{version}", Path("/usr/local/go/bin/go"), Path("/usr/local/go")),
+            check=f"go version | grep 'go{version}[. ]'",
+            variables={"GOPATH": f"{HOME}/go"},
+        )
+
+
+def _installed_gos(executor: StepExecutor) -> list[Runtime]:
+    def parse(lines: Sequence[str]) -> Runtime | None:
+        if len(lines) != 2:
+            return None
+        version, root = lines
+        program = Path(root, "bin/go")
+        if not executor.in_image:
+            program = program.resolve()
+        return Runtime(version.removeprefix("go"), program, program.parent.parent)
+
+    programs = runtimes.find_programs("go", _INSTALL_FOLDERS)
+    probe = RuntimeProbe(programs, ["go"], ("env", "GOVERSION", "GOROOT"), parse)
+    if installed := executor.runtimes(probe):
+        return installed
+    place = " in the image" if executor.in_image else ""
+    raise BuildError(f"Go is not installed{place}", "Install Go 1.16 or later.")
+
+
+def _infer_module(tree: Tree, folder: str) -> tuple[str, list[str]]:
+    """Return the name by which a project with no go.mod imports itself, and its other imports."""
+    paths = [path for path in tree.paths if path.endswith(".go") and is_under(path, folder)]
+    paths = [path for path in paths if "vendor/" not in path]
+    packages = {posixpath.relpath(posixpath.dirname(path) or ".", folder or ".") for path in paths}
+    suffixes = [f"/{package}" for package in packages - {"."}]
+    all_imports: set[str] = set()
+    votes = Counter[str]()
+    for path in paths:
+        text = read_text(tree, path)
+        imports = _IMPORT.findall(text)
+        all_imports.update(imports)
+        for name in imports:
+            votes.update(name.removesuffix(suffix) for suffix in suffixes if name.endswith(suffix))
+        if posixpath.dirname(path) != folder:
+            continue
+        for name in re.findall(r'(?m)^package \w+ // import "(.+)"', text):
+            votes[name] += _IMPORT_COMMENT_VOTES
+        if tested := re.search(r"(?m)^package (\w+)_test", text):
+            own_name = re.compile(rf"[/.-]{tested[1]}(\.v\d+|[.-]go)?$")
+            votes.update(filter(own_name.search, imports))
+    module = max(votes, key=votes.__getitem__, default="example.com/project")
+    return module, sorted(name for name in all_imports if not is_under(name, module))

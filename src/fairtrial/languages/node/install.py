@@ -1,4 +1,4 @@
-"""node_modules as a layer, shared by every commit with the same dependencies."""
+"""Install node_modules as a layer, shared by every commit with the same dependencies."""
 
 import json
 import posixpath
@@ -7,7 +7,8 @@ from datetime import timedelta
 from pathlib import Path
 
 from fairtrial.environments import runtimes
-from fairtrial.environments.builder import DOWNLOADS, Builder, BuildStep
+from fairtrial.environments.builder import Builder
+from fairtrial.environments.steps import DOWNLOADS, BuildStep, StepExecutor
 from fairtrial.files.json_access import get_dict, get_str
 from fairtrial.files.trees import (
     ChangedTree,
@@ -20,24 +21,31 @@ from fairtrial.files.trees import (
     prefix_paths,
     read_text,
 )
-from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
+from fairtrial.languages.installer import (
+    BuiltEnvironment,
+    Checkout,
+    EnvironmentRequest,
+    ExportImage,
+)
 from fairtrial.languages.node.project import LOCKS, NodeProject, read_package
 from fairtrial.languages.node.runtime import installed_nodes, satisfies
 from fairtrial.records.task import Environment
-from fairtrial.sandbox.base import HOME, PROJECT, SYSTEM_PATH, WORKSPACE, Mount
+from fairtrial.sandbox.base import HOME, PROJECT, SYSTEM_PATH, WORKSPACE
 
-ADVICE = (
+_ADVICE = (
     'Name another Node.js in fairtrial.yaml, `tests: {node: "22"}`, or pass a registry\'s token '
     "with `tests: {build_env: [NAME]}`."
 )
 _TOOLS = ".tools"
-_PINS = {
+_VERSION_FILES = {
     ".nvmrc": r"^v?(\d+)",
     ".node-version": r"^v?(\d+)",
     ".tool-versions": r"(?m)^nodejs\s+(\d+)",
 }
-_SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", *LOCKS)
-_INSTALLS = {
+_SETTINGS_FILES = (".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", *LOCKS)
+_NPM_INSTALL = "npm install --no-audit --no-fund --loglevel=error --fetch-retries=1"
+# A lock that has fallen behind its package.json is completed, as it would be for a developer.
+_INSTALL_COMMANDS = {
     "pnpm": (
         f"pnpm install --store-dir {DOWNLOADS}/pnpm --package-import-method copy "
         "--no-frozen-lockfile --config.engine-strict=false"
@@ -48,7 +56,9 @@ _INSTALLS = {
     ),
     "@yarnpkg/cli-dist": "yarn install",
 }
-_QUIET = {
+# For a second try: some packages' scripts fetch browsers or binaries that tests seldom need.
+_LENIENT = "npm_config_ignore_scripts=true YARN_ENABLE_SCRIPTS=0 npm_config_legacy_peer_deps=true"
+_VARIABLES = {
     "NO_COLOR": "1",
     "npm_config_update_notifier": "false",
     "npm_config_manage_package_manager_versions": "false",
@@ -56,133 +66,132 @@ _QUIET = {
     "YARN_ENABLE_TELEMETRY": "0",
     "YARN_ENABLE_IMMUTABLE_INSTALLS": "false",
 }
-
-
-def resolve(builder: Builder, request: EnvironmentRequest) -> Environment:
-    project, settings = NodeProject(request.reference, request.path), request.settings
-    declared = runtimes.stated_in(request.reference, request.path, _PINS)
-    declared = (
-        declared or get_str(get_dict(project.root_package, "volta"), "node").partition(".")[0]
-    )
-    declared = declared or get_str(get_dict(project.package, "engines"), "node")
-    node, fits = runtimes.choose(
-        installed_nodes(builder), lambda version: satisfies(version, declared)
-    )
-    if settings.node:
-        node, fits = runtimes.named(installed_nodes(builder), settings.node, "node"), True
-    scripts, lock = get_dict(project.package, "scripts"), project.lock[1]
-    return Environment(
-        toolchain="node",
-        runner=project.script(settings.runner).runner,
-        path=request.path,
-        runtime=node.version.partition(".")[0],
-        declared_runtime=None if fits else declared,
-        packages=settings.packages,
-        origin=lock or "date",
-        as_of=None if lock else (request.date.date() + timedelta(days=1)).isoformat(),
-        # Some projects test what they have compiled.
-        build="npm run -s build" if request.wide and "build" in scripts else None,
-    )
-
-
-def build(
-    builder: Builder, environment: Environment, base: Checkout, manifests: Changes
-) -> BuiltEnvironment:
-    node = runtimes.named(installed_nodes(builder), environment.runtime or "", "node")
-    project = NodeProject(ChangedTree(base.tree, manifests), environment.path)
-    programs = [
-        posixpath.join(WORKSPACE, up, "node_modules/.bin")
-        for up in folder_and_parents(environment.path)
-    ]
-    path = ":".join(
-        [*programs, f"{HOME}/{_TOOLS}/node_modules/.bin", str(node.program.parent), SYSTEM_PATH]
-    )
-    variables, mounts = _QUIET | {"PATH": path}, builder.runtime_mounts(node.prefix)
-    layer = _modules(builder, environment, project, base, variables, mounts)
-    return BuiltEnvironment(layer.name, [layer], mounts, variables | {"npm_config_offline": "true"})
-
-
-def _modules(
-    builder: Builder,
-    environment: Environment,
-    project: NodeProject,
-    base: Checkout,
-    variables: dict[str, str],
-    mounts: list[Mount],
-) -> Path:
-    root, manager, tree = project.lock[0], project.manager, project.tree
-    packages = [
-        p
-        for p in tree.paths
-        if posixpath.basename(p) == "package.json"
-        and is_under(p, root)
-        and "node_modules/" not in p
-    ]
-    files = {path: _for_installing(tree, path) for path in packages}
-    for path in (in_folder(root, name) for name in _SETTINGS):
-        if found := tree.get(path):
-            files[path] = found
-    npm = "npm install --no-audit --no-fund --loglevel=error --fetch-retries=1"
-    script = []
-    if manager != "npm":
-        script += [f"mkdir {HOME}/{_TOOLS}; {npm} --prefix {HOME}/{_TOOLS} {shlex.quote(manager)}"]
-    dated = f" --before {environment.as_of}" if environment.as_of else ""
-    # A lock that has fallen behind its package.json is completed, as it would be for a developer.
-    install = _INSTALLS.get(manager.rpartition("@")[0], npm + dated)
-    # Some packages' scripts fetch browsers or binaries that tests seldom need.
-    lenient = (
-        "npm_config_ignore_scripts=true YARN_ENABLE_SCRIPTS=0 npm_config_legacy_peer_deps=true"
-    )
-    script += [f"{install} || {lenient} {install}"]
-    if environment.packages:
-        script += [f"{npm} --no-save {shlex.join(environment.packages)}"]
-    step = BuildStep(
-        "installing the project's packages",
-        "\n".join(script),
-        ADVICE,
-        layers=[base.layer],
-        files=prefix_paths(PROJECT, files),
-        variables=variables
-        | {
-            "npm_config_cache": f"{DOWNLOADS}/npm",
-            "YARN_GLOBAL_FOLDER": f"{DOWNLOADS}/berry",
-            "YARN_ENABLE_GLOBAL_CACHE": "true",
-            "CI": "1",
-        },
-        mounts=mounts,
-        folder=posixpath.join(WORKSPACE, root),
-    )
-    patches = [
-        read_text(tree, path)
-        for path in tree.paths
-        if path.startswith(in_folder(root, "patches") + "/")
-    ]
-    # A package that is copied from the repository must not reach the layer of an earlier commit.
-    is_local = any(b'"file:' in file.data or b'"injected"' in file.data for file in files.values())
-    key = builder.key(
-        environment.runtime, script, sorted(files.items()), patches, is_local and base.commit
-    )
-    keep = [
-        _TOOLS,
-        *(posixpath.join(PROJECT, posixpath.dirname(path), "node_modules") for path in packages),
-    ]
-    return builder.layer("packages", key, step, keep=keep)
-
-
-def _for_installing(tree: Tree, path: str) -> File:
-    """Without its own scripts, which build the project or set up git hooks."""
-    kept = ("name", "version", "workspaces", "bin", "overrides", "resolutions", "pnpm", "private")
-    package = {k: v for k, v in read_package(tree, path).items() if k in kept or "ependencies" in k}
-    return File(json.dumps(package, sort_keys=True).encode())
+_BUILD_VARIABLES = {
+    "npm_config_cache": f"{DOWNLOADS}/npm",
+    "YARN_GLOBAL_FOLDER": f"{DOWNLOADS}/berry",
+    "YARN_ENABLE_GLOBAL_CACHE": "true",
+    "CI": "1",
+}
+_OFFLINE = {"npm_config_offline": "true"}
 
 
 class NodeInstaller:
     """Pins and installs a JavaScript project's packages."""
 
+    version_key = "node"
+    offline_variables = tuple(_OFFLINE)
+
     def resolve(self, builder: Builder, request: EnvironmentRequest) -> Environment:
-        return resolve(builder, request)
+        project = NodeProject(request.reference, request.path)
+        settings = request.settings
+        declared = (
+            runtimes.declared_version(request.reference, request.path, _VERSION_FILES)
+            or get_str(get_dict(project.root_package, "volta"), "node").partition(".")[0]
+            or get_str(get_dict(project.package, "engines"), "node")
+        )
+
+        def fits(node: runtimes.Runtime) -> bool:
+            return satisfies(node.numbers, declared)
+
+        installed = installed_nodes(builder)
+        if settings.node:
+            node = runtimes.require_runtime(installed, settings.node, self.version_key)
+        else:
+            node = runtimes.choose_runtime(installed, fits)
+        next_day = request.date.date() + timedelta(days=1)
+        has_build_script = "build" in get_dict(project.package, "scripts")
+        return Environment(
+            toolchain="node",
+            runner=project.script(settings.runner).runner,
+            path=request.path,
+            runtime=node.version.partition(".")[0],
+            declared_runtime=None if settings.node or fits(node) else declared,
+            packages=settings.packages,
+            origin=project.lock.name or "date",
+            as_of=None if project.lock.name else next_day.isoformat(),
+            # Some projects test what they have compiled.
+            build="npm run -s build" if request.all_extras and has_build_script else None,
+        )
 
     def build(
-        self, builder: Builder, environment: Environment, base: Checkout, manifests: Changes
+        self, executor: StepExecutor, environment: Environment, base: Checkout, manifests: Changes
     ) -> BuiltEnvironment:
-        return build(builder, environment, base, manifests)
+        installed = installed_nodes(executor)
+        node = runtimes.require_runtime(installed, environment.runtime or "", self.version_key)
+        tree = ChangedTree(base.tree, manifests)
+        project = NodeProject(tree, environment.path)
+        root = project.lock.folder
+        packages = _package_files(tree, root)
+        files = {path: _without_scripts(tree, path) for path in packages}
+        for name in _SETTINGS_FILES:
+            if file := tree.get(in_folder(root, name)):
+                files[in_folder(root, name)] = file
+        variables = _VARIABLES | {"PATH": _search_path(environment.path, node)}
+        commands = _install_commands(project.manager, environment)
+        folders = [posixpath.dirname(path) for path in packages]
+        step = BuildStep(
+            "installing the project's packages",
+            "\n".join(commands),
+            _ADVICE,
+            layers=[base.layer],
+            files=prefix_paths(PROJECT, files),
+            variables=variables | _BUILD_VARIABLES,
+            mounts=executor.mounts(node),
+            folder=posixpath.join(WORKSPACE, root),
+            keep=[_TOOLS, *(posixpath.join(PROJECT, folder, "node_modules") for folder in folders)],
+        )
+        patch_folder = in_folder(root, "patches") + "/"
+        patches = [read_text(tree, path) for path in tree.paths if path.startswith(patch_folder)]
+        # A package that is copied from the repository must not reach an earlier commit's layer.
+        copies_own_code = any(
+            b'"file:' in file.data or b'"injected"' in file.data for file in files.values()
+        )
+        commit = base.commit if copies_own_code else False
+        key = executor.key(environment.runtime, commands, sorted(files.items()), patches, commit)
+        layer = executor.layer("packages", key, step)
+        return BuiltEnvironment(layer.name, [layer], step.mounts, variables | _OFFLINE)
+
+    def default_image_lines(self, root: Path, version: str | None) -> list[str]:
+        # Whatever the project's language, since agent programs need it.
+        tag = (version or "22").lstrip("v")
+        return [f"COPY --from=node:{tag}-bookworm /usr/local /usr/local"]
+
+    def export_image(self, environment: Environment) -> ExportImage:
+        version = environment.runtime
+        return ExportImage(
+            f"node:{version}-bookworm",
+            runtimes.Runtime(f"{version}", Path("/usr/local/bin/node"), Path("/usr/local")),
+            check=f"node -v | grep '^v{version}[.]'",
+        )
+
+
+def _search_path(folder: str, node: runtimes.Runtime) -> str:
+    roots = [posixpath.join(WORKSPACE, parent) for parent in folder_and_parents(folder)]
+    programs = [posixpath.join(root, "node_modules/.bin") for root in [*roots, f"{HOME}/{_TOOLS}"]]
+    return ":".join([*programs, str(node.program.parent), SYSTEM_PATH])
+
+
+def _install_commands(manager: str, environment: Environment) -> list[str]:
+    commands = []
+    if manager != "npm":
+        tools = f"{HOME}/{_TOOLS}"
+        commands.append(f"mkdir {tools}; {_NPM_INSTALL} --prefix {tools} {shlex.quote(manager)}")
+    date_option = f" --before {environment.as_of}" if environment.as_of else ""
+    install = _INSTALL_COMMANDS.get(manager.rpartition("@")[0], _NPM_INSTALL + date_option)
+    commands.append(f"{install} || {_LENIENT} {install}")
+    if environment.packages:
+        commands.append(f"{_NPM_INSTALL} --no-save {shlex.join(environment.packages)}")
+    return commands
+
+
+def _package_files(tree: Tree, root: str) -> list[str]:
+    paths = [path for path in tree.paths if posixpath.basename(path) == "package.json"]
+    return [path for path in paths if is_under(path, root) and "node_modules/" not in path]
+
+
+def _without_scripts(tree: Tree, path: str) -> File:
+    """Return a package.json with only what installing needs: its scripts would build it."""
+    keys = ("name", "version", "workspaces", "bin", "overrides", "resolutions", "pnpm", "private")
+    entries = read_package(tree, path).items()
+    package = {key: value for key, value in entries if key in keys or "ependencies" in key}
+    return File(json.dumps(package, sort_keys=True).encode())

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from fairtrial.files.json_access import Json, get_dict, get_str, parse_json
 from fairtrial.files.trees import Tree, folder_and_parents, in_folder, read_text
@@ -24,19 +25,26 @@ _RUNNERS = {
     "react-scripts": "jest",
     "mocha": "mocha",
     "_mocha": "mocha",
+    "tape": "tap",
+    "tap": "tap",
+    "ava": "tap",
 }
-_RUNNERS |= dict.fromkeys(("tape", "tap", "ava"), "tap")
-_CALL = re.compile(
+_SUBCOMMANDS = {"vitest": ("run", "watch"), "react-scripts": ("test",)}
+_SCRIPT_CALL = re.compile(
     r"(?:npm|pnpm|yarn|bun)(?: run(?:-script)?)?(?: -s| --silent)? ([\w:.-]+)(?: --)?(.*)"
 )
+_MAX_SCRIPT_DEPTH = 4
+_SAMPLED_TEST_FILES = 20
 _TAKES_A_VALUE = re.compile(
-    r"-[rcutsgfRO]|--(require|import|loader|experimental-loader|conditions|config|ui|timeout|slow|file|extension|ignore"
-    r"|exclude|compilers|opts|project|selectProjects|env|environment|dir|root|rootDir|reporters?|test-reporter"
-    r"|test-reporter-destination|reporter-options?|maxWorkers|jobs|globals?|retries|grep)"
+    r"-[rcutsgfRO]|--(require|import|loader|experimental-loader|conditions|config|ui|timeout|slow"
+    r"|file|extension|ignore|exclude|compilers|opts|project|selectProjects|env|environment|dir"
+    r"|root|rootDir|reporters?|test-reporter|test-reporter-destination|reporter-options?"
+    r"|maxWorkers|jobs|globals?|retries|grep)"
 )
 # Options that report, watch, measure or stop early: we set those ourselves.
-_NOT_KEPT = re.compile(
-    r"(-[Rbwu]$|--?(test-)?(reporter|cover|experimental-test-cov|watch|bail|typecheck|run$|json|output|update|ci$|parallel|maxWorkers|forbid|tap$))|-O"
+_DROPPED_OPTION = re.compile(
+    r"-[Rbwu]$|-O|--test$|--$|--?(test-)?(reporter|cover|experimental-test-cov|watch|bail|typecheck"
+    r"|run$|json|output|update|ci$|parallel|maxWorkers|forbid|tap$)"
 )
 
 
@@ -51,12 +59,22 @@ class Script:
     variables: dict[str, str] = field(default_factory=dict)
 
 
+class Lock(NamedTuple):
+    """The folder to install from, and the name of its lock file if it has one."""
+
+    folder: str
+    name: str | None
+
+
 def read_package(tree: Tree, path: str) -> Json:
+    """Return the contents of a package.json, or nothing if it cannot be read."""
     return get_dict(parse_json(read_text(tree, path)))
 
 
 @dataclass(frozen=True)
 class NodeProject:
+    """The JavaScript project in one folder of a repository."""
+
     tree: Tree
     folder: str
 
@@ -65,103 +83,98 @@ class NodeProject:
         return read_package(self.tree, in_folder(self.folder, "package.json"))
 
     @cached_property
-    def lock(self) -> tuple[str, str | None]:
-        """The folder to install from, and its lock file."""
-        found = (
-            (up, name)
-            for up in folder_and_parents(self.folder)
-            for name in LOCKS
-            if self.tree.get(in_folder(up, name))
-        )
-        return next(found, (self.folder, None))
+    def lock(self) -> Lock:
+        for parent in folder_and_parents(self.folder):
+            for name in LOCKS:
+                if self.tree.get(in_folder(parent, name)):
+                    return Lock(parent, name)
+        return Lock(self.folder, None)
 
     @cached_property
     def root_package(self) -> Json:
-        return read_package(self.tree, in_folder(self.lock[0], "package.json"))
+        """The package.json beside the lock file."""
+        return read_package(self.tree, in_folder(self.lock.folder, "package.json"))
 
     @property
     def manager(self) -> str:
         """The package that installs this project, such as pnpm@9."""
-        folder, lock = self.lock
-        name, _, version = (
-            get_str(self.root_package, "packageManager").partition("+")[0].partition("@")
-        )
-        text = read_text(self.tree, in_folder(folder, lock))[:2000] if lock else ""
-        if lock and LOCKS[lock] != name:
-            name, version = LOCKS[lock], ""
+        declared = get_str(self.root_package, "packageManager").partition("+")[0]
+        name, _, version = declared.partition("@")
+        lock_header = ""
+        if self.lock.name:
+            lock_header = read_text(self.tree, in_folder(self.lock.folder, self.lock.name))[:2000]
+            if LOCKS[self.lock.name] != name:
+                name = LOCKS[self.lock.name]
+                version = ""
         if name == "pnpm":
-            written = re.search(r"lockfileVersion: '?(\d+\.?\d?)", text)
-            return f"pnpm@{version or _PNPM_BY_LOCK.get(written[1] if written else '', '9')}"
-        if name == "yarn" and ("__metadata:" in text or (version[:1] in "234" and version)):
+            match = re.search(r"lockfileVersion: '?(\d+\.?\d?)", lock_header)
+            lock_version = match[1] if match else ""
+            return f"pnpm@{version or _PNPM_BY_LOCK.get(lock_version, '9')}"
+        if name != "yarn":
+            return "npm"
+        if "__metadata:" in lock_header or version.startswith(("2", "3", "4")):
             return f"@yarnpkg/cli-dist@{version or '4'}"
-        return f"yarn@{version or '1'}" if name == "yarn" else "npm"
+        return f"yarn@{version or '1'}"
 
     def script(self, runner: str | None = None) -> Script:
-        """From the test script; else from the runner that the project depends on."""
-        scripts = [
-            found for name in ("test", "test:unit", "unit") for found in self._scripts(name, 4)
-        ]
-        needed = {
-            name
-            for package in (self.package, self.root_package)
-            for kind in ("devDependencies", "dependencies")
-            for name in get_dict(package, kind)
-        }
-        scripts += [
-            Script(kind, program) for program, kind in _RUNNERS.items() if program in needed
-        ]
+        """Return the likeliest way to start the tests, with this runner if one is named."""
+        for script in self._candidate_scripts():
+            if runner in (None, script.runner):
+                return script
+        if runner in _RUNNERS and runner != "tap":
+            return Script(runner, runner)
         # Plain `node FILE` prints TAP with most small test libraries.
-        uses_builtin = any(
-            "node:test" in read_text(self.tree, p)
-            for p in [p for p in self.tree.paths if re.search(r"test.*\.[cm]?[jt]s$", p)][:20]
-        )
-        if uses_builtin:
-            scripts.append(Script("node:test", "node"))
-        usual = Script(
-            runner or "tap", runner if runner in _RUNNERS and runner != "tap" else "node"
-        )
-        return next((script for script in scripts if runner in (None, script.runner)), usual)
+        return Script(runner or "tap", "node")
 
-    def _scripts(self, name: str, depth: int, more: str = "") -> Iterator[Script]:
+    def _candidate_scripts(self) -> Iterator[Script]:
+        """Yield the test scripts, then the runners that the project depends on or imports."""
+        for name in ("test", "test:unit", "unit"):
+            yield from self._expand_script(name, _MAX_SCRIPT_DEPTH)
+        dependencies: set[str] = set()
+        for package in (self.package, self.root_package):
+            dependencies.update(get_dict(package, "devDependencies"))
+            dependencies.update(get_dict(package, "dependencies"))
+        for program, runner in _RUNNERS.items():
+            if program in dependencies:
+                yield Script(runner, program)
+        tests = [path for path in self.tree.paths if re.search(r"test.*\.[cm]?[jt]s$", path)]
+        if any("node:test" in read_text(self.tree, path) for path in tests[:_SAMPLED_TEST_FILES]):
+            yield Script("node:test", "node")
+
+    def _expand_script(self, name: str, depth: int, arguments: str = "") -> Iterator[Script]:
+        """Yield each runner that a script starts, following its calls of other scripts."""
         scripts = get_dict(self.package, "scripts")
-        for command in re.split(r"&&|\|\||[;|]", get_str(scripts, name) + more):
-            if depth and (call := _CALL.search(command)) and call[1] in scripts:
-                yield from self._scripts(call[1], depth - 1, call[2])
+        for command in re.split(r"&&|\|\||[;|]", get_str(scripts, name) + arguments):
+            call = _SCRIPT_CALL.search(command)
+            if depth and call and call[1] in scripts:
+                yield from self._expand_script(call[1], depth - 1, call[2])
                 continue
             with contextlib.suppress(ValueError):
-                if found := _parse(shlex.split(command)):
-                    yield found
+                if script := _parse_command(shlex.split(command)):
+                    yield script
 
 
-def _parse(words: list[str]) -> Script | None:
-    names = [re.sub(r"\.js$", "", word.rpartition("/")[2]) for word in words]
-    start = next((i for i, name in enumerate(names) if name in _RUNNERS), None)
-    if start is None and "--test" in words:
-        start = next((i for i, name in enumerate(names) if name in ("node", "tsx")), None)
-    if start is None:
+def _parse_command(words: list[str]) -> Script | None:
+    """Return how a command starts a test runner, or None if it starts none."""
+    names = [word.rpartition("/")[2].removesuffix(".js") for word in words]
+    positions = [index for index, name in enumerate(names) if name in _RUNNERS]
+    if not positions and "--test" in words:
+        positions = [index for index, name in enumerate(names) if name in ("node", "tsx")]
+    if not positions:
         return None
+    start = positions[0]
     script = Script(_RUNNERS.get(names[start], "node:test"), names[start].lstrip("_"))
-    script.variables = dict(
-        word.split("=", 1) for word in words[:start] if re.match(r"[A-Z_]+=", word)
-    )
-    if flags := [
-        word for word in words[:start] if word.startswith(("--experimental", "--no-warn"))
-    ]:
+    before = words[:start]
+    script.variables = dict(word.split("=", 1) for word in before if re.match(r"[A-Z_]+=", word))
+    if flags := [word for word in before if word.startswith(("--experimental", "--no-warn"))]:
         script.variables["NODE_OPTIONS"] = " ".join(flags)
-    rest = iter(words[start + 1 :])
-    for argument in rest:
+    arguments = iter(words[start + 1 :])
+    for argument in arguments:
         if argument.startswith("-"):
-            option = (
-                [argument, next(rest, "")] if _TAKES_A_VALUE.fullmatch(argument) else [argument]
-            )
-            is_ours = _NOT_KEPT.match(argument) and not (
-                argument == "-u" and script.runner == "mocha"
-            )
-            script.options += [] if is_ours or argument in ("--test", "--") else option
-        elif (script.program, argument) not in (
-            ("vitest", "run"),
-            ("vitest", "watch"),
-            ("react-scripts", "test"),
-        ):
+            value = [next(arguments, "")] if _TAKES_A_VALUE.fullmatch(argument) else []
+            is_mocha_interface = argument == "-u" and script.runner == "mocha"
+            if is_mocha_interface or not _DROPPED_OPTION.match(argument):
+                script.options += [argument, *value]
+        elif argument not in _SUBCOMMANDS.get(script.program, ()):
             script.paths.append(argument)
     return script

@@ -1,46 +1,42 @@
-"""The versions of Node.js on this machine."""
+"""The installed versions of Node.js."""
 
-import operator
-import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from fairtrial.environments.builder import Builder
-from fairtrial.environments.runtimes import Runtime, answers, numbers
+from fairtrial.environments.runtimes import Runtime, RuntimeProbe, find_programs
+from fairtrial.environments.steps import StepExecutor
 from fairtrial.errors import BuildError
 
-_MANAGED = (
+_INSTALL_FOLDERS = (
     "~/.nvm/versions/node/*/bin",
     "~/.local/share/fnm/node-versions/*/installation/bin",
     "~/.local/share/mise/installs/node/*/bin",
     "~/.asdf/installs/nodejs/*/bin",
     "~/.volta/tools/image/node/*/bin",
 )
-_ORDER = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
+_PRINT_VERSION = ("-p", "process.versions.node + '\\n' + process.execPath")
 
 
-def installed_nodes(builder: Builder) -> list[Runtime]:
-    # Asking sees through the shims of version managers.
-    ask = ("-p", "process.versions.node + '\\n' + process.execPath")
-    if not (found := answers(builder, "node", ask, _MANAGED)):
-        raise BuildError(
-            f"Node.js is not installed{' in the image' if builder.in_image else ''}",
-            "Install Node.js 20 or later, with npm.",
-        )
-    return [Runtime(version, Path(program)) for version, program in found]
+def installed_nodes(executor: StepExecutor) -> list[Runtime]:
+    """Return every Node.js that steps can use, or raise a BuildError if there is none."""
+    programs = find_programs("node", _INSTALL_FOLDERS)
+    if installed := executor.runtimes(RuntimeProbe(programs, ["node"], _PRINT_VERSION, _parse)):
+        return installed
+    place = " in the image" if executor.in_image else ""
+    raise BuildError(f"Node.js is not installed{place}", "Install Node.js 20 or later, with npm.")
 
 
-def satisfies(version: tuple[int, ...], wanted: str) -> bool:
-    """npm's ranges, as far as `engines` uses them."""
+def _parse(lines: Sequence[str]) -> Runtime | None:
+    if len(lines) != 2:
+        return None
+    version, program = lines
+    return Runtime(version, Path(program), Path(program).parent.parent)
 
-    def holds(sign: str, text: str) -> bool:
-        bound = numbers(text)
-        if sign in _ORDER:
-            return bool(_ORDER[sign](version[: len(bound)], bound))
-        fixed = {"^": 1, "~": 2}.get(sign, 3)
-        return version >= bound and version[: len(bound[:fixed])] == bound[:fixed]
 
-    choices = (re.sub(r"(\S+) - (\S+)", r">=\1 <=\2", choice) for choice in wanted.split("||"))
-    return any(
-        all(holds(*part) for part in re.findall(r"([<>]=?|[\^~]?)\s*v?(\d[\d.]*)", choice))
-        for choice in choices
-    )
+def satisfies(version: tuple[int, ...], npm_range: str) -> bool:
+    """Return whether a version is in an npm range. Text that is no range rules nothing out."""
+    import nodesemver
+
+    if nodesemver.valid_range(npm_range, loose=True) is None:
+        return True
+    return bool(nodesemver.satisfies(".".join(map(str, version)), npm_range, loose=True))

@@ -1,46 +1,99 @@
-"""The Python interpreters on this machine, and which one suits a commit."""
+"""The installed versions of Python, and which one suits a commit."""
 
 import functools
-import glob
 import os
-import re
-import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from fairtrial.environments.builder import Builder
+from fairtrial.environments.runtimes import Runtime, RuntimeProbe, version_numbers
+from fairtrial.environments.steps import StepExecutor
 from fairtrial.errors import BuildError
 from fairtrial.languages.python.project import PythonProject
 
-OLDEST = 8
-_ASK = "import sys;print(sys.implementation.name,sys.version.split()[0],sys.base_prefix,sep='\\n')"
+OUR_SERIES = f"3.{sys.version_info.minor}"
+_SUPPORTED_SERIES = [f"3.{minor}" for minor in range(8, 21)]
+_PRINT_VERSION = (
+    "import sys; "
+    "print(sys.implementation.name, sys.version.split()[0], sys.executable, sys.base_prefix, "
+    "sep='\\n')"
+)
 
 
-class Interpreter(NamedTuple):
-    version: str
-    prefix: Path
-    program: Path
-
-    @property
-    def minor(self) -> int:
-        return int(self.version.split(".")[1])
-
-    @property
-    def series(self) -> str:
-        return f"3.{self.minor}"
-
-    @property
-    def supported_from(self) -> date:
-        """When most packages had releases for it: half a year after its own."""
-        return date(2012 + self.minor, 4, 1)
+def supported_from(python: Runtime) -> date:
+    """Return the day when most packages had releases for a Python: half a year after its own."""
+    return date(2012 + python.numbers[1], 4, 1)
 
 
-def _candidates() -> Iterator[Path]:
+def find_python(executor: StepExecutor, series: str) -> Runtime | None:
+    """Return the preferred Python of a series such as 3.12, if one is installed."""
+    return _installed_pythons(executor, [series]).get(series)
+
+
+def require_python(executor: StepExecutor, version: str) -> Runtime:
+    """Return a Python of this version's series, or raise a BuildError."""
+    series = ".".join(version.split(".")[:2])
+    if python := find_python(executor, series):
+        return python
+    installed = list(_installed_pythons(executor, _SUPPORTED_SERIES))
+    example = installed[0] if installed else "3.12"
+    fix = "Use an image that has it" if executor.in_image else f"Run `uv python install {series}`"
+    raise BuildError(
+        f"Python {series} is not installed",
+        f"{fix}, or name one of {', '.join(sorted(installed))} in fairtrial.yaml and mine again: "
+        f'`tests: {{python: "{example}"}}`.',
+    )
+
+
+def choose_python(executor: StepExecutor, project: PythonProject, day: date) -> Runtime:
+    """Return the pinned Python; else ours, if the commit could have used it; else the nearest."""
+    pinned = project.pinned_python
+    if pinned and (3, 8) <= version_numbers(pinned) < (4,):
+        return require_python(executor, pinned)
+    try:
+        allowed = SpecifierSet(project.requires_python)
+    except InvalidSpecifier:
+        allowed = SpecifierSet()
+    installed = _installed_pythons(executor, _SUPPORTED_SERIES).values()
+    fitting = [python for python in installed if allowed.contains(python.version, prereleases=True)]
+    if not fitting:
+        raise BuildError(
+            f"the project needs Python {allowed}, and none is installed",
+            f"Run `uv python install '{allowed}'`.",
+        )
+    fitting.sort(key=lambda python: python.numbers)
+    contemporary = [python for python in fitting if supported_from(python) <= day] or fitting[:1]
+    return max(contemporary, key=lambda python: (python.series == OUR_SERIES, python.numbers))
+
+
+def _installed_pythons(executor: StepExecutor, host_series: Sequence[str]) -> dict[str, Runtime]:
+    """Return the preferred Python of each series. On this machine only `host_series` are tried."""
+
+    def parse(lines: Sequence[str]) -> Runtime | None:
+        if len(lines) != 4:
+            return None
+        implementation, version, program, prefix = lines
+        is_usable = implementation == "cpython" or executor.in_image
+        return Runtime(version, Path(program), Path(prefix)) if is_usable else None
+
+    programs = [path for series, path in host_programs() if series in host_series]
+    names = ["python3", *(f"python{series}" for series in _SUPPORTED_SERIES)]
+    probe = RuntimeProbe(programs, names, ("-I", "-S", "-c", _PRINT_VERSION), parse)
+    pythons: dict[str, Runtime] = {}
+    for python in executor.runtimes(probe):
+        pythons.setdefault(python.series, python)
+    return pythons
+
+
+@functools.cache
+def host_programs() -> list[tuple[str, Path]]:
+    """Return each python3.N with its series: our own, the path's, then version managers'.
+
+    `uv python list` would miss the versions that pyenv, mise and asdf have not made active.
+    """
     home = Path.home()
     folders = [Path(sys.base_prefix, "bin"), *map(Path, os.get_exec_path())]
     for root in (
@@ -49,84 +102,12 @@ def _candidates() -> Iterator[Path]:
         home / ".local/share/mise/installs/python",
         home / ".asdf/installs/python",
     ):
-        folders += map(Path, sorted(glob.glob(f"{glob.escape(str(root))}/*/bin"), reverse=True))
+        folders += sorted(root.glob("*/bin"), key=str, reverse=True)
+    programs = []
     for folder in folders:
         if folder.name != "shims" and os.access(folder, os.R_OK | os.X_OK):
-            yield from folder.glob("python3.*")
-
-
-@functools.cache
-def _by_series() -> dict[str, list[Path]]:
-    found: dict[str, list[Path]] = {}
-    for path in _candidates():
-        if (match := re.fullmatch(r"python(3\.(\d+))", path.name)) and int(match[2]) >= OLDEST:
-            found.setdefault(match[1], []).append(path.resolve())
-    return found
-
-
-@functools.cache
-def _find(series: str) -> Interpreter | None:
-    for program in _by_series().get(series, []):
-        try:
-            answer = subprocess.run([program, "-I", "-S", "-c", _ASK], capture_output=True).stdout
-            name, version, prefix = answer.decode().splitlines()
-        except (OSError, ValueError):
-            continue
-        if name == "cpython":
-            return Interpreter(version, Path(prefix), program)
-    return None
-
-
-def _in_image(builder: Builder) -> dict[str, Interpreter]:
-    ask = "import sys; print(sys.version.split()[0], sys.base_prefix, sys.executable)"
-    lines = builder.ask_image(
-        f'for name in python3 $(seq -f python3.%g {OLDEST} 20); do $name -I -c "{ask}"; done'
-    )
-    found = [
-        Interpreter(version, Path(prefix), Path(program))
-        for version, prefix, program in map(str.split, lines)
-    ]
-    return {python.series: python for python in reversed(found)}
-
-
-def _known(builder: Builder | None) -> list[str]:
-    return list(_in_image(builder) if builder and builder.in_image else _by_series())
-
-
-def find(builder: Builder | None, series: str) -> Interpreter | None:
-    return _in_image(builder).get(series) if builder and builder.in_image else _find(series)
-
-
-def interpreter(builder: Builder, version: str) -> Interpreter:
-    series, known = ".".join(version.split(".")[:2]), _known(builder)
-    if found := find(builder, series):
-        return found
-    first = "Use an image that has it" if builder.in_image else f"Run `uv python install {series}`"
-    raise BuildError(
-        f"Python {series} is not installed",
-        f"{first}, or name one of {', '.join(sorted(known))} in fairtrial.yaml and mine again: "
-        f'`tests: {{python: "{next(iter(known), "3.12")}"}}`.',
-    )
-
-
-def choose(builder: Builder, project: PythonProject, day: date) -> Interpreter:
-    """The pinned version; else our own if the commit could have used it; else the nearest."""
-    pinned = project.pinned_python
-    if pinned and pinned.startswith("3.") and int(pinned[2:]) >= OLDEST:
-        return interpreter(builder, pinned)
-    try:
-        allowed = SpecifierSet(project.requires_python)
-    except InvalidSpecifier:
-        allowed = SpecifierSet()
-    installed = sorted(
-        filter(None, (find(builder, series) for series in _known(builder))),
-        key=lambda found: found.minor,
-    )
-    fitting = [found for found in installed if allowed.contains(found.version, prereleases=True)]
-    if not fitting:
-        raise BuildError(
-            f"the project needs Python {allowed}, and none is installed",
-            f"Run `uv python install '{allowed}'`.",
-        )
-    existed = [found for found in fitting if found.supported_from <= day] or fitting[:1]
-    return next((found for found in existed if found.minor == sys.version_info[1]), existed[-1])
+            for path in folder.glob("python3.*"):
+                series = path.name.removeprefix("python")
+                if series in _SUPPORTED_SERIES:
+                    programs.append((series, path.resolve()))
+    return programs

@@ -11,8 +11,9 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from fairtrial.files.json_access import get_dict, get_dicts, get_str
-from fairtrial.files.trees import Tree, folder_and_parents, in_folder, read_text
+from fairtrial.files.json_access import get_dicts, get_str
+from fairtrial.files.trees import Tree, in_folder, read_text
+from fairtrial.languages.installer import nearest_folder
 
 BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 NEEDS_BUILD = re.compile(
@@ -23,9 +24,18 @@ _COMPILED = re.compile(
 )
 _NOT_PRODUCT = {"tests", "test", "testing", "docs", "examples", "scripts", "benchmarks", "tools"}
 _FROM_TAGS = re.compile(r"setuptools.scm|hatch.vcs|flit.scm|\bpbr\b|dynamic.versioning|\"scm\"")
+_BUILD_HOOKS = re.compile(r"hooks|cmdclass|ext.modules|force-include|external-data")
+_VERSION_FILES = {
+    ".python-version": r"(?m)^(?:cpython[-@])?(\d+\.\d+)",
+    ".tool-versions": r"(?m)^python\s+(\d+\.\d+)",
+    "runtime.txt": r"python-(\d+\.\d+)",
+}
+# Every trial asks for the packages of the same tree.
+_INIT_FILES: weakref.WeakKeyDictionary[Tree, list[str]] = weakref.WeakKeyDictionary()
 
 
 def read_toml(tree: Tree, path: str) -> dict[str, Any]:
+    """Return the contents of a TOML file, or nothing if it cannot be read."""
     return _parse_toml(read_text(tree, path))
 
 
@@ -38,69 +48,73 @@ def _parse_toml(text: str) -> dict[str, Any]:
 
 
 def requirement_name(line: str) -> str:
-    found = re.match(r"[A-Za-z0-9][A-Za-z0-9._-]*", line.strip())
-    return canonicalize_name(found[0]) if found else ""
+    """Return the canonical name of the package that a requirement names, if it names one."""
+    match = re.match(r"[A-Za-z0-9][A-Za-z0-9._-]*", line.strip())
+    return canonicalize_name(match[0]) if match else ""
 
 
-_INITS: weakref.WeakKeyDictionary[Tree, list[str]] = weakref.WeakKeyDictionary()
+def without_credentials(url: str) -> str:
+    """Return a URL with no user name or password."""
+    return re.sub(r"(?<=://)[^/@]+@", "", url)
 
 
 def own_packages(tree: Tree, folder: str) -> list[str]:
-    """The top-level packages that the project provides. Every trial asks, of the same tree."""
-    if tree not in _INITS:
-        _INITS[tree] = [path for path in tree.paths if path.endswith("/__init__.py")]
-    pattern = re.compile(
-        re.escape(in_folder(folder, "x")[:-1]) + r"(?:src/|lib/)?(\w+)/__init__\.py"
-    )
-    return sorted(
-        {match[1] for match in map(pattern.fullmatch, _INITS[tree]) if match} - _NOT_PRODUCT
-    )
+    """Return the top-level packages that the project provides."""
+    if tree not in _INIT_FILES:
+        _INIT_FILES[tree] = [path for path in tree.paths if path.endswith("/__init__.py")]
+    prefix = re.escape(PythonProject(tree, folder).path_prefix)
+    pattern = re.compile(prefix + r"(?:src/|lib/)?(\w+)/__init__\.py")
+    names = {match[1] for match in map(pattern.fullmatch, _INIT_FILES[tree]) if match}
+    return sorted(names - _NOT_PRODUCT)
 
 
 @dataclass(frozen=True)
 class PythonProject:
+    """The Python project in one folder of a repository."""
+
     tree: Tree
     folder: str
 
+    @cached_property
+    def path_prefix(self) -> str:
+        """What the paths of the project's files begin with."""
+        folder = posixpath.normpath(self.folder)
+        return "" if folder == "." else f"{folder}/"
+
     def text(self, name: str) -> str:
+        """Return the text of one of the project's files."""
         return read_text(self.tree, in_folder(self.folder, name))
 
-    def nearest(self, name: str) -> str | None:
-        """The folder, here or above, that holds a file."""
-        return next(
-            (up for up in folder_and_parents(self.folder) if self.tree.get(in_folder(up, name))),
-            None,
-        )
-
     def table(self, *keys: str) -> dict[str, Any]:
-        found: Any = read_toml(self.tree, in_folder(self.folder, "pyproject.toml"))
+        """Return a table of pyproject.toml, or an empty one."""
+        value: Any = read_toml(self.tree, in_folder(self.folder, "pyproject.toml"))
         for key in keys:
-            found = found.get(key) if isinstance(found, dict) else None
-        return found if isinstance(found, dict) else {}
+            value = value.get(key) if isinstance(value, dict) else None
+        return value if isinstance(value, dict) else {}
 
     @cached_property
     def build_text(self) -> str:
+        """The text of all the project's build files."""
         return "\n".join(self.text(name) for name in BUILD_FILES)
 
     @cached_property
     def name(self) -> str:
-        stated = self.table("project").get("name") or self.table("tool", "poetry").get("name")
+        if name := self.table("project").get("name") or self.table("tool", "poetry").get("name"):
+            return canonicalize_name(str(name))
         setup = self.text("setup.cfg") + self.text("setup.py")
-        found = re.search(r"(?m)(?:^|[\s(,])name\s*=\s*[\"']?([A-Za-z0-9._-]+)", setup)
-        return canonicalize_name(str(stated or (found[1] if found else "")))
+        match = re.search(r"(?m)(?:^|[\s(,])name\s*=\s*[\"']?([A-Za-z0-9._-]+)", setup)
+        return canonicalize_name(match[1]) if match else ""
 
     @property
     def is_package(self) -> bool:
-        if False in (
-            self.table("tool", "uv").get("package"),
-            self.table("tool", "poetry").get("package-mode"),
-        ):
+        """Whether the project itself can be installed."""
+        poetry = self.table("tool", "poetry")
+        if self.table("tool", "uv").get("package") is False or poetry.get("package-mode") is False:
             return False
-        declared = self.table("project") or self.table("tool", "poetry")
-        return bool(
-            (self.table("build-system") and (declared or self.name or self.table("tool", "flit")))
-            or "setup(" in self.text("setup.py")
-        )
+        has_metadata = self.table("project") or poetry or self.name or self.table("tool", "flit")
+        if has_metadata and self.table("build-system"):
+            return True
+        return "setup(" in self.text("setup.py")
 
     @property
     def is_compiled(self) -> bool:
@@ -109,20 +123,14 @@ class PythonProject:
     @property
     def indexes(self) -> list[str]:
         """The project's own package indexes, as uv takes them, with no credentials."""
-        tools = self.table("tool")
-        stated = (
-            get_dict(tools, "uv").get("index"),
-            get_dict(tools, "poetry").get("source"),
-            get_dict(tools, "pdm").get("source"),
-        )
-        entries = [
-            entry
-            for listed in stated
-            for entry in get_dicts(listed)
-            if get_str(entry, "url").startswith("http")
-        ]
-        named = (f"{get_str(e, 'name')}={get_str(e, 'url')}".removeprefix("=") for e in entries)
-        return [re.sub(r"(?<=://)[^/@]+@", "", index) for index in named]
+        indexes = []
+        for tool, key in (("uv", "index"), ("poetry", "source"), ("pdm", "source")):
+            for entry in get_dicts(self.table("tool", tool).get(key)):
+                url = without_credentials(get_str(entry, "url"))
+                name = get_str(entry, "name")
+                if url.startswith("http"):
+                    indexes.append(f"{name}={url}" if name else url)
+        return indexes
 
     @property
     def version_comes_from_tags(self) -> bool:
@@ -130,64 +138,64 @@ class PythonProject:
 
     @property
     def requires_python(self) -> str:
-        poetry = self.table("tool", "poetry", "dependencies").get("python")
-        setup = re.search(r"python_requires\s*=\s*[\"']?([<>=!~][^\"'\n]*)", self.build_text)
-        stated = self.table("project").get("requires-python")
-        return str(stated or (poetry and from_poetry(poetry)) or (setup[1] if setup else ""))
+        """The versions of Python that the project allows, as a specifier."""
+        standard = self.table("project").get("requires-python")
+        poetry = poetry_specifier(self.table("tool", "poetry", "dependencies").get("python"))
+        match = re.search(r"python_requires\s*=\s*[\"']?([<>=!~][^\"'\n]*)", self.build_text)
+        setuptools = match[1] if match else ""
+        return str(standard or poetry or setuptools)
 
     @property
     def pinned_python(self) -> str | None:
-        for name, pattern in (
-            (".python-version", r"(?m)^(?:cpython[-@])?(\d+\.\d+)"),
-            (".tool-versions", r"(?m)^python\s+(\d+\.\d+)"),
-            ("runtime.txt", r"python-(\d+\.\d+)"),
-        ):
-            folder = self.nearest(name)
-            if folder is not None and (
-                found := re.search(pattern, read_text(self.tree, in_folder(folder, name)))
-            ):
-                return found[1]
+        """The series of Python that a version manager's file names."""
+        for name, pattern in _VERSION_FILES.items():
+            folder = nearest_folder(self.tree, self.folder, name)
+            text = "" if folder is None else read_text(self.tree, in_folder(folder, name))
+            if match := re.search(pattern, text):
+                return match[1]
         return None
 
     def static_inputs(self) -> list[object] | None:
-        """All that an editable install depends on, or None if it may depend on any file.
+        """Return all that an editable install depends on, or None if it may depend on any file.
 
         Commits with the same inputs share one install.
         """
-        facts, backend = self.table("project"), self.table("build-system").get("build-backend")
-        plain = backend in ("flit_core.buildapi", "hatchling.build", "uv_build") or (
-            backend == "setuptools.build_meta"
-            and not self.text("setup.py") + self.text("setup.cfg")
-        )
+        metadata = self.table("project")
+        backend = self.table("build-system").get("build-backend")
+        if backend == "setuptools.build_meta":
+            is_declarative = not self.text("setup.py") and not self.text("setup.cfg")
+        else:
+            is_declarative = backend in ("flit_core.buildapi", "hatchling.build", "uv_build")
         tools = [self.table("tool", name) for name in ("flit", "hatch", "setuptools", "uv")]
-        hooks = re.search(r"hooks|cmdclass|ext.modules|force-include|external-data", repr(tools))
-        if not (facts and plain) or hooks or facts.get("dynamic") or self.text("hatch.toml"):
+        may_run_code = _BUILD_HOOKS.search(repr(tools)) or self.text("hatch.toml")
+        if not metadata or not is_declarative or may_run_code or metadata.get("dynamic"):
             return None
-        readme = facts.get("readme", "")
-        readme = readme.get("file", "") if isinstance(readme, dict) else readme
-        start = in_folder(self.folder, "x")[:-1]
-        layout = [
-            path
-            for path in self.tree.paths
-            if path.startswith(start)
-            and (
-                posixpath.basename(path) == "__init__.py"
-                or re.fullmatch(r"(src/)?\w+\.py", path[len(start) :])
-            )
-        ]
-        return [repr([facts, self.table("build-system"), tools]), self.text(readme), layout]
+        readme = metadata.get("readme", "")
+        if isinstance(readme, dict):
+            readme = readme.get("file", "")
+        module = re.compile(re.escape(self.path_prefix) + r"((.*/)?__init__|(src/)?\w+)\.py")
+        layout = list(filter(module.fullmatch, self.tree.paths))
+        return [repr([metadata, self.table("build-system"), tools]), self.text(readme), layout]
 
 
-def from_poetry(constraint: object) -> str:
-    """A Poetry version constraint as a standard one, or nothing where there is no equivalent."""
+def poetry_specifier(constraint: object) -> str:
+    """Return a Poetry version constraint as a standard one, or "" if there is no equivalent."""
     text = constraint.get("version", "") if isinstance(constraint, dict) else constraint
     if not isinstance(text, str) or "|" in text or text.strip() in ("", "*"):
         return ""
-    if found := re.fullmatch(r"([\^~])\s*(\d+(?:\.\d+)*)", text.strip()):
-        parts = [int(part) for part in found[2].split(".")]
-        first_used = next((i for i, part in enumerate(parts) if part), len(parts) - 1)
-        place = first_used if found[1] == "^" else min(1, len(parts) - 1)
-        return f">={found[2]},<{'.'.join(map(str, [*parts[:place], parts[place] + 1]))}"
+    if match := re.fullmatch(r"([\^~])\s*(\d+(?:\.\d+)*)", text.strip()):
+        operator, version = match.groups()
+        # A caret fixes the parts up to the first that is not zero, and a tilde the first two.
+        parts = [int(part) for part in version.split(".")]
+        nonzero = [index for index, part in enumerate(parts) if part]
+        if operator == "~":
+            parts = parts[:2]
+        elif nonzero:
+            parts = parts[: nonzero[0] + 1]
+        parts[-1] += 1
+        return f">={version},<{'.'.join(map(str, parts))}"
     if text[0] in "^~" and text[1] != "=":
         return f">={text[1:]}"
-    return f"=={text}" if text[0].isdigit() else re.sub(r"(?<=[\d*])\s+(?=[<>=!])", ",", text)
+    if text[0].isdigit():
+        return f"=={text}"
+    return re.sub(r"(?<=[\d*])\s+(?=[<>=!])", ",", text)

@@ -1,172 +1,189 @@
-"""What a project says its tests need, wherever it says so."""
+"""Collect the packages that a project's tests need, wherever the project lists them."""
 
 import configparser
 import json
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from fairtrial.files.trees import in_folder, is_inside, read_text
+from fairtrial.languages.installer import nearest_folder
 from fairtrial.languages.python.project import (
     PythonProject,
-    from_poetry,
+    poetry_specifier,
     read_toml,
     requirement_name,
 )
 
-_FOR_TESTS = re.compile(
-    r"(.*[-_])?(unit[-_]?)?test(s|ing)?([-_](requirements|requires|base|core))?"
-)
-_FOR_DEVELOPMENT = re.compile(r"dev(el(op(ment)?)?)?|ci|local")
-_NOT_FOR_TESTS = re.compile(r".*(doc|lint|typ(e|ing)|mypy|bench|release|commit|gpu|cuda|torch).*")
 REQUIREMENTS_FILE = re.compile(r"(.*/)?([\w.-]*requirements[\w.-]*|requirements/[\w.-]+)\.(txt|in)")
-
-
-def for_tests(names: Iterable[str], wide: bool) -> list[str]:
-    """Of some named groups of packages, those that tests need."""
-    if wide:
-        return sorted(name for name in names if not _NOT_FOR_TESTS.fullmatch(name.lower()))
-    known = sorted(names)
-    exact = [name for name in known if name.lower() in ("test", "tests", "testing")]
-    return (
-        exact
-        or [name for name in known if _FOR_TESTS.fullmatch(name.lower())]
-        or [name for name in known if _FOR_DEVELOPMENT.fullmatch(name.lower())]
-    )
+# The names of groups that tests may need, likeliest first.
+_TEST_GROUPS = (
+    r"test(s|ing)?",
+    r"(.*[-_])?(unit[-_]?)?test(s|ing)?([-_](requirements|requires|base|core))?",
+    r"dev(el(op(ment)?)?)?|ci|local",
+)
+_NOT_FOR_TESTS = re.compile(r".*(doc|lint|typ(e|ing)|mypy|bench|release|commit|gpu|cuda|torch).*")
+_IGNORED_LINE = re.compile(r"-c|--(?!editable|(extra-)?index-url)|(-e )?(file:)?\.$")
+_ALWAYS = ""
+"""The name of the group that is always needed."""
 
 
 @dataclass
-class Wanted:
-    """Requirement lines, to be resolved together under `constraints`."""
+class Requirements:
+    """Requirement lines to resolve together, under the constraints that a lock file gives."""
 
-    lines: list[str] = field(default_factory=list)
+    lines: list[str]
     constraints: list[str] = field(default_factory=list)
     lock: str | None = None
 
 
-def wanted(project: PythonProject, wide: bool) -> Wanted:
-    groups = _groups(project)
+def groups_for_tests(names: Iterable[str], all_extras: bool) -> list[str]:
+    """Return those of some named groups of packages that tests need."""
+    names = sorted(names)
+    if all_extras:
+        return [name for name in names if not _NOT_FOR_TESTS.fullmatch(name.lower())]
+    for pattern in _TEST_GROUPS:
+        if matching := [name for name in names if re.fullmatch(pattern, name.lower())]:
+            return matching
+    return []
+
+
+def requirements_of(project: PythonProject, all_extras: bool) -> Requirements:
+    """Return what a project and its tests require."""
+    groups: dict[str, list[str]] = {}
+    for name, entries in _groups(project):
+        if group := [entry for entry in entries if isinstance(entry, str)]:
+            groups.setdefault(name, []).extend(group)
     extras = _extras(project)
-    chosen = for_tests({*groups, *extras}, wide)
-    lines = [line for name in ("", *chosen) for line in groups.get(name, [])]
-    if wide or not chosen:
+    chosen = groups_for_tests({*groups, *extras}, all_extras)
+    lines = [line for name in (_ALWAYS, *chosen) for line in groups.get(name, [])]
+    if all_extras or not chosen:
         lines += _tox_requirements(project)
-    lines = [line for line in lines if requirement_name(line) != project.name or not project.name]
+    if project.name:
+        lines = [line for line in lines if requirement_name(line) != project.name]
     if project.is_package:
-        used = ",".join(name for name in chosen if name in extras)
-        lines.append(f"-e .[{used}]" if used else "-e .")
+        chosen_extras = ",".join(name for name in chosen if name in extras)
+        lines.append(f"-e .[{chosen_extras}]" if chosen_extras else "-e .")
     else:
-        facts = project.table("project")
-        lines += facts.get("dependencies", [])
+        lines += project.table("project").get("dependencies", [])
         lines += [line for name in chosen for line in extras.get(name, [])]
-        lines += _from_poetry(project.table("tool", "poetry", "dependencies"))
-    return Wanted(list(dict.fromkeys(lines)), *_locked(project))
+        lines += _poetry_lines(project.table("tool", "poetry", "dependencies"))
+    constraints, lock = _lock_constraints(project)
+    return Requirements(list(dict.fromkeys(lines)), constraints, lock)
 
 
 def _extras(project: PythonProject) -> dict[str, list[str]]:
-    setup = re.search(r"(?s)extras_require.*", project.text("setup.py"), re.I)
-    named = re.findall(r"[\"']?([\w-]+)[\"']?\]?\s*[:=]\s*[\[(\w]", setup[0]) if setup else []
-    named = [name for name in named if for_tests([name], False) or name in ("all", "full")]
-    named += _ini(project.text("setup.cfg"), "options.extras_require")
-    named += project.table("tool", "poetry", "extras")
-    named += project.table("tool", "flit", "metadata", "requires-extra")
-    return {name: [] for name in named} | project.table("project", "optional-dependencies")
+    """Return the project's extras. Only those of the standard table come with their lines."""
+    names = []
+    if setup := re.search(r"(?si)extras_require.*", project.text("setup.py")):
+        keys = re.findall(r"[\"']?([\w-]+)[\"']?\]?\s*[:=]\s*[\[(\w]", setup[0])
+        names = [key for key in keys if key in ("all", "full") or groups_for_tests([key], False)]
+    names += _ini_section(project.text("setup.cfg"), "options.extras_require")
+    names += project.table("tool", "poetry", "extras")
+    names += project.table("tool", "flit", "metadata", "requires-extra")
+    return {name: [] for name in names} | project.table("project", "optional-dependencies")
 
 
-def _groups(project: PythonProject) -> dict[str, list[str]]:
-    """Named lists of requirements that are not extras. Those under "" are always needed."""
-    groups: dict[str, list[str]] = {}
-
-    def add(name: str, lines: Iterable[str]) -> None:
-        if listed := [line for line in lines if isinstance(line, str)]:
-            groups.setdefault(name, []).extend(listed)
-
+def _groups(project: PythonProject) -> Iterator[tuple[str, Iterable[object]]]:
+    """Yield each named list of requirements that is not an extra. A name may come twice."""
     standard = project.table("dependency-groups")
     for name in standard:
-        add(name, _expand(standard, name, ()))
-    add("dev", project.table("tool", "uv").get("dev-dependencies", []))
-    add("dev", _from_poetry(project.table("tool", "poetry", "dev-dependencies")))
+        yield name, _expand_group(standard, name, ())
+    yield "dev", project.table("tool", "uv").get("dev-dependencies", [])
+    yield "dev", _poetry_lines(project.table("tool", "poetry", "dev-dependencies"))
     for name in project.table("tool", "poetry", "group"):
-        add(name, _from_poetry(project.table("tool", "poetry", "group", name, "dependencies")))
-    for name, lines in project.table("tool", "pdm", "dev-dependencies").items():
-        add(name, lines)
+        yield name, _poetry_lines(project.table("tool", "poetry", "group", name, "dependencies"))
+    yield from project.table("tool", "pdm", "dev-dependencies").items()
     for name, table in project.table("tool", "hatch", "envs").items():
         lines = table.get("dependencies", []) + table.get("extra-dependencies", [])
-        add("dev" if name == "default" else name, (line for line in lines if "{" not in line))
+        yield "dev" if name == "default" else name, [line for line in lines if "{" not in line]
     pipfile = read_toml(project.tree, in_folder(project.folder, "Pipfile"))
-    add("", _from_poetry(pipfile.get("packages", {})))
-    add("dev", _from_poetry(pipfile.get("dev-packages", {})))
-    setup = re.search(
-        r"tests_require\s*=\s*\[((?:[^\[\]]|\[[^\]]*\])*)\]", project.text("setup.py")
-    )
-    add("test", (m[1] for m in re.findall(r"([\"'])(\w.*?)\1", setup[1] if setup else "")))
+    yield _ALWAYS, _poetry_lines(pipfile.get("packages", {}))
+    yield "dev", _poetry_lines(pipfile.get("dev-packages", {}))
+    tests_require = r"tests_require\s*=\s*\[((?:[^\[\]]|\[[^\]]*\])*)\]"
+    if setup := re.search(tests_require, project.text("setup.py")):
+        yield "test", [line for _, line in re.findall(r"([\"'])(\w.*?)\1", setup[1])]
     for name, path in _requirements_files(project).items():
-        add(name, _read_requirements(project, path, ()))
-    return groups
+        yield name, _read_requirements(project, path, ())
 
 
-def _expand(groups: dict[str, Any], name: str, seen: tuple[str, ...]) -> Iterator[str]:
-    for item in [] if name in seen else groups.get(name, []):
-        if isinstance(item, dict):
-            yield from _expand(groups, item.get("include-group", ""), (*seen, name))
+def _expand_group(groups: dict[str, Any], name: str, parents: tuple[str, ...]) -> Iterator[str]:
+    """Yield the lines of a dependency group, skipping an include that is missing or circular."""
+    if name in parents:
+        return
+    for entry in groups.get(name, []):
+        if isinstance(entry, dict):
+            yield from _expand_group(groups, entry.get("include-group", ""), (*parents, name))
         else:
-            yield item
+            yield entry
 
 
-def _from_poetry(table: dict[str, Any]) -> list[str]:
-    lines = []
-    for name, stated in table.items():
-        detail = stated if isinstance(stated, dict) else {}
-        extras = f"[{','.join(detail['extras'])}]" if detail.get("extras") else ""
-        if "path" in detail:
-            lines.append(f"-e {detail['path']}")
-        elif "git" in detail:
-            revision = detail.get("rev") or detail.get("tag") or detail.get("branch")
-            lines.append(f"{name} @ git+{detail['git']}" + (f"@{revision}" if revision else ""))
-        elif name != "python" and not detail.get("optional"):
-            limited = re.fullmatch(r"(<|>=|<=|>)\s*([\d.]+)", str(detail.get("python", "")))
-            marker = f"python_version {limited[1]} '{limited[2]}'" if limited else ""
-            marker = detail.get("markers", marker)
-            lines.append(name + extras + from_poetry(stated) + (f" ; {marker}" if marker else ""))
-    return lines
+def _poetry_lines(table: dict[str, Any]) -> Iterator[str]:
+    """Yield a table of Poetry's or Pipenv's dependencies as standard requirement lines."""
+    for name, constraint in table.items():
+        details = constraint if isinstance(constraint, dict) else {}
+        if "path" in details:
+            yield f"-e {details['path']}"
+        elif "git" in details:
+            revision = details.get("rev") or details.get("tag") or details.get("branch")
+            line = f"{name} @ git+{details['git']}"
+            yield f"{line}@{revision}" if revision else line
+        elif name != "python" and not details.get("optional"):
+            extras = f"[{','.join(details['extras'])}]" if details.get("extras") else ""
+            python = re.fullmatch(r"(<|>=|<=|>)\s*([\d.]+)", str(details.get("python", "")))
+            python_marker = f"python_version {python[1]} '{python[2]}'" if python else ""
+            marker = details.get("markers", python_marker)
+            line = name + extras + poetry_specifier(constraint)
+            yield f"{line} ; {marker}" if marker else line
 
 
 def _requirements_files(project: PythonProject) -> dict[str, str]:
-    start, found = in_folder(project.folder, "x")[:-1], {}
+    """Return the path of each requirements file, by the name of the group that it lists."""
+    files = {}
+    prefix = project.path_prefix
+    paths = [path for path in project.tree.paths if "requirements" in path]
     # Sorted so that a compiled .txt replaces its .in.
-    for path in sorted(
-        p for p in project.tree.paths if p.startswith(start) and "requirements" in p
-    ):
-        local = path[len(start) :]
-        folder = posixpath.dirname(local)
-        if REQUIREMENTS_FILE.fullmatch(local) and folder in ("", "requirements", "tests", "test"):
-            stem = posixpath.basename(local).rpartition(".")[0]
-            name = stem.replace("requirements", "").strip("-_.")
-            name = "" if name in ("base", "common", "main", "default") else name
-            found[folder if folder.startswith("test") and not name else name] = path
-    return found
+    for path in sorted(path for path in paths if path.startswith(prefix)):
+        relative = path.removeprefix(prefix)
+        folder, file_name = posixpath.split(relative)
+        if REQUIREMENTS_FILE.fullmatch(relative) and folder in (
+            "",
+            "requirements",
+            "tests",
+            "test",
+        ):
+            name = file_name.rpartition(".")[0].replace("requirements", "").strip("-_.")
+            if name in ("", "base", "common", "main", "default"):
+                name = folder if folder.startswith("test") else _ALWAYS
+            files[name] = path
+    return files
 
 
-def _read_requirements(project: PythonProject, path: str, seen: tuple[str, ...]) -> Iterator[str]:
-    text = "" if path in seen or not is_inside(path) else read_text(project.tree, path)
-    yield from _requirement_lines(project, text, posixpath.dirname(path), (*seen, path))
+def _read_requirements(
+    project: PythonProject, path: str, parents: tuple[str, ...]
+) -> Iterator[str]:
+    if path not in parents and is_inside(path):
+        text = read_text(project.tree, path)
+        yield from _requirement_lines(project, text, posixpath.dirname(path), (*parents, path))
 
 
 def _requirement_lines(
-    project: PythonProject, text: str, folder: str, seen: tuple[str, ...]
+    project: PythonProject, text: str, folder: str, parents: tuple[str, ...]
 ) -> Iterator[str]:
-    for raw in re.sub(r"\\\r?\n", " ", text).splitlines():
-        line = re.sub(r"(^|\s)#.*|\s--hash[= ]\S+", "", raw).strip()
+    """Yield the lines of a requirements file, with its includes and without comments or hashes."""
+    for raw_line in re.sub(r"\\\r?\n", " ", text).splitlines():
+        line = re.sub(r"(^|\s)#.*|\s--hash[= ]\S+", "", raw_line).strip()
         if included := re.fullmatch(r"(?:-r|--requirement)[=\s]*(\S+)", line):
             path = posixpath.normpath(posixpath.join(folder, included[1]))
-            yield from _read_requirements(project, path, seen)
-        elif line and not re.match(r"-c|--(?!editable|(extra-)?index-url)|(-e )?(file:)?\.$", line):
+            yield from _read_requirements(project, path, parents)
+        elif line and not _IGNORED_LINE.match(line):
             yield line
 
 
-def _ini(text: str, section: str) -> dict[str, str]:
+def _ini_section(text: str, section: str) -> dict[str, str]:
     parser = configparser.RawConfigParser(strict=False)
     try:
         parser.read_string(text)
@@ -175,29 +192,34 @@ def _ini(text: str, section: str) -> dict[str, str]:
         return {}
 
 
-def _tox_requirements(project: PythonProject) -> list[str]:
-    text = _ini(project.text("tox.ini"), "testenv").get("deps", "").replace("{toxinidir}/", "")
+def _tox_requirements(project: PythonProject) -> Iterator[str]:
+    text = _ini_section(project.text("tox.ini"), "testenv").get("deps", "")
+    lines = text.replace("{toxinidir}/", "").splitlines()
     # Lines for one factor ("py27: mock") or with substitutions are left out.
-    plain = [line for line in text.splitlines() if not re.match(r"\s*[\w,!-]+:\s|.*\{", line)]
-    return list(_requirement_lines(project, "\n".join(plain), project.folder, ()))
+    lines = [line for line in lines if not re.match(r"\s*[\w,!-]+:\s|.*\{", line)]
+    return _requirement_lines(project, "\n".join(lines), project.folder, ())
 
 
-def _locked(project: PythonProject) -> tuple[list[str], str | None]:
-    for name in ("poetry.lock", "pdm.lock", "Pipfile.lock"):
-        if (folder := project.nearest(name)) is None:
+def _lock_constraints(project: PythonProject) -> tuple[list[str], str | None]:
+    """Return the versions that a lock file other than uv's pins, and the file's name."""
+    for lock_name in ("poetry.lock", "pdm.lock", "Pipfile.lock"):
+        folder = nearest_folder(project.tree, project.folder, lock_name)
+        if folder is None:
             continue
-        path = in_folder(folder, name)
-        if name == "Pipfile.lock":
+        path = in_folder(folder, lock_name)
+        if lock_name == "Pipfile.lock":
             try:
                 lock = json.loads(read_text(project.tree, path))
             except ValueError:
                 continue
-            entries = {**lock.get("develop", {}), **lock.get("default", {})}
-            pins = {(n, e["version"].lstrip("=")) for n, e in entries.items() if "version" in e}
+            by_name = {**lock.get("develop", {}), **lock.get("default", {})}
+            entries = [{**entry, "name": name} for name, entry in by_name.items()]
         else:
-            packages = read_toml(project.tree, path).get("package", [])
-            pins = {(p["name"], p["version"]) for p in packages if "version" in p}
+            entries = read_toml(project.tree, path).get("package", [])
+        entries = [entry for entry in entries if "version" in entry]
+        pins = {(entry["name"], entry["version"].lstrip("=")) for entry in entries}
         # A package locked at two versions, for two Pythons, is left to the resolver.
-        names = [package for package, _ in pins]
-        return sorted(f"{n}=={version}" for n, version in pins if names.count(n) == 1), name
+        counts = Counter(name for name, _ in pins)
+        constraints = [f"{name}=={version}" for name, version in pins if counts[name] == 1]
+        return sorted(constraints), lock_name
     return [], None

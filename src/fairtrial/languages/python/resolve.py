@@ -13,13 +13,15 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from fairtrial.environments.builder import Builder, BuildStep
+from fairtrial.environments.builder import Builder
+from fairtrial.environments.runtimes import Runtime
+from fairtrial.environments.steps import BuildStep
 from fairtrial.files.trees import Changes, in_folder, prefix_paths, read_text
-from fairtrial.languages.installer import EnvironmentRequest
-from fairtrial.languages.python.interpreters import Interpreter, choose, interpreter
-from fairtrial.languages.python.project import PythonProject, requirement_name
-from fairtrial.languages.python.requirements import Wanted, for_tests, wanted
-from fairtrial.languages.python.uv import BUILD_VARIABLES, UV, lines_file, uv_mounts
+from fairtrial.languages.installer import EnvironmentRequest, nearest_folder
+from fairtrial.languages.python.interpreters import choose_python, require_python, supported_from
+from fairtrial.languages.python.project import PythonProject, requirement_name, without_credentials
+from fairtrial.languages.python.requirements import Requirements, groups_for_tests, requirements_of
+from fairtrial.languages.python.uv import BUILD_VARIABLES, UV, lines_file, uv_tool
 from fairtrial.records.base import digest
 from fairtrial.records.task import Environment
 from fairtrial.sandbox.base import HOME, PROJECT, WORKSPACE
@@ -28,6 +30,8 @@ ADVICE = (
     'Name another Python or more packages in fairtrial.yaml: `tests: {python: "3.12", '
     "packages: [NAME]}`."
 )
+# Every project sits at the same path, and uv would reuse a build unless these look new.
+TOUCH_BUILD_FILES = "touch -c pyproject.toml setup.py setup.cfg"
 _VERSION_VARIABLES = (
     "SETUPTOOLS_SCM_PRETEND_VERSION",
     "PBR_VERSION",
@@ -35,153 +39,162 @@ _VERSION_VARIABLES = (
     "POETRY_DYNAMIC_VERSIONING_BYPASS",
     "UV_DYNAMIC_VERSIONING_BYPASS",
 )
+_INDEX_OPTION = re.compile(r"(-i|--(extra-)?index-url)\b")
+_LOCAL_PATH = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(\.\.?(?:/\S*)?|/\S+)(?:\s|$)")
+_UNUSABLE_LOCK = b"#unusable"
 
 
 def version_variables(environment: Environment) -> dict[str, str]:
+    """Return the variables that tell a build the project's version, since it sees no tags."""
     return dict.fromkeys(_VERSION_VARIABLES, environment.version) if environment.version else {}
 
 
 def build_variables(environment: Environment) -> dict[str, str]:
-    indexes = " ".join([*os.environ.get("UV_INDEX", "").split(), *environment.indexes])
-    return (
-        BUILD_VARIABLES
-        | version_variables(environment)
-        | ({"UV_INDEX": indexes} if indexes else {})
-    )
+    """Return the variables of a step that runs uv for this environment."""
+    variables = BUILD_VARIABLES | version_variables(environment)
+    if indexes := [*os.environ.get("UV_INDEX", "").split(), *environment.indexes]:
+        variables["UV_INDEX"] = " ".join(indexes)
+    return variables
 
 
-def resolve(builder: Builder, request: EnvironmentRequest) -> Environment:
-    project, settings = PythonProject(request.reference, request.path), request.settings
+def is_local(pin: str) -> bool:
+    """Return whether a pin names a folder of the repository."""
+    return pin.startswith("-e ")
+
+
+def pin_environment(builder: Builder, request: EnvironmentRequest) -> Environment:
+    """Choose a Python, a runner and exact package versions for a change."""
+    project = PythonProject(request.reference, request.path)
+    settings = request.settings
     day = request.date.date()
-    python = (
-        interpreter(builder, settings.python) if settings.python else choose(builder, project, day)
-    )
-    from_tags = PythonProject(request.base.tree, request.path).version_comes_from_tags
+    if settings.python:
+        python = require_python(builder, settings.python)
+    else:
+        python = choose_python(builder, project, day)
+    locked = _uv_lock_pins(builder, project, python, request.all_extras)
+    if locked is None:
+        requirements = requirements_of(project, request.all_extras)
+    else:
+        requirements = Requirements([pin for pin in locked if not is_local(pin)], lock="uv.lock")
+    names = {requirement_name(line) for line in requirements.lines} | {project.name}
+    added = _added_packages(project, settings.packages, has_pytest="pytest" in names)
+    index_lines = [line for line in requirements.lines if _INDEX_OPTION.match(line)]
+    index_urls = [without_credentials(re.sub(r"^\S+?[= ]+", "", line)) for line in index_lines]
+    requirements.lines = [line for line in requirements.lines if line not in index_lines] + added
+
+    base_project = PythonProject(request.base.tree, request.path)
+    needs_version = base_project.version_comes_from_tags or project.version_comes_from_tags
+    uses_pytest = "pytest" in names or "pytest" in project.build_text
     environment = Environment(
         toolchain="python",
-        runner="pytest",
+        runner=settings.runner or ("pytest" if uses_pytest else "unittest"),
         path=request.path,
         runtime=python.series,
+        origin=requirements.lock or "date",
         # Packages from before an interpreter existed seldom work on it.
-        as_of=(max(day, python.supported_from) + timedelta(days=1)).isoformat(),
-        version=request.version() if from_tags or project.version_comes_from_tags else None,
-    )
-    environment = environment.replace(indexes=tuple(project.indexes))
-    pins = _from_uv_lock(builder, project, python, request.wide)
-    if pins is None:
-        asked = wanted(project, request.wide)
-    else:
-        third_party = [pin for pin in pins if not is_local(pin)]
-        asked = Wanted(third_party, lock="uv.lock")
-    names = {requirement_name(line) for line in asked.lines} | {project.name}
-    added = [*settings.packages, *(["pytest"] if "pytest" not in names else [])]
+        as_of=(max(day, supported_from(python)) + timedelta(days=1)).isoformat(),
+        version=request.version() if needs_version else None,
+    ).replace(indexes=(*project.indexes, *index_urls))
+    pins = locked or []
+    if locked is None or added:
+        local_pins = [pin for pin in pins if is_local(pin)]
+        pins = _compile_pins(builder, request, environment, python, requirements) + local_pins
+    own_pin = f"-e {request.path or '.'}"
+    return environment.replace(packages=tuple(pin for pin in pins if pin != own_pin))
+
+
+def _added_packages(
+    project: PythonProject, configured: Sequence[str], has_pytest: bool
+) -> list[str]:
+    """Return the packages to install beyond those that the project lists."""
+    added = [*configured] if has_pytest else [*configured, "pytest"]
     if project.is_compiled:
         # Grading rebuilds with no network, so the build's own tools must be installed.
         added += project.table("build-system").get("requires", ["setuptools"])
         # Before 70.1, setuptools fetched this by itself when it was asked for a wheel.
-        added += ["wheel"] if "setuptools" in map(requirement_name, added) else []
-    stated = [line for line in asked.lines if re.match(r"(-i|--(extra-)?index-url)\b", line)]
-    urls = [re.sub(r"^\S+?[= ]+|(?<=://)[^/@]+@", "", line) for line in stated]
-    asked.lines = [line for line in asked.lines if line not in stated]
-    environment = environment.replace(indexes=(*environment.indexes, *urls))
-    if pins is None or added:
-        asked.lines += added
-        local = [pin for pin in pins or () if is_local(pin)]
-        pins = _compile(builder, request, environment, python, asked) + local
-    uses_pytest = "pytest" in names or "pytest" in project.build_text
-    return environment.replace(
-        runner=settings.runner or ("pytest" if uses_pytest else "unittest"),
-        packages=tuple(pin for pin in pins if pin != f"-e {request.path or '.'}"),
-        origin=asked.lock or "date",
-    )
+        if "setuptools" in map(requirement_name, added):
+            added.append("wheel")
+    return added
 
 
-def is_local(pin: str) -> bool:
-    return pin.startswith("-e ")
-
-
-def _pins(text: str, folder: str) -> list[str]:
-    """uv's output, with folders of this repository as editable paths from its root."""
+def _parse_pins(text: str, folder: str) -> list[str]:
+    """Return uv's output as pins. A folder of the repository is an editable path from its root."""
     pins = []
     for line in map(str.strip, text.splitlines()):
-        local = re.match(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(\.\.?(?:/\S*)?|/\S+)(?:\s|$)", line)
+        local = _LOCAL_PATH.match(line)
         if local and not local[1].endswith((".whl", ".gz", ".zip")):
-            path = posixpath.join(folder, re.sub(r"\[.*\]$", "", local[1]))
-            pins.append(f"-e {posixpath.normpath(re.sub(f'^/.*?/{PROJECT}(/|$)', './', path))}")
+            without_extras = re.sub(r"\[.*\]$", "", local[1])
+            path = re.sub(f"^/.*?/{PROJECT}(/|$)", "./", posixpath.join(folder, without_extras))
+            pins.append(f"-e {posixpath.normpath(path)}")
         elif line and not line.startswith("#"):
             pins.append(line)
     return pins
 
 
-def _from_uv_lock(
-    builder: Builder, project: PythonProject, python: Interpreter, wide: bool
+def _uv_lock_pins(
+    builder: Builder, project: PythonProject, python: Runtime, all_extras: bool
 ) -> list[str] | None:
-    if (folder := project.nearest("uv.lock")) is None:
+    """Return the pins that tests need from uv.lock, or None if there is no usable one."""
+    tree = project.tree
+    folder = nearest_folder(tree, project.folder, "uv.lock")
+    if folder is None:
         return None
-    lock = read_text(project.tree, in_folder(folder, "uv.lock"))
-    manifests = {
-        posixpath.relpath(path, folder or "."): read_text(project.tree, path)
-        for path in {
-            in_folder(folder, "pyproject.toml"),
-            in_folder(project.folder, "pyproject.toml"),
-        }
-    }
-    root = PythonProject(project.tree, folder)
-    groups = {*project.table("dependency-groups")}
-    groups |= {"dev"} if "dev-dependencies" in project.table("tool", "uv") else set()
+    lock = read_text(tree, in_folder(folder, "uv.lock"))
+    paths = {in_folder(folder, "pyproject.toml"), in_folder(project.folder, "pyproject.toml")}
+    manifests = {posixpath.relpath(path, folder or "."): read_text(tree, path) for path in paths}
+    groups = set(project.table("dependency-groups"))
+    if "dev-dependencies" in project.table("tool", "uv"):
+        groups.add("dev")
     extras = project.table("project", "optional-dependencies")
-    chosen = for_tests({*groups, *extras}, wide)
+    chosen = groups_for_tests({*groups, *extras}, all_extras)
     options = [f"--group={name}" for name in chosen if name in groups]
     options += [f"--extra={name}" for name in chosen if name in extras]
     if project.folder != folder:
-        options += [f"--package={project.name}"]
-    elif root.table("tool", "uv", "workspace"):
-        options += ["--all-packages"]
-
-    def export() -> bytes:
-        return _export({"uv.lock": lock, **manifests}, python, options)
-
-    exported = builder.cache.remember("resolutions", digest(lock, manifests, options), export)
-    if exported.startswith(b"#unusable"):
-        return None
-    return _pins(exported.decode(), folder)
+        options.append(f"--package={project.name}")
+    elif project.table("tool", "uv", "workspace"):
+        options.append("--all-packages")
+    exported = builder.cache.remember(
+        "resolutions",
+        digest(lock, manifests, options),
+        lambda: _export_lock({"uv.lock": lock, **manifests}, python, options),
+    )
+    return None if exported == _UNUSABLE_LOCK else _parse_pins(exported.decode(), folder)
 
 
-def _export(files: dict[str, str], python: Interpreter, options: Sequence[str]) -> bytes:
-    """With --frozen, uv only reads the lock: it runs no code and needs no network."""
-    with tempfile.TemporaryDirectory() as name:
+def _export_lock(files: dict[str, str], python: Runtime, options: Sequence[str]) -> bytes:
+    """Run `uv export` outside the sandbox: with --frozen it runs no code and needs no network."""
+    with tempfile.TemporaryDirectory() as folder:
         for path, text in files.items():
-            Path(name, path).parent.mkdir(parents=True, exist_ok=True)
-            Path(name, path).write_text(re.sub(r"(?m)^required-version\b.*", "", text))
-        fixed = "export -q --frozen --offline --no-cache --no-config --no-hashes --no-header"
-        fixed += " --no-annotate --no-default-groups --no-python-downloads --python"
+            Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, path).write_text(re.sub(r"(?m)^required-version\b.*", "", text))
+        export = "export -q --frozen --offline --no-cache --no-config --no-hashes --no-header"
+        export += " --no-annotate --no-default-groups --no-python-downloads -o pins.txt"
         program = str(python.program if python.program.exists() else sys.executable)
-        command = [find_uv_bin(), *fixed.split(), program, *options, "-o", "pins.txt"]
-        if subprocess.run(command, cwd=name, env={}, capture_output=True).returncode:
-            return b"#unusable"
-        return Path(name, "pins.txt").read_bytes() + b"\n"
+        command = [find_uv_bin(), *export.split(), "--python", program, *options]
+        if subprocess.run(command, cwd=folder, env={}, capture_output=True).returncode:
+            return _UNUSABLE_LOCK
+        return Path(folder, "pins.txt").read_bytes() + b"\n"
 
 
-def _compile(
+def _compile_pins(
     builder: Builder,
     request: EnvironmentRequest,
     environment: Environment,
-    python: Interpreter,
-    asked: Wanted,
+    python: Runtime,
+    requirements: Requirements,
 ) -> list[str]:
-    """Resolve in the reference's tree. Only the list of versions leaves this step."""
+    """Resolve requirements in the reference's tree. Only the list of versions leaves this step."""
     project = PythonProject(request.reference, request.path)
     files: Changes = prefix_paths(PROJECT, request.changes) | {
-        "wanted.in": lines_file(asked.lines),
-        "locked.txt": lines_file(asked.constraints),
+        "wanted.in": lines_file(requirements.lines),
+        "locked.txt": lines_file(requirements.constraints),
     }
     command = (
         f"{UV} pip compile -q --no-header --no-annotate -p {shlex.quote(str(python.program))} "
-        f"-o {HOME}/pins.txt - <{HOME}/wanted.in"
+        f"-o {HOME}/pins.txt - <{HOME}/wanted.in -c {HOME}/locked.txt"
     )
-    locked, dated = f"-c {HOME}/locked.txt", f"--exclude-newer {environment.as_of}"
     # A private index may not know upload dates, so the date is the first thing given up.
-    script = f"{REFRESH}\n{command} {locked} {dated} || {command} {locked}"
+    script = f"{TOUCH_BUILD_FILES}\n{command} --exclude-newer {environment.as_of} || {command}"
     step = BuildStep(
         "resolving the project's packages",
         script,
@@ -189,20 +202,16 @@ def _compile(
         layers=[request.base.layer],
         files=files,
         variables=build_variables(environment),
-        mounts=uv_mounts(builder, python),
+        mounts=builder.mounts(python, uv_tool(python)),
         folder=posixpath.join(WORKSPACE, request.path),
     )
-    reads_files = re.search(r"requirements|dynamic", project.build_text)
+    reads_other_files = re.search(r"requirements|dynamic", project.build_text)
     inputs = [
         read_text(project.tree, path)
         for path in project.tree.paths
-        if path.endswith("pyproject.toml") or (reads_files and "requirements" in path)
+        if path.endswith("pyproject.toml") or (reads_other_files and "requirements" in path)
     ]
     key = builder.key(
-        python.series, script, project.build_text, inputs, vars(asked), environment.indexes
+        python.series, script, project.build_text, inputs, vars(requirements), environment.indexes
     )
-    return _pins(builder.output(key, step, "pins.txt"), request.path)
-
-
-# Every project sits at the same path, and uv would reuse a build unless these look new.
-REFRESH = "touch -c pyproject.toml setup.py setup.cfg"
+    return _parse_pins(builder.output(key, step, "pins.txt"), request.path)

@@ -1,17 +1,15 @@
-"""uv, as a build step sees it."""
+"""How build steps call uv."""
 
-import platform
 import shlex
-import sys
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
 from uv import find_uv_bin
 
-from fairtrial.environments.builder import DOWNLOADS, Builder, BuildStep
+from fairtrial.environments.runtimes import Runtime
+from fairtrial.environments.steps import DOWNLOADS, BuildStep, HostTool
 from fairtrial.files.trees import File
-from fairtrial.languages.python.interpreters import Interpreter
 from fairtrial.sandbox.base import HOME, SYSTEM_PATH, Mount
 
 VENV = ".venv"
@@ -30,25 +28,29 @@ BUILD_VARIABLES = VENV_VARIABLES | {
 }
 
 
-def uv_mounts(builder: Builder, python: Interpreter) -> list[Mount]:
-    """The interpreter, then uv: our own copy, unless it cannot run in the image."""
-    program, machine = Path(find_uv_bin()), builder.sandbox.isolation.architecture
-    ours = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
-    if builder.in_image and (sys.platform, ours) != ("linux", machine):
-        script = (
-            f"{shlex.quote(str(python.program))} -m pip install -q --target uv uv=={version('uv')}"
-        )
-        step = BuildStep("installing uv in the image", script, "Use an image that has pip.")
-        program = (
-            builder.layer("harnesses", builder.key(script), step, keep=["uv/bin"]) / "uv/bin/uv"
-        )
-    return [*builder.runtime_mounts(python.prefix), Mount(program, UV)]
+def uv_tool(python: Runtime) -> HostTool:
+    """Return our own uv, with the step that installs the same version in an image."""
+    program = shlex.quote(str(python.program))
+    script = f"{program} -m pip install -q --target uv uv=={version('uv')}"
+    advice = "Use an image that has pip."
+    step = BuildStep("installing uv in the image", script, advice, keep=["uv/bin"])
+    return HostTool(Mount(Path(find_uv_bin()), UV), step, "uv/bin/uv")
 
 
-def make_venv(python: Interpreter) -> str:
+def export_uv_commands(series: str) -> list[str]:
+    """Return the commands that put uv in an exported image, for its steps and for its users."""
+    return [
+        f"python{series} -m pip install -q --no-cache-dir --target /uv uv=={version('uv')}",
+        f"mkdir -p {_TOOLS} /out{_TOOLS}; cp /uv/bin/uv {UV}; cp {UV} /out{UV}",
+    ]
+
+
+def make_venv(python: Runtime) -> str:
+    """Return the command that creates the virtual environment."""
     program = shlex.quote(str(python.program))
     return f'{UV} venv -q --no-config --no-project --relocatable -p {program} "$VIRTUAL_ENV"'
 
 
 def lines_file(lines: Iterable[str]) -> File:
+    """Return a file that holds these lines."""
     return File("".join(f"{line}\n" for line in lines).encode())

@@ -1,39 +1,33 @@
-"""A task's environment as a Dockerfile, made of the very steps that build it here."""
+"""Write a task's environment as a Dockerfile, made of the very steps that build it here."""
 
 import posixpath
 import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
-from fairtrial.environments.builder import Builder, BuildStep
+from fairtrial.environments.builder import Builder
+from fairtrial.environments.runtimes import Runtime, RuntimeProbe
+from fairtrial.environments.steps import BuildStep, HostTool
 from fairtrial.errors import FairtrialError
 from fairtrial.files.trees import Changes, File, prefix_paths
-from fairtrial.languages.environment import OFFLINE, build_environment
-from fairtrial.languages.installer import Checkout
-from fairtrial.languages.python.uv import UV
+from fairtrial.languages.environment import install_environment, offline_variables
+from fairtrial.languages.installer import Checkout, ExportImage
+from fairtrial.languages.registry import languages
+from fairtrial.records.base import digest
 from fairtrial.records.task import Environment
-from fairtrial.sandbox.base import BASE_VARIABLES, HOME, PROJECT, WORKSPACE
+from fairtrial.sandbox.base import BASE_VARIABLES, HOME, PROJECT, WORKSPACE, Mount
 
 ARCHIVE = "project.tar.gz"
 """The base commit and its history, which the caller puts beside the Dockerfile."""
 
 PYTHON = "/usr/bin/python3"
-"""The system's own, which grades. The project's may be too old, and belongs to the agent."""
+"""The system's Python, which grades. The project's may be too old, and belongs to the agent."""
 
 RECORD = "/var/lib/workspace"
 GIT = f"git --literal-pathspecs --git-dir={RECORD} --work-tree={WORKSPACE}"
 """Knows the workspace as it was built, by the name `built`, whatever becomes of its .git."""
-
-# For each toolchain: its image, where that has the runtime, and a test of the runtime's version.
-_RUNTIMES = {
-    "python": ("python:{0}-bookworm", ["{0}.0 /usr/local python{0}"], "python{0} -V"),
-    "node": ("node:{0}-bookworm", ["{0}", "/usr/local/bin/node"], "node -v | grep '^v{0}[.]'"),
-    "go": ("golang:{0}-bookworm", ["go{0}", "/usr/local/go"], "go version | grep 'go{0}[. ]'"),
-    "command": ("buildpack-deps:bookworm", [], "true"),
-}
 
 _DOCKERFILE = """\
 FROM {image} AS base
@@ -88,46 +82,66 @@ mv {RECORD} /out{RECORD}
 
 @dataclass(frozen=True)
 class Recipe:
-    """`files` are a build context. `variables` are those that tests run with."""
+    """The files of a Docker build context, and the variables that tests run with."""
 
     files: dict[str, File]
     variables: dict[str, str]
 
 
-class _Recorder(Builder):
-    """Takes down steps, and runs none."""
+class _ScriptWriter:
+    """The `StepExecutor` that writes steps into an image's build script, and runs none."""
 
     in_image = True
 
-    def __init__(self, builder: Builder, answer: list[str]) -> None:
-        super().__init__(builder.sandbox, builder.cache)
-        self.answer = answer
-        self.steps: list[tuple[BuildStep, Sequence[str], Sequence[str]]] = []
+    def __init__(self, image: ExportImage) -> None:
+        self.lines = [_BUILD]
+        self.files: dict[str, File] = {}
+        self._image = image
+        self._step_count = 0
 
-    def ask_image(self, script: str) -> list[str]:
-        return self.answer
+    def runtimes(self, probe: RuntimeProbe) -> list[Runtime]:
+        return [self._image.runtime] if self._image.runtime else []
 
-    def layer(
-        self,
-        kind: str,
-        key: str,
-        step: BuildStep,
-        keep: Sequence[str] = ("",),
-        drop: Sequence[str] = (),
-    ) -> Path:
-        # That kind is uv, which a recipe installs for itself.
-        if kind != "harnesses":
-            self.steps.append((step, keep, drop))
+    def mounts(self, runtime: Runtime, *tools: HostTool) -> list[Mount]:
+        # The image has the runtime, and its set-up installs the tools.
+        return []
+
+    def key(self, *inputs: object) -> str:
+        return digest(*inputs)
+
+    def layer(self, cache_section: str, key: str, step: BuildStep) -> Path:
+        # Each step changes the home folder in place, so a layer is only a name here.
+        self._step_count += 1
+        name = f"step-{self._step_count}"
+        replacements = self._image.step_variables
+        variables = {key: text for key, text in step.variables.items() if key not in replacements}
+        variables |= {key: text for key, text in replacements.items() if text}
+        exports = _exports(BASE_VARIABLES | variables)
+        script = f"{exports}cd {shlex.quote(step.folder)}\n{step.script}\n"
+        self.files[f"{name}.sh"] = File(script.encode())
+        self.lines += [f"\n# {step.description}", "cp -a $HOME /before"]
+        self.add_files(name, step.files)
+        self.lines.append(f"sh -e /recipe/{name}.sh")
+        self.lines += [f"put /before {shlex.quote(path)}" for path in step.drop]
+        if "" not in step.keep:
+            self.lines.append("mv $HOME /after; mv /before $HOME")
+            self.lines += [f"put /after {shlex.quote(path)}" for path in step.keep]
+        self.lines.append("rm -rf /before /after")
         return Path(key)
+
+    def add_files(self, folder: str, changes: Changes) -> None:
+        """Add files to a folder of the context, with commands that put them in the home folder."""
+        self.files |= {f"{folder}/{path}": file for path, file in changes.items() if file}
+        self.lines += [f"put /recipe/{folder} {shlex.quote(path)}" for path in changes]
 
 
 def require_portable(environment: Environment) -> None:
+    """Raise a FairtrialError that says why, if an environment cannot be exported."""
     if environment.services:
         raise FairtrialError(f"its tests need a service ({', '.join(environment.services)})")
     if environment.mounts:
         raise FairtrialError(f"its tests need a folder of this machine ({environment.mounts[0]})")
-    if environment.toolchain not in _RUNTIMES:
-        raise FairtrialError(f"no image is known for the toolchain '{environment.toolchain}'")
+    _export_image(environment)
     if any("\n" in text for text in (environment.path, *environment.variables.values())):
         raise FairtrialError("a variable's value spans lines, which a Dockerfile cannot hold")
 
@@ -138,61 +152,47 @@ def write_recipe(
     base: Checkout,
     changes: Changes,
     image: str | None,
-    litter: Sequence[str],
+    ignored_patterns: Sequence[str],
 ) -> Recipe:
-    """`changes` are the reference's. New files that match `litter` are nobody's work."""
-    (default, answer, check), runtime = _RUNTIMES[environment.toolchain], environment.runtime
-    recorder = _Recorder(builder, [line.format(runtime) for line in answer])
-    built = build_environment(recorder, environment.replace(files={}), base, changes)
-    given = {path: File(text.encode()) for path, text in environment.files.items()}
-    files: dict[str, File] = {}
-    script = [_BUILD, *_lay("given", prefix_paths(PROJECT, given), files), f"{GIT} add -A -f"]
-    if environment.toolchain == "python":
-        tools = posixpath.dirname(UV)
-        script += [
-            f"python{runtime} -m pip install -q --no-cache-dir --target /uv uv=={version('uv')}",
-            f"mkdir -p {tools} /out{tools}; cp /uv/bin/uv {UV}; cp {UV} /out{UV}",
-        ]
-    for number, (step, keep, drop) in enumerate(recorder.steps, 1):
-        # This machine's own indexes may hold credentials.
-        stated = {name: value for name, value in step.variables.items() if name != "UV_INDEX"}
-        stated |= {"UV_INDEX": " ".join(environment.indexes)} if environment.indexes else {}
-        text = f"{_exports(BASE_VARIABLES | stated)}cd {shlex.quote(step.folder)}\n{step.script}\n"
-        files[f"step-{number}.sh"] = File(text.encode())
-        script += [f"\n# {step.what}", "cp -a $HOME /before"]
-        script += [*_lay(f"step-{number}", step.files, files), f"sh -e /recipe/step-{number}.sh"]
-        script += [f"put /before {shlex.quote(path)}" for path in drop]
-        if "" not in keep:
-            script += ["mv $HOME /after; mv /before $HOME"]
-            script += [f"put /after {shlex.quote(path)}" for path in keep]
-        script += ["rm -rf /before /after"]
-    script += [_FINISH]
+    """Return the recipe of an environment, on the user's image or else the language's own.
+
+    The changes are the reference's. New files that match an ignored pattern are in no patch.
+    """
+    export_image = _export_image(environment)
+    writer = _ScriptWriter(export_image)
+    task_files = {path: File(text.encode()) for path, text in environment.files.items()}
+    writer.add_files("given", prefix_paths(PROJECT, task_files))
+    writer.lines += [f"{GIT} add -A -f", *export_image.setup]
+    built = install_environment(writer, environment, base, changes)
     variables = BASE_VARIABLES | dict(built.variables)
     # The other tool installs its agent in this image, as any user and over the network.
-    public = {n: v for n, v in variables.items() if n not in (*OFFLINE, "HOME", "USER", "LOGNAME")}
-    public |= {"GOPATH": f"{HOME}/go"} if environment.toolchain == "go" else {}
+    unset = {*offline_variables(), "HOME", "USER", "LOGNAME"}
+    public = {name: value for name, value in variables.items() if name not in unset}
+    public |= export_image.variables
     texts = {
         "Dockerfile": _DOCKERFILE.format(
-            image=image or default.format(runtime),
-            check=check.format(runtime),
+            image=image or export_image.name,
+            check=export_image.check,
             python=PYTHON,
             home=HOME,
             variables="\n".join(f"ENV {name}={_quoted(value)}" for name, value in public.items()),
             folder=_quoted(posixpath.join(WORKSPACE, environment.path).rstrip("/")),
         ),
-        "build.sh": "\n".join(script),
+        "build.sh": "\n".join([*writer.lines, _FINISH]),
         "profile.sh": _exports(public),
         "info/attributes": "* -text -filter -ident -working-tree-encoding\n",
-        "info/exclude": "".join(f"{pattern}\n" for pattern in litter),
+        "info/exclude": "".join(f"{pattern}\n" for pattern in ignored_patterns),
     }
-    encoded = {name: File(text.encode(errors="surrogateescape")) for name, text in texts.items()}
-    return Recipe(files | encoded, variables)
+    files = {name: File(text.encode(errors="surrogateescape")) for name, text in texts.items()}
+    return Recipe(writer.files | files, variables)
 
 
-def _lay(folder: str, changes: Changes, context: dict[str, File]) -> list[str]:
-    """Add files to the context, and give the commands that lay them in the home folder."""
-    context |= {f"{folder}/{path}": file for path, file in changes.items() if file}
-    return [f"put /recipe/{folder} {shlex.quote(path)}" for path in changes]
+def _export_image(environment: Environment) -> ExportImage:
+    language = languages().get(environment.toolchain)
+    image = language.installer.export_image(environment) if language else None
+    if image is None:
+        raise FairtrialError(f"no image is known for the toolchain '{environment.toolchain}'")
+    return image
 
 
 def _exports(variables: Mapping[str, str]) -> str:
@@ -200,4 +200,5 @@ def _exports(variables: Mapping[str, str]) -> str:
 
 
 def _quoted(text: str) -> str:
+    """Return text as a quoted string of a Dockerfile."""
     return '"' + re.sub(r'[\\"$]', r"\\\g<0>", text) + '"'
