@@ -1,1 +1,1 @@
-"""One trial, the order of many, and the engines that carry them out."""
+"""The engine that runs trials. A run starts in execute.py, and one trial is trial.py."""

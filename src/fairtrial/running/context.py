@@ -1,12 +1,10 @@
-"""One process's means of carrying out trials: sandbox, gateway, and what it has prepared."""
-
-from __future__ import annotations
+"""What one process needs to run trials: a sandbox, a gateway, and what it has prepared."""
 
 import dataclasses
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
@@ -31,12 +29,13 @@ from fairtrial.sandbox.base import HOME, Job, Mount
 if TYPE_CHECKING:
     from fairtrial.gateway.server import Gateway
 
-REMEMBERED = 4096
+_MOST_REMEMBERED = 4096
+_NOT_MADE = object()
 Value = TypeVar("Value")
 
 
 class CommitSource(Protocol):
-    """Where a site gets the layers of a task's base commit."""
+    """Gives the two sandbox layers of a task's base commit: its files and its .git folder."""
 
     def files(self, task: Task) -> Path: ...
 
@@ -52,18 +51,27 @@ class AgentView:
     flags: tuple[Flag, ...] = ()
 
 
+@dataclass
+class _Remembered:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    value: Any = _NOT_MADE
+
+
 class TrialContext:
-    def __init__(
-        self, builder: Builder, commits: CommitSource, private: Sequence[Path] = ()
-    ) -> None:
-        self.builder, self.commits, self.sandbox = builder, commits, builder.sandbox
-        self.private = [*private, builder.cache.root]
-        self._known: OrderedDict[Hashable, tuple[threading.Lock, list[Any]]] = OrderedDict()
+    """Prepares each grader, harness and view once, for all the threads that run trials."""
+
+    def __init__(self, builder: Builder, commits: CommitSource, private: Sequence[Path]) -> None:
+        self.builder = builder
+        self.sandbox = builder.sandbox
+        self.commits = commits
+        self._private = [*private, builder.cache.root]
+        self._remembered: OrderedDict[Hashable, _Remembered] = OrderedDict()
         self._lock = threading.Lock()
         self._gateway: Gateway | None = None
 
     @property
-    def gateway(self) -> Gateway:
+    def gateway(self) -> "Gateway":
+        """The gateway, which is started when it is first needed."""
         from fairtrial.gateway.server import Gateway
 
         with self._lock:
@@ -74,90 +82,111 @@ class TrialContext:
         if self._gateway:
             self._gateway.close()
 
-    def grader(self, task: Task, rules: TrialSettings) -> Grader:
-        def make() -> Grader:
-            base = Checkout(task.facts.base, self.commits.files(task))
-            try:
-                hidden, fix = (apply_patch(base.tree, p) for p in (task.tests, task.fix or b""))
-            except GitError as error:
-                cause = f"a patch of task {task.id} does not apply: {error.cause.splitlines()[0]}"
-                raise FairtrialError(cause, "Correct the patch, or mine the task again.") from None
-            environment = task.facts.environment
-            hidden |= {CHECK: File(task.check, EXECUTABLE)} if task.check else {}
-            built = build_environment(self.builder, environment, base, fix | hidden)
-            bench = TaskTestRunner(
-                self.sandbox, environment, built, base, hidden, fix, rules.grading
-            )
-            return Grader(task, bench, self.builder.cache, rules.regression_scope)
-
-        return self._once(("grader", task.hash, rules.grading, rules.regression_scope), make)
+    def grader(self, task: Task, settings: TrialSettings) -> Grader:
+        """Return a task's grader, building its environment if that has not been done."""
+        key = ("grader", task.hash, settings.grading_envelope, settings.regression_scope)
+        return self._once(key, lambda: self._make_grader(task, settings))
 
     def history(self, task: Task) -> Path:
+        """Return the layer that holds the git history of a task's base commit."""
         return self._once(("history", task.facts.base), lambda: self.commits.history(task))
 
     def installed(self, arm: Arm) -> Installed | None:
-        if (package := harness_named(arm.harness).package) is None:
+        """Install an arm's harness and return it, or return None if it needs no installing."""
+        package = harness_named(arm.harness).package
+        if package is None:
             return None
-        if arm.version not in (None, package.version):
-            package = dataclasses.replace(package, version=arm.version or "", as_of=None)
+        if arm.version is not None and arm.version != package.version:
+            package = dataclasses.replace(package, version=arm.version, as_of=None)
         return self._once(package, lambda: install(self.builder, package))
 
-    def view(self, task: Task, contender: ResolvedArm, rules: TrialSettings) -> AgentView:
-        arm = contender.arm
+    def view(self, task: Task, resolved: ResolvedArm, settings: TrialSettings) -> AgentView:
+        """Return an agent's mounts, with every copy of the project in them hidden or flagged."""
+        arm = resolved.arm
         if arm.harness in CONTROLS:
             return AgentView()
         key = ("view", task.hash, arm.harness, arm.version, arm.mounts)
-        return self._once(key, lambda: self._view(task, arm, rules))
+        return self._once(key, lambda: self._make_view(task, arm, settings))
 
-    def _view(self, task: Task, arm: Arm, rules: TrialSettings) -> AgentView:
-        bench, installed = self.grader(task, rules).bench, self.installed(arm)
-        mounts = [*bench.built.mounts, *(installed.mounts if installed else [])]
-        mounts += [Mount.in_place(Path(path)) for path in arm.mounts]
-        search = self._once(rules.answers, lambda: LeakSearch(rules.answers, self.private))
-
-        def copies(*roots: Path) -> list[Copy]:
-            return [copy for root in roots for copy in search.copies(task, bench, root.resolve())]
-
-        system = self._once(
-            ("system", rules.answers), lambda: self.sandbox.system_files(rules.answers)
+    def _make_grader(self, task: Task, settings: TrialSettings) -> Grader:
+        base = Checkout(task.facts.base, self.commits.files(task))
+        try:
+            hidden = apply_patch(base.tree, task.tests)
+            fix = apply_patch(base.tree, task.fix or b"")
+        except GitError as error:
+            cause = f"a patch of task {task.id} does not apply: {error.cause.splitlines()[0]}"
+            raise FairtrialError(cause, "Correct the patch, or mine the task again.") from None
+        if task.check:
+            hidden[CHECK] = File(task.check, EXECUTABLE)
+        environment = task.facts.environment
+        built = build_environment(self.builder, environment, base, fix | hidden)
+        test_runner = TaskTestRunner(
+            self.sandbox, environment, built, base, hidden, fix, settings.grading_envelope
         )
-        ours = [installed.folder] if installed else []
-        others = [
-            m.source
-            for m in mounts
-            if m.source not in ours and not any(map(m.source.is_relative_to, system))
-        ]
-        hidden, needed = copies(*system, *others), copies(*ours)
-        if needed and installed and self._runs_without(arm, installed, needed):
-            hidden, needed = hidden + needed, []
-        # The project's own packages cannot be hidden from it, but are no later than its fix.
-        needed += [copy for copy in copies(*bench.built.layers[:1]) if copy.has_answer]
-        if not self.sandbox.isolation.isolated:
-            hidden, needed = [], hidden + needed
-        places = sorted({str(copy.place) for copy in needed if copy.may_be_later})
-        evidence = ", ".join("/".join(Path(place).parts[-3:]) for place in places[:3])
-        flags = (Flag(name="answer_reachable", evidence=evidence),) if places else ()
-        return AgentView(mounts, sorted({copy.place for copy in hidden}), flags)
+        return Grader(task, test_runner, self.builder.cache, settings.regression_scope)
 
-    def _runs_without(self, arm: Arm, installed: Installed, copies: Sequence[Copy]) -> bool:
-        package, places = harness_named(arm.harness).package, sorted({c.place for c in copies})
+    def _make_view(self, task: Task, arm: Arm, settings: TrialSettings) -> AgentView:
+        test_runner = self.grader(task, settings).bench
+        harness = self.installed(arm)
+        names = settings.answer_files
+        search = self._once(("search", names), lambda: LeakSearch(names, self._private))
+        system_roots = self._once(("system", names), lambda: self.sandbox.system_files(names))
+
+        def copies_in(roots: Iterable[Path]) -> list[Copy]:
+            paths = [root.resolve() for root in roots]
+            return [copy for path in paths for copy in search.copies(task, test_runner, path)]
+
+        mounts = [*test_runner.built.mounts, *(harness.mounts if harness else [])]
+        mounts += [Mount.in_place(Path(path)) for path in arm.mounts]
+        roots = list(system_roots)
+        for mount in mounts:
+            is_harness = harness is not None and mount.source == harness.folder
+            if not is_harness and not any(map(mount.source.is_relative_to, system_roots)):
+                roots.append(mount.source)
+        hidden = copies_in(roots)
+        visible: list[Copy] = []
+        if harness and (in_harness := copies_in([harness.folder])):
+            if self._starts_without(arm, harness, in_harness):
+                hidden += in_harness
+            else:
+                visible += in_harness
+        # The project's own packages cannot be hidden from it, but are no later than its fix.
+        visible += [copy for copy in copies_in(test_runner.built.layers[:1]) if copy.has_answer]
+        if not self.sandbox.isolation.isolated:
+            return AgentView(mounts, [], _reachable_answer_flags(hidden + visible))
+        hidden_places = sorted({copy.place for copy in hidden})
+        return AgentView(mounts, hidden_places, _reachable_answer_flags(visible))
+
+    def _starts_without(self, arm: Arm, harness: Installed, copies: Sequence[Copy]) -> bool:
+        """Return whether a harness still starts when these copies of the project are hidden."""
+        package = harness_named(arm.harness).package
         assert package
+        places = sorted({copy.place for copy in copies})
 
         def probe() -> bool:
             command = [f"{INSTALLED}/bin/{package.program}", "--help"]
-            job = Job(command, arm.envelope, folder=HOME, mounts=installed.mounts, hidden=places)
-            with self.sandbox.run(job) as done:
-                return done.exit_code == 0
+            job = Job(command, arm.envelope, folder=HOME, mounts=harness.mounts, hidden=places)
+            with self.sandbox.run(job) as finished:
+                return finished.exit_code == 0
 
         return self._once(("probe", *places), probe)
 
     def _once(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Return the value remembered under a key. One thread makes it while the others wait."""
         with self._lock:
-            lock, box = self._known.setdefault(key, (threading.Lock(), []))
-            self._known.move_to_end(key)
-            if len(self._known) > REMEMBERED:
-                self._known.popitem(last=False)
-        with lock:
-            if not box:
-                box.append(make())
-            return cast(Value, box[0])
+            entry = self._remembered.setdefault(key, _Remembered())
+            self._remembered.move_to_end(key)
+            if len(self._remembered) > _MOST_REMEMBERED:
+                self._remembered.popitem(last=False)
+        with entry.lock:
+            if entry.value is _NOT_MADE:
+                entry.value = make()
+            return cast(Value, entry.value)
+
+
+def _reachable_answer_flags(visible: Iterable[Copy]) -> tuple[Flag, ...]:
+    places = sorted({str(copy.place) for copy in visible if copy.may_be_later})
+    if not places:
+        return ()
+    evidence = ", ".join("/".join(Path(place).parts[-3:]) for place in places[:3])
+    return (Flag(name="answer_reachable", evidence=evidence),)

@@ -1,4 +1,4 @@
-"""The Engine seam: where trials are carried out."""
+"""The interface of whatever carries trials out, and the engine that does so on this machine."""
 
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +11,9 @@ from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import Save, TrialSpec
 from fairtrial.running.trial import run_trial
 
+# Allowed for when fractions of a CPU or a dollar are added up.
+ROUNDING_ERROR = 1e-9
+
 
 @dataclass(frozen=True)
 class Capacity:
@@ -22,6 +25,7 @@ class Capacity:
 
 
 class Engine(Protocol):
+    """Carries out the attempts that the scheduler submits."""
     @property
     def capacity(self) -> Capacity: ...
 
@@ -39,16 +43,18 @@ class Engine(Protocol):
 
 
 class LocalEngine:
-    def __init__(self, site: TrialContext, capacity: Capacity) -> None:
-        self.site, self.capacity = site, capacity
+    """Runs trials in threads of this process."""
+    def __init__(self, context: TrialContext, capacity: Capacity) -> None:
+        self._context = context
+        self.capacity = capacity
         self.workers: Mapping[str, Machine] = {}
         self._pool = ThreadPoolExecutor(capacity.jobs)
 
     def submit(self, spec: TrialSpec, save: Save) -> Future[Attempt]:
-        return self._pool.submit(run_trial, spec, self.site, save)
+        return self._pool.submit(run_trial, spec, self._context, save)
 
     def cancel(self) -> None:
-        self.site.sandbox.cancel()
+        self._context.sandbox.cancel()
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)

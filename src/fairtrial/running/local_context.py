@@ -1,4 +1,4 @@
-"""A site on this machine, with its tasks' commits taken from the user's repositories."""
+"""Set this machine up for a project's trials: its sandbox, its context, and its tasks."""
 
 import contextlib
 import sys
@@ -20,83 +20,90 @@ from fairtrial.sandbox.parallel import for_each
 from fairtrial.store.snapshots import Snapshots
 
 
-class LocalCommits:
-    def __init__(self, project: Project) -> None:
-        self.project, self.snapshots = project, Snapshots(project.cache)
-
-    def files(self, task: Task) -> Path:
-        return self.snapshots.files(self.project.repository_of(task), task.facts.base)
-
-    def history(self, task: Task) -> Path:
-        return self.snapshots.history(self.project.repository_of(task), task.facts.base)
-
-
-@contextlib.contextmanager
-def open_context(
-    project: Project, sandbox: str | None, progress: Progress
-) -> Iterator[TrialContext]:
-    commits = LocalCommits(project)
-    with (
-        open_builder(project, sandbox, progress) as builder,
-        contextlib.closing(TrialContext(builder, commits, project.private)) as site,
-    ):
-        yield site
-
-
-def trial_settings(
-    project: Project, seed: int, tasks: Sequence[Task], *, needs_prices: bool = False
-) -> TrialSettings:
-    tests, prices = project.settings.tests, project.settings.prices
-    return TrialSettings(
-        seed, tests.envelope, tests.regression_scope, prices, needs_prices, file_names(tasks)
-    )
-
-
-def prove_tasks(
-    site: TrialContext,
-    tasks: Sequence[Task],
-    rules: TrialSettings,
-    jobs: int | None,
-    progress: Progress,
-) -> dict[str, FairtrialError]:
-    """Build every task and see its reference resolve it. Returns the problems, by task."""
-    problems: dict[str, FairtrialError] = {}
-
-    def work(task: Task) -> FairtrialError | None:
-        try:
-            problem = site.grader(task, rules).proof.problem
-        except (BuildError, ServiceError) as error:
-            return error
-        site.history(task)
-        return FairtrialError(problem, "Edit the task, or mine it again.") if problem else None
-
-    def done(task: Task, problem: FairtrialError | None) -> None:
-        problems.update({task.id: problem} if problem else {})
-        progress.step()
-
-    progress.stage("Proving tasks", len(tasks))
-    for_each(site.sandbox, jobs, tasks, work, done)
-    return problems
-
-
 def sandbox_options(project: Project, kind: str | None) -> SandboxOptions:
-    settings, tests = project.settings, project.settings.tests
-    image = Image(settings.container.image)
-    if name := settings.container.dockerfile:
-        if not (path := project.config.path(name)).is_file():
+    """Return the project's options for a sandbox of this kind, or of the configured kind."""
+    return SandboxOptions(kind or project.settings.sandbox, _image(project), project.private)
+
+
+def _image(project: Project) -> Image:
+    container = project.settings.container
+    if container.dockerfile:
+        path = project.config.path(container.dockerfile)
+        if not path.is_file():
             raise project.config.document.error(
                 ("container", "dockerfile"), f"{path} is not a file", "Correct its path."
             )
-        image = Image(dockerfile=path)
-    elif not image.name:
-        is_go = (project.root / "go.mod").exists() or any(project.root.glob("*.go")) or tests.go
-        python = tests.python or f"3.{sys.version_info.minor}"
-        image = default_image("go" if is_go else None, python, tests.node, tests.go)
-    return SandboxOptions(kind or settings.sandbox, image, project.private)
+        return Image(dockerfile=path)
+    if container.image:
+        return Image(container.image)
+    tests = project.settings.tests
+    is_go = (project.root / "go.mod").exists() or any(project.root.glob("*.go")) or tests.go
+    python = tests.python or f"3.{sys.version_info.minor}"
+    return default_image("go" if is_go else None, python, tests.node, tests.go)
 
 
 @contextlib.contextmanager
 def open_builder(project: Project, kind: str | None, progress: Progress) -> Iterator[Builder]:
+    """Open a sandbox, and yield a builder of environments that works in it."""
     sandbox = open_sandbox(sandbox_options(project, kind), project.cache, progress.note)
     with contextlib.closing(sandbox):
         yield Builder(sandbox, project.cache, project.settings.tests.build_env, progress)
+
+
+@contextlib.contextmanager
+def open_context(project: Project, kind: str | None, progress: Progress) -> Iterator[TrialContext]:
+    """Open a sandbox, and yield a context that takes commits from the user's repositories."""
+    commits = _LocalCommits(project)
+    with (
+        open_builder(project, kind, progress) as builder,
+        contextlib.closing(TrialContext(builder, commits, project.private)) as context,
+    ):
+        yield context
+
+
+class _LocalCommits:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._snapshots = Snapshots(project.cache)
+
+    def files(self, task: Task) -> Path:
+        return self._snapshots.files(self._project.repository_of(task), task.facts.base)
+
+    def history(self, task: Task) -> Path:
+        return self._snapshots.history(self._project.repository_of(task), task.facts.base)
+
+
+def trial_settings(project: Project, seed: int, tasks: Sequence[Task]) -> TrialSettings:
+    """Return the settings that the project's config gives to trials of these tasks."""
+    tests, prices = project.settings.tests, project.settings.prices
+    return TrialSettings(
+        seed, tests.envelope, tests.regression_scope, prices, answer_files=file_names(tasks)
+    )
+
+
+def prove_tasks(
+    context: TrialContext,
+    tasks: Sequence[Task],
+    settings: TrialSettings,
+    jobs: int | None,
+    progress: Progress,
+) -> dict[str, FairtrialError]:
+    """Build every task and check that its reference resolves it. Return the problems, by task."""
+    problems: dict[str, FairtrialError] = {}
+
+    def prove(task: Task) -> FairtrialError | None:
+        try:
+            problem = context.grader(task, settings).proof.problem
+        except (BuildError, ServiceError) as error:
+            return error
+        context.history(task)
+        return FairtrialError(problem, "Edit the task, or mine it again.") if problem else None
+
+    def record(task: Task, problem: FairtrialError | None) -> None:
+        if problem:
+            problems[task.id] = problem
+        progress.step()
+
+    progress.stage("Proving tasks", len(tasks))
+    for_each(context.sandbox, jobs, tasks, prove, record)
+    return problems

@@ -1,4 +1,4 @@
-"""This machine, as the manifest records it."""
+"""This machine: how the manifest describes it, and how many trials fit on it."""
 
 import contextlib
 import os
@@ -12,17 +12,19 @@ from fairtrial.errors import FairtrialError
 from fairtrial.output.progress import Progress
 from fairtrial.records.arm import Arm
 from fairtrial.records.manifest import Isolation, Machine
-from fairtrial.running.engine import Capacity
+from fairtrial.running.engine import ROUNDING_ERROR, Capacity
 from fairtrial.sandbox.base import Sandbox
 from fairtrial.sandbox.cgroups import own_groups
 from fairtrial.sandbox.container.sandbox import Container
 from fairtrial.sandbox.parallel import cores
-from fairtrial.units import format_size
+from fairtrial.units import GIB, format_size
 from fairtrial.version import __version__
 
+_DEFAULT_JOBS = 16
 
-def memory() -> int:
-    """Physical memory, or less where our own cgroup is capped."""
+
+def _usable_memory() -> int:
+    """Return the bytes of physical memory, or fewer where our own cgroup is capped."""
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     for folder in own_groups().values():
         for name in ("memory.limit_in_bytes", "memory.max"):
@@ -32,24 +34,23 @@ def memory() -> int:
 
 
 def describe_machine(isolation: Isolation, jobs: int) -> Machine:
-    system, cpu = f"{platform.system()} {platform.release()}", platform.machine()
+    """Return the manifest's record of this machine."""
+    system = f"{platform.system()} {platform.release()}"
     with contextlib.suppress(OSError, KeyError):
         system = f"{platform.freedesktop_os_release()['PRETTY_NAME']}, {system}"
+    cpu = platform.machine()
     with contextlib.suppress(OSError):
-        named = re.search(r"model name\s*:\s*(.*)", Path("/proc/cpuinfo").read_text())
-        cpu = named[1] if named else cpu
+        if match := re.search(r"model name\s*:\s*(.*)", Path("/proc/cpuinfo").read_text()):
+            cpu = match[1]
+    packages = {"fairtrial": __version__, "python": platform.python_version()}
     return Machine(
         sandbox=isolation,
         system=system,
         architecture=platform.machine(),
         cpu=cpu,
         cores=cores(),
-        memory=memory(),
-        packages={
-            "fairtrial": __version__,
-            "python": platform.python_version(),
-            **{name: version(name) for name in ("uv", "genai-prices")},
-        },
+        memory=_usable_memory(),
+        packages=packages | {name: version(name) for name in ("uv", "genai-prices")},
         jobs=jobs,
     )
 
@@ -61,21 +62,27 @@ def capacity_for(
     size: tuple[float, float] | None = None,
     where: str = "this machine",
 ) -> Capacity:
-    """`size` is the cores and memory to share, where they are not this machine's."""
-    (cpus, available), envelopes = size or (cores(), memory()), [arm.envelope for arm in arms]
-    for envelope in envelopes:
-        if envelope.cpus.floor > cpus or envelope.memory.floor > available:
+    """Return how many trials fit in `size` (cores and memory; this machine's by default).
+
+    Raise if a single trial of some arm does not fit.
+    """
+    cpus, memory = size or (cores(), _usable_memory())
+    room = 0
+    for arm in arms:
+        cpus_needed, memory_needed = arm.envelope.cpus.floor, arm.envelope.memory.floor
+        if cpus_needed > cpus or memory_needed > memory:
             raise FairtrialError(
-                f"a trial needs {envelope.cpus.floor:g} CPUs and "
-                f"{format_size(envelope.memory.floor)}, "
-                f"and {where} has {cpus:g} and {available / 2**30:.1f}GiB",
+                f"a trial needs {cpus_needed:g} CPUs and {format_size(memory_needed)}, "
+                f"and {where} has {cpus:g} and {memory / GIB:.1f}GiB",
                 "Lower the floors under `envelope:`, or use a larger machine.",
             )
-    fit = int(max(min(cpus / e.cpus.floor + 1e-9, available / e.memory.floor) for e in envelopes))
-    if jobs and jobs > fit:
-        progress.note(f"The envelope's floors leave room for {fit} trials at once, not {jobs}.")
-    return Capacity(min(jobs or 16, fit), cpus, available)
+        room_for_arm = min(cpus / cpus_needed + ROUNDING_ERROR, memory / memory_needed)
+        room = max(room, int(room_for_arm))
+    if jobs and jobs > room:
+        progress.note(f"The envelope's floors leave room for {room} trials at once, not {jobs}.")
+    return Capacity(min(jobs or _DEFAULT_JOBS, room), cpus, memory)
 
 
 def size_of(sandbox: Sandbox) -> tuple[int, int]:
-    return sandbox.engine.size if isinstance(sandbox, Container) else (cores(), memory())
+    """Return the cores and memory of the machine on which a sandbox's jobs run."""
+    return sandbox.engine.size if isinstance(sandbox, Container) else (cores(), _usable_memory())

@@ -14,39 +14,26 @@ from fairtrial.running.request import RunRequest
 
 
 def open_engine(
-    project: Project,
-    site: TrialContext,
-    request: RunRequest,
-    progress: Progress,
+    project: Project, context: TrialContext, request: RunRequest, progress: Progress
 ) -> Engine:
-    contenders, scheduler, jobs = list(request.arms.values()), request.scheduler, request.jobs
-    if scheduler is None:
-        return LocalEngine(
-            site,
-            capacity_for(
-                [found.arm for found in contenders], jobs, progress, size_of(site.sandbox)
-            ),
-        )
+    """Return an engine on this machine, or on the Dask cluster that the request names."""
+    if request.scheduler is None:
+        arms = [resolved.arm for resolved in request.arms.values()]
+        capacity = capacity_for(arms, request.jobs, progress, size_of(context.sandbox))
+        return LocalEngine(context, capacity)
     try:
         from fairtrial.running.cluster import DaskEngine
-        from fairtrial.running.worker import Setup
+        from fairtrial.running.worker import WorkerSetup
     except ImportError:
-        raise FairtrialError(
-            "Dask is not installed", "Install fairtrial with its `dask` extra."
-        ) from None
-    wish = sandbox_options(project, site.sandbox.isolation.kind)
-    if wish.image.dockerfile:
-        raise FairtrialError(
-            "workers cannot build this machine's Dockerfile",
-            "Push the image, and name it under `container.image`.",
-        )
-    engine = DaskEngine(
-        scheduler,
-        site,
-        Setup(uuid.uuid4().hex, wish, project.settings.tests.build_env, contenders),
-        jobs,
-        progress,
-    )
-    if said := unlike_workers(engine.workers):
-        progress.note(f"Warning: {said}")
+        fix = "Install fairtrial with its `dask` extra."
+        raise FairtrialError("Dask is not installed", fix) from None
+    options = sandbox_options(project, context.sandbox.isolation.kind)
+    if options.image.dockerfile:
+        fix = "Push the image, and name it under `container.image`."
+        raise FairtrialError("workers cannot build this machine's Dockerfile", fix)
+    build_env = project.settings.tests.build_env
+    setup = WorkerSetup(uuid.uuid4().hex, options, build_env, list(request.arms.values()))
+    engine = DaskEngine(request.scheduler, context, setup, request.jobs, progress)
+    if warning := unlike_workers(engine.workers):
+        progress.note(f"Warning: {warning}")
     return engine

@@ -14,22 +14,24 @@ class TrialGroup(NamedTuple):
     task: str
     trial: int
     arms: tuple[str, ...]
-    place: int
+    index_in_run: int
 
     @property
     def keys(self) -> list[TrialKey]:
         return [TrialKey(arm, self.task, self.trial) for arm in self.arms]
 
 
-def shuffled(names: Collection[str], *seed: object) -> list[str]:
-    """By hash, so that the order is the same in every version of Python."""
+def _shuffled(names: Collection[str], *seed: object) -> list[str]:
+    """Shuffle by hash, so that the order is the same in every version of Python."""
     return sorted(names, key=lambda name: digest(*seed, name))
 
 
 def trial_groups(
     arms: Collection[str], tasks: Collection[str], trials: int, seed: int
 ) -> Iterator[TrialGroup]:
-    places = itertools.count()
+    """Yield a run's groups in order. Each round has one group for every task."""
+    indexes = itertools.count()
     for trial in range(1, trials + 1):
-        for task in shuffled(tasks, seed, trial):
-            yield TrialGroup(task, trial, tuple(shuffled(arms, seed, trial, task)), next(places))
+        for task in _shuffled(tasks, seed, trial):
+            arms_in_order = tuple(_shuffled(arms, seed, trial, task))
+            yield TrialGroup(task, trial, arms_in_order, next(indexes))

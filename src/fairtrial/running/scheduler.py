@@ -13,7 +13,7 @@ from fairtrial.output.progress import Progress
 from fairtrial.records.attempt import MAX_ATTEMPTS, RETRIED, Attempt, Ending, TrialKey
 from fairtrial.records.base import now
 from fairtrial.records.task import Task
-from fairtrial.running.engine import Engine
+from fairtrial.running.engine import ROUNDING_ERROR, Engine
 from fairtrial.running.order import TrialGroup
 from fairtrial.running.progress import RunProgress
 from fairtrial.running.spec import ResolvedArm, TrialSettings, TrialSpec
@@ -24,7 +24,6 @@ FIRST_RETRY_DELAY = 2.0
 _LONGEST_RETRY_DELAY = 300
 _LONGEST_SLEEP = 60
 _FAILED_TRIALS_IN_AN_OUTAGE = 3
-_ROUNDING_ERROR = 1e-9
 
 
 @json_keys("kind message")
@@ -154,7 +153,7 @@ class Scheduler:
             # Nothing says yet what a trial costs, so one group goes first, alone.
             return not self._running and state.spent < cap
         expected = sum(state.cost_by_arm[arm] / state.settled_by_arm[arm] for arm in arms)
-        return state.spent + expected <= cap + _ROUNDING_ERROR
+        return state.spent + expected <= cap + ROUNDING_ERROR
 
     def _fits(self, key: TrialKey) -> bool:
         """Return whether the CPU and memory that a trial is guaranteed are free."""
@@ -167,7 +166,7 @@ class Scheduler:
         capacity = self._engine.capacity
         return (
             len(envelopes) <= int(self._concurrency)
-            and cpus <= capacity.cpus + _ROUNDING_ERROR
+            and cpus <= capacity.cpus + ROUNDING_ERROR
             and memory <= capacity.memory
         )
 

@@ -15,53 +15,58 @@ from fairtrial.store.ledger import State
 
 @dataclass(frozen=True)
 class ResolvedArm:
-    """An arm with everything that it names looked up. `providers` is keyed by API.
-
-    `needed` are those of them that must have credentials.
-    """
+    """An arm with everything that it names looked up. `providers` is keyed by API."""
 
     name: str
     arm: Arm
     api: str | None = None
     providers: Mapping[str, tuple[str, Provider]] = field(default_factory=dict)
     files: Changes = field(default_factory=dict)
-    needed: Sequence[tuple[str, Provider]] = ()
+    required_providers: Sequence[tuple[str, Provider]] = ()
 
     def require_keys(self) -> None:
+        """Raise unless this process has the arm's login and its required providers' keys."""
         if self.arm.login:
             read_login(self.arm.login)
-        for name, provider in self.needed:
+        for name, provider in self.required_providers:
             open_upstream(name, provider)
 
     @property
     def cloud(self) -> str | None:
-        return (
-            self.providers[self.api][1].cloud if self.api and self.api in self.providers else None
-        )
+        """The cloud that serves the arm's model, if one does."""
+        if self.api is None or self.api not in self.providers:
+            return None
+        _, provider = self.providers[self.api]
+        return provider.cloud
 
 
 @dataclass(frozen=True)
 class TrialSettings:
-    """What is the same for every trial of a run. `answers` names the files that would leak one."""
+    """What is the same for every trial of a run."""
 
     seed: int
-    grading: Envelope
+    grading_envelope: Envelope
     regression_scope: tuple[str, ...] | None = None
     prices: Mapping[str, Prices] = field(default_factory=dict)
     needs_prices: bool = False
-    answers: frozenset[str] = frozenset()
+    # The names of files in which a copy of the project could give an answer away.
+    answer_files: frozenset[str] = frozenset()
     earlier_trials: int = 0
 
 
 @dataclass(frozen=True)
 class TrialSpec:
-    """With a `patch`, the agent's work is already done and only grading is left."""
+    """One attempt to carry out. With a `patch`, the agent has ended and only grading is left."""
 
     attempt: Attempt
     task: Task
-    contender: ResolvedArm
-    rules: TrialSettings
+    resolved_arm: ResolvedArm
+    settings: TrialSettings
     patch: bytes | None = None
+
+    @property
+    def arm(self) -> Arm:
+        return self.resolved_arm.arm
 
 
 Save = Callable[[Attempt, State, Mapping[str, bytes]], None]

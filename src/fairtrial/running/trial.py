@@ -2,44 +2,46 @@
 
 import dataclasses
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Sequence
+from typing import Any, TypeVar, cast
 
 from fairtrial.agents.base import PROMPT_FILE, PROMPT_PATH, Brief, Launch
 from fairtrial.agents.logins import read_login, secrets_in
 from fairtrial.agents.registry import CONTROLS, harness_named
 from fairtrial.environments.services import run_with_services
 from fairtrial.errors import Cancelled, DiskFull, SandboxError
-from fairtrial.files.json_access import get_dict, parse_json
 from fairtrial.files.trees import Changes, File, prefix_paths, text_of
 from fairtrial.git import GitError, apply_patch, make_patch
 from fairtrial.grading.audit import audit
 from fairtrial.grading.capture import capture
-from fairtrial.records.attempt import Attempt, Ending, Event, Metering
+from fairtrial.records.attempt import Attempt, Ending, Metering
 from fairtrial.records.grade import Grading
 from fairtrial.records.transcript import Step, Transcript
-from fairtrial.running.connection import Connection, account, connect
+from fairtrial.running.accounting import account_for
+from fairtrial.running.connection import Connection, connect
 from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import Save, TrialSpec
-from fairtrial.sandbox.base import PROJECT, WORKSPACE, FinishedJob, Job
-from fairtrial.store.atif import read_atif, write_atif
+from fairtrial.sandbox.base import PROJECT, WORKSPACE, Job
+from fairtrial.store.atif import write_atif
 from fairtrial.store.runs import LOG, PATCH, TRANSCRIPT
 
+Value = TypeVar("Value")
 
-def run_trial(spec: TrialSpec, site: TrialContext, save: Save) -> Attempt:
-    grader = site.grader(spec.task, spec.rules)
-    attempt, changes = spec.attempt, None
+
+def run_trial(spec: TrialSpec, context: TrialContext, save: Save) -> Attempt:
+    """Run the agent, grade its changes in a fresh sandbox, and return the saved attempt."""
+    grader = context.grader(spec.task, spec.settings)
+    attempt = spec.attempt
     if spec.patch is None:
         try:
-            attempt, changes, files = _work(spec, site, save)
+            attempt, changes = _run_agent(spec, context, save)
         except SandboxError as error:
             attempt = attempt.replace(ending=Ending(stop="sandbox_error", detail=error.cause))
             save(attempt, "done", {})
             return attempt
-        # The paid part is safe from here on: a resume only has to grade it.
-        save(attempt, "worked", files)
     try:
-        if changes is None:
-            changes = apply_patch(grader.bench.base.tree, spec.patch or b"")
+        if spec.patch is not None:
+            changes = apply_patch(grader.bench.base.tree, spec.patch)
         grading = grader.grade(changes)
     except GitError as error:
         grading = Grading(grade="grader_error", detail=f"the stored patch does not apply: {error}")
@@ -48,91 +50,84 @@ def run_trial(spec: TrialSpec, site: TrialContext, save: Save) -> Attempt:
     return attempt
 
 
-def _work(
-    spec: TrialSpec, site: TrialContext, save: Save
-) -> tuple[Attempt, Changes, Mapping[str, bytes]]:
-    task, contender, arm = spec.task, spec.contender, spec.contender.arm
-    bench, view = site.grader(task, spec.rules).bench, site.view(task, contender, spec.rules)
-    login = read_login(arm.login) if arm.login else None
+def _run_agent(spec: TrialSpec, context: TrialContext, save: Save) -> tuple[Attempt, Changes]:
+    """Run the agent in a sandbox, save all that it did, and return the attempt and its changes."""
+    test_runner = context.grader(spec.task, spec.settings).bench
+    view = context.view(spec.task, spec.resolved_arm, spec.settings)
+    login = read_login(spec.arm.login) if spec.arm.login else None
 
-    def on_spend(so_far: Metering) -> None:
-        save(spec.attempt.replace(metering=so_far.replace(cost_complete=False)), "running", {})
+    def save_spending(metering: Metering) -> None:
+        save(spec.attempt.replace(metering=metering.replace(cost_complete=False)), "running", {})
 
-    with connect(spec, site, on_spend) as connection:
-        launch = _launch(spec, bench.fix, connection, login)
+    # Let the agent work, and take its changes before the sandbox is discarded.
+    with connect(spec, context, save_spending) as connection:
+        launch = _launch(spec, connection, login, test_runner.fix)
+        job = _job(spec, context, connection, launch)
+        not_by_agent = {*spec.resolved_arm.files, *launch.litter}
+        services = test_runner.environment.services
         try:
-            with run_with_services(
-                site.sandbox, _job(spec, site, connection, launch), bench.environment.services
-            ) as done:
-                captured = capture(
-                    done.disk, bench.base, bench.fix, {*contender.files, *launch.litter}
-                )
+            with run_with_services(context.sandbox, job, services) as finished:
+                captured = capture(finished.disk, test_runner.base, test_runner.fix, not_by_agent)
         except (Cancelled, SandboxError, DiskFull):
-            so_far = connection.meter.metering()
-            so_far = so_far.replace(
-                cost_complete=so_far.cost_complete and not (login or connection.meter.in_flight)
-            )
-            save(
-                spec.attempt.replace(metering=so_far),
-                "running",
-                {TRANSCRIPT: _transcript(spec, connection, so_far)},
-            )
+            _save_interrupted(spec, connection, save)
             raise
-    ending, metering = account(spec, connection, done)
-    attempt = spec.attempt.replace(
-        seconds=round(done.seconds, 3),
-        ending=ending,
-        metering=metering,
-        resources=done.resources,
-        events=(*connection.meter.events(), *_events(done)),
-        flags=view.flags + captured.flags,
-    )
+    attempt = account_for(spec, connection, finished)
+
+    # The agent could read its login, so that is removed from all that is stored or quoted.
     secrets = secrets_in(login) if login else []
-    changes = {
-        p: f and File(_without(secrets, f.data), f.mode) for p, f in captured.changes.items()
-    }
+    changes = {path: _redact(file, secrets) for path, file in captured.changes.items()}
+    transcript = _redact(_transcript(spec, connection, attempt.metering), secrets)
+    assert attempt.ending
+    detail = _redact(attempt.ending.detail, secrets).encode(errors="replace").decode()
+
+    patch = make_patch(test_runner.base.tree, changes)
+    flags = view.flags + captured.flags
+    if spec.arm.harness not in CONTROLS:
+        flags += audit(transcript, text_of(patch), spec.task, attempt.events)
+    attempt = attempt.replace(ending=attempt.ending.replace(detail=detail), flags=flags)
+
+    # The paid part is safe from here on: a resume only has to grade it.
     files = {
-        PATCH: make_patch(bench.base.tree, changes),
-        TRANSCRIPT: _without(secrets, _transcript(spec, connection, metering)),
-        LOG: _without(secrets, done.output),
+        PATCH: patch,
+        TRANSCRIPT: _as_atif(transcript, attempt),
+        LOG: _redact(finished.output, secrets),
     }
-    if arm.harness not in CONTROLS:
-        said = read_atif(get_dict(parse_json(files[TRANSCRIPT])))
-        attempt = attempt.replace(
-            flags=attempt.flags + audit(said, text_of(files[PATCH]), task, attempt.events)
-        )
-    detail = _without(secrets, ending.detail.encode(errors="replace")).decode()
-    return attempt.replace(ending=ending.replace(detail=detail)), changes, files
+    save(attempt, "worked", files)
+    return attempt, changes
 
 
-def _launch(spec: TrialSpec, fix: Changes, connection: Connection, login: str | None) -> Launch:
-    task, contender = spec.task, spec.contender
-    luck = f"{spec.rules.seed} {task.id}"
+def _launch(spec: TrialSpec, connection: Connection, login: str | None, fix: Changes) -> Launch:
+    """Ask the harness how to start its agent. Only the controls are given the reference fix."""
+    task_seed = f"{spec.settings.seed} {spec.task.id}"
+    trial_number = spec.attempt.trial + spec.settings.earlier_trials
     brief = Brief(
-        contender.arm,
-        task.prompt,
-        contender.api,
+        spec.arm,
+        spec.task.prompt,
+        spec.resolved_arm.api,
         connection.url,
         connection.key,
         login,
-        reference=fix if contender.arm.harness in CONTROLS else {},
-        luck=(luck, f"{luck} {contender.name} {spec.attempt.trial + spec.rules.earlier_trials}"),
-        cloud=contender.cloud,
+        reference=fix if spec.arm.harness in CONTROLS else {},
+        luck=(task_seed, f"{task_seed} {spec.resolved_arm.name} {trial_number}"),
+        cloud=spec.resolved_arm.cloud,
     )
-    return harness_named(contender.arm.harness).launch(brief)
+    return harness_named(spec.arm.harness).launch(brief)
 
 
-def _job(spec: TrialSpec, site: TrialContext, connection: Connection, launch: Launch) -> Job:
-    task, contender, arm = spec.task, spec.contender, spec.contender.arm
-    bench, view = site.grader(task, spec.rules).bench, site.view(task, contender, spec.rules)
+def _job(spec: TrialSpec, context: TrialContext, connection: Connection, launch: Launch) -> Job:
+    """Describe the agent's sandbox: the base commit and its environment, without hidden tests."""
+    task, arm = spec.task, spec.arm
+    test_runner = context.grader(task, spec.settings).bench
+    view = context.view(task, spec.resolved_arm, spec.settings)
     prompt = f"{task.prompt}\n".encode()
+    arm_files = prefix_paths(PROJECT, spec.resolved_arm.files)
     job = Job(
         launch.command,
         arm.envelope,
-        layers=[bench.base.layer, site.history(task), *bench.built.layers],
-        files={PROMPT_FILE: File(prompt), **launch.files, **prefix_paths(PROJECT, contender.files)},
+        layers=[test_runner.base.layer, context.history(task), *test_runner.built.layers],
+        files={PROMPT_FILE: File(prompt), **launch.files, **arm_files},
         variables={
-            **bench.built.variables,
+            **test_runner.built.variables,
             "PROMPT_FILE": PROMPT_PATH,
             **launch.variables,
             **connection.variables,
@@ -143,43 +138,61 @@ def _job(spec: TrialSpec, site: TrialContext, connection: Connection, launch: La
         hidden=view.hidden,
         stdin=prompt,
         network=arm.envelope.network == "open",
-        doors=connection.doors,
+        doors=connection.ports,
         should_stop=connection.should_stop,
     )
     # With a login, the program's output is the only record, so all of it is kept.
     return dataclasses.replace(job, kept_output=2 * arm.envelope.output) if arm.login else job
 
 
-def _events(done: FinishedJob) -> list[Event]:
-    """Limits that were hit without ending the agent."""
-    hits = {
-        "out_of_memory": done.resources.memory_kills,
-        "process_limit": done.resources.refused_forks,
-    }
-    return [
-        Event(kind=kind, count=count)
-        for kind, count in hits.items()
-        if count and kind != done.limit
-    ]
+def _save_interrupted(spec: TrialSpec, connection: Connection, save: Save) -> None:
+    """Save what an attempt that was cut short has spent and said."""
+    metering = connection.meter.metering()
+    if spec.arm.login or connection.meter.in_flight:
+        metering = metering.replace(cost_complete=False)
+    transcript = _as_atif(_transcript(spec, connection, metering), spec.attempt)
+    save(spec.attempt.replace(metering=metering), "running", {TRANSCRIPT: transcript})
 
 
-def _transcript(spec: TrialSpec, connection: Connection, metering: Metering) -> bytes:
-    arm, attempt, conversation = spec.contender.arm, spec.attempt, connection.meter.conversation
-    package, steps = harness_named(arm.harness).package, conversation.steps
+def _transcript(spec: TrialSpec, connection: Connection, metering: Metering) -> Transcript:
+    conversation = connection.meter.conversation
+    package = harness_named(spec.arm.harness).package
+    steps = conversation.steps
     if not any(step.source == "user" for step in steps):
         steps = [Step("user", spec.task.prompt), *steps]
-    transcript = Transcript(
-        agent=arm.harness,
-        version=arm.version or (package.version if package else "unknown"),
-        model=arm.model,
+    return Transcript(
+        agent=spec.arm.harness,
+        version=spec.arm.version or (package.version if package else "unknown"),
+        model=spec.arm.model,
         steps=steps,
         tools=list(conversation.tools.values()),
         notes="self-reported by the program" if metering.self_reported else None,
     )
+
+
+def _as_atif(transcript: Transcript, attempt: Attempt) -> bytes:
     return write_atif(transcript, f"{attempt.arm}/{attempt.task}/{attempt.trial}.{attempt.number}")
 
 
-def _without(secrets: list[str], data: bytes) -> bytes:
+def _redact(value: Value, secrets: Sequence[str]) -> Value:
+    """Return text, bytes, or data that holds them, with each secret replaced by `[token]`."""
+
+    def replaced(secret: str, part: Any) -> Any:
+        if isinstance(part, str):
+            return part.replace(secret, "[token]")
+        if isinstance(part, bytes):
+            return part.replace(secret.encode(), b"[token]")
+        if isinstance(part, File):
+            return File(replaced(secret, part.data), part.mode)
+        if isinstance(part, list):
+            return [replaced(secret, item) for item in part]
+        if isinstance(part, dict):
+            return {replaced(secret, key): replaced(secret, item) for key, item in part.items()}
+        if dataclasses.is_dataclass(part):
+            fields = {name: replaced(secret, item) for name, item in vars(part).items()}
+            return dataclasses.replace(cast(Any, part), **fields)
+        return part
+
     for secret in secrets:
-        data = data.replace(secret.encode(), b"[token]")
-    return data
+        value = replaced(secret, value)
+    return value

@@ -1,11 +1,11 @@
-"""What runs on a Dask worker: a site of its own, fed with snapshots, while its run lasts."""
+"""What runs on a Dask worker: a trial context for each run, fed with the commits it is sent."""
 
 import asyncio
 import contextlib
 import io
-import math
 import os
 import pickle
+import stat
 import tarfile
 import threading
 import time
@@ -35,128 +35,149 @@ LEASE_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Setup:
-    """It holds the names of secrets, never their values."""
+class WorkerSetup:
+    """What a worker is told about a run. It holds the names of secrets, never their values."""
 
     id: str
-    wish: SandboxOptions
+    sandbox: SandboxOptions
     build_env: Sequence[str]
-    contenders: Sequence[ResolvedArm]
+    arms: Sequence[ResolvedArm]
 
 
-class Received:
-    """A worker's source of commits: the layers that it has been sent, by their content's hash."""
+class _HostedRun:
+    """A run's state on this worker while its lease lasts. It is its context's source of commits."""
 
-    def __init__(self, cache: Cache) -> None:
-        self.cache = cache
-        self.hashes: dict[str, tuple[str, str]] = {}
-
-    def files(self, task: Task) -> Path:
-        return self.cache.root / "received" / self.hashes[task.facts.base][0][:32]
-
-    def history(self, task: Task) -> Path:
-        return self.cache.root / "received" / self.hashes[task.facts.base][1][:32]
-
-
-class _Host:
-    def __init__(self, setup: Setup) -> None:
-        self.commits = Received(cache := Cache())
-        sandbox = open_sandbox(setup.wish, cache, lambda _: None)
-        self.site = TrialContext(
-            Builder(sandbox, cache, setup.build_env), self.commits, setup.wish.private
-        )
-        self.renewed, self.begun, self.busy = time.monotonic(), set[str](), set[str]()
-        self.watcher = threading.Thread(target=self._expire, args=(setup.id,), daemon=True)
+    def __init__(self, setup: WorkerSetup) -> None:
+        self.cache = Cache()
+        # By commit: the hashes of its files' layer and of its history's layer.
+        self.layer_hashes: dict[str, tuple[str, str]] = {}
+        sandbox = open_sandbox(setup.sandbox, self.cache, lambda _: None)
+        builder = Builder(sandbox, self.cache, setup.build_env)
+        self.context = TrialContext(builder, self, setup.sandbox.private)
+        self.renewed_at = time.monotonic()
+        self.has_left = False
+        self.begun: set[str] = set()
+        self.running: set[str] = set()
+        self.watcher = threading.Thread(target=self._close_at_end, args=(setup.id,), daemon=True)
         self.watcher.start()
 
-    def _expire(self, id: str) -> None:
-        while time.monotonic() - self.renewed < LEASE_SECONDS:
+    def files(self, task: Task) -> Path:
+        files_hash, _ = self.layer_hashes[task.facts.base]
+        return self.cache.root / "received" / files_hash[:32]
+
+    def history(self, task: Task) -> Path:
+        _, history_hash = self.layer_hashes[task.facts.base]
+        return self.cache.root / "received" / history_hash[:32]
+
+    def _close_at_end(self, run_id: str) -> None:
+        while not self.has_left and time.monotonic() - self.renewed_at < LEASE_SECONDS:
             time.sleep(0.1)
-        self.site.sandbox.cancel()
-        while self.busy:
+        self.context.sandbox.cancel()
+        while self.running:
             time.sleep(0.1)
-        self.site.close()
-        self.site.sandbox.close()
-        _HOSTS.pop(id, None)
+        self.context.close()
+        self.context.sandbox.close()
+        _RUNS.pop(run_id, None)
 
 
-_HOSTS: dict[str, _Host] = {}
+_RUNS: dict[str, _HostedRun] = {}
 
 
-async def join(setup: Setup, dask_worker: Any) -> tuple[Machine, dict[str, float]] | FairtrialError:
-    """Check that this worker can run every arm. Unless stated, its resources are measured."""
+async def join(
+    setup: WorkerSetup, dask_worker: Any
+) -> tuple[Machine, dict[str, float]] | FairtrialError:
+    """Set this worker up for a run. Return its machine and resources, or why it cannot serve."""
     try:
-        host = await asyncio.to_thread(_open, setup)
+        run = await asyncio.to_thread(_host_run, setup)
     except FairtrialError as error:
         return error
-    sandbox, stated = host.site.sandbox, dask_worker.state.total_resources
-    measured = dict(zip(("CPU", "MEMORY"), size_of(sandbox), strict=True))
-    await dask_worker.set_resources(
-        **{name: size for name, size in measured.items() if name not in stated}
-    )
-    return describe_machine(sandbox.isolation, dask_worker.state.nthreads), dict(stated)
+    sandbox = run.context.sandbox
+    resources = dask_worker.state.total_resources
+    cpus, memory = size_of(sandbox)
+    # What the worker was started with takes precedence over what is measured.
+    measured = {"CPU": cpus, "MEMORY": memory}
+    await dask_worker.set_resources(**{k: v for k, v in measured.items() if k not in resources})
+    return describe_machine(sandbox.isolation, dask_worker.state.nthreads), dict(resources)
 
 
-def _open(setup: Setup) -> _Host:
-    for found in setup.contenders:
-        found.require_keys()
-        for path in (path for path in found.arm.mounts if not os.path.exists(path)):
-            raise FairtrialError(
-                f"arm {found.name} mounts {path}, which is not there",
-                "Install it at the same path.",
-            )
-    _HOSTS[setup.id] = _Host(setup)
-    return _HOSTS[setup.id]
+def _host_run(setup: WorkerSetup) -> _HostedRun:
+    for resolved in setup.arms:
+        resolved.require_keys()
+        for path in resolved.arm.mounts:
+            if not os.path.exists(path):
+                cause = f"arm {resolved.name} mounts {path}, which is not there"
+                raise FairtrialError(cause, "Install it at the same path.")
+    _RUNS[setup.id] = _HostedRun(setup)
+    return _RUNS[setup.id]
 
 
-def renew(id: str) -> None:
-    if id in _HOSTS and _HOSTS[id].renewed > -math.inf:
-        _HOSTS[id].renewed = time.monotonic()
+def renew(run_id: str) -> None:
+    """Extend a run's lease on this worker."""
+    if run := _RUNS.get(run_id):
+        run.renewed_at = time.monotonic()
 
 
-async def leave(id: str) -> None:
-    if host := _HOSTS.get(id):
-        host.renewed = -math.inf
-        await asyncio.to_thread(host.watcher.join)
+async def leave(run_id: str) -> None:
+    """End a run's trials on this worker, and wait until its sandbox is closed."""
+    if run := _RUNS.get(run_id):
+        run.has_left = True
+        await asyncio.to_thread(run.watcher.join)
 
 
-def lacks(id: str, commit: str, hashes: tuple[str, str]) -> list[str]:
-    commits = _HOSTS[id].commits
-    commits.hashes[commit] = hashes
-    return [found for found in hashes if not commits.cache.has("received", found)]
+def missing_layers(run_id: str, commit: str, hashes: tuple[str, str]) -> list[str]:
+    """Note the hashes of a commit's layers, and return those that this worker does not have."""
+    run = _RUNS[run_id]
+    run.layer_hashes[commit] = hashes
+    return [layer_hash for layer_hash in hashes if not run.cache.has("received", layer_hash)]
 
 
-async def receive(id: str, content: str, archive: bytes) -> None:
+def pack_layer(layer: Path) -> bytes:
+    """Return a layer as a tar archive: the same bytes for the same content, on any machine."""
+
+    def without_owner_or_time(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+        entry.uid = entry.gid = entry.mtime = 0
+        entry.uname = entry.gname = ""
+        return entry
+
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w") as archive:
+        for name in sorted(os.listdir(layer)):
+            archive.add(layer / name, name, filter=without_owner_or_time)
+    return stream.getvalue()
+
+
+async def receive_layer(run_id: str, layer_hash: str, archive: bytes) -> None:
+    """Unpack a layer into this worker's cache."""
+
+    # Not `extractall`: Python before 3.11.4 has no filter that keeps it inside the folder.
     def unpack(layer: Path) -> None:
+        disk = OverlayDisk(layer, [])
         with tarfile.open(fileobj=io.BytesIO(archive)) as entries:
-            for entry in (entry for entry in entries if is_inside(entry.name)):
-                stream = entries.extractfile(entry) if entry.isfile() else None
-                mode = SYMLINK if entry.issym() else EXECUTABLE if entry.mode & 0o100 else PLAIN
+            for entry in entries:
+                if not is_inside(entry.name):
+                    continue
                 if entry.isdir():
                     (layer / entry.name).mkdir(0o755, exist_ok=True)
-                else:
-                    OverlayDisk(layer, []).lay(
-                        {
-                            entry.name: File(
-                                stream.read() if stream else os.fsencode(entry.linkname), mode
-                            )
-                        }
-                    )
+                elif entry.issym():
+                    disk.lay({entry.name: File(os.fsencode(entry.linkname), SYMLINK)})
+                elif content := entries.extractfile(entry):
+                    mode = EXECUTABLE if entry.mode & stat.S_IXUSR else PLAIN
+                    disk.lay({entry.name: File(content.read(), mode)})
         chown_tree_to_guest(layer)
 
-    await asyncio.to_thread(_HOSTS[id].commits.cache.entry, "received", content, unpack)
+    await asyncio.to_thread(_RUNS[run_id].cache.entry, "received", layer_hash, unpack)
 
 
-def run_on_worker(id: str, name: str, spec: TrialSpec) -> None:
-    """Results leave through the queue `name` at once, so that none is lost with this worker."""
+def run_on_worker(run_id: str, name: str, spec: TrialSpec) -> None:
+    """Run an attempt. Each state is sent at once to the queue `name`, in case this worker dies."""
     from distributed import Queue
 
-    host = _HOSTS[id]
+    run = _RUNS[run_id]
     # Dask may run a task twice, and this one is paid for.
-    if name in host.begun:
+    if name in run.begun:
         return
-    host.begun.add(name)
-    host.busy.add(name)
+    run.begun.add(name)
+    run.running.add(name)
     outbox: Any = Queue(name)  # type: ignore[no-untyped-call]
 
     def save(attempt: Attempt, state: State, files: Mapping[str, bytes]) -> None:
@@ -164,7 +185,7 @@ def run_on_worker(id: str, name: str, spec: TrialSpec) -> None:
 
     try:
         with contextlib.suppress(Cancelled):
-            run_trial(spec, host.site, save)
+            run_trial(spec, run.context, save)
     finally:
-        host.busy.discard(name)
+        run.running.discard(name)
         outbox.close()
