@@ -1,4 +1,4 @@
-"""A contender, and the model providers that it can reach."""
+"""An arm, and the model providers that it can reach."""
 
 import calendar
 import re
@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from fairtrial.errors import InvalidValue
 from fairtrial.records.base import Lowercase, Strings, UserConfig, Variable
 from fairtrial.records.envelope import Budget, Envelope
 from fairtrial.units import Dollars, Duration
@@ -17,23 +18,23 @@ from fairtrial.units import Dollars, Duration
 def _http_url(value: str) -> str:
     parts = urlsplit(value)
     if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError(f"'{value}' is not a URL. Write it like https://llm.example.com.")
+        raise InvalidValue(f"'{value}' is not a URL", "Write it like https://llm.example.com.")
     if parts.username or parts.password:
-        raise ValueError("the URL holds a password. Name a variable under api_key_env instead.")
+        raise InvalidValue("the URL holds a password", "Name a variable under api_key_env instead.")
     return value.rstrip("/")
 
 
 def _end_of_month(value: object) -> object:
-    if isinstance(value, str) and (found := re.fullmatch(r"(\d{4})-(0?[1-9]|1[0-2])", value)):
-        year, month = map(int, found.groups())
-        return date(year, month, calendar.monthrange(year, month)[1])
-    return value
+    match = re.fullmatch(r"(\d{4})-(0?[1-9]|1[0-2])", value) if isinstance(value, str) else None
+    if not match:
+        return value
+    year, month = map(int, match.groups())
+    _, last_day = calendar.monthrange(year, month)
+    return date(year, month, last_day)
 
 
-_Words = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
+_ShellWords = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
 Url = Annotated[str, AfterValidator(_http_url)]
-
-
 Api = Annotated[Literal["anthropic", "openai", "google"], Lowercase]
 Price = Annotated[Dollars, Field(le=100_000)]
 
@@ -69,7 +70,7 @@ class Login(UserConfig):
     @model_validator(mode="after")
     def _names_one(self) -> Self:
         if bool(self.token_env) == bool(self.file):
-            raise ValueError("a login needs token_env or file. Give one of them.")
+            raise InvalidValue("a login needs token_env or file", "Give one of them.")
         return self
 
 
@@ -85,6 +86,8 @@ class Declared(UserConfig):
 
 
 class Arm(UserConfig):
+    """One agent to try: a harness, a model, and their settings and limits."""
+
     harness: Annotated[str, Lowercase] = "command"
     command: str | None = None
     model: str | None = None
@@ -92,7 +95,7 @@ class Arm(UserConfig):
     effort: Annotated[str | None, Lowercase] = None
     version: Annotated[str, Field(pattern=r"^[0-9][\w.+-]*$")] | None = None
     edit_format: Annotated[str | None, Lowercase] = None
-    args: Annotated[tuple[str, ...], _Words] = ()
+    args: Annotated[tuple[str, ...], _ShellWords] = ()
     env: dict[Variable, str] = Field(default_factory=dict)
     files: dict[str, str] = Field(default_factory=dict)
     mounts: Strings = ()
@@ -108,5 +111,5 @@ class Arm(UserConfig):
     @model_validator(mode="after")
     def _has_a_harness(self) -> Self:
         if self.harness == "command" and not self.command:
-            raise ValueError("the arm has nothing to run. Give it a harness or a command.")
+            raise InvalidValue("the arm has nothing to run", "Give it a harness or a command.")
         return self

@@ -33,13 +33,15 @@ MAX_ATTEMPTS = 3
 
 
 class TrialKey(NamedTuple):
+    """What identifies a trial in a run. `trial` counts from 1, and is also its round."""
+
     arm: str
     task: str
     trial: int
 
 
 class Usage(Record):
-    """`input` excludes cached tokens, and `output` includes reasoning."""
+    """Counts of requests and tokens. `input` excludes cached ones; `output` includes reasoning."""
 
     requests: int = 0
     input: int = 0
@@ -52,6 +54,7 @@ class Usage(Record):
 
     @property
     def tokens_in(self) -> int:
+        """Input tokens, cached or not."""
         return self.input + self.cache_read + self.cache_write
 
     @property
@@ -60,9 +63,9 @@ class Usage(Record):
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:
-    """Unknown if any part is."""
-    found = list(costs)
-    return None if None in found else sum(filter(None, found))
+    """Return the sum of costs, or None if any is unknown."""
+    parts = list(costs)
+    return None if None in parts else sum(cost for cost in parts if cost)
 
 
 class Metering(Record):
@@ -82,7 +85,11 @@ class Metering(Record):
 
 
 class Ending(Record):
-    """Why an agent stopped. `halts` says that going on with the run would be pointless."""
+    """Why an agent stopped.
+
+    `halts` is a reason why going on with the run would be pointless. `during` says whether a
+    timeout came while the agent waited for its model or ran a tool.
+    """
 
     stop: Stop
     detail: str = ""
@@ -100,6 +107,8 @@ class Event(Record):
 
 
 class Attempt(Record):
+    """One try at a trial. `number` counts from 1, and rises when a fault forces a retry."""
+
     arm: str
     task: str
     trial: int
@@ -128,4 +137,5 @@ class Attempt(Record):
 
     @property
     def all_flags(self) -> tuple[Flag, ...]:
+        """The flags of the agent's work and of its grading."""
         return self.flags + (self.grading.flags if self.grading else ())

@@ -4,20 +4,47 @@ import hashlib
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any, Self
+from types import UnionType
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic_core import PydanticCustomError
 
-from fairtrial.errors import did_you_mean
+from fairtrial.errors import InvalidValue, did_you_mean
 from fairtrial.files.text import canonical_key
 
 
 class Record(BaseModel):
+    """The base of all stored data: immutable, with no unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     def replace(self, **fields: object) -> Self:
+        """Return a copy with other values. An unknown field or a wrong type is a TypeError.
+
+        Validators are not run, since they would change values, and with them stored hashes.
+        """
+        cls = type(self)
+        for name, value in fields.items():
+            if name not in cls.model_fields:
+                raise TypeError(f"{cls.__name__} has no field '{name}'")
+            if not _has_type(value, cls.model_fields[name].annotation):
+                raise TypeError(f"{cls.__name__}.{name} cannot hold this {type(value).__name__}")
         return self.model_copy(update=fields)
+
+
+def _has_type(value: object, annotation: Any) -> bool:
+    """Return whether a value fits an annotation. The items of a container are not checked."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _has_type(value, arguments[0])
+    if origin in (Union, UnionType):
+        return any(_has_type(value, option) for option in arguments)
+    if origin is Literal:
+        return value in arguments
+    if annotation is float:
+        return isinstance(value, int | float)
+    return isinstance(value, origin or annotation)
 
 
 class UserConfig(Record):
@@ -28,7 +55,8 @@ class UserConfig(Record):
     def _match_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        fields, matched = cls.model_fields, {}
+        fields = cls.model_fields
+        matched = {}
         for key, value in data.items():
             name = canonical_key(str(key))
             if name not in fields:
@@ -53,7 +81,7 @@ OneOrMany = BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)
 def _variable_name(value: str) -> str:
     if not (value.isascii() and value.isidentifier()):
         # The value is not echoed: it may be a key that was pasted by mistake.
-        raise ValueError("this is not a variable's name. Write the name, such as TEAM_KEY.")
+        raise InvalidValue("this is not a variable's name", "Write the name, such as TEAM_KEY.")
     return value
 
 
@@ -67,19 +95,19 @@ def digest(*parts: object) -> str:
     Fields at their default are left out, so that adding a field keeps stored hashes valid.
     """
 
-    def plain(value: object) -> object:
+    def as_json(value: object) -> object:
         if isinstance(value, BaseModel):
             return value.model_dump(mode="json", exclude_defaults=True)
         if isinstance(value, bytes):
             return hashlib.sha256(value).hexdigest()
         raise TypeError(f"cannot hash {type(value).__name__}")
 
-    text = json.dumps(parts, default=plain, sort_keys=True, separators=(",", ":"))
+    text = json.dumps(parts, default=as_json, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def flatten(data: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    """Nested fields as text under dotted names. Those with no value are left out."""
+    """Return nested fields as text under dotted names, leaving out those with no value."""
     flat: dict[str, str] = {}
     for key, value in data.items():
         if isinstance(value, Mapping):
@@ -92,4 +120,5 @@ def flatten(data: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
 
 
 def now() -> datetime:
+    """Return the time in UTC, in whole seconds."""
     return datetime.now(UTC).replace(microsecond=0)

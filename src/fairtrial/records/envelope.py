@@ -5,27 +5,29 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
+from fairtrial.errors import InvalidValue
 from fairtrial.files.text import canonical_key
 from fairtrial.records.base import Record, UserConfig
 from fairtrial.units import GIB, MIB, Dollars, Duration, Size
 
+# The ratio of ceiling to floor, where only one of them is given.
 HEADROOM = 3
 FEWEST_CORES = 0.01
 
 
-def _unlimited(value: object) -> object:
+def _none_if_unlimited(value: object) -> object:
     is_word = isinstance(value, str) and value.strip().lower() in ("none", "uncapped")
     return None if is_word else value
 
 
-_Unlimited = BeforeValidator(_unlimited)
+_Unlimited = BeforeValidator(_none_if_unlimited)
 Cores = Annotated[float, Field(ge=FEWEST_CORES, le=4096)]
 
 
 class _Range(UserConfig):
     """The floor is kept free for a trial; above the ceiling it is throttled or killed."""
 
-    LEAST: ClassVar[float]
+    SMALLEST_FLOOR: ClassVar[float]
 
     floor: float
     ceiling: float | None
@@ -33,34 +35,40 @@ class _Range(UserConfig):
     @model_validator(mode="wrap")
     @classmethod
     def _complete(cls, data: Any, handler: Any) -> Any:
+        """Accept one number for both limits, and derive a missing limit from the other."""
         if isinstance(data, cls):
             return data
         if not isinstance(data, dict):
             data = {"floor": data, "ceiling": data}
-        given = {canonical_key(str(key)): value for key, value in data.items()}
-        if "ceiling" not in given:
-            found = handler({**data, "ceiling": None})
-            return found.replace(ceiling=found.floor * HEADROOM)
-        if "floor" not in given:
-            if _unlimited(given["ceiling"]) is None:
-                raise ValueError("no floor follows from no ceiling. Give a floor too.")
-            found = handler({**data, "floor": given["ceiling"]})
-            return found.replace(floor=type(cls.LEAST)(max(found.floor / HEADROOM, cls.LEAST)))
-        found = handler(data)
-        if found.ceiling is not None and found.ceiling < found.floor:
-            raise ValueError("the ceiling is below the floor. Raise it, or lower the floor.")
-        return found
+        fields = {canonical_key(str(key)): value for key, value in data.items()}
+        if "ceiling" not in fields:
+            limits = handler({**data, "ceiling": None})
+            return limits.replace(ceiling=limits.floor * HEADROOM)
+        if "floor" not in fields:
+            if _none_if_unlimited(fields["ceiling"]) is None:
+                raise InvalidValue("no floor follows from no ceiling", "Give a floor too.")
+            limits = handler({**data, "floor": fields["ceiling"]})
+            floor = max(limits.ceiling / HEADROOM, cls.SMALLEST_FLOOR)
+            return limits.replace(floor=int(floor) if cls is Memory else floor)
+        limits = handler(data)
+        if limits.ceiling is not None and limits.ceiling < limits.floor:
+            raise InvalidValue("the ceiling is below the floor", "Raise it, or lower the floor.")
+        return limits
 
 
 class Cpus(_Range):
-    LEAST = FEWEST_CORES
+    """Cores: `floor` is kept free for a trial, and above `ceiling` it is throttled."""
+
+    SMALLEST_FLOOR = FEWEST_CORES
 
     floor: Cores
     ceiling: Annotated[Cores | None, _Unlimited]
 
 
 class Memory(_Range):
-    LEAST = 1
+    """Memory: `floor` is kept free for a trial, and above `ceiling` it is killed."""
+
+    SMALLEST_FLOOR = 1
 
     floor: Size
     ceiling: Annotated[Size | None, _Unlimited]
@@ -71,13 +79,16 @@ def _network(value: object) -> object:
         return value.strip().lower()
     hosts = [value] if isinstance(value, str) else value
     if not isinstance(hosts, list | tuple):
-        raise ValueError("this is not a network policy. Write gateway, open, or a list of hosts.")
+        raise InvalidValue(
+            "this is not a network policy", "Write gateway, open, or a list of hosts."
+        )
     for host in map(str, hosts):
         is_word = isinstance(value, str) and "." not in host
         if is_word or not re.fullmatch(r"(\*\.)?[A-Za-z0-9.-]+(:\d+)?", host):
-            raise ValueError(
-                f"'{host}' is not a policy or a host. Write gateway, open, or a list of hosts "
-                'such as [example.com, "*.example.org", "10.0.0.5:8080"].'
+            raise InvalidValue(
+                f"'{host}' is not a policy or a host",
+                "Write gateway, open, or a list of hosts "
+                'such as [example.com, "*.example.org", "10.0.0.5:8080"].',
             )
     return tuple(sorted(str(host).lower() for host in hosts)) or "gateway"
 
@@ -86,6 +97,8 @@ Network = Annotated[Literal["gateway", "open"] | tuple[str, ...], BeforeValidato
 
 
 class Envelope(UserConfig):
+    """The CPU, memory, processes, disk, output, time and network that a trial is given."""
+
     cpus: Cpus = Cpus(floor=1, ceiling=2)
     memory: Memory = Memory(floor=2 * GIB, ceiling=6 * GIB)
     processes: Annotated[int, Field(ge=8, le=4_000_000)] = 1024
@@ -96,6 +109,8 @@ class Envelope(UserConfig):
 
 
 class Budget(UserConfig):
+    """The most that one trial may spend on its model."""
+
     turns: PositiveInt | None = None
     tokens: PositiveInt | None = None
     cost_usd: Dollars | None = None
@@ -117,4 +132,5 @@ Limits = TypeVar("Limits", Envelope, Budget)
 
 
 def overridden(default: Limits, override: Limits) -> Limits:
+    """Return `default` with those fields replaced that `override` states."""
     return default.replace(**{name: getattr(override, name) for name in override.model_fields_set})

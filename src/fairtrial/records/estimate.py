@@ -1,3 +1,5 @@
+"""A number with its uncertainty."""
+
 from dataclasses import dataclass
 
 

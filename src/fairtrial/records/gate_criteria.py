@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from fairtrial.errors import InvalidValue
 from fairtrial.files.text import canonical_key
 from fairtrial.records.base import Lowercase, OneOrMany, Strings, UserConfig
 from fairtrial.units import Dollars, Duration
@@ -21,21 +22,24 @@ _SHARE = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(%|pp|pts?|points?|percent)?")
 
 
 def parse_share(value: object, *, is_gap: bool = False) -> object:
-    """5%, 5 points, 0.05 and 5 are all the same. What could be either is refused."""
+    """Read 5%, 5 points, 0.05 or 5 as 0.05. Refuse a bare number that could be either kind."""
     if not isinstance(value, str):
         return value
-    if not (found := _SHARE.fullmatch(value.strip().lower())):
-        raise ValueError(f"'{value}' is not a share. Write it like 5% or 2.5%.")
-    number = float(found[1])
-    if not found[2] and (0.2 if is_gap else 1) <= number <= 1:
+    match = _SHARE.fullmatch(value.strip().lower())
+    if not match:
+        raise InvalidValue(f"'{value}' is not a share", "Write it like 5% or 2.5%.")
+    number, unit = float(match[1]), match[2]
+    lowest_ambiguous = 0.2 if is_gap else 1
+    if not unit and lowest_ambiguous <= number <= 1:
         cause = f"'{value}' could mean {number:g}% or {100 * number:g}%"
-        raise ValueError(f"{cause}. Write the one that you mean, with its % sign.")
+        raise InvalidValue(cause, "Write the one that you mean, with its % sign.")
     if number > 100:
-        raise ValueError(f"'{value}' is more than 100%. Write it like 5%.")
-    return round(number / 100, 12) if found[2] or number > 1 else number
+        raise InvalidValue(f"'{value}' is more than 100%", "Write it like 5%.")
+    return round(number / 100, 12) if unit or number > 1 else number
 
 
 def parse_gap(value: object) -> object:
+    """Read a share that is usually small, so that a bare 0.5 could well mean half a point."""
     return parse_share(value, is_gap=True)
 
 
@@ -54,7 +58,6 @@ _Percent = Annotated[
 ]
 Share = Annotated[_Percent, BeforeValidator(parse_share)]
 Gap = Annotated[_Percent, BeforeValidator(parse_gap)]
-"""A share that is usually small, so that 0.5 could well mean half a point."""
 
 
 class Reliability(UserConfig):
@@ -65,11 +68,15 @@ class Reliability(UserConfig):
 
 
 class ProtectedTasks(UserConfig):
+    """Tasks, and categories of tasks, that the candidate must not do worse on."""
+
     tasks: Strings = ()
     categories: Annotated[tuple[Annotated[str, Lowercase], ...], OneOrMany] = ()
 
 
 class GateCriteria(UserConfig):
+    """What a candidate must show before it replaces the baseline."""
+
     baseline: str | None = None
     candidate: str | None = None
     require: Annotated[Literal["better", "no_worse", "nothing"], BeforeValidator(_requirement)] = (
@@ -96,42 +103,47 @@ class GateCriteria(UserConfig):
 
     @model_validator(mode="before")
     @classmethod
-    def _as_meant(cls, data: Any) -> Any:
-        """A margin implies `no_worse`. An empty criterion would otherwise be dropped in silence."""
+    def _complete(cls, data: Any) -> Any:
+        """Let a margin imply `no_worse`, and refuse an empty criterion rather than drop it."""
         if not isinstance(data, dict):
             return data
         for key, value in data.items():
-            if value is None and canonical_key(str(key)).startswith(("m", "require")):
-                raise ValueError(f"`{key}` has no value. Give it one, or remove the line.")
-        given = {canonical_key(str(key)) for key, value in data.items() if value}
-        if "margin" in given and "require" not in given:
+            is_criterion = canonical_key(str(key)).startswith(("m", "require"))
+            if value is None and is_criterion:
+                raise InvalidValue(f"`{key}` has no value", "Give it one, or remove the line.")
+        stated_keys = {canonical_key(str(key)) for key, value in data.items() if value}
+        if "margin" in stated_keys and "require" not in stated_keys:
             return {**data, "require": "no_worse"}
         return data
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if self.require == "no_worse" and not self.margin:
-            raise ValueError("`no_worse` needs a margin above zero. Add one, such as `margin: 5%`.")
+            raise InvalidValue(
+                "`no_worse` needs a margin above zero", "Add one, such as `margin: 5%`."
+            )
         if self.require != "no_worse" and self.margin is not None:
-            raise ValueError(
-                f"`require: {self.require}` takes no margin. "
-                "Remove it, or write `require: no_worse`."
+            raise InvalidValue(
+                f"`require: {self.require}` takes no margin",
+                "Remove it, or write `require: no_worse`.",
             )
         if (
             "must_not_regress" in self.model_fields_set
             and self.must_not_regress == ProtectedTasks()
         ):
-            raise ValueError(
-                "must_not_regress names nothing. List its tasks or categories, or remove it."
+            raise InvalidValue(
+                "must_not_regress names nothing", "List its tasks or categories, or remove it."
             )
         if self.baseline and self.baseline == self.candidate:
-            raise ValueError("the baseline and the candidate are the same arm. Name two arms.")
+            raise InvalidValue("the baseline and the candidate are the same arm", "Name two arms.")
         return self
 
 
-def with_default_arms(bar: GateCriteria, arms: Sequence[str]) -> GateCriteria:
-    """Of exactly two arms, the first is the baseline unless the bar says otherwise."""
+def with_default_arms(criteria: GateCriteria, arms: Sequence[str]) -> GateCriteria:
+    """Fill in the arms that the criteria leave out, if there are two: the first is the baseline."""
     if len(arms) != 2:
-        return bar
-    free = [name for name in arms if name not in (bar.baseline, bar.candidate)]
-    return bar.replace(baseline=bar.baseline or free[0], candidate=bar.candidate or free[-1])
+        return criteria
+    unnamed = [name for name in arms if name not in (criteria.baseline, criteria.candidate)]
+    return criteria.replace(
+        baseline=criteria.baseline or unnamed[0], candidate=criteria.candidate or unnamed[-1]
+    )

@@ -14,6 +14,8 @@ Grade = Literal[
 
 
 class Grading(Record):
+    """The grade of a patch, with its evidence. `messages` holds failure messages by test id."""
+
     grade: Grade
     detail: str = ""
     targets: dict[str, Status] = Field(default_factory=dict)

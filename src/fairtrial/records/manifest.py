@@ -13,13 +13,17 @@ from fairtrial.records.base import Record
 from fairtrial.records.envelope import Envelope
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.gate_criteria import GateCriteria
+from fairtrial.units import GIB
 
 RUN_FORMAT = 1
 Enforcement = Literal["kernel", "polling", "none"]
 
 
 class RunSelection(Record):
-    """What the command line chose, so that a bare `run` can resume it."""
+    """What the command line chose, so that a bare `run` can resume it.
+
+    `flagged` includes the tasks whose prompts seem unfair.
+    """
 
     arms: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
@@ -31,6 +35,11 @@ class RunSelection(Record):
 
 
 class RunDesign(Record):
+    """What a run commits to before its first trial.
+
+    `choice` is what the command line selected, and `bar` holds the frozen gate criteria.
+    """
+
     estimand: str = "population: is an arm better on tasks like these?"
     metric: str = "pass@1: the mean over tasks of the share of trials resolved"
     trials: int
@@ -43,7 +52,7 @@ class RunDesign(Record):
 
 
 class InterimAnalysis(Record):
-    """One use of the stopping rule, on the first `blocks` of the run's order."""
+    """One use of the stopping rule. `blocks` is how many groups of trials it was based on."""
 
     blocks: int
     time: datetime
@@ -53,6 +62,8 @@ class InterimAnalysis(Record):
 
 
 class TaskEntry(Record):
+    """A task as the manifest lists it. `prompt` is the prompt's kind, not its text."""
+
     hash: str
     repository: str
     commit: str | None = None
@@ -63,6 +74,12 @@ class TaskEntry(Record):
 
 
 class SuiteEntry(Record):
+    """A run's tasks and grader.
+
+    `grader` is the grader's version. `held_out_use` counts the runs of the held-out tasks, up to
+    this one. `left_out` gives the reason for each task that could not be run.
+    """
+
     hash: str
     revision: str | None = None
     grader: int
@@ -75,7 +92,11 @@ class SuiteEntry(Record):
 
 
 class ArmEntry(Record):
-    """`contents` hashes the arm's files and mounts; `observed` is what the gateway saw."""
+    """An arm as the manifest lists it.
+
+    `contents` hashes its files and mounts. `observed` is what the gateway saw. `install` says
+    whether the harness was `cached` or installed `cold`.
+    """
 
     settings: Arm
     config_hash: str
@@ -100,6 +121,8 @@ class Isolation(Record):
 
 
 class Machine(Record):
+    """A machine that ran trials, `jobs` at a time."""
+
     sandbox: Isolation
     system: str
     architecture: str
@@ -111,11 +134,12 @@ class Machine(Record):
 
 
 def unlike_workers(workers: Mapping[str, Machine]) -> str | None:
+    """Return a warning if the workers' hardware or images differ."""
     kinds = set()
     for machine in workers.values():
-        kind = f"{machine.cpu}, {machine.cores} cores, {machine.memory / 2**30:.0f} GiB"
+        kind = f"{machine.cpu}, {machine.cores} cores, {machine.memory / GIB:.0f} GiB"
         if image := machine.sandbox.image:
-            kind += f", image {image[7:19]}"
+            kind += f", image {image[len('sha256:') :][:12]}"
         kinds.add(kind)
     if len(kinds) < 2:
         return None
@@ -137,7 +161,10 @@ class Totals(Record):
 
 
 class Regrade(Record):
-    """A change of grader after the run. `tasks` gives the new hash of each task that changed."""
+    """A change of grader after the run.
+
+    `tasks` gives the new hash of each task that changed, and `changed` describes the changes.
+    """
 
     time: datetime
     reason: str
@@ -149,11 +176,16 @@ class Regrade(Record):
 
 
 def run_number(id: str) -> str:
-    """What people type for a run: 3 for 0003-20260331-120000."""
+    """Return what people type for a run: 3 for 0003-20260331-120000."""
     return id.partition("-")[0].lstrip("0")
 
 
 class Manifest(Record):
+    """Everything that is recorded about a run, apart from its trials.
+
+    `contract` is the run's design, and `looks` are its interim analyses.
+    """
+
     format: int
     id: str
     contract: RunDesign
@@ -167,8 +199,9 @@ class Manifest(Record):
 
     @property
     def stop(self) -> InterimAnalysis | None:
-        """The look at which the run stopped early."""
-        return next((look for look in self.looks if look.outcome != "continue"), None)
+        """The interim analysis at which the run stopped early, if it did."""
+        stops = [analysis for analysis in self.looks if analysis.outcome != "continue"]
+        return stops[0] if stops else None
 
     @property
     def last_grader(self) -> Regrade | SuiteEntry:
@@ -177,17 +210,18 @@ class Manifest(Record):
 
     @property
     def task_names(self) -> list[str]:
+        """The ids of the tasks that were not left out."""
         return [name for name in self.suite.tasks if name not in self.suite.left_out]
 
     @property
     def planned(self) -> int:
-        """The trials that make the run complete."""
-        blocks = self.stop.blocks if self.stop else len(self.task_names) * self.contract.trials
-        return blocks * len(self.arms)
+        """The number of trials that make the run complete."""
+        groups = self.stop.blocks if self.stop else len(self.task_names) * self.contract.trials
+        return groups * len(self.arms)
 
 
 @dataclass(frozen=True)
-class RunPreview:
+class RunPreview:  # SHIM: moves to running/preview.py
     """What a run is about to do."""
 
     manifest: Manifest

@@ -20,6 +20,8 @@ class _Note(Record):
 
 
 class Ruling(_Note):
+    """A person's decision on whether a flag is justified."""
+
     kind: Literal["ruling"] = "ruling"
     flag: str
     upheld: bool
@@ -27,7 +29,7 @@ class Ruling(_Note):
 
 
 class Review(_Note):
-    """A person's, made with the arm hidden."""
+    """A person's review of a patch, made with the arm hidden."""
 
     kind: Literal["review"] = "review"
     accepted: bool
@@ -36,12 +38,14 @@ class Review(_Note):
 
 
 class Cause(_Note):
+    """The cause that a person gave for a trial's failure."""
+
     kind: Literal["cause"] = "cause"
     cause: str
 
 
 class Judgement(_Note):
-    """A model's, on one dimension of the rubric whose hash is `rubric`."""
+    """A model's opinion of a patch, on one dimension of the rubric whose hash is `rubric`."""
 
     kind: Literal["judgement"] = "judgement"
     model: str
@@ -53,7 +57,7 @@ class Judgement(_Note):
 
 
 class Regrading(_Note):
-    """It counts once the manifest lists a regrade with this number."""
+    """A new grade. It counts once the manifest lists a regrade with this number."""
 
     kind: Literal["regrading"] = "regrading"
     number: int
@@ -73,7 +77,8 @@ class Labels:
     judgements: dict[str, Judgement] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, notes: Sequence[Note], judge: tuple[str, str] | None) -> Labels:
+    def from_notes(cls, notes: Sequence[Note], judge: tuple[str, str] | None) -> Labels:
+        """Return the latest notes of each kind. `judge` is a model and its rubric's hash."""
         reviews = [note for note in notes if isinstance(note, Review)]
         causes = [note.cause for note in notes if isinstance(note, Cause)]
         judgements = [note for note in notes if isinstance(note, Judgement)]
@@ -85,6 +90,7 @@ class Labels:
         )
 
     def stands(self, flag: str) -> bool:
+        """Return whether a flag counts: it does unless a ruling dismissed it."""
         return flag not in self.rulings or self.rulings[flag].upheld
 
     @property

@@ -20,7 +20,7 @@ CommitId = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
 
 
 def is_name(text: str) -> bool:
-    """Whether it can be an id, and so the name of a folder."""
+    """Return whether a text can be an id, and so the name of a folder."""
     return bool(re.fullmatch(_NAME, text))
 
 
@@ -41,7 +41,11 @@ class Service(UserConfig):
 
 
 class Environment(UserConfig):
-    """Everything needed to build a task's environment again, on any machine."""
+    """Everything needed to build a task's environment again, on any machine.
+
+    `toolchain` is the language, `origin` says where the pinned `packages` came from, and `as_of`
+    is the latest release date allowed for them.
+    """
 
     toolchain: str
     runner: str
@@ -91,7 +95,11 @@ class Provenance(UserConfig):
 
 
 class TaskFacts(UserConfig):
-    """The content of task.yaml."""
+    """The content of task.yaml.
+
+    `needs` is what a fair prompt must state, `mined` is the task's provenance, and `passages` are
+    the prompt's sources. `accepted` means that a person overruled its fairness flags.
+    """
 
     format: int = SUITE_FORMAT
     id: Name
@@ -117,6 +125,8 @@ class TaskFacts(UserConfig):
 
 @dataclass(frozen=True)
 class Task:
+    """A task with its files. `tests` and `fix` are patches, and `check` is a grading script."""
+
     facts: TaskFacts
     prompt: str
     tests: bytes
@@ -129,7 +139,7 @@ class Task:
 
     @property
     def prompt_kind(self) -> str:
-        """ticket, history, enriched (more than one of those, or with names), or who wrote it."""
+        """The prompt's origin: ticket, history, enriched (a mixture), or who wrote it."""
         sources = {passage.source for passage in self.facts.passages}
         if self.facts.mined.prompt != digest(self.prompt)[:12]:
             return "edited" if sources else "written"
@@ -141,21 +151,20 @@ class Task:
 
     @cached_property
     def hash(self) -> str:
-        """Covers what can change a result. Labels such as the category are left out."""
+        """A hash of all that can change a result. Labels such as the category are left out."""
         return digest(self.prompt, self.graded_hash)
 
     @cached_property
     def graded_hash(self) -> str:
-        """Covers what can change the grade of a given patch."""
+        """A hash of all that can change the grade of a given patch."""
         facts = self.facts
-        graded = (sorted(facts.targets), sorted(facts.quarantined), sorted(facts.test_files))
-        return digest(
-            facts.base, self.tests, self.fix, graded, facts.environment, *filter(None, [self.check])
-        )
+        test_lists = (sorted(facts.targets), sorted(facts.quarantined), sorted(facts.test_files))
+        check = [self.check] if self.check else []
+        return digest(facts.base, self.tests, self.fix, test_lists, facts.environment, *check)
 
 
 class Rejection(Record):
-    """Why a commit gave no task. It is tried again when `basis` (what mining knew) changes."""
+    """Why a commit gave no task. It is tried again when `basis`, a hash of settings, changes."""
 
     commit: str
     path: str = ""

@@ -8,6 +8,8 @@ from fairtrial.records.attempt import Usage
 
 @dataclass
 class ToolCall:
+    """A call of a tool by the agent, with its result if one came."""
+
     id: str
     name: str
     arguments: dict[str, Any]
@@ -16,6 +18,8 @@ class ToolCall:
 
 @dataclass
 class Step:
+    """One message of a conversation, with any tool calls in it."""
+
     source: Literal["system", "user", "agent"]
     message: str
     time: str | None = None
@@ -29,6 +33,8 @@ class Step:
 
 @dataclass
 class Transcript:
+    """An agent's conversation with its model, and the tools that it was offered."""
+
     agent: str = "unknown"
     version: str = "unknown"
     model: str | None = None

@@ -52,7 +52,9 @@ def connect(
         hosts += harness.login_hosts
     is_private = network != "open" and context.sandbox.isolation.isolated
     providers = spec.resolved_arm.providers
-    access = ModelAccess(providers, arm.web_search, arm.added_latency or 0, needs_key=not is_private)
+    access = ModelAccess(
+        providers, arm.web_search, arm.added_latency or 0, needs_key=not is_private
+    )
     with contextlib.ExitStack() as stack:
         gateway = stack.enter_context(
             context.gateway.line(meter, access, lambda: on_spend(meter.metering()))
@@ -64,7 +66,9 @@ def connect(
             proxy = stack.enter_context(contextlib.closing(ForwardedPort(gateway.proxy(hosts))))
             ports.append(proxy)
             variables = _proxy_variables(f"http://127.0.0.1:{proxy.port}")
-        yield Connection(meter, f"http://127.0.0.1:{model_port.port}", gateway.key, ports, variables)
+        yield Connection(
+            meter, f"http://127.0.0.1:{model_port.port}", gateway.key, ports, variables
+        )
 
 
 def _proxy_variables(url: str) -> dict[str, str]:

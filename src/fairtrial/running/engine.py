@@ -26,6 +26,7 @@ class Capacity:
 
 class Engine(Protocol):
     """Carries out the attempts that the scheduler submits."""
+
     @property
     def capacity(self) -> Capacity: ...
 
@@ -44,6 +45,7 @@ class Engine(Protocol):
 
 class LocalEngine:
     """Runs trials in threads of this process."""
+
     def __init__(self, context: TrialContext, capacity: Capacity) -> None:
         self._context = context
         self.capacity = capacity

@@ -1,7 +1,6 @@
 """Set this machine up for a project's trials: its sandbox, its context, and its tasks."""
 
 import contextlib
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,13 +8,14 @@ from fairtrial.environments.builder import Builder
 from fairtrial.environments.services import ServiceError
 from fairtrial.errors import BuildError, FairtrialError
 from fairtrial.grading.leaks import file_names
+from fairtrial.languages.images import default_image
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.task import Task
 from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import TrialSettings
 from fairtrial.sandbox.choose import SandboxOptions, open_sandbox
-from fairtrial.sandbox.container.images import Image, default_image
+from fairtrial.sandbox.container.images import Image
 from fairtrial.sandbox.parallel import for_each
 from fairtrial.store.snapshots import Snapshots
 
@@ -36,10 +36,7 @@ def _image(project: Project) -> Image:
         return Image(dockerfile=path)
     if container.image:
         return Image(container.image)
-    tests = project.settings.tests
-    is_go = (project.root / "go.mod").exists() or any(project.root.glob("*.go")) or tests.go
-    python = tests.python or f"3.{sys.version_info.minor}"
-    return default_image("go" if is_go else None, python, tests.node, tests.go)
+    return default_image(project.root, project.settings.tests)
 
 
 @contextlib.contextmanager

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from fairtrial.agents.registry import CONTROLS
-from fairtrial.output.blocks import Block, Paragraph, TableBlock, warnings
+from fairtrial.output.blocks import Block, Paragraph, TableBlock
 from fairtrial.output.format import dollars, plural
+from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import total_cost
 from fairtrial.records.manifest import RunPreview as RunPreview  # SHIM
@@ -27,7 +28,7 @@ def preview_blocks(preview: RunPreview) -> list[Block]:
     return [
         Paragraph(" ".join(sentences)),
         TableBlock(["arm", "harness", "model", "limits of a trial"], rows),
-        *warnings(list(_isolation_warnings(preview, arms))),
+        *warning_blocks(_isolation_warnings(preview, arms)),
     ]
 
 
@@ -68,12 +69,15 @@ def _limits(arm: Arm) -> str:
     return ", ".join(limits)
 
 
-def _isolation_warnings(preview: RunPreview, arms: Mapping[str, Arm]) -> Iterator[str]:
+def _isolation_warnings(preview: RunPreview, arms: Mapping[str, Arm]) -> Iterator[CodedWarning]:
     for name, arm in arms.items():
         if arm.login:
-            yield f"The agent of arm {name} can read its login token."
+            text = f"The agent of arm {name} can read its login token."
+            yield CodedWarning(WarningCode.LOGIN_USED, text)
     for name, arm in arms.items():
         if arm.envelope.network == "open":
-            yield f"Arm {name} has an open network, so it can look the answers up."
+            text = f"Arm {name} has an open network, so it can look the answers up."
+            yield CodedWarning(WarningCode.OPEN_NETWORK, text)
     if not preview.manifest.machine.sandbox.isolated:
-        yield "There is no sandbox: agents can read and change all your files."
+        text = "There is no sandbox: agents can read and change all your files."
+        yield CodedWarning(WarningCode.NO_SANDBOX, text)

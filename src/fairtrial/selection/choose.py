@@ -13,75 +13,86 @@ from fairtrial.records.manifest import RunSelection
 from fairtrial.records.task import Task
 from fairtrial.selection.fairness import is_unfair, left_out
 
+_SHORTEST_COMMIT_PREFIX = 4
 
-def patterns_in(given: Sequence[str]) -> list[str]:
-    return [part.strip() for each in given for part in each.split(",")]
+
+def patterns_in(arguments: Sequence[str]) -> list[str]:
+    """Return the patterns in arguments that may each hold several, separated by commas."""
+    return [part.strip() for argument in arguments for part in argument.split(",")]
 
 
 def matching_ids(commits: Mapping[str, str | None], patterns: Sequence[str]) -> set[str]:
-    """Tasks by a glob on their id, or by the start of the commit that `commits` gives them."""
+    """Return the task ids that match a glob, or whose commit in `commits` starts with it."""
     chosen = set()
     for pattern in patterns_in(patterns):
-        found = {id for id in commits if fnmatch.fnmatchcase(id, pattern)}
+        ids = {id for id in commits if fnmatch.fnmatchcase(id, pattern)}
         prefix = pattern.rstrip("*").lower()
-        if not found and len(prefix) >= 4:
-            found = {id for id, commit in commits.items() if (commit or "").startswith(prefix)}
-        if not found:
+        if not ids and len(prefix) >= _SHORTEST_COMMIT_PREFIX:
+            ids = {id for id, commit in commits.items() if (commit or "").startswith(prefix)}
+        if not ids:
             raise FairtrialError(f"no task matches '{pattern}'", did_you_mean(pattern, commits))
-        chosen |= found
+        chosen |= ids
     return chosen
 
 
 def matching(tasks: Sequence[Task], patterns: Sequence[str]) -> list[Task]:
-    """All of them, if there is no pattern."""
+    """Return the tasks that match a pattern, or all of them if there is no pattern."""
     if not tasks:
         raise FairtrialError("the suite has no tasks", "Run `fairtrial mine` first.")
     chosen = matching_ids({task.id: task.facts.commit for task in tasks}, patterns)
     return [task for task in tasks if task.id in chosen or not patterns]
 
 
-def choose_tasks(project: Project, choice: RunSelection, progress: Progress) -> list[Task]:
-    """A flagged task that is named in full is wanted, flag or no flag."""
-    named = patterns_in(choice.tasks)
-    tasks = [
-        task for task in matching(project.suite.tasks(), choice.tasks) if not task.facts.retired
-    ]
+def choose_tasks(project: Project, selection: RunSelection, progress: Progress) -> list[Task]:
+    """Return the tasks to run: those selected, less the retired, held-out and unfair ones."""
+    matched = matching(project.suite.tasks(), selection.tasks)
+    active = [task for task in matched if not task.facts.retired]
+    if not active:
+        fix = "Mine new ones, or `fairtrial tasks retire --undo ID`."
+        raise FairtrialError("all these tasks are retired", fix)
+    tasks = [task for task in active if task.facts.held_out == selection.held_out]
+    if not tasks and selection.held_out:
+        fix = "Run `fairtrial tasks hold-out --share 20%`."
+        raise FairtrialError("none of these tasks is held out", fix)
     if not tasks:
-        raise FairtrialError(
-            "all these tasks are retired", "Mine new ones, or `fairtrial tasks retire --undo ID`."
-        )
-    if not (split := [task for task in tasks if task.facts.held_out == choice.held_out]):
-        if choice.held_out:
-            raise FairtrialError(
-                "none of these tasks is held out", "Run `fairtrial tasks hold-out --share 20%`."
-            )
         raise FairtrialError("all these tasks are held out", "Pass `--held-out`, which is counted.")
-    if not choice.held_out and len(split) < len(tasks):
-        progress.note(f"Runs leave out {plural(len(tasks) - len(split), 'held-out task')}.")
-    unfair = [
-        task for task in split if is_unfair(task) and not choice.flagged and task.id not in named
-    ]
+    if not selection.held_out and len(tasks) < len(active):
+        progress.note(f"Runs leave out {plural(len(active) - len(tasks), 'held-out task')}.")
+    if not selection.flagged:
+        tasks = _without_unfair(tasks, patterns_in(selection.tasks), progress)
+    return _sample(tasks, selection.sample, project.settings.seed) if selection.sample else tasks
+
+
+def _without_unfair(tasks: list[Task], named: Sequence[str], progress: Progress) -> list[Task]:
+    """Leave out the tasks whose prompts seem unfair, except those that are named in full."""
+    unfair = [task for task in tasks if is_unfair(task) and task.id not in named]
     fix = "Edit their prompts, `fairtrial tasks accept ID`, or pass `--include-flagged`."
-    if len(unfair) == len(split):
+    if len(unfair) == len(tasks):
         raise FairtrialError(f"there is no task to run. {left_out(unfair)}", fix)
     if unfair:
         progress.note(f"{left_out(unfair)} {fix}")
-    fair = [task for task in split if task.id not in {other.id for other in unfair}]
-    return _sampled(fair, choice.sample, project.settings.seed) if choice.sample else fair
+    unfair_ids = {task.id for task in unfair}
+    return [task for task in tasks if task.id not in unfair_ids]
 
 
 def draw_held_out(project: Project, share: float) -> list[str]:
-    tasks = [task for task in project.suite.tasks() if not (task.facts.retired or is_unfair(task))]
-    free = [task for task in tasks if not task.facts.held_out]
-    more = max(0, round(share * len(tasks)) - (len(tasks) - len(free)))
-    return [task.id for task in _sampled(free, more, "held out")]
+    """Return the ids of the further tasks to hold out, so that `share` of the usable ones are."""
+    usable = [task for task in project.suite.tasks() if not (task.facts.retired or is_unfair(task))]
+    available = [task for task in usable if not task.facts.held_out]
+    already_held_out = len(usable) - len(available)
+    count = max(0, round(share * len(usable)) - already_held_out)
+    return [task.id for task in _sample(available, count, "held out")]
 
 
-def _sampled(tasks: Sequence[Task], size: int, seed: object) -> list[Task]:
-    """The same draw each time, with the categories in proportion."""
-    totals, seen, places = Counter(task.facts.category for task in tasks), Counter[str](), {}
+def _sample(tasks: Sequence[Task], size: int, seed: object) -> list[Task]:
+    """Draw tasks with the categories in proportion, and the same ones each time."""
+    totals = Counter(task.facts.category for task in tasks)
+    drawn: Counter[str] = Counter()
+    # How far down its own shuffled category each task is, from 0 to 1.
+    depths = {}
     for task in sorted(tasks, key=lambda task: digest(seed, task.id)):
-        places[task.id] = seen[task.facts.category] / totals[task.facts.category]
-        seen[task.facts.category] += 1
-    chosen = sorted(places, key=places.__getitem__)[:size]
+        category = task.facts.category
+        depths[task.id] = drawn[category] / totals[category]
+        drawn[category] += 1
+    chosen = sorted(depths, key=lambda id: depths[id])[:size]
     return [task for task in tasks if task.id in chosen]

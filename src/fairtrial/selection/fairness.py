@@ -12,75 +12,93 @@ from fairtrial.records.task import Flag, Task
 NAMES_HEADING = "Use these names, which other code relies on:"
 FEWEST_WORDS = 8
 
-_NOT_CODE = re.compile(
+_SHORTEST_STATEMENT = 12
+_LINK_OR_ISSUE_NUMBER = re.compile(r"https?://\S+|(?i:fix(es)?|close[sd]?)?:? *#\d+")
+# In Japanese and Chinese, which have no spaces, a single character may be a word.
+_WORD = re.compile(r"[^\W\d][\w.]*\w|[\u3040-\u9fff]")
+_DECLARATION_OR_COMMENT = re.compile(
     r"(async def|def|class|func|type|import|from|export|function|#|//|/?\*|@|\.\.|:\w+)\W"
 )
 _PROSE_FILE = re.compile(r"\.(md|rst|txt|adoc)$|(^|/)(docs?/|CHANGE|NEWS)")
 
 
 def squeezed(text: str) -> str:
+    """Return a text's words in lower case, with single spaces and no punctuation."""
     return " ".join(re.findall(r"[\w-]+", text.lower()))
 
 
 def states(prompt: str, name: str) -> bool:
+    """Return whether a prompt holds a name as a whole word."""
     return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", prompt))
 
 
 def has_wording(prompt: str, wording: str) -> bool:
-    """Words match loosely, and marks such as *** exactly."""
+    """Return whether a prompt holds a wording: words loosely, and marks such as *** exactly."""
     words = squeezed(wording).strip("_- ")
     if len(words) > 2:
         return words in squeezed(prompt)
-    return wording in prompt or repr(wording)[1:-1] in prompt
+    escaped = repr(wording)[1:-1]
+    return wording in prompt or escaped in prompt
 
 
 def is_thin(prompt: str) -> bool:
-    """Numbers, links and a line that repeats another say nothing."""
-    text = re.sub(
-        r"https?://\S+|(?i:fix(es)?|close[sd]?)?:? *#\d+", " ", prompt.partition(NAMES_HEADING)[0]
-    )
-    return len(set(re.findall(r"[^\W\d][\w.]*\w|[\u3040-\u9fff]", text.lower()))) < FEWEST_WORDS
+    """Return whether a prompt has too few different words. Numbers and links do not count."""
+    description = prompt.partition(NAMES_HEADING)[0]
+    text = _LINK_OR_ISSUE_NUMBER.sub(" ", description).lower()
+    return len(set(_WORD.findall(text))) < FEWEST_WORDS
 
 
 def fairness_flags(task: Task) -> list[Flag]:
-    prompt, needs = task.prompt, task.facts.needs
-    found = {
+    """Return a flag for each way in which a task's prompt says too little or too much."""
+    prompt, required = task.prompt, task.facts.needs
+    unstated_wording = [text for text in required.wording if not has_wording(prompt, text)]
+    evidence = {
         "thin_prompt": [f"fewer than {FEWEST_WORDS} different words"] if is_thin(prompt) else [],
-        "prompt_has_fix": _quoted(prompt, text_of(task.fix)),
-        "unstated_name": [name for name in needs.names if not states(prompt, name)],
-        "unstated_wording": [
-            json.dumps(w, ensure_ascii=False) for w in needs.wording if not has_wording(prompt, w)
-        ],
+        "prompt_has_fix": _quoted_fix(prompt, text_of(task.fix)),
+        "unstated_name": [name for name in required.names if not states(prompt, name)],
+        "unstated_wording": [json.dumps(text, ensure_ascii=False) for text in unstated_wording],
     }
-    return [Flag(name=name, evidence=", ".join(seen)[:300]) for name, seen in found.items() if seen]
+    return [
+        Flag(name=name, evidence=", ".join(items)[:300])
+        for name, items in evidence.items()
+        if items
+    ]
 
 
 def all_flags(task: Task) -> list[Flag]:
+    """Return a task's fairness flags, followed by its stored ones."""
     return [*fairness_flags(task), *task.facts.flags]
 
 
 def is_unfair(task: Task) -> bool:
+    """Return whether a task has fairness flags that no person has overruled."""
     return not task.facts.accepted and bool(fairness_flags(task))
 
 
 def left_out(unfair: Sequence[Task]) -> str:
+    """Return a sentence that says how many tasks runs leave out as unfair, and why."""
     counts = Counter(flag.name for task in unfair for flag in fairness_flags(task))
     reasons = ", ".join(f"{count} {name}" for name, count in counts.most_common())
     return f"Runs leave out {plural(len(unfair), 'flagged task')} ({reasons})."
 
 
-def _quoted(prompt: str, patch: str) -> list[str]:
-    """The fix's new lines of code that the prompt holds, if they are three or half of them all."""
-    lines: dict[str, list[str]] = {"+": [], "-": []}
-    is_code = False
+def _quoted_fix(prompt: str, patch: str) -> list[str]:
+    """Return the fix's new statements that the prompt holds, if they are three or half of all."""
+    statements: dict[str, list[str]] = {"+": [], "-": []}
+    is_code_file = False
     for line in patch.splitlines():
+        sign, code = line[:1], " ".join(line[1:].split())
         if line.startswith(("+++ ", "--- ")):
-            is_code = not _PROSE_FILE.search(line.strip())
-        elif is_code and line[:1] in lines and len(code := " ".join(line[1:].split())) >= 12:
-            is_statement = re.search(r"=|\w\(|^return ", code) and "`" not in code
-            if is_statement and not _NOT_CODE.match(code):
-                lines[line[0]].append(code.rstrip(";"))
-    added = list(dict.fromkeys(line for line in lines["+"] if line not in lines["-"]))
-    said = "".join(prompt.partition(NAMES_HEADING)[0].split())
-    quoted = [line for line in added if "".join(line.split()) in said]
+            is_code_file = not _PROSE_FILE.search(line.strip())
+        elif is_code_file and sign in statements and _is_statement(code):
+            statements[sign].append(code.rstrip(";"))
+    added = [line for line in dict.fromkeys(statements["+"]) if line not in statements["-"]]
+    prompt_without_spaces = "".join(prompt.partition(NAMES_HEADING)[0].split())
+    quoted = [line for line in added if "".join(line.split()) in prompt_without_spaces]
     return quoted if len(quoted) >= min(3, len(added) / 2) else []
+
+
+def _is_statement(code: str) -> bool:
+    if len(code) < _SHORTEST_STATEMENT or "`" in code or _DECLARATION_OR_COMMENT.match(code):
+        return False
+    return bool(re.search(r"=|\w\(|^return ", code))

@@ -1,7 +1,7 @@
-"""ATIF, the Agent Trajectory Interchange Format."""
+"""Read and write transcripts as ATIF, the Agent Trajectory Interchange Format."""
 
 import json
-from typing import Any
+from typing import Any, Literal
 
 from fairtrial.files.json_access import arguments_in, get_dict, get_dicts, get_int, get_str, text_in
 from fairtrial.records.attempt import Usage, total_cost
@@ -9,30 +9,32 @@ from fairtrial.records.transcript import Step, ToolCall, Transcript
 
 # The newest version that older releases of Harbor accept too.
 VERSION = "ATIF-v1.7"
+_SOURCES: dict[str, Literal["agent", "system"]] = {"agent": "agent", "system": "system"}
 
 
-def _present(**fields: Any) -> dict[str, Any]:
+def _without_empty(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value not in (None, [], {})}
 
 
 def write_atif(transcript: Transcript, session: str) -> bytes:
-    used = sum((step.usage for step in transcript.steps if step.usage), Usage())
+    """Return a transcript as an ATIF file."""
+    usage = sum((step.usage for step in transcript.steps if step.usage), Usage())
     costs = [step.cost_usd for step in transcript.steps if step.source == "agent"]
-    document = _present(
+    document = _without_empty(
         schema_version=VERSION,
         session_id=session,
-        agent=_present(
+        agent=_without_empty(
             name=transcript.agent,
             version=transcript.version,
             model_name=transcript.model,
             tool_definitions=transcript.tools,
         ),
         notes=transcript.notes,
-        steps=[_step(number, step) for number, step in enumerate(transcript.steps, 1)],
-        final_metrics=_present(
-            total_prompt_tokens=used.tokens_in,
-            total_completion_tokens=used.output,
-            total_cached_tokens=used.cache_read,
+        steps=[_write_step(number, step) for number, step in enumerate(transcript.steps, 1)],
+        final_metrics=_without_empty(
+            total_prompt_tokens=usage.tokens_in,
+            total_completion_tokens=usage.output,
+            total_cached_tokens=usage.cache_read,
             total_cost_usd=total_cost(costs) if costs else None,
             total_steps=len(transcript.steps),
         ),
@@ -40,10 +42,18 @@ def write_atif(transcript: Transcript, session: str) -> bytes:
     return json.dumps(document, indent=1, ensure_ascii=False).encode(errors="replace")
 
 
-def _step(number: int, step: Step) -> dict[str, Any]:
+def _write_step(number: int, step: Step) -> dict[str, Any]:
     answered = [call for call in step.calls if call.result is not None]
-    usage = step.usage
-    return _present(
+    metrics = None
+    if step.usage:
+        metrics = _without_empty(
+            prompt_tokens=step.usage.tokens_in,
+            completion_tokens=step.usage.output,
+            cached_tokens=step.usage.cache_read,
+            cost_usd=step.cost_usd,
+            extra={"cache_write_tokens": step.usage.cache_write},
+        )
+    return _without_empty(
         step_id=number,
         timestamp=step.time,
         source=step.source,
@@ -55,23 +65,17 @@ def _step(number: int, step: Step) -> dict[str, Any]:
             {"tool_call_id": call.id, "function_name": call.name, "arguments": call.arguments}
             for call in step.calls
         ],
-        observation=_present(
+        observation=_without_empty(
             results=[{"source_call_id": c.id, "content": c.result} for c in answered]
         ),
-        metrics=usage
-        and _present(
-            prompt_tokens=usage.tokens_in,
-            completion_tokens=usage.output,
-            cached_tokens=usage.cache_read,
-            cost_usd=step.cost_usd,
-            extra={"cache_write_tokens": usage.cache_write},
-        ),
+        metrics=metrics,
     )
 
 
 def read_atif(document: dict[str, Any]) -> Transcript:
+    """Return the transcript in an ATIF document, with its subagents' steps at the end."""
     agent = get_dict(document, "agent")
-    steps = [step for found in get_dicts(document.get("steps")) for step in _read_step(found)]
+    steps = [step for entry in get_dicts(document.get("steps")) for step in _read_step(entry)]
     for inner in get_dicts(document.get("subagent_trajectories")):
         steps += read_atif(inner).steps
     return Transcript(
@@ -84,41 +88,41 @@ def read_atif(document: dict[str, Any]) -> Transcript:
     )
 
 
-def _read_step(found: dict[str, Any]) -> list[Step]:
-    results = get_dicts(get_dict(found, "observation").get("results"))
-    answers = {
-        get_str(result, "source_call_id"): text_in(result.get("content")) for result in results
+def _read_step(entry: dict[str, Any]) -> list[Step]:
+    """Return a step, followed by a user's step for any observation that answers no call."""
+    results = {
+        get_str(result, "source_call_id"): text_in(result.get("content"))
+        for result in get_dicts(get_dict(entry, "observation").get("results"))
     }
-    calls = [
-        ToolCall(
-            id, get_str(call, "function_name"), arguments_in(call.get("arguments")), answers.get(id)
-        )
-        for call in get_dicts(found.get("tool_calls"))
-        for id in [get_str(call, "tool_call_id")]
-    ]
-    metrics, source = get_dict(found, "metrics"), get_str(found, "source")
-    read, written = (
-        get_int(metrics, "cached_tokens"),
-        get_int(get_dict(metrics, "extra"), "cache_write_tokens"),
-    )
-    usage = Usage(
-        requests=1,
-        input=max(0, get_int(metrics, "prompt_tokens") - read - written),
-        cache_read=read,
-        cache_write=written,
-        output=get_int(metrics, "completion_tokens"),
-    )
+    calls = []
+    for call in get_dicts(entry.get("tool_calls")):
+        call_id = get_str(call, "tool_call_id")
+        arguments = arguments_in(call.get("arguments"))
+        name = get_str(call, "function_name")
+        calls.append(ToolCall(call_id, name, arguments, results.get(call_id)))
+    metrics = get_dict(entry, "metrics")
     cost = metrics.get("cost_usd")
     step = Step(
-        "agent" if source == "agent" else "system" if source == "system" else "user",
-        text_in(found.get("message")),
-        get_str(found, "timestamp") or None,
-        model=get_str(found, "model_name") or None,
-        effort=get_str(found, "reasoning_effort") or None,
-        reasoning=get_str(found, "reasoning_content"),
+        _SOURCES.get(get_str(entry, "source"), "user"),
+        text_in(entry.get("message")),
+        get_str(entry, "timestamp") or None,
+        model=get_str(entry, "model_name") or None,
+        effort=get_str(entry, "reasoning_effort") or None,
+        reasoning=get_str(entry, "reasoning_content"),
         calls=calls,
-        usage=usage if metrics else None,
+        usage=_read_usage(metrics) if metrics else None,
         cost_usd=cost if isinstance(cost, int | float) else None,
     )
-    # What the environment said without being tied to a call.
-    return [step, *([Step("user", answers[""])] if answers.get("") else [])]
+    return [step, Step("user", results[""])] if results.get("") else [step]
+
+
+def _read_usage(metrics: dict[str, Any]) -> Usage:
+    cache_read = get_int(metrics, "cached_tokens")
+    cache_write = get_int(get_dict(metrics, "extra"), "cache_write_tokens")
+    return Usage(
+        requests=1,
+        input=max(0, get_int(metrics, "prompt_tokens") - cache_read - cache_write),
+        cache_read=cache_read,
+        cache_write=cache_write,
+        output=get_int(metrics, "completion_tokens"),
+    )

@@ -27,7 +27,9 @@ from fairtrial.store.suite import read_task, write_task
 from fairtrial.store.versions import load_versioned
 
 MANIFEST = "manifest.yaml"
-PATCH, TRANSCRIPT, LOG = "patch.diff", "transcript.json", "agent.log"
+PATCH = "patch.diff"
+TRANSCRIPT = "transcript.json"
+LOG = "agent.log"
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,13 @@ class History:
     @property
     def counted(self) -> Attempt | None:
         """The last attempt that ended."""
-        return next((a for a, state in reversed(self.attempts) if state == "done"), None)
+        ended = [attempt for attempt, state in self.attempts if state == "done"]
+        return ended[-1] if ended else None
 
 
 class Run:
+    """One run's folder."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.ledger = Ledger(root / "ledger.sqlite")
@@ -55,6 +60,7 @@ class Run:
         return load_versioned(self.root / MANIFEST, Manifest, RUN_FORMAT)
 
     def update(self, manifest: Manifest) -> None:
+        """Replace the stored manifest."""
         write_atomically(self.root / MANIFEST, dump(manifest.model_dump(mode="json")), durable=True)
         self.manifest = manifest
 
@@ -67,75 +73,81 @@ class Run:
         return [self.task(name) for name in self.manifest.task_names]
 
     def task(self, name: str) -> Task:
-        """As it was last graded."""
+        """Return the run's copy of a task, as it was last graded."""
         regrades = len(self.manifest.regrades)
-        return read_task(
-            (self.root / f"regrades/{regrades}" if regrades else self.root) / "tasks" / name
-        )
+        root = self.root / f"regrades/{regrades}" if regrades else self.root
+        return read_task(root / "tasks" / name)
 
     def histories(self, only: TrialKey | None = None) -> Iterator[History]:
-        notes, judge = defaultdict(list), None
+        """Yield the history of one trial or of each, with notes and regrades applied."""
+        notes = defaultdict(list)
+        latest_judge = None
         for key, number, note in self.ledger.notes(only):
             notes[key, number].append(note)
-            judge = (note.model, note.rubric) if isinstance(note, Judgement) else judge
+            if isinstance(note, Judgement):
+                latest_judge = (note.model, note.rubric)
         for key, rows in itertools.groupby(self.ledger.attempts(only), lambda row: row[0].key):
             history = History(key, list(rows))
             counted = history.counted
-            said = notes.get((key, counted.number)) if counted else None
-            yield self._annotated(history, counted, said, judge) if counted and said else history
+            if counted and (key, counted.number) in notes:
+                history = self._with_notes(history, notes[key, counted.number], latest_judge)
+            yield history
 
-    def _annotated(
-        self,
-        history: History,
-        counted: Attempt,
-        notes: Sequence[Note],
-        judge: tuple[str, str] | None,
+    def _with_notes(
+        self, history: History, notes: Sequence[Note], judge: tuple[str, str] | None
     ) -> History:
-        done = len(self.manifest.regrades)
-        later = {
-            n.number: n.grading for n in notes if isinstance(n, Regrading) and n.number <= done
+        counted = history.counted
+        assert counted
+        regradings = {
+            note.number: note.grading
+            for note in notes
+            if isinstance(note, Regrading) and note.number <= len(self.manifest.regrades)
         }
-        *earlier, grading = [counted.grading, *later.values()]
+        *earlier, latest = [counted.grading, *regradings.values()]
         attempts = [
-            (a.replace(grading=grading) if a is counted else a, state)
-            for a, state in history.attempts
+            (attempt.replace(grading=latest) if attempt is counted else attempt, state)
+            for attempt, state in history.attempts
         ]
-        return History(history.key, attempts, Labels.of(notes, judge), list(filter(None, earlier)))
+        replaced = [grading for grading in earlier if grading]
+        return History(history.key, attempts, Labels.from_notes(notes, judge), replaced)
 
     def folder(self, attempt: Attempt) -> Path:
+        """Return the folder of an attempt's files. An unsafe arm name is replaced by a safe one."""
         arm = attempt.arm
         if not re.fullmatch(r"[a-z0-9][a-z0-9._+@=-]*", arm):
             arm = f"{re.sub(r'[^A-Za-z0-9]+', '-', arm).strip('-')}-{digest(arm)[:6]}"
         return self.root / "attempts" / arm / attempt.task / f"{attempt.trial}.{attempt.number}"
 
     def record(self, attempt: Attempt, state: State, files: Mapping[str, bytes]) -> None:
-        """Files first, so that no row ever points at a patch that is not there."""
+        """Store an attempt. Its files go first, so that no row points at a missing patch."""
         for name, data in files.items():
             self.folder(attempt).mkdir(parents=True, exist_ok=True)
             write_atomically(self.folder(attempt) / name, data, durable=name == PATCH)
         self.ledger.put(attempt, state)
 
     def read(self, attempt: Attempt, name: str) -> bytes | None:
+        """Return one of an attempt's files, or None if it has no such file."""
         with contextlib.suppress(FileNotFoundError):
             return (self.folder(attempt) / name).read_bytes()
         return None
 
 
 class Runs:
+    """A folder of numbered runs."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
     def all(self) -> list[Run]:
-        """Oldest first."""
+        """Return the runs, oldest first."""
         return [Run(path.parent) for path in sorted(self.root.glob(f"[!.]*/{MANIFEST}"))]
 
     def find(self, name: str | None = None) -> Run:
-        """A run by its id or its number; the latest by default."""
+        """Return a run by its id or its number; the latest by default."""
         if not (runs := self.all()):
             raise FairtrialError("there are no runs here yet", "Start one with `fairtrial run`.")
-        if name in (None, "latest"):
+        if name is None or name == "latest":
             return runs[-1]
-        assert name
         for run in runs:
             if name == run.root.name or name.zfill(4) == run.root.name.partition("-")[0]:
                 return run
@@ -144,7 +156,9 @@ class Runs:
         )
 
     def create(self, manifest: Manifest, tasks: Sequence[Task]) -> Run:
-        numbers = [int(found[0]) for r in self.all() if (found := re.match(r"\d+", r.root.name))]
+        """Store a new run under the next number. It appears whole or not at all."""
+        matches = [re.match(r"\d+", run.root.name) for run in self.all()]
+        numbers = [int(match[0]) for match in matches if match]
         name = f"{max(numbers, default=0) + 1:04}-{manifest.totals.started:%Y%m%d-%H%M%S}"
         for leftover in self.root.glob(".*.part"):
             remove_tree(leftover)

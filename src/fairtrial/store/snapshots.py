@@ -14,32 +14,38 @@ from fairtrial.records.base import digest
 from fairtrial.sandbox.base import PROJECT
 
 # An overlay changes inode numbers and change times, which would make git read every file.
-_CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\tlogAllRefUpdates = true\n"
+_GIT_CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\tlogAllRefUpdates = true\n"
+_SHA1_LENGTH = 40
+_MOST_BORROWED_FILES = 60
 
 
 class Snapshots:
+    """Makes the sandbox layers of commits, and keeps them in the cache."""
+
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
 
     def files(self, repository: Repository, commit: str) -> Path:
-        """A commit's files. Snapshots share unchanged files by hard link."""
-        key = digest(commit, self._submodule_state(repository))
-        return self.cache.entry("snapshots", key, lambda to: self._fill(repository, commit, to))
+        """Return the layer of a commit's files. Layers share unchanged files by hard link."""
+        key = digest(commit, self._submodule_names(repository))
+        return self.cache.entry(
+            "snapshots", key, lambda layer: self._write_files(repository, commit, layer)
+        )
 
     def history(self, repository: Repository, commit: str) -> Path:
-        """A .git folder that holds the objects reachable from a commit, and no others."""
+        """Return the layer of a .git folder with only the objects that a commit can reach."""
         files = self.files(repository, commit) / PROJECT
 
         def build(layer: Path) -> None:
             root = make_folder(layer / PROJECT)
             os.lchown(root, os.getuid(), os.getgid())
-            kind = f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}"
+            kind = f"--object-format={'sha1' if len(commit) == _SHA1_LENGTH else 'sha256'}"
             private_git(root, "init", "-q", "--template=", kind)
             repository.pack(commit, self._borrow_packs(repository, commit, root), root)
             (root / ".git/refs/heads/main").write_text(commit + "\n")
             (root / ".git/HEAD").write_text("ref: refs/heads/main\n")
             with open(root / ".git/config", "a") as config:
-                config.write(_CONFIG)
+                config.write(_GIT_CONFIG)
             private_git(root, "read-tree", commit)
             refresh = ("update-index", "-q", "--ignore-submodules", "--refresh")
             private_git(root, f"--git-dir={root}/.git", f"--work-tree={files}", *refresh)
@@ -51,23 +57,28 @@ class Snapshots:
         """Link the packs of the nearest ancestor that has some, so a long history is kept once."""
         for ancestor in repository.text("rev-list", "--max-count=2000", commit).split():
             packs = self.cache.root / "histories" / ancestor[:32] / PROJECT / ".git/objects/pack"
-            if self.cache.has("histories", ancestor) and len(found := list(packs.iterdir())) < 60:
-                for pack in found:
+            if not self.cache.has("histories", ancestor):
+                continue
+            pack_files = list(packs.iterdir())
+            if len(pack_files) < _MOST_BORROWED_FILES:
+                for pack in pack_files:
                     os.link(pack, root / ".git/objects/pack" / pack.name)
                 return ancestor
         return None
 
-    def _submodule_state(self, repository: Repository) -> list[str]:
+    def _submodule_names(self, repository: Repository) -> list[str]:
         modules = repository.root / ".git/modules"
         return sorted(os.listdir(modules)) if modules.is_dir() else []
 
-    def _fill(self, repository: Repository, commit: str, layer: Path) -> None:
+    def _write_files(self, repository: Repository, commit: str, layer: Path) -> None:
         if not repository.resolve(commit):
             raise FairtrialError(
                 f"commit {commit[:10]} is not in {repository.root}",
                 "Run `git fetch`, or retire the task that starts from it.",
             )
-        root, blobs, made = make_folder(layer / PROJECT), self.cache.folder("blobs"), set()
+        root = make_folder(layer / PROJECT)
+        blobs = self.cache.folder("blobs")
+        folders_made = set()
         for owner, entries in _walk(repository, commit, ""):
             # Keyed by path too, so that no two files of one tree are the same inode.
             stored = {path: blobs / digest(path, *entry)[:32] for path, entry in entries.items()}
@@ -81,8 +92,8 @@ class Snapshots:
                 draft.rename(stored[path])
             for path, entry in entries.items():
                 for folder in parents(path + "/" if entry.mode == SUBMODULE else path):
-                    if folder not in made:
-                        made.add(folder)
+                    if folder not in folders_made:
+                        folders_made.add(folder)
                         make_folder(root / folder)
                 if entry.mode != SUBMODULE:
                     _link(stored[path], root / path)
@@ -99,7 +110,7 @@ def _link(source: Path, target: Path) -> None:
 def _walk(
     repository: Repository, commit: str, prefix: str
 ) -> Iterator[tuple[Repository, dict[str, Entry]]]:
-    """A commit's entries, then those of each submodule that is checked out here."""
+    """Yield a commit's entries, then those of each submodule that is checked out here."""
     entries = {
         path: entry
         for path, entry in repository.entries(commit).items()

@@ -14,15 +14,18 @@ from fairtrial.records.task import SUITE_FORMAT, Rejection, Task, TaskFacts
 from fairtrial.store.versions import load_versioned
 from fairtrial.units import MIB
 
-MAX_PROMPT, MAX_PATCH = MIB, 256 * MIB
+MAX_PROMPT = MIB
+MAX_PATCH = 256 * MIB
 
 
 def read_task(folder: Path) -> Task:
+    """Return the task in a folder."""
     facts = load_versioned(folder / "task.yaml", TaskFacts, SUITE_FORMAT)
     prompt = read_text_file(folder / "prompt.md", MAX_PROMPT).strip()
     if not prompt:
         raise FairtrialError("is empty", "Write what the agent should do.", folder / "prompt.md")
-    fix, check = folder / "fix.patch", folder / "check"
+    fix = folder / "fix.patch"
+    check = folder / "check"
     return Task(
         # The folder's name wins, so that a task can be copied or renamed.
         facts.replace(id=folder.name),
@@ -34,7 +37,7 @@ def read_task(folder: Path) -> Task:
 
 
 def write_task(task: Task, folder: Path) -> None:
-    """A task appears whole or not at all."""
+    """Write a task to a folder. A new task appears whole or not at all."""
     draft = folder.with_name(f".{uuid.uuid4().hex}.part")
     draft.mkdir(parents=True)
     try:
@@ -55,18 +58,13 @@ def write_task(task: Task, folder: Path) -> None:
 
 
 def _task_yaml(facts: TaskFacts) -> str:
-    shown = facts.model_dump(mode="json", exclude_defaults=True)
-    return dump({"format": facts.format, "id": facts.id, "category": facts.category} | shown)
-
-
-def _read_tasks(folder: Path) -> list[Task]:
-    """Newest first."""
-    folders = sorted(folder.glob("[!.]*/")) if folder.is_dir() else []
-    tasks = [read_task(found) for found in folders]
-    return sorted(tasks, key=lambda task: task.facts.date.timestamp(), reverse=True)
+    fields = facts.model_dump(mode="json", exclude_defaults=True)
+    return dump({"format": facts.format, "id": facts.id, "category": facts.category} | fields)
 
 
 class Suite:
+    """A suite's folder."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
@@ -74,47 +72,54 @@ class Suite:
         return self.root / "tasks" / task
 
     def tasks(self) -> list[Task]:
-        return _read_tasks(self.root / "tasks")
+        """Return the tasks, newest first."""
+        tasks = [read_task(folder) for folder in sorted((self.root / "tasks").glob("[!.]*/"))]
+        return sorted(tasks, key=lambda task: task.facts.date.timestamp(), reverse=True)
 
     def add(self, task: Task) -> None:
-        self._prepare()
+        """Store a task, and forget any earlier rejection of its commit."""
+        self._make_folders()
         write_task(task, self.folder(task.id))
         for rejection in (self.root / "rejected").glob(f"{task.facts.commit}*.json"):
             if json.loads(rejection.read_bytes()).get("path", "") == task.facts.environment.path:
                 rejection.unlink()
 
     def update(self, task: Task, **facts: object) -> None:
+        """Change fields of a task's task.yaml."""
         write_atomically(
             self.folder(task.id) / "task.yaml", _task_yaml(task.facts.replace(**facts))
         )
 
     def held_out_uses(self) -> list[str]:
+        """Return one line for each run that has used the held-out tasks."""
         path = self.root / "held-out-uses.txt"
         return read_text_file(path, MAX_PROMPT).splitlines() if path.exists() else []
 
     def use_held_out(self, note: str) -> None:
-        """Kept with the suite, so that it counts the runs of everyone who shares it."""
+        """Record a use of the held-out tasks, with the suite, so that all who share it count."""
         with open(self.root / "held-out-uses.txt", "a", encoding="utf-8") as stream:
             print(note, file=stream)
 
     def rejections(self) -> list[Rejection]:
-        found = []
+        """Return why commits gave no task, newest first."""
+        rejections = []
         for path in sorted((self.root / "rejected").glob("*.json")):
             try:
-                found.append(Rejection.model_validate_json(path.read_bytes()))
+                rejections.append(Rejection.model_validate_json(path.read_bytes()))
             except ValidationError:
                 continue  # Mining writes it again.
-        return sorted(found, key=lambda rejection: rejection.date.timestamp(), reverse=True)
+        return sorted(rejections, key=lambda rejection: rejection.date.timestamp(), reverse=True)
 
     def reject(self, rejection: Rejection) -> None:
-        self._prepare()
-        folder = (
-            f"-{uuid.uuid5(uuid.NAMESPACE_URL, rejection.path).hex[:8]}" if rejection.path else ""
-        )
-        path = self.root / "rejected" / f"{rejection.commit}{folder}.json"
+        """Store why a commit gave no task."""
+        self._make_folders()
+        name = rejection.commit
+        if rejection.path:
+            name += f"-{uuid.uuid5(uuid.NAMESPACE_URL, rejection.path).hex[:8]}"
+        path = self.root / "rejected" / f"{name}.json"
         write_atomically(path, rejection.model_dump_json(indent=1))
 
-    def _prepare(self) -> None:
+    def _make_folders(self) -> None:
         for name in ("tasks", "rejected"):
             (self.root / name).mkdir(parents=True, exist_ok=True)
         if not (self.root / ".gitattributes").exists():

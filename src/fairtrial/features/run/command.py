@@ -1,7 +1,7 @@
-from __future__ import annotations
+"""The `run` command."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -25,11 +25,10 @@ from fairtrial.commandline.options import (
 )
 from fairtrial.errors import FairtrialError
 
-if TYPE_CHECKING:
-    from fairtrial.running.execute import RunOutcome
-
 
 class EngineKind(StrEnum):
+    """The values of `--engine`."""
+
     local = "local"
     dask = "dask"
 
@@ -76,6 +75,7 @@ def run(
       fairtrial run current candidate --trials 5 --budget 300
       fairtrial run reference noop --trials 1     # free: checks the suite
     """
+    from fairtrial.features.run import view
     from fairtrial.features.run.run import RunOptions, run
     from fairtrial.units import parse_duration
 
@@ -85,7 +85,6 @@ def run(
         )
     if engine == EngineKind.local and scheduler:
         raise FairtrialError("`--engine local` uses no scheduler", "Drop one of the two options.")
-    every = parse_option("--round-every", parse_duration, round_every)
     options = RunOptions(
         arms=arms or (),
         trials=trials,
@@ -97,63 +96,17 @@ def run(
         cap_usd=budget,
         sample=sample,
         rounds=rounds,
-        round_every=every,
+        round_every=parse_option("--round-every", parse_duration, round_every),
         flagged=flagged,
         held_out=held_out,
         scheduler=scheduler,
     )
-    with terminal_progress() as shown:
-        outcome = run(current_project(), options, shown, lambda intent: confirm_run(intent, yes))
-    _conclude(outcome, as_json)
-
-
-def _conclude(outcome: RunOutcome, as_json: bool) -> None:
-    from fairtrial.features.results import scorecard_view
-    from fairtrial.features.results.own_runs import read_run
-    from fairtrial.features.results.scorecard import score
-    from fairtrial.features.results.table import ResultsTable
-    from fairtrial.output.blocks import Paragraph, next_step, warnings
-
-    manifest, halt = outcome.run.manifest, outcome.stop
-    card = score(ResultsTable(read_run(outcome.run)))
+    project = current_project()
+    with terminal_progress() as progress:
+        outcome = run(project, options, progress, lambda preview: confirm_run(preview, yes))
     if as_json:
-        counts = {"ran": outcome.ran, "remaining": outcome.remaining, "halt": halt}
-        show_json({"run": manifest.id, **counts, **vars(card)})
+        show_json(view.outcome_json(outcome))
     elif not outcome.failure:
-        notes = [Paragraph(f"Stopped: {halt.message}.", "strong")] if halt else []
-        if not (halt or outcome.faulted or outcome.ran):
-            said = f"Run {manifest.id} is already complete; `--new` starts another."
-            notes = [Paragraph(said, "strong")]
-        show(
-            [
-                *scorecard_view.headline(card),
-                *warnings(card.warnings),
-                *notes,
-                next_step(_next(outcome)),
-            ]
-        )
+        show(view.outcome_blocks(outcome, project.runs))
     if outcome.failure:
         raise outcome.failure
-
-
-def _next(outcome: RunOutcome) -> str:
-    import shlex
-
-    from fairtrial.records.manifest import run_number
-
-    manifest, halt = outcome.run.manifest, outcome.stop
-    if halt and halt.kind == "budget":
-        return "`fairtrial run --budget USD`, with a larger sum, resumes"
-    if halt and halt.kind != "settled":
-        return "`fairtrial run` goes on"
-    if outcome.faulted:
-        return "`fairtrial run` retries the trials that a fault ended"
-    is_latest = outcome.run.root == current_project().runs.find().root
-    source = [] if is_latest else [run_number(manifest.id)]
-    if manifest.contract.bar:
-        return shlex.join(["fairtrial", "gate", *source])
-    if len(names := list(manifest.arms)) < 2:
-        return shlex.join(["fairtrial", "trials", *source])
-    return shlex.join(
-        ["fairtrial", "compare", *source, "--baseline", names[0], "--candidate", names[1]]
-    )

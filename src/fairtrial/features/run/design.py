@@ -1,4 +1,4 @@
-"""What a run commits itself to before its first trial: weights, bar and stopping rule."""
+"""What a run commits to before its first trial: weights, gate criteria and the stopping rule."""
 
 import random
 from collections.abc import Collection, Sequence
@@ -19,8 +19,10 @@ from fairtrial.records.task import Task
 def category_weights(
     config: Config, tasks: Sequence[Task], is_subset: bool, progress: Progress
 ) -> dict[str, float]:
-    weights, present = config.settings.weights, {task.facts.category for task in tasks}
-    empty = [name for name, weight in weights.items() if weight and name not in present]
+    """Return the config's weights, or none if a subset of the tasks lacks a weighted category."""
+    weights = config.settings.weights
+    categories = {task.facts.category for task in tasks}
+    empty = [name for name, weight in weights.items() if weight and name not in categories]
     if empty and is_subset:
         progress.note(
             f"No chosen task is in the category {format_list(empty)}, so this run has no weights."
@@ -28,13 +30,13 @@ def category_weights(
         return {}
     if empty:
         cause = f"the category '{empty[0]}' has a weight but no tasks"
-        raise config.document.error(
-            ("weights", empty[0]), cause, did_you_mean(empty[0], sorted(present))
-        )
-    if any(weights.values()) and (idle := [t for t in tasks if not weights.get(t.facts.category)]):
-        kinds = format_list(sorted({task.facts.category for task in idle}))
+        fix = did_you_mean(empty[0], sorted(categories))
+        raise config.document.error(("weights", empty[0]), cause, fix)
+    unweighted = [task for task in tasks if not weights.get(task.facts.category)]
+    if unweighted and any(weights.values()):
+        names = format_list(sorted({task.facts.category for task in unweighted}))
         progress.note(
-            f"Categories with no weight ({kinds}) hold {plural(len(idle), 'task')}: run, but "
+            f"Categories with no weight ({names}) hold {plural(len(unweighted), 'task')}: run, but "
             "left out of pass@1."
         )
     return weights
@@ -43,7 +45,7 @@ def category_weights(
 def empty_results_table(
     arms: Collection[str], tasks: Sequence[Task], weights: dict[str, float]
 ) -> ResultsTable:
-    """A run's table before it has any trial."""
+    """Return a run's table as it is before any trial."""
     infos = {
         task.id: TaskInfo(task.hash, task.facts.category, task.facts.repository) for task in tasks
     }
@@ -54,57 +56,69 @@ def design_run(
     config: Config,
     table: ResultsTable,
     selection: RunSelection,
-    is_subset: bool,
+    is_side_run: bool,
     progress: Progress,
 ) -> RunDesign:
-    settings, trials, seed = config.settings, selection.trials, selection.seed
-    trials, bar = trials or settings.trials, _bar(config, table, is_subset)
-    stop_early = settings.stop_early
-    if stop_early and (
-        why := why_no_early_stop(table, bar or GateCriteria(), trials)
-        or (None if bar else "this run has no bar")
-    ):
-        # A run of other arms, or a short one, is not the trial that the rule was written for.
-        if not is_subset:
-            fix = (
-                "Remove it, or change the design: only designs whose error rate is known may stop "
-                "early."
-            )
-            raise config.document.error(
-                ("stop_early",), f"stop_early is not allowed here: {why}", fix
-            )
-        progress.note(f"This run will not stop early: {why}.")
+    """Return a run's design.
+
+    A side run (of other arms, or some of the tasks) is not the one that the gate criteria and
+    the stopping rule were written for, so it drops those that do not fit instead of failing.
+    """
+    trials = selection.trials or config.settings.trials
+    criteria = _gate_criteria(config, table, is_side_run)
+    stop_early = config.settings.stop_early
+    obstacle = why_no_early_stop(table, criteria, trials) if stop_early else None
+    if obstacle and not is_side_run:
+        raise config.document.error(
+            ("stop_early",),
+            f"stop_early is not allowed here: {obstacle}",
+            "Remove it, or change the design: only designs whose error rate is known may stop "
+            "early.",
+        )
+    if obstacle:
+        progress.note(f"This run will not stop early: {obstacle}.")
         stop_early = False
-    chosen = next(s for s in (seed, settings.seed, random.randrange(1_000_000)) if s is not None)
-    return RunDesign(trials=trials, seed=chosen, choice=selection, bar=bar, stop_early=stop_early)
+    seed = config.settings.seed if selection.seed is None else selection.seed
+    if seed is None:
+        seed = random.randrange(1_000_000)
+    return RunDesign(
+        trials=trials, seed=seed, choice=selection, bar=criteria, stop_early=stop_early
+    )
 
 
-def _bar(config: Config, table: ResultsTable, is_subset: bool) -> GateCriteria | None:
-    bar = config.settings.gate or (GateCriteria() if config.settings.stop_early else None)
-    if bar is None:
+def _gate_criteria(config: Config, table: ResultsTable, is_side_run: bool) -> GateCriteria | None:
+    """Return the criteria to freeze with a run, or None if none apply to its arms and tasks."""
+    if not config.settings.gate and not config.settings.stop_early:
         return None
-    known = ["reference", "noop", *config.arms]
-    for key in ("baseline", "candidate"):
-        if not (name := getattr(bar, key)):
-            continue
-        alike = [name] if name in known else [arm for arm in known if arm.lower() == name.lower()]
-        if not alike:
-            cause = f"no arm is called '{name}'"
-            raise config.document.error(("gate", key), cause, did_you_mean(name, known))
-        bar = bar.replace(**{key: alike[0]})
-    # The config's order chooses the baseline, and a run of its controls is no trial of the bar.
-    bar = with_default_arms(bar, list(config.arms))
-    if config.settings.gate and not (bar.baseline and bar.candidate):
+    criteria = config.settings.gate or GateCriteria()
+    criteria = criteria.replace(
+        baseline=_arm_name(config, "baseline", criteria.baseline),
+        candidate=_arm_name(config, "candidate", criteria.candidate),
+    )
+    # The config's order chooses the baseline, not the order or the choice of this run's arms.
+    criteria = with_default_arms(criteria, list(config.arms))
+    if config.settings.gate and not (criteria.baseline and criteria.candidate):
         cause = "the bar does not say which arms to compare"
         raise config.document.error(("gate",), cause, "Add `baseline:` and `candidate:`.")
-    if not {bar.baseline, bar.candidate} <= table.arms.keys():
+    if not {criteria.baseline, criteria.candidate} <= table.arms.keys():
         return None
+    categories = {name: info.category for name, info in table.source.tasks.items()}
     try:
-        protected_tasks(
-            bar.must_not_regress, {name: info.category for name, info in table.source.tasks.items()}
-        )
+        protected_tasks(criteria.must_not_regress, categories)
     except FairtrialError as error:
-        if is_subset:
+        if is_side_run:
             return None
         raise config.document.error(("gate", "must_not_regress"), error.cause, error.fix) from None
-    return bar
+    return criteria
+
+
+def _arm_name(config: Config, key: str, name: str | None) -> str | None:
+    """Return the arm that `gate.KEY` names in any letter case, as the config spells it."""
+    arms = ["reference", "noop", *config.arms]
+    if not name or name in arms:
+        return name
+    for arm in arms:
+        if arm.lower() == name.lower():
+            return arm
+    cause = f"no arm is called '{name}'"
+    raise config.document.error(("gate", key), cause, did_you_mean(name, arms))

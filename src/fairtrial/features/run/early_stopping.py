@@ -1,4 +1,4 @@
-"""The stopping rule, applied to a run's trials so far under its frozen bar."""
+"""The stopping rule, applied to a run's trials so far under its frozen gate criteria."""
 
 from dataclasses import replace
 
@@ -11,55 +11,62 @@ from fairtrial.output.format import format_list
 from fairtrial.records.base import now
 from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.records.manifest import InterimAnalysis
+from fairtrial.running.engine import ROUNDING_ERROR
 from fairtrial.stats import stopping
 from fairtrial.stats.difference import paired
 
 
-def why_no_early_stop(table: ResultsTable, bar: GateCriteria, rounds: int) -> str | None:
-    """Why a design may not stop early: its error rate has not been simulated."""
+def why_no_early_stop(
+    table: ResultsTable, criteria: GateCriteria | None, rounds: int
+) -> str | None:
+    """Return why a design may not stop early, or None if its error rate has been simulated."""
     tasks = len(table.tasks)
     if len(table.arms) != 2:
         return f"it compares two arms, and this run has {len(table.arms)}"
-    if bar.require == "nothing":
+    if criteria and criteria.require == "nothing":
         return "the bar requires neither `better` nor `no_worse`"
     if rounds not in stopping.ROUNDS:
-        return (
-            f"it needs {stopping.ROUNDS[0]} to {stopping.ROUNDS[-1]} trials, and this run has "
-            f"{rounds}"
-        )
+        allowed = f"{stopping.ROUNDS[0]} to {stopping.ROUNDS[-1]}"
+        return f"it needs {allowed} trials, and this run has {rounds}"
     if tasks < stopping.FEWEST_TASKS:
         return f"it needs {stopping.FEWEST_TASKS} tasks or more"
     if table.is_clustered:
         return "the tasks come from several repositories"
-    if (
-        1 / table.design(np.arange(tasks)).q
-        < max(stopping.LEAST_EVEN * tasks, stopping.FEWEST_TASKS) - 1e-9
-    ):
+    effective_tasks = 1 / table.design(np.arange(tasks)).q
+    if effective_tasks < max(stopping.LEAST_EVEN * tasks, stopping.FEWEST_TASKS) - ROUNDING_ERROR:
         return "a few tasks hold too much of the weight"
-    return None
+    return None if criteria else "this run has no bar"
 
 
 def interim_analysis(
-    source: Source, bar: GateCriteria, blocks: int, rounds: int
+    source: Source, criteria: GateCriteria, groups: int, rounds: int
 ) -> InterimAnalysis:
-    """`source` holds exactly the first `blocks` of the run's order."""
+    """Decide whether to stop, given a source that holds exactly the run's first `groups`."""
     table = ResultsTable(source)
-    a, b = pair(
-        *(table.arms[table.name_of(name or "")].counts for name in (bar.baseline, bar.candidate))
+    baseline, candidate = pair(
+        table.arms[table.name_of(criteria.baseline or "")].counts,
+        table.arms[table.name_of(criteria.candidate or "")].counts,
     )
-    design, done = table.design(a.tasks), blocks // len(source.tasks)
-    advice = stopping.look(a.passes, b.passes, done, rounds, design, bar.margin or 0.0)
-    difference = paired(b.shares - a.shares, design, advice.alpha).estimate
-    note = "" if advice.chance is None else f"{advice.chance:.0%} chance of a verdict"
-    look = InterimAnalysis(
-        blocks=blocks, time=now(), outcome=advice.outcome, difference=difference, note=note
+    weighting = table.design(baseline.tasks)
+    rounds_done = groups // len(source.tasks)
+    advice = stopping.look(
+        baseline.passes, candidate.passes, rounds_done, rounds, weighting, criteria.margin or 0.0
+    )
+    analysis = InterimAnalysis(
+        blocks=groups,
+        time=now(),
+        outcome=advice.outcome,
+        difference=paired(candidate.shares - baseline.shares, weighting, advice.alpha).estimate,
+        note="" if advice.chance is None else f"{advice.chance:.0%} chance of a verdict",
     )
     if advice.outcome != "clear":
-        return look
-    criteria = decide(ResultsTable(replace(source, stop=look, unfinished=False)), bar).criteria
-    undecided = [criterion.name for criterion in criteria if criterion.outcome == "inconclusive"]
-    if undecided and criteria[0].outcome != "fail":
-        return look.replace(
-            outcome="continue", note=f"the gap is clear, but not {format_list(undecided)}"
-        )
-    return look
+        return analysis
+    # A clear loss ends the run. A clear win must wait until every other criterion is decided.
+    as_stopped = ResultsTable(replace(source, stop=analysis, unfinished=False))
+    results = decide(as_stopped, criteria).criteria
+    undecided = [result.name for result in results if result.outcome == "inconclusive"]
+    gap_result = results[0]
+    if undecided and gap_result.outcome != "fail":
+        note = f"the gap is clear, but not {format_list(undecided)}"
+        return analysis.replace(outcome="continue", note=note)
+    return analysis

@@ -1,4 +1,4 @@
-"""What happens between a run's blocks: looks at the results, and pauses between rounds."""
+"""What happens between a run's groups of trials: interim analyses, and pauses between rounds."""
 
 import time
 
@@ -6,7 +6,6 @@ from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.run.early_stopping import interim_analysis
 from fairtrial.output.format import duration, points, with_interval
 from fairtrial.output.progress import Progress
-from fairtrial.records.manifest import Manifest
 from fairtrial.running.order import TrialGroup
 from fairtrial.running.progress import RunProgress
 from fairtrial.running.scheduler import RunStop, Wait
@@ -15,67 +14,77 @@ from fairtrial.store.runs import Run
 
 
 class RoundController:
+    """Applies the stopping rule, `--rounds` and `--round-every` before each group starts."""
+
     def __init__(
         self,
         run: Run,
-        tally: RunProgress,
+        state: RunProgress,
         progress: Progress,
         round_every: float | None,
         rounds: int | None,
     ) -> None:
-        self.run, self.tally, self.progress = run, tally, progress
-        self.round_every, self.rounds_left = round_every, rounds
-        self._round, self._announced = 0, 0
+        self._run = run
+        self._state = state
+        self._progress = progress
+        self._round_every = round_every
+        self._rounds_left = rounds
+        self._current_round = 0
+        self._announced_round = 0
 
-    def before(self, block: TrialGroup, is_idle: bool) -> RunStop | Wait | None:
-        if block.place in self._looks(self.run.manifest):
+    def before(self, group: TrialGroup, is_idle: bool) -> RunStop | Wait | None:
+        """Return None to let a group start, or else an order to wait or to stop."""
+        if self._is_analysis_due(group.index_in_run):
             # Waiting for the trials under way costs a little time, and no money.
             if not is_idle:
                 return Wait(0)
-            if halt := self._look(block.place):
-                return halt
-        if block.trial == self._round or all(key in self.tally.settled for key in block.keys):
+            if stop := self._analyse(group.index_in_run):
+                return stop
+        if group.trial == self._current_round or self._state.settled.issuperset(group.keys):
             return None
-        if self.rounds_left == 0:
-            said = f"round {block.trial - 1} of {self.run.manifest.contract.trials} is done"
-            return RunStop("paused", said) if is_idle else Wait(0)
-        previous = self.tally.round_began.get(block.trial - 1)
-        if (
-            self.round_every
-            and previous
-            and (left := previous + self.round_every - time.time()) > 0
-        ):
-            if self._announced != block.trial:
-                self._announced = block.trial
-                self.progress.note(f"Round {block.trial} starts in {duration(left)}.")
-            return Wait(left)
-        self._round = block.trial
-        self.rounds_left = None if self.rounds_left is None else self.rounds_left - 1
+        return self._start_round(group.trial, is_idle)
+
+    def _start_round(self, number: int, is_idle: bool) -> RunStop | Wait | None:
+        if self._rounds_left == 0:
+            message = f"round {number - 1} of {self._run.manifest.contract.trials} is done"
+            return RunStop("paused", message) if is_idle else Wait(0)
+        previous_began = self._state.round_began.get(number - 1)
+        if self._round_every and previous_began:
+            delay = previous_began + self._round_every - time.time()
+            if delay > 0:
+                if self._announced_round != number:
+                    self._announced_round = number
+                    self._progress.note(f"Round {number} starts in {duration(delay)}.")
+                return Wait(delay)
+        self._current_round = number
+        if self._rounds_left is not None:
+            self._rounds_left -= 1
         return None
 
-    def _looks(self, manifest: Manifest) -> set[int]:
-        if not manifest.contract.stop_early:
-            return set()
-        due = look_points(
-            len(manifest.task_names), manifest.contract.trials, bool(manifest.suite.weights)
+    def _is_analysis_due(self, groups: int) -> bool:
+        manifest = self._run.manifest
+        if not manifest.contract.stop_early or any(a.blocks == groups for a in manifest.looks):
+            return False
+        is_weighted = bool(manifest.suite.weights)
+        return groups in look_points(
+            len(manifest.task_names), manifest.contract.trials, is_weighted
         )
-        return set(due) - {look.blocks for look in manifest.looks}
 
-    def _look(self, blocks: int) -> RunStop | None:
-        """Only at a complete prefix of the order, with no retry pending and nothing beyond it."""
-        manifest, tally = self.run.manifest, self.tally
-        if tally.last_attempt_number or len(tally.settled) != blocks * len(manifest.arms):
+    def _analyse(self, groups: int) -> RunStop | None:
+        """Apply the stopping rule, if exactly the first `groups` are settled and none is open."""
+        manifest = self._run.manifest
+        design = manifest.contract
+        settled = len(self._state.settled)
+        if self._state.last_attempt_number or settled != groups * len(manifest.arms):
             return None
-        assert manifest.contract.bar
-        look = interim_analysis(
-            read_run(self.run), manifest.contract.bar, blocks, manifest.contract.trials
-        )
-        self.run.update(manifest.replace(looks=(*manifest.looks, look)))
-        gap = f"{with_interval(look.difference, points)} points"
-        if look.outcome == "continue":
-            note = f" ({look.note})" if look.note else ""
-            self.progress.note(f"After {len(tally.settled)} trials: {gap}; going on{note}.")
+        assert design.bar
+        analysis = interim_analysis(read_run(self._run), design.bar, groups, design.trials)
+        self._run.update(manifest.replace(looks=(*manifest.looks, analysis)))
+        if analysis.outcome == "continue":
+            gap = with_interval(analysis.difference, points)
+            note = f" ({analysis.note})" if analysis.note else ""
+            self._progress.note(f"After {settled} trials: {gap} points; going on{note}.")
             return None
-        why = "the result is clear" if look.outcome == "clear" else "a verdict is unlikely"
-        saved = manifest.planned - len(tally.settled)
-        return RunStop("settled", f"{why} after {len(tally.settled)} trials, which saves {saved}")
+        reason = "the result is clear" if analysis.outcome == "clear" else "a verdict is unlikely"
+        saved = manifest.planned - settled
+        return RunStop("settled", f"{reason} after {settled} trials, which saves {saved}")
