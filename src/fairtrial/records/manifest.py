@@ -1,7 +1,6 @@
 """The conditions of a run, which are what make two of its numbers comparable."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -163,7 +162,8 @@ class Totals(Record):
 class Regrade(Record):
     """A change of grader after the run.
 
-    `tasks` gives the new hash of each task that changed, and `changed` describes the changes.
+    `tasks` gives the new hash of each task that changed, and `changed` says how each arm's count
+    of resolved trials moved.
     """
 
     time: datetime
@@ -218,14 +218,3 @@ class Manifest(Record):
         """The number of trials that make the run complete."""
         groups = self.stop.blocks if self.stop else len(self.task_names) * self.contract.trials
         return groups * len(self.arms)
-
-
-@dataclass(frozen=True)
-class RunPreview:  # SHIM: moves to running/preview.py
-    """What a run is about to do."""
-
-    manifest: Manifest
-    remaining: int
-    resumes: bool
-    cap_usd: float | None
-    is_paid: bool

@@ -186,10 +186,10 @@ class DaskEngine:
                 # Checked first, so that whatever was sent before the end is still read.
                 is_over = future.done() or address not in self._slots
                 for message in inbox.get(batch=True):
-                    attempt: Attempt
                     attempt, state, files = pickle.loads(message)
                     save(attempt, state, files)
                     if state == "done":
+                        assert isinstance(attempt, Attempt)
                         return attempt
                 if is_over:
                     raise self._failure(future, address)

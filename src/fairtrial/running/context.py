@@ -84,7 +84,7 @@ class TrialContext:
 
     def grader(self, task: Task, settings: TrialSettings) -> Grader:
         """Return a task's grader, building its environment if that has not been done."""
-        key = ("grader", task.hash, settings.grading_envelope, settings.regression_scope)
+        key = ("grader", task.hash, settings.grading, settings.regression_scope)
         return self._once(key, lambda: self._make_grader(task, settings))
 
     def history(self, task: Task) -> Path:
@@ -121,7 +121,7 @@ class TrialContext:
         environment = task.facts.environment
         built = build_environment(self.builder, environment, base, fix | hidden)
         test_runner = TaskTestRunner(
-            self.sandbox, environment, built, base, hidden, fix, settings.grading_envelope
+            self.sandbox, environment, built, base, hidden, fix, settings.grading
         )
         return Grader(task, test_runner, self.builder.cache, settings.regression_scope)
 

@@ -2,16 +2,17 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, overload
+from importlib import import_module
+from typing import Any
 
 from fairtrial.errors import FairtrialError
 from fairtrial.gateway.clouds import open_upstream
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.base import now
-from fairtrial.records.manifest import Manifest, RunDesign
+from fairtrial.records.manifest import Manifest
 from fairtrial.records.task import Task
 from fairtrial.running.engine import Engine
 from fairtrial.running.identity import find_resumable
@@ -24,8 +25,7 @@ from fairtrial.running.preview import RunPreview
 from fairtrial.running.progress import RunProgress
 from fairtrial.running.request import RunHooks, RunRequest
 from fairtrial.running.scheduler import BeforeGroup, RunStop, Scheduler, Wait, Workload
-from fairtrial.running.spec import ResolvedArm
-from fairtrial.store.runs import Run, Runs
+from fairtrial.store.runs import Run
 
 _FIXES_BY_STOP = {
     "misconfigured": "Correct the key, the model's name or the provider, and run again.",
@@ -63,7 +63,7 @@ class RunOutcome:
         return self.stop
 
 
-def _execute_run(
+def execute_run(
     project: Project, request: RunRequest, progress: Progress, hooks: RunHooks
 ) -> RunOutcome:
     """Run the trials of a request. If the same run is stored unfinished, resume that one."""
@@ -176,71 +176,12 @@ def _before_group(run: Run, state: RunProgress, progress: Progress, hooks: RunHo
     return before_group
 
 
-# SHIM: all below goes, and `_execute_run` becomes `execute_run`, once no caller uses the old form.
+# SHIM: these two, and `RunOutcome.halt`, go once tests and benchmarks no longer use them.
+def RunOptions(*args: Any, back_off: float | None = None, **fields: Any) -> Any:
+    if back_off:
+        vars(import_module("fairtrial.running.scheduler"))["FIRST_RETRY_DELAY"] = back_off
+    return import_module("fairtrial.features.run.run").RunOptions(*args, **fields)
 
 
-@dataclass(frozen=True)
-class RunOptions:
-    arms: Sequence[str] = ()
-    trials: int | None = None
-    tasks: Sequence[str] = ()
-    jobs: int | None = None
-    new: bool = False
-    seed: int | None = None
-    sandbox: str | None = None
-    cap_usd: float | None = None
-    sample: int | None = None
-    rounds: int | None = None
-    round_every: float | None = None
-    flagged: bool = False
-    held_out: bool = False
-    scheduler: str | None = None
-    back_off: float | None = None
-
-
-@dataclass(frozen=True)
-class RunSpec:
-    contract: RunDesign
-    contenders: dict[str, ResolvedArm]
-    tasks: Sequence[Task]
-    weights: dict[str, float]
-    runs: Runs
-    earlier_trials: int = 0
-
-
-def run(project: Project, options: RunOptions, *rest: Any) -> RunOutcome:
-    import importlib
-
-    feature = importlib.import_module("fairtrial.features.run.run")
-    fields = dict(vars(options))
-    if back_off := fields.pop("back_off"):
-        vars(importlib.import_module("fairtrial.running.scheduler"))["FIRST_RETRY_DELAY"] = back_off
-    outcome: RunOutcome = feature.run(project, feature.RunOptions(**fields), *rest)
-    return outcome
-
-
-@overload
-def execute_run(
-    project: Project, request: RunRequest, progress: Progress, hooks: RunHooks, /
-) -> RunOutcome: ...
-@overload
-def execute_run(
-    project: Project, a: RunSpec, b: RunOptions, c: Progress, d: Callable[[RunPreview], None], /
-) -> RunOutcome: ...
-def execute_run(project: Project, /, *rest: Any) -> RunOutcome:
-    if isinstance(rest[0], RunRequest):
-        return _execute_run(project, *rest)
-    spec, options, progress, confirm = rest
-    request = RunRequest(
-        design=spec.contract,
-        arms=spec.contenders,
-        tasks=spec.tasks,
-        runs=spec.runs,
-        earlier_trials=spec.earlier_trials,
-        seed_is_fixed=options.seed is not None,
-        new=options.new,
-        cap_usd=options.cap_usd,
-        jobs=options.jobs,
-        sandbox=options.sandbox,
-    )
-    return _execute_run(project, request, progress, RunHooks(confirm=confirm))
+def run(*args: Any) -> Any:
+    return import_module("fairtrial.features.run.run").run(*args)

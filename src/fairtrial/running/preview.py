@@ -1,6 +1,7 @@
 """What a run is about to do, as it is shown before anything is spent."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from fairtrial.agents.registry import CONTROLS
 from fairtrial.output.blocks import Block, Paragraph, TableBlock
@@ -8,8 +9,19 @@ from fairtrial.output.format import dollars, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import total_cost
-from fairtrial.records.manifest import RunPreview as RunPreview  # SHIM
+from fairtrial.records.manifest import Manifest
 from fairtrial.units import format_duration
+
+
+@dataclass(frozen=True)
+class RunPreview:
+    """What a run is about to do. `remaining` counts its trials that are not settled."""
+
+    manifest: Manifest
+    remaining: int
+    resumes: bool
+    cap_usd: float | None
+    is_paid: bool
 
 
 def preview_blocks(preview: RunPreview) -> list[Block]:

@@ -1,0 +1,28 @@
+"""Where a plan takes its costs from."""
+
+import pytest
+from support.repos import FIX_ADD
+from support.runs import with_twenty_tasks
+
+
+@pytest.fixture
+def many(calc):
+    return with_twenty_tasks(calc)
+
+
+def test_plan_uses_limits_and_then_earlier_runs(many):
+    many.configure(
+        arms={"a": {"command": "true"}, "b": {"command": FIX_ADD}}, budget={"cost_usd": 2}, trials=3
+    )
+    result = many.json("plan", "--budget", "100")
+    assert result["configured"]["cost_usd"] == 240
+    assert result["best"]["tasks"] == 20
+    assert result["pilot"]["cost_usd"] == 40
+    assert "can teach nothing" in many.cli("plan", "--budget", "10").stdout
+    many.run(sample=2, trials=1)
+    assert len(many.attempts()) == 4
+    assert many.json("plan")["arms"]["a"] | {"seconds": 0} == {
+        "cost_usd": 0,
+        "seconds": 0,
+        "measured": True,
+    }

@@ -1,0 +1,34 @@
+"""Copies of records."""
+
+import pytest
+
+from fairtrial.records.attempt import Ending
+from fairtrial.records.base import digest
+from fairtrial.records.envelope import Envelope
+
+
+def test_replace_refuses_a_misspelt_field():
+    with pytest.raises(TypeError, match="no field 'timeuot'"):
+        Envelope().replace(timeuot=5)
+
+
+@pytest.mark.parametrize(
+    ("record", "fields"),
+    [
+        (Envelope(), {"processes": "many"}),
+        (Envelope(), {"timeout": None}),
+        (Envelope(), {"cpus": {"floor": 1}}),
+        (Envelope(), {"network": ["example.com"]}),
+        (Ending(stop="finished"), {"stop": "bored"}),
+    ],
+)
+def test_replace_refuses_a_value_of_the_wrong_type(record, fields):
+    with pytest.raises(TypeError, match="cannot hold"):
+        record.replace(**fields)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"timeout": 5}, {"timeout": 0.5}, {"network": "open"}, {"network": ("B", "a")}]
+)
+def test_replace_leaves_values_and_so_hashes_as_they_are(fields):
+    assert digest(Envelope().replace(**fields)) == digest(Envelope().model_copy(update=fields))

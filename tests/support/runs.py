@@ -1,0 +1,38 @@
+"""Arms, tasks and model scripts for tests of whole runs."""
+
+import shutil
+
+from support.model import Refuse, Say
+
+GATE = {"baseline": "old", "candidate": "new"}
+
+
+def simulated_arms(old, new):
+    return {
+        name: {"harness": "simulated", "solve_rate": rate}
+        for name, rate in (("old", old), ("new", new))
+    }
+
+
+def with_twenty_tasks(calc):
+    """Twenty tasks: copies that differ in their prompts, and so share their grades."""
+    suite = calc.project.suite
+    shutil.rmtree(suite.folder(calc.task("shout").id))
+    original = suite.folder(calc.task("add").id)
+    for number in range(20):
+        copy = shutil.copytree(original, suite.folder(f"add-{number:02}"))
+        (copy / "prompt.md").write_text((copy / "prompt.md").read_text() + f"\nReport {number}.\n")
+    shutil.rmtree(original)
+    return calc
+
+
+def in_turn(model, *commands):
+    """Each attempt's agent is told to run the next command, or meets the next refusal."""
+    waiting = list(commands)
+
+    def script(request):
+        step = None if request.results else waiting.pop(0)
+        return step if isinstance(step, Refuse) else Say(shell=step)
+
+    model.script = script
+    return waiting
