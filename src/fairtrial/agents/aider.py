@@ -8,8 +8,9 @@ from fairtrial.agents.base import (
     Brief,
     Launch,
     Package,
-    needs_model,
-    one_of,
+    check_choice,
+    check_has_model,
+    option,
 )
 from fairtrial.records.arm import Arm
 from fairtrial.sandbox.base import HOME, WORKSPACE
@@ -21,6 +22,8 @@ _UNATTENDED = """--yes-always --no-stream --no-auto-commits --no-gitignore --no-
 
 
 class Aider:
+    """Runs Aider on one message, with no commits and no questions."""
+
     package = Package("pypi", "aider-chat", "0.86.2", "aider")
     apis = litellm.APIS
     settings = (*PROGRAM_SETTINGS, "edit_format")
@@ -32,29 +35,19 @@ class Aider:
                 "Aider sends it only to OpenAI's API. Use `args: --thinking-tokens 8k`.",
             )
         return (
-            needs_model(arm)
-            or one_of("effort", arm.effort, litellm.EFFORTS)
-            or one_of("edit_format", arm.edit_format, _FORMATS)
+            check_has_model(arm)
+            or check_choice("effort", arm.effort, litellm.EFFORTS)
+            or check_choice("edit_format", arm.edit_format, _FORMATS)
         )
 
     def launch(self, brief: Brief) -> Launch:
-        arm, model = brief.arm, litellm.model_name(brief)
-        command = [
-            f"{INSTALLED}/bin/aider",
-            *_UNATTENDED,
-            "--message-file",
-            PROMPT_PATH,
-            "--model",
-            model,
-        ]
-        command += [
-            "--chat-history-file",
-            f"{HOME}/.chat.md",
-            "--input-history-file",
-            f"{HOME}/.input",
-        ]
-        command += ["--reasoning-effort", arm.effort] if arm.effort else []
-        command += ["--edit-format", arm.edit_format] if arm.edit_format else []
+        arm = brief.arm
+        command = [f"{INSTALLED}/bin/aider", *_UNATTENDED, "--message-file", PROMPT_PATH]
+        command += ["--model", litellm.model_name(brief)]
+        command += ["--chat-history-file", f"{HOME}/.chat.md"]
+        command += ["--input-history-file", f"{HOME}/.input"]
+        command += option("--reasoning-effort", arm.effort)
+        command += option("--edit-format", arm.edit_format)
         # It reads no instructions file unless it is told to.
         command += [f"--read={WORKSPACE}/{path}" for path in arm.files if path.endswith(".md")]
         return Launch(

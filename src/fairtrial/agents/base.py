@@ -1,4 +1,4 @@
-"""The Harness seam."""
+"""The Harness protocol: how an agent program is installed, checked and started."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -31,9 +31,10 @@ class Package:
 
 @dataclass(frozen=True)
 class Brief:
-    """What a harness is told. `url` and `key` are the gateway's, for the arm's `api`.
+    """What a harness is told. The URL and the key are the gateway's, for the arm's API.
 
-    `reference` and `luck` are for the built-in controls; no real agent may be shown them.
+    Only the built-in controls may use `reference`, the fix, and `luck`, the random seeds of the
+    task and of the trial. No real agent may be shown them.
     """
 
     arm: Arm
@@ -61,6 +62,8 @@ class Launch:
 
 
 class Harness(Protocol):
+    """An agent program."""
+
     @property
     def package(self) -> Package | None:
         """What to install. Its programs appear in INSTALLED/bin."""
@@ -74,9 +77,10 @@ class Harness(Protocol):
         """The arm settings that it honours. Any other is an error."""
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
-        """A setting whose value it cannot honour, and what to do about it."""
+        """Return a setting whose value it cannot honour, with advice, or None."""
 
-    def launch(self, brief: Brief) -> Launch: ...
+    def launch(self, brief: Brief) -> Launch:
+        """Return how to start the program for one attempt."""
 
 
 @dataclass
@@ -94,18 +98,28 @@ class Subscribable(Protocol):
     """A harness that can use a subscription's login."""
 
     @property
-    def login_hosts(self) -> Sequence[str]: ...
+    def login_hosts(self) -> Sequence[str]:
+        """The hosts that the program must reach when it uses a login."""
 
-    def self_report(self, output: str) -> SelfReport: ...
+    def self_report(self, output: str) -> SelfReport:
+        """Read the steps, usage and ending from the program's output."""
 
 
-def one_of(setting: str, value: str | None, choices: Sequence[str]) -> tuple[str, str] | None:
+def check_choice(setting: str, value: str | None, choices: Sequence[str]) -> tuple[str, str] | None:
+    """Return an objection if a setting's value is not among its choices."""
     return None if value in (None, *choices) else (setting, f"Use one of: {', '.join(choices)}.")
 
 
-def needs_model(arm: Arm) -> tuple[str, str] | None:
+def check_has_model(arm: Arm) -> tuple[str, str] | None:
+    """Return an objection if an arm names no model."""
     return None if arm.model else ("model", "Add `model:`.")
 
 
+def option(flag: str, value: str | None) -> list[str]:
+    """Return a command-line option with its value, or nothing if it has none."""
+    return [flag, value] if value else []
+
+
 def json_file(content: object) -> File:
+    """Return a file that holds a value as JSON."""
     return File(json.dumps(content, indent=1, ensure_ascii=False).encode())

@@ -10,11 +10,11 @@ from fairtrial.files.trees import File, prefix_paths
 from fairtrial.records.arm import Arm
 from fairtrial.sandbox.base import PROJECT
 
-# How much of the luck belongs to the task, so that hard tasks are hard for every arm.
+# How much of a simulated outcome's variance belongs to the task: a hard one is hard for all.
 TASK_SHARE = 0.5
 
 
-class _Plain:
+class _NoPackage:
     package: Package | None = None
     apis: Sequence[str] = ()
     settings: Collection[str] = ()
@@ -23,7 +23,9 @@ class _Plain:
         return None
 
 
-class Command(_Plain):
+class Command(_NoPackage):
+    """Runs the arm's shell command, with every API's address and key set to the gateway's."""
+
     apis = ("anthropic", "openai", "google")
     settings = (
         *("command", "model", "provider", "effort", "version", "edit_format"),
@@ -41,32 +43,34 @@ class Command(_Plain):
                 brief.key,
             ),
         }
-        stated = {"MODEL": arm.model, "EFFORT": arm.effort, "EDIT_FORMAT": arm.edit_format}
-        variables |= {name: value for name, value in stated.items() if value}
+        settings = {"MODEL": arm.model, "EFFORT": arm.effort, "EDIT_FORMAT": arm.edit_format}
+        variables |= {name: value for name, value in settings.items() if value}
         return Launch(["sh", "-c", arm.command or ""], variables)
 
 
-class Noop(_Plain):
+class Noop(_NoPackage):
+    """Changes nothing."""
+
     def launch(self, brief: Brief) -> Launch:
         return Launch(["true"])
 
 
-class Reference(_Plain):
-    """Its edits take the same road as any agent's: workspace, patch, grader."""
+class Reference(_NoPackage):
+    """Writes the reference fix, which is then captured and graded like any agent's work."""
 
     def launch(self, brief: Brief) -> Launch:
         return Launch(["true"], files=prefix_paths(PROJECT, brief.reference))
 
 
-class Simulated(_Plain):
+class Simulated(_NoPackage):
     """Writes the reference fix with a set probability, and otherwise a note that fixes nothing."""
 
     settings = ("solve_rate",)
 
     def launch(self, brief: Brief) -> Launch:
         rate = 0.5 if brief.arm.solve_rate is None else brief.arm.solve_rate
-        of_task, of_trial = (random.Random(seed).gauss() for seed in brief.luck)
-        luck = math.sqrt(TASK_SHARE) * of_task + math.sqrt(1 - TASK_SHARE) * of_trial
+        task_draw, trial_draw = (random.Random(seed).gauss() for seed in brief.luck)
+        draw = math.sqrt(TASK_SHARE) * task_draw + math.sqrt(1 - TASK_SHARE) * trial_draw
         failure = {"NOTES.txt": File(b"This simulated agent did not solve the task.\n")}
-        edits = brief.reference if NormalDist().cdf(luck) < rate else failure
+        edits = brief.reference if NormalDist().cdf(draw) < rate else failure
         return Launch(["true"], files=prefix_paths(PROJECT, edits))

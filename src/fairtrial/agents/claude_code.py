@@ -9,17 +9,18 @@ from fairtrial.agents.base import (
     Launch,
     Package,
     SelfReport,
-    one_of,
+    check_choice,
+    option,
 )
-from fairtrial.agents.logins import ending_from, json_lines
-from fairtrial.files.json_access import get_dict, get_dicts, get_int, get_str, text_in
+from fairtrial.agents.logins import ending_of_refusal, json_lines
+from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str, text_in
 from fairtrial.files.trees import File
 from fairtrial.gateway.dialects.anthropic import Messages
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import Ending, Usage
 from fairtrial.records.transcript import Step, ToolCall
 
-_QUIET = (
+_UNATTENDED_SETTINGS = (
     "IS_SANDBOX",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     "DISABLE_TELEMETRY",
@@ -28,22 +29,26 @@ _QUIET = (
 
 
 class ClaudeCode:
+    """Runs Claude Code in print mode, through the gateway or with a login."""
+
     package = Package("npm", "@anthropic-ai/claude-code", "2.1.358", "claude")
     apis = ("anthropic",)
     settings = (*PROGRAM_SETTINGS, "web_search", "login")
     login_hosts = ("api.anthropic.com", "claude.ai", "platform.claude.com", "console.anthropic.com")
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
-        return one_of("effort", arm.effort, ("low", "medium", "high", "xhigh", "max"))
+        return check_choice("effort", arm.effort, ("low", "medium", "high", "xhigh", "max"))
 
     def launch(self, brief: Brief) -> Launch:
         arm = brief.arm
         command = [f"{INSTALLED}/bin/claude", "-p", "--output-format", "stream-json", "--verbose"]
         command += ["--dangerously-skip-permissions"]
-        command += ["--model", arm.model] if arm.model else []
-        command += ["--effort", arm.effort] if arm.effort else []
-        command += [] if arm.web_search else ["--disallowedTools=WebSearch,WebFetch"]
-        variables, files = dict.fromkeys(_QUIET, "1"), {}
+        command += option("--model", arm.model)
+        command += option("--effort", arm.effort)
+        if not arm.web_search:
+            command.append("--disallowedTools=WebSearch,WebFetch")
+        variables = dict.fromkeys(_UNATTENDED_SETTINGS, "1")
+        files = {}
         if brief.cloud:
             # The clouds reject beta features that they do not know.
             variables["CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"] = "1"
@@ -78,30 +83,27 @@ class ClaudeCode:
                     if call := calls.get(get_str(part, "tool_use_id")):
                         call.result = text_in(part.get("content"))
             elif line.get("type") == "result":
-                used = list(get_dict(line, "modelUsage").values())
+                models = get_dicts(list(get_dict(line, "modelUsage").values()))
                 report.usage = Usage(
                     requests=len(steps),
-                    **{
-                        ours: sum(get_int(model, theirs) for model in get_dicts(used))
-                        for ours, theirs in _USAGE.items()
-                    },
+                    input=_total(models, "inputTokens"),
+                    cache_read=_total(models, "cacheReadInputTokens"),
+                    cache_write=_total(models, "cacheCreationInputTokens"),
+                    output=_total(models, "outputTokens"),
                 )
-                if isinstance(cost := line.get("total_cost_usd"), int | float):
+                cost = line.get("total_cost_usd")
+                if isinstance(cost, int | float):
                     guessed = re.search(r'"costBasis":\s*"unknown"', output)
                     report.cost_usd = None if guessed else cost
                 if line.get("subtype") == "error_max_turns":
                     report.ending = Ending(stop="turn_limit", detail="it used all its turns")
                 elif line.get("is_error"):
-                    report.ending = ending_from(
+                    report.ending = ending_of_refusal(
                         get_str(line, "result"), get_int(line, "api_error_status")
                     )
         report.steps = list(steps.values())
         return report
 
 
-_USAGE = {
-    "input": "inputTokens",
-    "cache_read": "cacheReadInputTokens",
-    "cache_write": "cacheCreationInputTokens",
-    "output": "outputTokens",
-}
+def _total(models: list[Json], key: str) -> int:
+    return sum(get_int(model, key) for model in models)

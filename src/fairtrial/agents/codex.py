@@ -9,9 +9,9 @@ from fairtrial.agents.base import (
     Launch,
     Package,
     SelfReport,
-    one_of,
+    check_choice,
 )
-from fairtrial.agents.logins import ending_from, json_lines
+from fairtrial.agents.logins import ending_of_refusal, json_lines
 from fairtrial.files.json_access import Json, get_dict, get_int, get_str
 from fairtrial.files.trees import File
 from fairtrial.records.arm import Arm
@@ -39,6 +39,8 @@ wire_api = "responses"
 
 
 class Codex:
+    """Runs `codex exec`, through the gateway or with a login."""
+
     package = Package("npm", "@openai/codex", "0.177.3", "codex")
     apis = ("openai",)
     settings = (*PROGRAM_SETTINGS, "web_search", "login")
@@ -50,20 +52,22 @@ class Codex:
                 "budget",
                 "With a login, Codex cannot be held to a number of turns: use a timeout.",
             )
-        return one_of(
+        return check_choice(
             "effort", arm.effort, ("none", "minimal", "low", "medium", "high", "xhigh", "max")
         )
 
     def launch(self, brief: Brief) -> Launch:
         arm = brief.arm
-        chosen = {
+        settings = {
             "model": arm.model,
             "model_reasoning_effort": arm.effort,
             "model_provider": None if arm.login else "team",
             "web_search": "live" if arm.web_search else "disabled",
         }
-        config = "".join(f"{k} = {json.dumps(v)}\n" for k, v in chosen.items() if v) + _CONFIG
-        variables, files = {}, {}
+        lines = [f"{key} = {json.dumps(value)}\n" for key, value in settings.items() if value]
+        config = "".join(lines) + _CONFIG
+        variables = {}
+        files = {}
         if not arm.login:
             config += _PROVIDER.format(url=brief.url)
             variables["OPENAI_API_KEY"] = brief.key
@@ -72,12 +76,8 @@ class Codex:
         else:
             variables["CODEX_ACCESS_TOKEN"] = brief.login or ""
         files[".codex/config.toml"] = File(config.encode())
-        command = [
-            f"{INSTALLED}/bin/codex",
-            "exec",
-            "--json",
-            "--dangerously-bypass-approvals-and-sandbox",
-        ]
+        command = [f"{INSTALLED}/bin/codex", "exec", "--json"]
+        command += ["--dangerously-bypass-approvals-and-sandbox"]
         return Launch([*command, *arm.args, "-"], variables, files)
 
     def self_report(self, output: str) -> SelfReport:
@@ -87,22 +87,20 @@ class Codex:
             if kind == "item.completed" and (step := _step(get_dict(line, "item"))):
                 report.steps.append(step)
             elif kind == "turn.completed":
-                used = get_dict(line, "usage")
-                read, written = (
-                    get_int(used, "cached_input_tokens"),
-                    get_int(used, "cache_write_input_tokens"),
-                )
+                counts = get_dict(line, "usage")
+                read = get_int(counts, "cached_input_tokens")
+                written = get_int(counts, "cache_write_input_tokens")
                 report.ending = None
                 report.usage = Usage(
                     # It does not count its requests; each tool call took one, and so did the end.
                     requests=1 + sum(len(step.calls) for step in report.steps),
-                    input=max(0, get_int(used, "input_tokens") - read - written),
+                    input=max(0, get_int(counts, "input_tokens") - read - written),
                     cache_read=read,
                     cache_write=written,
-                    output=get_int(used, "output_tokens"),
+                    output=get_int(counts, "output_tokens"),
                 )
             elif kind == "turn.failed":
-                report.ending = ending_from(get_str(get_dict(line, "error"), "message"))
+                report.ending = ending_of_refusal(get_str(get_dict(line, "error"), "message"))
         return report
 
 
@@ -113,17 +111,12 @@ def _step(item: Json) -> Step | None:
         case "reasoning":
             return Step("agent", "", reasoning=get_str(item, "text"))
         case "command_execution":
-            given = {"command": get_str(item, "command")}
-            return Step(
-                "agent",
-                "",
-                calls=[
-                    ToolCall(
-                        get_str(item, "id"), "shell", given, get_str(item, "aggregated_output")
-                    )
-                ],
+            arguments = {"command": get_str(item, "command")}
+            call = ToolCall(
+                get_str(item, "id"), "shell", arguments, get_str(item, "aggregated_output")
             )
+            return Step("agent", "", calls=[call])
         case "file_change" | "mcp_tool_call" | "web_search" as kind:
-            given = {key: value for key, value in item.items() if key not in ("id", "type")}
-            return Step("agent", "", calls=[ToolCall(get_str(item, "id"), kind, given)])
+            arguments = {key: value for key, value in item.items() if key not in ("id", "type")}
+            return Step("agent", "", calls=[ToolCall(get_str(item, "id"), kind, arguments)])
     return None

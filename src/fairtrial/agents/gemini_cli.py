@@ -6,9 +6,10 @@ from fairtrial.agents.base import (
     Brief,
     Launch,
     Package,
+    check_choice,
+    check_has_model,
     json_file,
-    needs_model,
-    one_of,
+    option,
 )
 from fairtrial.files.json_access import Json
 from fairtrial.records.arm import Arm
@@ -22,6 +23,8 @@ _SETTINGS: Json = {
 
 
 class GeminiCli:
+    """Runs Gemini CLI with every tool call approved."""
+
     package = Package("npm", "@google/gemini-cli", "0.72.0", "gemini")
     apis = ("google",)
     settings = (*PROGRAM_SETTINGS, "web_search")
@@ -31,12 +34,13 @@ class GeminiCli:
             return None
         if (arm.model or "").startswith("gemini-2"):
             return "effort", "Gemini 2 models have no thinking level. Remove it."
-        return needs_model(arm) or one_of(
+        return check_has_model(arm) or check_choice(
             "effort", arm.effort, ("minimal", "low", "medium", "high")
         )
 
     def launch(self, brief: Brief) -> Launch:
-        arm, settings = brief.arm, dict(_SETTINGS)
+        arm = brief.arm
+        settings = dict(_SETTINGS)
         if arm.effort:
             config = {
                 "generateContentConfig": {"thinkingConfig": {"thinkingLevel": arm.effort.upper()}}
@@ -44,19 +48,13 @@ class GeminiCli:
             # It swaps some models for newer ones, and then only the second match applies.
             matches = ({"model": arm.model}, {"overrideScope": "core"})
             settings["modelConfigs"] = {
-                "customOverrides": [{"match": m, "modelConfig": config} for m in matches]
+                "customOverrides": [{"match": match, "modelConfig": config} for match in matches]
             }
         if not arm.web_search:
             settings["tools"] = {"exclude": ["google_web_search", "web_fetch"]}
-        command = [
-            f"{INSTALLED}/bin/gemini",
-            "-o",
-            "stream-json",
-            "--skip-trust",
-            "--approval-mode",
-            "yolo",
-        ]
-        command += ["-m", arm.model] if arm.model else []
+        command = [f"{INSTALLED}/bin/gemini", "-o", "stream-json", "--skip-trust"]
+        command += ["--approval-mode", "yolo"]
+        command += option("-m", arm.model)
         variables = {
             "GOOGLE_GEMINI_BASE_URL": brief.url,
             "GEMINI_API_KEY": brief.key,

@@ -13,6 +13,9 @@ from fairtrial.records.arm import Login
 from fairtrial.records.attempt import Ending
 from fairtrial.units import MIB
 
+_MIN_TOKEN_LENGTH = 8
+# A login file's shorter fields are settings, not secrets.
+_MIN_FIELD_LENGTH = 24
 _QUOTA = re.compile(
     r"usage.limit|hit your .{0,20}limit|limit reached|quota|out of .{0,12}(usage|credits)", re.I
 )
@@ -22,6 +25,7 @@ _LOGIN = re.compile(
 
 
 def read_login(login: Login) -> str:
+    """Return a login's token, or the text of its file."""
     if login.file:
         return read_text_file(Path(login.file), MIB)
     if token := os.environ.get(login.token_env or "", "").strip():
@@ -30,30 +34,31 @@ def read_login(login: Login) -> str:
 
 
 def secrets_in(login: str) -> list[str]:
-    """The strings to keep out of stored files: the token, or those inside a login file."""
-    values = [value for found in nested(parse_json(login)) for value in found.values()]
-    return [
-        value
-        for value in values or [login]
-        if isinstance(value, str) and len(value) >= (24 if values else 8)
-    ]
+    """Return the strings to keep out of stored files: the token, or those in a login file."""
+    values = [value for entry in nested(parse_json(login)) for value in entry.values()]
+    if not values:
+        return [login] if len(login) >= _MIN_TOKEN_LENGTH else []
+    return [value for value in values if isinstance(value, str) and len(value) >= _MIN_FIELD_LENGTH]
 
 
 def json_lines(output: str) -> Iterator[Json]:
+    """Yield each line of a program's output that is a JSON object."""
     for line in output.split("\n"):
         if line.startswith("{") and isinstance(parsed := parse_json(line), dict):
             yield parsed
 
 
-def ending_from(message: str, status: int = 0) -> Ending:
-    """A refusal by the provider is never the agent's failure."""
-    stated = re.search(r"status:? (\d{3})\b", message)
-    fault = Fault(status or (int(stated[1]) if stated else 0), " ".join(message.split())[:500])
+def ending_of_refusal(message: str, status: int = 0) -> Ending:
+    """Return the ending for an error that a program got from its provider."""
+    match = re.search(r"status:? (\d{3})\b", message)
+    if match and not status:
+        status = int(match[1])
+    fault = Fault(status, " ".join(message.split())[:500])
     if _QUOTA.search(message.replace("not your usage limit", "")):
         return Ending(stop="provider_error", detail=str(fault), halts="quota")
     if fault.kind == "overflow":
         return Ending(stop="token_limit", detail=f"its context overflowed ({fault})")
-    is_setup = fault.kind in ("account", "model") or _LOGIN.search(message)
+    is_setup = fault.is_misconfiguration or _LOGIN.search(message)
     return Ending(
         stop="provider_error", detail=str(fault), halts="misconfigured" if is_setup else None
     )

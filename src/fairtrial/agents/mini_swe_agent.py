@@ -7,15 +7,15 @@ from fairtrial.agents.base import (
     Brief,
     Launch,
     Package,
+    check_choice,
+    check_has_model,
     json_file,
-    needs_model,
-    one_of,
 )
 from fairtrial.files.json_access import Json
 from fairtrial.records.arm import Arm
 from fairtrial.sandbox.base import HOME
 
-_QUIET = {
+_UNATTENDED_SETTINGS = {
     "MSWEA_CONFIGURED": "true",
     "MSWEA_SILENT_STARTUP": "1",
     "MSWEA_COST_TRACKING": "ignore_errors",
@@ -23,6 +23,8 @@ _QUIET = {
 
 
 class MiniSweAgent:
+    """Runs mini-swe-agent with its own limits turned off."""
+
     # Later releases of litellm crash it after the first reply.
     package = Package(
         "pypi", "mini-swe-agent", "2.4.6", "mini", also=("litellm==1.81.10",), as_of="2026-12-25"
@@ -31,7 +33,7 @@ class MiniSweAgent:
     settings = PROGRAM_SETTINGS
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
-        return needs_model(arm) or one_of("effort", arm.effort, litellm.EFFORTS)
+        return check_has_model(arm) or check_choice("effort", arm.effort, litellm.EFFORTS)
 
     def launch(self, brief: Brief) -> Launch:
         # Its own limits are off, so that every harness is held to the same ones.
@@ -40,20 +42,15 @@ class MiniSweAgent:
             "agent": {"cost_limit": 0, "step_limit": 0},
             "model": {"model_kwargs": _effort_options(brief.api, brief.arm.effort)},
         }
-        command = [
-            f"{INSTALLED}/bin/mini",
-            "-m",
-            litellm.model_name(brief),
-            "-y",
-            "--exit-immediately",
-        ]
+        model = litellm.model_name(brief)
+        command = [f"{INSTALLED}/bin/mini", "-m", model, "-y", "--exit-immediately"]
         command += ["-o", f"{HOME}/.history.json", "-c", "mini.yaml", "-c", f"{HOME}/.mini.yaml"]
-        variables = litellm.variables(brief) | _QUIET
+        variables = litellm.variables(brief) | _UNATTENDED_SETTINGS
         return Launch([*command, *brief.arm.args], variables, {".mini.yaml": json_file(config)})
 
 
 def _effort_options(api: str | None, effort: str | None) -> Json:
-    """LiteLLM drops or converts `reasoning_effort` for a model that it does not know."""
+    """Return the API's own option, as LiteLLM drops or converts an unknown model's effort."""
     if not effort:
         return {}
     if api == "anthropic":

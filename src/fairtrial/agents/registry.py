@@ -29,9 +29,11 @@ _BUILT_IN: dict[str, Harness] = {
 
 @functools.cache
 def harnesses() -> dict[str, Harness]:
+    """Return every harness by name: ours, and those that other packages add."""
     added = {entry.name: entry.load()() for entry in entry_points(group="fairtrial.harnesses")}
     return _BUILT_IN | added
 
 
 def harness_named(name: str) -> Harness:
+    """Return a harness, without loading plug-ins if it is one of ours."""
     return _BUILT_IN.get(name) or harnesses()[name]

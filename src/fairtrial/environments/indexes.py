@@ -35,6 +35,7 @@ _HOME_FILES = (
     ".gradle/gradle.properties",
 )
 _PIP_FILES = ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
+_MIN_SECRET_LENGTH = 6
 _SECRET_NAME = re.compile(r"password|token|secret|_auth|key", re.I)
 _SECRET_IN_FILE = re.compile(r"(?i)(?:password|token|_auth)\w*[\s=:>\"']+([^\s\"'<]+)")
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
@@ -50,22 +51,26 @@ class RegistryAccess:
     secrets: list[str]
 
     def redact(self, text: str) -> str:
+        """Return a log without the secrets and the passwords of URLs."""
         for secret in self.secrets:
             text = text.replace(secret, "[secret]")
         return _URL_PASSWORD.sub("[secret]", text)
 
 
-def network_access(also: Collection[str] = ()) -> RegistryAccess:
-    """`also` names further variables, all taken to be secret."""
-    variables = _pip_settings() | {
-        n: v for n, v in os.environ.items() if _PASSED.fullmatch(n) or n in also
-    }
+def network_access(secret_names: Collection[str] = ()) -> RegistryAccess:
+    """Collect this machine's registry settings, and further variables that are all secret."""
+    variables = _pip_settings()
+    for name, value in os.environ.items():
+        if _PASSED.fullmatch(name) or name in secret_names:
+            variables[name] = value
     for name in ("INDEX_URL", "EXTRA_INDEX_URL"):
         if f"PIP_{name}" in variables:
             variables.setdefault(f"UV_{name}", variables[f"PIP_{name}"])
     mounts = []
     for name in _CERTIFICATES:
-        if (value := os.environ.get(name)) and (path := Path(value)).exists():
+        value = os.environ.get(name, "")
+        path = Path(value)
+        if value and path.exists():
             variables[name] = f"/opt/certificates/{name.lower()}"
             if path.is_relative_to("/etc/ssl/certs") and path.is_dir():
                 variables[name] = value
@@ -73,14 +78,14 @@ def network_access(also: Collection[str] = ()) -> RegistryAccess:
                 mounts.append(Mount(path.resolve(), variables[name]))
     files = {name: File(data) for name in _HOME_FILES if (data := _read(f"~/{name}"))}
     secrets = [
-        value for name, value in variables.items() if _SECRET_NAME.search(name) or name in also
+        value
+        for name, value in variables.items()
+        if _SECRET_NAME.search(name) or name in secret_names
     ]
-    secrets += [
-        found for file in files.values() for found in _SECRET_IN_FILE.findall(text_of(file.data))
-    ]
-    return RegistryAccess(
-        variables, files, mounts, [secret for secret in secrets if len(secret) >= 6]
-    )
+    for file in files.values():
+        secrets += _SECRET_IN_FILE.findall(text_of(file.data))
+    secrets = [secret for secret in secrets if len(secret) >= _MIN_SECRET_LENGTH]
+    return RegistryAccess(variables, files, mounts, secrets)
 
 
 def _read(path: str) -> bytes:
@@ -90,7 +95,7 @@ def _read(path: str) -> bytes:
 
 
 def _pip_settings() -> dict[str, str]:
-    """uv does not read pip's files, which is where many companies name their mirror."""
+    """Return the indexes in pip's files, where companies name a mirror and uv does not look."""
     text = "\n".join(text_of(_read(path)) for path in _PIP_FILES)
-    found = re.findall(r"(?m)^((?:extra-)?index-url)\s*[=:]\s*(http.*\S)", text)
-    return {f"PIP_{key.upper().replace('-', '_')}": value for key, value in found}
+    settings = re.findall(r"(?m)^((?:extra-)?index-url)\s*[=:]\s*(http.*\S)", text)
+    return {f"PIP_{key.upper().replace('-', '_')}": value for key, value in settings}

@@ -22,7 +22,7 @@ log="${{TMPDIR:-/tmp}}/{name}.log"; until=$(($(date +%s) + {seconds}))
 (sh -c {command} || : >"$log.failed") </dev/null >"$log" 2>&1 &
 until sh -c {ready} </dev/null >"$log.ready" 2>&1; do
     if [ -e "$log.failed" ] || [ "$(date +%s)" -gt "$until" ]; then
-        echo "{mark} {name}"; tail -n 20 "$log" "$log.ready" | grep -v '^==>'; exit 1
+        echo "{marker} {name}"; tail -n 20 "$log" "$log.ready" | grep -v '^==>'; exit 1
     fi
     sleep 0.1
 done
@@ -30,14 +30,15 @@ done
 
 
 class ServiceError(SandboxError):
-    pass
+    """A service did not become ready."""
 
 
 @contextlib.contextmanager
 def run_with_services(
     sandbox: Sandbox, job: Job, services: Mapping[str, Service]
 ) -> Iterator[FinishedJob]:
-    mark = secrets.token_hex(8)
+    """Run a job once its services are ready, or raise a ServiceError."""
+    marker = secrets.token_hex(8)
     if services:
         if job.network or not sandbox.isolation.isolated:
             cause = "services need a private network, or trials would share their data"
@@ -45,12 +46,12 @@ def run_with_services(
         starts = (
             _START.format(
                 name=name,
-                mark=mark,
-                seconds=math.ceil(s.timeout),
-                command=shlex.quote(s.command),
-                ready=shlex.quote(s.ready or "true"),
+                marker=marker,
+                seconds=math.ceil(service.timeout),
+                command=shlex.quote(service.command),
+                ready=shlex.quote(service.ready or "true"),
             )
-            for name, s in services.items()
+            for name, service in services.items()
         )
         script = File("".join(['rm "$0"', *starts, 'exec "$@"']).encode())
         job = dataclasses.replace(
@@ -58,10 +59,11 @@ def run_with_services(
             command=["sh", f"{HOME}/{_SCRIPT}", *job.command],
             files={**job.files, _SCRIPT: script},
         )
-    with sandbox.run(job) as done:
-        if services and done.log.startswith(mark):
-            first, _, log = done.log.partition("\n")
+    with sandbox.run(job) as finished:
+        if services and finished.log.startswith(marker):
+            header, _, log = finished.log.partition("\n")
+            name = header.split()[1]
             raise ServiceError(
-                f"the service {first.split()[1]} did not become ready: {first_error(log)}", ADVICE
+                f"the service {name} did not become ready: {first_error(log)}", ADVICE
             )
-        yield done
+        yield finished

@@ -19,40 +19,47 @@ def _tool_name(tool: Json) -> str:
 
 
 class Conversation:
+    """The steps and tools seen in an attempt's traffic."""
+
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.tools: dict[str, Json] = {}
         self.failed_calls = 0
         self._seen: set[int] = set()
-        self._open: list[ToolCall] = []
-        self._ids: Counter[str] = Counter()
-        self._given: dict[str, str] = {}
+        self._unanswered: list[ToolCall] = []
+        self._id_counts: Counter[str] = Counter()
+        self._original_ids: dict[str, str] = {}
 
-    def asked(self, prompt: Prompt) -> None:
+    def add_prompt(self, prompt: Prompt) -> None:
+        """Add a request's new messages, and the results of earlier tool calls."""
         for tool in prompt.tools:
             self.tools.setdefault(_tool_name(tool), tool)
-        last = max((i for i, m in enumerate(prompt.messages) if m.role == "agent"), default=-1)
+        roles = [message.role for message in prompt.messages]
+        last_reply = max((index for index, role in enumerate(roles) if role == "agent"), default=-1)
         replies = 0
         for index, message in enumerate(prompt.messages):
-            replies += message.role == "agent"
-            if message.role == "result":
-                if index > last:
-                    self._answer(message)
-            elif message.role != "agent" and message.text.strip():
+            if message.role == "agent":
+                replies += 1
+            elif message.role == "result":
+                if index > last_reply:
+                    self._add_result(message)
+            elif message.text.strip():
                 # The same words after a later reply are a new message.
-                key, anywhere = hash((replies, message)), hash(message)
-                if (key if index > last else anywhere) not in self._seen:
+                at_this_turn = hash((replies, message))
+                key = at_this_turn if index > last_reply else hash(message)
+                if key not in self._seen:
                     self.steps.append(Step(message.role, message.text[:MAX_TEXT], _now()))
-                self._seen |= {key, anywhere}
+                self._seen |= {at_this_turn, hash(message)}
 
-    def answered(self, reply: Reply, effort: str | None, cost: float | None) -> None:
+    def add_reply(self, reply: Reply, effort: str | None, cost: float | None) -> None:
         for call in reply.calls:
             # Some APIs give no ids and some servers repeat them; a transcript needs distinct ones.
-            given = call.id or call.name or "call"
-            self._ids[given] += 1
-            call.id = given if call.id and self._ids[given] == 1 else f"{given}-{self._ids[given]}"
-            self._given[call.id] = given
-        self._open = [*reply.calls, *self._open]
+            original = call.id or call.name or "call"
+            self._id_counts[original] += 1
+            if not call.id or self._id_counts[original] > 1:
+                call.id = f"{original}-{self._id_counts[original]}"
+            self._original_ids[call.id] = original
+        self._unanswered = [*reply.calls, *self._unanswered]
         self.steps.append(
             Step(
                 "agent",
@@ -67,14 +74,15 @@ class Conversation:
             )
         )
 
-    def _answer(self, result: Message) -> None:
-        exact = [call for call in self._open if self._given[call.id] == result.call]
+    def _add_result(self, result: Message) -> None:
+        exact = [call for call in self._unanswered if self._original_ids[call.id] == result.call]
         # Where the API gave no id, the agent made one up.
-        unnamed = [call for call in self._open if self._given[call.id] == call.name]
+        unnamed = [call for call in self._unanswered if self._original_ids[call.id] == call.name]
         for call in (exact or unnamed)[:1]:
             call.result = result.text[:MAX_TEXT]
-            self.failed_calls += result.text.startswith(FAILED_CALL)
-            self._open = [other for other in self._open if other is not call]
+            if result.text.startswith(FAILED_CALL):
+                self.failed_calls += 1
+            self._unanswered = [other for other in self._unanswered if other is not call]
 
 
 def _now() -> str:

@@ -10,14 +10,14 @@ from collections.abc import Callable, Sequence
 _REQUEST = re.compile(
     rb"(?:CONNECT ([\w.-]+):(\d{1,5})|(\w+) http://([\w.-]+)(?::(\d{1,5}))?(\S*)) (\S+)"
 )
-_HOP = (b"proxy-", b"connection:", b"keep-alive:", b"host:")
+_HOP_HEADERS = (b"proxy-", b"connection:", b"keep-alive:", b"host:")
 
 
 def _is_allowed(allowed: Sequence[str], host: str, port: int) -> bool:
-    """An entry with no port stands for 80 and 443."""
+    """Return whether a host is on the list. An entry with no port stands for 80 and 443."""
     for entry in allowed:
-        pattern, _, stated = entry.partition(":")
-        ports = [int(stated)] if stated else [80, 443]
+        pattern, _, port_text = entry.partition(":")
+        ports = [int(port_text)] if port_text else [80, 443]
         if port in ports and fnmatch.fnmatchcase(host.lower().rstrip("."), pattern):
             return True
     return False
@@ -26,33 +26,38 @@ def _is_allowed(allowed: Sequence[str], host: str, port: int) -> bool:
 async def serve(
     connection: socket.socket, allowed: Sequence[str], note: Callable[[str, str], None]
 ) -> None:
+    """Proxy one connection if its host is allowed, and note the host either way."""
     reader, writer = await asyncio.open_connection(sock=connection)
-    ordinary = contextlib.suppress(OSError, EOFError, asyncio.LimitOverrunError)
-    with contextlib.closing(writer), ordinary:
+    connection_errors = contextlib.suppress(OSError, EOFError, asyncio.LimitOverrunError)
+    with contextlib.closing(writer), connection_errors:
         first, *headers = (await reader.readuntil(b"\r\n\r\n")).split(b"\r\n")[:-2]
-        if not (found := _REQUEST.fullmatch(first)):
-            return writer.write(_answer(b"400 Bad Request"))
-        host, port = (found[1] or found[4]).decode(), int(found[2] or found[5] or 80)
+        match = _REQUEST.fullmatch(first)
+        if not match:
+            return writer.write(_response(b"400 Bad Request"))
+        tunnel_host, tunnel_port, method, url_host, url_port, path, version = match.groups()
+        host = (tunnel_host or url_host).decode()
+        port = int(tunnel_port or url_port or 80)
         if not _is_allowed(allowed, host, port):
             note("host_refused", f"{host}:{port}")
-            return writer.write(_answer(b"403 Forbidden"))
+            return writer.write(_response(b"403 Forbidden"))
         note("host_reached", f"{host}:{port}")
         try:
-            far_reader, far_writer = await asyncio.wait_for(asyncio.open_connection(host, port), 30)
+            connecting = asyncio.open_connection(host, port)
+            remote_reader, remote_writer = await asyncio.wait_for(connecting, timeout=30)
         except OSError:
-            return writer.write(_answer(b"502 Bad Gateway"))
-        with contextlib.closing(far_writer):
-            if found[1]:
+            return writer.write(_response(b"502 Bad Gateway"))
+        with contextlib.closing(remote_writer):
+            if tunnel_host:
                 writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
             else:
                 # One request for each connection, so that the next is checked again.
-                lines = [b" ".join([found[3], found[6] or b"/", found[7]]), b"Connection: close"]
-                lines.append(b"Host: " + found[4] + (b":" + found[5] if found[5] else b""))
-                lines += [line for line in headers if not line.lower().startswith(_HOP)]
-                far_writer.write(b"\r\n".join([*lines, b"", b""]))
-            sending = asyncio.ensure_future(_pump(reader, far_writer))
+                lines = [b" ".join([method, path or b"/", version]), b"Connection: close"]
+                lines.append(b"Host: " + url_host + (b":" + url_port if url_port else b""))
+                lines += [line for line in headers if not line.lower().startswith(_HOP_HEADERS)]
+                remote_writer.write(b"\r\n".join([*lines, b"", b""]))
+            sending = asyncio.ensure_future(_pump(reader, remote_writer))
             try:
-                await _pump(far_reader, writer)
+                await _pump(remote_reader, writer)
             finally:
                 sending.cancel()
     return None
@@ -66,5 +71,5 @@ async def _pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
         writer.write_eof()
 
 
-def _answer(status: bytes) -> bytes:
+def _response(status: bytes) -> bytes:
     return b"HTTP/1.1 %s\r\nContent-Length: 0\r\nConnection: close\r\n\r\n" % status

@@ -19,7 +19,7 @@ _MODEL = re.compile(r"model.{0,80}(not.found|not exist|invalid)|(invalid|unknown
 
 @dataclass(frozen=True)
 class Fault:
-    """`status` is 0 when the connection failed or a stream broke off."""
+    """A failed request. Its status is 0 when the connection failed or a stream broke off."""
 
     status: int
     message: str
@@ -38,6 +38,10 @@ class Fault:
         if self.status == 404 or _MODEL.search(self.message):
             return "model"
         return "account" if _ACCOUNT.search(self.message) else "rejected"
+
+    @property
+    def is_misconfiguration(self) -> bool:
+        return self.kind in ("account", "model")
 
     def __str__(self) -> str:
         return f"HTTP {self.status}: {self.message}" if self.status else self.message

@@ -1,4 +1,4 @@
-"""One attempt's account at the gateway: what it has used, and whether it may go on."""
+"""Count what one attempt uses at the gateway, and decide whether it may go on."""
 
 import time
 from collections import Counter
@@ -15,13 +15,16 @@ from fairtrial.records.envelope import Budget
 # With nothing done yet, an attempt is cheap to give up; with work at stake, it is worth a wait.
 FAULTS_BEFORE_ANY_TURN = 5
 OUTAGE_SECONDS = 300
+_MAX_EVENTS = 200
+_MAX_OBSERVED_VALUES = 20
+_ROUNDING_USD = 1e-9
 
 
 @dataclass(frozen=True)
 class Exchange:
     """A request, and its reply or fault. A reply that was cut off has both.
 
-    `alias` is the name under which the config has the provider know the model.
+    The alias is the provider's own name for the model, if the config gives one.
     """
 
     model: str
@@ -33,69 +36,85 @@ class Exchange:
 
 
 class Meter:
+    """One attempt's usage, cost and faults, held to its budget.
+
+    Each request is first `admit`ted and later `record`ed. Once `ending` is set, none is admitted.
+    A side request is one to a model other than the arm's, such as for a title.
+    """
+
     def __init__(
         self, budget: Budget, prices: PriceList, model: str | None, needs_prices: bool = False
     ) -> None:
-        self.budget, self.prices, self.model = budget, prices, model
+        self.budget = budget
+        self.prices = prices
+        self.model = model
         self.needs_prices = needs_prices or budget.cost_usd is not None
         self.conversation = Conversation()
-        self.usage, self.cost = Usage(), 0.0
+        self.usage = Usage()
+        self.cost = 0.0
         self.ending: Ending | None = None
         self.in_flight = 0
-        self._priced = self._unpriced = self._partial = self._retries = 0
-        self._faults: list[Fault] = []
-        self._side_fault = False
-        self._failing_since = self._busy_since = self._waited = 0.0
+        self._has_cost = False
+        self._cost_complete = True
+        self._retries = 0
+        self._faults_in_a_row = 0
+        self._last_fault: Fault | None = None
+        self._last_fault_was_side = False
+        self._failing_since = 0.0
+        self._busy_since = 0.0
+        self._model_seconds = 0.0
         self._events: Counter[tuple[str, str]] = Counter()
-        self._observed: dict[str, dict[str, None]] = {}
+        self._observed: dict[str, list[str]] = {}
 
     def note(self, kind: str, detail: str = "") -> None:
-        if len(self._events) < 200:
+        """Count an event, for the attempt's record."""
+        if len(self._events) < _MAX_EVENTS:
             self._events[kind, detail[:300]] += 1
 
     def must_wait(self) -> bool:
-        """Whether requests under way could use up the last turn."""
-        turns = self.budget.turns
-        return bool(self.in_flight and turns and self.usage.requests + self.in_flight >= turns)
+        """Return whether the requests under way could use up the last turn."""
+        if not self.in_flight or not self.budget.turns:
+            return False
+        return self.usage.requests + self.in_flight >= self.budget.turns
 
     def admit(self) -> bool:
-        """A limit ends an agent only when it asks for more."""
-        budget, usage = self.budget, self.usage
-        if budget.turns and usage.requests >= budget.turns:
-            self.end(Ending(stop="turn_limit", detail=f"it used its {budget.turns} turns"))
-        elif budget.tokens and usage.tokens >= budget.tokens:
-            self.end(Ending(stop="token_limit", detail=f"it used {usage.tokens:,} tokens"))
-        elif budget.cost_usd is not None and self.cost >= budget.cost_usd - 1e-9:
-            self.end(Ending(stop="cost_limit", detail=f"it spent ${self.cost:.2f}"))
+        """Start a request, or return False. A limit ends an agent only when it asks for more."""
+        self.ending = self.ending or self._limit_reached()
         if self.ending:
             return False
-        self._busy_since = self._busy_since if self.in_flight else time.monotonic()
-        self._retries += bool(self._faults)
+        if not self.in_flight:
+            self._busy_since = time.monotonic()
+        if self._last_fault:
+            self._retries += 1
         self.in_flight += 1
         return True
 
-    def settle(self, exchange: Exchange) -> None:
+    def record(self, exchange: Exchange) -> None:
+        """Finish a request that was admitted: charge for its reply and count its fault."""
         self.in_flight -= 1
-        self._waited += 0 if self.in_flight else time.monotonic() - self._busy_since
-        self.conversation.asked(exchange.prompt)
+        if not self.in_flight:
+            self._model_seconds += time.monotonic() - self._busy_since
+        self.conversation.add_prompt(exchange.prompt)
         if exchange.reply:
-            self._charge(exchange, exchange.reply)
+            self._record_reply(exchange, exchange.reply)
         if exchange.fault:
-            self._count_fault(exchange.fault, exchange.model)
+            self._record_fault(exchange.fault, exchange.model)
         elif exchange.reply and exchange.reply.complete:
-            self._faults.clear()
+            self._last_fault = None
+            self._faults_in_a_row = 0
 
     def end(self, ending: Ending) -> None:
+        """Admit no more requests. The first reason given is the one that counts."""
         self.ending = self.ending or ending
 
     def conclusion(self, failed: bool) -> Ending | None:
-        """Why an agent that has ended did so, if the traffic explains it."""
-        if self.ending or not self._faults:
+        """Return why an agent has stopped, if its traffic explains it."""
+        fault = self._last_fault
+        if self.ending or not fault:
             return self.ending
-        fault = self._faults[-1]
         if fault.kind == "overflow":
             return Ending(stop="token_limit", detail=f"its context overflowed ({fault})")
-        if self._side_fault and self.usage.requests and not failed:
+        if self._last_fault_was_side and self.usage.requests and not failed:
             return None
         if fault.kind == "rejected" and self.usage.requests:
             # The request may be at fault, and a retry would be a second chance for this arm alone.
@@ -103,95 +122,128 @@ class Meter:
         return _provider_error(fault)
 
     def metering(self) -> Metering:
-        steps = self.conversation.steps
+        """Return the totals so far. A cost of which no part is known is None, never zero."""
         observed = {name: tuple(values) for name, values in self._observed.items()}
-        # Side calls have efforts of their own, which matter only if the arm's model was not used.
-        if side := observed.pop("side", None):
-            observed.setdefault("efforts_sent", side)
+        # Side requests have efforts of their own, which matter only if the arm's model was unused.
+        if side_efforts := observed.pop("side_efforts", None):
+            observed.setdefault("efforts_sent", side_efforts)
+        if observed:
+            observed["tools"] = tuple(sorted(self.conversation.tools))
         return Metering(
             usage=self.usage,
-            cost_usd=None
-            if (self._unpriced or self._partial) and not self._priced
-            else round(self.cost, 8),
-            cost_complete=not (self._unpriced or self._partial),
-            model_seconds=round(self._waited, 3),
-            tool_calls=sum(len(step.calls) for step in steps),
+            cost_usd=round(self.cost, 8) if self._has_cost or self._cost_complete else None,
+            cost_complete=self._cost_complete,
+            model_seconds=round(self._model_seconds, 3),
+            tool_calls=sum(len(step.calls) for step in self.conversation.steps),
             retries=self._retries,
-            observed=observed
-            | ({"tools": tuple(sorted(self.conversation.tools))} if observed else {}),
+            observed=observed,
         )
 
     def events(self) -> list[Event]:
-        events = [
-            Event(kind=kind, detail=text, count=n) for (kind, text), n in self._events.items()
-        ]
-        failed = self.conversation.failed_calls
-        return events + ([Event(kind="failed_tool_call", count=failed)] if failed else [])
+        """Return what was noted, and the number of tool calls that failed."""
+        counts = self._events.items()
+        events = [Event(kind=kind, detail=detail, count=count) for (kind, detail), count in counts]
+        if self.conversation.failed_calls:
+            events.append(Event(kind="failed_tool_call", count=self.conversation.failed_calls))
+        return events
 
-    def _charge(self, exchange: Exchange, reply: Reply) -> None:
-        succeeded = reply.complete and not exchange.fault
-        if (
-            reply.model
-            and reply.model == exchange.alias
-            and not same_model(reply.model, exchange.model)
-        ):
+    def _limit_reached(self) -> Ending | None:
+        budget = self.budget
+        if budget.turns and self.usage.requests >= budget.turns:
+            return Ending(stop="turn_limit", detail=f"it used its {budget.turns} turns")
+        if budget.tokens and self.usage.tokens >= budget.tokens:
+            return Ending(stop="token_limit", detail=f"it used {self.usage.tokens:,} tokens")
+        if budget.cost_usd is not None and self.cost >= budget.cost_usd - _ROUNDING_USD:
+            return Ending(stop="cost_limit", detail=f"it spent ${self.cost:.2f}")
+        return None
+
+    def _record_reply(self, exchange: Exchange, reply: Reply) -> None:
+        is_turn = reply.complete and not exchange.fault
+        alias = exchange.alias
+        if alias and reply.model == alias and not same_model(alias, exchange.model):
             reply.model = exchange.model
-        cost, served = None, reply.model or exchange.model
-        if reply.usage:
-            # Another model's price says nothing about this one, unless the user has stated it.
-            related = same_model(exchange.model, served) or exchange.model in self.prices.overrides
-            names = [exchange.model, served] if related else [served]
-            cost = self.prices.cost(names, reply.usage, exchange.cloud, reply.priced_apart)
-        self.usage += (reply.usage or Usage()).replace(requests=int(succeeded))
-        self.cost += cost or 0
-        self._priced += cost is not None
-        self._unpriced += cost is None and (succeeded or reply.usage is not None)
-        self._partial += not reply.complete
-        if succeeded and not reply.usage:
-            self.note("usage_missing", exchange.model)
-            if self.needs_prices or self.budget.tokens:
-                self._misconfigured(
-                    "a token or dollar cap cannot be kept, as the provider reports no usage"
-                )
-        elif succeeded and cost is None and self.needs_prices:
-            self._misconfigured(
-                f"a dollar cap cannot be kept, as {served} has no price. {lines_to_paste(served)}"
-            )
+        cost = self._cost_of(exchange, reply)
+        self.usage += (reply.usage or Usage()).replace(requests=1 if is_turn else 0)
+        if cost is not None:
+            self.cost += cost
+            self._has_cost = True
+        elif is_turn or reply.usage is not None:
+            self._cost_complete = False
+        if not reply.complete:
+            self._cost_complete = False
+        if is_turn and cost is None:
+            self._end_if_cap_cannot_be_kept(exchange, reply)
         if reply.truncated:
             self.note("truncated_reply")
         if not reply.complete and not exchange.fault:
             self.note("reply_abandoned", "the agent left before the reply ended")
-        if succeeded or reply.text or reply.calls:
-            self.conversation.answered(reply, exchange.prompt.effort, cost)
-        self._observe("models_served", reply.model)
-        is_main = self.model is None or same_model(self.model, exchange.model)
-        self._observe("efforts_sent" if is_main else "side", exchange.prompt.effort or "none")
-        if "system_prompt" not in self._observed:
-            system = [m.text for m in exchange.prompt.messages if m.role == "system"]
-            self._observe("system_prompt", digest(system)[:12])
+        if is_turn or reply.text or reply.calls:
+            self.conversation.add_reply(reply, exchange.prompt.effort, cost)
+        self._observe_conditions(exchange, reply)
 
-    def _misconfigured(self, cause: str) -> None:
-        self.end(Ending(stop="provider_error", detail=cause, halts="misconfigured"))
+    def _cost_of(self, exchange: Exchange, reply: Reply) -> float | None:
+        if not reply.usage:
+            return None
+        served = reply.model or exchange.model
+        names = [served]
+        # Another model's price says nothing about this one, unless the user has stated it.
+        if same_model(exchange.model, served) or exchange.model in self.prices.overrides:
+            names = [exchange.model, served]
+        return self.prices.cost(names, reply.usage, exchange.cloud, reply.extra_units)
+
+    def _end_if_cap_cannot_be_kept(self, exchange: Exchange, reply: Reply) -> None:
+        """End the attempt after a turn of unknown cost, if a cap depends on knowing it."""
+        if reply.usage:
+            is_capped = self.needs_prices
+            model = reply.model or exchange.model
+            cause = f"a dollar cap cannot be kept, as {model} has no price. {lines_to_paste(model)}"
+        else:
+            self.note("usage_missing", exchange.model)
+            is_capped = self.needs_prices or bool(self.budget.tokens)
+            cause = "a token or dollar cap cannot be kept, as the provider reports no usage"
+        if is_capped:
+            self.end(Ending(stop="provider_error", detail=cause, halts="misconfigured"))
+
+    def _observe_conditions(self, exchange: Exchange, reply: Reply) -> None:
+        self._observe("models_served", reply.model)
+        efforts = "side_efforts" if self._is_side(exchange.model) else "efforts_sent"
+        self._observe(efforts, exchange.prompt.effort or "none")
+        if "system_prompt" not in self._observed:
+            texts = [text for role, text, _ in exchange.prompt.messages if role == "system"]
+            self._observe("system_prompt", digest(texts)[:12])
 
     def _observe(self, name: str, value: str | None) -> None:
-        if value and len(seen := self._observed.setdefault(name, {})) < 20:
-            seen[value[:200]] = None
+        if value:
+            values = self._observed.setdefault(name, [])
+            if value[:200] not in values and len(values) < _MAX_OBSERVED_VALUES:
+                values.append(value[:200])
 
-    def _count_fault(self, fault: Fault, model: str) -> None:
+    def _is_side(self, model: str) -> bool:
+        return self.model is not None and not same_model(self.model, model)
+
+    def _record_fault(self, fault: Fault, model: str) -> None:
         self.note("context_overflow" if fault.kind == "overflow" else "provider_fault", str(fault))
-        self._failing_since = self._failing_since if self._faults else time.monotonic()
-        self._faults = [*self._faults[-FAULTS_BEFORE_ANY_TURN:], fault]
-        is_main = self.model is not None and same_model(self.model, model)
-        self._side_fault = self.model is not None and not is_main
-        hopeless = fault.status == 401 or (fault.kind in ("account", "model") and is_main)
-        many = len(self._faults) >= FAULTS_BEFORE_ANY_TURN and fault.kind != "overflow"
-        long = time.monotonic() - self._failing_since > OUTAGE_SECONDS and fault.kind == "outage"
-        if hopeless or (many and (long or not self.usage.requests)):
+        if not self._last_fault:
+            self._failing_since = time.monotonic()
+        self._last_fault = fault
+        self._last_fault_was_side = self._is_side(model)
+        self._faults_in_a_row += 1
+        if self._should_give_up(fault):
             self.end(_provider_error(fault))
+
+    def _should_give_up(self, fault: Fault) -> bool:
+        is_arms_model = self.model is not None and not self._last_fault_was_side
+        if fault.status == 401 or (fault.is_misconfiguration and is_arms_model):
+            return True
+        if self._faults_in_a_row < FAULTS_BEFORE_ANY_TURN or fault.kind == "overflow":
+            return False
+        if not self.usage.requests:
+            return True
+        return fault.kind == "outage" and time.monotonic() - self._failing_since > OUTAGE_SECONDS
 
 
 def _provider_error(fault: Fault) -> Ending:
-    halts = "misconfigured" if fault.kind in ("account", "model") else None
+    halts = "misconfigured" if fault.is_misconfiguration else None
     return Ending(
         stop="provider_error", detail=str(fault), halts=halts, retry_after=fault.retry_after
     )

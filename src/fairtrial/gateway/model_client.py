@@ -1,4 +1,4 @@
-"""Questions of our own to a model, metered by the same gateway as an agent's."""
+"""Ask a model questions of our own, metered by the same gateway as an agent's."""
 
 import contextlib
 import http.client
@@ -16,45 +16,39 @@ from fairtrial.gateway.session import ModelAccess
 from fairtrial.records.arm import Provider
 from fairtrial.records.envelope import Budget
 
-TRIES, BACK_OFF = 3, 2.0
+TRIES = 3
+BACK_OFF = 2.0
 
 
 @dataclass(frozen=True)
 class Answer:
+    """A model's reply, and its cost if that is known."""
+
     text: str
     cost_usd: float | None
 
 
 @dataclass(frozen=True)
 class ModelClient:
+    """A client for one model, at a provider given by its name and settings."""
+
     gateway: Gateway
     model: str
     provider: tuple[str, Provider]
     prices: PriceList
 
     def ask(self, instructions: str, question: str) -> Answer:
-        """A question that is too long for the model gets an empty answer."""
+        """Return the model's answer, which is empty if the question is too long for it."""
         api = self.provider[1].api or "openai"
         path, body = _request(api, self.model, instructions, question)
         for attempt in range(1, TRIES + 1):
             meter = Meter(Budget(), self.prices, self.model)
-            with self.gateway.line(
-                meter, ModelAccess({api: self.provider}, needs_key=False)
-            ) as line:
-                ours, theirs = socket.socketpair()
-                line.accept(theirs)
-                connection = http.client.HTTPConnection("gateway")
-                connection.sock = ours
-                with (
-                    contextlib.closing(connection),
-                    contextlib.suppress(OSError, http.client.HTTPException),
-                ):
-                    connection.request("POST", path, json.dumps(body).encode())
-                    connection.getresponse().read()
+            self._post(meter, api, path, body)
             ending = meter.conclusion(failed=True)
             if not ending or ending.stop == "token_limit":
-                said = [step.message for step in meter.conversation.steps if step.source == "agent"]
-                return Answer("".join(said), meter.metering().cost_usd)
+                steps = meter.conversation.steps
+                text = "".join(step.message for step in steps if step.source == "agent")
+                return Answer(text, meter.metering().cost_usd)
             if ending.halts or attempt == TRIES:
                 break
             time.sleep(min(ending.retry_after or BACK_OFF**attempt, 60))
@@ -64,20 +58,34 @@ class ModelClient:
             "Check the key, the model's name and the provider.",
         )
 
+    def _post(self, meter: Meter, api: str, path: str, body: Json) -> None:
+        """Send one request. Its reply or fault is read from the meter."""
+        access = ModelAccess({api: self.provider}, needs_key=False)
+        with self.gateway.line(meter, access) as connection:
+            client = http.client.HTTPConnection("gateway")
+            client.sock, gateway_socket = socket.socketpair()
+            connection.accept(gateway_socket)
+            with (
+                contextlib.closing(client),
+                contextlib.suppress(OSError, http.client.HTTPException),
+            ):
+                client.request("POST", path, json.dumps(body).encode())
+                client.getresponse().read()
+
 
 def _request(api: str, model: str, instructions: str, question: str) -> tuple[str, Json]:
-    asked = {"role": "user", "content": question}
+    message = {"role": "user", "content": question}
     if api == "anthropic":
         return "/v1/messages", {
             "model": model,
             "max_tokens": 2048,
             "system": instructions,
-            "messages": [asked],
+            "messages": [message],
         }
     if api == "openai":
         return "/v1/chat/completions", {
             "model": model,
-            "messages": [{"role": "system", "content": instructions}, asked],
+            "messages": [{"role": "system", "content": instructions}, message],
         }
     body = {
         "systemInstruction": {"parts": [{"text": instructions}]},

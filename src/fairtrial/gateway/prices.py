@@ -9,17 +9,19 @@ from fairtrial.records.attempt import Usage
 _SELLERS = {"bedrock": "aws", "vertex": "google"}
 
 
-def same_model(asked: str, served: str) -> bool:
-    """Whether two names differ only by a prefix of a vendor or a suffix of a date or revision."""
+def same_model(requested: str, served: str) -> bool:
+    """Return whether two names differ only by a vendor's prefix, a date or a revision."""
 
     def stem(name: str) -> str:
         name = re.sub(r"^.*/|^(\w+\.)*anthropic\.|\[\w+\]$", "", name.lower())
         return re.sub(r"([-@](\d{8}|\d{4}-\d\d-\d\d|\d{3}|latest|v\d+(:\d+)?))+$", "", name)
 
-    return stem(asked) == stem(served)
+    return stem(requested) == stem(served)
 
 
 class PriceList:
+    """The prices of models. The user's overrides win over the listed ones."""
+
     def __init__(self, overrides: Mapping[str, Prices]) -> None:
         self.overrides = overrides
 
@@ -28,19 +30,23 @@ class PriceList:
         models: Iterable[str | None],
         usage: Usage,
         cloud: str | None = None,
-        priced_apart: Mapping[str, int] | None = None,
+        extra_units: Mapping[str, int] | None = None,
     ) -> float | None:
-        """The price under the first name that has one."""
+        """Return the cost in dollars, under the first of the names that has a price."""
         for name in filter(None, models):
-            alike = [prices for known, prices in self.overrides.items() if same_model(known, name)]
-            if own := self.overrides.get(name) or next(iter(alike), None):
-                return _own_cost(own, usage)
+            if name in self.overrides:
+                return _own_cost(self.overrides[name], usage)
+            for override, prices in self.overrides.items():
+                if same_model(override, name):
+                    return _own_cost(prices, usage)
             for seller in dict.fromkeys([_SELLERS.get(cloud or ""), None]):
-                if (found := _listed_cost(name, seller, usage, priced_apart or {})) is not None:
-                    return found
+                cost = _listed_cost(name, seller, usage, extra_units or {})
+                if cost is not None:
+                    return cost
         return None
 
     def knows(self, model: str, cloud: str | None = None) -> bool:
+        """Return whether a model has a price."""
         return self.cost([model], Usage(input=1), cloud) is not None
 
 
@@ -52,23 +58,24 @@ def _own_cost(prices: Prices, usage: Usage) -> float:
 
 
 def _listed_cost(
-    model: str, seller: str | None, usage: Usage, priced_apart: Mapping[str, int]
+    model: str, seller: str | None, usage: Usage, extra_units: Mapping[str, int]
 ) -> float | None:
     import genai_prices
 
     counts = {"cache_read_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write}
-    used = genai_prices.Usage(
+    listed_usage = genai_prices.Usage(
         input_tokens=usage.tokens_in,
         output_tokens=usage.output,
-        **{name: number for name, number in {**counts, **priced_apart}.items() if number},
+        **{name: number for name, number in {**counts, **extra_units}.items() if number},
     )
     try:
-        return float(genai_prices.calc_price(used, model, provider_id=seller).total_price)
+        return float(genai_prices.calc_price(listed_usage, model, provider_id=seller).total_price)
     except (LookupError, ValueError):
         return None
 
 
 def lines_to_paste(model: str) -> str:
+    """Return advice that shows how to add a price to the config."""
     return (
         "Add its price, in dollars for a million tokens, to fairtrial.yaml:\n"
         f'prices:\n  "{model}": {{input: 3.00, output: 15.00, cache_read: 0.30, cache_write: 3.75}}'

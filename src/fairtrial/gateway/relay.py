@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import functools
 import urllib.request
-from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -19,6 +18,8 @@ from fairtrial.gateway.upstream import Outgoing
 from fairtrial.units import MIB
 
 MAX_REPLY = 256 * MIB
+_MIN_SECRET_LENGTH = 8
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error"}
 _NOT_RETURNED = {
     *("connection", "keep-alive", "transfer-encoding", "content-length", "content-encoding"),
     *("set-cookie", "alt-svc", "location"),
@@ -26,12 +27,11 @@ _NOT_RETURNED = {
 
 
 def refusal(status: int, message: str) -> web.Response:
-    """One body that each API's clients can read."""
-    kind = {401: "authentication_error", 403: "permission_error"}.get(
-        status, "invalid_request_error"
-    )
-    error = {"type": "api_error" if status >= 500 else kind, "code": status, "message": message}
-    headers = {} if status >= 500 else {"x-should-retry": "false"}
+    """Return an error response in a form that every API's clients can read."""
+    is_server_error = status >= 500
+    kind = "api_error" if is_server_error else _ERROR_TYPES.get(status, "invalid_request_error")
+    error = {"type": kind, "code": status, "message": message}
+    headers = {} if is_server_error else {"x-should-retry": "false"}
     return web.json_response({"type": "error", "error": error}, status=status, headers=headers)
 
 
@@ -42,26 +42,33 @@ def _proxy_for(scheme: str, host: str) -> str | None:
     return urllib.request.getproxies().get(scheme)
 
 
-@dataclass
 class Relay:
-    """What has been received so far stays readable if the relay is cancelled."""
+    """One request on its way to the provider, with the real keys taken out of what comes back.
 
-    outgoing: Outgoing
-    hide_usage: bool = False
-    fault: Fault | None = None
-    _chunks: list[bytes] = field(default_factory=list)
-    _is_stream: bool | None = None
-    _ended: bool = False
+    What has been received stays readable if the relay is cancelled.
+    """
+
+    def __init__(self, outgoing: Outgoing, hide_usage: bool = False) -> None:
+        self.outgoing = outgoing
+        self.hide_usage = hide_usage
+        self.fault: Fault | None = None
+        self._secrets = [secret for secret in outgoing.secrets if len(secret) >= _MIN_SECRET_LENGTH]
+        self._received = bytearray()
+        self._is_stream = False
+        self._reply_started = False
+        self._reply_ended = False
 
     async def run(
         self, client: aiohttp.ClientSession, request: web.BaseRequest
     ) -> web.StreamResponse:
-        out, address = self.outgoing, urlsplit(self.outgoing.url)
+        """Send the request, and return the provider's response to the agent."""
+        outgoing = self.outgoing
+        address = urlsplit(outgoing.url)
         try:
             async with client.post(
-                URL(out.url, encoded=True),  # A signature covers the path exactly as it is.
-                data=out.data,
-                headers=out.headers,
+                URL(outgoing.url, encoded=True),  # A signature covers the exact path.
+                data=outgoing.data,
+                headers=outgoing.headers,
                 allow_redirects=False,
                 proxy=_proxy_for(address.scheme, address.hostname or ""),
             ) as upstream:
@@ -69,15 +76,16 @@ class Relay:
                     return await self._pass_refusal(upstream)
                 return await self._pass_reply(upstream, request)
         except (aiohttp.ClientError, TimeoutError) as error:
-            said = self._scrub(f"{type(error).__name__}: {error}".encode()).decode()
-            self.fault = Fault(0, f"cannot reach {address.netloc} ({said})")
+            cause = self._redact(f"{type(error).__name__}: {error}".encode()).decode()
+            self.fault = Fault(0, f"cannot reach {address.netloc} ({cause})")
             return refusal(502, "the model's server cannot be reached")
 
-    def reply(self, dialect: Dialect) -> Reply | None:
-        if self._is_stream is None:
+    def read_reply(self, dialect: Dialect) -> Reply | None:
+        """Parse what has been received, and set `fault` by what it shows."""
+        if not self._reply_started:
             # Abandoned before any answer: the provider may bill for it all the same.
             return None if self.fault else Reply(complete=False)
-        data = self._scrub(b"".join(self._chunks))
+        data = self._redact(bytes(self._received))
         if self._is_stream or data.lstrip().startswith((b"data:", b"event:")):
             reply = dialect.streamed_reply(parse_stream(data))
         elif isinstance(body := parse_json(data), dict):
@@ -88,21 +96,17 @@ class Relay:
             self.fault = Fault(0, reply.error[:500])
         elif reply.complete:
             self.fault = None
-        elif self._ended:
+        elif self._reply_ended and not self.fault:
             start = " ".join(data[:120].decode(errors="replace").split())
-            is_reply = self._is_stream or start[:1] in ("", "{", "[")
-            said = (
-                "the reply broke off before its end"
-                if is_reply
-                else f"this is no model's reply: {start}"
-            )
-            self.fault = self.fault or Fault(0, said)
+            if self._is_stream or not start or start.startswith(("{", "[")):
+                self.fault = Fault(0, "the reply broke off before its end")
+            else:
+                self.fault = Fault(0, f"this is no model's reply: {start}")
         return reply
 
-    def _scrub(self, data: bytes) -> bytes:
-        for secret in self.outgoing.secrets:
-            if len(secret) >= 8:
-                data = data.replace(secret.encode(), b"[key]")
+    def _redact(self, data: bytes) -> bytes:
+        for secret in self._secrets:
+            data = data.replace(secret.encode(), b"[key]")
         return data
 
     def _headers(self, upstream: aiohttp.ClientResponse) -> dict[str, str]:
@@ -110,56 +114,60 @@ class Relay:
             name: value
             for name, value in upstream.headers.items()
             if name.lower() not in _NOT_RETURNED
-            and not any(len(secret) >= 8 and secret in value for secret in self.outgoing.secrets)
+            and not any(secret in value for secret in self._secrets)
         }
 
     async def _pass_refusal(self, upstream: aiohttp.ClientResponse) -> web.Response:
-        data = self._scrub(await upstream.read())
+        data = self._redact(await upstream.read())
         parsed = parse_json(data)
-        body = get_dict(next(iter(get_dicts(parsed)), parsed))
-        said = error_in(body) or get_str(body, "message") or data[:500].decode(errors="replace")
-        wait = upstream.headers.get("retry-after", "")
-        self.fault = Fault(
-            upstream.status, " ".join(said.split())[:500], int(wait) if wait.isdigit() else None
-        )
+        items = get_dicts(parsed)
+        body = items[0] if items else get_dict(parsed)
+        message = error_in(body) or get_str(body, "message") or data[:500].decode(errors="replace")
+        header = upstream.headers.get("retry-after", "")
+        retry_after = int(header) if header.isdigit() else None
+        self.fault = Fault(upstream.status, " ".join(message.split())[:500], retry_after)
         return web.Response(status=upstream.status, body=data, headers=self._headers(upstream))
 
     async def _pass_reply(
         self, upstream: aiohttp.ClientResponse, request: web.BaseRequest
     ) -> web.StreamResponse:
-        translate = self.outgoing.translate
+        self._reply_started = True
         self._is_stream = self.outgoing.as_events or upstream.content_type == "text/event-stream"
         response = web.StreamResponse(status=upstream.status, headers=self._headers(upstream))
         if self.outgoing.as_events:
             response.content_type = "text/event-stream"
-        splitter, size = EventSplitter(), 0
+
         # When the agent has gone, reading goes on: the usage comes last.
-        gone = contextlib.suppress(ConnectionError)
-        with gone:
+        async def send(data: bytes) -> None:
+            if data and request.transport:
+                with contextlib.suppress(ConnectionError):
+                    await response.write(data)
+
+        with contextlib.suppress(ConnectionError):
             await response.prepare(request)
+        splitter = EventSplitter()
         try:
-            async for received in upstream.content.iter_any():
-                self._chunks.append(chunk := translate(received) if translate else received)
-                if (size := size + len(chunk)) > MAX_REPLY:
+            async for chunk in upstream.content.iter_any():
+                if self.outgoing.translate:
+                    chunk = self.outgoing.translate(chunk)
+                self._received += chunk
+                if len(self._received) > MAX_REPLY:
                     raise aiohttp.ClientPayloadError("the reply is too large")
                 if self.hide_usage and self._is_stream:
-                    chunk = b"".join(e for e in splitter.feed(chunk) if not _is_only_usage(e))
-                if chunk and request.transport:
-                    with gone:
-                        await response.write(self._scrub(chunk))
-            with gone:
-                if splitter.rest and request.transport:
-                    await response.write(splitter.rest)
+                    events = splitter.feed(chunk)
+                    chunk = b"".join(event for event in events if not _is_only_usage(event))
+                await send(self._redact(chunk))
+            await send(splitter.rest)
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             self.fault = Fault(0, f"the reply broke off before its end ({type(error).__name__})")
             await asyncio.sleep(0)
             if request.transport:
                 request.transport.close()
-        self._ended = True
+        self._reply_ended = True
         return response
 
 
 def _is_only_usage(event: bytes) -> bool:
-    """The chunk that we asked for and the agent did not, which may not expect it."""
+    """Return whether this is the event that we asked for and the agent may not expect."""
     parsed = parse_event(event) if b'"usage"' in event else {}
     return bool(parsed.get("usage")) and not parsed.get("choices")

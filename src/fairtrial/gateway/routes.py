@@ -10,7 +10,7 @@ from fairtrial.gateway.dialects.openai import Chat, Responses
 
 
 class Route(NamedTuple):
-    """`path` is in its usual form, with the API's version. Counting tokens is free, and no turn."""
+    """An endpoint, by its usual path with the API's version. Counting tokens is not billed."""
 
     dialect: Dialect
     path: str
@@ -34,8 +34,8 @@ _GEMINI = re.compile(
 
 
 def find_route(path: str) -> Route | None:
-    if found := _GEMINI.fullmatch(path):
-        return Route(
-            Gemini(), (found[1] or "/v1beta") + found[2], found[4] != "countTokens", found[3]
-        )
+    """Return the route of a request's path, or None if it is not forwarded."""
+    if match := _GEMINI.fullmatch(path):
+        version, rest, model, action = match.groups()
+        return Route(Gemini(), (version or "/v1beta") + rest, action != "countTokens", model)
     return _FIXED.get("/v1" + re.sub(r"^(/v1)+(?=/)", "", path))

@@ -1,4 +1,4 @@
-"""The gateway's event loop, on a thread of its own, and the lines that attempts open to it."""
+"""The gateway's event loop, on a thread of its own, and attempts' connections to it."""
 
 import asyncio
 import contextlib
@@ -23,8 +23,8 @@ from fairtrial.records.base import digest
 # How long a reply may go on after its agent has ended, for the sake of its usage.
 DRAIN_SECONDS = 3
 Result = TypeVar("Result")
-_QUIET = logging.getLogger("fairtrial.gateway")
-_QUIET.addHandler(logging.NullHandler())
+_LOG = logging.getLogger("fairtrial.gateway")
+_LOG.addHandler(logging.NullHandler())
 
 
 class GatewayConnection:
@@ -32,18 +32,22 @@ class GatewayConnection:
 
     def __init__(self, loop: asyncio.AbstractEventLoop, session: GatewaySession) -> None:
         self.key = session.key
-        self._loop, self._session = loop, session
-        self._server = web.Server(session.handle, access_log=None, logger=_QUIET)
+        self._loop = loop
+        self._session = session
+        self._server = web.Server(session.handle, access_log=None, logger=_LOG)
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def accept(self, connection: socket.socket) -> None:
+        """Serve model requests on a socket."""
         self._spawn(self._loop.connect_accepted_socket(self._server, connection))
 
     def proxy(self, allowed: Sequence[str]) -> Callable[[socket.socket], None]:
+        """Return a function that serves a socket as a proxy to the allowed hosts."""
         note = self._session.meter.note
         return lambda connection: self._spawn(egress.serve(connection, allowed, note))
 
     async def close(self) -> None:
+        """Give the requests under way a moment to end, then cancel them."""
         if active := set(self._session.active):
             await asyncio.wait(active, timeout=DRAIN_SECONDS)
         pending = self._session.active | self._tasks
@@ -55,43 +59,45 @@ class GatewayConnection:
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> None:
         def start() -> None:
-            self._tasks.add(task := self._loop.create_task(work))
+            task = self._loop.create_task(work)
+            self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
         self._loop.call_soon_threadsafe(start)
 
 
 class Gateway:
+    """The proxy that serves all of a process's attempts."""
+
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
-        self._loop.set_exception_handler(lambda _, context: _QUIET.debug("%s", context))
+        self._loop.set_exception_handler(lambda _, context: _LOG.debug("%s", context))
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self._upstreams: dict[str, Upstream] = {}
 
     @contextlib.contextmanager
     def line(
-        self, meter: Meter, access: ModelAccess, on_settle: Callable[[], None] = lambda: None
+        self, meter: Meter, access: ModelAccess, on_recorded: Callable[[], None] = lambda: None
     ) -> Iterator[GatewayConnection]:
-        """When the context ends, the meter is final."""
+        """Open an attempt's connection. When the context ends, its meter is final."""
 
-        async def open_line() -> GatewayConnection:
-            known = {name: digest(name, provider) for name, provider in access.providers.values()}
+        keys = {name: digest(name, provider) for name, provider in access.providers.values()}
 
-            def upstream(name: str, provider: Provider) -> Upstream:
-                if known[name] not in self._upstreams:
-                    self._upstreams[known[name]] = open_upstream(name, provider)
-                return self._upstreams[known[name]]
+        def upstream(name: str, provider: Provider) -> Upstream:
+            if keys[name] not in self._upstreams:
+                self._upstreams[keys[name]] = open_upstream(name, provider)
+            return self._upstreams[keys[name]]
 
-            return GatewayConnection(
-                self._loop, GatewaySession(meter, access, self._client, upstream, on_settle)
-            )
+        async def connect() -> GatewayConnection:
+            session = GatewaySession(meter, access, self._client, upstream, on_recorded)
+            return GatewayConnection(self._loop, session)
 
-        line = self._wait(open_line())
+        connection = self._wait(connect())
         try:
-            yield line
+            yield connection
         finally:
-            self._wait(line.close())
+            self._wait(connection.close())
 
     def close(self) -> None:
         if "_client" in vars(self):

@@ -14,16 +14,18 @@ from fairtrial.gateway.routes import Route
 from fairtrial.records.arm import Provider
 
 
-class Usual(NamedTuple):
+class ApiDefaults(NamedTuple):
+    """Where an API is served and how it takes its key, unless a provider says otherwise."""
+
     base_url: str
     key_variables: tuple[str, ...]
     key_header: str
 
 
 USUAL = {
-    "anthropic": Usual("https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "x-api-key"),
-    "openai": Usual("https://api.openai.com/v1", ("OPENAI_API_KEY",), "authorization"),
-    "google": Usual(
+    "anthropic": ApiDefaults("https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "x-api-key"),
+    "openai": ApiDefaults("https://api.openai.com/v1", ("OPENAI_API_KEY",), "authorization"),
+    "google": ApiDefaults(
         "https://generativelanguage.googleapis.com",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         "x-goog-api-key",
@@ -45,7 +47,10 @@ class Incoming:
 
 @dataclass(frozen=True)
 class Outgoing:
-    """`translate` rewrites the reply's chunks; with `as_events`, into server-sent events."""
+    """A request as the provider is to get it.
+
+    The reply's chunks go through `translate`; `as_events` says that it makes server-sent events.
+    """
 
     url: str
     headers: Mapping[str, str] = field(repr=False)
@@ -56,11 +61,14 @@ class Outgoing:
 
 
 class Upstream(Protocol):
-    async def prepare(self, request: Incoming) -> Outgoing: ...
+    """A provider's endpoint, with its credentials."""
+
+    async def prepare(self, request: Incoming) -> Outgoing:
+        """Return an agent's request, addressed and signed for this provider."""
 
 
 def key_for(name: str, provider: Provider) -> str | None:
-    """The real key, from this process's environment."""
+    """Return a provider's real key from this process's environment, or None if it needs none."""
     assert provider.api
     if (provider.api_key_env or "").lower() == NO_KEY:
         return None
@@ -84,24 +92,29 @@ class Direct:
     """A provider's own API, or anything that speaks it."""
 
     def __init__(self, provider: Provider, key: str | None) -> None:
-        self.provider, self._key = provider, key
+        self.provider = provider
+        self._key = key
 
     async def prepare(self, request: Incoming) -> Outgoing:
-        usual, route = USUAL[request.route.dialect.api], request.route
-        base, path = urlsplit(self.provider.base_url or usual.base_url), route.path
+        route = request.route
+        defaults = USUAL[route.dialect.api]
+        base = urlsplit(self.provider.base_url or defaults.base_url)
+        path = route.path
         # An OpenAI base URL takes the place of /v1; the others do so only if they end in a version.
         if base.path and (route.dialect.api == "openai" or re.search(r"/v1\w*$", base.path)):
             path = "/" + path.split("/", 2)[2]
-        body, raw, names = request.body, request.raw, self.provider.models
-        if route.model in names:
-            path = path.replace(f"/{route.model}:", f"/{names[route.model or '']}:")
-        elif isinstance(model := body.get("model"), str) and model in names:
-            body, raw = body | {"model": names[model]}, None
+        aliases = self.provider.models
+        model = request.body.get("model")
+        data = request.raw or json.dumps(request.body).encode()
+        if route.model and route.model in aliases:
+            path = path.replace(f"/{route.model}:", f"/{aliases[route.model]}:")
+        elif isinstance(model, str) and model in aliases:
+            data = json.dumps(request.body | {"model": aliases[model]}).encode()
         headers = dict(request.headers)
         if self._key:
-            name = (self.provider.api_key_header or usual.key_header).lower()
+            name = (self.provider.api_key_header or defaults.key_header).lower()
             headers[name] = f"Bearer {self._key}" if name == "authorization" else self._key
         query = "&".join(filter(None, [base.query, request.query]))
         url = urlunsplit((base.scheme, base.netloc, base.path + path, query, ""))
         secrets = (self._key,) if self._key else ()
-        return Outgoing(url, headers, raw or json.dumps(body).encode(), secrets)
+        return Outgoing(url, headers, data, secrets)

@@ -8,7 +8,7 @@ CLOUD_APIS = {"bedrock": ("anthropic",), "vertex": ("anthropic", "google")}
 
 
 def open_upstream(name: str, provider: Provider) -> Upstream:
-    """Raises if the provider has no credentials here."""
+    """Return a provider's endpoint, or raise a FairtrialError if it has no credentials here."""
     if not provider.cloud:
         return Direct(provider, key_for(name, provider))
     token = key_for(name, provider) if provider.api_key_env else None

@@ -21,8 +21,11 @@ _SIGN_IN = "Sign in as you do for the AWS command line, such as with `aws sso lo
 
 
 class Bedrock:
+    """The Bedrock endpoint, reached with a bearer token or else the AWS credentials."""
+
     def __init__(self, provider: Provider, token: str | None) -> None:
-        self.provider, self._token = provider, token
+        self.provider = provider
+        self._token = token
         try:
             session = botocore.session.Session()
             self._region = provider.region or session.get_config_variable("region")
@@ -53,7 +56,9 @@ class Bedrock:
         headers, secrets = await asyncio.to_thread(self._sign, url, data)
         if streams:
             return Outgoing(url, headers, data, secrets, _from_event_stream(), as_events=True)
-        return Outgoing(url, headers, data, secrets, None if request.route.billed else _count)
+        return Outgoing(
+            url, headers, data, secrets, None if request.route.billed else _rename_token_count
+        )
 
     def _sign(self, url: str, data: bytes) -> tuple[dict[str, str], tuple[str, ...]]:
         headers = {"content-type": "application/json", "accept": "application/json"}
@@ -69,12 +74,12 @@ class Bedrock:
         return dict(signed.headers.items()), tuple(filter(None, frozen[:3]))
 
 
-def _count(chunk: bytes) -> bytes:
+def _rename_token_count(chunk: bytes) -> bytes:
     return chunk.replace(b'"inputTokens"', b'"input_tokens"')
 
 
 def _from_event_stream() -> Callable[[bytes], bytes]:
-    """Bedrock wraps each of Anthropic's events in a binary frame."""
+    """Return a function that turns Bedrock's binary frames into server-sent events."""
     frames = EventStreamBuffer()
 
     def translate(chunk: bytes) -> bytes:

@@ -22,29 +22,39 @@ _SIGN_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATI
 def _origin_of(region: str) -> str:
     if region in ("us", "eu"):
         return f"https://aiplatform.{region}.rep.googleapis.com"
-    return f"https://{'' if region == 'global' else f'{region}-'}aiplatform.googleapis.com"
+    prefix = "" if region == "global" else f"{region}-"
+    return f"https://{prefix}aiplatform.googleapis.com"
 
 
 class Vertex:
+    """The Vertex endpoint, reached with a bearer token or else Google's default credentials."""
+
     def __init__(self, provider: Provider, token: str | None) -> None:
-        self.provider, self._token, self._lock = provider, token, threading.Lock()
+        self.provider = provider
+        self._token = token
+        self._lock = threading.Lock()
+        project = provider.project
         self._credentials: Any = None
         try:
-            self._credentials, own = (None, None) if token else google.auth.default(_SCOPES)
+            if not token:
+                self._credentials, default_project = google.auth.default(_SCOPES)
+                project = project or default_project
         except GoogleAuthError:
             raise FairtrialError("no Google credentials were found for Vertex", _SIGN_IN) from None
-        if not (project := provider.project or own):
+        if not project:
             raise FairtrialError("Vertex needs a project", "Add `project:` to the provider.")
         region = provider.region or "global"
         origin = (provider.base_url or _origin_of(region)).removesuffix("/v1")
         self._base = f"{origin}/v1/projects/{quote(project, safe='')}/locations/{region}/publishers"
 
     async def prepare(self, request: Incoming) -> Outgoing:
-        route, body = request.route, dict(request.body)
-        asked = route.model or get_str(body, "model")
-        model = self.provider.models.get(asked, asked)
+        route = request.route
+        body = dict(request.body)
+        requested = route.model or get_str(body, "model")
+        model = self.provider.models.get(requested, requested)
         if route.model:
-            publisher, action = "google", route.path.rpartition(":")[2]
+            publisher = "google"
+            action = route.path.rpartition(":")[2]
             if request.query:
                 action += f"?{request.query}"
         else:
@@ -54,18 +64,17 @@ class Vertex:
             if route.billed:
                 body.pop("model", None)
             else:
-                body["model"], model = model, "count-tokens"
+                body["model"] = model
+                model = "count-tokens"
         token = self._token or await asyncio.to_thread(self._fresh_token)
         # Any other header of the agent's could choose the project that is billed.
-        kept = {
-            k: v
-            for k, v in request.headers.items()
-            if k.startswith(("anthropic-", "content-", "accept"))
+        prefixes = ("anthropic-", "content-", "accept")
+        headers = {
+            name: text for name, text in request.headers.items() if name.startswith(prefixes)
         }
+        headers["authorization"] = f"Bearer {token}"
         url = f"{self._base}/{publisher}/models/{quote(model, safe='@')}:{action}"
-        return Outgoing(
-            url, kept | {"authorization": f"Bearer {token}"}, json.dumps(body).encode(), (token,)
-        )
+        return Outgoing(url, headers, json.dumps(body).encode(), (token,))
 
     def _fresh_token(self) -> str:
         with self._lock:

@@ -17,8 +17,12 @@ from fairtrial.gateway.dialects.base import FAILED_CALL, Message, Prompt, Reply
 from fairtrial.records.attempt import Usage
 from fairtrial.records.transcript import ToolCall
 
+_DELTA_FIELDS = {"text": "text", "thinking": "thinking", "partial_json": "input"}
+
 
 class Messages:
+    """The dialect of /v1/messages."""
+
     api = "anthropic"
 
     def prompt(self, body: Json) -> Prompt:
@@ -41,7 +45,7 @@ class Messages:
         effort = effort or (f"{budget} thinking tokens" if budget else "")
         return Prompt(messages, get_dicts(body.get("tools")), effort or None)
 
-    def reaches_the_web(self, body: Json) -> str | None:
+    def web_tool(self, body: Json) -> str | None:
         for tool in get_dicts(body.get("tools")):
             if get_str(tool, "type").startswith(("web_search", "web_fetch")):
                 return get_str(tool, "type")
@@ -52,12 +56,11 @@ class Messages:
         return "mcp_servers" if body.get("mcp_servers") else None
 
     def reply(self, body: Json) -> Reply:
-        content, used = get_dicts(body.get("content")), get_dict(body, "usage")
+        content = get_dicts(body.get("content"))
+        counts = get_dict(body, "usage")
         # Server-side compaction is billed, but is missing from the top-level counts.
-        parts = [
-            used,
-            *(i for i in get_dicts(used.get("iterations")) if i.get("type") != "message"),
-        ]
+        iterations = get_dicts(counts.get("iterations"))
+        parts = [counts, *(part for part in iterations if part.get("type") != "message")]
         usage = Usage(
             requests=1,
             input=sum(get_int(part, "input_tokens") for part in parts),
@@ -65,7 +68,7 @@ class Messages:
             cache_write=sum(get_int(part, "cache_creation_input_tokens") for part in parts),
             output=sum(get_int(part, "output_tokens") for part in parts),
         )
-        for_an_hour = get_int(get_dict(used, "cache_creation"), "ephemeral_1h_input_tokens")
+        hour_long_writes = get_int(get_dict(counts, "cache_creation"), "ephemeral_1h_input_tokens")
         return Reply(
             model=get_str(body, "model") or None,
             text=text_in(content),
@@ -77,10 +80,10 @@ class Messages:
                 for part in content
                 if part.get("type") == "tool_use"
             ],
-            usage=usage if used else None,
-            priced_apart={
-                "cache_write_1h_tokens": min(for_an_hour, usage.cache_write),
-                "web_searches": get_int(get_dict(used, "server_tool_use"), "web_search_requests"),
+            usage=usage if counts else None,
+            extra_units={
+                "cache_write_1h_tokens": min(hour_long_writes, usage.cache_write),
+                "web_searches": get_int(get_dict(counts, "server_tool_use"), "web_search_requests"),
             },
             truncated=body.get("stop_reason") in ("max_tokens", "model_context_window_exceeded"),
             error=error_in(body),
@@ -92,17 +95,15 @@ class Messages:
         pieces: dict[tuple[int, str], list[str]] = {}
         ended = False
         for event in events:
-            kind, index, delta = (
-                event.get("type"),
-                get_int(event, "index"),
-                get_dict(event, "delta"),
-            )
+            kind = event.get("type")
+            index = get_int(event, "index")
+            delta = get_dict(event, "delta")
             if kind == "message_start":
                 body = dict(get_dict(event, "message"))
             elif kind == "content_block_start":
                 parts[index] = dict(get_dict(event, "content_block"))
             elif kind == "content_block_delta":
-                for name, field in (("text",) * 2, ("thinking",) * 2, ("partial_json", "input")):
+                for name, field in _DELTA_FIELDS.items():
                     if get_str(delta, name):
                         pieces.setdefault((index, field), []).append(delta[name])
             elif kind == "message_delta":

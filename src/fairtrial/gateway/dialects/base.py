@@ -13,7 +13,7 @@ FAILED_CALL = "[error] "
 
 
 class Message(NamedTuple):
-    """`call` names the tool call that a result answers."""
+    """One message of a request. A result names the tool call that it answers."""
 
     role: Literal["system", "user", "agent", "result"]
     text: str
@@ -22,6 +22,8 @@ class Message(NamedTuple):
 
 @dataclass
 class Prompt:
+    """What a request sends to the model."""
+
     messages: list[Message]
     tools: list[Json]
     effort: str | None
@@ -29,26 +31,32 @@ class Prompt:
 
 @dataclass
 class Reply:
-    """`usage` is None when the provider did not say; `complete` is False when it was cut off."""
+    """What the model sent back. Its usage is None if the provider reported none.
+
+    A truncated reply hit the output limit, and an incomplete one was cut off in transit.
+    Extra units, such as web searches, have prices of their own.
+    """
 
     model: str | None = None
     text: str = ""
     reasoning: str = ""
     calls: list[ToolCall] = field(default_factory=list)
     usage: Usage | None = None
-    priced_apart: dict[str, int] = field(default_factory=dict)
+    extra_units: dict[str, int] = field(default_factory=dict)
     truncated: bool = False
     complete: bool = True
     error: str | None = None
 
 
 class Dialect(Protocol):
+    """Reads one model API's requests and replies."""
+
     api: str
 
     def prompt(self, body: Json) -> Prompt: ...
 
-    def reaches_the_web(self, body: Json) -> str | None:
-        """The tool or attachment, if any, with which the provider would fetch for the agent."""
+    def web_tool(self, body: Json) -> str | None:
+        """Return any tool or attachment through which the provider would use the web."""
 
     def reply(self, body: Json) -> Reply: ...
 

@@ -20,8 +20,8 @@ from fairtrial.records.transcript import ToolCall
 _WEB_TOOLS = ("googlesearch", "urlcontext", "enterprisewebsearch")
 
 
-def _camel(body: Json) -> Json:
-    """The API takes each key in either case style."""
+def _camel_case(body: Json) -> Json:
+    """Return an object with its keys in camel case, since the API takes either style."""
     return {
         key.split("_")[0] + "".join(part.title() for part in key.split("_")[1:]): value
         for key, value in body.items()
@@ -29,17 +29,19 @@ def _camel(body: Json) -> Json:
 
 
 class Gemini:
+    """The dialect of generateContent."""
+
     api = "google"
 
     def prompt(self, body: Json) -> Prompt:
-        body = _camel(body)
+        body = _camel_case(body)
         messages = [Message("system", text_in(get_dict(body, "systemInstruction").get("parts")))]
         for content in get_dicts(body.get("contents")):
             if content.get("role") == "model":
                 messages.append(Message("agent", ""))
                 continue
             for part in get_dicts(content.get("parts")):
-                if answer := get_dict(_camel(part), "functionResponse"):
+                if answer := get_dict(_camel_case(part), "functionResponse"):
                     response = get_dict(answer, "response")
                     text = get_str(response, "output") or json.dumps(response)
                     if "error" in response:
@@ -48,19 +50,20 @@ class Gemini:
                         Message("result", text, get_str(answer, "id") or get_str(answer, "name"))
                     )
             messages.append(Message("user", text_in(content.get("parts"))))
-        thinking = _camel(get_dict(_camel(get_dict(body, "generationConfig")), "thinkingConfig"))
+        config = _camel_case(get_dict(body, "generationConfig"))
+        thinking = _camel_case(get_dict(config, "thinkingConfig"))
         budget = get_int(thinking, "thinkingBudget")
         effort = get_str(thinking, "thinkingLevel").lower()
         effort = effort or (f"{budget} thinking tokens" if budget else "")
-        groups = map(_camel, get_dicts(body.get("tools")))
+        groups = map(_camel_case, get_dicts(body.get("tools")))
         tools = [tool for group in groups for tool in get_dicts(group.get("functionDeclarations"))]
         return Prompt(messages, tools, effort or None)
 
-    def reaches_the_web(self, body: Json) -> str | None:
-        for name in (name for tool in get_dicts(body.get("tools")) for name in _camel(tool)):
+    def web_tool(self, body: Json) -> str | None:
+        for name in (name for tool in get_dicts(body.get("tools")) for name in _camel_case(tool)):
             if name.lower().startswith(_WEB_TOOLS):
                 return name
-        links = (get_str(_camel(part), "fileUri") for part in nested(body.get("contents")))
+        links = (get_str(_camel_case(part), "fileUri") for part in nested(body.get("contents")))
         return "an attachment by URL" if any(link.startswith("http") for link in links) else None
 
     def reply(self, body: Json) -> Reply:
@@ -71,7 +74,8 @@ class Gemini:
     def streamed_reply(self, events: Sequence[Json]) -> Reply:
         reply = Reply(complete=False)
         for event in events:
-            candidate = next(iter(get_dicts(event.get("candidates"))), {})
+            candidates = get_dicts(event.get("candidates"))
+            candidate = candidates[0] if candidates else {}
             for part in get_dicts(get_dict(candidate, "content").get("parts")):
                 if call := get_dict(part, "functionCall"):
                     reply.calls.append(
@@ -81,18 +85,19 @@ class Gemini:
                     reply.reasoning += get_str(part, "text")
                 else:
                     reply.text += get_str(part, "text")
-            finish = get_str(candidate, "finishReason") or get_str(
-                get_dict(event, "promptFeedback"), "blockReason"
-            )
+            block_reason = get_str(get_dict(event, "promptFeedback"), "blockReason")
+            finish = get_str(candidate, "finishReason") or block_reason
             reply.complete = reply.complete or bool(finish)
             reply.truncated = reply.truncated or finish == "MAX_TOKENS"
             reply.model = get_str(event, "modelVersion") or reply.model
             reply.error = error_in(event) or reply.error
-            if used := get_dict(event, "usageMetadata"):
-                cached = get_int(used, "cachedContentTokenCount")
-                sent = get_int(used, "promptTokenCount") + get_int(used, "toolUsePromptTokenCount")
+            if counts := get_dict(event, "usageMetadata"):
+                cached = get_int(counts, "cachedContentTokenCount")
+                sent = get_int(counts, "promptTokenCount")
+                sent += get_int(counts, "toolUsePromptTokenCount")
                 # Unlike the other APIs, this one leaves thinking out of its output count.
-                output = get_int(used, "candidatesTokenCount") + get_int(used, "thoughtsTokenCount")
+                output = get_int(counts, "candidatesTokenCount")
+                output += get_int(counts, "thoughtsTokenCount")
                 reply.usage = Usage(
                     requests=1, input=max(0, sent - cached), cache_read=cached, output=output
                 )

@@ -18,25 +18,28 @@ from fairtrial.records.attempt import Usage
 from fairtrial.records.transcript import ToolCall
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "shell_call", "apply_patch_call")
+_ARGUMENT_KEYS = ("arguments", "input", "action", "operation")
 
 
-def _usage(used: Json, sent: str, received: str) -> Usage | None:
-    """These APIs count cached tokens as input too."""
-    details = get_dict(used, f"{sent}_details")
-    read, written = get_int(details, "cached_tokens"), get_int(details, "cache_write_tokens")
-    fresh = max(0, get_int(used, sent) - read - written)
+def _usage(counts: Json, sent: str, received: str) -> Usage | None:
+    """Return the usage in some counts. These APIs count cached tokens as input too."""
+    details = get_dict(counts, f"{sent}_details")
+    read = get_int(details, "cached_tokens")
+    written = get_int(details, "cache_write_tokens")
+    fresh = max(0, get_int(counts, sent) - read - written)
     usage = Usage(
         requests=1,
         input=fresh,
         cache_read=read,
         cache_write=written,
-        output=get_int(used, received),
+        output=get_int(counts, received),
     )
-    return usage if used else None
+    return usage if counts else None
 
 
 def _message(item: Json) -> Message:
-    role, text = item.get("role"), text_in(item.get("content"))
+    role = item.get("role")
+    text = text_in(item.get("content"))
     if role == "tool":
         return Message("result", text, get_str(item, "tool_call_id"))
     if role == "assistant":
@@ -45,6 +48,8 @@ def _message(item: Json) -> Message:
 
 
 class Chat:
+    """The dialect of /v1/chat/completions."""
+
     api = "openai"
 
     def prompt(self, body: Json) -> Prompt:
@@ -52,29 +57,30 @@ class Chat:
         messages = [_message(item) for item in get_dicts(body.get("messages"))]
         return Prompt(messages, get_dicts(body.get("tools")), effort or None)
 
-    def reaches_the_web(self, body: Json) -> str | None:
+    def web_tool(self, body: Json) -> str | None:
         model = get_str(body, "model")
         if "-search" in model or model.endswith(":online"):
             return model
         kinds = [get_str(tool, "type") for tool in get_dicts(body.get("tools"))]
-        found = [kind for kind in kinds if "search" in kind]
-        return "web_search_options" if "web_search_options" in body else next(iter(found), None)
+        if "web_search_options" in body:
+            return "web_search_options"
+        searches = [kind for kind in kinds if "search" in kind]
+        return searches[0] if searches else None
 
     def reply(self, body: Json) -> Reply:
-        choice = next(iter(get_dicts(body.get("choices"))), {})
+        choices = get_dicts(body.get("choices"))
+        choice = choices[0] if choices else {}
         message = get_dict(choice, "message")
-        calls = [
-            (get_str(c, "id"), get_dict(c, "function"))
-            for c in get_dicts(message.get("tool_calls"))
-        ]
+        calls = []
+        for call in get_dicts(message.get("tool_calls")):
+            function = get_dict(call, "function")
+            arguments = arguments_in(function.get("arguments"))
+            calls.append(ToolCall(get_str(call, "id"), get_str(function, "name"), arguments))
         return Reply(
             model=get_str(body, "model") or None,
             text=text_in(message.get("content")),
             reasoning=get_str(message, "reasoning_content"),
-            calls=[
-                ToolCall(id, get_str(f, "name"), arguments_in(f.get("arguments")))
-                for id, f in calls
-            ],
+            calls=calls,
             usage=_usage(get_dict(body, "usage"), "prompt_tokens", "completion_tokens"),
             truncated=choice.get("finish_reason") == "length",
             error=error_in(body),
@@ -90,17 +96,16 @@ class Chat:
                 key: event[key] for key in ("model", "usage", "error", "done") if event.get(key)
             }
             for choice in get_dicts(event.get("choices"))[:1]:
-                delta, finish = get_dict(choice, "delta"), choice.get("finish_reason") or finish
+                delta = get_dict(choice, "delta")
+                finish = choice.get("finish_reason") or finish
                 for name, pieces in texts.items():
                     pieces.append(get_str(delta, name))
                 for piece in get_dicts(delta.get("tool_calls")):
                     call = calls.setdefault(get_int(piece, "index"), {"function": {}})
                     call["id"] = get_str(piece, "id") or call.get("id")
                     for name in ("name", "arguments"):
-                        function = call["function"]
-                        function[name] = get_str(function, name) + get_str(
-                            get_dict(piece, "function"), name
-                        )
+                        addition = get_str(get_dict(piece, "function"), name)
+                        call["function"][name] = get_str(call["function"], name) + addition
         message: Json = {name: "".join(pieces) for name, pieces in texts.items()}
         message["tool_calls"] = list(calls.values())
         reply = self.reply(body | {"choices": [{"message": message, "finish_reason": finish}]})
@@ -109,13 +114,15 @@ class Chat:
 
 
 class Responses:
+    """The dialect of /v1/responses."""
+
     api = "openai"
 
     def prompt(self, body: Json) -> Prompt:
-        given = body.get("input")
         messages = [Message("system", get_str(body, "instructions"))]
-        messages += [Message("user", given)] if isinstance(given, str) else []
-        for item in get_dicts(given):
+        if isinstance(body.get("input"), str):
+            messages.append(Message("user", body["input"]))
+        for item in get_dicts(body.get("input")):
             kind = get_str(item, "type")
             if kind.endswith("_output"):
                 messages.append(
@@ -129,15 +136,13 @@ class Responses:
         return Prompt(messages, self._tools(body), effort or None)
 
     def _tools(self, body: Json) -> list[Json]:
-        """Tools may also sit in an input item, grouped in namespaces."""
-        holders = [
-            body,
-            *(i for i in get_dicts(body.get("input")) if i.get("type") == "additional_tools"),
-        ]
+        """Return a request's tools, which may also sit in an input item or in namespaces."""
+        items = get_dicts(body.get("input"))
+        holders = [body, *(item for item in items if item.get("type") == "additional_tools")]
         listed = [tool for holder in holders for tool in get_dicts(holder.get("tools"))]
         return [inner for tool in listed for inner in get_dicts(tool.get("tools")) or [tool]]
 
-    def reaches_the_web(self, body: Json) -> str | None:
+    def web_tool(self, body: Json) -> str | None:
         for tool in self._tools(body):
             if get_str(tool, "type").startswith(("web_search", "mcp")):
                 return get_str(tool, "type")
@@ -152,27 +157,28 @@ class Responses:
             return "\n".join(text_in(item.get(key)) for item in output if item.get("type") == kind)
 
         def call(item: Json) -> ToolCall:
-            given: object = next(
-                filter(None, map(item.get, ("arguments", "input", "action", "operation"))), {}
-            )
+            values = [item[key] for key in _ARGUMENT_KEYS if item.get(key)]
+            name = get_str(item, "name") or item["type"]
             return ToolCall(
-                get_str(item, "call_id"), get_str(item, "name") or item["type"], arguments_in(given)
+                get_str(item, "call_id"), name, arguments_in(values[0] if values else {})
             )
 
+        searches = [item for item in output if item.get("type") == "web_search_call"]
         return Reply(
             model=get_str(body, "model") or None,
             text=joined("message", "content"),
             reasoning=joined("reasoning", "summary").strip(),
             calls=[call(item) for item in output if item.get("type") in _CALLS],
             usage=_usage(get_dict(body, "usage"), "input_tokens", "output_tokens"),
-            priced_apart={"web_searches": sum(i.get("type") == "web_search_call" for i in output)},
+            extra_units={"web_searches": len(searches)},
             truncated=body.get("status") == "incomplete",
             error=error_in(body),
         )
 
     def streamed_reply(self, events: Sequence[Json]) -> Reply:
         body: Json = {}
-        items, ended = [], False
+        items = []
+        ended = False
         for event in events:
             kind = event.get("type")
             body |= {key: value for key, value in get_dict(event, "response").items() if value}

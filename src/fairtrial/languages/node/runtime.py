@@ -1,5 +1,6 @@
 """The installed versions of Node.js."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -37,6 +38,8 @@ def satisfies(version: tuple[int, ...], npm_range: str) -> bool:
     """Return whether a version is in an npm range. Text that is no range rules nothing out."""
     import nodesemver
 
+    # Some projects write ">=14." for ">=14".
+    npm_range = re.sub(r"\.(?=\s|$)", "", npm_range)
     if nodesemver.valid_range(npm_range, loose=True) is None:
         return True
     return bool(nodesemver.satisfies(".".join(map(str, version)), npm_range, loose=True))
