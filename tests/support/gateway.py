@@ -1,4 +1,4 @@
-"""A gateway line that tests can speak to directly."""
+"""A gateway connection that tests can speak to directly."""
 
 import contextlib
 import json
@@ -58,20 +58,20 @@ class Client:
 
 
 @contextlib.contextmanager
-def open_line(providers, budget=None, prices=None, model=None, **access):
+def open_gateway(providers, budget=None, prices=None, model=None, **access):
     routes = {api: (api, Provider(api=api, **settings)) for api, settings in providers.items()}
     meter = Meter(Budget(**(budget or {})), PriceList(prices or {}), model)
     with (
         contextlib.closing(Gateway()) as gateway,
-        gateway.line(meter, ModelAccess(routes, **access)) as line,
+        gateway.line(meter, ModelAccess(routes, **access)) as connection,
         socket.create_server(("127.0.0.1", 0)) as listener,
     ):
 
         def serve():
             with contextlib.suppress(OSError):
                 while True:
-                    line.accept(listener.accept()[0])
+                    connection.accept(listener.accept()[0])
 
         threading.Thread(target=serve, daemon=True).start()
-        yield Client(listener.getsockname()[1], line.key, meter)
+        yield Client(listener.getsockname()[1], connection.key, meter)
         listener.shutdown(socket.SHUT_RDWR)

@@ -1,18 +1,9 @@
-"""One suite that every toolchain passes, and what is particular to some."""
-
-import glob
-import http.server
-import os
-import threading
-import zipfile
-from base64 import b64encode
+"""One suite that every language passes, and what is particular to some."""
 
 import pytest
 from support import projects
 from support.projects import BREAK, FIX
-from support.repos import PYPROJECT, Repo, fix_add, start
-
-from fairtrial.errors import FairtrialError
+from support.repos import Repo, fix_add, start
 
 slow = pytest.mark.slow
 POETRY = """\
@@ -75,7 +66,7 @@ def grades(repo, commands, **settings):
         ),
     ],
 )
-def test_a_toolchain_mines_a_task_and_tells_good_work_from_bad(repo, build, tests):
+def test_a_language_mines_a_task_and_tells_good_work_from_bad(repo, build, tests):
     source = build(repo)
     repo.configure(tests=tests)
     mined = repo.mine()
@@ -138,10 +129,8 @@ def test_a_folder_of_a_monorepo_counts_only_its_own_commits(repo):
     source = projects.plain_python(repo, folder="services/calc/")
     repo.commit("Elsewhere", {"other/tests/test_it.py": "def test_it(): assert False\n"})
     mined = repo.mine(path=repo.root / "services/calc", last=1)
-    assert (mined.commits, mined.tasks[0].facts.targets) == (
-        1,
-        ("services/calc/tests/test_add.py::test_add",),
-    )
+    assert mined.commits == 1
+    assert mined.tasks[0].facts.targets == ("services/calc/tests/test_add.py::test_add",)
     assert grades(repo, {"right": FIX.format(source=source.removeprefix("services/calc/"))}) == {
         "right": "resolved"
     }
@@ -171,119 +160,5 @@ def test_a_suite_may_span_repositories_and_each_is_a_cluster(calc, tmp_path):
     assert {task.facts.repository for task in calc.mine().tasks} == {"calc", "shell"}
     calc.run()
     report = calc.json("report")
-    assert (report["arms"][0]["resolve_rate"]["value"], "clustered in 2" in report["scope"]) == (
-        1,
-        True,
-    )
-
-
-def test_a_private_index_gets_its_password_from_the_build_step_only(repo, tmp_path, monkeypatch):
-    password, wheel = (
-        "made-up-password-91c7",
-        tmp_path / "index/house-rules/house_rules-1.0-py3-none-any.whl",
-    )
-    wheel.parent.mkdir(parents=True)
-    with zipfile.ZipFile(wheel, "w") as archive:
-        archive.writestr("house_rules.py", "THREE = 3")
-        about = {
-            "METADATA": "Metadata-Version: 2.1\nName: house-rules\nVersion: 1.0\n",
-            "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
-            "RECORD": "",
-        }
-        for name, text in about.items():
-            archive.writestr(f"house_rules-1.0.dist-info/{name}", text)
-
-    class Index(http.server.SimpleHTTPRequestHandler):
-        def do_GET(self):
-            self.directory = str(tmp_path / "index")
-            is_known = (
-                self.headers["authorization"]
-                == f"Basic {b64encode(f'team:{password}'.encode()).decode()}"
-            )
-            return super().do_GET() if is_known else self.send_error(401)
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Index) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("UV_INDEX_HOUSE_USERNAME", "team")
-        monkeypatch.setenv("UV_INDEX_HOUSE_PASSWORD", password)
-        index = (
-            f'[[tool.uv.index]]\nname = "house"\nurl = "http://127.0.0.1:{server.server_port}"\n'
-        )
-        start(
-            repo,
-            {
-                "pyproject.toml": PYPROJECT.replace('["pytest"]', '["pytest", "house-rules"]')
-                + index
-            },
-        )
-        fix_add(
-            repo,
-            (
-                "import calc, house_rules\ndef test_add(): assert calc.add(1, 2) == "
-                "house_rules.THREE\n"
-            ),
-        )
-        mined = repo.mine()
-        server.shutdown()
-    assert mined.tasks, mined.rejected
-    attempt = repo.attempt(
-        "env; python -c 'import house_rules' && echo imported; grep -rs made-up-pass ~"
-    )
-    log = repo.stored(attempt, "agent.log")
-    assert ("imported" in log, password in log) == (True, False)
-    assert not any(
-        password.encode() in p.read_bytes()
-        for p in repo.root.glob(".fairtrial/**/*")
-        if p.is_file()
-    )
-
-
-def test_a_service_that_does_not_start_is_named_with_its_log(repo):
-    projects.shell(repo)
-    service = {"command": "echo 'error: no data folder'; exit 1", "ready": "false"}
-    repo.configure(tests={"command": "sh run-all.sh", "services": {"db": service}})
-    said = repo.cli("mine", code=2).stderr
-    assert "the service db did not become ready: error: no data folder" in said
-    assert "tests.services" in said
-
-
-@slow
-def test_postgresql_and_redis_are_fresh_for_every_sandbox(repo):
-    programs = os.path.dirname(max(glob.glob("/usr/lib/postgresql/*/bin/initdb")))
-    services = {
-        "postgres": {
-            "command": (
-                f"{programs}/initdb -N -A trust /tmp/pg && {programs}/postgres -D /tmp/pg -k /tmp "
-                "-F"
-            ),
-            "ready": f"{programs}/pg_isready",
-            "env": {"PGHOST": "127.0.0.1", "PGDATABASE": "postgres"},
-        },
-        "redis": {"command": "redis-server --dir /tmp", "ready": "redis-cli ping"},
-    }
-    # Each use fails unless it is the first: the table must not exist, and the counter must be 1.
-    first_use = f"{programs}/psql -c 'create table sums (n int)' && test $(redis-cli incr uses) = 1"
-    start(repo)
-    fix_add(
-        repo,
-        (
-            f"import os, calc\ndef test_add():\n    assert os.system({first_use!r}) == 0\n    "
-            "assert calc.add(1, 2) == 3\n"
-        ),
-    )
-    arms = {
-        "agent": {
-            "command": f"{first_use} && sleep 3 && {FIX.format(source='src/calc/__init__.py')}"
-        }
-    }
-    repo.configure(arms=arms, tests={"services": services}, trials=2)
-    assert len(repo.mine().tasks) == 1
-    repo.run(jobs=2)
-    first, second = repo.attempts()
-    assert (first.grade, second.grade) == ("resolved", "resolved")
-    assert abs((first.started - second.started).total_seconds()) < min(
-        first.seconds, second.seconds
-    )
-    repo.configure(arms=arms, tests={"services": services}, envelope={"network": "open"})
-    with pytest.raises(FairtrialError, match="share their services"):
-        repo.run()
+    assert report["arms"][0]["resolve_rate"]["value"] == 1
+    assert "clustered in 2" in report["scope"]

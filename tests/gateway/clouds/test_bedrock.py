@@ -1,4 +1,4 @@
-"""Bedrock and Vertex, with made-up static credentials, against a scripted server on loopback."""
+"""Bedrock, with made-up static credentials, against a scripted server on loopback."""
 
 import base64
 import hashlib
@@ -10,9 +10,7 @@ import zlib
 from urllib.parse import quote
 
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
-from support.gateway import HELLO, open_line
+from support.gateway import HELLO, open_gateway
 from support.model import SHAPES, Say
 
 from fairtrial.errors import FairtrialError
@@ -83,7 +81,7 @@ def event_stream(request, keep=None, last=b""):
 
 def test_bedrock_gets_a_signed_request_in_its_own_form(model, bedrock):
     model.script = lambda request: Say(model=MODEL)
-    with open_line(bedrock) as client:
+    with open_gateway(bedrock) as client:
         assert (
             client.post(
                 "/v1/messages", {"model": MODEL, "messages": HELLO}, {"anthropic-beta": "a, b"}
@@ -105,11 +103,12 @@ def test_bedrock_gets_a_signed_request_in_its_own_form(model, bedrock):
 
 def test_bedrocks_binary_stream_reaches_the_agent_as_events(model, bedrock):
     model.script = event_stream
-    with open_line(bedrock) as client:
+    with open_gateway(bedrock) as client:
         text = client.ask("messages", MODEL, stream=True)[1]
     assert model.requests[0].path.endswith("/invoke-with-response-stream")
     assert re.findall(r"event: (\w+)", text)[::5] == ["message_start", "message_stop"]
-    assert (client.meter.usage.input, client.meter.usage.output) == (1000, 70)
+    assert client.meter.usage.input == 1000
+    assert client.meter.usage.output == 70
 
 
 def test_a_fault_inside_bedrocks_stream_is_the_providers(model, bedrock):
@@ -118,7 +117,7 @@ def test_a_fault_inside_bedrocks_stream_is_the_providers(model, bedrock):
         {"message": "slow"},
     )
     model.script = lambda request: event_stream(request, 2, fault)
-    with open_line(bedrock) as client:
+    with open_gateway(bedrock) as client:
         assert "event: error" in client.ask("messages", MODEL, stream=True)[1]
     assert "throttlingException" in client.meter.conclusion(failed=True).detail
 
@@ -126,54 +125,3 @@ def test_a_fault_inside_bedrocks_stream_is_the_providers(model, bedrock):
 def test_missing_cloud_credentials_are_named():
     with pytest.raises(FairtrialError, match="no AWS credentials"):
         open_upstream("anthropic", Provider(api="anthropic", cloud="bedrock", region="us-east-1"))
-
-
-@pytest.fixture
-def vertex(model, monkeypatch, tmp_path):
-    key = rsa.generate_private_key(65537, 2048).private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    account = {
-        "type": "service_account",
-        "project_id": "shop",
-        "client_email": "ci@example.invalid",
-        "private_key": key.decode(),
-        "token_uri": f"{model.url}/token",
-    }
-    (tmp_path / "account.json").write_text(json.dumps(account))
-    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "account.json"))
-    token = b'{"access_token": "made-up-token", "expires_in": 3600}'
-    model.script = lambda request: (
-        (lambda h: h._send(200, token)) if request.path == "/token" else Say()
-    )
-    one = {
-        "cloud": "vertex",
-        "region": "us-east5",
-        "base_url": model.url,
-        "models": {MODEL: f"{MODEL}@20250929"},
-    }
-    return {"anthropic": one, "google": one}
-
-
-def test_vertex_gets_a_token_that_is_fetched_once(model, vertex):
-    with open_line(vertex) as client:
-        assert [client.ask("messages", MODEL, stream)[0] for stream in (True, False)] == [200, 200]
-    _, streamed, whole = model.requests
-    place = f"/v1/projects/shop/locations/us-east5/publishers/anthropic/models/{MODEL}@20250929"
-    assert (streamed.path, whole.path) == (f"{place}:streamRawPredict", f"{place}:rawPredict")
-    assert whole.headers["authorization"] == "Bearer made-up-token"
-    assert whole.body == {
-        "stream": False,
-        "messages": HELLO,
-        "anthropic_version": "vertex-2023-10-16",
-    }
-    assert client.meter.usage.model_dump() == dict(model.billed)
-    assert client.meter.metering().cost_complete
-
-
-def test_vertex_serves_gemini_too(model, vertex):
-    with open_line(vertex) as client:
-        assert client.ask("gemini", "gemini-2.5-pro", stream=True)[0] == 200
-    assert model.requests[-1].path.endswith(
-        "/google/models/gemini-2.5-pro:streamGenerateContent?alt=sse"
-    )

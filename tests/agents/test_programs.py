@@ -78,9 +78,8 @@ def test_it_resolves_a_task_is_metered_exactly_and_leaves_nothing(
     model.script = fixing(harness)
     (tmp_path / "rules.md").write_text("Keep changes small.\n")
     attempt = attempt_of(harness, files={"AGENTS.md": str(tmp_path / "rules.md")}, **settings)
-    assert (attempt.stop, attempt.grade) == ("finished", "resolved"), calc.stored(
-        attempt, "agent.log"
-    )
+    assert attempt.stop == "finished", calc.stored(attempt, "agent.log")
+    assert attempt.grade == "resolved", calc.stored(attempt, "agent.log")
     assert attempt.metering.usage.model_dump() == dict(model.billed)
     assert calc.stored(attempt, "patch.diff").count("diff --git") == 1
     assert calc.task("add").prompt in calc.stored(attempt, "transcript.json")
@@ -101,7 +100,8 @@ def test_a_model_that_loops_forever_stops_at_the_turn_limit(attempt_of, model, h
         else Say("Again.", shell=f"echo {request.results}")
     )
     attempt = attempt_of(harness, budget={"turns": turns})
-    assert (attempt.stop, attempt.metering.usage.requests) == ("turn_limit", turns)
+    assert attempt.stop == "turn_limit"
+    assert attempt.metering.usage.requests == turns
     assert len(model.requests) == turns
 
 
@@ -149,9 +149,8 @@ def test_a_login_is_self_reported_and_its_token_is_not_stored(
         f"{FIX_ADD}; env >leak.txt; cat ~/.codex/auth.json >>leak.txt; cat leak.txt"
     )
     attempt = attempt_of(harness, **login[harness])
-    assert (attempt.stop, attempt.grade) == ("finished", "resolved"), calc.stored(
-        attempt, "agent.log"
-    )
+    assert attempt.stop == "finished", calc.stored(attempt, "agent.log")
+    assert attempt.grade == "resolved", calc.stored(attempt, "agent.log")
     assert model.requests[0].headers["authorization"] == f"Bearer {TOKEN}"
     assert attempt.metering.self_reported
     assert attempt.metering.usage.model_dump() == dict(model.billed)
@@ -166,14 +165,13 @@ def test_a_login_is_self_reported_and_its_token_is_not_stored(
 
 @pytest.mark.parametrize("harness", ["claude-code", "codex"])
 def test_an_exhausted_quota_pauses_the_run(attempt_of, calc, model, login, harness):
-    said = "You have hit your usage limit."
+    message = "You have hit your usage limit."
     model.script = lambda request: Refuse(
-        429, said, {"x-should-retry": "false"}, "usage_limit_reached"
+        429, message, {"x-should-retry": "false"}, "usage_limit_reached"
     )
     attempt = attempt_of(harness, **login[harness])
-    assert (attempt.stop, attempt.ending.halts) == ("provider_error", "quota"), calc.stored(
-        attempt, "agent.log"
-    )
+    assert attempt.stop == "provider_error", calc.stored(attempt, "agent.log")
+    assert attempt.ending.halts == "quota", calc.stored(attempt, "agent.log")
     model.script = runs(FIX_ADD)
     assert calc.run("add").remaining == 0
     assert calc.attempts()[0].grade == "resolved"
