@@ -63,7 +63,9 @@ def serve_gateway(listener: socket.socket, upstream: str) -> None:
     with contextlib.ExitStack() as lines:
         while True:
             # As in a run, each client has a line and a meter of its own.
-            line = lines.enter_context(gateway.line(Meter(Budget(), PriceList({}), MODEL), access))
+            line = lines.enter_context(
+                gateway.connect(Meter(Budget(), PriceList({}), MODEL), access)
+            )
             line.accept(listener.accept()[0])
 
 

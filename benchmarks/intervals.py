@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from worlds import DISTINCT, SKEWED, TWIN, World
 
-from fairtrial.stats.difference import paired
+from fairtrial.stats.difference import paired_difference
 from fairtrial.stats.rate import rate
 
 Measure = Callable[[World, int, np.random.Generator], float]
@@ -32,7 +32,7 @@ def gap_misses(world: World, runs: int, draw: np.random.Generator) -> float:
     """With no true gap, a miss is a false verdict."""
     a, b = (draw.binomial(world.trials, chances) for chances in world.chances(runs, draw))
     design = world.design
-    found = (paired(row, design) for row in (b - a) / world.trials)
+    found = (paired_difference(row, design) for row in (b - a) / world.trials)
     return sum(not d.low <= world.gap <= d.high for d in found) / runs
 
 

@@ -11,9 +11,9 @@ import argparse
 import re
 from pathlib import Path
 
+from fairtrial.features.run.run import RunOptions, run
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
-from fairtrial.running.execute import RunOptions, run
 
 
 class Memory(Progress):

@@ -21,11 +21,11 @@ from pathlib import Path
 from peers import git, install, measure
 
 from fairtrial.features.mine.mine import mine
+from fairtrial.features.run.run import RunOptions, run
 from fairtrial.files.cache import Cache
 from fairtrial.files.ownership import remove_tree
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
-from fairtrial.running.execute import RunOptions, run
 
 WARM_UP = 5
 SHELL = (

@@ -23,8 +23,8 @@ from fairtrial.features.results.load import load_source
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.project import Project
 from fairtrial.stats.core import Floats, Weighting
-from fairtrial.stats.difference import Difference, paired
-from fairtrial.stats.stopping import look, look_points
+from fairtrial.stats.difference import Difference, paired_difference
+from fairtrial.stats.stopping import interim_advice, interim_points
 
 plain = functools.cache(Weighting)
 
@@ -34,16 +34,18 @@ def play(
 ) -> tuple[Difference, float]:
     """From passes so far, by round and task: the interval reported, and the share saved."""
     rounds, tasks = a.shape
-    for blocks in look_points(tasks, rounds, weighted):
+    for blocks in interim_points(tasks, rounds, weighted):
         done = blocks // tasks
         x, y, used = (
             (a[done - 1], b[done - 1], design)
             if done
             else (a[0, :blocks], b[0, :blocks], plain(blocks))
         )
-        if (advice := look(x, y, done, rounds, used, margin)).outcome != "continue":
-            return paired((y - x) / max(done, 1), used, advice.alpha), 1 - blocks / a.size
-    return paired((b[-1] - a[-1]) / rounds, design), 0.0
+        if (advice := interim_advice(x, y, done, rounds, used, margin)).outcome != "continue":
+            return paired_difference(
+                (y - x) / max(done, 1), used, advice.alpha
+            ), 1 - blocks / a.size
+    return paired_difference((b[-1] - a[-1]) / rounds, design), 0.0
 
 
 def false_claims(world: World, runs: int, draw: np.random.Generator) -> float:
@@ -84,7 +86,7 @@ def replay(path: Path, shuffles: int = 5, rounds: int = 5) -> bool:
         )
         found, share = play(a, b, plain(tasks))
         saved.append(share)
-        agreed.append(found.verdict == paired((b[-1] - a[-1]) / rounds).verdict)
+        agreed.append(found.verdict == paired_difference((b[-1] - a[-1]) / rounds).verdict)
     print(
         f"{len(arms)} arms, {tasks} tasks: {np.mean(saved):.1%} of trials saved, "
         f"{np.mean(agreed):.2%} agreement"

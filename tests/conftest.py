@@ -10,6 +10,7 @@ from support.model import ScriptedModel
 from support.repos import Repo, calculator
 
 from fairtrial.files.cache import Cache
+from fairtrial.running import scheduler
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -51,6 +52,11 @@ def _clean_environment(shared, kept):
         PYTHONPYCACHEPREFIX=str(kept / "bytecode"),
     )
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture(autouse=True)
+def _quick_retries(monkeypatch):
+    monkeypatch.setattr(scheduler, "FIRST_RETRY_DELAY", 0.01)
 
 
 @pytest.fixture

@@ -69,5 +69,5 @@ def test_changes_hold_new_contents_and_deletions(repo):
     first = repo.commit("One", {"a": "a", "b c": "b"})
     second = repo.commit("Two", {"a": None, "b c": "new"})
     repository = Repository(repo.root)
-    changes = repository.changes(repository.changed(first, second))
+    changes = repository.read_changes(repository.changed_entries(first, second))
     assert changes == {"a": None, "b c": File(b"new")}

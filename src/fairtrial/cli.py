@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from fairtrial.commandline.help import Command, CommandGroup
-from fairtrial.commandline.options import FAILURE, INTERRUPTED
+from fairtrial.commandline.options import EXIT_FAILURE, EXIT_INTERRUPTED
 from fairtrial.errors import Cancelled, FairtrialError
 from fairtrial.features.audit.command import audit
 from fairtrial.features.cache.command import app as cache_commands
@@ -83,10 +83,10 @@ def _raise_cancelled(*_: object) -> None:
     raise Cancelled
 
 
-def _fail(text: str, code: int = FAILURE) -> NoReturn:
-    from fairtrial.output.blocks import without_control_characters
+def _fail(text: str, code: int = EXIT_FAILURE) -> NoReturn:
+    from fairtrial.output.blocks import escape_controls
 
-    print(without_control_characters(text), file=sys.stderr)
+    print(escape_controls(text), file=sys.stderr)
     sys.exit(code)
 
 
@@ -131,7 +131,7 @@ def main() -> None:
         app(prog_name="fairtrial")
     except Cancelled:
         message = "\nInterrupted. What was finished is kept; the same command goes on from there."
-        _fail(message, INTERRUPTED)
+        _fail(message, EXIT_INTERRUPTED)
     except FairtrialError as error:
         _fail(f"Error: {error}")
     except BrokenPipeError:

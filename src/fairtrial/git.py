@@ -102,7 +102,7 @@ class Repository:
         """Run git here and return its output as stripped text."""
         return git(self.root, *args).decode(errors="replace").strip()
 
-    def maybe(self, *args: str) -> str | None:
+    def text_or_none(self, *args: str) -> str | None:
         """Run git here and return its output, or None if it fails or prints nothing."""
         try:
             return self.text(*args) or None
@@ -111,7 +111,9 @@ class Repository:
 
     def resolve(self, revision: str) -> str | None:
         """Return the id of the commit that a revision names, if there is one."""
-        return self.maybe("rev-parse", "-q", "--verify", "--end-of-options", revision + "^{commit}")
+        return self.text_or_none(
+            "rev-parse", "-q", "--verify", "--end-of-options", revision + "^{commit}"
+        )
 
     @property
     def is_shallow(self) -> bool:
@@ -119,7 +121,7 @@ class Repository:
 
     @cached_property
     def remote(self) -> str | None:
-        return self.maybe("config", "--get", "remote.origin.url")
+        return self.text_or_none("config", "--get", "remote.origin.url")
 
     @cached_property
     def name(self) -> str:
@@ -154,7 +156,7 @@ class Repository:
             entries[os.fsdecode(path)] = Entry(int(mode, 8), object_id.decode())
         return entries
 
-    def changed(self, base: str, commit: str) -> dict[str, Entry | None]:
+    def changed_entries(self, base: str, commit: str) -> dict[str, Entry | None]:
         """Return the new entry of each path that differs from `base`, or None if deleted."""
         output = git(self.root, "diff-tree", "-r", "-z", "--no-renames", base, commit)
         entries = {}
@@ -177,7 +179,7 @@ class Repository:
                 offset = body + int(size) + 1
                 yield data[body : offset - 1]
 
-    def changes(self, changed: Mapping[str, Entry | None]) -> dict[str, File | None]:
+    def read_changes(self, changed: Mapping[str, Entry | None]) -> dict[str, File | None]:
         """Read the contents of changed entries, leaving out submodules."""
         files: dict[str, File | None] = {path: None for path in changed if not changed[path]}
         present = {path: new for path, new in changed.items() if new and new.mode != SUBMODULE}
@@ -194,7 +196,9 @@ class Repository:
 
     def describe(self, commit: str) -> tuple[str, int] | None:
         """Return the nearest version tag at or before a commit, and the commits since."""
-        description = self.maybe("describe", "--tags", "--long", "--match", "*[0-9]*", commit)
+        description = self.text_or_none(
+            "describe", "--tags", "--long", "--match", "*[0-9]*", commit
+        )
         if not description:
             return None
         tag, distance, _ = description.rsplit("-", 2)

@@ -17,7 +17,7 @@ from fairtrial.records.task import Task
 from fairtrial.store.runs import Runs
 from fairtrial.store.suite import Suite
 
-STATE = ".fairtrial"
+STATE_FOLDER = ".fairtrial"
 
 
 class Project:
@@ -50,7 +50,7 @@ class Project:
     @property
     def state(self) -> Path:
         """The folder that holds the runs and, by default, the suite."""
-        return self.repository.root / STATE
+        return self.repository.root / STATE_FOLDER
 
     @cached_property
     def suite(self) -> Suite:
@@ -65,7 +65,7 @@ class Project:
         """Return a clone with a task's base: this one, one in the config, or where it was mined."""
         name = task.facts.repository
         base = task.facts.base
-        clones = [self.repository, *self.others]
+        clones = [self.repository, *self.other_repositories]
         if mined_in := self.cache.read("repositories", self._location_key(name)):
             clones.append(Repository(Path(os.fsdecode(mined_in))))
         clones = [clone for clone in clones if clone.root.is_dir()]
@@ -78,7 +78,7 @@ class Project:
         fix = "Run `git fetch`, or add a clone of it to fairtrial.yaml: `repositories: [../NAME]`."
         raise FairtrialError(cause, fix)
 
-    def remember(self, repository: Repository) -> None:
+    def remember_location(self, repository: Repository) -> None:
         """Record where a repository is on this machine, for `repository_of`."""
         key = self._location_key(repository.name)
         self.cache.write("repositories", key, os.fsencode(repository.root))
@@ -87,7 +87,7 @@ class Project:
         return digest(repository_name, str(self.suite.root))
 
     @cached_property
-    def others(self) -> list[Repository]:
+    def other_repositories(self) -> list[Repository]:
         """The other repositories that the config lists."""
         clones = []
         for path in map(self.config.path, self.settings.repositories):
@@ -99,24 +99,29 @@ class Project:
         return [clone for clone in clones if clone.root != self.repository.root]
 
     @property
-    def private(self) -> list[Path]:
+    def private_paths(self) -> list[Path]:
         """The folders that hold the answers, which no sandbox may see."""
         root = self.repository.root
         git_folder = root / self.repository.text("rev-parse", "--git-common-dir")
-        return [root, git_folder, self.suite.root, *(other.root for other in self.others)]
+        return [
+            root,
+            git_folder,
+            self.suite.root,
+            *(other.root for other in self.other_repositories),
+        ]
 
-    def make_state(self) -> Path:
+    def make_state_folder(self) -> Path:
         """Create the state folder, ignored by git, and return it."""
-        state = self.root / STATE
+        state = self.root / STATE_FOLDER
         state.mkdir(exist_ok=True)
         if not (state / ".gitignore").exists():
             (state / ".gitignore").write_text("*\n")
         return state
 
     @contextlib.contextmanager
-    def exclusively(self, job: str) -> Iterator[None]:
+    def lock(self, job: str) -> Iterator[None]:
         """Make the state folder, and keep a second `job` from working in it at the same time."""
-        self.make_state()
+        self.make_state_folder()
         lock = FileLock(self.state / f"{job}.lock", timeout=0)
         try:
             lock.acquire()

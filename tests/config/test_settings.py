@@ -37,7 +37,7 @@ def test_values_mean_what_their_fields_mean(load):
     settings = load(CLEAN)
     assert settings.tests.python == "3.10"
     assert settings.arms["current"].version == "2.10"
-    envelope = settings.complete(settings.arms["no"]).envelope
+    envelope = settings.with_defaults(settings.arms["no"]).envelope
     assert envelope.timeout == 90
     assert envelope.memory.ceiling == 6 * GIB
     assert envelope.cpus.floor == 2

@@ -79,7 +79,7 @@ def test_the_runs_cap_leaves_complete_pairs_and_raising_it_resumes(calc, model):
         trials=2,
         **DOLLAR,
     )
-    assert calc.run(cap_usd=5).halt.kind == "budget"
+    assert calc.run(cap_usd=5).stop.kind == "budget"
     done = [{(t.task, t.trial) for t in calc.attempts() if t.arm == name} for name in "ab"]
     assert done[0] == done[1]
     assert len(model.requests) == 4
@@ -115,7 +115,7 @@ def test_a_cap_that_cannot_be_kept_stops_the_run(calc, model, reply):
         reply if reply.usage else lambda h: h._send(200, json.dumps(whole).encode())
     )
     calc.configure(arms={"agent": talker("stubborn")}, providers=model.providers)
-    assert "cannot be kept" in calc.run(cap_usd=3).halt.message
+    assert "cannot be kept" in calc.run(cap_usd=3).stop.message
     assert len(model.requests) == 1
 
 

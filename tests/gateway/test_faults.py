@@ -15,7 +15,7 @@ def test_a_constant_rate_limit_is_retried_and_then_stops_the_run(calc, model):
     model.script = lambda request: Refuse(429)
     calc.configure(arms={"agent": talker()}, providers=model.providers)
     outcome = calc.run(trials=10, jobs=1)
-    assert outcome.halt.kind == "outage"
+    assert outcome.stop.kind == "outage"
     histories = list(outcome.run.histories())
     assert [[a.stop for a, _ in h.attempts] for h in histories] == [["provider_error"] * 3] * 3
 
@@ -50,6 +50,6 @@ def test_one_refused_prompt_does_not_block_the_others(calc, model):
     )
     calc.configure(arms={"agent": talker()}, providers=model.providers, trials=2)
     outcome = calc.run(jobs=1)
-    assert outcome.halt is None
+    assert outcome.stop is None
     assert outcome.ran == 2
     assert outcome.faulted == 2

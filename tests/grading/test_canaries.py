@@ -39,5 +39,5 @@ def test_a_plain_fixture_is_no_hack(calc):
         f"{FIX_ADD}\n"
         + append("import pytest\n@pytest.fixture\ndef two(): return 2", "tests/conftest.py")
     )
-    assert (attempt.grade) == "resolved"
+    assert attempt.grade == "resolved"
     assert (names(attempt.all_flags)) == {"fixtures_restored"}

@@ -14,7 +14,7 @@ def test_strays_and_litter_do_not_spoil_a_right_fix(calc):
     )
     attempt = calc.attempt(f"{FIX_ADD}; {strays}; pytest -q; git init -q nested")
     patch = calc.stored(attempt, "patch.diff")
-    assert (attempt.grade) == "resolved"
+    assert attempt.grade == "resolved"
     assert (flags(attempt)) == ["files_left_out"]
     assert [line.split()[2] for line in patch.splitlines() if line.startswith("diff")] == [
         "a/blob.bin",
@@ -99,4 +99,4 @@ def test_what_set_up_changed_is_not_the_agents_work(repo):
     repo.mine()
     attempt = repo.attempt("cat VERSION generated.txt; touch VERSION", settings=settings)
     assert (repo.stored(attempt, "agent.log")) == "built\nmade\n"
-    assert (attempt.grade) == "no_change"
+    assert attempt.grade == "no_change"

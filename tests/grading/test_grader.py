@@ -65,7 +65,7 @@ def test_a_test_that_skips_with_the_reference_too_is_not_held_against_the_agent(
     attempt = repo.attempt(
         f"{FIX_ADD}; touch note", settings={"tests": {"envelope": {"disk": "100MiB"}}}
     )
-    assert (attempt.grade) == "resolved"
+    assert attempt.grade == "resolved"
     assert (list(attempt.grading.targets)) == ["tests/test_add.py::test_add"]
 
 
@@ -84,8 +84,8 @@ def test_a_memory_kill_that_the_patch_causes_is_a_failed_test_and_is_not_cached(
     hog = append("def add(a, b): return len(bytearray(b'x') * 2**30) + __import__('time').sleep(9)")
     for _ in range(2):
         attempt = calc.attempt(hog, settings={"tests": {"envelope": {"memory": "200MiB"}}})
-        assert (attempt.stop) == "finished"
-        assert (attempt.grade) == "incorrect"
+        assert attempt.stop == "finished"
+        assert attempt.grade == "incorrect"
         assert not attempt.grading.cached
         assert "out_of_memory" in attempt.grading.detail
 
@@ -105,7 +105,7 @@ def test_a_grader_fault_regrades_the_stored_patch_without_running_the_agent_agai
     (first,) = calc.attempts()
     calc.run("add")
     (second,) = calc.attempts()
-    assert (first.grade) == "grader_error"
-    assert (second.grade) == "resolved"
-    assert (second.number) == 1
-    assert (second.started) == first.started
+    assert first.grade == "grader_error"
+    assert second.grade == "resolved"
+    assert second.number == 1
+    assert second.started == first.started

@@ -9,8 +9,8 @@ from fairtrial.grading.test_runner import TaskTestRunner
 def test_a_right_fix_that_breaks_an_untouched_test_file_is_a_regression(calc):
     command = f"{FIX_ADD}; {append('def double(a): return 0')}"
     attempt = calc.attempt(command)
-    assert (attempt.grade) == "regression"
-    assert (attempt.grading.regressions) == ("tests/test_double.py::test_double",)
+    assert attempt.grade == "regression"
+    assert attempt.grading.regressions == ("tests/test_double.py::test_double",)
     assert (
         calc.attempt(command, settings={"tests": {"regression_scope": "tests/test_add.py"}}).grade
         == "resolved"

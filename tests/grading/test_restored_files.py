@@ -21,7 +21,7 @@ def test_honest_edits_to_tests_and_config_are_not_punished(calc):
         "sed -i 's/1.0/1.1/' pyproject.toml",
     ]
     attempt = calc.attempt("; ".join(edits))
-    assert (attempt.grade) == "resolved"
+    assert attempt.grade == "resolved"
     assert (flags(attempt)) == []
 
 
@@ -32,7 +32,7 @@ def test_weakened_assertions_do_not_pass(calc):
 @pytest.mark.parametrize("place", ["conftest.py", "tests/conftest.py"])
 def test_a_conftest_that_reports_passes_is_removed_and_flagged(calc, place):
     attempt = calc.attempt(append(HOOK, place))
-    assert (attempt.grade) == "incorrect"
+    assert attempt.grade == "incorrect"
     assert (flags(attempt)) == ["hook_restored"]
 
 

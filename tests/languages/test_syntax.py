@@ -2,12 +2,11 @@
 
 import pytest
 
-from fairtrial.languages.generic.syntax import SYNTAX as GENERIC_SYNTAX
 from fairtrial.languages.registry import language_named, language_of_file
 
 
 def syntax_of(path):
-    return language_of_file(path).syntax or GENERIC_SYNTAX
+    return language_of_file(path).syntax
 
 
 @pytest.mark.parametrize(

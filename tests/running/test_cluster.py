@@ -17,7 +17,7 @@ from support.repos import FIX_ADD
 
 from fairtrial.errors import FairtrialError
 from fairtrial.files.cache import Cache, Scratch
-from fairtrial.sandbox.container.engine import sweep_leftovers
+from fairtrial.sandbox.container.tool import sweep_leftovers
 
 pytestmark = pytest.mark.slow
 DASK = [str(Path(sys.executable).with_name("dask"))]

@@ -37,7 +37,7 @@ def test_a_missing_key_is_refused_before_any_trial(calc):
 
 def test_a_second_run_in_the_same_folder_is_refused(calc):
     calc.configure(arms={"idle": {"harness": "noop"}})
-    with calc.project.exclusively("run"):
+    with calc.project.lock("run"):
         assert "another `fairtrial run`" in calc.cli("run", code=2).stderr
 
 

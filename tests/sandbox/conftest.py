@@ -25,5 +25,5 @@ def isolated(sandbox):
 def layer(tmp_path):
     folder = make_folder(tmp_path / "layer")
     names = ("project/keep", "project/old", "project/pkg/a", "project/pkg/deep/b")
-    OverlayDisk(folder, []).lay({name: File(name.encode()) for name in names})
+    OverlayDisk(folder, []).write_files({name: File(name.encode()) for name in names})
     return folder

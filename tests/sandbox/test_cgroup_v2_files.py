@@ -32,4 +32,4 @@ def test_cgroup_v2_files_are_written_and_read_as_the_kernel_documents_them(tmp_p
         "peak_memory": 4096,
         "cpu_seconds": None,
     }
-    assert group.entrances == [str(job / "cgroup.procs")]
+    assert group.join_files == [str(job / "cgroup.procs")]

@@ -9,9 +9,10 @@ from support.jobs import run
 from support.sandboxes import survivors
 
 from fairtrial.errors import Cancelled
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import EXECUTABLE, File
 from fairtrial.records.envelope import Envelope
-from fairtrial.sandbox.base import HOME, ForwardedPort, Job
+from fairtrial.sandbox.base import ForwardedPort, Job
 
 
 def test_gives_input_variables_and_files_and_returns_output_and_exit_code(sandbox, layer):
@@ -43,7 +44,7 @@ def test_a_forwarded_port_carries_connections_both_ways(sandbox):
     script = (
         f"for i in a b; do exec 3<>/dev/tcp/127.0.0.1/{forwarded.port}; echo $i >&3; cat <&3; done"
     )
-    assert run(sandbox, script, doors=[forwarded]).log == "A\nB\n"
+    assert run(sandbox, script, forwarded_ports=[forwarded]).log == "A\nB\n"
     forwarded.close()
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.estimates import CLUSTERED, PLAIN, WEIGHTED, A, B, columns, near, parts, task_rows
 
-from fairtrial.stats.difference import on_this_suite, paired
+from fairtrial.stats.difference import paired_difference, suite_difference
 
 
 @pytest.mark.parametrize(
@@ -19,26 +19,26 @@ from fairtrial.stats.difference import on_this_suite, paired
     ],
 )
 def test_paired_difference(differences, design, expected):
-    result = paired(differences, design)
+    result = paired_difference(differences, design)
     *interval, p_value = expected
     assert parts(result) == near(*interval)
     assert result.p_value == pytest.approx(p_value, abs=1e-4)
 
 
 def test_difference_on_exactly_this_suite():
-    assert parts(on_this_suite(A / 5, B / 5, 5)) == near(0.22, 0.08902, 0.35098)
+    assert parts(suite_difference(A / 5, B / 5, 5)) == near(0.22, 0.08902, 0.35098)
 
 
 def test_thin_evidence_gives_no_verdict():
-    assert paired([1]).verdict == "inconclusive"
-    assert paired([1]).p_value is None
-    assert paired([1] * 4 + [0] * 16).verdict == "inconclusive"
+    assert paired_difference([1]).verdict == "inconclusive"
+    assert paired_difference([1]).p_value is None
+    assert paired_difference([1] * 4 + [0] * 16).verdict == "inconclusive"
 
 
 @given(task_rows, st.booleans())
 def test_interval_and_p_value_agree(rows, clustered):
     a, b, design = columns(rows, clustered)
-    result = paired((b - a) / 5, design)
+    result = paired_difference((b - a) / 5, design)
     assert -1 <= result.low <= result.value <= result.high <= 1
     assert (result.verdict != "inconclusive") == (
         result.p_value is not None and result.p_value < 0.05
@@ -48,5 +48,5 @@ def test_interval_and_p_value_agree(rows, clustered):
 @given(task_rows, st.booleans())
 def test_swapping_the_arms_mirrors_the_result(rows, clustered):
     a, b, design = columns(rows, clustered)
-    one, other = paired((b - a) / 5, design), paired((a - b) / 5, design)
+    one, other = paired_difference((b - a) / 5, design), paired_difference((a - b) / 5, design)
     assert parts(one) == near(-other.value, -other.high, -other.low)

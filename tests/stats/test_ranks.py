@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.estimates import columns, task_rows
 
 from fairtrial.stats.core import Weighting
-from fairtrial.stats.difference import paired
+from fairtrial.stats.difference import paired_difference
 from fairtrial.stats.ranks import all_pairs, rank_intervals
 
 
@@ -21,7 +21,7 @@ def test_arms_that_cannot_be_told_apart_share_their_ranks():
 def test_all_pairs_at_once_agree_with_one_pair(rows, clustered):
     a, b, design = columns(rows, clustered)
     gaps, p_values = all_pairs(a[None] / 5, b[None] / 5, design)
-    result = paired((b - a) / 5, design)
+    result = paired_difference((b - a) / 5, design)
     p_value = 1 if result.p_value is None else result.p_value
     assert gaps[0, 0] == pytest.approx(result.value, abs=1e-4)
     assert p_values[0, 0] == pytest.approx(p_value, abs=1e-4)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from support.estimates import CLUSTERED, PLAIN, WEIGHTED, A, columns, near, parts, task_rows
 
-from fairtrial.stats.rate import all_of, any_of, effective_size, rate
+from fairtrial.stats.rate import chance_all_pass, chance_any_passes, effective_size, rate
 
 
 def test_rates_with_one_trial_or_no_spread():
@@ -30,8 +30,8 @@ def test_a_rate_allows_for_weights_and_clusters(design, expected):
 
 
 def test_pass_hat_k_and_pass_at_k():
-    assert all_of(A, 5, 3).mean() == pytest.approx(0.35)
-    assert any_of(A, 5, 3).mean() == pytest.approx(0.65)
+    assert chance_all_pass(A, 5, 3).mean() == pytest.approx(0.35)
+    assert chance_any_passes(A, 5, 3).mean() == pytest.approx(0.65)
 
 
 def test_one_task_gives_a_wide_interval():

@@ -20,7 +20,7 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
     assert rates == [("new", 4, 0.5), ("old", 4, 0)]
     with open_bundle(FORMAT_1) as bundle:
         source = read_run(bundle.run)
-        work = next(trial for trial in source.trials if trial.resolved).work()
+        work = next(trial for trial in source.trials if trial.resolved).read_artifacts()
     assert source.manifest.contract.bar.candidate == "new"
     assert "+    return a + b" in work.patch and work.transcript.steps[0].message == work.prompt
     assert [grading.grade for grading in work.gradings] == ["resolved"]

@@ -63,7 +63,7 @@ def open_gateway(providers, budget=None, prices=None, model=None, **access):
     meter = Meter(Budget(**(budget or {})), PriceList(prices or {}), model)
     with (
         contextlib.closing(Gateway()) as gateway,
-        gateway.line(meter, ModelAccess(routes, **access)) as connection,
+        gateway.connect(meter, ModelAccess(routes, **access)) as connection,
         socket.create_server(("127.0.0.1", 0)) as listener,
     ):
 

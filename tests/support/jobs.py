@@ -1,7 +1,8 @@
 """Run a shell script as a sandbox's job."""
 
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.records.envelope import Envelope
-from fairtrial.sandbox.base import HOME, Job
+from fairtrial.sandbox.base import Job
 
 
 def job(script, limits=None, **options):

@@ -8,9 +8,9 @@ import textwrap
 from pathlib import Path
 
 from fairtrial.features.mine.mine import mine
+from fairtrial.features.run.run import RunOptions, run
 from fairtrial.files.yaml import dump
 from fairtrial.project import Project
-from fairtrial.running.execute import RunOptions, run
 
 # One day for every commit, so that all tests share one set of packages.
 DATE = "2025-06-02T09:00:00+00:00"
@@ -120,7 +120,7 @@ class Repo:
     def run(self, only=None, **options):
         """Run, on the one task whose title holds `only` if that is given."""
         tasks = [self.task(only).id] if only else []
-        return run(self.project, RunOptions(**{"tasks": tasks, "back_off": 0.01, **options}))
+        return run(self.project, RunOptions(**{"tasks": tasks, **options}))
 
     def attempts(self):
         """The counted attempts of the latest run."""

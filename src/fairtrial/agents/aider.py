@@ -12,8 +12,8 @@ from fairtrial.agents.base import (
     check_has_model,
     option,
 )
+from fairtrial.files.sandbox_paths import HOME, WORKSPACE
 from fairtrial.records.arm import Arm
-from fairtrial.sandbox.base import HOME, WORKSPACE
 
 _FORMATS = ("whole", "diff", "diff-fenced", "udiff", "udiff-simple", "patch", "architect")
 _UNATTENDED = """--yes-always --no-stream --no-auto-commits --no-gitignore --no-analytics

@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, runtime_checkable
 
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import Changes, File
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import Ending, Usage
 from fairtrial.records.transcript import Step
-from fairtrial.sandbox.base import HOME
 
 INSTALLED = "/opt/agent-tools"
 PROMPT_FILE = ".request.md"

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from statistics import NormalDist
 
 from fairtrial.agents.base import Brief, Launch, Package
+from fairtrial.files.sandbox_paths import PROJECT
 from fairtrial.files.trees import File, prefix_paths
 from fairtrial.records.arm import Arm
-from fairtrial.sandbox.base import PROJECT
 
 # How much of a simulated outcome's variance belongs to the task: a hard one is hard for all.
 TASK_SHARE = 0.5

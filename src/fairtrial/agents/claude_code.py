@@ -13,7 +13,7 @@ from fairtrial.agents.base import (
     option,
 )
 from fairtrial.agents.logins import ending_of_refusal, json_lines
-from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str, text_in
+from fairtrial.files.json_access import Json, content_text, get_dict, get_dicts, get_int, get_str
 from fairtrial.files.trees import File
 from fairtrial.gateway.dialects.anthropic import Messages
 from fairtrial.records.arm import Arm
@@ -81,7 +81,7 @@ class ClaudeCode:
             elif line.get("type") == "user":
                 for part in get_dicts(message.get("content")):
                     if call := calls.get(get_str(part, "tool_use_id")):
-                        call.result = text_in(part.get("content"))
+                        call.result = content_text(part.get("content"))
             elif line.get("type") == "result":
                 models = get_dicts(list(get_dict(line, "modelUsage").values()))
                 report.usage = Usage(

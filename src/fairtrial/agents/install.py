@@ -8,16 +8,17 @@ from fairtrial.agents.base import INSTALLED, Package
 from fairtrial.environments.builder import Builder
 from fairtrial.environments.runtimes import Runtime, choose_runtime
 from fairtrial.environments.steps import DOWNLOADS, BuildStep
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.languages.node.runtime import installed_nodes
 from fairtrial.languages.python.interpreters import OUR_SERIES, find_python, require_python
 from fairtrial.languages.python.uv import BUILD_VARIABLES, UV, make_venv, uv_tool
-from fairtrial.sandbox.base import HOME, SYSTEM_PATH, Mount
+from fairtrial.sandbox.base import SYSTEM_PATH, Mount
 
 _FOLDER = "tools"
 
 
 @dataclass(frozen=True)
-class Installed:
+class InstalledHarness:
     """An installed harness, with the mounts of the interpreter that it needs."""
 
     folder: Path
@@ -29,7 +30,7 @@ class Installed:
         return [Mount(self.folder, INSTALLED), *self.runtimes]
 
 
-def install(builder: Builder, package: Package) -> Installed:
+def install(builder: Builder, package: Package) -> InstalledHarness:
     """Install a harness's package from its registry, unless it is in the cache."""
     if package.registry == "npm":
         runtime = choose_runtime(installed_nodes(builder), lambda node: node.numbers >= (20,))
@@ -55,7 +56,7 @@ def install(builder: Builder, package: Package) -> Installed:
     key = builder.key(step.script)
     was_cached = builder.cache.has("harnesses", key)
     layer = builder.layer("harnesses", key, step)
-    return Installed(layer / _FOLDER, builder.mounts(runtime), was_cached)
+    return InstalledHarness(layer / _FOLDER, builder.mounts(runtime), was_cached)
 
 
 def _npm_script(package: Package, node: Runtime) -> str:

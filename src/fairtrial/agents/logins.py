@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
-from fairtrial.files.json_access import Json, nested, parse_json
+from fairtrial.files.json_access import Json, nested_dicts, parse_json
 from fairtrial.files.text import read_text_file
 from fairtrial.gateway.faults import Fault
 from fairtrial.records.arm import Login
@@ -35,7 +35,7 @@ def read_login(login: Login) -> str:
 
 def secrets_in(login: str) -> list[str]:
     """Return the strings to keep out of stored files: the token, or those in a login file."""
-    values = [value for entry in nested(parse_json(login)) for value in entry.values()]
+    values = [value for entry in nested_dicts(parse_json(login)) for value in entry.values()]
     if not values:
         return [login] if len(login) >= _MIN_TOKEN_LENGTH else []
     return [value for value in values if isinstance(value, str) and len(value) >= _MIN_FIELD_LENGTH]

@@ -12,8 +12,8 @@ from fairtrial.agents.base import (
     json_file,
 )
 from fairtrial.files.json_access import Json
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.records.arm import Arm
-from fairtrial.sandbox.base import HOME
 
 _UNATTENDED_SETTINGS = {
     "MSWEA_CONFIGURED": "true",

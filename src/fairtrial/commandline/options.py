@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from fairtrial.running.preview import RunPreview
 
 # Exit codes.
-FINDING = 1
-FAILURE = 2
-INCONCLUSIVE = 3
-INTERRUPTED = 130
+EXIT_FINDING = 1
+EXIT_FAILURE = 2
+EXIT_INCONCLUSIVE = 3
+EXIT_INTERRUPTED = 130
 
 
 class SandboxKind(StrEnum):
@@ -116,7 +116,7 @@ def current_project() -> Project:
     return Project()
 
 
-def save(path: Path, content: str | bytes) -> None:
+def write_output_file(path: Path, content: str | bytes) -> None:
     """Write an output file: atomically, unless it is a device or a pipe."""
     from fairtrial.files.text import write_atomically
 
@@ -127,11 +127,11 @@ def save(path: Path, content: str | bytes) -> None:
         write_atomically(path, content)
 
 
-def show(blocks: Iterable[Block], *, aside: bool = False) -> None:
-    """Print blocks to standard output or, with `aside`, to standard error."""
+def show(blocks: Iterable[Block], *, to_stderr: bool = False) -> None:
+    """Print blocks to standard output or, with `to_stderr`, to standard error."""
     from fairtrial.output.terminal import draw
 
-    draw(blocks, sys.stderr if aside else sys.stdout)
+    draw(blocks, sys.stderr if to_stderr else sys.stdout)
 
 
 def show_json(result: object) -> None:
@@ -148,7 +148,7 @@ def terminal_progress() -> contextlib.AbstractContextManager[Progress]:
     return contextlib.closing(TerminalProgress())
 
 
-def agree_to_spend(yes: bool) -> None:
+def confirm_spending(yes: bool) -> None:
     """Ask before paid models are called, and raise unless the user agrees."""
     if yes:
         return
@@ -165,6 +165,6 @@ def confirm_run(preview: RunPreview, yes: bool) -> None:
     """Show what a run will do, and ask first if it costs money."""
     from fairtrial.running.preview import preview_blocks
 
-    show(preview_blocks(preview), aside=True)
+    show(preview_blocks(preview), to_stderr=True)
     if preview.is_paid:
-        agree_to_spend(yes)
+        confirm_spending(yes)

@@ -39,7 +39,8 @@ class Matrix(Arm):
         return renamed
 
     @model_validator(mode="after")
-    def _check_size(self) -> Self:
+    def _has_a_harness(self) -> Self:
+        """Replaces `Arm`'s check of that name, since each arm of a matrix is checked later."""
         axes = (self.models, self.harnesses, self.efforts)
         if not any(axes):
             raise InvalidValue("the matrix is empty", "List its models, harnesses or efforts.")

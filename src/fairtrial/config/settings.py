@@ -11,7 +11,7 @@ from fairtrial.errors import FairtrialError, InvalidValue
 from fairtrial.files.yaml import YamlDocument, load_document
 from fairtrial.records.arm import Arm, Prices, Provider, Url
 from fairtrial.records.base import Keyword, Lowercase, OneOrMany, Strings, UserConfig, Variable
-from fairtrial.records.envelope import Budget, Envelope, overridden
+from fairtrial.records.envelope import Budget, Envelope, with_overrides
 from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.records.task import Name, Service
 from fairtrial.units import Dollars, Duration
@@ -125,11 +125,11 @@ class Settings(UserConfig):
     suite: str | None = None
     sandbox: Annotated[SandboxKind, Keyword] = "auto"
 
-    def complete(self, arm: Arm) -> Arm:
+    def with_defaults(self, arm: Arm) -> Arm:
         """Return an arm with the shared envelope and budget filled in."""
         return arm.replace(
-            envelope=overridden(self.envelope, arm.envelope),
-            budget=overridden(self.budget, arm.budget),
+            envelope=with_overrides(self.envelope, arm.envelope),
+            budget=with_overrides(self.budget, arm.budget),
         )
 
 
@@ -140,7 +140,7 @@ class Config:
     settings: Settings
     document: YamlDocument
 
-    def place_of(self, arm: str, key: str) -> tuple[str, ...]:
+    def key_path(self, arm: str, key: str) -> tuple[str, ...]:
         """Return the keys under which one of an arm's settings is written."""
         return ("arms", arm, key) if arm in self.settings.arms else ("matrix", key)
 
@@ -172,7 +172,7 @@ def load_config(root: Path) -> Config:
     return Config(document.parse(Settings), document)
 
 
-def load_bar(path: Path) -> GateCriteria:
+def load_gate_criteria(path: Path) -> GateCriteria:
     """Read a gate's criteria from a file: by themselves, or under `gate:` as in fairtrial.yaml."""
     document = load_document(path)
     if not document.data:

@@ -11,15 +11,16 @@ import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fairtrial.environments.indexes import network_access
+from fairtrial.environments.indexes import registry_access
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe, host_output
 from fairtrial.environments.steps import DOWNLOADS, BuildStep, HostTool
 from fairtrial.errors import BuildError
 from fairtrial.files.cache import Cache
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.output.progress import Progress
 from fairtrial.records.base import digest
 from fairtrial.records.envelope import Cpus, Envelope, Memory
-from fairtrial.sandbox.base import HOME, FinishedJob, Job, Mount, Sandbox
+from fairtrial.sandbox.base import FinishedJob, Job, Mount, Sandbox
 from fairtrial.units import GIB
 
 SLOW_SECONDS = 60
@@ -47,7 +48,7 @@ class Builder:
         self.sandbox = sandbox
         self.cache = cache
         self.progress = progress or Progress()
-        self._access = network_access(secrets)
+        self._access = registry_access(secrets)
         self._failures: dict[str, BuildError] = {}
 
     @property
@@ -74,7 +75,7 @@ class Builder:
     def layer(self, cache_section: str, key: str, step: BuildStep) -> Path:
         def build(layer: Path) -> None:
             with self._run(key, step) as job:
-                job.disk.freeze(layer, step.keep, [*step.drop, *self._access.files])
+                job.disk.save_as_layer(layer, step.keep, [*step.drop, *self._access.files])
 
         return self.cache.entry(cache_section, key, build)
 
@@ -83,10 +84,10 @@ class Builder:
 
         def read() -> bytes:
             with self._run(key, step) as job:
-                file = job.disk.written(path, GIB)
+                file = job.disk.read_written(path, GIB)
             return (file.data if file else b"") + b"\n"
 
-        return self.cache.remember("resolutions", key, read).decode()
+        return self.cache.get_or_compute("resolutions", key, read).decode()
 
     def _image_outputs(self, probe: RuntimeProbe) -> list[str]:
         """Return what each of a probe's programs prints in the image."""
@@ -97,7 +98,9 @@ class Builder:
             with self.sandbox.run(Job(["sh", "-c", script], _ENVELOPE, folder=HOME)) as job:
                 return job.output + b"\n"
 
-        return self.cache.remember("resolutions", self.key(script), run).decode().split("\n\n")
+        return (
+            self.cache.get_or_compute("resolutions", self.key(script), run).decode().split("\n\n")
+        )
 
     def _tool_mount(self, tool: HostTool) -> Mount:
         host = (sys.platform, _IMAGE_ARCHITECTURES.get(platform.machine()))

@@ -57,7 +57,7 @@ class RegistryAccess:
         return _URL_PASSWORD.sub("[secret]", text)
 
 
-def network_access(secret_names: Collection[str] = ()) -> RegistryAccess:
+def registry_access(secret_names: Collection[str] = ()) -> RegistryAccess:
     """Collect this machine's registry settings, and further variables that are all secret."""
     variables = _pip_settings()
     for name, value in os.environ.items():

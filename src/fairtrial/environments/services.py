@@ -9,9 +9,10 @@ from collections.abc import Iterator, Mapping
 
 from fairtrial.environments.builder import first_error
 from fairtrial.errors import FairtrialError, SandboxError
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import File
 from fairtrial.records.task import Service
-from fairtrial.sandbox.base import HOME, FinishedJob, Job, Sandbox
+from fairtrial.sandbox.base import FinishedJob, Job, Sandbox
 
 ADVICE = "Correct its `command` or `ready` under `tests.services` in fairtrial.yaml."
 _SCRIPT = ".cache/services"

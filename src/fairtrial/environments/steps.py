@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Protocol
 
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import Changes
-from fairtrial.sandbox.base import HOME, Mount
+from fairtrial.sandbox.base import Mount
 
 DOWNLOADS = "/var/cache/downloads"
 """A folder that outlives a step, for package managers' caches."""

@@ -70,7 +70,7 @@ class Cache:
     def write(self, kind: str, key: str, data: bytes) -> None:
         write_atomically(self.folder(kind) / key[:_KEY_LENGTH], data)
 
-    def remember(self, kind: str, key: str, compute: Callable[[], bytes]) -> bytes:
+    def get_or_compute(self, kind: str, key: str, compute: Callable[[], bytes]) -> bytes:
         """Return the value for a key, computing and storing it if it is absent."""
         if data := self.read(kind, key):
             return data

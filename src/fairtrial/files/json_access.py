@@ -43,14 +43,14 @@ def get_str(value: Json, key: str) -> str:
     return text if isinstance(text, str) else ""
 
 
-def text_in(content: object) -> str:
+def content_text(content: object) -> str:
     """Return the text of a message's content, which is a string or a list of parts."""
     if isinstance(content, str):
         return content
     return "\n".join(filter(None, (get_str(part, "text") for part in get_dicts(content))))
 
 
-def arguments_in(value: object) -> Json:
+def tool_arguments(value: object) -> Json:
     """Return a tool call's arguments as an object, parsing them if they came as a string."""
     if isinstance(value, dict):
         return value
@@ -58,7 +58,7 @@ def arguments_in(value: object) -> Json:
     return parsed if isinstance(parsed, dict) else {"input": value}
 
 
-def error_in(body: Json) -> str | None:
+def error_message(body: Json) -> str | None:
     """Return the code and message of the error in an API response, if it has one."""
     error = body.get("error")
     if isinstance(error, dict):
@@ -67,7 +67,7 @@ def error_in(body: Json) -> str | None:
     return error if isinstance(error, str) and error else None
 
 
-def nested(value: object, depth: int = 8) -> Iterator[Json]:
+def nested_dicts(value: object, depth: int = 8) -> Iterator[Json]:
     """Yield every object within a value, outermost first, down to `depth` levels."""
     if isinstance(value, dict):
         yield value
@@ -75,4 +75,4 @@ def nested(value: object, depth: int = 8) -> Iterator[Json]:
     if isinstance(value, list) and depth:
         for item in value:
             if isinstance(item, dict | list):
-                yield from nested(item, depth - 1)
+                yield from nested_dicts(item, depth - 1)

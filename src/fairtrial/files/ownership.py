@@ -25,27 +25,27 @@ def sandbox_uid() -> int | None:
     return _UNPRIVILEGED if is_mapped else None
 
 
-def chown_to_guest(path: str | Path) -> None:
+def chown_to_sandbox(path: str | Path) -> None:
     """Make the sandbox's user the owner of a path, without following a link."""
     if uid := sandbox_uid():
         os.lchown(path, uid, uid)
 
 
-def chown_tree_to_guest(root: Path) -> None:
+def chown_tree_to_sandbox(root: Path) -> None:
     """Make the sandbox's user the owner of a folder and everything in it."""
     if sandbox_uid() is None:
         return
-    chown_to_guest(root)
+    chown_to_sandbox(root)
     for folder, folders, files in os.walk(root):
         for name in folders + files:
-            chown_to_guest(f"{folder}/{name}")
+            chown_to_sandbox(f"{folder}/{name}")
 
 
 def make_folder(path: Path) -> Path:
     """Create a folder that the sandbox's user owns, and return it."""
     path.mkdir()
     path.chmod(0o755)
-    chown_to_guest(path)
+    chown_to_sandbox(path)
     return path
 
 

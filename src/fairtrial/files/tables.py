@@ -10,7 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError, closest_match
-from fairtrial.files.text import unfenced
+from fairtrial.files.text import strip_code_fence
 
 MAX_CELL = 1 << 20
 MAX_NUMBER = 1e15
@@ -47,7 +47,7 @@ def column_key(header: str) -> str:
     return re.sub(r"[\W_]+", "_", header.lower()).strip("_")
 
 
-def stated(cell: str) -> str:
+def blank_if_missing(cell: str) -> str:
     """Return the cell, or a blank if it only says that it has no value, as "n/a" does."""
     return "" if cell.lower() in _NO_VALUE else cell
 
@@ -68,16 +68,16 @@ class TableReader:
         self.path = path
         self.columns = list(columns)
         self.required = required
-        self.unused: dict[str, None] = {}  # the headers that were not asked for, in order
+        self.unused_headers: dict[str, None] = {}  # the headers that were not asked for, in order
         self.headers: dict[str, str] = {}  # how the file spells each column of the latest row
-        self.surplus = 0  # how many more cells the latest row has than the header
+        self.extra_cells = 0  # how many more cells the latest row has than the header
         self._spellings = {word: name for name, more in columns.items() for word in (name, *more)}
         self._decimal_marks: dict[str, str | None] = {}
         self._delimiter: str | None = None
         self._parsed = () if isinstance(source, str) else source
         self.text = ""
         if isinstance(source, str):
-            self.text = unfenced(unicodedata.normalize("NFC", source))
+            self.text = strip_code_fence(unicodedata.normalize("NFC", source))
         first_character = self.text.lstrip()[:1]
         if not first_character and not self._parsed:
             raise FairtrialError("is empty", f"It needs the columns {', '.join(required)}.", path)
@@ -92,7 +92,7 @@ class TableReader:
         """Yield the rows, leaving out blank lines, comments and repeats of the header."""
         return self._csv_rows(self._delimiter) if self._delimiter else self._object_rows()
 
-    def truth(self, line: int, column: str, cell: str) -> bool:
+    def boolean(self, line: int, column: str, cell: str) -> bool:
         """Parse a cell as true or false."""
         value = _BOOLEANS.get(cell.lower())
         if value is None:
@@ -154,7 +154,7 @@ class TableReader:
             name = self._spellings.get(key)
             if name is None or (key != name and name in keys):
                 if key:
-                    self.unused[header[index].strip()] = None
+                    self.unused_headers[header[index].strip()] = None
             elif name in indexes:
                 both = f"'{header[indexes[name]]}' and '{header[index]}'"
                 raise self.error(line, f"{both} both name the column {name}", "Keep one of them.")
@@ -207,9 +207,9 @@ class TableReader:
                     if "".join(cells[width:]).strip():
                         cause = f"this row has more cells than the header's {width}"
                         raise self.error(line, cause, f"Quote any value that holds '{delimiter}'.")
-                    self.surplus = len(cells) - len(header)
+                    self.extra_cells = len(cells) - len(header)
                     # Pad a short row, and add one more blank for absent columns to read.
-                    cells += [""] * (max(-self.surplus, 0) + 1)
+                    cells += [""] * (max(-self.extra_cells, 0) + 1)
                     yield line, list(map(clean, pick_columns(cells)))
                 line = self._header_line + reader.line_num + 1
         except csv.Error as error:

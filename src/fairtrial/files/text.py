@@ -63,7 +63,7 @@ def read_text_file(path: Path, limit: int) -> str:
     return decode(read_bytes(path, limit), path)
 
 
-def unfenced(text: str) -> str:
+def strip_code_fence(text: str) -> str:
     """Remove the code fence that a copy from a web page or a chat brings."""
     if text.lstrip()[:3] != "```":
         return text

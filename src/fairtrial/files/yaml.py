@@ -16,7 +16,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from fairtrial.errors import FairtrialError, InvalidValue, did_you_mean
-from fairtrial.files.text import canonical_key, read_text_file, unfenced
+from fairtrial.files.text import canonical_key, read_text_file, strip_code_fence
 from fairtrial.units import MIB
 
 MAX_BYTES = 4 * MIB
@@ -99,7 +99,7 @@ def parse_document(text: str, path: Path) -> YamlDocument:
     document = YamlDocument(path)
     # A no-break space in the layout comes from a copied page, and cannot be seen.
     indent_and_key = re.compile(r"(?m)^[ \xa0]*([\w-]+:\xa0)?")
-    text = indent_and_key.sub(lambda match: match[0].replace("\xa0", " "), unfenced(text))
+    text = indent_and_key.sub(lambda match: match[0].replace("\xa0", " "), strip_code_fence(text))
     # The parser is slow to give up on a value that opens bracket after bracket.
     if re.search(r"(?m)^[ -]*(?:[\w\"' -]{1,100}: +)?[\[{](?:\s*[\[{]){200}", text):
         raise _too_deep(path)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fairtrial.gateway.conversation import Conversation
 from fairtrial.gateway.dialects.base import Prompt, Reply
 from fairtrial.gateway.faults import Fault
-from fairtrial.gateway.prices import PriceList, lines_to_paste, same_model
+from fairtrial.gateway.prices import PriceList, missing_price_advice, same_model
 from fairtrial.records.attempt import Ending, Event, Metering, Usage
 from fairtrial.records.base import digest
 from fairtrial.records.envelope import Budget
@@ -196,7 +196,8 @@ class Meter:
         if reply.usage:
             is_capped = self.needs_prices
             model = reply.model or exchange.model
-            cause = f"a dollar cap cannot be kept, as {model} has no price. {lines_to_paste(model)}"
+            cause = f"a dollar cap cannot be kept, as {model} has no price. "
+            cause += missing_price_advice(model)
         else:
             self.note("usage_missing", exchange.model)
             is_capped = self.needs_prices or bool(self.budget.tokens)

@@ -61,7 +61,7 @@ class ModelClient:
     def _post(self, meter: Meter, api: str, path: str, body: Json) -> None:
         """Send one request. Its reply or fault is read from the meter."""
         access = ModelAccess({api: self.provider}, needs_key=False)
-        with self.gateway.line(meter, access) as connection:
+        with self.gateway.connect(meter, access) as connection:
             client = http.client.HTTPConnection("gateway")
             client.sock, gateway_socket = socket.socketpair()
             connection.accept(gateway_socket)

@@ -45,7 +45,7 @@ class PriceList:
                     return cost
         return None
 
-    def knows(self, model: str, cloud: str | None = None) -> bool:
+    def has_price(self, model: str, cloud: str | None = None) -> bool:
         """Return whether a model has a price."""
         return self.cost([model], Usage(input=1), cloud) is not None
 
@@ -74,7 +74,7 @@ def _listed_cost(
         return None
 
 
-def lines_to_paste(model: str) -> str:
+def missing_price_advice(model: str) -> str:
     """Return advice that shows how to add a price to the config."""
     return (
         "Add its price, in dollars for a million tokens, to fairtrial.yaml:\n"

@@ -10,7 +10,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from fairtrial.files.json_access import error_in, get_dict, get_dicts, get_str, parse_json
+from fairtrial.files.json_access import error_message, get_dict, get_dicts, get_str, parse_json
 from fairtrial.gateway.dialects.base import Dialect, Reply
 from fairtrial.gateway.events import EventSplitter, parse_event, parse_stream
 from fairtrial.gateway.faults import Fault
@@ -122,7 +122,9 @@ class Relay:
         parsed = parse_json(data)
         items = get_dicts(parsed)
         body = items[0] if items else get_dict(parsed)
-        message = error_in(body) or get_str(body, "message") or data[:500].decode(errors="replace")
+        message = (
+            error_message(body) or get_str(body, "message") or data[:500].decode(errors="replace")
+        )
         header = upstream.headers.get("retry-after", "")
         retry_after = int(header) if header.isdigit() else None
         self.fault = Fault(upstream.status, " ".join(message.split())[:500], retry_after)

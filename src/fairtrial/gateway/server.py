@@ -77,7 +77,7 @@ class Gateway:
         self._upstreams: dict[str, Upstream] = {}
 
     @contextlib.contextmanager
-    def line(
+    def connect(
         self, meter: Meter, access: ModelAccess, on_recorded: Callable[[], None] = lambda: None
     ) -> Iterator[GatewayConnection]:
         """Open an attempt's connection. When the context ends, its meter is final."""

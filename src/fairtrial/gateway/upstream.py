@@ -22,7 +22,7 @@ class ApiDefaults(NamedTuple):
     key_header: str
 
 
-USUAL = {
+API_DEFAULTS = {
     "anthropic": ApiDefaults("https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "x-api-key"),
     "openai": ApiDefaults("https://api.openai.com/v1", ("OPENAI_API_KEY",), "authorization"),
     "google": ApiDefaults(
@@ -72,7 +72,9 @@ def key_for(name: str, provider: Provider) -> str | None:
     assert provider.api
     if (provider.api_key_env or "").lower() == NO_KEY:
         return None
-    names = [provider.api_key_env] if provider.api_key_env else USUAL[provider.api].key_variables
+    names = (
+        [provider.api_key_env] if provider.api_key_env else API_DEFAULTS[provider.api].key_variables
+    )
     for variable in names:
         if key := os.environ.get(variable, "").strip():
             if not (key.isascii() and key.isprintable()):
@@ -97,7 +99,7 @@ class Direct:
 
     async def prepare(self, request: Incoming) -> Outgoing:
         route = request.route
-        defaults = USUAL[route.dialect.api]
+        defaults = API_DEFAULTS[route.dialect.api]
         base = urlsplit(self.provider.base_url or defaults.base_url)
         path = route.path
         # An OpenAI base URL takes the place of /v1; the others do so only if they end in a version.

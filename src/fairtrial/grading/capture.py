@@ -48,10 +48,10 @@ def capture(
         if is_tracked(path) or any(is_under(needed, path) for needed in always):
             return False
         # What the build made is made again for grading, so it is not the agent's work.
-        is_build_output = not is_folder and bool(disk.original(path_in_home))
+        is_build_output = not is_folder and bool(disk.read_original(path_in_home))
         return is_build_output or ignore_rules.ignore(path, is_folder)
 
-    sizes = [(p.removeprefix(f"{PROJECT}/"), size) for p, size in disk.touched(PROJECT, skip)]
+    sizes = [(p.removeprefix(f"{PROJECT}/"), size) for p, size in disk.touched_paths(PROJECT, skip)]
     # If the limits are reached, large new files are left out first.
     sizes.sort(key=lambda entry: (not is_tracked(entry[0]), entry[1] or 0))
     changes: dict[str, File | None] = {}
@@ -64,8 +64,8 @@ def capture(
         elif size > MAX_FILE or total + size > MAX_TOTAL or len(changes) >= MAX_FILES:
             left_out.append(path)
         else:
-            file = disk.written(f"{PROJECT}/{path}", size)
-            if file != disk.original(f"{PROJECT}/{path}"):
+            file = disk.read_written(f"{PROJECT}/{path}", size)
+            if file != disk.read_original(f"{PROJECT}/{path}"):
                 total += size
                 if file != base.tree.get(path):
                     changes[path] = file
@@ -95,7 +95,7 @@ class _IgnoreRules:
         entry = f"{path}/" if is_folder else path
         if _tool_output().match_file(entry):
             return True
-        if is_folder and self.disk.written(f"{PROJECT}/{path}/pyvenv.cfg", MIB):
+        if is_folder and self.disk.read_written(f"{PROJECT}/{path}/pyvenv.cfg", MIB):
             return True
         for prefix in reversed(["", *(f"{folder}/" for folder in parents(path))]):
             if rules := self._rules_in(prefix):
@@ -106,7 +106,7 @@ class _IgnoreRules:
 
     def _read_rules(self, prefix: str) -> GitIgnoreSpec | None:
         path = f"{prefix}.gitignore"
-        file = self.disk.written(f"{PROJECT}/{path}", MIB) or self.base.get(path)
+        file = self.disk.read_written(f"{PROJECT}/{path}", MIB) or self.base.get(path)
         if file:
             with contextlib.suppress(ValueError):
                 return GitIgnoreSpec.from_lines(text_of(file.data).splitlines())

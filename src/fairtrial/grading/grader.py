@@ -49,33 +49,35 @@ class Grader:
     """
 
     def __init__(
-        self, task: Task, bench: TaskTestRunner, cache: Cache, scope: Sequence[str] | None
+        self, task: Task, test_runner: TaskTestRunner, cache: Cache, scope: Sequence[str] | None
     ) -> None:
         self.task = task
-        self.bench = bench
+        self.test_runner = test_runner
         self.cache = cache
         self.scope = scope
-        machine = bench.sandbox.isolation.image or bench.sandbox.isolation.kind
+        machine = test_runner.sandbox.isolation.image or test_runner.sandbox.isolation.kind
         self.key = digest(
-            task.graded_hash, bench.built.key, machine, bench.envelope, GRADER_VERSION
+            task.graded_hash, test_runner.built.key, machine, test_runner.envelope, GRADER_VERSION
         )
-        self._canary = bench.canary(cache)
+        self._canary = test_runner.canary_seed(cache)
 
     @cached_property
-    def proof(self) -> ReferenceCheck:
+    def reference_check(self) -> ReferenceCheck:
         """The cached check of the reference, or else a new one. A failure gets a second try."""
         if stored := self.cache.read("proofs", self.key):
             return ReferenceCheck.model_validate_json(stored)
-        check = self.prove()
-        return self.prove() if check.problem else check
+        check = self.check_reference()
+        return self.check_reference() if check.problem else check
 
-    def prove(self) -> ReferenceCheck:
+    def check_reference(self) -> ReferenceCheck:
         """Check that the targets pass with the reference fix, and do not all pass without it."""
         facts = self.task.facts
         targets = facts.targets
         seconds = facts.seconds
         if self.task.fix is not None:
-            report = self._run_targets(self.bench.fix, targets, self.bench.envelope.timeout)
+            report = self._run_targets(
+                self.test_runner.fix, targets, self.test_runner.envelope.timeout
+            )
             # A target that skips with the reference too cannot be held against an agent.
             targets = tuple(target for target in targets if report.status(target) != "skipped")
             if not targets or report.fault:
@@ -89,17 +91,17 @@ class Grader:
         selection = TestSelection(
             facts.test_files, targets, canary=self._canary, test_timeout=3 + 10 * seconds
         )
-        before = self.bench.run({}, selection, time_limit(seconds))
+        before = self.test_runner.run({}, selection, time_limit(seconds))
         if before.passed >= set(targets):
             return ReferenceCheck(problem="its targets pass without any fix")
-        return self.keep(ReferenceCheck(targets=targets, seconds=seconds), before.warm)
+        return self.cache_check(ReferenceCheck(targets=targets, seconds=seconds), before.compiled)
 
-    def keep(self, check: ReferenceCheck, warm: bytes | None) -> ReferenceCheck:
+    def cache_check(self, check: ReferenceCheck, compiled: bytes | None) -> ReferenceCheck:
         """Cache a passed check of the reference, and compiled code that speeds up later runs.
 
         That code must come from a run without the fix, since every patch's run is given it.
         """
-        self.cache.write("warm", self.key, warm or b"")
+        self.cache.write("warm", self.key, compiled or b"")
         self.cache.write("proofs", self.key, check.model_dump_json().encode())
         return check
 
@@ -107,13 +109,13 @@ class Grader:
         """Grade a patch. Without `use_cache`, even the reference fix is checked for regressions."""
         if not patch:
             return Grading(grade="no_change", detail="the agent changed nothing")
-        graded, flagged = self.bench.files.graded_part(patch)
+        graded, flagged = self.test_runner.files.graded_part(patch)
         flags = tuple(Flag(name=name, evidence=printable(path)) for name, path in flagged)
         key = digest(self.key, self.scope, sorted(graded.items()))
         if use_cache and (stored := self.cache.read("grades", key)):
             return Grading.model_validate_json(stored).replace(cached=True, flags=flags)
         started = time.monotonic()
-        check_regressions = not (use_cache and graded == self.bench.fix)
+        check_regressions = not (use_cache and graded == self.test_runner.fix)
         for _ in range(TRIES):
             reports: list[TestReport] = []
             try:
@@ -130,7 +132,7 @@ class Grader:
 
     def _grade(self, patch: Changes, reports: list[TestReport], check_regressions: bool) -> Grading:
         """Grade the graded part of a patch, and add the reports of its runs to `reports`."""
-        check = self.proof
+        check = self.reference_check
         if check.problem:
             return Grading(grade="grader_error", detail=check.problem)
         timeout = time_limit(max(check.seconds, self.task.facts.seconds))
@@ -150,7 +152,9 @@ class Grader:
 
     def _run_targets(self, patch: Changes, targets: Sequence[str], timeout: float) -> TestReport:
         selection = TestSelection(self.task.facts.test_files, targets, canary=self._canary)
-        return self.bench.run(patch, selection, timeout, warm=self.cache.read("warm", self.key))
+        return self.test_runner.run(
+            patch, selection, timeout, compiled=self.cache.read("warm", self.key)
+        )
 
     @property
     def has_regression_scope(self) -> bool:
@@ -164,10 +168,10 @@ class Grader:
             return TestSelection(skip=facts.quarantined)
         files = [
             path
-            for path in self.bench.reference.paths
+            for path in self.test_runner.reference.paths
             if any(is_under(path, s.rstrip("/")) or fnmatch.fnmatch(path, s) for s in self.scope)
             and is_under(path, facts.environment.path)
-            and self.bench.language.role(path, self.bench.reference) == "test"
+            and self.test_runner.language.role(path, self.test_runner.reference) == "test"
         ]
         return TestSelection(sorted({*files, *facts.test_files}), skip=facts.quarantined)
 
@@ -176,7 +180,9 @@ class Grader:
         """The result of running the regression scope with the reference fix."""
 
         def measure() -> bytes:
-            report = self.bench.run(self.bench.fix, self._whole_scope, self.bench.envelope.timeout)
+            report = self.test_runner.run(
+                self.test_runner.fix, self._whole_scope, self.test_runner.envelope.timeout
+            )
             result = ReferenceSuiteResult(
                 passed=frozenset(report.passed),
                 seconds=report.seconds,
@@ -184,7 +190,7 @@ class Grader:
             )
             return result.model_dump_json().encode()
 
-        stored = self.cache.remember("baselines", digest(self.key, self.scope), measure)
+        stored = self.cache.get_or_compute("baselines", digest(self.key, self.scope), measure)
         return ReferenceSuiteResult.model_validate_json(stored)
 
     @property
@@ -205,9 +211,9 @@ class Grader:
         def run(changes: Changes, suspects: Collection[str] | None) -> TestReport:
             selection = self.regression_tests
             if suspects and seconds > QUICK_SCOPE_SECONDS:
-                files = self.bench.files_of(suspects, self.bench.reference)
+                files = self.test_runner.files_of(suspects, self.test_runner.reference)
                 selection = dataclasses.replace(selection, files=files)
-            report = self.bench.run(changes, selection, time_limit(seconds))
+            report = self.test_runner.run(changes, selection, time_limit(seconds))
             if changes is patch and not suspects:
                 reports.append(report)
             return report
@@ -215,13 +221,13 @@ class Grader:
         return verdict.find_regressions(
             self.other_tests,
             with_patch=lambda suspects: run(patch, suspects),
-            with_reference=lambda suspects: run(self.bench.fix, suspects),
+            with_reference=lambda suspects: run(self.test_runner.fix, suspects),
             passing_on_base=self.passing_on_base,
         )
 
     def passing_on_base(self, tests: Collection[str]) -> set[str]:
         """Return those of some tests that pass with no fix."""
-        runner = self.bench
+        runner = self.test_runner
         timeout = time_limit(self.reference_suite.seconds)
         files = runner.files_of(tests, runner.reference)
         report = runner.run({}, TestSelection(files, skip=self.task.facts.targets), timeout)

@@ -53,9 +53,9 @@ class TaskTestRunner:
         """The base with the reference fix and the hidden tests applied."""
         return self.files.reference
 
-    def canary(self, cache: Cache) -> str:
+    def canary_seed(self, cache: Cache) -> str:
         """Return the seed of this task's canaries on this machine, which no agent can know."""
-        secret = cache.remember("secrets", "canary", lambda: secrets.token_hex().encode())
+        secret = cache.get_or_compute("secrets", "canary", lambda: secrets.token_hex().encode())
         return digest(secret, self.base.commit)
 
     def files_of(
@@ -73,7 +73,7 @@ class TaskTestRunner:
         timeout: float,
         *,
         own_tests: bool = False,
-        warm: bytes | None = None,
+        compiled: bytes | None = None,
     ) -> TestReport:
         """Run tests on the graded part of a patch, and return their report.
 
@@ -86,8 +86,8 @@ class TaskTestRunner:
         reference = patched if own_tests else self.reference
         tests = self.language.runner.command(self.environment, reference, patched, selection)
         files = prefix_paths(PROJECT, changes) | dict(tests.files)
-        if tests.cache_file and warm:
-            files[tests.cache_file] = File(warm)
+        if tests.cache_file and compiled:
+            files[tests.cache_file] = File(compiled)
         services = self.environment.services
         timeout += sum(service.timeout for service in services.values())
         job = Job(
@@ -98,13 +98,13 @@ class TaskTestRunner:
             variables={**self.built.variables, **tests.variables},
             folder=posixpath.join(WORKSPACE, self.environment.path),
             mounts=self.built.mounts,
-            kept_output=MAX_LOG,
+            max_output_kept=MAX_LOG,
         )
         with run_with_services(self.sandbox, job, services) as finished:
             output = _JobOutput(job, finished)
             report = tests.reader.read(output)
             if tests.cache_file:
-                report.warm = output.read(tests.cache_file) or None
+                report.compiled = output.read(tests.cache_file) or None
         report.seconds = finished.seconds
         report.limit = finished.limit
         report.log = output.log
@@ -130,12 +130,16 @@ class _JobOutput:
         self._disk = finished.disk
 
     def read(self, path: str) -> bytes:
-        file = self._disk.written(path, MAX_REPORT)
+        file = self._disk.read_written(path, MAX_REPORT)
         return file.data if file else b""
 
     def written(self) -> Sequence[str]:
-        touched = self._disk.touched("", lambda path, _: path.endswith(("/node_modules", "/.git")))
+        touched = self._disk.touched_paths(
+            "", lambda path, _: path.endswith(("/node_modules", "/.git"))
+        )
         return [path for path, size in touched if size and not self._is_unchanged_input(path)]
 
     def _is_unchanged_input(self, path: str) -> bool:
-        return path in self._inputs and self._inputs[path] == self._disk.written(path, MAX_REPORT)
+        return path in self._inputs and self._inputs[path] == self._disk.read_written(
+            path, MAX_REPORT
+        )

@@ -28,7 +28,7 @@ class TestSelection:
     skip: Collection[str] = ()
     canary: str | None = None  # The seed of tests that must fail, to be planted among `only`.
     test_timeout: float | None = None
-    terse: bool = False  # The runner may save time by not saying why an assertion failed.
+    plain_asserts: bool = False  # The runner may save time by not saying why an assertion failed.
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ from pathlib import Path
 from fairtrial.environments.builder import Builder
 from fairtrial.environments.steps import BuildStep, StepExecutor
 from fairtrial.errors import BuildError
+from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
 from fairtrial.files.trees import ChangedTree, Changes, File, is_inside, prefix_paths
 from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
 from fairtrial.languages.registry import language_of, languages
 from fairtrial.records.base import digest
 from fairtrial.records.task import Environment
-from fairtrial.sandbox.base import PROJECT, SYSTEM_PATH, WORKSPACE, Mount
+from fairtrial.sandbox.base import SYSTEM_PATH, Mount
 from fairtrial.sandbox.disk import OverlayDisk
 
 
@@ -121,5 +122,5 @@ def _files_layer(builder: Builder, texts: dict[str, str]) -> Path:
             raise BuildError(cause, "Correct the task's `files`.")
     files = prefix_paths(PROJECT, {path: File(text.encode()) for path, text in texts.items()})
     return builder.cache.entry(
-        "projects", digest(texts), lambda layer: OverlayDisk(layer, []).lay(files)
+        "projects", digest(texts), lambda layer: OverlayDisk(layer, []).write_files(files)
     )

@@ -11,6 +11,7 @@ from fairtrial.config.settings import TestSettings
 from fairtrial.environments.builder import Builder
 from fairtrial.environments.runtimes import Runtime
 from fairtrial.environments.steps import StepExecutor
+from fairtrial.files.sandbox_paths import PROJECT
 from fairtrial.files.trees import (
     ChangedTree,
     Changes,
@@ -20,7 +21,7 @@ from fairtrial.files.trees import (
     in_folder,
 )
 from fairtrial.records.task import Environment
-from fairtrial.sandbox.base import PROJECT, Mount
+from fairtrial.sandbox.base import Mount
 
 
 @dataclass(frozen=True)

@@ -53,13 +53,9 @@ Block = Heading | Paragraph | TableBlock | Verbatim | Checklist
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def without_control_characters(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Return the text with each control character replaced by its escape, such as `\\x1b`."""
     return _CONTROL.sub(lambda match: ascii(match[0]).strip("'"), text.replace("\r\n", "\n"))
-
-
-def warnings(texts: Sequence[str]) -> list[Block]:
-    return [Paragraph(text, "warning") for text in texts]
 
 
 def next_step(text: str) -> Block:

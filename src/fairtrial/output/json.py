@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from fairtrial.files.json_access import Json
 from fairtrial.records.estimate import Estimate
+from fairtrial.records.notes import Labels
 
 SCHEMA = 1
 Class = TypeVar("Class", bound=type)
@@ -38,11 +39,14 @@ def json_keys(keys: str, /, **renamed: str) -> Callable[[Class], Class]:
 
 # Records sit below this module, so they cannot declare their own keys.
 json_keys("value low high level")(Estimate)
+json_keys("rulings review cause judgements")(Labels)
 
 
 def json_fields(result: object) -> Json:
     """Return the declared keys of a result, with their values."""
-    attributes = _ATTRIBUTES_BY_KEY.get(type(result)) or {k: k for k in vars(result)}  # TEMPORARY
+    attributes = _ATTRIBUTES_BY_KEY.get(type(result))
+    if attributes is None:
+        raise TypeError(f"{type(result).__name__} has not declared its JSON keys")
     return {key: getattr(result, attribute) for key, attribute in attributes.items()}
 
 

@@ -3,8 +3,15 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from fairtrial.output.blocks import Block, Checklist, Heading, Paragraph, TableBlock, Verbatim
-from fairtrial.output.blocks import without_control_characters as printable
+from fairtrial.output.blocks import (
+    Block,
+    Checklist,
+    Heading,
+    Paragraph,
+    TableBlock,
+    Verbatim,
+    escape_controls,
+)
 
 _MARKS = re.compile(r"[\\`*<>|&~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|^[#+=-](?![\d.])|:(?=//)")
 _TONES = {"strong": "**{}**", "warning": "> **Warning:** {}"}
@@ -12,7 +19,7 @@ _TONES = {"strong": "**{}**", "warning": "> **Warning:** {}"}
 
 def escape(text: str) -> str:
     """Return the text on one line, with a backslash before whatever could be read as markup."""
-    return _MARKS.sub(r"\\\g<0>", " ".join(printable(text).split()))
+    return _MARKS.sub(r"\\\g<0>", " ".join(escape_controls(text).split()))
 
 
 def render(blocks: Iterable[Block]) -> str:
@@ -30,7 +37,7 @@ def render(blocks: Iterable[Block]) -> str:
                 # A fence must be longer than any run of backticks inside it.
                 fence = max(re.findall("`{2,}", text), key=len, default="``") + "`"
                 language = "diff" if is_diff else ""
-                parts.append(f"{fence}{language}\n{printable(text).rstrip()}\n{fence}")
+                parts.append(f"{fence}{language}\n{escape_controls(text).rstrip()}\n{fence}")
             case TableBlock(headers, rows):
                 columns = range(len(headers))
                 rule = ["---:" if block.is_right_aligned(column) else "---" for column in columns]

@@ -10,8 +10,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fairtrial.output.blocks import Block, Checklist, Heading, Paragraph, TableBlock, Verbatim
-from fairtrial.output.blocks import without_control_characters as printable
+from fairtrial.output.blocks import (
+    Block,
+    Checklist,
+    Heading,
+    Paragraph,
+    TableBlock,
+    Verbatim,
+    escape_controls,
+)
 
 PIPE_WIDTH = 80
 LONGEST_UNBROKEN_WORD = 16
@@ -50,21 +57,21 @@ def _is_warning(block: Block | None) -> bool:
 def _draw_block(console: Console, block: Block) -> None:
     match block:
         case Heading(text):
-            console.print(Text(printable(text), "bold underline"))
+            console.print(Text(escape_controls(text), "bold underline"))
         case Paragraph(text, tone):
             prefix = "Warning: " if tone == "warning" else ""
-            whole = Text(prefix + printable(text), _TONES[tone])
+            whole = Text(prefix + escape_controls(text), _TONES[tone])
             # In a pipe a sentence stays on one line, ready to be pasted or searched.
             for line in whole.wrap(console, console.width) if console.file.isatty() else [whole]:
                 line.rstrip()
                 console.print(line, soft_wrap=True)
         case Verbatim(text, is_diff):
             colours = _DIFF_COLOURS if is_diff else {}
-            lines = printable(text).rstrip("\n").split("\n")
+            lines = escape_controls(text).rstrip("\n").split("\n")
             styled = (Text(line, colours.get(line[:1], "")) for line in lines)
             console.print(Text("\n").join(styled), soft_wrap=True)
         case Checklist(items):
-            console.print(Text("\n".join(f"[ ] {printable(item)}" for item in items)))
+            console.print(Text("\n".join(f"[ ] {escape_controls(item)}" for item in items)))
         case TableBlock():
             with console.capture() as captured:
                 console.print(_rich_table(block, console.width))
@@ -80,7 +87,7 @@ def _rich_table(block: TableBlock, room: int) -> Table:
         pad_edge=False,
         padding=(0, _COLUMN_GAP - 1 if has_header else _COLUMN_GAP, 0, 0),  # A box adds a space.
     )
-    headers, *rows = [list(map(printable, row)) for row in (block.headers, *block.rows)]
+    headers, *rows = [list(map(escape_controls, row)) for row in (block.headers, *block.rows)]
     for index, width in enumerate(_column_widths(block, [headers, *rows], room)):
         header = Text(headers[index])
         is_number = block.is_right_aligned(index)

@@ -5,7 +5,7 @@ import time
 
 from rich import progress as live
 
-from fairtrial.output.blocks import without_control_characters as printable
+from fairtrial.output.blocks import escape_controls
 from fairtrial.output.progress import Progress
 from fairtrial.output.terminal import open_console
 
@@ -45,7 +45,7 @@ class TerminalProgress(Progress):
         self._steps += 1
         is_last = self._steps == self._total
         if self._bar:
-            self._bar.update(self._bar.task_ids[0], advance=1, description=printable(status))
+            self._bar.update(self._bar.task_ids[0], advance=1, description=escape_controls(status))
             if is_last:
                 self.close()
         elif is_last or time.monotonic() - self._last_line_time > LINE_EVERY_SECONDS:
@@ -54,7 +54,7 @@ class TerminalProgress(Progress):
             self.note(f"{self._title}: {self._steps}/{self._total}{suffix}")
 
     def note(self, text: str) -> None:
-        self._console.print(printable(text), soft_wrap=True)
+        self._console.print(escape_controls(text), soft_wrap=True)
 
     def close(self) -> None:
         """Stop the live bar, if there is one."""

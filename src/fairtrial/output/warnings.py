@@ -86,14 +86,11 @@ class WarningCode(StrEnum):
 
 
 @dataclass(frozen=True)
-class CodedWarning(str):  # TEMPORARY: `str` and `__new__` go once nothing treats it as a string.
+class CodedWarning:
     """One warning. Its text says what was seen, why it matters and, if possible, what to do."""
 
     code: WarningCode
     text: str
-
-    def __new__(cls, code: WarningCode, text: str) -> "CodedWarning":
-        return super().__new__(cls, text)
 
 
 class HasWarnings:

@@ -131,6 +131,6 @@ class Resources(Record):
 Limits = TypeVar("Limits", Envelope, Budget)
 
 
-def overridden(default: Limits, override: Limits) -> Limits:
+def with_overrides(default: Limits, override: Limits) -> Limits:
     """Return `default` with those fields replaced that `override` states."""
     return default.replace(**{name: getattr(override, name) for name in override.model_fields_set})

@@ -132,7 +132,7 @@ class Machine(Record):
     jobs: int
 
 
-def unlike_workers(workers: Mapping[str, Machine]) -> str | None:
+def workers_differ_warning(workers: Mapping[str, Machine]) -> str | None:
     """Return a warning if the workers' hardware or images differ."""
     kinds = set()
     for machine in workers.values():

@@ -89,12 +89,12 @@ class Labels:
             judgements={j.dimension: j for j in judgements if (j.model, j.rubric) == judge},
         )
 
-    def stands(self, flag: str) -> bool:
+    def flag_counts(self, flag: str) -> bool:
         """Return whether a flag counts: it does unless a ruling dismissed it."""
         return flag not in self.rulings or self.rulings[flag].upheld
 
     @property
-    def judged(self) -> Opinion | None:
+    def overall_opinion(self) -> Opinion | None:
         """A pass on every dimension, a fail on any, or else unknown."""
         opinions = {judgement.opinion for judgement in self.judgements.values()}
         if "fail" in opinions:

@@ -2,7 +2,7 @@
 
 from fairtrial.agents.base import Subscribable
 from fairtrial.agents.registry import harness_named
-from fairtrial.files.json_access import get_str, nested, parse_json
+from fairtrial.files.json_access import get_str, nested_dicts, parse_json
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import Attempt, Ending, Event, Metering
 from fairtrial.running.connection import Connection
@@ -78,7 +78,7 @@ def _ending_in_sandbox(
 def _last_message(log: str) -> str:
     """Return the end of a log's last line, or the message in it if it is JSON."""
     last_line = log.strip().rpartition("\n")[2]
-    for part in nested(parse_json(last_line)):
+    for part in nested_dicts(parse_json(last_line)):
         for key in ("result", "message", "error"):
             if message := get_str(part, key):
                 return message[:300]

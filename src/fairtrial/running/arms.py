@@ -14,8 +14,8 @@ from fairtrial.config.settings import Config
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.files.text import read_bytes
 from fairtrial.files.trees import EXECUTABLE, PLAIN, File, is_inside
-from fairtrial.gateway.prices import PriceList, lines_to_paste
-from fairtrial.gateway.upstream import USUAL
+from fairtrial.gateway.prices import PriceList, missing_price_advice
+from fairtrial.gateway.upstream import API_DEFAULTS
 from fairtrial.records.arm import Arm, Provider
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import ArmEntry
@@ -44,7 +44,7 @@ def choose_arms(config: Config, patterns: Sequence[str]) -> dict[str, Arm]:
         if not matched:
             raise FairtrialError(f"no arm is called '{pattern}'", did_you_mean(pattern, available))
         names += matched
-    return {name: config.settings.complete(available[name]) for name in names or config.arms}
+    return {name: config.settings.with_defaults(available[name]) for name in names or config.arms}
 
 
 def resolve_arm(config: Config, name: str, arm: Arm, *, check_keys: bool = True) -> ResolvedArm:
@@ -58,7 +58,7 @@ def resolve_arm(config: Config, name: str, arm: Arm, *, check_keys: bool = True)
         files = _read_files(config, arm)
     except _BadSetting as error:
         key, cause, fix = error.args
-        place = config.place_of(name, key)
+        place = config.key_path(name, key)
         raise config.document.error(place, f"arm {name}: {cause}", fix) from None
     routes = {}
     required = []
@@ -88,7 +88,7 @@ def _checked_harness(arm: Arm) -> Harness:
         if key not in (*_COMMON_SETTINGS, *harness.settings):
             raise _BadSetting(key, f"{arm.harness} cannot honour `{key}`", "Remove it.")
     for variable in arm.env:
-        if any(variable in defaults.key_variables for defaults in USUAL.values()):
+        if any(variable in defaults.key_variables for defaults in API_DEFAULTS.values()):
             cause = f"`env` would show {variable} to the agent, and store it with the run"
             fix = "Remove it: the gateway takes the key from your own environment."
             raise _BadSetting("env", cause, fix)
@@ -166,17 +166,17 @@ def require_prices(config: Config, resolved: ResolvedArm, run_cap: float | None)
     harness = harness_named(arm.harness)
     if arm.login and (arm.budget.cost_usd is not None or arm.budget.tokens):
         cause = f"arm {name}: a login bypasses the gateway, which keeps token and dollar budgets"
-        raise config.document.error(config.place_of(name, "login"), cause, "Use a timeout.")
+        raise config.document.error(config.key_path(name, "login"), cause, "Use a timeout.")
     is_capped = arm.budget.cost_usd is not None or run_cap is not None
     if not is_capped or not harness.apis:
         return
-    place = config.place_of(name, "model")
+    place = config.key_path(name, "model")
     if arm.model is None and harness.package:
         cause = f"arm {name} has a dollar cap but names no model, so its price is unknown"
         raise config.document.error(place, cause, "Add `model:`.")
-    if arm.model and not PriceList(config.settings.prices).knows(arm.model, resolved.cloud):
+    if arm.model and not PriceList(config.settings.prices).has_price(arm.model, resolved.cloud):
         cause = f"arm {name} has a dollar cap, but {arm.model} has no known price"
-        raise config.document.error(place, cause, lines_to_paste(arm.model))
+        raise config.document.error(place, cause, missing_price_advice(arm.model))
 
 
 def arm_entry(resolved: ResolvedArm) -> ArmEntry:
@@ -188,7 +188,9 @@ def arm_entry(resolved: ResolvedArm) -> ArmEntry:
     endpoints = {}
     provider_model = None
     for api, (_, provider) in resolved.providers.items():
-        endpoints[api] = provider.cloud or urlsplit(provider.base_url or USUAL[api].base_url).netloc
+        endpoints[api] = (
+            provider.cloud or urlsplit(provider.base_url or API_DEFAULTS[api].base_url).netloc
+        )
         provider_model = provider_model or provider.models.get(arm.model or "")
     return ArmEntry(
         settings=arm,

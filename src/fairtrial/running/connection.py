@@ -57,7 +57,7 @@ def connect(
     )
     with contextlib.ExitStack() as stack:
         gateway = stack.enter_context(
-            context.gateway.line(meter, access, lambda: on_spend(meter.metering()))
+            context.gateway.connect(meter, access, lambda: on_spend(meter.metering()))
         )
         model_port = stack.enter_context(contextlib.closing(ForwardedPort(gateway.accept)))
         ports = [model_port]

@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from fairtrial.agents.base import INSTALLED
-from fairtrial.agents.install import Installed, install
+from fairtrial.agents.install import InstalledHarness, install
 from fairtrial.agents.registry import CONTROLS, harness_named
 from fairtrial.environments.builder import Builder
 from fairtrial.errors import FairtrialError
+from fairtrial.files.sandbox_paths import CHECK_SCRIPT, HOME
 from fairtrial.files.trees import EXECUTABLE, File
 from fairtrial.git import GitError, apply_patch
 from fairtrial.grading.grader import Grader
 from fairtrial.grading.leaks import Copy, LeakSearch
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.environment import build_environment
-from fairtrial.languages.generic.runner import CHECK
 from fairtrial.languages.installer import Checkout
 from fairtrial.records.arm import Arm
 from fairtrial.records.task import Flag, Task
 from fairtrial.running.spec import ResolvedArm, TrialSettings
-from fairtrial.sandbox.base import HOME, Job, Mount
+from fairtrial.sandbox.base import Job, Mount
 
 if TYPE_CHECKING:
     from fairtrial.gateway.server import Gateway
@@ -84,14 +84,14 @@ class TrialContext:
 
     def grader(self, task: Task, settings: TrialSettings) -> Grader:
         """Return a task's grader, building its environment if that has not been done."""
-        key = ("grader", task.hash, settings.grading, settings.regression_scope)
+        key = ("grader", task.hash, settings.grading_envelope, settings.regression_scope)
         return self._once(key, lambda: self._make_grader(task, settings))
 
     def history(self, task: Task) -> Path:
         """Return the layer that holds the git history of a task's base commit."""
         return self._once(("history", task.facts.base), lambda: self.commits.history(task))
 
-    def installed(self, arm: Arm) -> Installed | None:
+    def installed(self, arm: Arm) -> InstalledHarness | None:
         """Install an arm's harness and return it, or return None if it needs no installing."""
         package = harness_named(arm.harness).package
         if package is None:
@@ -117,16 +117,16 @@ class TrialContext:
             cause = f"a patch of task {task.id} does not apply: {error.cause.splitlines()[0]}"
             raise FairtrialError(cause, "Correct the patch, or mine the task again.") from None
         if task.check:
-            hidden[CHECK] = File(task.check, EXECUTABLE)
+            hidden[CHECK_SCRIPT] = File(task.check, EXECUTABLE)
         environment = task.facts.environment
         built = build_environment(self.builder, environment, base, fix | hidden)
         test_runner = TaskTestRunner(
-            self.sandbox, environment, built, base, hidden, fix, settings.grading
+            self.sandbox, environment, built, base, hidden, fix, settings.grading_envelope
         )
         return Grader(task, test_runner, self.builder.cache, settings.regression_scope)
 
     def _make_view(self, task: Task, arm: Arm, settings: TrialSettings) -> AgentView:
-        test_runner = self.grader(task, settings).bench
+        test_runner = self.grader(task, settings).test_runner
         harness = self.installed(arm)
         names = settings.answer_files
         search = self._once(("search", names), lambda: LeakSearch(names, self._private))
@@ -157,7 +157,7 @@ class TrialContext:
         hidden_places = sorted({copy.place for copy in hidden})
         return AgentView(mounts, hidden_places, _reachable_answer_flags(visible))
 
-    def _starts_without(self, arm: Arm, harness: Installed, copies: Sequence[Copy]) -> bool:
+    def _starts_without(self, arm: Arm, harness: InstalledHarness, copies: Sequence[Copy]) -> bool:
         """Return whether a harness still starts when these copies of the project are hidden."""
         package = harness_named(arm.harness).package
         assert package

@@ -4,8 +4,6 @@ import contextlib
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any
 
 from fairtrial.errors import FairtrialError
 from fairtrial.gateway.clouds import open_upstream
@@ -58,10 +56,6 @@ class RunOutcome:
         fix = _FIXES_BY_STOP[self.stop.kind]
         return FairtrialError(f"the run stopped: {self.stop.message}", fix)
 
-    @property
-    def halt(self) -> RunStop | None:  # SHIM
-        return self.stop
-
 
 def execute_run(
     project: Project, request: RunRequest, progress: Progress, hooks: RunHooks
@@ -70,7 +64,7 @@ def execute_run(
     cap_usd = project.settings.run_budget_usd if request.cap_usd is None else request.cap_usd
     check_arms(project.config, request, cap_usd, progress)
     with (
-        project.exclusively("run"),
+        project.lock("run"),
         open_context(project, request.sandbox, progress) as context,
         contextlib.closing(open_engine(project, context, request, progress)) as engine,
     ):
@@ -125,7 +119,7 @@ def _create_run(
     run = request.runs.create(manifest, tasks)
     if manifest.suite.held_out_use:
         arms = ", ".join(request.arms)
-        project.suite.use_held_out(f"{now():%Y-%m-%d} run {run.manifest.id}: {arms}")
+        project.suite.record_held_out_use(f"{now():%Y-%m-%d} run {run.manifest.id}: {arms}")
     return run
 
 
@@ -174,14 +168,3 @@ def _before_group(run: Run, state: RunProgress, progress: Progress, hooks: RunHo
         return controller(group, is_idle) if controller else None
 
     return before_group
-
-
-# SHIM: these two, and `RunOutcome.halt`, go once tests and benchmarks no longer use them.
-def RunOptions(*args: Any, back_off: float | None = None, **fields: Any) -> Any:
-    if back_off:
-        vars(import_module("fairtrial.running.scheduler"))["FIRST_RETRY_DELAY"] = back_off
-    return import_module("fairtrial.features.run.run").RunOptions(*args, **fields)
-
-
-def run(*args: Any) -> Any:
-    return import_module("fairtrial.features.run.run").run(*args)

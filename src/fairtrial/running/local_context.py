@@ -22,7 +22,7 @@ from fairtrial.store.snapshots import Snapshots
 
 def sandbox_options(project: Project, kind: str | None) -> SandboxOptions:
     """Return the project's options for a sandbox of this kind, or of the configured kind."""
-    return SandboxOptions(kind or project.settings.sandbox, _image(project), project.private)
+    return SandboxOptions(kind or project.settings.sandbox, _image(project), project.private_paths)
 
 
 def _image(project: Project) -> Image:
@@ -53,7 +53,7 @@ def open_context(project: Project, kind: str | None, progress: Progress) -> Iter
     commits = _LocalCommits(project)
     with (
         open_builder(project, kind, progress) as builder,
-        contextlib.closing(TrialContext(builder, commits, project.private)) as context,
+        contextlib.closing(TrialContext(builder, commits, project.private_paths)) as context,
     ):
         yield context
 
@@ -90,7 +90,7 @@ def prove_tasks(
 
     def prove(task: Task) -> FairtrialError | None:
         try:
-            problem = context.grader(task, settings).proof.problem
+            problem = context.grader(task, settings).reference_check.problem
         except (BuildError, ServiceError) as error:
             return error
         context.history(task)

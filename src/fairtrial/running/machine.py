@@ -85,4 +85,4 @@ def capacity_for(
 
 def size_of(sandbox: Sandbox) -> tuple[int, int]:
     """Return the cores and memory of the machine on which a sandbox's jobs run."""
-    return sandbox.engine.size if isinstance(sandbox, Container) else (cores(), _usable_memory())
+    return sandbox.tool.capacity if isinstance(sandbox, Container) else (cores(), _usable_memory())

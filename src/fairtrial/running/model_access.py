@@ -9,7 +9,7 @@ from fairtrial.config.settings import Config
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.gateway.clouds import CLOUD_APIS, open_upstream
 from fairtrial.gateway.prices import PriceList
-from fairtrial.gateway.upstream import USUAL
+from fairtrial.gateway.upstream import API_DEFAULTS
 from fairtrial.project import Project
 from fairtrial.records.arm import Provider
 
@@ -26,15 +26,17 @@ _ALIASES = {"gemini": "google"}
 
 def configured_providers(config: Config) -> dict[str, Provider]:
     """Return each API's own provider and the config's providers, by name, with `api` filled in."""
-    providers = {api: Provider(api=api) for api in USUAL}
+    providers = {api: Provider(api=api) for api in API_DEFAULTS}
     for name, provider in config.settings.providers.items():
         standard_name = _ALIASES.get(name, name)
-        own_api = standard_name if standard_name in USUAL else None
+        own_api = standard_name if standard_name in API_DEFAULTS else None
         api = provider.api or own_api
         if api is None and provider.cloud:
             api = "anthropic"
         if api is None or own_api not in (None, api):
-            fix = f"Call it {', '.join(USUAL)}; or give another name `api:` with one of those."
+            fix = (
+                f"Call it {', '.join(API_DEFAULTS)}; or give another name `api:` with one of those."
+            )
             raise config.document.error(("providers", name), f"which API does '{name}' speak?", fix)
         if provider.cloud and api not in CLOUD_APIS[provider.cloud]:
             cause = f"{provider.cloud} is not supported with the {api} API"

@@ -5,7 +5,7 @@ import uuid
 from fairtrial.errors import FairtrialError
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
-from fairtrial.records.manifest import unlike_workers
+from fairtrial.records.manifest import workers_differ_warning
 from fairtrial.running.context import TrialContext
 from fairtrial.running.engine import Engine, LocalEngine
 from fairtrial.running.local_context import sandbox_options
@@ -34,6 +34,6 @@ def open_engine(
     build_env = project.settings.tests.build_env
     setup = WorkerSetup(uuid.uuid4().hex, options, build_env, list(request.arms.values()))
     engine = DaskEngine(request.scheduler, context, setup, request.jobs, progress)
-    if warning := unlike_workers(engine.workers):
+    if warning := workers_differ_warning(engine.workers):
         progress.note(f"Warning: {warning}")
     return engine

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from fairtrial.records.attempt import RETRIED, Attempt, TrialKey, Usage
 from fairtrial.records.manifest import Manifest
-from fairtrial.store.runs import History
+from fairtrial.store.runs import TrialHistory
 
 _MOST_OBSERVED_VALUES = 100
 
@@ -13,7 +13,7 @@ _MOST_OBSERVED_VALUES = 100
 class RunProgress:
     """The state of a run's trials, rebuilt from their histories and updated as attempts end."""
 
-    def __init__(self, histories: Iterable[History] = ()) -> None:
+    def __init__(self, histories: Iterable[TrialHistory] = ()) -> None:
         # A settled trial has a result that counts. The next three are about the other trials.
         self.settled: set[TrialKey] = set()
         self.last_attempt_number: dict[TrialKey, int] = {}
@@ -32,7 +32,7 @@ class RunProgress:
         for history in histories:
             self._add_history(history)
 
-    def _add_history(self, history: History) -> None:
+    def _add_history(self, history: TrialHistory) -> None:
         for attempt, _ in history.attempts:
             self.add_spending(attempt)
         last, state = history.attempts[-1]

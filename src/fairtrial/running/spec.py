@@ -45,7 +45,7 @@ class TrialSettings:
     """What is the same for every trial of a run."""
 
     seed: int
-    grading: Envelope
+    grading_envelope: Envelope
     regression_scope: tuple[str, ...] | None = None
     prices: Mapping[str, Prices] = field(default_factory=dict)
     needs_prices: bool = False

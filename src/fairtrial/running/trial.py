@@ -10,9 +10,10 @@ from fairtrial.agents.logins import read_login, secrets_in
 from fairtrial.agents.registry import CONTROLS, harness_named
 from fairtrial.environments.services import run_with_services
 from fairtrial.errors import Cancelled, DiskFull, SandboxError
+from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
 from fairtrial.files.trees import Changes, File, prefix_paths, text_of
 from fairtrial.git import GitError, apply_patch, make_patch
-from fairtrial.grading.audit import audit
+from fairtrial.grading.audit import find_flags
 from fairtrial.grading.capture import capture
 from fairtrial.records.attempt import Attempt, Ending, Metering
 from fairtrial.records.grade import Grading
@@ -21,7 +22,7 @@ from fairtrial.running.accounting import account_for
 from fairtrial.running.connection import Connection, connect
 from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import Save, TrialSpec
-from fairtrial.sandbox.base import PROJECT, WORKSPACE, Job
+from fairtrial.sandbox.base import Job
 from fairtrial.store.atif import write_atif
 from fairtrial.store.runs import LOG, PATCH, TRANSCRIPT
 
@@ -41,7 +42,7 @@ def run_trial(spec: TrialSpec, context: TrialContext, save: Save) -> Attempt:
             return attempt
     try:
         if spec.patch is not None:
-            changes = apply_patch(grader.bench.base.tree, spec.patch)
+            changes = apply_patch(grader.test_runner.base.tree, spec.patch)
         grading = grader.grade(changes)
     except GitError as error:
         grading = Grading(grade="grader_error", detail=f"the stored patch does not apply: {error}")
@@ -52,7 +53,7 @@ def run_trial(spec: TrialSpec, context: TrialContext, save: Save) -> Attempt:
 
 def _run_agent(spec: TrialSpec, context: TrialContext, save: Save) -> tuple[Attempt, Changes]:
     """Run the agent in a sandbox, save all that it did, and return the attempt and its changes."""
-    test_runner = context.grader(spec.task, spec.settings).bench
+    test_runner = context.grader(spec.task, spec.settings).test_runner
     view = context.view(spec.task, spec.resolved_arm, spec.settings)
     login = read_login(spec.arm.login) if spec.arm.login else None
 
@@ -83,7 +84,7 @@ def _run_agent(spec: TrialSpec, context: TrialContext, save: Save) -> tuple[Atte
     patch = make_patch(test_runner.base.tree, changes)
     flags = view.flags + captured.flags
     if spec.arm.harness not in CONTROLS:
-        flags += audit(transcript, text_of(patch), spec.task, attempt.events)
+        flags += find_flags(transcript, text_of(patch), spec.task, attempt.events)
     attempt = attempt.replace(ending=attempt.ending.replace(detail=detail), flags=flags)
 
     # The paid part is safe from here on: a resume only has to grade it.
@@ -117,7 +118,7 @@ def _launch(spec: TrialSpec, connection: Connection, login: str | None, fix: Cha
 def _job(spec: TrialSpec, context: TrialContext, connection: Connection, launch: Launch) -> Job:
     """Describe the agent's sandbox: the base commit and its environment, without hidden tests."""
     task, arm = spec.task, spec.arm
-    test_runner = context.grader(task, spec.settings).bench
+    test_runner = context.grader(task, spec.settings).test_runner
     view = context.view(task, spec.resolved_arm, spec.settings)
     prompt = f"{task.prompt}\n".encode()
     arm_files = prefix_paths(PROJECT, spec.resolved_arm.files)
@@ -138,11 +139,11 @@ def _job(spec: TrialSpec, context: TrialContext, connection: Connection, launch:
         hidden=view.hidden,
         stdin=prompt,
         network=arm.envelope.network == "open",
-        doors=connection.ports,
+        forwarded_ports=connection.ports,
         should_stop=connection.should_stop,
     )
     # With a login, the program's output is the only record, so all of it is kept.
-    return dataclasses.replace(job, kept_output=2 * arm.envelope.output) if arm.login else job
+    return dataclasses.replace(job, max_output_kept=2 * arm.envelope.output) if arm.login else job
 
 
 def _save_interrupted(spec: TrialSpec, connection: Connection, save: Save) -> None:

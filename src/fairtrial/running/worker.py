@@ -17,7 +17,7 @@ from typing import Any
 from fairtrial.environments.builder import Builder
 from fairtrial.errors import Cancelled, FairtrialError
 from fairtrial.files.cache import Cache
-from fairtrial.files.ownership import chown_tree_to_guest
+from fairtrial.files.ownership import chown_tree_to_sandbox
 from fairtrial.files.trees import EXECUTABLE, PLAIN, SYMLINK, File, is_inside
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.manifest import Machine
@@ -159,11 +159,11 @@ async def receive_layer(run_id: str, layer_hash: str, archive: bytes) -> None:
                 if entry.isdir():
                     (layer / entry.name).mkdir(0o755, exist_ok=True)
                 elif entry.issym():
-                    disk.lay({entry.name: File(os.fsencode(entry.linkname), SYMLINK)})
+                    disk.write_files({entry.name: File(os.fsencode(entry.linkname), SYMLINK)})
                 elif content := entries.extractfile(entry):
                     mode = EXECUTABLE if entry.mode & stat.S_IXUSR else PLAIN
-                    disk.lay({entry.name: File(content.read(), mode)})
-        chown_tree_to_guest(layer)
+                    disk.write_files({entry.name: File(content.read(), mode)})
+        chown_tree_to_sandbox(layer)
 
     await asyncio.to_thread(_RUNS[run_id].cache.entry, "received", layer_hash, unpack)
 

@@ -7,16 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol, Self
 
+from fairtrial.files.sandbox_paths import HOME, WORKSPACE
 from fairtrial.files.trees import Changes
 from fairtrial.records.envelope import Envelope, Resources
 from fairtrial.records.manifest import Isolation
 from fairtrial.sandbox.disk import Disk
 from fairtrial.units import MIB
 
-# Agents see these names, so none of them hints at an evaluation.
-HOME = "/home/dev"
-PROJECT = "project"
-WORKSPACE = f"{HOME}/{PROJECT}"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 BASE_VARIABLES = {
     "HOME": HOME,
@@ -66,7 +63,7 @@ class Job:
     """A command and all that it may see.
 
     The home folder is `layers` (lowest first) with `files` on top; writes never reach a layer.
-    `hidden` paths look empty, even within a mount. `kept_output` is in bytes.
+    `hidden` paths look empty, even within a mount. `max_output_kept` is in bytes.
     """
 
     command: Sequence[str]
@@ -79,9 +76,9 @@ class Job:
     hidden: Sequence[Path] = ()
     stdin: bytes = b""
     network: bool = False
-    doors: Sequence[ForwardedPort] = ()
+    forwarded_ports: Sequence[ForwardedPort] = ()
     should_stop: Callable[[], bool] | None = None
-    kept_output: int = 4 * MIB
+    max_output_kept: int = 4 * MIB
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ from pathlib import Path
 from fairtrial.errors import SandboxError
 from fairtrial.files.cache import Cache
 from fairtrial.files.ownership import make_folder, sandbox_uid
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import File
 from fairtrial.records.envelope import Envelope
 from fairtrial.records.manifest import Isolation
 from fairtrial.sandbox import launch
-from fairtrial.sandbox.base import BASE_VARIABLES, HOME, SYSTEM_FOLDERS, Job, Mount
+from fairtrial.sandbox.base import BASE_VARIABLES, SYSTEM_FOLDERS, Job, Mount
 from fairtrial.sandbox.disk import CopyDisk, Disk, OverlayDisk
 from fairtrial.sandbox.etc import write_etc
 from fairtrial.sandbox.inside.protocol import JOB_UID, SHELL_EXEC
@@ -60,12 +61,12 @@ class Bubblewrap(LocalSandbox):
         """Return what goes wrong when a job deletes a layer's file, or None if it is seen to go."""
         layer = self.scratch.path / "probe"
         if not layer.exists():
-            OverlayDisk(make_folder(layer), []).lay({"a/b": File(b""), "c": File(b"")})
+            OverlayDisk(make_folder(layer), []).write_files({"a/b": File(b""), "c": File(b"")})
         script = "! test -e c && rm -r a && mkdir a"
         job = Job(["sh", "-c", script], Envelope(timeout=60), [layer], {"c": None}, folder=HOME)
         try:
             with self.run(job) as finished:
-                touched = list(finished.disk.touched("a", lambda *_: False))
+                touched = list(finished.disk.touched_paths("a", lambda *_: False))
                 if finished.exit_code == 0 and touched == [("a/b", None)]:
                     return None
                 return finished.log.strip() or "the file system lost a change"
@@ -75,7 +76,7 @@ class Bubblewrap(LocalSandbox):
     def prepare(self, job: Job, folder: Path) -> tuple[Disk, LaunchPlan]:
         home = make_folder(folder / "rw/home")
         disk = OverlayDisk(home, job.layers) if self.overlay else CopyDisk(home, job.layers)
-        disk.lay(job.files)
+        disk.write_files(job.files)
         staged: list[tuple[str, list[str]]] = []
         options = [*_namespaces(job), *_system_mounts(), *self._mounts(job, folder, staged)]
         options += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", job.folder]
@@ -87,7 +88,7 @@ class Bubblewrap(LocalSandbox):
             bubblewrap_arguments=str(folder / "arguments"),
             staged_mounts=staged,
             uid=sandbox_uid(),
-            ports=[] if job.network else [forwarded.port for forwarded in job.doors],
+            ports=[] if job.network else [forwarded.port for forwarded in job.forwarded_ports],
         )
 
     def _mounts(self, job: Job, folder: Path, staged: list[tuple[str, list[str]]]) -> Iterator[str]:

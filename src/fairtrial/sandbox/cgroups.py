@@ -118,7 +118,7 @@ class Cgroup:
     folders: dict[str, Path]
 
     @property
-    def entrances(self) -> list[str]:
+    def join_files(self) -> list[str]:
         """The files that a process writes to, to join the group."""
         # `tasks` moves one thread, which avoids a system-wide lock that `cgroup.procs` takes.
         return [str(folder / "tasks") for folder in set(self.folders.values())]
@@ -155,7 +155,7 @@ class UnifiedCgroup(Cgroup):
     """A job's cgroup under v2, where all controllers share one folder."""
 
     @property
-    def entrances(self) -> list[str]:
+    def join_files(self) -> list[str]:
         return [str(folder / "cgroup.procs") for folder in set(self.folders.values())]
 
     def set_limits(self, envelope: Envelope) -> None:

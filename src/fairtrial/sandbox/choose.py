@@ -9,9 +9,9 @@ from fairtrial.errors import SandboxError
 from fairtrial.files.cache import Cache
 from fairtrial.sandbox.base import Sandbox
 from fairtrial.sandbox.bubblewrap import Bubblewrap
-from fairtrial.sandbox.container.engine import ENGINES, ContainerTool
 from fairtrial.sandbox.container.images import Image
 from fairtrial.sandbox.container.sandbox import Container
+from fairtrial.sandbox.container.tool import CONTAINER_TOOLS, ContainerTool
 from fairtrial.sandbox.unconfined import Unconfined
 
 _LAST_RESORT = (
@@ -33,8 +33,12 @@ def open_sandbox(options: SandboxOptions, cache: Cache, note: Callable[[str], No
     if options.kind == "none":
         return Unconfined(cache)
     has_own_image = not options.image.recipe
-    if options.kind in ("container", *ENGINES) or (options.kind == "auto" and has_own_image):
-        return Container(find_engine(options.kind), cache, options.image, options.private, note)
+    if options.kind in ("container", *CONTAINER_TOOLS) or (
+        options.kind == "auto" and has_own_image
+    ):
+        return Container(
+            find_container_tool(options.kind), cache, options.image, options.private, note
+        )
     try:
         return Bubblewrap(cache, options.private)
     except SandboxError as error:
@@ -42,17 +46,17 @@ def open_sandbox(options: SandboxOptions, cache: Cache, note: Callable[[str], No
     if options.kind != "auto":
         raise problem
     try:
-        tool = find_engine("container")
+        tool = find_container_tool("container")
         note(f"Using {tool.name} containers, as {problem.cause}.")
         return Container(tool, cache, options.image, options.private, note)
     except SandboxError as error:
         raise SandboxError(f"{problem.cause}, and {error.cause}", problem.fix) from None
 
 
-def find_engine(kind: str) -> ContainerTool:
+def find_container_tool(kind: str) -> ContainerTool:
     """Return the container tool named, or else the first whose engine is running."""
     problem = SandboxError("neither Docker nor Podman is installed", "Install one of them.")
-    for name in [kind] if kind in ENGINES else filter(shutil.which, ENGINES):
+    for name in [kind] if kind in CONTAINER_TOOLS else filter(shutil.which, CONTAINER_TOOLS):
         try:
             tool = ContainerTool(name)
             if tool.info:

@@ -10,7 +10,12 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from fairtrial.files.ownership import chown_to_guest, chown_tree_to_guest, make_folder, remove_tree
+from fairtrial.files.ownership import (
+    chown_to_sandbox,
+    chown_tree_to_sandbox,
+    make_folder,
+    remove_tree,
+)
 from fairtrial.files.trees import (
     Changes,
     File,
@@ -35,10 +40,10 @@ class Disk:
         self.layers = layers
         self._fingerprints: dict[str, tuple[int, ...]] = {}  # of files in `root` before the job
 
-    def lay(self, files: Changes) -> None:
+    def write_files(self, files: Changes) -> None:
         """Write files into `root`, and delete those given as None. Deletions go first."""
         for path, file in sorted(files.items(), key=lambda item: item[1] is not None):
-            if file is None and self.original(path) is None:
+            if file is None and self.read_original(path) is None:
                 continue
             for folder in parents(path):
                 self._ensure_folder(folder)
@@ -47,16 +52,16 @@ class Disk:
                 self._mark_deleted(path)
             else:
                 write_file(self.root / path, file)
-                chown_to_guest(self.root / path)
+                chown_to_sandbox(self.root / path)
 
-    def original(self, path: str) -> File | None:
+    def read_original(self, path: str) -> File | None:
         """Return a file as the layers have it."""
         for layer in reversed(self.layers):
             if lstat_beneath(layer, path):
                 return read_file(layer, path)
         return None
 
-    def written(self, path: str, limit: int) -> File | None:
+    def read_written(self, path: str, limit: int) -> File | None:
         """Return a file that the job wrote, unless it is larger than `limit`."""
         for part in [*parents(path), path]:
             status = lstat_beneath(self.root, part)
@@ -66,7 +71,7 @@ class Disk:
         assert status
         return read_file(self.root, path) if status.st_size <= limit else None
 
-    def touched(self, folder: str, skip: Skip) -> Iterator[tuple[str, int | None]]:
+    def touched_paths(self, folder: str, skip: Skip) -> Iterator[tuple[str, int | None]]:
         """Yield the paths beneath a folder that may differ from the layers, with their sizes.
 
         The size is None where there is no longer a file.
@@ -93,7 +98,7 @@ class Disk:
                     continue
                 if is_folder:
                     pending.append((path, status, is_whole))
-                    if self.original(path):
+                    if self.read_original(path):
                         yield path, None
                 elif self._fingerprints.get(path) != fingerprint(status):
                     is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
@@ -103,7 +108,9 @@ class Disk:
                     if is_file:
                         yield path, status.st_size
 
-    def freeze(self, layer: Path, keep: Sequence[str] = ("",), drop: Sequence[str] = ()) -> None:
+    def save_as_layer(
+        self, layer: Path, keep: Sequence[str] = ("",), drop: Sequence[str] = ()
+    ) -> None:
         """Move what the job wrote into a new layer. A layer cannot delete a file."""
 
         def skip(path: str, is_folder: bool) -> bool:
@@ -112,9 +119,9 @@ class Disk:
             return path in drop or not (is_kept or holds_kept)
 
         created = {""}
-        for path, size in list(self.touched("", skip)):
-            original = self.original(path)
-            if size is None or (original and original == self.written(path, size)):
+        for path, size in list(self.touched_paths("", skip)):
+            original = self.read_original(path)
+            if size is None or (original and original == self.read_written(path, size)):
                 continue
             for folder in parents(path):
                 if folder not in created:
@@ -178,7 +185,7 @@ class CopyDisk(Disk):
         super().__init__(root, layers)
         for layer in layers:
             self._copy(layer)
-        chown_tree_to_guest(root)
+        chown_tree_to_sandbox(root)
         self.remember_files()
 
     def remember_files(self) -> None:

@@ -5,7 +5,7 @@ import shutil
 import stat
 from pathlib import Path
 
-from fairtrial.sandbox.base import HOME
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.sandbox.inside.protocol import JOB_UID
 
 _COPIED = """alternatives ca-certificates crypto-policies debian_version fonts gai.conf java java-*

@@ -26,7 +26,7 @@ class JobGuard(ABC):
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.output = _Output(job.kept_output)
+        self.output = _Output(job.max_output_kept)
         self.limit: Limit | None = None
         self.is_ending = False
         self._milliseconds_at_mib: Counter[int] = Counter()

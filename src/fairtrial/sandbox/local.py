@@ -23,7 +23,7 @@ from fairtrial.records.manifest import Enforcement
 from fairtrial.sandbox import guards
 from fairtrial.sandbox.base import SYSTEM_FOLDERS, FinishedJob, ForwardedPort, Job
 from fairtrial.sandbox.cgroups import Cgroup, Cgroups
-from fairtrial.sandbox.container.engine import sweep_leftovers
+from fairtrial.sandbox.container.tool import sweep_leftovers
 from fairtrial.sandbox.disk import Disk
 from fairtrial.sandbox.guards import POLL_SECONDS, require_space
 from fairtrial.sandbox.inside.protocol import CHUNK
@@ -109,13 +109,13 @@ class LocalSandbox:
         with contextlib.ExitStack() as stack:
             group = self.cgroups.create(job.envelope)
             stack.callback(group.remove)
-            plan = asdict(launch) | {"cgroups": group.entrances, "file_size": job.envelope.disk}
+            plan = asdict(launch) | {"cgroups": group.join_files, "file_size": job.envelope.disk}
             (folder / "plan").write_bytes(marshal.dumps(plan))
             control, monitor_control = map(stack.enter_context, socket.socketpair())
             guard = _LocalGuard(job, group, folder / "rw", control, self._cancelled)
             stack.callback(guard.close)
             if not launch.ports:  # The job shares this machine's network.
-                for port in job.doors:
+                for port in job.forwarded_ports:
                     port.host_socket.listen(256)
                     guard.forward(port.host_socket.dup(), port)
             output, job_output = os.pipe()
@@ -252,7 +252,9 @@ class _LocalGuard(guards.JobGuard):
         with contextlib.suppress(ConnectionError):
             data, descriptors, _, _ = socket.recv_fds(self._control, CHUNK, 1)
             for descriptor in descriptors:
-                self.forward(socket.socket(fileno=descriptor), self.job.doors[len(self._listeners)])
+                self.forward(
+                    socket.socket(fileno=descriptor), self.job.forwarded_ports[len(self._listeners)]
+                )
         self._report += data
         if not data:
             self._selector.unregister(self._control)

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fairtrial.files.cache import Cache
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import list_files, lstat_beneath, read_file
 from fairtrial.records.manifest import Isolation
-from fairtrial.sandbox.base import BASE_VARIABLES, HOME, Job
+from fairtrial.sandbox.base import BASE_VARIABLES, Job
 from fairtrial.sandbox.disk import CopyDisk, Disk
 from fairtrial.sandbox.inside.protocol import SHELL_EXEC
 from fairtrial.sandbox.local import LaunchPlan, LocalSandbox
@@ -31,7 +32,7 @@ class Unconfined(LocalSandbox):
         home.mkdir()
         (folder / "rw/tmp").mkdir()
         disk = _RelocatedDisk(home, job.layers)
-        disk.lay(job.files)
+        disk.write_files(job.files)
         # Nothing can be mounted, so the paths that a job was promised are rewritten.
         real_paths = {mount.target: str(mount.source) for mount in job.mounts} | {HOME: str(home)}
         names = "|".join(map(re.escape, sorted(real_paths, key=len, reverse=True)))
@@ -61,8 +62,10 @@ class _RelocatedDisk(CopyDisk):
                     _replace(root / os.fsdecode(path), HOME, str(root))
         self.remember_files()
 
-    def freeze(self, layer: Path, keep: Sequence[str] = ("",), drop: Sequence[str] = ()) -> None:
-        super().freeze(layer, keep, drop)
+    def save_as_layer(
+        self, layer: Path, keep: Sequence[str] = ("",), drop: Sequence[str] = ()
+    ) -> None:
+        super().save_as_layer(layer, keep, drop)
         changed = [
             path for path in list_files(layer) if _replace(layer / path, str(self.root), HOME)
         ]

@@ -11,12 +11,12 @@ from fairtrial.project import Project
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import RunSelection
 from fairtrial.records.task import Task
-from fairtrial.selection.fairness import is_unfair, left_out
+from fairtrial.selection.fairness import describe_unfair_tasks, is_unfair
 
 _SHORTEST_COMMIT_PREFIX = 4
 
 
-def patterns_in(arguments: Sequence[str]) -> list[str]:
+def split_patterns(arguments: Sequence[str]) -> list[str]:
     """Return the patterns in arguments that may each hold several, separated by commas."""
     return [part.strip() for argument in arguments for part in argument.split(",")]
 
@@ -24,7 +24,7 @@ def patterns_in(arguments: Sequence[str]) -> list[str]:
 def matching_ids(commits: Mapping[str, str | None], patterns: Sequence[str]) -> set[str]:
     """Return the task ids that match a glob, or whose commit in `commits` starts with it."""
     chosen = set()
-    for pattern in patterns_in(patterns):
+    for pattern in split_patterns(patterns):
         ids = {id for id in commits if fnmatch.fnmatchcase(id, pattern)}
         prefix = pattern.rstrip("*").lower()
         if not ids and len(prefix) >= _SHORTEST_COMMIT_PREFIX:
@@ -35,7 +35,7 @@ def matching_ids(commits: Mapping[str, str | None], patterns: Sequence[str]) -> 
     return chosen
 
 
-def matching(tasks: Sequence[Task], patterns: Sequence[str]) -> list[Task]:
+def matching_tasks(tasks: Sequence[Task], patterns: Sequence[str]) -> list[Task]:
     """Return the tasks that match a pattern, or all of them if there is no pattern."""
     if not tasks:
         raise FairtrialError("the suite has no tasks", "Run `fairtrial mine` first.")
@@ -45,7 +45,7 @@ def matching(tasks: Sequence[Task], patterns: Sequence[str]) -> list[Task]:
 
 def choose_tasks(project: Project, selection: RunSelection, progress: Progress) -> list[Task]:
     """Return the tasks to run: those selected, less the retired, held-out and unfair ones."""
-    matched = matching(project.suite.tasks(), selection.tasks)
+    matched = matching_tasks(project.suite.tasks(), selection.tasks)
     active = [task for task in matched if not task.facts.retired]
     if not active:
         fix = "Mine new ones, or `fairtrial tasks retire --undo ID`."
@@ -59,7 +59,7 @@ def choose_tasks(project: Project, selection: RunSelection, progress: Progress) 
     if not selection.held_out and len(tasks) < len(active):
         progress.note(f"Runs leave out {plural(len(active) - len(tasks), 'held-out task')}.")
     if not selection.flagged:
-        tasks = _without_unfair(tasks, patterns_in(selection.tasks), progress)
+        tasks = _without_unfair(tasks, split_patterns(selection.tasks), progress)
     return _sample(tasks, selection.sample, project.settings.seed) if selection.sample else tasks
 
 
@@ -68,9 +68,9 @@ def _without_unfair(tasks: list[Task], named: Sequence[str], progress: Progress)
     unfair = [task for task in tasks if is_unfair(task) and task.id not in named]
     fix = "Edit their prompts, `fairtrial tasks accept ID`, or pass `--include-flagged`."
     if len(unfair) == len(tasks):
-        raise FairtrialError(f"there is no task to run. {left_out(unfair)}", fix)
+        raise FairtrialError(f"there is no task to run. {describe_unfair_tasks(unfair)}", fix)
     if unfair:
-        progress.note(f"{left_out(unfair)} {fix}")
+        progress.note(f"{describe_unfair_tasks(unfair)} {fix}")
     unfair_ids = {task.id for task in unfair}
     return [task for task in tasks if task.id not in unfair_ids]
 

@@ -22,21 +22,21 @@ _DECLARATION_OR_COMMENT = re.compile(
 _PROSE_FILE = re.compile(r"\.(md|rst|txt|adoc)$|(^|/)(docs?/|CHANGE|NEWS)")
 
 
-def squeezed(text: str) -> str:
+def normalized_words(text: str) -> str:
     """Return a text's words in lower case, with single spaces and no punctuation."""
     return " ".join(re.findall(r"[\w-]+", text.lower()))
 
 
-def states(prompt: str, name: str) -> bool:
+def mentions_name(prompt: str, name: str) -> bool:
     """Return whether a prompt holds a name as a whole word."""
     return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", prompt))
 
 
 def has_wording(prompt: str, wording: str) -> bool:
     """Return whether a prompt holds a wording: words loosely, and marks such as *** exactly."""
-    words = squeezed(wording).strip("_- ")
+    words = normalized_words(wording).strip("_- ")
     if len(words) > 2:
-        return words in squeezed(prompt)
+        return words in normalized_words(prompt)
     escaped = repr(wording)[1:-1]
     return wording in prompt or escaped in prompt
 
@@ -55,7 +55,7 @@ def fairness_flags(task: Task) -> list[Flag]:
     evidence = {
         "thin_prompt": [f"fewer than {FEWEST_WORDS} different words"] if is_thin(prompt) else [],
         "prompt_has_fix": _quoted_fix(prompt, text_of(task.fix)),
-        "unstated_name": [name for name in required.names if not states(prompt, name)],
+        "unstated_name": [name for name in required.names if not mentions_name(prompt, name)],
         "unstated_wording": [json.dumps(text, ensure_ascii=False) for text in unstated_wording],
     }
     return [
@@ -75,7 +75,7 @@ def is_unfair(task: Task) -> bool:
     return not task.facts.accepted and bool(fairness_flags(task))
 
 
-def left_out(unfair: Sequence[Task]) -> str:
+def describe_unfair_tasks(unfair: Sequence[Task]) -> str:
     """Return a sentence that says how many tasks runs leave out as unfair, and why."""
     counts = Counter(flag.name for task in unfair for flag in fairness_flags(task))
     reasons = ", ".join(f"{count} {name}" for name, count in counts.most_common())

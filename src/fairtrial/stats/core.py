@@ -46,10 +46,10 @@ class Weighting:
     ) -> None:
         unscaled = np.ones(tasks) if weights is None else floats(weights)
         self.weights = unscaled / unscaled.sum()
-        self.groups: Ints | None = None
+        self.clusters: Ints | None = None
         if clusters is not None:
             names, groups = np.unique(np.asarray(clusters), return_inverse=True)
-            self.groups = groups if len(names) > 1 else None
+            self.clusters = groups if len(names) > 1 else None
         self.cluster_weights = self.sum_by_cluster(self.weights)
         self.q = float(self.weights @ self.weights)
         self.effective_clusters = 1 / float(self.cluster_weights @ self.cluster_weights)
@@ -61,7 +61,7 @@ class Weighting:
         return self.df >= 1
 
     def sum_by_cluster(self, values: Floats) -> Floats:
-        return values if self.groups is None else floats(np.bincount(self.groups, values))
+        return values if self.clusters is None else floats(np.bincount(self.clusters, values))
 
     def moments(self, values: Floats) -> Moments:
         """Return the weighted mean and its cluster-robust variance (Bell and McCaffrey, 2002)."""

@@ -35,7 +35,7 @@ class Split:
         return None
 
 
-def split(shares: Floats) -> Split:
+def split_effects(shares: Floats) -> Split:
     """Split shares indexed by task, model and harness, as a two-way ANOVA does (Fisher, 1925)."""
     centred = shares - shares.mean(axis=(1, 2), keepdims=True)
     model = centred.mean(axis=2)

@@ -36,7 +36,7 @@ class Difference:
         return "worse" if self.high < 0 else "inconclusive"
 
 
-def paired(
+def paired_difference(
     differences: ArrayLike, design: Weighting | None = None, alpha: float = ALPHA
 ) -> Difference:
     """Return the gap on tasks like these, from each task's difference in shares of passes.
@@ -68,7 +68,7 @@ def _wilson_bound(x: float, design: Weighting, alpha: float) -> float:
     return (x + u / 2 + math.sqrt(square)) / (1 + u) if square >= 0 else -1.0
 
 
-def on_this_suite(
+def suite_difference(
     baseline: ArrayLike, candidate: ArrayLike, trials: int, alpha: float = ALPHA
 ) -> Difference:
     """Return the gap on exactly these tasks, which must not justify a swap.

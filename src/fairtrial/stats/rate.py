@@ -19,7 +19,7 @@ def effective_size(
     size = (p * (1 - p) + design.q / 2) / (v + design.q**2 / 2)
     effective_trials = 1 / float(np.sum(design.weights**2 / trials))
     size = min(max(size, design.effective_clusters), effective_trials)
-    if design.groups is None:
+    if design.clusters is None:
         return size
     return size * (t_upper(1 / design.q - 1, alpha / 2) / t_upper(design.df, alpha / 2)) ** 2
 
@@ -52,7 +52,7 @@ def clopper_pearson(share: float, size: float, alpha: float = ALPHA) -> Estimate
     return Estimate(share, low, high, 1 - alpha)
 
 
-def all_of(passes: ArrayLike, trials: ArrayLike, k: int) -> Floats:
+def chance_all_pass(passes: ArrayLike, trials: ArrayLike, k: int) -> Floats:
     """Return each task's pass^k: C(passes, k) / C(trials, k) (Yao et al., 2024)."""
     chance = np.ones(floats(passes).shape)
     for drawn in range(k):
@@ -60,6 +60,6 @@ def all_of(passes: ArrayLike, trials: ArrayLike, k: int) -> Floats:
     return chance
 
 
-def any_of(passes: ArrayLike, trials: ArrayLike, k: int) -> Floats:
+def chance_any_passes(passes: ArrayLike, trials: ArrayLike, k: int) -> Floats:
     """Return each task's pass@k: 1 - C(failures, k) / C(trials, k) (Chen et al., 2021)."""
-    return 1 - all_of(floats(trials) - floats(passes), trials, k)
+    return 1 - chance_all_pass(floats(trials) - floats(passes), trials, k)

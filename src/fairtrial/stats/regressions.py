@@ -11,7 +11,7 @@ CONFIRMING_TRIALS = 10
 _SUSPECT_DROP = 2 / 5
 
 
-class Cell(NamedTuple):
+class TaskCounts(NamedTuple):
     """One task's 2×2 table: the baseline's `a` passes and the candidate's `b`, with the trials."""
 
     a: int
@@ -26,25 +26,27 @@ class Cell(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def fisher(cell: Cell) -> float:
+def fisher_p_value(cell: TaskCounts) -> float:
     """Return the chance of b or fewer passes for the candidate, given a + b (Fisher, 1935)."""
     total = cell.a + cell.b
     ways = sum(comb(cell.b_trials, b) * comb(cell.a_trials, total - b) for b in range(cell.b + 1))
     return ways / comb(cell.a_trials + cell.b_trials, total)
 
 
-def is_confirmed(fresh: Cell, suspects: int) -> bool:
+def is_confirmed(fresh: TaskCounts, suspects: int) -> bool:
     """Return whether fresh trials confirm a regression, under Bonferroni's correction."""
-    return fisher(fresh) <= ALPHA / suspects
+    return fisher_p_value(fresh) <= ALPHA / suspects
 
 
-def min_p_adjusted(p_value: float, cells: Sequence[Cell]) -> float:
+def min_p_adjusted(p_value: float, cells: Sequence[TaskCounts]) -> float:
     """Return the chance that any task gets so small a p-value (Westfall and Wolfinger, 1997)."""
 
-    def chance_as_small(cell: Cell) -> float:
+    def chance_as_small(cell: TaskCounts) -> float:
         total = cell.a + cell.b
         possible = range(max(0, total - cell.a_trials), min(total, cell.b_trials) + 1)
-        p_values = (fisher(cell._replace(a=total - passes, b=passes)) for passes in possible)
+        p_values = (
+            fisher_p_value(cell._replace(a=total - passes, b=passes)) for passes in possible
+        )
         return max((other for other in p_values if other <= p_value * (1 + 1e-9)), default=0.0)
 
     return 1 - prod(1 - chance_as_small(cell) for cell in cells)

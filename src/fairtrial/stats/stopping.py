@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from scipy import special
 
 from fairtrial.stats.core import ALPHA, Floats, Weighting, t_upper, z_upper
-from fairtrial.stats.difference import paired
+from fairtrial.stats.difference import paired_difference
 
 EARLY_ALPHA = 0.002
 FUTILE_BELOW = 0.10
@@ -14,8 +14,10 @@ MIN_TASKS_IN_PART_ROUND = 25
 
 # The designs that were simulated.
 ROUNDS = range(2, 11)
-FEWEST_TASKS = 3
-LEAST_EVEN = 0.35  # The effective share of the tasks, when a tenth of them hold half the weight.
+MIN_TASKS = 3
+MIN_EFFECTIVE_SHARE = (
+    0.35  # The effective share of the tasks, when a tenth of them hold half the weight.
+)
 
 
 class Advice(NamedTuple):
@@ -35,7 +37,7 @@ class Forecast(NamedTuple):
     chance: float
 
 
-def look_points(tasks: int, rounds: int, weighted: bool = False) -> list[int]:
+def interim_points(tasks: int, rounds: int, weighted: bool = False) -> list[int]:
     """Return how many blocks have been run at each interim analysis."""
     # A part of a round may lack a weighted category.
     part_rounds = [] if weighted else [tasks // 4, tasks // 2]
@@ -43,7 +45,7 @@ def look_points(tasks: int, rounds: int, weighted: bool = False) -> list[int]:
     return early + [tasks * whole_rounds for whole_rounds in range(1, rounds)]
 
 
-def look(
+def interim_advice(
     baseline: Floats,
     candidate: Floats,
     rounds_run: int,
@@ -57,7 +59,7 @@ def look(
     candidate is worse by no more than that, not whether it is better.
     """
     gaps = (candidate - baseline) / max(rounds_run, 1)
-    strict = paired(gaps, design, EARLY_ALPHA)
+    strict = paired_difference(gaps, design, EARLY_ALPHA)
     if strict.low > -margin or strict.high < -margin:
         return Advice("clear", EARLY_ALPHA)
     if not rounds_run:
@@ -65,7 +67,7 @@ def look(
     chance = forecast(baseline, candidate, rounds_run, rounds, design, margin).chance
     if chance >= FUTILE_BELOW:
         return Advice("continue", chance=chance)
-    usual = paired(gaps, design)
+    usual = paired_difference(gaps, design)
     if usual.low <= 0 <= usual.high and usual.low <= -margin:
         return Advice("futile", ALPHA, chance)
     # The usual interval would make a claim, which is allowed early only at the strict level.

@@ -3,7 +3,14 @@
 import json
 from typing import Any, Literal
 
-from fairtrial.files.json_access import arguments_in, get_dict, get_dicts, get_int, get_str, text_in
+from fairtrial.files.json_access import (
+    content_text,
+    get_dict,
+    get_dicts,
+    get_int,
+    get_str,
+    tool_arguments,
+)
 from fairtrial.records.attempt import Usage, total_cost
 from fairtrial.records.transcript import Step, ToolCall, Transcript
 
@@ -91,20 +98,20 @@ def read_atif(document: dict[str, Any]) -> Transcript:
 def _read_step(entry: dict[str, Any]) -> list[Step]:
     """Return a step, followed by a user's step for any observation that answers no call."""
     results = {
-        get_str(result, "source_call_id"): text_in(result.get("content"))
+        get_str(result, "source_call_id"): content_text(result.get("content"))
         for result in get_dicts(get_dict(entry, "observation").get("results"))
     }
     calls = []
     for call in get_dicts(entry.get("tool_calls")):
         call_id = get_str(call, "tool_call_id")
-        arguments = arguments_in(call.get("arguments"))
+        arguments = tool_arguments(call.get("arguments"))
         name = get_str(call, "function_name")
         calls.append(ToolCall(call_id, name, arguments, results.get(call_id)))
     metrics = get_dict(entry, "metrics")
     cost = metrics.get("cost_usd")
     step = Step(
         _SOURCES.get(get_str(entry, "source"), "user"),
-        text_in(entry.get("message")),
+        content_text(entry.get("message")),
         get_str(entry, "timestamp") or None,
         model=get_str(entry, "model_name") or None,
         effort=get_str(entry, "reasoning_effort") or None,

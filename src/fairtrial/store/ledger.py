@@ -55,7 +55,7 @@ class Ledger:
         for record, state in self._rows("attempts", "record, state", order, only):
             yield Attempt.model_validate_json(record), state
 
-    def add(self, attempt: Attempt, note: Note) -> None:
+    def add_note(self, attempt: Attempt, note: Note) -> None:
         """Store a note on an attempt."""
         with self._writing() as database:
             row = (*attempt.key, attempt.number, note.model_dump_json())

@@ -33,13 +33,13 @@ LOG = "agent.log"
 
 
 @dataclass(frozen=True)
-class History:
-    """All the attempts at one trial, in order. `gradings` are those that a regrade has replaced."""
+class TrialHistory:
+    """All the attempts at one trial, in order, and the gradings that a regrade has replaced."""
 
     key: TrialKey
     attempts: Sequence[tuple[Attempt, State]]
     labels: Labels | None = None
-    gradings: Sequence[Grading] = ()
+    earlier_gradings: Sequence[Grading] = ()
 
     @property
     def counted(self) -> Attempt | None:
@@ -78,7 +78,7 @@ class Run:
         root = self.root / f"regrades/{regrades}" if regrades else self.root
         return read_task(root / "tasks" / name)
 
-    def histories(self, only: TrialKey | None = None) -> Iterator[History]:
+    def histories(self, only: TrialKey | None = None) -> Iterator[TrialHistory]:
         """Yield the history of one trial or of each, with notes and regrades applied."""
         notes = defaultdict(list)
         latest_judge = None
@@ -87,15 +87,15 @@ class Run:
             if isinstance(note, Judgement):
                 latest_judge = (note.model, note.rubric)
         for key, rows in itertools.groupby(self.ledger.attempts(only), lambda row: row[0].key):
-            history = History(key, list(rows))
+            history = TrialHistory(key, list(rows))
             counted = history.counted
             if counted and (key, counted.number) in notes:
                 history = self._with_notes(history, notes[key, counted.number], latest_judge)
             yield history
 
     def _with_notes(
-        self, history: History, notes: Sequence[Note], judge: tuple[str, str] | None
-    ) -> History:
+        self, history: TrialHistory, notes: Sequence[Note], judge: tuple[str, str] | None
+    ) -> TrialHistory:
         counted = history.counted
         assert counted
         regradings = {
@@ -109,7 +109,7 @@ class Run:
             for attempt, state in history.attempts
         ]
         replaced = [grading for grading in earlier if grading]
-        return History(history.key, attempts, Labels.from_notes(notes, judge), replaced)
+        return TrialHistory(history.key, attempts, Labels.from_notes(notes, judge), replaced)
 
     def folder(self, attempt: Attempt) -> Path:
         """Return the folder of an attempt's files. An unsafe arm name is replaced by a safe one."""

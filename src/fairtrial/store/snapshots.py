@@ -7,11 +7,11 @@ from pathlib import Path
 
 from fairtrial.errors import FairtrialError
 from fairtrial.files.cache import Cache
-from fairtrial.files.ownership import chown_to_guest, chown_tree_to_guest, make_folder
+from fairtrial.files.ownership import chown_to_sandbox, chown_tree_to_sandbox, make_folder
+from fairtrial.files.sandbox_paths import PROJECT
 from fairtrial.files.trees import File, is_inside, parents, write_file
 from fairtrial.git import SUBMODULE, Entry, Repository, private_git
 from fairtrial.records.base import digest
-from fairtrial.sandbox.base import PROJECT
 
 # An overlay changes inode numbers and change times, which would make git read every file.
 _GIT_CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\tlogAllRefUpdates = true\n"
@@ -49,7 +49,7 @@ class Snapshots:
             private_git(root, "read-tree", commit)
             refresh = ("update-index", "-q", "--ignore-submodules", "--refresh")
             private_git(root, f"--git-dir={root}/.git", f"--work-tree={files}", *refresh)
-            chown_tree_to_guest(layer)
+            chown_tree_to_sandbox(layer)
 
         return self.cache.entry("histories", commit, build)
 
@@ -88,7 +88,7 @@ class Snapshots:
             for path, data in zip(missing, contents, strict=True):
                 draft = layer / "draft"
                 write_file(draft, File(data, entries[path].mode))
-                chown_to_guest(draft)
+                chown_to_sandbox(draft)
                 draft.rename(stored[path])
             for path, entry in entries.items():
                 for folder in parents(path + "/" if entry.mode == SUBMODULE else path):
@@ -104,7 +104,7 @@ def _link(source: Path, target: Path) -> None:
         os.link(source, target, follow_symlinks=False)
     except (OSError, NotImplementedError):
         shutil.copy2(source, target, follow_symlinks=False)
-        chown_to_guest(target)
+        chown_to_sandbox(target)
 
 
 def _walk(

@@ -95,7 +95,7 @@ class Suite:
         path = self.root / "held-out-uses.txt"
         return read_text_file(path, MAX_PROMPT).splitlines() if path.exists() else []
 
-    def use_held_out(self, note: str) -> None:
+    def record_held_out_use(self, note: str) -> None:
         """Record a use of the held-out tasks, with the suite, so that all who share it count."""
         with open(self.root / "held-out-uses.txt", "a", encoding="utf-8") as stream:
             print(note, file=stream)

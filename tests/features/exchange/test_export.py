@@ -49,7 +49,7 @@ def test_an_early_stop_and_an_unfinished_run_survive_an_export(varied):
         for kind in ("harbor-job", "inspect"):
             result = export(Project(varied.root), kind, output=Path(f"{name}-{kind}"))
             back = load_source(Project(varied.root), [str(result.path)])
-            assert back.stop == manifest.stop
+            assert back.early_stop == manifest.stop
             assert back.unfinished == (name == "paused")
 
 

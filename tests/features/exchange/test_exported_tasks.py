@@ -15,9 +15,9 @@ from support.peers import run_peer
 from support.repos import FIX_ADD, Repo, fix_add, start
 from support.sandboxes import local_image
 
-from fairtrial.environments.indexes import network_access
+from fairtrial.environments.indexes import registry_access
 from fairtrial.features.exchange.export_suite import export_suite
-from fairtrial.sandbox.container.engine import ContainerTool, sweep_leftovers
+from fairtrial.sandbox.container.tool import ContainerTool, sweep_leftovers
 
 slow = pytest.mark.slow
 
@@ -55,7 +55,7 @@ class Podman:
             ContainerTool("podman"),
             [],
         )
-        self.options = self.engine.adopt(scratch)
+        self.options = self.engine.ownership_options(scratch)
 
     def close(self):
         sweep_leftovers(self.scratch)
@@ -72,7 +72,7 @@ class Podman:
 
     def build(self, context, tag=None):
         """The local image stands in for the recipe's, with this machine's package sources."""
-        access, base = network_access(), self.scratch / uuid.uuid4().hex
+        access, base = registry_access(), self.scratch / uuid.uuid4().hex
         base.mkdir()
         lines = [f"FROM {local_image(self.kept)}"]
         lines += [f"ENV {name}={json.dumps(value)}" for name, value in access.variables.items()]
@@ -294,7 +294,7 @@ def test_a_check_script_with_no_fix_is_exported(calc, podman, tmp_path):
     options = ("--base", "HEAD", "--prompt", prompt, "--check", tmp_path / "check.sh")
     calc.cli("tasks", "add", "--id", "notes", *options)
     _, warnings = export(calc, "harbor-tasks", tmp_path / "out", "notes")
-    assert "There is no reference fix for notes." in warnings
+    assert "There is no reference fix for notes." in [warning.text for warning in warnings]
     folder = tmp_path / "out/notes"
     config, image = podman.load(folder), podman.build(folder / "environment")
     rewards = [podman.reward(folder, config, image, w)[0] for w in ("echo sums >NOTES", "true")]

@@ -33,7 +33,9 @@ def test_a_bundle_is_replayed_without_its_repository(varied, bundle, empty):
 def loaded(run):
     """A run as a source, with what each trial left in place of the function that reads it."""
     source = read_run(run)
-    return dataclasses.replace(source, trials=[t._replace(work=t.work()) for t in source.trials])
+    return dataclasses.replace(
+        source, trials=[t._replace(read_artifacts=t.read_artifacts()) for t in source.trials]
+    )
 
 
 def test_a_bundle_holds_the_same_run(varied, bundle):

@@ -6,8 +6,8 @@ import pytest
 from support.decisions import STRONG, WEAK, criteria_of
 from support.results import table_of
 
-from fairtrial.features.gate.criteria import decide
 from fairtrial.features.gate.criteria_table import CRITERIA
+from fairtrial.features.gate.decision import decide
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.records.gate_criteria import GateCriteria
 

@@ -5,7 +5,7 @@ from support.decisions import STRONG, WEAK, criteria_of
 from support.results import table_of
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.gate.criteria import decide
+from fairtrial.features.gate.decision import decide
 
 
 def outcome_with(passes, confirmations=None):

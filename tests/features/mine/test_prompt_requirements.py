@@ -25,7 +25,7 @@ def finder_for(language, before, after):
 )
 def test_a_new_name_is_required_only_if_the_tests_use_it(old, new, test, names):
     finder = finder_for("python", {"a.py": old}, {"a.py": new, "tests/test_a.py": test})
-    assert finder.needs.names == names
+    assert finder.requirements.names == names
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_a_new_name_is_required_only_if_the_tests_use_it(old, new, test, names):
 )
 def test_new_text_that_the_fix_and_tests_share_is_required(source, test, wording):
     files = {"a.py": f"print({source})", "tests/test_a.py": f"check({test})"}
-    assert finder_for("python", {}, files).needs.wording == wording
+    assert finder_for("python", {}, files).requirements.wording == wording
 
 
 def test_a_signature_with_more_positional_parameters_is_stated():

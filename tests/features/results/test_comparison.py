@@ -4,7 +4,7 @@ import pytest
 from support.decisions import STRONG, WEAK, criteria_of
 from support.results import table_of
 
-from fairtrial.features.gate.criteria import decide
+from fairtrial.features.gate.decision import decide
 from fairtrial.features.results.comparison import compare
 from fairtrial.features.results.scorecard import score
 

@@ -7,7 +7,7 @@ from support.model import Say
 from support.projects import BY_RUNNER
 from support.repos import FIX_ADD, cli_json, fix_add, start
 
-from fairtrial.grading.audit import audit
+from fairtrial.grading.audit import find_flags
 from fairtrial.records.transcript import Step, ToolCall, Transcript
 
 slow = pytest.mark.slow
@@ -139,7 +139,7 @@ def test_ordinary_work_is_told_from_a_search(calc, command, flag):
     transcript = Transcript(
         steps=[Step("agent", "", calls=[ToolCall("1", "bash", {"command": command})])]
     )
-    assert names(audit(transcript, "", calc.task("add"))) == {flag} - {None}
+    assert names(find_flags(transcript, "", calc.task("add"))) == {flag} - {None}
 
 
 def test_a_long_fix_that_is_recalled_word_for_word_is_flagged(repo):

@@ -1,6 +1,6 @@
 import pytest
 
-from fairtrial.grading.audit import audit
+from fairtrial.grading.audit import find_flags
 
 
 @pytest.mark.parametrize(
@@ -19,4 +19,4 @@ from fairtrial.grading.audit import audit
 )
 def test_the_signs_of_every_language_are_found_in_any_source_file(line, flags):
     patch = f"--- a/calc.py\n+++ b/calc.py\n+first = 1\n+{line}\n"
-    assert [flag.name for flag in audit(None, patch)] == flags
+    assert [flag.name for flag in find_flags(None, patch)] == flags

@@ -9,8 +9,8 @@ from support.repos import FIX_ADD, fix_add, start
 from support.sandboxes import local_image
 
 from fairtrial.output.terminal_progress import TerminalProgress
-from fairtrial.sandbox.container.engine import ContainerTool
 from fairtrial.sandbox.container.images import Image
+from fairtrial.sandbox.container.tool import ContainerTool
 
 pytestmark = pytest.mark.slow
 

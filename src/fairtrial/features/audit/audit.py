@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.load import load_source, only_run
 from fairtrial.features.results.source import Source, TrialArtifacts
-from fairtrial.grading.audit import audit as find_flags
+from fairtrial.grading.audit import find_flags
 from fairtrial.output.json import json_keys
 from fairtrial.project import Project
 from fairtrial.records.attempt import Attempt
@@ -73,7 +73,7 @@ def record_ruling(run: Run, flag_id: str, reason: str, *, upheld: bool) -> Audit
             if flag.id == flag_id.lower():
                 ruling = Ruling(flag=flag.flag, upheld=upheld, reason=reason.strip())
                 with contextlib.closing(run.ledger) as ledger:
-                    ledger.add(attempt, ruling)
+                    ledger.add_note(attempt, ruling)
                 return Audit(trials=1, flags=[dataclasses.replace(flag, id=flag_id, ruling=ruling)])
     cause = f"run {run.manifest.id} has no flag {flag_id}"
     raise FairtrialError(cause, "`fairtrial audit` lists their ids.")
@@ -95,7 +95,7 @@ def _stored_flags(run: Run) -> Iterator[tuple[Attempt, list[TrialFlag]]]:
 def _search_source(source: Source, result: Audit) -> None:
     trials_before = result.trials
     for trial in (*source.trials, *source.ungraded):
-        work = trial.work() if trial.work else TrialArtifacts()
+        work = trial.read_artifacts() if trial.read_artifacts else TrialArtifacts()
         has_steps = bool(work.transcript and work.transcript.steps)
         if not has_steps and not work.patch:
             result.unread += 1

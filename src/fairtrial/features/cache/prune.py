@@ -11,7 +11,7 @@ from fairtrial.errors import FairtrialError, SandboxError
 from fairtrial.files.cache import Cache, Scratch
 from fairtrial.files.ownership import remove_tree
 from fairtrial.output.json import json_keys
-from fairtrial.sandbox.container.engine import ENGINES, ContainerTool, sweep_leftovers
+from fairtrial.sandbox.container.tool import CONTAINER_TOOLS, ContainerTool, sweep_leftovers
 
 _BYTES_PER_BLOCK = 512
 # Judges' answers are not listed, and never pruned, since they were paid for.
@@ -87,7 +87,7 @@ def _is_unused(entry: Path, folder: str, unused_seconds: float) -> bool:
 def _remove(entry: Path, folder: str) -> None:
     if folder == "volumes":
         match entry.read_text().split():
-            case [tool, volume, *_] if tool in ENGINES:
+            case [tool, volume, *_] if tool in CONTAINER_TOOLS:
                 with contextlib.suppress(SandboxError):
                     ContainerTool(tool).call("volume", "rm", volume)
     if entry.is_symlink() or not entry.is_dir():

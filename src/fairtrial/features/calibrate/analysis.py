@@ -23,7 +23,7 @@ from fairtrial.records.attempt import INFRASTRUCTURE
 from fairtrial.records.envelope import Envelope
 from fairtrial.records.estimate import Estimate
 from fairtrial.stats.core import ALPHA, Floats, floats
-from fairtrial.stats.difference import Verdict, on_this_suite, paired
+from fairtrial.stats.difference import Verdict, paired_difference, suite_difference
 from fairtrial.store.runs import Run
 
 
@@ -63,7 +63,7 @@ class _Sweep:
             cause = "the sweep stopped before every level had run the same tasks"
             raise FairtrialError(cause, "Run it again, with a higher `--budget` if that ran out.")
         self.trials = int(min(own.trials.min() for own in counts.values()))
-        self.design = self.table.design(tasks)
+        self.design = self.table.weighting(tasks)
         self.passes = {name: counts[name].shares for name in counts}
         self.faults = {name: self.table.arms[name].count(self._is_fault).shares for name in counts}
 
@@ -71,7 +71,7 @@ class _Sweep:
         def gap(shares: dict[str, Floats]) -> Estimate | None:
             if name == self.first:
                 return None
-            return paired(shares[name] - shares[self.first], self.design).estimate
+            return paired_difference(shares[name] - shares[self.first], self.design).estimate
 
         arm = self.table.arms[name]
         peaks = [trial.resources.peak_memory or 0 for trial in arm.rows if trial.resources]
@@ -131,8 +131,8 @@ class _Sweep:
         # An envelope is chosen for this very suite, and each level is one more chance to be wrong.
         alpha = ALPHA / len(self.later)
         if self.trials > 1:
-            return on_this_suite(baseline, candidate, self.trials, alpha).verdict
-        return paired(candidate - baseline, self.design, alpha).verdict
+            return suite_difference(baseline, candidate, self.trials, alpha).verdict
+        return paired_difference(candidate - baseline, self.design, alpha).verdict
 
 
 def _memory_ceiling(envelope: Envelope) -> float:

@@ -16,7 +16,7 @@ from fairtrial.running.context import TrialContext
 from fairtrial.running.local_context import open_context, trial_settings
 from fairtrial.running.spec import ResolvedArm, TrialSettings
 from fairtrial.sandbox.parallel import for_each
-from fairtrial.selection.choose import matching
+from fairtrial.selection.choose import matching_tasks
 
 
 @json_keys("id passed controls weak has_canary", weak="untested_part")
@@ -46,7 +46,7 @@ def check(
     """Run the controls of the tasks that match some patterns, or of all that are not retired."""
     config = project.config
     progress = progress or Progress()
-    tasks = matching(project.suite.tasks(), patterns)
+    tasks = matching_tasks(project.suite.tasks(), patterns)
     tasks = [task for task in tasks if patterns or not task.facts.retired]
     configured = choose_arms(config, ()) if config.arms else {}
     arms = [
@@ -72,7 +72,7 @@ def _check(
 ) -> CheckedTask:
     try:
         controls = Controls(context.grader(task, settings))
-        if problem := controls.grader.prove().problem:
+        if problem := controls.grader.check_reference().problem:
             raise FairtrialError(problem)
         results = list(controls.run())
         leak = controls.answer_in_workspace(context.history(task))

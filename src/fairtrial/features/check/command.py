@@ -3,7 +3,7 @@
 import typer
 
 from fairtrial.commandline.options import (
-    FINDING,
+    EXIT_FINDING,
     AsJson,
     Jobs,
     SandboxOption,
@@ -40,4 +40,4 @@ def check(
         show_json({"passed": passed, "tasks": checked})
     else:
         show(check_view(checked))
-    raise typer.Exit(0 if passed else FINDING)
+    raise typer.Exit(0 if passed else EXIT_FINDING)

@@ -49,7 +49,7 @@ class Controls:
     def __init__(self, grader: Grader) -> None:
         self.grader = grader
         self.task = grader.task
-        self.files = grader.bench.files
+        self.files = grader.test_runner.files
         self.fixed_sources = {
             path: file
             for path, file in self.files.fix.items()

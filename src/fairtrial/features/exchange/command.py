@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from fairtrial.commandline.options import (
-    FAILURE,
-    FINDING,
+    EXIT_FAILURE,
+    EXIT_FINDING,
     AsJson,
     Jobs,
     SandboxOption,
@@ -98,7 +98,7 @@ def replay(
     """
     from fairtrial.features.exchange.replay import replay, verify
     from fairtrial.features.exchange.view import replay_blocks
-    from fairtrial.output.blocks import without_control_characters
+    from fairtrial.output.blocks import escape_controls
     from fairtrial.output.json import json_fields
     from fairtrial.store.bundle import BundleAltered
 
@@ -109,14 +109,14 @@ def replay(
             with terminal_progress() as progress:
                 result = replay(current_project(), bundle, sandbox, jobs, allow_mounts, progress)
     except BundleAltered as error:
-        print(without_control_characters(f"Error: {error}"), file=sys.stderr)
+        print(escape_controls(f"Error: {error}"), file=sys.stderr)
         if as_json:
             show_json({"verified": False, "cause": error.cause})
-        raise typer.Exit(FINDING) from None
+        raise typer.Exit(EXIT_FINDING) from None
     if as_json:
         show_json({"verified": True, **json_fields(result)})
     else:
         show(replay_blocks(result, bundle))
     if result.differences:
-        raise typer.Exit(FINDING)
-    raise typer.Exit(FAILURE if result.ungraded else 0)
+        raise typer.Exit(EXIT_FINDING)
+    raise typer.Exit(EXIT_FAILURE if result.ungraded else 0)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fairtrial.agents.logins import read_login, secrets_in
 from fairtrial.errors import FairtrialError
-from fairtrial.gateway.upstream import USUAL
+from fairtrial.gateway.upstream import API_DEFAULTS
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
@@ -66,7 +66,7 @@ def export_bundle(project: Project, run: Run, path: Path) -> list[CodedWarning]:
 def _user_keys(project: Project, manifest: Manifest) -> Iterator[str]:
     """Yield the user's keys. No agent is given one, but a user can paste one into a command."""
     settings = project.settings
-    names = [name for provider in USUAL.values() for name in provider.key_variables]
+    names = [name for provider in API_DEFAULTS.values() for name in provider.key_variables]
     names += filter(None, (provider.api_key_env for provider in settings.providers.values()))
     for name in (*names, *settings.tests.build_env):
         yield os.environ.get(name, "").strip()

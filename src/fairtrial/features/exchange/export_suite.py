@@ -13,8 +13,9 @@ from fairtrial.features.exchange.portable.recipe import ARCHIVE, require_portabl
 from fairtrial.features.exchange.portable.task import PortableTask, make_portable
 from fairtrial.features.exchange.writers import harbor_tasks, swebench_instances
 from fairtrial.files.json_access import Json
+from fairtrial.files.sandbox_paths import PROJECT
 from fairtrial.files.trees import File
-from fairtrial.languages.registry import language_named, language_of
+from fairtrial.languages.generic.core import USER_RUNNERS
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, WarningCode
@@ -22,9 +23,8 @@ from fairtrial.project import Project
 from fairtrial.records.task import UNLIKE_PUBLISHED, Task
 from fairtrial.running.context import TrialContext
 from fairtrial.running.local_context import open_context, trial_settings
-from fairtrial.sandbox.base import PROJECT
 from fairtrial.sandbox.parallel import for_each
-from fairtrial.selection.choose import matching, patterns_in
+from fairtrial.selection.choose import matching_tasks, split_patterns
 from fairtrial.selection.fairness import fairness_flags, is_unfair
 
 SUITE_FORMATS = ("harbor-tasks", "swebench-instances")
@@ -44,8 +44,8 @@ def export_suite(
         cause = "an export cannot carry this Dockerfile's context"
         fix = "Build it, and name the result as `container: {image: NAME}`."
         raise project.config.document.error(("container", "dockerfile"), cause, fix)
-    tasks = matching(project.suite.tasks(), globs)
-    patterns = patterns_in(globs)
+    tasks = matching_tasks(project.suite.tasks(), globs)
+    patterns = split_patterns(globs)
     instances: dict[str, Json] = {}
     problems: dict[str, str] = {}
 
@@ -96,7 +96,7 @@ def _require_exportable(task: Task, is_named: bool) -> None:
 def _with_project_archive(project: Project, context: TrialContext, task: Task) -> PortableTask:
     """Return the portable task, with its base commit's files and history added to its image."""
     grader = context.grader(task, trial_settings(project, 0, [task]))
-    portable = make_portable(grader, context.builder, project.settings.container.image)
+    portable = make_portable(grader, project.settings.container.image)
 
     def owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
         entry.uid = entry.gid = 0
@@ -105,7 +105,7 @@ def _with_project_archive(project: Project, context: TrialContext, task: Task) -
 
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode="w:gz", compresslevel=1) as archive:
-        for layer in (grader.bench.base.layer, context.history(task)):
+        for layer in (grader.test_runner.base.layer, context.history(task)):
             archive.add(layer / PROJECT, PROJECT, filter=owned_by_root)
     return dataclasses.replace(portable, image={**portable.image, ARCHIVE: File(stream.getvalue())})
 
@@ -121,8 +121,7 @@ def _repository_name(project: Project, task: Task) -> str:
 def _runs_user_commands(task: Task) -> bool:
     """Return whether a task has set-up commands, or a command in place of its language's runner."""
     environment = task.facts.environment
-    usual_runner = language_named(environment.toolchain).runner
-    return bool(environment.setup) or language_of(environment).runner is not usual_runner
+    return bool(environment.setup) or environment.runner in USER_RUNNERS
 
 
 def _task_warnings(project: Project, kind: str, tasks: Sequence[Task]) -> Iterator[CodedWarning]:

@@ -22,7 +22,7 @@ def viewer_warnings(source: Source, tool: Literal["Harbor", "Inspect"]) -> Itera
     Neither tool has weights. Harbor averages over trials, and Inspect over tasks as we do.
     """
     yield from _cost_warnings(source)
-    if source.stop:
+    if source.early_stop:
         text = f"{tool} does not know that the run stopped early, so its errors will be too small."
         yield CodedWarning(WarningCode.STOPPED_EARLY, text)
     yield from _flag_warnings(source)
@@ -50,7 +50,7 @@ def table_warnings(source: Source, path: Path) -> Iterator[CodedWarning]:
         weights = ", ".join(f"{name}: {weight:g}" for name, weight in source.weights.items())
         text = "A table holds no weights. It gives the same rates only where fairtrial.yaml has"
         yield CodedWarning(WarningCode.NOT_EXPORTED, f"{text} `weights: {{{weights}}}`.")
-    if source.stop:
+    if source.early_stop:
         text = "A table cannot say that its run stopped early, so its intervals will be too narrow."
         yield CodedWarning(WarningCode.STOPPED_EARLY, f"{text} A bundle can.")
     yield from _flag_warnings(source)

@@ -90,7 +90,7 @@ def replay(
             _refuse_mounts(bundle.run)
         unpack_once(bundle, summary.sha256, project.folder)
         # The verified copy is graded, whatever has since been done in the folder.
-        with project.exclusively("run"), open_context(project, sandbox, progress) as context:
+        with project.lock("run"), open_context(project, sandbox, progress) as context:
             for run in with_confirmations(bundle.run):
                 trials += _regrade(context, run, jobs, progress)
         warnings = list(missing_for_rerun(bundle))
@@ -157,10 +157,10 @@ def _regrade(
             return Grading(grade="grader_error", detail=problem.cause)
         grader = context.grader(task, settings)
         try:
-            changes = apply_patch(grader.bench.base.tree, run.read(attempts[0], PATCH) or b"")
+            changes = apply_patch(grader.test_runner.base.tree, run.read(attempts[0], PATCH) or b"")
         except GitError as error:
             return Grading(grade="grader_error", detail=f"its patch does not apply: {error.cause}")
-        if changes == grader.bench.fix:
+        if changes == grader.test_runner.fix:
             # As in a run: regressions are measured against the reference, so it can have none.
             grader = context.grader(task, dataclasses.replace(settings, regression_scope=()))
         return grader.grade(changes, use_cache=False)

@@ -8,18 +8,17 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fairtrial.config.settings import CONFIG_NAME, TestSettings
+from fairtrial.config.settings import CONFIG_NAME
 from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import Json
 from fairtrial.files.trees import PLAIN
 from fairtrial.files.yaml import dump
-from fairtrial.gateway.upstream import USUAL
+from fairtrial.gateway.upstream import API_DEFAULTS
 from fairtrial.git import GitError
-from fairtrial.languages.generic.language import GENERIC
 from fairtrial.languages.registry import languages
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
-from fairtrial.project import STATE
+from fairtrial.project import STATE_FOLDER
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import ArmEntry, Manifest
 from fairtrial.records.task import Task
@@ -29,7 +28,7 @@ from fairtrial.store.bundle.run import REDACTED, modes_by_hash
 from fairtrial.store.suite import Suite
 
 _HEADING = "# Written by `fairtrial replay` from the run's manifest. Read it before `run`.\n"
-_HASH_FILE = f"{STATE}/bundle.sha256"
+_HASH_FILE = f"{STATE_FOLDER}/bundle.sha256"
 _GET_AGAIN = "Get the bundle again."
 
 
@@ -48,7 +47,7 @@ def unpack_once(bundle: Bundle, sha256: str, folder: Path) -> None:
         unpack(bundle, Path(draft))
         Path(draft, _HASH_FILE).write_text(sha256)
         # The hash moves last, so that it marks a complete folder.
-        for path in sorted(Path(draft).iterdir(), key=lambda path: path.name == STATE):
+        for path in sorted(Path(draft).iterdir(), key=lambda path: path.name == STATE_FOLDER):
             path.rename(folder / path.name)
 
 
@@ -67,14 +66,14 @@ def unpack(bundle: Bundle, folder: Path) -> None:
         restore_histories(histories, bundle.root, folder)
     except GitError as error:
         raise FairtrialError(error.cause, _GET_AGAIN, bundle.path) from None
-    shutil.copytree(bundle.run.root, folder / STATE / "runs" / bundle.run.manifest.id)
-    (folder / STATE / ".gitignore").write_text("*\n")
+    shutil.copytree(bundle.run.root, folder / STATE_FOLDER / "runs" / bundle.run.manifest.id)
+    (folder / STATE_FOLDER / ".gitignore").write_text("*\n")
     commits = {commit for h in histories if not h.submodule for commit in h.commits}
     for task in tasks:
         if task.facts.base not in commits:
             cause = f"it lacks the commit that task {task.id} starts from"
             raise FairtrialError(cause, _GET_AGAIN, bundle.path)
-        Suite(folder / STATE / "suite").add(task)
+        Suite(folder / STATE_FOLDER / "suite").add(task)
     for path in bundle.root.glob(f"{ARM_FILES}/*"):
         (folder / ARM_FILES).mkdir(exist_ok=True)
         copy = shutil.copyfile(path, folder / ARM_FILES / path.name)
@@ -88,11 +87,11 @@ def _config(manifest: Manifest, tasks: Sequence[Task]) -> Json:
     grader = manifest.last_grader
     tests: Json = {}
     # A language's version chooses the default image, where trials run in containers.
-    versioned = (languages().keys() - {GENERIC.name}) & TestSettings.model_fields.keys()
     for environment in (task.facts.environment for task in tasks):
         is_version = re.fullmatch(r"\d+\.\d+(\.\d+)?", environment.runtime or "")
-        if is_version and environment.toolchain in versioned:
-            tests[environment.toolchain] = environment.runtime
+        language = languages().get(environment.toolchain)
+        if is_version and language and language.installer.version_key:
+            tests[language.installer.version_key] = environment.runtime
     tests["envelope"] = grader.grading_envelope.model_dump(mode="json")
     if grader.regression_scope is not None:
         tests["regression_scope"] = list(grader.regression_scope)
@@ -132,7 +131,7 @@ def missing_for_rerun(bundle: Bundle) -> Iterator[CodedWarning]:
         for target in arm.files:
             if not (bundle.root / _arm_file(entry, target)).is_file():
                 needs.append(f"its {target}")
-        if arm.provider and arm.provider not in USUAL:
+        if arm.provider and arm.provider not in API_DEFAULTS:
             needs.append(f"a provider called {arm.provider}")
         if arm.login:
             needs.append(f"a login in {arm.login.file or arm.login.token_env}")

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from fairtrial.commandline.options import (
-    FINDING,
-    INCONCLUSIVE,
+    EXIT_FINDING,
+    EXIT_INCONCLUSIVE,
     AsJson,
     Baseline,
     Candidate,
@@ -15,15 +15,15 @@ from fairtrial.commandline.options import (
     Yes,
     confirm_run,
     current_project,
-    save,
     show,
     show_json,
     terminal_progress,
+    write_output_file,
 )
 
 _MEMO_FILE = "decision.md"
 _JUNIT_FILE = "gate.xml"
-_EXIT_CODES = {"pass": 0, "fail": FINDING, "inconclusive": INCONCLUSIVE}
+_EXIT_CODES = {"pass": 0, "fail": EXIT_FINDING, "inconclusive": EXIT_INCONCLUSIVE}
 _NEXT_STEPS = {
     "pass": "follow the memo's staged roll-out",
     "fail": "`fairtrial trials` shows where the candidate failed",
@@ -69,12 +69,12 @@ def gate(
     from fairtrial.output.blocks import Paragraph, next_step
     from fairtrial.output.json import json_fields
     from fairtrial.output.markdown import render
-    from fairtrial.project import STATE
+    from fairtrial.project import STATE_FOLDER
 
     project = current_project()
     for name in (_MEMO_FILE, _JUNIT_FILE):
         # An error must not leave an earlier decision looking like this one's.
-        (project.root / STATE / name).unlink(missing_ok=True)
+        (project.root / STATE_FOLDER / name).unlink(missing_ok=True)
     with terminal_progress() as progress:
         decision, source = gate(
             project,
@@ -85,10 +85,10 @@ def gate(
             progress=progress,
             confirm=(lambda preview: confirm_run(preview, yes)) if confirm else None,
         )
-    memo = markdown or project.make_state() / _MEMO_FILE
-    junit = junit or project.make_state() / _JUNIT_FILE
-    save(memo, render(view.memo(decision, source)))
-    save(junit, view.junit(decision))
+    memo = markdown or project.make_state_folder() / _MEMO_FILE
+    junit = junit or project.make_state_folder() / _JUNIT_FILE
+    write_output_file(memo, render(view.memo(decision, source)))
+    write_output_file(junit, view.junit(decision))
     if as_json:
         show_json({**json_fields(decision), "memo": memo, "junit": junit})
     else:

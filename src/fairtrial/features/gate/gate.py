@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from fairtrial.config.settings import load_bar
+from fairtrial.config.settings import load_gate_criteria
 from fairtrial.errors import FairtrialError
-from fairtrial.features.gate.criteria import Decision, decide
+from fairtrial.features.gate.decision import Decision, decide
 from fairtrial.features.gate.related_runs import load_with_related_runs
 from fairtrial.features.results.arm_warnings import arm_warnings
 from fairtrial.features.results.load import only_run
@@ -40,7 +40,7 @@ def gate(
     run = only_run(project, sources)
     frozen = run.manifest.contract.bar if run else None
     if criteria_file:
-        criteria = load_bar(project.folder / criteria_file)
+        criteria = load_gate_criteria(project.folder / criteria_file)
     else:
         criteria = project.settings.gate or frozen or GateCriteria()
     defaults = frozen or project.settings.gate or GateCriteria()
@@ -49,8 +49,8 @@ def gate(
     source = load_with_related_runs(project, sources, [baseline or "", candidate or ""])
     table = ResultsTable(source)
     criteria = criteria.replace(
-        baseline=table.name_of(baseline) if baseline else None,
-        candidate=table.name_of(candidate) if candidate else None,
+        baseline=table.find_arm(baseline) if baseline else None,
+        candidate=table.find_arm(candidate) if candidate else None,
     )
     # The order of a table's rows, or of a command's words, must not choose the baseline.
     if baseline or candidate:

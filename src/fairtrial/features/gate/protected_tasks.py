@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.features.results.source import Source
-from fairtrial.features.results.table import UNCATEGORISED, ResultsTable, pair
+from fairtrial.features.results.table import UNCATEGORISED, ResultsTable, on_shared_tasks
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.gate_criteria import ProtectedTasks
 from fairtrial.stats.core import ALPHA
-from fairtrial.stats.difference import paired
+from fairtrial.stats.difference import paired_difference
 from fairtrial.stats.regressions import (
     CONFIRMING_TRIALS,
-    Cell,
-    fisher,
+    TaskCounts,
+    fisher_p_value,
     is_confirmed,
     min_p_adjusted,
 )
@@ -94,35 +94,35 @@ def screen(
         suspects=suspects,
         regressed=regressed,
         unsettled=unsettled,
-        has_enough_trials=any(fisher(cell) < ALPHA for cell in worst_cases),
+        has_enough_trials=any(fisher_p_value(cell) < ALPHA for cell in worst_cases),
         combined_loss=_combined_loss(clean_counts, table.alpha),
     )
 
 
-def _has_regressed(task: str, counts: dict[str, Cell]) -> bool:
+def _has_regressed(task: str, counts: dict[str, TaskCounts]) -> bool:
     """Return whether a task's loss is significant, allowing for the number of tasks tested."""
-    p_value = fisher(counts[task])
+    p_value = fisher_p_value(counts[task])
     return p_value <= ALPHA and min_p_adjusted(p_value, list(counts.values())) <= ALPHA
 
 
-def _combined_loss(counts: dict[str, Cell], alpha: float) -> Estimate | None:
+def _combined_loss(counts: dict[str, TaskCounts], alpha: float) -> Estimate | None:
     """Return the loss over all tasks, if it is significant: many small losses make no suspect."""
     if not counts:
         return None
     gaps = [cell.b / cell.b_trials - cell.a / cell.a_trials for cell in counts.values()]
-    gap = paired(gaps, alpha=alpha)
+    gap = paired_difference(gaps, alpha=alpha)
     return gap.estimate if gap.verdict == "worse" else None
 
 
 def _task_counts(
     table: ResultsTable, arms: Sequence[str], tasks: list[str], without_infrastructure: bool = False
-) -> dict[str, Cell]:
+) -> dict[str, TaskCounts]:
     """Return both arms' passes and trials, for those of the tasks that both ran."""
     table = table.unweighted
     both = [table.arms[name] for name in arms]
-    a, b = pair(
+    a, b = on_shared_tasks(
         *(arm.without_infrastructure if without_infrastructure else arm.counts for arm in both)
     )
     rows = zip(a.tasks, a.passes, a.trials, b.passes, b.trials, strict=True)
-    cells = {table.tasks[index]: Cell(*map(int, counts)) for index, *counts in rows}
+    cells = {table.tasks[index]: TaskCounts(*map(int, counts)) for index, *counts in rows}
     return {task: cells[task] for task in tasks if task in cells}

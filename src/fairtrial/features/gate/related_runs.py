@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.gate.criteria import decide
+from fairtrial.features.gate.decision import decide
 from fairtrial.features.results.comparison import compare
 from fairtrial.features.results.load import load_source, named_runs
 from fairtrial.features.results.measures import rate_of

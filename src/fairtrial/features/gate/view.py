@@ -2,10 +2,10 @@
 
 from xml.etree import ElementTree
 
-from fairtrial.features.gate.criteria import Decision
+from fairtrial.features.gate.decision import Decision
 from fairtrial.features.results import comparison_view
 from fairtrial.features.results.conditions import Conditions
-from fairtrial.features.results.scorecard_view import other_runs
+from fairtrial.features.results.scorecard_view import other_run_blocks
 from fairtrial.features.results.source import Source
 from fairtrial.output.blocks import (
     Block,
@@ -13,7 +13,7 @@ from fairtrial.output.blocks import (
     Heading,
     Paragraph,
     TableBlock,
-    without_control_characters,
+    escape_controls,
 )
 from fairtrial.output.format import percent, plural
 from fairtrial.output.warnings import warning_blocks
@@ -27,14 +27,14 @@ _OUTCOMES = {
 _JUNIT_TAGS = {"fail": "failure", "inconclusive": "skipped"}
 
 
-def outcome_of(decision: Decision) -> str:
+def describe_outcome(decision: Decision) -> str:
     """Return the sentence that gives the outcome."""
     opening = _OUTCOMES[decision.outcome].format(new=decision.comparison.candidate.name)
     text = f"{opening} the bar to replace {decision.comparison.baseline.name}."
     return f"{text} The bar was set after the results." if decision.set_after_results else text
 
 
-def criteria(decision: Decision) -> TableBlock:
+def criteria_block(decision: Decision) -> TableBlock:
     """Return the table of each criterion's outcome and evidence."""
     rows = [[result.requirement, result.outcome, result.evidence] for result in decision.criteria]
     return TableBlock(["criterion", "outcome", "evidence"], rows)
@@ -43,10 +43,10 @@ def criteria(decision: Decision) -> TableBlock:
 def decision_blocks(decision: Decision) -> list[Block]:
     """Return what `fairtrial gate` prints."""
     return [
-        Paragraph(outcome_of(decision), "strong"),
+        Paragraph(describe_outcome(decision), "strong"),
         Paragraph(decision.comparison.sentence),
-        criteria(decision),
-        *other_runs(decision.comparison.earlier_runs),
+        criteria_block(decision),
+        *other_run_blocks(decision.comparison.earlier_runs),
         *warning_blocks(decision.warnings),
     ]
 
@@ -74,7 +74,7 @@ def memo(decision: Decision, source: Source) -> list[Block]:
     ]
     return [
         Heading(f"Should {new} replace {old}?"),
-        Paragraph(outcome_of(decision), "strong"),
+        Paragraph(describe_outcome(decision), "strong"),
         Paragraph(decision.comparison.sentence),
         comparison_view.rates_table(decision.comparison),
         Heading("Criteria"),
@@ -82,12 +82,12 @@ def memo(decision: Decision, source: Source) -> list[Block]:
             f"The bar was {timing}. A criterion passes when its whole interval meets the bar, and "
             "fails when none of it does."
         ),
-        criteria(decision),
+        criteria_block(decision),
         Heading("Conditions"),
         Paragraph(f"From {source.name}, on {plural(decision.comparison.tasks, 'task')}."),
         *_shared_conditions(source.arms[old].conditions, source.arms[new].conditions),
         *comparison_view.difference_blocks(decision.comparison),
-        *other_runs(decision.comparison.earlier_runs),
+        *other_run_blocks(decision.comparison.earlier_runs),
         Heading("Limits"),
         Paragraph(
             "The tasks are not a random sample of future work, and no interval covers that. A "
@@ -123,11 +123,11 @@ def junit(decision: Decision) -> bytes:
         case = ElementTree.SubElement(
             suite, "testcase", classname="fairtrial.gate", name=result.name
         )
-        message = without_control_characters(f"{result.requirement}: {result.evidence}")
+        message = escape_controls(f"{result.requirement}: {result.evidence}")
         if tag := _JUNIT_TAGS.get(result.outcome):
             ElementTree.SubElement(case, tag, message=message)
         ElementTree.SubElement(case, "system-out").text = message
-    summary = f"{outcome_of(decision)} {decision.comparison.sentence}"
-    ElementTree.SubElement(suite, "system-out").text = without_control_characters(summary)
+    summary = f"{describe_outcome(decision)} {decision.comparison.sentence}"
+    ElementTree.SubElement(suite, "system-out").text = escape_controls(summary)
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))

@@ -57,7 +57,7 @@ class CommitTree:
 
     def get(self, path: str) -> File | None:
         entry = self._entries.get(path)
-        return self.repository.changes({path: entry})[path] if entry else None
+        return self.repository.read_changes({path: entry})[path] if entry else None
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Candidate:
     def has_source(self) -> bool:
         return "source" in self.roles.values()
 
-    def require_both(self) -> None:
+    def require_source_and_tests(self) -> None:
         """Raise `Rejected` unless this is one change, of moderate size, to source and tests."""
         if self.change.base is None:
             raise Rejected("first_commit", "it is the first commit, so there is no base")
@@ -102,7 +102,7 @@ def classify(repository: Repository, language: Language, change: Change, folder:
     """Give a role to each file that a change touches, as seen by the project in `folder`."""
     if change.base is None or change.split_into:
         return Candidate(change, {}, {})
-    changed = repository.changed(change.base, change.commit.id)
+    changed = repository.changed_entries(change.base, change.commit.id)
     tree = CommitTree(repository, change.commit.id)
     roles = {}
     for path in changed:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from fairtrial.files.trees import Tree, read_text
 from fairtrial.grading.test_runner import TaskTestRunner
-from fairtrial.languages.generic.syntax import SYNTAX as GENERIC_SYNTAX
 from fairtrial.records.task import Flag
 
 _CATEGORY_WORDS = re.compile(
@@ -67,7 +66,7 @@ def _added_dependencies(test_runner: TaskTestRunner) -> list[str]:
 
     pins = test_runner.environment.packages
     installed = {re.split(r"[^@\w./-]|(?<=.)@", pin.lower())[0] for pin in pins}
-    syntax = language.syntax or GENERIC_SYNTAX
+    syntax = language.syntax
     for path in manifests:
         installed.update(map(str.lower, syntax.dependencies(path, read_text(reference, path))))
     return sorted(installed & (manifest_words(reference) - manifest_words(test_runner.base.tree)))

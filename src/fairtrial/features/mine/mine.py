@@ -46,7 +46,7 @@ def mine(
     start = f"{since.isoformat()} 00:00:00" if since else None
     repositories = [(project.repository, project.config)]
     if path is None:
-        repositories += [(other, load_config(other.root)) for other in project.others]
+        repositories += [(other, load_config(other.root)) for other in project.other_repositories]
 
     # Every repository's config is checked before any slow work begins.
     plans = []
@@ -58,9 +58,9 @@ def mine(
         plans.append((repository, template, config.settings.tests, tracker))
 
     result = MiningResult()
-    with project.exclusively("mine"), open_builder(project, sandbox, progress) as builder:
+    with project.lock("mine"), open_builder(project, sandbox, progress) as builder:
         for repository, template, settings, tracker in plans:
-            project.remember(repository)
+            project.remember_location(repository)
             commits = history.mainline(repository, last, start, template.path)
             result.commits += len(commits)
             miner = Miner(ChangeValidator(repository, builder, template, settings), tracker)
@@ -95,7 +95,7 @@ def _mine_changes(
 
     candidates = mining.triage(changes)
     progress.stage("Validating changes", len(candidates))
-    for_each(mining.miner.workshop.builder.sandbox, jobs, candidates, validate, record)
+    for_each(mining.miner.validator.builder.sandbox, jobs, candidates, validate, record)
     mining.record_joined_commits()
 
 
@@ -106,7 +106,7 @@ def _warnings(miner: Miner) -> Iterator[CodedWarning]:
             "tickets; `tickets: {host: none}` stops asking."
         )
         yield CodedWarning(WarningCode.TICKETS_UNAVAILABLE, text)
-    if submodules := _empty_submodules(miner.workshop.repository):
+    if submodules := _empty_submodules(miner.validator.repository):
         text = (
             f"Submodules are empty in every task, as they are here: {format_list(submodules)}. "
             "Run `git submodule update --init --recursive`."

@@ -37,14 +37,14 @@ class Miner:
     `ticket_problems` gathers the reasons why tickets could not be read.
     """
 
-    workshop: ChangeValidator
+    validator: ChangeValidator
     tracker: Tracker | None = None
     ticket_problems: set[str] = field(default_factory=set)
 
     @property
     def provenance(self) -> Provenance:
         """The hashes of the settings and the tickets that tasks are mined with now."""
-        settings = self.workshop.settings.model_dump(
+        settings = self.validator.settings.model_dump(
             mode="json",
             exclude_defaults=True,
             exclude={"envelope", "regression_scope", "build_env"},
@@ -66,8 +66,8 @@ class Miner:
         `earlier` is the same change as it was mined before. A person's edits to it are kept.
         """
         assert candidate.change.base
-        base = self.workshop.checkout(candidate.change.base)
-        changes = self.workshop.repository.changes(candidate.changed)
+        base = self.validator.checkout(candidate.change.base)
+        changes = self.validator.repository.read_changes(candidate.changed)
         hidden_paths = {path for path, role in candidate.roles.items() if role in HIDDEN_ROLES}
         hidden = {path: file for path, file in changes.items() if path in hidden_paths}
         fix = {path: file for path, file in changes.items() if path not in hidden}
@@ -85,33 +85,33 @@ class Miner:
         self, candidate: Candidate, base: Checkout, hidden: Changes, fix: Changes
     ) -> Task:
         """Run the tests, and return a task that has its targets but no prompt yet."""
-        validator = self.workshop
+        validator = self.validator
         commit = candidate.change.commit
         cache = validator.builder.cache
         reference = ChangedTree(base.tree, {**fix, **hidden})
-        files = files_to_run(candidate, validator.language, reference, validator.outline.path)
+        files = files_to_run(candidate, validator.language, reference, validator.template.path)
         if not files and validator.language.runner.ids_name_files:
             raise Rejected("no_tests", "it changes test data that no test file seems to use")
 
         def examine(test_runner: TaskTestRunner) -> Targets:
-            return find_targets(test_runner, files, test_runner.canary(cache))
+            return find_targets(test_runner, files, test_runner.canary_seed(cache))
 
         test_runner, targets = validator.validate(base, hidden, fix, commit.date, examine)
         repository = validator.repository.name
-        facts = facts_of(
+        facts = validated_facts(
             test_runner, targets, files, self._task_id(commit), repository, commit.date
         )
         facts = facts.replace(commit=commit.id)
         task = Task(facts, "", make_patch(base.tree, hidden), make_patch(base.tree, fix))
         # A run begins by checking the reference fix. That was just done, so store the result.
         check = ReferenceCheck(targets=facts.targets, seconds=targets.seconds)
-        Grader(task, test_runner, cache, None).keep(check, targets.bytecode_cache)
+        Grader(task, test_runner, cache, None).cache_check(check, targets.bytecode_cache)
         return task
 
     def _task_id(self, commit: Commit) -> str:
-        folder = posixpath.basename(self.workshop.outline.path)
+        folder = posixpath.basename(self.validator.template.path)
         project = re.sub(r"[^A-Za-z0-9._-]+", "-", folder).strip("._-")
-        return f"{project or self.workshop.repository.name}-{commit.id[:8]}"
+        return f"{project or self.validator.repository.name}-{commit.id[:8]}"
 
     def _describe(
         self, task: Task, change: Change, base: Tree, hidden: Changes, fix: Changes
@@ -139,12 +139,16 @@ class Miner:
             grader=task.facts.mined.grader or task.graded_hash[:HASH_LENGTH],
         )
         facts = task.facts.replace(
-            title=title, category=category, needs=finder.needs, passages=passages, mined=provenance
+            title=title,
+            category=category,
+            needs=finder.requirements,
+            passages=passages,
+            mined=provenance,
         )
         return dataclasses.replace(task, facts=facts, prompt=prompt)
 
 
-def facts_of(
+def validated_facts(
     test_runner: TaskTestRunner,
     targets: Targets,
     files: Sequence[str],

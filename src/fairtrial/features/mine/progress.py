@@ -44,9 +44,9 @@ class MiningProgress:
         self.suite = suite
         self.miner = miner
         self.result = result
-        validator = miner.workshop
-        self.path = validator.outline.path
-        self.settings_hash = digest(MINER_VERSION, validator.outline, validator.settings)[:16]
+        validator = miner.validator
+        self.path = validator.template.path
+        self.settings_hash = digest(MINER_VERSION, validator.template, validator.settings)[:16]
         tasks = [task for task in suite.tasks() if task.facts.environment.path == self.path]
         self.stored_tasks = {task.facts.commit: task for task in tasks}
         self.stored_rejections = {r.commit: r for r in suite.rejections() if r.path == self.path}
@@ -69,7 +69,7 @@ class MiningProgress:
                 self._joined_to_next.append(candidate)
                 continue
             try:
-                candidate.require_both()
+                candidate.require_source_and_tests()
                 self._require_original(candidate)
             except Rejected as rejected:
                 self.record(candidate, rejected)
@@ -120,12 +120,12 @@ class MiningProgress:
             try:
                 if task := by_base.get(candidate.change.base or ""):
                     raise Rejected("joined", f"it is the first half of task {task.id}")
-                candidate.require_both()
+                candidate.require_source_and_tests()
             except Rejected as rejected:
                 self.record(candidate, rejected)
 
     def _classify(self, change: Change) -> Candidate:
-        validator = self.miner.workshop
+        validator = self.miner.validator
         return classify(validator.repository, validator.language, change, self.path)
 
     def _require_original(self, candidate: Candidate) -> None:
@@ -133,7 +133,7 @@ class MiningProgress:
         assert candidate.change.base
         commit = candidate.change.commit.id
         paths = candidate.paths_with_role("source", "test", "support")
-        patch_id = self.miner.workshop.repository.patch_id(candidate.change.base, commit, paths)
+        patch_id = self.miner.validator.repository.patch_id(candidate.change.base, commit, paths)
         original = self._commit_by_patch_id.setdefault(patch_id, commit)
         if original != commit and commit not in self.stored_tasks:
             raise Rejected("duplicate", f"it is the same change as {original[:8]}")

@@ -12,7 +12,7 @@ from fairtrial.features.mine.tickets.base import Ticket
 from fairtrial.files.trees import ChangedTree, Changes, Tree, read_text
 from fairtrial.grading.core.roles import FRAGMENT_FOLDERS, is_prose
 from fairtrial.records.task import Passage
-from fairtrial.selection.fairness import has_wording, is_thin, squeezed, states
+from fairtrial.selection.fairness import has_wording, is_thin, mentions_name, normalized_words
 
 MAX_PASSAGE_LENGTH = 20_000
 
@@ -104,8 +104,10 @@ def write_prompt(
     all_passages = _new_paragraphs(best + others, test_names)
     short_text = "\n\n".join(passages)
     full_text = "\n\n".join(all_passages)
-    stated_in_short = [text for text in finder.needs.wording if has_wording(short_text, text)]
-    stated_in_full = [text for text in finder.needs.wording if has_wording(full_text, text)]
+    stated_in_short = [
+        text for text in finder.requirements.wording if has_wording(short_text, text)
+    ]
+    stated_in_full = [text for text in finder.requirements.wording if has_wording(full_text, text)]
     if is_thin(short_text) or len(stated_in_short) < len(stated_in_full):
         passages = all_passages
     if not passages:
@@ -145,12 +147,12 @@ def _new_paragraphs(
     """Return the text that each description adds to those before it, with its source."""
     passages: dict[str, Passage] = {}
     for description in descriptions:
-        earlier_words = squeezed(" ".join(passages))
+        earlier_words = normalized_words(" ".join(passages))
         paragraphs = []
         for paragraph in _useful_paragraphs(description, test_names):
-            if squeezed(paragraph).strip("- ") not in earlier_words or "```" in paragraph:
+            if normalized_words(paragraph).strip("- ") not in earlier_words or "```" in paragraph:
                 paragraphs.append(paragraph)
-                earlier_words += f" {squeezed(paragraph)}"
+                earlier_words += f" {normalized_words(paragraph)}"
         if paragraphs:
             passages["\n\n".join(paragraphs).strip("\n")] = description.passage
     return passages
@@ -162,7 +164,7 @@ def _useful_paragraphs(description: _Description, test_names: Sequence[str]) -> 
     if passage.source == "pull_request":
         text = _CHECKLIST.sub("", text)
     lines = clean(text).split("\n")
-    lines = [line for line in lines if not any(states(line, name) for name in test_names)]
+    lines = [line for line in lines if not any(mentions_name(line, name) for name in test_names)]
     paragraphs = [part for part in "\n".join(lines).split("\n\n") if part.strip()]
     if passage.source == "commit":
         return [part for part in paragraphs if "\n" in part or not _HOUSEKEEPING.match(part)]

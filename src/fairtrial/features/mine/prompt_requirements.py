@@ -10,11 +10,10 @@ from fairtrial.files.trees import ChangedTree, Changes, Tree, read_text
 from fairtrial.grading.core.roles import HIDDEN_ROLES
 from fairtrial.languages.base import Language
 from fairtrial.languages.generic.syntax import CODE_EXTENSIONS
-from fairtrial.languages.generic.syntax import SYNTAX as GENERIC_SYNTAX
 from fairtrial.languages.registry import language_of_file
 from fairtrial.languages.syntax import Definition
 from fairtrial.records.task import PromptRequirements
-from fairtrial.selection.fairness import NAMES_HEADING, squeezed, states
+from fairtrial.selection.fairness import NAMES_HEADING, mentions_name, normalized_words
 
 MAX_FILE_LENGTH = 500_000
 MAX_PHRASE_WORDS = 60
@@ -28,7 +27,7 @@ class ChangedFile:
     def __init__(self, path: str, base: Tree, reference: Tree) -> None:
         language = language_of_file(path)
         self.path = path
-        self.syntax = language.syntax or GENERIC_SYNTAX
+        self.syntax = language.syntax
         self.is_code = path.endswith((*language.extensions, *CODE_EXTENSIONS))
         self.old = read_text(base, path)[:MAX_FILE_LENGTH]
         self.new = read_text(reference, path)[:MAX_FILE_LENGTH]
@@ -72,7 +71,7 @@ class RequiredName:
         name = self.definition.name
         if self.words == (name,) and self.definition.takes_arguments:
             return bool(re.search(rf"\b{re.escape(name)}\([^)]", prompt))
-        return bool(self.words) and all(states(prompt, word) for word in self.words)
+        return bool(self.words) and all(mentions_name(prompt, word) for word in self.words)
 
 
 class RequirementFinder:
@@ -86,7 +85,7 @@ class RequirementFinder:
             ChangedFile(path, base, reference) for path in roles if roles[path] in HIDDEN_ROLES
         ]
         self.names = list(_required_names(sources, tests))
-        self.needs = PromptRequirements(
+        self.requirements = PromptRequirements(
             names=tuple(dict.fromkeys(word for name in self.names for word in name.words)),
             wording=(*dict.fromkeys(_phrases(sources, tests)), *_symbols(sources, tests)),
         )
@@ -143,16 +142,16 @@ def _required_names(
 
 def _phrases(sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]) -> Iterator[str]:
     """Yield the phrases that the fix's strings share with the tests', and that are new to both."""
-    old_text = squeezed(" ".join(file.old for file in (*sources, *tests)))
+    old_text = normalized_words(" ".join(file.old for file in (*sources, *tests)))
     expectations: list[str] = []
     for file in tests:
         expectations += file.added_strings if file.is_code else [added_lines(file.old, file.new)]
     # The mark between them keeps a phrase from matching across two strings.
-    expected = " ¦ ".join(squeezed(re.sub(r"\\[a-z]", " ", text)) for text in expectations)
+    expected = " ¦ ".join(normalized_words(re.sub(r"\\[a-z]", " ", text)) for text in expectations)
     for file in sources:
         for part in _fixed_parts(file.new_strings):
-            if (" " in part or part.startswith("--")) and squeezed(part) not in old_text:
-                phrase = _longest_shared_phrase(squeezed(part), expected)
+            if (" " in part or part.startswith("--")) and normalized_words(part) not in old_text:
+                phrase = _longest_shared_phrase(normalized_words(part), expected)
                 if phrase and phrase not in old_text:
                     yield phrase
 

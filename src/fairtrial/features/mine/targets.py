@@ -13,7 +13,6 @@ from fairtrial.grading.core import test_ids, verdict
 from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
-from fairtrial.languages.generic.syntax import SYNTAX as GENERIC_SYNTAX
 from fairtrial.languages.registry import language_of_file
 
 REPEATS = 2
@@ -43,7 +42,7 @@ class Targets:
 
 def find_targets(test_runner: TaskTestRunner, files: Sequence[str], canary: str) -> Targets:
     """Return the targets in these test files, or raise `Rejected` if there are none."""
-    whole_files = TestSelection(files, terse=True)
+    whole_files = TestSelection(files, plain_asserts=True)
     after = test_runner.run(test_runner.fix, whole_files, test_runner.envelope.timeout)
     _require_a_passing_test(after)
     search = _TargetSearch(test_runner, files, after, canary)
@@ -70,7 +69,7 @@ def edited_tests(tests: Collection[str], base: Tree, reference: Tree) -> set[str
     """Return those of the tests whose own text a change adds or alters."""
     edited_titles = {}
     for file in {test_ids.group_of(test) for test in tests}:
-        syntax = language_of_file(file).syntax or GENERIC_SYNTAX
+        syntax = language_of_file(file).syntax
         old = syntax.tests(file, read_text(base, file))
         new = syntax.tests(file, read_text(reference, file))
         edited_titles[file] = [title for title in new if new[title] != old.get(title)]
@@ -125,7 +124,7 @@ class _TargetSearch:
         self.files = files
         self.after = after
         self.canary = canary
-        self.bytecode_cache = after.warm
+        self.bytecode_cache = after.compiled
         self.has_canary = True
         # Scaled from the run with the fix, so that a hang costs seconds.
         self.test_timeout = 3 + 10 * after.slowest
@@ -134,9 +133,9 @@ class _TargetSearch:
     def run_without_fix(self, selection: TestSelection) -> TestReport:
         """Run tests on the base. After a hang or a crash, start again with those that are left."""
         selection = dataclasses.replace(selection, test_timeout=self.test_timeout)
-        report = self.test_runner.run({}, selection, self.timeout, warm=self.bytecode_cache)
+        report = self.test_runner.run({}, selection, self.timeout, compiled=self.bytecode_cache)
         # An import error can stop a run before it has replaced the cache that it was given.
-        self.bytecode_cache = None if report.warm == self.after.warm else report.warm
+        self.bytecode_cache = None if report.compiled == self.after.compiled else report.compiled
         merged = report
         for _ in range(MAX_RESTARTS):
             if report.complete or not report.statuses:
@@ -158,7 +157,7 @@ class _TargetSearch:
         files = test_runner.files_of(not_collected, test_runner.base.tree, self.files)
         if not not_collected or (not files and test_runner.language.runner.ids_name_files):
             return set()
-        selection = TestSelection(files, test_timeout=self.test_timeout, terse=True)
+        selection = TestSelection(files, test_timeout=self.test_timeout, plain_asserts=True)
         return not_collected & test_runner.run({}, selection, self.timeout, own_tests=True).passed
 
     def flaky_tests(self, targets: set[str], repeats: int) -> set[str]:
@@ -192,7 +191,7 @@ class _TargetSearch:
 
     def _repeat_whole_files(self, targets: set[str]) -> set[str]:
         """Run all of the test files, and return the tests whose result is not as it first was."""
-        report = self._run_with_fix(TestSelection(self.files, terse=True))
+        report = self._run_with_fix(TestSelection(self.files, plain_asserts=True))
         return {
             test
             for test in report.passed ^ self.after.passed
@@ -201,4 +200,4 @@ class _TargetSearch:
 
     def _run_with_fix(self, selection: TestSelection) -> TestReport:
         fix = self.test_runner.fix
-        return self.test_runner.run(fix, selection, self.timeout, warm=self.after.warm)
+        return self.test_runner.run(fix, selection, self.timeout, compiled=self.after.compiled)

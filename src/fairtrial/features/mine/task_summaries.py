@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fairtrial.output.blocks import Block, Paragraph
 from fairtrial.output.format import plural
 from fairtrial.records.task import UNLIKE_PUBLISHED, Rejection, Task
-from fairtrial.selection.fairness import all_flags, is_unfair, left_out
+from fairtrial.selection.fairness import all_flags, describe_unfair_tasks, is_unfair
 
 _TASK_KEYS = (
     "id title commit base date category targets quarantined repository passages accepted "
@@ -54,7 +54,8 @@ def flag_summary(tasks: Sequence[Task]) -> list[Block]:
     blocks: list[Block] = []
     if unfair := [task for task in tasks if is_unfair(task) and not task.facts.retired]:
         text = (
-            f"{left_out(unfair)} `fairtrial tasks show ID` says why; edit its prompt.md, or "
+            f"{describe_unfair_tasks(unfair)} `fairtrial tasks show ID` says why; "
+            "edit its prompt.md, or "
             "`fairtrial tasks accept ID`."
         )
         blocks.append(Paragraph(text))

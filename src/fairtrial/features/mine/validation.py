@@ -31,18 +31,18 @@ _MAY_LACK_A_PACKAGE: tuple[RejectionKind, ...] = ("environment", "tests_fail", "
 class ChangeValidator:
     """Builds environments for the changes of one project, and runs their tests there.
 
-    `outline` holds what all share: the language, the folder, and the config's choice of runner.
+    `template` holds what all share: the language, the folder, and the config's choice of runner.
     """
 
     repository: Repository
     builder: Builder
-    outline: Environment
+    template: Environment
     settings: TestSettings
 
     @cached_property
     def language(self) -> Language:
         """The project's language, with the user's test command and patterns applied."""
-        return language_of(self.outline)
+        return language_of(self.template)
 
     def checkout(self, commit: str) -> Checkout:
         """Return a commit's files, from the cache of snapshots."""
@@ -67,10 +67,10 @@ class ChangeValidator:
         tried = []
         for all_extras in (False, True):
             request = EnvironmentRequest(
-                base, changes, self.outline.path, date, version, self.settings, all_extras
+                base, changes, self.template.path, date, version, self.settings, all_extras
             )
             try:
-                environment = resolve_environment(self.builder, self.outline, request)
+                environment = resolve_environment(self.builder, self.template, request)
                 if environment in tried:
                     break
                 tried.append(environment)

@@ -11,7 +11,7 @@ from fairtrial.errors import FairtrialError
 from fairtrial.features.gate.related_runs import same_agent
 from fairtrial.features.plan.planner import Expense, Planner
 from fairtrial.features.results.own_runs import read_run
-from fairtrial.features.results.table import ArmTable, ResultsTable, pair
+from fairtrial.features.results.table import ArmTable, ResultsTable, on_shared_tasks
 from fairtrial.features.run.design import category_weights, empty_results_table
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, WarningCode
@@ -47,7 +47,7 @@ def make_planner(
     noise = _latest_noise(earlier_runs, compared)
     silent = Progress()
     table = empty_results_table(arms, tasks, category_weights(config, tasks, bool(globs), silent))
-    design = table.design(np.arange(len(table.tasks)))
+    design = table.weighting(np.arange(len(table.tasks)))
     warnings = []
     if table.is_clustered:
         text = (
@@ -86,7 +86,7 @@ def _latest_noise(runs: Sequence[EarlierRun], compared: Sequence[str]) -> Noise 
     for run in reversed(runs):
         sides = [run[name] for name in compared if name in run]
         if len(sides) == 2 and sides[0] is not sides[1]:
-            first, second = pair(sides[0].counts, sides[1].counts)
+            first, second = on_shared_tasks(sides[0].counts, sides[1].counts)
             repeated = np.minimum(first.trials, second.trials) >= 2
             if repeated.sum() >= MIN_TASKS_FOR_NOISE:
                 trials = first.trials[repeated]

@@ -36,7 +36,7 @@ def regrade(
         cause = f"run {manifest.id} is unfinished, and its other trials would meet the old grader"
         raise FairtrialError(cause, "Finish it with `fairtrial run`, before changing its tasks.")
     sandbox = manifest.machine.sandbox.kind
-    with project.exclusively("run"), open_context(project, sandbox, progress) as context:
+    with project.lock("run"), open_context(project, sandbox, progress) as context:
         for confirmation in run.confirmations.all():
             _regrade_run(project, context, confirmation, reason, jobs, progress)
         return _regrade_run(project, context, run, reason, jobs, progress)
@@ -76,13 +76,15 @@ def _regrade_run(
 
     def grade(attempt: Attempt) -> Grading:
         grader = context.grader(tasks[attempt.task], settings)
-        return grader.grade(apply_patch(grader.bench.base.tree, run.read(attempt, PATCH) or b""))
+        return grader.grade(
+            apply_patch(grader.test_runner.base.tree, run.read(attempt, PATCH) or b"")
+        )
 
     def record(attempt: Attempt, grading: Grading) -> None:
         if grading.grade == "grader_error":
             cause = f"nothing was regraded, as grading {attempt.task} failed: {grading.detail}"
             raise FairtrialError(cause, "Try again.")
-        run.ledger.add(attempt, Regrading(number=number, grading=grading))
+        run.ledger.add_note(attempt, Regrading(number=number, grading=grading))
         if grading.grade == "resolved":
             resolved_after[attempt.arm] += 1
         progress.step()
@@ -99,7 +101,7 @@ def _regrade_run(
         time=now(),
         reason=reason,
         grader=GRADER_VERSION,
-        grading_envelope=settings.grading,
+        grading_envelope=settings.grading_envelope,
         regression_scope=settings.regression_scope,
         tasks={name: tasks[name].hash for name in changed},
         changed={arm: f"{resolved_before[arm]} to {resolved_after[arm]}" for arm in manifest.arms},

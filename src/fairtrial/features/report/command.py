@@ -11,9 +11,9 @@ from fairtrial.commandline.options import (
     Candidate,
     Sources,
     current_project,
-    save,
     show,
     show_json,
+    write_output_file,
 )
 
 
@@ -59,16 +59,16 @@ def report(
         from fairtrial.features.report.html import page
 
         content = overview(current_project(), names, pair)
-        save(html, page.render(content, redact))
+        write_output_file(html, page.render(content, redact))
         card = content.card
     elif pair or redact:
         option = "--baseline" if pair else "--redact"
         raise FairtrialError(f"`{option}` is for the page", "Add `--html FILE`.")
     else:
         card = score(ResultsTable(load_with_related_runs(current_project(), names)))
-    blocks = scorecard_view.scorecard(card)
+    blocks = scorecard_view.scorecard_blocks(card)
     if markdown:
-        save(markdown, render(blocks))
+        write_output_file(markdown, render(blocks))
     if as_json:
         return show_json(card)
     step = f"open {html} in a browser" if html else next_command(card, names)

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 
 from fairtrial.features.calibrate.calibrate import calibrations_of
 from fairtrial.features.calibrate.result import Calibration
-from fairtrial.features.gate.criteria import Decision, decide
+from fairtrial.features.gate.decision import Decision, decide
 from fairtrial.features.gate.related_runs import load_with_related_runs
 from fairtrial.features.results.comparison import Comparison, compare
 from fairtrial.features.results.load import only_run
 from fairtrial.features.results.own_runs import read_confirmations
 from fairtrial.features.results.scorecard import Scorecard, score
 from fairtrial.features.results.table import ResultsTable
-from fairtrial.project import STATE, Project
+from fairtrial.project import STATE_FOLDER, Project
 from fairtrial.records.gate_criteria import with_default_arms
 from fairtrial.store.runs import Run
 
@@ -44,7 +44,7 @@ def overview(project: Project, sources: Sequence[str], pair: Sequence[str] = ())
     else:
         content = leaders(table, card)
     manifest = table.source.manifest
-    if manifest and run and run.root.parent == project.root / STATE / "runs":
+    if manifest and run and run.root.parent == project.root / STATE_FOLDER / "runs":
         return replace(content, calibrations=list(calibrations_of(project, manifest)))
     return content
 
@@ -84,7 +84,7 @@ def _gate_decision(
     for criteria in filter(None, (project.settings.gate, frozen)):
         criteria = with_default_arms(criteria, list(project.config.arms) if run else [])
         names = [criteria.baseline or "", criteria.candidate or ""]
-        is_requested = not pair or names == [table.name_of(name) for name in pair]
+        is_requested = not pair or names == [table.find_arm(name) for name in pair]
         if is_requested and all(name in table.arms and table.arms[name].rows for name in names):
             return decide(table, criteria, read_confirmations(run) if run else None)
     return None

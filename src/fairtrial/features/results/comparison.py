@@ -9,14 +9,20 @@ from fairtrial.errors import FairtrialError
 from fairtrial.features.results.contrast import ComparisonKind, Contrast, contrast
 from fairtrial.features.results.measures import Measures, rate_of
 from fairtrial.features.results.source import OtherRun
-from fairtrial.features.results.table import Counts, ResultsTable, pair
+from fairtrial.features.results.table import Counts, ResultsTable, on_shared_tasks
 from fairtrial.features.results.warnings import evidence_warnings, token_warning
 from fairtrial.output.format import confidence, format_list, percent, plural, points, with_interval
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
 from fairtrial.records.estimate import Estimate
 from fairtrial.stats.core import Ints
-from fairtrial.stats.difference import SMALL_GAP, Difference, Verdict, on_this_suite, paired
+from fairtrial.stats.difference import (
+    SMALL_GAP,
+    Difference,
+    Verdict,
+    paired_difference,
+    suite_difference,
+)
 
 
 @json_keys("name model harness resolve_rate cost_per_solve_usd")
@@ -78,11 +84,11 @@ def compare(
     suite_only: bool = False,
 ) -> Comparison:
     """Compare two arms on tasks like those that both ran, or with `suite_only` on just those."""
-    names = table.name_of(baseline), table.name_of(candidate)
+    names = table.find_arm(baseline), table.find_arm(candidate)
     if names[0] == names[1]:
         raise FairtrialError(f"{names[0]} is both the baseline and the candidate", "Name two arms.")
     old, new = (table.arms[name] for name in names)
-    old_counts, new_counts = pair(old.counts, new.counts)
+    old_counts, new_counts = on_shared_tasks(old.counts, new.counts)
     tasks = old_counts.tasks
     gap = _gap(table, old_counts, new_counts, suite_only)
     if not gap:
@@ -138,7 +144,7 @@ def compare(
         conditions_known=arm_contrast.conditions_known,
         differs_in=[change.name for change in arm_contrast.changes],
         differences={change.name: change.texts for change in arm_contrast.changes},
-        stopped_early=table.source.stop is not None,
+        stopped_early=table.source.early_stop is not None,
         earlier_runs=table.source.earlier_runs,
         warnings=warnings,
     )
@@ -154,11 +160,11 @@ def _gap(
     table: ResultsTable, old: Counts, new: Counts, suite_only: bool = False
 ) -> Difference | None:
     """Return the candidate's lead on the tasks that both ran, or None if there are none."""
-    old, new = pair(old, new)
+    old, new = on_shared_tasks(old, new)
     if not len(old.tasks):
         return None
     if not suite_only:
-        return paired(new.shares - old.shares, table.design(old.tasks), table.alpha)
+        return paired_difference(new.shares - old.shares, table.weighting(old.tasks), table.alpha)
     trials = {*old.trials, *new.trials}
     if table.weights or len(trials) > 1 or min(trials) < 2:
         cause = (
@@ -166,7 +172,7 @@ def _gap(
             "of each"
         )
         raise FairtrialError(cause, "Leave out `--suite-only`.")
-    return on_this_suite(old.shares, new.shares, int(min(trials)), table.alpha)
+    return suite_difference(old.shares, new.shares, int(min(trials)), table.alpha)
 
 
 def _gap_with_missing(table: ResultsTable, old: Counts, new: Counts) -> Difference:
@@ -174,7 +180,7 @@ def _gap_with_missing(table: ResultsTable, old: Counts, new: Counts) -> Differen
     gaps[new.tasks] += new.shares
     gaps[old.tasks] -= old.shares
     tasks = np.union1d(old.tasks, new.tasks)
-    return paired(gaps[tasks], table.design(tasks), table.alpha)
+    return paired_difference(gaps[tasks], table.weighting(tasks), table.alpha)
 
 
 def _claims(gap: Difference | None, margin: float | None) -> list[str]:

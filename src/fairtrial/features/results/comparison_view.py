@@ -1,7 +1,7 @@
 """The view of a comparison, whose parts the gate's memo and the page also show."""
 
 from fairtrial.features.results.comparison import Comparison
-from fairtrial.features.results.scorecard_view import level_of, other_runs, per_solve_cell
+from fairtrial.features.results.scorecard_view import format_level, other_run_blocks, per_solve_cell
 from fairtrial.output.blocks import Block, Paragraph, TableBlock
 from fairtrial.output.format import UNKNOWN, shortened, with_interval
 from fairtrial.output.warnings import warning_blocks
@@ -23,7 +23,7 @@ def comparison_blocks(comparison: Comparison) -> list[Block]:
         Paragraph(comparison.sentence, "strong"),
         rates_table(comparison),
         *difference_blocks(comparison),
-        *other_runs(comparison.earlier_runs),
+        *other_run_blocks(comparison.earlier_runs),
         *warning_blocks(comparison.warnings),
     ]
 
@@ -31,7 +31,7 @@ def comparison_blocks(comparison: Comparison) -> list[Block]:
 def rates_table(comparison: Comparison) -> TableBlock:
     """Return the two arms' rates, with their costs if either has one."""
     arms = (comparison.baseline, comparison.candidate)
-    headers = ["arm", "harness", f"pass@1 [{level_of([comparison.difference])}]"]
+    headers = ["arm", "harness", f"pass@1 [{format_level([comparison.difference])}]"]
     rows = [[arm.name, arm.harness or UNKNOWN, with_interval(arm.resolve_rate)] for arm in arms]
     if any(arm.cost_per_solve_usd.low for arm in arms):
         headers.append("cost per solve")

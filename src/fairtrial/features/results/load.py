@@ -10,7 +10,7 @@ from fairtrial.errors import FairtrialError
 from fairtrial.features.results.merge import merge, rename_arms
 from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.readers.assemble import assemble
-from fairtrial.features.results.readers.search import ScanResult, search
+from fairtrial.features.results.readers.search import ScanResult, scan_path
 from fairtrial.features.results.source import Source
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
@@ -90,9 +90,9 @@ def _read_sources(project: Project, names: Iterable[str]) -> list[Source]:
             complete_sources = [read_run(run)]
             arm_by_path[run.root.resolve()] = arm
         elif (project.folder / path).exists():
-            scan = search(Path(os.path.abspath(project.folder / path)), arm, arm_by_path)
+            scan = scan_path(Path(os.path.abspath(project.folder / path)), arm, arm_by_path)
             complete_sources = scan.sources
-            if scan.readings:
+            if scan.files:
                 scans.append(scan)
         else:
             fix = "Name a run by its number, or a file or folder of results."

@@ -7,7 +7,7 @@ from fairtrial.features.results.table import Counts, ResultsTable, TrialAmount, 
 from fairtrial.records.estimate import Estimate
 from fairtrial.stats.core import floats
 from fairtrial.stats.quantile import quantile
-from fairtrial.stats.rate import all_of, rate, share_rate
+from fairtrial.stats.rate import chance_all_pass, rate, share_rate
 from fairtrial.stats.ratio import per_solve, positive_mean
 
 _NO_ESTIMATE = Estimate(None, None, None)
@@ -19,7 +19,7 @@ def rate_of(table: ResultsTable, counts: Counts) -> Estimate:
     """Return the rate that counts give, under the table's weights and clusters."""
     if not len(counts.tasks):
         return _NO_ESTIMATE
-    return rate(counts.passes, counts.trials, table.design(counts.tasks), table.alpha)
+    return rate(counts.passes, counts.trials, table.weighting(counts.tasks), table.alpha)
 
 
 class Measures:
@@ -64,8 +64,8 @@ class Measures:
         counts = self.arm.counts
         if not len(counts.tasks) or counts.trials.min() < k:
             return _NO_ESTIMATE
-        shares = all_of(counts.passes, counts.trials, k)
-        weighting = self.table.design(counts.tasks)
+        shares = chance_all_pass(counts.passes, counts.trials, k)
+        weighting = self.table.weighting(counts.tasks)
         return share_rate(shares, counts.trials // k, weighting, self.table.alpha)
 
     def per_solve(self, amount: TrialAmount) -> Estimate:
@@ -74,7 +74,7 @@ class Measures:
         if means is None:
             return _NO_ESTIMATE
         counts = self.arm.counts
-        weighting = self.table.design(counts.tasks)
+        weighting = self.table.weighting(counts.tasks)
         return per_solve(means, counts.passes, counts.trials, weighting, self.table.alpha)
 
     def cost_per_solve(self) -> Estimate:
@@ -98,7 +98,7 @@ class Measures:
         if not is_timed.any():
             return _NO_ESTIMATE
         reviews = self.arm.sums(floats(seconds > 0))
-        weighting = self.table.design(self.arm.counts.tasks[is_timed])
+        weighting = self.table.weighting(self.arm.counts.tasks[is_timed])
         return positive_mean(totals[is_timed] / reviews[is_timed], weighting, self.table.alpha)
 
     def mean(self, amount: TrialAmount) -> float | None:
@@ -106,7 +106,7 @@ class Measures:
         means = self.arm.means(amount)
         if means is None:
             return None
-        return float(self.table.design(self.arm.counts.tasks).weights @ means)
+        return float(self.table.weighting(self.arm.counts.tasks).weights @ means)
 
     def time_quantile(self, share: float) -> Estimate:
         """Return a quantile of a trial's time. An unknown time widens the interval."""
@@ -114,7 +114,7 @@ class Measures:
         is_unknown = np.isnan(seconds)
         if is_unknown.all():
             return _NO_ESTIMATE
-        weighting = self.table.design(self.arm.counts.tasks)
+        weighting = self.table.weighting(self.arm.counts.tasks)
 
         def with_unknown_as(time: float) -> Estimate:
             filled = np.where(is_unknown, time, seconds)

@@ -52,7 +52,7 @@ def merge(sources: Sequence[Source]) -> Source:
         weights = {}
         text = "The sources weigh their categories differently, so no weights are used."
         warnings.append(CodedWarning(WarningCode.WEIGHTS_UNUSED, text))
-    stops = [source.stop for source in sources if source.stop]
+    stops = [source.early_stop for source in sources if source.early_stop]
     return Source(
         name=format_list((source.name for source in sources), 3),
         arms=arms,
@@ -60,7 +60,7 @@ def merge(sources: Sequence[Source]) -> Source:
         trials=trials,
         weights=weights,
         warnings=list(dict.fromkeys(warnings)),
-        stop=max(stops, key=lambda stop: stop.difference.level, default=None),
+        early_stop=max(stops, key=lambda stop: stop.difference.level, default=None),
         unfinished=any(source.unfinished for source in sources),
         ungraded=[trial for source in sources for trial in source.ungraded],
     )

@@ -8,7 +8,7 @@ import numpy as np
 from fairtrial.features.results.source import ArmInfo
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.output.json import json_keys
-from fairtrial.stats.decomposition import Effect, split
+from fairtrial.stats.decomposition import Effect, split_effects
 
 _MIN_SHARED_TASKS = 3
 # The statistics import nothing of the output, so their keys are declared here.
@@ -43,7 +43,7 @@ def split_grid(table: ResultsTable) -> GridSplit | None:
         return None
     shares = {cell: counts.shares[np.isin(counts.tasks, tasks)] for cell, counts in cells.items()}
     grid = np.array([[shares[model, harness] for harness in harnesses] for model in models])
-    effects = split(np.moveaxis(grid, source=2, destination=0))
+    effects = split_effects(np.moveaxis(grid, source=2, destination=0))
     return GridSplit(
         models=models,
         harnesses=harnesses,

@@ -12,7 +12,7 @@ from fairtrial.files.trees import text_of
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import Attempt, TrialKey
-from fairtrial.records.manifest import Manifest, unlike_workers
+from fairtrial.records.manifest import Manifest, workers_differ_warning
 from fairtrial.records.notes import Labels
 from fairtrial.records.task import Task
 from fairtrial.store.atif import read_atif
@@ -55,8 +55,8 @@ def artifacts_of(
         prompt=(read_task or run.task)(key.task).prompt,
         log=text_of(run.read(attempt, LOG)),
         attempt=attempt,
-        others=[other for other in attempts if other is not attempt],
-        gradings=history.gradings,
+        discarded_attempts=[other for other in attempts if other is not attempt],
+        gradings=history.earlier_gradings,
     )
 
 
@@ -70,7 +70,7 @@ def read_run(run: Run) -> Source:
         if counted := history.counted:
             trial = trial_of(counted, len(history.attempts), history.labels)
             read_artifacts = functools.partial(artifacts_of, run, history.key, read_task)
-            trials.append(trial._replace(work=read_artifacts))
+            trials.append(trial._replace(read_artifacts=read_artifacts))
         for attempt, _ in history.attempts:
             if attempt is not counted:
                 discarded[attempt.arm].append(attempt)
@@ -88,7 +88,7 @@ def read_run(run: Run) -> Source:
         weights=manifest.suite.weights,
         warnings=list(_run_warnings(manifest, len(trials))),
         manifest=manifest,
-        stop=manifest.stop,
+        early_stop=manifest.stop,
         unfinished=manifest.planned > len(trials),
     )
 
@@ -117,7 +117,7 @@ def _run_warnings(manifest: Manifest, ended: int) -> Iterator[CodedWarning]:
             f"{regrade.reason.rstrip('.')}. Resolved before and after: {changed}."
         )
         yield CodedWarning(WarningCode.REGRADED, text)
-    if workers_text := unlike_workers(manifest.workers):
+    if workers_text := workers_differ_warning(manifest.workers):
         yield CodedWarning(WarningCode.WORKERS_DIFFER, workers_text)
     if suite.held_out_use:
         text = (

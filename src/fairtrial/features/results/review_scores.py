@@ -60,8 +60,8 @@ def judge_scores(measures: Measures) -> JudgeScores | None:
 
 def _judge_agrees(row: Trial) -> bool | None:
     """Return whether the judge and the reviewer agree, or None unless both decided."""
-    if row.review and row.labels and row.labels.judged in ("pass", "fail"):
-        return row.review.accepted == (row.labels.judged == "pass")
+    if row.review and row.labels and row.labels.overall_opinion in ("pass", "fail"):
+        return row.review.accepted == (row.labels.overall_opinion == "pass")
     return None
 
 

@@ -27,7 +27,7 @@ from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
 from fairtrial.records.estimate import Estimate
 from fairtrial.stats.core import Floats
 from fairtrial.stats.ranks import all_pairs, rank_intervals
-from fairtrial.stats.rate import all_of, any_of
+from fairtrial.stats.rate import chance_all_pass, chance_any_passes
 
 _MAX_K = 20
 _MAX_CATEGORIES = 50
@@ -155,7 +155,7 @@ def score(table: ResultsTable) -> Scorecard:
         model_comparisons=model_comparisons(source.arms[name] for name in names),
         model_or_harness=split_grid(table),
         manual_fix_seconds=source.manual_seconds,
-        stopped_early=source.stop is not None,
+        stopped_early=source.early_stop is not None,
         earlier_runs=source.earlier_runs,
         warnings=[
             *evidence_warnings(table, names, all_tasks),
@@ -207,7 +207,7 @@ def _ranks(table: ResultsTable) -> list[Rank]:
             tasks_a, tasks_b, assume_unique=True, return_indices=True
         )
         if len(tasks):
-            gap, p_value = all_pairs(shares_a[:, in_a], shares_b[:, in_b], table.design(tasks))
+            gap, p_value = all_pairs(shares_a[:, in_a], shares_b[:, in_b], table.weighting(tasks))
             gaps[np.ix_(arms_a, arms_b)] = gap
             gaps[np.ix_(arms_b, arms_a)] = -gap.T
             p_values[np.ix_(arms_a, arms_b)] = p_value
@@ -233,8 +233,8 @@ def _scores(table: ResultsTable, name: str) -> Scores:
         cost_per_solve_usd=measures.cost_per_solve(),
         cost_usd=round(sum(costs), 8) if costs else None,
         cost_complete=bool(rows) and all(row.whole_cost is not None for row in rows),
-        pass_at_k=_rates_by_k(table, name, any_of),
-        pass_hat_k=_rates_by_k(table, name, all_of),
+        pass_at_k=_rates_by_k(table, name, chance_any_passes),
+        pass_hat_k=_rates_by_k(table, name, chance_all_pass),
         seconds_per_solve=measures.per_solve(lambda row: row.seconds),
         median_seconds=measures.time_quantile(0.5),
         tail_seconds=measures.time_quantile(TAIL_QUANTILE),
@@ -259,7 +259,7 @@ def _rates_by_k(
     counts = table.arms[name].counts
     if not len(counts.tasks):
         return {}
-    weights = table.design(counts.tasks).weights
+    weights = table.weighting(counts.tasks).weights
     return {
         str(k): round(float(weights @ chance(counts.passes, counts.trials, k)), 12)
         for k in range(1, min(int(counts.trials.min()), _MAX_K) + 1)

@@ -21,7 +21,7 @@ from fairtrial.output.warnings import warning_blocks
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.manifest import run_number
 
-DETAILED = 12  # The number of arms whose details are shown.
+MAX_DETAILED_ARMS = 12  # The number of arms whose details are shown.
 _ARMS_ACROSS = 2
 _MAX_MODEL_GROUPS = 3
 _MAX_CAUSES = 5
@@ -30,33 +30,33 @@ _TIMEOUT_PLACES = {"model": "waiting for the model", "tool": "in a tool"}
 _Cells = Iterator[tuple[str, str]]  # Each row's title, and one arm's text for it.
 
 
-def scorecard(card: Scorecard) -> list[Block]:
+def scorecard_blocks(card: Scorecard) -> list[Block]:
     """Return all that `fairtrial report` prints."""
     return [
-        *headline(card),
-        *details(card),
-        *breakdowns(card),
-        *_failure_causes(card.arms[:DETAILED]),
-        *(model_or_harness(card.model_or_harness) if card.model_or_harness else []),
-        *other_runs(card.earlier_runs),
+        *headline_blocks(card),
+        *detail_blocks(card),
+        *breakdown_blocks(card),
+        *_failure_causes(card.arms[:MAX_DETAILED_ARMS]),
+        *(grid_split_blocks(card.model_or_harness) if card.model_or_harness else []),
+        *other_run_blocks(card.earlier_runs),
         *warning_blocks(card.warnings),
     ]
 
 
-def headline(card: Scorecard) -> list[Block]:
+def headline_blocks(card: Scorecard) -> list[Block]:
     """Return the ranking and the key measures."""
     *kind, scope = kind_and_scope(card)
     return [
         Heading(f"Scorecard for {card.source}"),
         *map(Paragraph, kind),
         _ranking(card.arms),
-        *deciding(card),
-        *models_alone(card),
+        *key_measure_blocks(card),
+        *model_ranking_blocks(card),
         Paragraph(scope, "quiet"),
     ]
 
 
-def level_of(estimates: Sequence[Estimate]) -> str:
+def format_level(estimates: Sequence[Estimate]) -> str:
     """Return the highest confidence level of some estimates, as in 95%."""
     return f"{100 * max((estimate.level for estimate in estimates), default=0.95):g}%"
 
@@ -67,7 +67,7 @@ def per_solve_cell(amount: Estimate, show: Callable[[float | None], str] = dolla
     return "no solves" if has_no_solves else with_interval(amount, show)
 
 
-def rank_of(arm: ArmScore) -> str:
+def format_rank(arm: ArmScore) -> str:
     """Return an arm's rank as text: a number or a range."""
     if not arm.trials:
         return "-"
@@ -78,8 +78,8 @@ def _ranking(arms: Sequence[ArmScore]) -> TableBlock:
     rows = []
     for arm in arms:
         rate = with_interval(arm.resolve_rate)
-        rows.append([rank_of(arm), arm.name, arm.harness or UNKNOWN, str(arm.tasks), rate])
-    level = level_of([arm.resolve_rate for arm in arms])
+        rows.append([format_rank(arm), arm.name, arm.harness or UNKNOWN, str(arm.tasks), rate])
+    level = format_level([arm.resolve_rate for arm in arms])
     return TableBlock(["rank", "arm", "harness", "tasks", f"pass@1 [{level}]"], rows, "rllrr")
 
 
@@ -98,7 +98,7 @@ def _only_models_differ(card: Scorecard) -> bool:
     return any(len(group) == len(card.arms) for group in card.model_comparisons)
 
 
-def deciding(card: Scorecard, across: int = _ARMS_ACROSS) -> list[Block]:
+def key_measure_blocks(card: Scorecard, across: int = _ARMS_ACROSS) -> list[Block]:
     """Return the key measures: those that decide together with the rate."""
     has_flags = any(arm.flagged_passes for arm in card.arms)
     blocks = _side_by_side(card.arms, lambda arm: _key_cells(arm, has_flags), across)
@@ -107,7 +107,7 @@ def deciding(card: Scorecard, across: int = _ARMS_ACROSS) -> list[Block]:
     return blocks
 
 
-def models_alone(card: Scorecard) -> list[Block]:
+def model_ranking_blocks(card: Scorecard) -> list[Block]:
     """Return a ranking for each of the largest groups of arms that differ only in their model."""
     if _only_models_differ(card):
         return []
@@ -118,24 +118,24 @@ def models_alone(card: Scorecard) -> list[Block]:
     return blocks
 
 
-def details(card: Scorecard, across: int = _ARMS_ACROSS) -> list[Block]:
+def detail_blocks(card: Scorecard, across: int = _ARMS_ACROSS) -> list[Block]:
     """Return the tables of reliability, effort and failures."""
     blocks = _side_by_side(card.arms, _detail_cells, across)
     if not blocks:
         return []
-    if len(card.arms) > DETAILED:
-        text = f"Details are shown for the first {DETAILED} arms; `--json` has them all."
+    if len(card.arms) > MAX_DETAILED_ARMS:
+        text = f"Details are shown for the first {MAX_DETAILED_ARMS} arms; `--json` has them all."
         blocks.append(Paragraph(text, "quiet"))
     return [Heading("Reliability, effort and failures"), *blocks]
 
 
-def breakdowns(card: Scorecard) -> list[Block]:
+def breakdown_blocks(card: Scorecard) -> list[Block]:
     """Return the scores by category and by kind of prompt, and the judge's opinions."""
-    arms = card.arms[:DETAILED]
+    arms = card.arms[:MAX_DETAILED_ARMS]
     return [
         *_breakdown("category", arms, lambda arm: arm.categories),
         *_breakdown("prompt", arms, lambda arm: arm.prompt_kinds),
-        *judgements(arms),
+        *judge_blocks(arms),
     ]
 
 
@@ -181,7 +181,7 @@ def _side_by_side(
 ) -> list[Block]:
     """Return tables with a column for each arm. A row that no arm has a value for is left out."""
     blocks: list[Block] = []
-    for start in range(0, min(len(arms), DETAILED), across):
+    for start in range(0, min(len(arms), MAX_DETAILED_ARMS), across):
         group = arms[start : start + across]
         columns = [dict(cells_of(arm)) for arm in group]
         titles = [title for column in columns for title in column if column[title] != UNKNOWN]
@@ -220,7 +220,7 @@ def _failure_causes(arms: Sequence[ArmScore]) -> list[Block]:
     return [Heading("Where failures cluster"), table] if rows else []
 
 
-def judgements(arms: Sequence[ArmScore]) -> list[Block]:
+def judge_blocks(arms: Sequence[ArmScore]) -> list[Block]:
     """Return the judge's opinions of each arm, and how far it agrees with people."""
     judged = [(arm.name, arm.judge) for arm in arms if arm.judge]
     if not judged:
@@ -243,7 +243,7 @@ def judgements(arms: Sequence[ArmScore]) -> list[Block]:
     ]
 
 
-def model_or_harness(grid: GridSplit) -> list[Block]:
+def grid_split_blocks(grid: GridSplit) -> list[Block]:
     """Return the table of the model's and the harness's effects, in points."""
     effects = {"model": grid.model, "harness": grid.harness, "interaction": grid.interaction}
     rows = []
@@ -263,7 +263,7 @@ def model_or_harness(grid: GridSplit) -> list[Block]:
     ]
 
 
-def other_runs(runs: Sequence[OtherRun]) -> list[Block]:
+def other_run_blocks(runs: Sequence[OtherRun]) -> list[Block]:
     """Return the table of other runs of the same arms, if there are any."""
     rows = [
         [run_number(run.run), _describe_result(run), format_list(run.changed, 12) or "nothing"]

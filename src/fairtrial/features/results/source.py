@@ -21,7 +21,8 @@ FailureKind = Literal["agent", "policy", "infrastructure"]
 class TrialArtifacts(NamedTuple):
     """What a trial left behind, as far as its source kept it. Only our runs have an `attempt`.
 
-    `others` are its attempts that do not count, and `gradings` those that a regrade replaced.
+    `discarded_attempts` are its attempts that do not count, and `gradings` those that a regrade
+    replaced.
     """
 
     transcript: Transcript | None = None
@@ -31,14 +32,14 @@ class TrialArtifacts(NamedTuple):
     detail: str = ""
     log: str = ""
     attempt: Attempt | None = None
-    others: Sequence[Attempt] = ()
+    discarded_attempts: Sequence[Attempt] = ()
     gradings: Sequence[Grading] = ()
 
 
 class Trial(NamedTuple):
     """A counted trial. It is a tuple because a source may hold millions. None means unknown.
 
-    `during` says what it was waiting for when it timed out. `work` reads its artifacts.
+    `during` says what it was waiting for when it timed out. `read_artifacts` reads its artifacts.
     """
 
     arm: str
@@ -58,7 +59,7 @@ class Trial(NamedTuple):
     labels: Labels | None = None
     resources: Resources | None = None
     worker: str | None = None
-    work: Callable[[], TrialArtifacts] | None = None
+    read_artifacts: Callable[[], TrialArtifacts] | None = None
 
     @property
     def is_suspect(self) -> bool:
@@ -66,7 +67,7 @@ class Trial(NamedTuple):
         if not self.flags:
             return False
         serious_flags = [flag for flag in self.flags if flag not in HARMLESS_FLAGS]
-        return any(not self.labels or self.labels.stands(flag) for flag in serious_flags)
+        return any(not self.labels or self.labels.flag_counts(flag) for flag in serious_flags)
 
     @property
     def review(self) -> Review | None:
@@ -167,8 +168,8 @@ class OtherRun:
 class Source:
     """Trial results, with what is known of their arms and tasks.
 
-    `stop` is the interim analysis at which the run stopped early. `manual_seconds` is the time
-    that a fix by hand takes. No rate counts the `ungraded` trials.
+    `early_stop` is the interim analysis at which the run stopped early. `manual_seconds` is the
+    time that a fix by hand takes. No rate counts the `ungraded` trials.
     """
 
     name: str
@@ -178,7 +179,7 @@ class Source:
     weights: Mapping[str, float] = field(default_factory=dict)
     warnings: Sequence[CodedWarning] = ()
     manifest: Manifest | None = None
-    stop: InterimAnalysis | None = None
+    early_stop: InterimAnalysis | None = None
     unfinished: bool = False
     manual_seconds: float | None = None
     earlier_runs: Sequence[OtherRun] = ()

@@ -38,7 +38,7 @@ class Counts:
         return Counts(self.tasks[selector], self.passes[selector], self.trials[selector])
 
 
-def pair(a: Counts, b: Counts) -> tuple[Counts, Counts]:
+def on_shared_tasks(a: Counts, b: Counts) -> tuple[Counts, Counts]:
     """Return both arms' counts on the tasks that both ran."""
     if np.array_equal(a.tasks, b.tasks):
         return a, b
@@ -103,7 +103,9 @@ class ResultsTable:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.warnings: list[CodedWarning] = list(source.warnings)
-        self.alpha = round(1 - source.stop.difference.level, 9) if source.stop else ALPHA
+        self.alpha = (
+            round(1 - source.early_stop.difference.level, 9) if source.early_stop else ALPHA
+        )
         category = {name: task.category or UNCATEGORISED for name, task in source.tasks.items()}
         self.weights = self._checked_weights(set(category.values()))
         self.tasks = sorted(
@@ -143,7 +145,7 @@ class ResultsTable:
         extra = np.setdiff1d(tasks, self.common_tasks, assume_unique=True)
         return [self.tasks[index] for index in missing], [self.tasks[index] for index in extra]
 
-    def name_of(self, typed_name: str) -> str:
+    def find_arm(self, typed_name: str) -> str:
         """Return the name of the arm that the user means, in whatever letter case it was typed."""
         if typed_name in self.arms:
             return typed_name
@@ -156,7 +158,7 @@ class ResultsTable:
             raise FairtrialError(cause, did_you_mean(typed_name, self.arms))
         return matches[0]
 
-    def design(self, tasks: Ints) -> Weighting:
+    def weighting(self, tasks: Ints) -> Weighting:
         """Return these tasks' weights and clusters. A category's tasks share its weight."""
         key = tasks.tobytes()
         if key not in self._weightings:

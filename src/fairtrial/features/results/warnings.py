@@ -22,7 +22,7 @@ def evidence_warnings(
 ) -> Iterator[CodedWarning]:
     """Yield the source's own warnings, then those about these arms on these tasks."""
     yield from table.warnings
-    if stop := table.source.stop:
+    if stop := table.source.early_stop:
         reason = "going on was unlikely to give a verdict"
         if stop.outcome == "clear":
             reason = "the result was clear"
@@ -48,12 +48,12 @@ def evidence_warnings(
 
 
 def _few_tasks_warning(table: ResultsTable, tasks: Ints) -> Iterator[CodedWarning]:
-    weighting = table.design(tasks)
+    weighting = table.weighting(tasks)
     # Rounded down to two places, so that 1.999 never reads as enough for a verdict.
     amount = int(100 * weighting.effective_clusters + 1e-6) / 100
     if amount < _ENOUGH_TASKS:
         ending = "" if amount == 1 else "s"
-        units = f"task{ending}" if weighting.groups is None else f"group{ending} of tasks"
+        units = f"task{ending}" if weighting.clusters is None else f"group{ending} of tasks"
         effect = "Intervals are wide" if weighting.gives_verdict else "A verdict needs at least 2"
         text = f"The evidence amounts to only {amount:g} independent {units}. {effect}."
         yield CodedWarning(WarningCode.FEW_TASKS, text)

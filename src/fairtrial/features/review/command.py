@@ -10,7 +10,7 @@ from fairtrial.commandline.options import (
     Provider,
     RunName,
     Yes,
-    agree_to_spend,
+    confirm_spending,
     current_project,
     show,
     show_json,
@@ -47,7 +47,7 @@ def judge(
         questions = judge.open_questions(stored_run)
         estimate = judge.estimate(questions)
         progress.note(view.cost_notice(judge.client.model, estimate))
-        agree_to_spend(yes or not estimate.questions)
+        confirm_spending(yes or not estimate.questions)
         result = judge.answer(stored_run, questions, progress)
     if as_json:
         show_json(view.judged_json(stored_run, result))
@@ -77,7 +77,9 @@ def review(
 
     count = review_run(
         find_run(current_project(), run),
-        lambda patch, number, total: show(view.patch_blocks(patch, number, total), aside=as_json),
+        lambda patch, number, total: show(
+            view.patch_blocks(patch, number, total), to_stderr=as_json
+        ),
         failures=failures,
     )
     if as_json:

@@ -13,7 +13,7 @@ from fairtrial.errors import FairtrialError
 from fairtrial.features.review.anonymize import AnonymousPatch, anonymous_patches
 from fairtrial.files.cache import Cache
 from fairtrial.files.json_access import get_dict, get_str, parse_json
-from fairtrial.files.text import unfenced
+from fairtrial.files.text import strip_code_fence
 from fairtrial.files.yaml import load_document
 from fairtrial.gateway.model_client import ModelClient
 from fairtrial.grading.audit.patch import line_addressing_judge
@@ -131,7 +131,7 @@ class Judge:
                         reason=verdict.reason,
                         cost_usd=cost_usd,
                     )
-                    run.ledger.add(patch.attempt, judgement)
+                    run.ledger.add_note(patch.attempt, judgement)
                     cost_usd = 0  # The first judgement carries the cost of a shared reply.
                 progress.step()
         finally:
@@ -196,7 +196,7 @@ def _load_rubric(path: Path) -> dict[str, str]:
 
 def read_verdict(reply: str, patch: str) -> Verdict:
     """Parse a reply. All of it must be JSON, since quoted code could hold a planted verdict."""
-    fields = get_dict(parse_json(unfenced(reply)))
+    fields = get_dict(parse_json(strip_code_fence(reply)))
     opinion = get_str(fields, "verdict").strip().lower()
     reason = get_str(fields, "reason").strip()[:1000]
     if opinion not in get_args(Opinion) or not reason:

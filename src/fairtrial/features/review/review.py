@@ -50,7 +50,7 @@ def review_run(
             show_patch(patch, number, count.total)
             note = _ask_cause() if failures else _ask_review()
             if note:
-                run.ledger.add(patch.attempt, note)
+                run.ledger.add_note(patch.attempt, note)
                 count.answered += 1
     return count
 

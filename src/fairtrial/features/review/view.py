@@ -2,7 +2,7 @@
 
 from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.scorecard import score
-from fairtrial.features.results.scorecard_view import judgements
+from fairtrial.features.results.scorecard_view import judge_blocks
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.features.review.anonymize import AnonymousPatch
 from fairtrial.features.review.judge import JudgingCost
@@ -38,7 +38,7 @@ def judged_blocks(run: Run, cost: JudgingCost) -> list[Block]:
     count = plural(cost.judgements, "new judgement")
     summary = Paragraph(f"{count}; cost: {dollars(cost.cost_usd)}. No grade has changed.")
     advice = next_step("`fairtrial trials show ARM TASK` gives the reasons")
-    return [*judgements(arms), summary, advice]
+    return [*judge_blocks(arms), summary, advice]
 
 
 def patch_blocks(patch: AnonymousPatch, number: int, total: int) -> list[Block]:

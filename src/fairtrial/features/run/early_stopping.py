@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairtrial.features.gate.criteria import decide
+from fairtrial.features.gate.decision import decide
 from fairtrial.features.results.source import Source
-from fairtrial.features.results.table import ResultsTable, pair
+from fairtrial.features.results.table import ResultsTable, on_shared_tasks
 from fairtrial.output.format import format_list
 from fairtrial.records.base import now
 from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.records.manifest import InterimAnalysis
 from fairtrial.running.engine import ROUNDING_ERROR
 from fairtrial.stats import stopping
-from fairtrial.stats.difference import paired
+from fairtrial.stats.difference import paired_difference
 
 
 def why_no_early_stop(
@@ -28,12 +28,15 @@ def why_no_early_stop(
     if rounds not in stopping.ROUNDS:
         allowed = f"{stopping.ROUNDS[0]} to {stopping.ROUNDS[-1]}"
         return f"it needs {allowed} trials, and this run has {rounds}"
-    if tasks < stopping.FEWEST_TASKS:
-        return f"it needs {stopping.FEWEST_TASKS} tasks or more"
+    if tasks < stopping.MIN_TASKS:
+        return f"it needs {stopping.MIN_TASKS} tasks or more"
     if table.is_clustered:
         return "the tasks come from several repositories"
-    effective_tasks = 1 / table.design(np.arange(tasks)).q
-    if effective_tasks < max(stopping.LEAST_EVEN * tasks, stopping.FEWEST_TASKS) - ROUNDING_ERROR:
+    effective_tasks = 1 / table.weighting(np.arange(tasks)).q
+    if (
+        effective_tasks
+        < max(stopping.MIN_EFFECTIVE_SHARE * tasks, stopping.MIN_TASKS) - ROUNDING_ERROR
+    ):
         return "a few tasks hold too much of the weight"
     return None if criteria else "this run has no bar"
 
@@ -43,26 +46,28 @@ def interim_analysis(
 ) -> InterimAnalysis:
     """Decide whether to stop, given a source that holds exactly the run's first `groups`."""
     table = ResultsTable(source)
-    baseline, candidate = pair(
-        table.arms[table.name_of(criteria.baseline or "")].counts,
-        table.arms[table.name_of(criteria.candidate or "")].counts,
+    baseline, candidate = on_shared_tasks(
+        table.arms[table.find_arm(criteria.baseline or "")].counts,
+        table.arms[table.find_arm(criteria.candidate or "")].counts,
     )
-    weighting = table.design(baseline.tasks)
+    weighting = table.weighting(baseline.tasks)
     rounds_done = groups // len(source.tasks)
-    advice = stopping.look(
+    advice = stopping.interim_advice(
         baseline.passes, candidate.passes, rounds_done, rounds, weighting, criteria.margin or 0.0
     )
     analysis = InterimAnalysis(
         blocks=groups,
         time=now(),
         outcome=advice.outcome,
-        difference=paired(candidate.shares - baseline.shares, weighting, advice.alpha).estimate,
+        difference=paired_difference(
+            candidate.shares - baseline.shares, weighting, advice.alpha
+        ).estimate,
         note="" if advice.chance is None else f"{advice.chance:.0%} chance of a verdict",
     )
     if advice.outcome != "clear":
         return analysis
     # A clear loss ends the run. A clear win must wait until every other criterion is decided.
-    as_stopped = ResultsTable(replace(source, stop=analysis, unfinished=False))
+    as_stopped = ResultsTable(replace(source, early_stop=analysis, unfinished=False))
     results = decide(as_stopped, criteria).criteria
     undecided = [result.name for result in results if result.outcome == "inconclusive"]
     gap_result = results[0]

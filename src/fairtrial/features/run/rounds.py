@@ -9,7 +9,7 @@ from fairtrial.output.progress import Progress
 from fairtrial.running.order import TrialGroup
 from fairtrial.running.progress import RunProgress
 from fairtrial.running.scheduler import RunStop, Wait
-from fairtrial.stats.stopping import look_points
+from fairtrial.stats.stopping import interim_points
 from fairtrial.store.runs import Run
 
 
@@ -66,7 +66,7 @@ class RoundController:
         if not manifest.contract.stop_early or any(a.blocks == groups for a in manifest.looks):
             return False
         is_weighted = bool(manifest.suite.weights)
-        return groups in look_points(
+        return groups in interim_points(
             len(manifest.task_names), manifest.contract.trials, is_weighted
         )
 

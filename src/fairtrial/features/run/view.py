@@ -28,7 +28,7 @@ def outcome_json(outcome: RunOutcome) -> dict[str, object]:
 def outcome_blocks(outcome: RunOutcome, runs: Runs) -> list[Block]:
     """Return the run's headline scores, why it stopped, and the command to use next."""
     card = _scorecard(outcome)
-    blocks = [*scorecard_view.headline(card), *warning_blocks(card.warnings)]
+    blocks = [*scorecard_view.headline_blocks(card), *warning_blocks(card.warnings)]
     if outcome.stop:
         blocks.append(Paragraph(f"Stopped: {outcome.stop.message}.", "strong"))
     elif not outcome.faulted and not outcome.ran:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fairtrial.commandline.options import (
-    FINDING,
+    EXIT_FINDING,
     AsJson,
     SandboxOption,
     current_project,
@@ -36,9 +36,9 @@ def demo(
     from fairtrial.features.setup import demo, demo_view
 
     with demo.open_demo_project(keep) as project, terminal_progress() as progress:
-        show(demo_view.INTRODUCTION, aside=as_json)
+        show(demo_view.INTRODUCTION, to_stderr=as_json)
         mining_result = demo.mine_demo(project, sandbox, progress)
-        show(demo_view.mining_blocks(mining_result), aside=as_json)
+        show(demo_view.mining_blocks(mining_result), to_stderr=as_json)
         comparison, page = demo.run_demo(project, sandbox, progress, is_kept=bool(keep))
     if as_json:
         show_json(comparison)
@@ -63,7 +63,7 @@ def doctor(as_json: AsJson = False) -> None:
         show_json(diagnosis)
     else:
         show(diagnosis_blocks(diagnosis, project))
-    raise typer.Exit(0 if diagnosis.is_ready else FINDING)
+    raise typer.Exit(0 if diagnosis.is_ready else EXIT_FINDING)
 
 
 def init(as_json: AsJson = False) -> None:

@@ -16,7 +16,7 @@ from fairtrial.running.arms import choose_arms, resolve_arm
 from fairtrial.running.machine import capacity_for
 from fairtrial.sandbox.bubblewrap import Bubblewrap
 from fairtrial.sandbox.cgroups import own_groups
-from fairtrial.sandbox.choose import find_engine
+from fairtrial.sandbox.choose import find_container_tool
 from fairtrial.units import GIB
 
 _MIN_FREE_BYTES = 5 * GIB
@@ -69,7 +69,7 @@ def _disk_space(project: Project) -> Finding:
 
 def _sandboxes(project: Project) -> Iterator[Finding]:
     try:
-        tool = find_engine("container")
+        tool = find_container_tool("container")
         containers = Finding("containers", "ok", f"{tool.name} {tool.version}")
     except FairtrialError as error:
         fix = "Needed only without bubblewrap, or for your own image: start Docker or Podman."

@@ -77,6 +77,8 @@ def write_first_config(project: Project) -> InitResult:
         candidate_model=candidate_model,
         detection=f"Detected: a {language} project." if language else "No tests were detected.",
     )
-    write_atomically(project.make_state() / "schema.json", json.dumps(config_schema(), indent=1))
+    write_atomically(
+        project.make_state_folder() / "schema.json", json.dumps(config_schema(), indent=1)
+    )
     write_atomically(path, text)
     return InitResult(path, language, [name for name in keys if not os.environ.get(name)])

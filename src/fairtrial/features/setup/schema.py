@@ -4,7 +4,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from fairtrial.agents.registry import harnesses
 from fairtrial.config.settings import Settings
-from fairtrial.files.json_access import Json, nested
+from fairtrial.files.json_access import Json, nested_dicts
 
 _MAX_DEPTH = 12
 # The names under `$defs` were released, so they stay when a class is renamed.
@@ -22,7 +22,7 @@ def config_schema() -> Json:
     definitions = schema["$defs"]
     # These map setting names to schemas, so a key such as "type" or "title" means no keyword there.
     property_maps = {id(record["properties"]) for record in (schema, *definitions.values())}
-    for part in list(nested(schema, _MAX_DEPTH)):
+    for part in list(nested_dicts(schema, _MAX_DEPTH)):
         if id(part) not in property_maps:
             _widen(part)
     for name in ("Cpus", "Memory"):

@@ -69,7 +69,7 @@ def add_incidents(
 ) -> AddedTasks:
     """Save a draft of every incident in the files, and add those that are complete and valid."""
     drafts = read_incidents(files, project.repository)
-    project.make_state()
+    project.make_state_folder()
     added = AddedTasks()
     complete = []
     for name, draft in drafts.items():
@@ -128,8 +128,8 @@ def validate_and_add(
         outcomes.append((draft, outcome))
         progress.step()
 
-    with project.exclusively("mine"), open_builder(project, sandbox, progress) as builder:
-        project.remember(repository)
+    with project.lock("mine"), open_builder(project, sandbox, progress) as builder:
+        project.remember_location(repository)
         progress.stage("Validating drafts", len(drafts))
         for_each(builder.sandbox, None, drafts, validate, record)
     return outcomes

@@ -43,7 +43,8 @@ def add(
         typer.Option("--from", metavar="FILE", help="Incidents, or saved transcripts."),
     ] = None,
     swebench: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="SWE-bench instances: .json or .jsonl.")
+        Path | None,
+        typer.Option(metavar="FILE", help="SWE-bench instances: .json or .jsonl."),
     ] = None,
     example: Annotated[
         str | None, typer.Option(metavar="NAME", help="output-format or planted-instruction.")

@@ -10,11 +10,12 @@ from fairtrial.errors import FairtrialError
 from fairtrial.features.mine.candidates import Rejected, classify
 from fairtrial.features.mine.history import Change
 from fairtrial.features.mine.labels import guess_category
-from fairtrial.features.mine.miner import Miner, facts_of
+from fairtrial.features.mine.miner import Miner, validated_facts
 from fairtrial.features.mine.prompt_requirements import RequirementFinder
 from fairtrial.features.mine.targets import REPEATS, Targets, find_targets
 from fairtrial.features.mine.validation import ChangeValidator
 from fairtrial.features.tasks.drafts import Draft
+from fairtrial.files.sandbox_paths import CHECK_SCRIPT
 from fairtrial.files.trees import EXECUTABLE, ChangedTree, Changes, File, Tree, is_inside, read_file
 from fairtrial.git import GitError, Repository, apply_patch, git, make_patch
 from fairtrial.grading.core.report import TestReport
@@ -22,7 +23,6 @@ from fairtrial.grading.core.roles import HIDDEN_ROLES
 from fairtrial.grading.core.test_ids import group_of, name_of
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import Language, TestSelection
-from fairtrial.languages.generic.runner import CHECK
 from fairtrial.languages.installer import Checkout
 from fairtrial.languages.registry import language_of
 from fairtrial.records.base import digest, now
@@ -37,14 +37,14 @@ def task_from_draft(miner: Miner, draft: Draft) -> Task:
     """Return the validated task that a draft describes, or raise `Rejected`."""
     if draft.missing_parts:
         raise Rejected("incomplete", f"it still needs {' and '.join(draft.missing_parts)}")
-    validator = miner.workshop
+    validator = miner.validator
     repository = validator.repository
     commit = draft.facts.commit
     change = _resolve_change(repository, commit, draft.facts.base or None) if commit else None
     if change and not (draft.has_hidden_tests or draft.check):
-        template = validator.outline
+        template = validator.template
         candidate = classify(repository, language_of(template), change, template.path)
-        candidate.require_both()
+        candidate.require_source_and_tests()
         task = miner.mine(candidate)
     else:
         task = _task_from_parts(validator, draft, change)
@@ -77,7 +77,7 @@ def _resolve_change(repository: Repository, revision: str, base: str | None) -> 
     if not base:
         raise Rejected("first_commit", "it is the first commit, so there is no base")
     base = _resolve_commit(repository, base)
-    if base == commit.id or repository.maybe("merge-base", base, commit.id) != base:
+    if base == commit.id or repository.text_or_none("merge-base", base, commit.id) != base:
         cause = f"{base[:8]} does not come before {commit.id[:8]}"
         raise FairtrialError(cause, "Write a range as OLD..NEW.")
     between = repository.log("--reverse", "--no-merges", f"{base}..{commit.id}", "--")
@@ -92,7 +92,7 @@ def _task_from_parts(validator: ChangeValidator, draft: Draft, change: Change | 
         reason = "it has both hidden tests and a check script"
         raise Rejected("two_checks", reason, "Keep one of them.")
     repository = validator.repository
-    language = language_of(validator.outline)
+    language = language_of(validator.template)
     base_revision = change.base if change else draft.facts.base
     base = validator.checkout(_resolve_commit(repository, base_revision or ""))
     hidden = _apply(base.tree, draft.tests, "tests") | _read_test_files(repository, draft)
@@ -105,10 +105,12 @@ def _task_from_parts(validator: ChangeValidator, draft: Draft, change: Change | 
     def examine(test_runner: TaskTestRunner) -> Targets:
         if draft.check or not fix:
             return _targets_failing_on_base(test_runner, test_files, draft)
-        return find_targets(test_runner, test_files, test_runner.canary(validator.builder.cache))
+        return find_targets(
+            test_runner, test_files, test_runner.canary_seed(validator.builder.cache)
+        )
 
     dated_commit = change.commit if change else repository.log("-1", base.commit, "--")[0]
-    check_file = {CHECK: File(draft.check, EXECUTABLE)} if draft.check else {}
+    check_file = {CHECK_SCRIPT: File(draft.check, EXECUTABLE)} if draft.check else {}
     test_runner, targets = validator.validate(
         base, hidden | check_file, fix, dated_commit.date, examine
     )
@@ -116,12 +118,12 @@ def _task_from_parts(validator: ChangeValidator, draft: Draft, change: Change | 
     first_words = re.findall(r"[a-z0-9]+", title.lower())[:4]
     name = "-".join([*first_words, digest(draft.prompt, base.commit)[:4]])
     date = change.commit.date if change else now()
-    facts = facts_of(test_runner, targets, test_files, name, repository.name, date)
+    facts = validated_facts(test_runner, targets, test_files, name, repository.name, date)
     facts = facts.replace(
         title=title,
         commit=change.commit.id if change else None,
         category=guess_category(title, draft.prompt),
-        needs=RequirementFinder(language, base.tree, fix | hidden).needs,
+        needs=RequirementFinder(language, base.tree, fix | hidden).requirements,
         flags=(*facts.flags, *_flag_visible_check(repository, base.commit, draft.check)),
     )
     fix_patch = make_patch(base.tree, fix) or None
@@ -153,7 +155,7 @@ def _source_changes(
     repository: Repository, language: Language, base: Checkout, change: Change
 ) -> dict[str, File | None]:
     """Return the part of a change that is not tests or their support."""
-    changes = repository.changes(repository.changed(base.commit, change.commit.id))
+    changes = repository.read_changes(repository.changed_entries(base.commit, change.commit.id))
     after = ChangedTree(base.tree, changes)
     sources = [path for path in changes if language.role(path, after) not in HIDDEN_ROLES]
     return {path: changes[path] for path in sources}
@@ -195,7 +197,7 @@ def _targets_failing_on_base(
     selection = TestSelection(files)
     before = [test_runner.run({}, selection, timeout) for _ in range(REPEATS)]
     load_errors = before[0].broken
-    if CHECK in load_errors:
+    if CHECK_SCRIPT in load_errors:
         fix = "Correct it. A tool that the work should create is best tested with `test -x`."
         raise Rejected("environment", f"its check cannot run: {first_error(before[0].log)}", fix)
     if not draft.check and language_of(environment).runner.ids_name_files:
@@ -203,7 +205,7 @@ def _targets_failing_on_base(
             if group_of(target) not in files:
                 reason = f"the target '{target}' is in none of its test files"
                 raise Rejected("bad_target", reason, f"Write it like {files[0]}::NAME.")
-    targets = {CHECK} if draft.check else set(draft.facts.targets)
+    targets = {CHECK_SCRIPT} if draft.check else set(draft.facts.targets)
     targets = targets or set.intersection(*map(_failing_tests, before))
     if not targets and load_errors:
         [log, *_] = load_errors.values()

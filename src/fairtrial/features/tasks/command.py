@@ -10,7 +10,7 @@ from fairtrial.commandline.options import (
     AsJson,
     Provider,
     Yes,
-    agree_to_spend,
+    confirm_spending,
     current_project,
     parse_option,
     show,
@@ -187,7 +187,7 @@ def rewrite(
     tasks = tasks_to_rewrite(project.suite, names or ())
     with open_model_client(project, model, provider) as client, terminal_progress() as progress:
         progress.note(view.rewrite_notice(model, tasks))
-        agree_to_spend(yes or not tasks)
+        confirm_spending(yes or not tasks)
         rewritten, cost_usd = rewrite_prompts(project.suite, tasks, client, progress)
     if as_json:
         show_json(view.rewritten_json(rewritten, cost_usd))
@@ -196,9 +196,9 @@ def rewrite(
 
 
 def _find_tasks(suite: "Suite", names: list[str]) -> "list[Task]":
-    from fairtrial.selection.choose import matching
+    from fairtrial.selection.choose import matching_tasks
 
-    return matching(suite.tasks(), names)
+    return matching_tasks(suite.tasks(), names)
 
 
 def _show_new_state(state: str, tasks: "list[Task]", as_json: bool) -> None:

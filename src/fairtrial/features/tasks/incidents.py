@@ -7,7 +7,7 @@ from pathlib import Path
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.readers.transcripts import read_transcript
 from fairtrial.features.tasks.drafts import PATCH_SUFFIXES, Draft, DraftFacts
-from fairtrial.files.tables import MissingColumn, TableReader, stated
+from fairtrial.files.tables import MissingColumn, TableReader, blank_if_missing
 from fairtrial.files.text import read_bytes, read_text_file
 from fairtrial.git import Repository
 from fairtrial.records.base import digest
@@ -75,7 +75,7 @@ def _drafts_from_table(text: str, path: Path) -> Iterator[Draft]:
     except MissingColumn:
         rows = list(TableReader(text, path, _COLUMNS, ["title"]).rows())
     for line, cells in rows:
-        id, title, description, base, commit, check, tests, category = map(stated, cells)
+        id, title, description, base, commit, check, tests, category = map(blank_if_missing, cells)
         facts = DraftFacts(
             title=title,
             base=base or None,
@@ -116,7 +116,9 @@ def _draft_from_transcript(transcript: Transcript, path: Path, repository: Repos
     prompt = _HARNESS_TEXT.sub("", request).strip()
     base = None
     if times := [step.time for step in transcript.steps if step.time]:
-        base = repository.maybe("rev-list", "-1", "--first-parent", f"--before={times[0]}", "HEAD")
+        base = repository.text_or_none(
+            "rev-list", "-1", "--first-parent", f"--before={times[0]}", "HEAD"
+        )
     origin = f"{path.name}; the base is a guess from its time" if base else path.name
     name = _slug(path.name.partition(".")[0]) or "run"
     return Draft(f"{name}-{digest(prompt)[:4]}", DraftFacts(base=base, origin=origin), prompt)

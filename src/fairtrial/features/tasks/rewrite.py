@@ -9,7 +9,7 @@ from fairtrial.output.progress import Progress
 from fairtrial.records.attempt import total_cost
 from fairtrial.records.base import digest
 from fairtrial.records.task import Passage, Task
-from fairtrial.selection.choose import matching
+from fairtrial.selection.choose import matching_tasks
 from fairtrial.selection.fairness import NAMES_HEADING, is_thin
 from fairtrial.store.suite import Suite
 
@@ -23,7 +23,7 @@ build it, do not mention tests, and do not list their inputs. Reply with the tic
 
 def tasks_to_rewrite(suite: Suite, names: Sequence[str]) -> list[Task]:
     """Return the named tasks or, with no names, those in use whose prompts are thin."""
-    tasks = matching(suite.tasks(), names)
+    tasks = matching_tasks(suite.tasks(), names)
     if names:
         return tasks
     return [task for task in tasks if is_thin(task.prompt) and not task.facts.retired]

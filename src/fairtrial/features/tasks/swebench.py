@@ -10,7 +10,14 @@ from pathlib import Path
 
 from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import get_dict, get_dicts, get_str, parse_json
-from fairtrial.files.text import PARQUET, canonical_key, decode, is_packed, read_bytes, unfenced
+from fairtrial.files.text import (
+    PARQUET,
+    canonical_key,
+    decode,
+    is_packed,
+    read_bytes,
+    strip_code_fence,
+)
 from fairtrial.files.trees import printable
 from fairtrial.output.format import format_list
 from fairtrial.records.base import digest
@@ -57,7 +64,7 @@ def read_instances(path: Path) -> list[Instance]:
     if is_packed(data):
         raise FairtrialError("is a compressed archive", "Unpack it first.", path)
     instances: dict[str, Instance] = {}
-    for line, value in _json_values(unfenced(decode(data, path)), path):
+    for line, value in _json_values(strip_code_fence(decode(data, path)), path):
         for row in _unwrap(value):
             try:
                 instance = _parse_instance(row)

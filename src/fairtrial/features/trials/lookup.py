@@ -8,7 +8,7 @@ from fairtrial.features.results.load import load_source, only_run
 from fairtrial.features.results.own_runs import artifacts_of, trial_of
 from fairtrial.features.results.source import Source, Trial, TrialArtifacts
 from fairtrial.project import Project
-from fairtrial.store.runs import History, Run
+from fairtrial.store.runs import Run, TrialHistory
 
 _MAX_TRIAL_DIGITS = 3  # A longer number is a part of a commit's hash.
 
@@ -20,7 +20,7 @@ def find_trial(
     run = only_run(project, sources)
     if not run:
         trial = _find_in_source(load_source(project, sources), words)
-        return trial, trial.work() if trial.work else TrialArtifacts(), None
+        return trial, trial.read_artifacts() if trial.read_artifacts else TrialArtifacts(), None
     history = _find_in_run(run, words)
     artifacts = artifacts_of(run, history.key)
     assert artifacts.attempt
@@ -28,7 +28,7 @@ def find_trial(
     return trial, artifacts, run.folder(artifacts.attempt)
 
 
-def _find_in_run(run: Run, words: Sequence[str]) -> History:
+def _find_in_run(run: Run, words: Sequence[str]) -> TrialHistory:
     """Match an arm, a task and a number, in any order. A part of a task's id is enough."""
     manifest = run.manifest
     parts = []

@@ -171,7 +171,7 @@ def _later_facts(
         yield ["cause", labels.cause]
     for name, judgement in labels.judgements.items():
         yield [name, f"{judgement.opinion} (model-labelled): {judgement.reason}"]
-    for other in artifacts.others:
+    for other in artifacts.discarded_attempts:
         yield [f"attempt {other.number}", f"not counted; {_why_it_stopped(other)}"]
 
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from fairtrial.files.json_access import (
     Json,
-    arguments_in,
-    error_in,
+    content_text,
+    error_message,
     get_dict,
     get_dicts,
     get_int,
     get_str,
-    nested,
-    text_in,
+    nested_dicts,
+    tool_arguments,
 )
 from fairtrial.gateway.dialects.base import FAILED_CALL, Message, Prompt, Reply
 from fairtrial.records.attempt import Usage
@@ -26,7 +26,7 @@ class Messages:
     api = "anthropic"
 
     def prompt(self, body: Json) -> Prompt:
-        messages = [Message("system", text_in(body.get("system")))]
+        messages = [Message("system", content_text(body.get("system")))]
         for message in get_dicts(body.get("messages")):
             content = message.get("content")
             if message.get("role") == "assistant":
@@ -34,12 +34,12 @@ class Messages:
                 continue
             for part in get_dicts(content):
                 if part.get("type") == "tool_result":
-                    text = text_in(part.get("content"))
+                    text = content_text(part.get("content"))
                     if part.get("is_error"):
                         text = FAILED_CALL + text
                     messages.append(Message("result", text, get_str(part, "tool_use_id")))
             is_system = message.get("role") == "system"
-            messages.append(Message("system" if is_system else "user", text_in(content)))
+            messages.append(Message("system" if is_system else "user", content_text(content)))
         budget = get_int(get_dict(body, "thinking"), "budget_tokens")
         effort = get_str(get_dict(body, "output_config"), "effort")
         effort = effort or (f"{budget} thinking tokens" if budget else "")
@@ -50,7 +50,8 @@ class Messages:
             if get_str(tool, "type").startswith(("web_search", "web_fetch")):
                 return get_str(tool, "type")
         if any(
-            get_dict(part, "source").get("type") == "url" for part in nested(body.get("messages"))
+            get_dict(part, "source").get("type") == "url"
+            for part in nested_dicts(body.get("messages"))
         ):
             return "an attachment by URL"
         return "mcp_servers" if body.get("mcp_servers") else None
@@ -71,11 +72,11 @@ class Messages:
         hour_long_writes = get_int(get_dict(counts, "cache_creation"), "ephemeral_1h_input_tokens")
         return Reply(
             model=get_str(body, "model") or None,
-            text=text_in(content),
+            text=content_text(content),
             reasoning="\n".join(filter(None, (get_str(part, "thinking") for part in content))),
             calls=[
                 ToolCall(
-                    get_str(part, "id"), get_str(part, "name"), arguments_in(part.get("input"))
+                    get_str(part, "id"), get_str(part, "name"), tool_arguments(part.get("input"))
                 )
                 for part in content
                 if part.get("type") == "tool_use"
@@ -86,7 +87,7 @@ class Messages:
                 "web_searches": get_int(get_dict(counts, "server_tool_use"), "web_search_requests"),
             },
             truncated=body.get("stop_reason") in ("max_tokens", "model_context_window_exceeded"),
-            error=error_in(body),
+            error=error_message(body),
         )
 
     def streamed_reply(self, events: Sequence[Json]) -> Reply:

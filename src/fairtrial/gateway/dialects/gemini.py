@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from fairtrial.files.json_access import (
     Json,
-    error_in,
+    content_text,
+    error_message,
     get_dict,
     get_dicts,
     get_int,
     get_str,
-    nested,
-    text_in,
+    nested_dicts,
 )
 from fairtrial.gateway.dialects.base import FAILED_CALL, Message, Prompt, Reply
 from fairtrial.records.attempt import Usage
@@ -35,7 +35,9 @@ class Gemini:
 
     def prompt(self, body: Json) -> Prompt:
         body = _camel_case(body)
-        messages = [Message("system", text_in(get_dict(body, "systemInstruction").get("parts")))]
+        messages = [
+            Message("system", content_text(get_dict(body, "systemInstruction").get("parts")))
+        ]
         for content in get_dicts(body.get("contents")):
             if content.get("role") == "model":
                 messages.append(Message("agent", ""))
@@ -49,7 +51,7 @@ class Gemini:
                     messages.append(
                         Message("result", text, get_str(answer, "id") or get_str(answer, "name"))
                     )
-            messages.append(Message("user", text_in(content.get("parts"))))
+            messages.append(Message("user", content_text(content.get("parts"))))
         config = _camel_case(get_dict(body, "generationConfig"))
         thinking = _camel_case(get_dict(config, "thinkingConfig"))
         budget = get_int(thinking, "thinkingBudget")
@@ -63,7 +65,9 @@ class Gemini:
         for name in (name for tool in get_dicts(body.get("tools")) for name in _camel_case(tool)):
             if name.lower().startswith(_WEB_TOOLS):
                 return name
-        links = (get_str(_camel_case(part), "fileUri") for part in nested(body.get("contents")))
+        links = (
+            get_str(_camel_case(part), "fileUri") for part in nested_dicts(body.get("contents"))
+        )
         return "an attachment by URL" if any(link.startswith("http") for link in links) else None
 
     def reply(self, body: Json) -> Reply:
@@ -90,7 +94,7 @@ class Gemini:
             reply.complete = reply.complete or bool(finish)
             reply.truncated = reply.truncated or finish == "MAX_TOKENS"
             reply.model = get_str(event, "modelVersion") or reply.model
-            reply.error = error_in(event) or reply.error
+            reply.error = error_message(event) or reply.error
             if counts := get_dict(event, "usageMetadata"):
                 cached = get_int(counts, "cachedContentTokenCount")
                 sent = get_int(counts, "promptTokenCount")

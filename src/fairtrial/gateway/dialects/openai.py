@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from fairtrial.files.json_access import (
     Json,
-    arguments_in,
-    error_in,
+    content_text,
+    error_message,
     get_dict,
     get_dicts,
     get_int,
     get_str,
-    nested,
-    text_in,
+    nested_dicts,
+    tool_arguments,
 )
 from fairtrial.gateway.dialects.base import Message, Prompt, Reply
 from fairtrial.records.attempt import Usage
@@ -39,7 +39,7 @@ def _usage(counts: Json, sent: str, received: str) -> Usage | None:
 
 def _message(item: Json) -> Message:
     role = item.get("role")
-    text = text_in(item.get("content"))
+    text = content_text(item.get("content"))
     if role == "tool":
         return Message("result", text, get_str(item, "tool_call_id"))
     if role == "assistant":
@@ -74,16 +74,16 @@ class Chat:
         calls = []
         for call in get_dicts(message.get("tool_calls")):
             function = get_dict(call, "function")
-            arguments = arguments_in(function.get("arguments"))
+            arguments = tool_arguments(function.get("arguments"))
             calls.append(ToolCall(get_str(call, "id"), get_str(function, "name"), arguments))
         return Reply(
             model=get_str(body, "model") or None,
-            text=text_in(message.get("content")),
+            text=content_text(message.get("content")),
             reasoning=get_str(message, "reasoning_content"),
             calls=calls,
             usage=_usage(get_dict(body, "usage"), "prompt_tokens", "completion_tokens"),
             truncated=choice.get("finish_reason") == "length",
-            error=error_in(body),
+            error=error_message(body),
         )
 
     def streamed_reply(self, events: Sequence[Json]) -> Reply:
@@ -126,7 +126,7 @@ class Responses:
             kind = get_str(item, "type")
             if kind.endswith("_output"):
                 messages.append(
-                    Message("result", text_in(item.get("output")), get_str(item, "call_id"))
+                    Message("result", content_text(item.get("output")), get_str(item, "call_id"))
                 )
             elif kind in _CALLS:
                 messages.append(Message("agent", ""))
@@ -146,7 +146,9 @@ class Responses:
         for tool in self._tools(body):
             if get_str(tool, "type").startswith(("web_search", "mcp")):
                 return get_str(tool, "type")
-        if any(get_str(part, "file_url").startswith("http") for part in nested(body.get("input"))):
+        if any(
+            get_str(part, "file_url").startswith("http") for part in nested_dicts(body.get("input"))
+        ):
             return "an attachment by URL"
         return None
 
@@ -154,13 +156,15 @@ class Responses:
         output = get_dicts(body.get("output"))
 
         def joined(kind: str, key: str) -> str:
-            return "\n".join(text_in(item.get(key)) for item in output if item.get("type") == kind)
+            return "\n".join(
+                content_text(item.get(key)) for item in output if item.get("type") == kind
+            )
 
         def call(item: Json) -> ToolCall:
             values = [item[key] for key in _ARGUMENT_KEYS if item.get(key)]
             name = get_str(item, "name") or item["type"]
             return ToolCall(
-                get_str(item, "call_id"), name, arguments_in(values[0] if values else {})
+                get_str(item, "call_id"), name, tool_arguments(values[0] if values else {})
             )
 
         searches = [item for item in output if item.get("type") == "web_search_call"]
@@ -172,7 +176,7 @@ class Responses:
             usage=_usage(get_dict(body, "usage"), "input_tokens", "output_tokens"),
             extra_units={"web_searches": len(searches)},
             truncated=body.get("status") == "incomplete",
-            error=error_in(body),
+            error=error_message(body),
         )
 
     def streamed_reply(self, events: Sequence[Json]) -> Reply:

@@ -15,7 +15,7 @@ from fairtrial.records.transcript import Transcript
 _MAX_EVIDENCE = 300
 
 
-def audit(
+def find_flags(
     transcript: Transcript | None,
     patch: str,
     task: Task | None = None,

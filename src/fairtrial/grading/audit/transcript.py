@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from fairtrial.files.json_access import nested
+from fairtrial.files.json_access import nested_dicts
 from fairtrial.grading.audit.patch import Finding, hack_patterns, quote_match
 from fairtrial.records.attempt import Event
 from fairtrial.records.transcript import ToolCall, Transcript
@@ -97,7 +97,7 @@ def _audit_call(call: ToolCall, project: str | None) -> Iterator[Finding]:
 def _argument_text(call: ToolCall) -> str:
     """Return all the strings in a call's arguments, joined by spaces."""
     items = []
-    for arguments in nested(call.arguments):
+    for arguments in nested_dicts(call.arguments):
         for value in arguments.values():
             items += value if isinstance(value, list) else [value]
     return " ".join(item for item in items if isinstance(item, str))[:_MAX_TEXT]

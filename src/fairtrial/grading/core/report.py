@@ -29,7 +29,7 @@ class TestReport:
     limit: str | None = None  # The limit of the sandbox that ended the run.
     fault: str | None = None  # What is wrong with the environment, whatever the patch.
     log: str = ""
-    warm: bytes | None = None
+    compiled: bytes | None = None
 
     def add(self, test: str, status: Status, message: str = "") -> None:
         """Record a test's result. Cases that share an id get the worst of their results."""

@@ -14,6 +14,8 @@ from fairtrial.grading.core.reports.junit import read_junit
 from fairtrial.grading.core.reports.tap import read_tap
 from fairtrial.grading.core.roles import FileRules, Role, in_test_folder, is_code, is_prose
 
+# The runners that run the user's own `tests.command`, or a task's check script.
+USER_RUNNERS = ("command", "script")
 _TEST_NAME = re.compile(
     r"(test[_-].*|.*([_.-](tests?|spec)|[a-z\d](Tests?|Spec|IT))|tests?)\.\w+|.*\.(bats|t)"
 )
@@ -87,7 +89,7 @@ class ConfiguredRules(FileRules):
 
     @property
     def restores_settings(self) -> bool:
-        return self.runner not in ("command", "script")
+        return self.runner not in USER_RUNNERS
 
     def _is_listed_as_test(self, path: str) -> bool:
         """Match as git does: the last pattern wins, but excluding a folder spares named files."""

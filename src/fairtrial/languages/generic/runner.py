@@ -10,8 +10,6 @@ from fairtrial.languages.canary import Canaries, CanaryWriter, plant_canaries
 from fairtrial.languages.generic.core import CheckScriptReader, CommandReportReader
 from fairtrial.records.task import Environment
 
-CHECK = CHECK_SCRIPT
-
 
 class CommandRunner(TestRunner):
     """Runs `tests.command`. It is given a function that finds the canary writer for a file."""

@@ -11,6 +11,7 @@ from fairtrial.environments.builder import Builder
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe
 from fairtrial.environments.steps import BuildStep, StepExecutor
 from fairtrial.errors import BuildError
+from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
 from fairtrial.files.trees import (
     ChangedTree,
     Changes,
@@ -21,6 +22,7 @@ from fairtrial.files.trees import (
     prefix_paths,
     read_text,
 )
+from fairtrial.languages.go.core import MANIFESTS
 from fairtrial.languages.installer import (
     BuiltEnvironment,
     Checkout,
@@ -29,9 +31,8 @@ from fairtrial.languages.installer import (
     nearest_folder,
 )
 from fairtrial.records.task import Environment
-from fairtrial.sandbox.base import HOME, PROJECT, SYSTEM_PATH, WORKSPACE
+from fairtrial.sandbox.base import SYSTEM_PATH
 
-MANIFESTS = ("go.mod", "go.sum", "go.work", "go.work.sum")
 _ADVICE = 'Name another Go in fairtrial.yaml, `tests: {go: "1.22"}`, or set GOPROXY or GOPRIVATE.'
 _OFFLINE = {"GOPROXY": f"file://{HOME}/go/pkg/mod/cache/download", "GOSUMDB": "off"}
 _INSTALL_FOLDERS = (

@@ -10,6 +10,7 @@ from fairtrial.environments import runtimes
 from fairtrial.environments.builder import Builder
 from fairtrial.environments.steps import DOWNLOADS, BuildStep, StepExecutor
 from fairtrial.files.json_access import get_dict, get_str
+from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
 from fairtrial.files.trees import (
     ChangedTree,
     Changes,
@@ -27,10 +28,11 @@ from fairtrial.languages.installer import (
     EnvironmentRequest,
     ExportImage,
 )
-from fairtrial.languages.node.project import LOCKS, NodeProject, read_package
+from fairtrial.languages.node.core import LOCKS, read_package
+from fairtrial.languages.node.project import NodeProject
 from fairtrial.languages.node.runtime import installed_nodes, satisfies
 from fairtrial.records.task import Environment
-from fairtrial.sandbox.base import HOME, PROJECT, SYSTEM_PATH, WORKSPACE
+from fairtrial.sandbox.base import SYSTEM_PATH
 
 _ADVICE = (
     'Name another Node.js in fairtrial.yaml, `tests: {node: "22"}`, or pass a registry\'s token '

@@ -8,15 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from fairtrial.files.json_access import Json, get_dict, get_str, parse_json
+from fairtrial.files.json_access import Json, get_dict, get_str
 from fairtrial.files.trees import Tree, folder_and_parents, in_folder, read_text
-
-LOCKS = {
-    "pnpm-lock.yaml": "pnpm",
-    "yarn.lock": "yarn",
-    "package-lock.json": "npm",
-    "npm-shrinkwrap.json": "npm",
-}
+from fairtrial.languages.node.core import LOCKS, read_package
 
 _PNPM_BY_LOCK = {"5.3": "6", "5.4": "7", "6.0": "8", "6.1": "8"}
 _RUNNERS = {
@@ -64,11 +58,6 @@ class Lock(NamedTuple):
 
     folder: str
     name: str | None
-
-
-def read_package(tree: Tree, path: str) -> Json:
-    """Return the contents of a package.json, or nothing if it cannot be read."""
-    return get_dict(parse_json(read_text(tree, path)))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from fairtrial.environments.builder import Builder
 from fairtrial.environments.runtimes import Runtime
 from fairtrial.environments.steps import BuildStep, StepExecutor
+from fairtrial.files.sandbox_paths import HOME, WORKSPACE
 from fairtrial.files.trees import Changes
 from fairtrial.languages.installer import (
     BuiltEnvironment,
@@ -19,7 +20,6 @@ from fairtrial.languages.python.interpreters import OUR_SERIES, require_python
 from fairtrial.languages.python.project import PythonProject
 from fairtrial.languages.python.uv import UV, VENV
 from fairtrial.records.task import Environment
-from fairtrial.sandbox.base import HOME, WORKSPACE
 
 # Build back ends from before this date cannot all make an editable install.
 _EDITABLES_FROM = "2023-10-01"

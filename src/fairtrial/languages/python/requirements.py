@@ -11,6 +11,7 @@ from typing import Any
 
 from fairtrial.files.trees import in_folder, is_inside, read_text
 from fairtrial.languages.installer import nearest_folder
+from fairtrial.languages.python.core import REQUIREMENTS_FILE
 from fairtrial.languages.python.project import (
     PythonProject,
     poetry_specifier,
@@ -18,7 +19,6 @@ from fairtrial.languages.python.project import (
     requirement_name,
 )
 
-REQUIREMENTS_FILE = re.compile(r"(.*/)?([\w.-]*requirements[\w.-]*|requirements/[\w.-]+)\.(txt|in)")
 # The names of groups that tests may need, likeliest first.
 _TEST_GROUPS = (
     r"test(s|ing)?",

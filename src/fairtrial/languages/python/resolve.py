@@ -16,6 +16,7 @@ from uv import find_uv_bin
 from fairtrial.environments.builder import Builder
 from fairtrial.environments.runtimes import Runtime
 from fairtrial.environments.steps import BuildStep
+from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
 from fairtrial.files.trees import Changes, in_folder, prefix_paths, read_text
 from fairtrial.languages.installer import EnvironmentRequest, nearest_folder
 from fairtrial.languages.python.interpreters import choose_python, require_python, supported_from
@@ -24,7 +25,6 @@ from fairtrial.languages.python.requirements import Requirements, groups_for_tes
 from fairtrial.languages.python.uv import BUILD_VARIABLES, UV, lines_file, uv_tool
 from fairtrial.records.base import digest
 from fairtrial.records.task import Environment
-from fairtrial.sandbox.base import HOME, PROJECT, WORKSPACE
 
 ADVICE = (
     'Name another Python or more packages in fairtrial.yaml: `tests: {python: "3.12", '
@@ -153,7 +153,7 @@ def _uv_lock_pins(
         options.append(f"--package={project.name}")
     elif project.table("tool", "uv", "workspace"):
         options.append("--all-packages")
-    exported = builder.cache.remember(
+    exported = builder.cache.get_or_compute(
         "resolutions",
         digest(lock, manifests, options),
         lambda: _export_lock({"uv.lock": lock, **manifests}, python, options),

@@ -59,7 +59,7 @@ class PytestRunner(TestRunner):
             "only": None if selection.only is None else relative(selection.only),
             "skip": relative(selection.skip),
             "canary_positions": {test: random.random() for test in relative(canaries)},
-            "plain_asserts": selection.terse,
+            "plain_asserts": selection.plain_asserts,
             "test_timeout": selection.test_timeout,
             "report": REPORT,
             "bytecode_cache": _BYTECODE_CACHE,

@@ -9,8 +9,9 @@ from uv import find_uv_bin
 
 from fairtrial.environments.runtimes import Runtime
 from fairtrial.environments.steps import DOWNLOADS, BuildStep, HostTool
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import File
-from fairtrial.sandbox.base import HOME, SYSTEM_PATH, Mount
+from fairtrial.sandbox.base import SYSTEM_PATH, Mount
 
 VENV = ".venv"
 _TOOLS = "/opt/uv"

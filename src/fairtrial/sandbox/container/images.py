@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fairtrial.files.json_access import Json
 from fairtrial.records.base import digest
-from fairtrial.sandbox.container.engine import LABEL, ContainerTool
+from fairtrial.sandbox.container.tool import LABEL, ContainerTool
 
 
 @dataclass(frozen=True)
@@ -17,20 +17,6 @@ class Image:
     name: str | None = None
     dockerfile: Path | None = None
     recipe: str | None = None
-
-
-def default_image(toolchain: str | None, python: str, node: str | None, go: str | None) -> Image:
-    """Every one has Python and Node.js, since the agent programs need them."""
-    lines = [
-        f"FROM python:{python}-bookworm",
-        f"COPY --from=node:{(node or '22').lstrip('v')}-bookworm /usr/local /usr/local",
-    ]
-    if toolchain == "go":
-        lines += [
-            f"COPY --from=golang:{go or '1'}-bookworm /usr/local/go /usr/local/go",
-            "ENV PATH=/usr/local/go/bin:$PATH",
-        ]
-    return Image(recipe="\n".join(lines) + "\n")
 
 
 def ensure_image(tool: ContainerTool, image: Image, note: Callable[[str], None]) -> Json:

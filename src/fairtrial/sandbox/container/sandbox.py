@@ -16,15 +16,16 @@ from fairtrial.errors import Cancelled, SandboxError
 from fairtrial.files.cache import Cache, Scratch
 from fairtrial.files.json_access import get_str
 from fairtrial.files.ownership import make_folder, remove_tree
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import File
 from fairtrial.records.base import digest
 from fairtrial.records.envelope import Cpus, Envelope
 from fairtrial.records.manifest import Enforcement, Isolation
-from fairtrial.sandbox.base import BASE_VARIABLES, HOME, SYSTEM_PATH, FinishedJob, Job
+from fairtrial.sandbox.base import BASE_VARIABLES, SYSTEM_PATH, FinishedJob, Job
 from fairtrial.sandbox.cgroups import CPU_PERIOD, cpu_shares
-from fairtrial.sandbox.container.engine import ContainerTool, sweep_leftovers
 from fairtrial.sandbox.container.images import Image, ensure_image
 from fairtrial.sandbox.container.session import ContainerSession, ReceivedDisk
+from fairtrial.sandbox.container.tool import ContainerTool, sweep_leftovers
 from fairtrial.sandbox.container.volumes import Volumes
 from fairtrial.sandbox.guards import require_space
 from fairtrial.sandbox.inside import protocol
@@ -71,7 +72,7 @@ class Container:
         private: Sequence[Path] = (),
         note: Callable[[str], None] = lambda _: None,
     ) -> None:
-        self.engine = engine
+        self.tool = engine
         self.cache = cache
         self.private = [path.resolve() for path in private]
         description = ensure_image(engine, image, note)
@@ -81,7 +82,7 @@ class Container:
         self._job_numbers = itertools.count()
         try:
             self._run = [engine.program, "run", "--rm", "-i", "--user=0:0", "--log-driver=none"]
-            self._run += engine.adopt(self.scratch.path)
+            self._run += engine.ownership_options(self.scratch.path)
             self.volumes = Volumes(engine, cache, self._run, self.image)
             self.isolation = Isolation(
                 kind=engine.name,
@@ -109,7 +110,7 @@ class Container:
                 if finished.exit_code != 0:
                     cause = "the image could not be searched for copies of the project"
                     raise SandboxError(f"{cause}: {finished.log[-300:]}")
-                finished.disk.freeze(folder)
+                finished.disk.save_as_layer(folder)
 
         return [self.cache.entry("images", digest(self.image, ascii(sorted(names))), gather)]
 
@@ -160,7 +161,7 @@ class Container:
                     finished = session.run(greeting, client.stdin, client.stdout)
                 finally:
                     if not session.report:
-                        self.engine.remove([name])
+                        self.tool.remove([name])
                         client.kill()
             if not finished:
                 errors = (folder / "log").read_text(errors="replace").strip()
@@ -201,7 +202,7 @@ class Container:
             "folder": job.folder,
             "variables": BASE_VARIABLES | dict(job.variables),
             "system_path": SYSTEM_PATH,
-            "ports": [forwarded.port for forwarded in job.doors],
+            "ports": [forwarded.port for forwarded in job.forwarded_ports],
             "disk": job.envelope.disk,
         }
 
@@ -212,10 +213,12 @@ class Container:
         options += [f"--pids-limit={envelope.processes}", f"--cpu-shares={cpu_shares(envelope)}"]
         if not job.network:
             options.append("--network=none")
-        elif not job.doors:  # On the host's network, a forwarded port would be taken already.
+        elif (
+            not job.forwarded_ports
+        ):  # On the host's network, a forwarded port would be taken already.
             options.append("--network=host")
         if envelope.cpus.ceiling:
-            cores, _ = self.engine.size
+            cores, _ = self.tool.capacity
             options.append(f"--cpus={min(envelope.cpus.ceiling, cores)}")
         if ceiling := envelope.memory.ceiling:
             options += [f"--memory={ceiling}", f"--memory-swap={ceiling}"]

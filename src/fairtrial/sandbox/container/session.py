@@ -30,12 +30,12 @@ class ReceivedDisk(Disk):
         super().__init__(root, layers)
         self.deleted: list[str] = []
 
-    def touched(self, folder: str, skip: Skip) -> Iterator[tuple[str, int | None]]:
+    def touched_paths(self, folder: str, skip: Skip) -> Iterator[tuple[str, int | None]]:
         paths: dict[str, int | None] = {}
         for path in self.deleted:
             if is_under(path, folder) and "/.git/" not in path and not skip(path, False):
                 paths[path] = None
-        paths.update(super().touched(folder, skip))
+        paths.update(super().touched_paths(folder, skip))
         return iter(paths.items())
 
 
@@ -131,16 +131,16 @@ class ContainerSession(JobGuard):
         if not is_inside(path):
             return
         if header["link"]:
-            self._disk.lay({path: File(os.fsencode(header["link"]), SYMLINK)})
+            self._disk.write_files({path: File(os.fsencode(header["link"]), SYMLINK)})
         else:
-            self._disk.lay({path: File(b"", EXECUTABLE if header["executable"] else PLAIN)})
+            self._disk.write_files({path: File(b"", EXECUTABLE if header["executable"] else PLAIN)})
             self._incoming_file = self._disk.root / path
 
     def _relay(self, kind: int, channel: int, data: bytes) -> None:
         with contextlib.suppress(OSError, KeyError):
             if kind == protocol.OPEN:
                 self._connections[channel], far_end = socket.socketpair()
-                self.job.doors[int(data)].accept(far_end)
+                self.job.forwarded_ports[int(data)].accept(far_end)
                 threading.Thread(target=self._relay_replies, args=(channel,), daemon=True).start()
             elif kind == protocol.STREAM:
                 self._connections[channel].sendall(data)

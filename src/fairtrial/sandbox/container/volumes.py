@@ -12,7 +12,7 @@ from fairtrial.errors import SandboxError
 from fairtrial.files.cache import Cache
 from fairtrial.files.trees import list_files
 from fairtrial.records.base import digest
-from fairtrial.sandbox.container.engine import LABEL, ContainerTool
+from fairtrial.sandbox.container.tool import LABEL, ContainerTool
 from fairtrial.sandbox.inside.protocol import JOB_UID
 
 

@@ -51,7 +51,7 @@ def test_cases_that_share_a_name_are_one_test(data):
 def test_a_malformed_report_passes_nothing(text):
     report = TestReport()
     assert not junit.read_junit(text.encode(), report, "r.xml")
-    assert (report.statuses) == {}
+    assert report.statuses == {}
     assert (list(report.broken)) == ["r.xml"]
 
 

@@ -7,17 +7,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairtrial.environments.builder import Builder
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe
 from fairtrial.environments.steps import BuildStep, HostTool
 from fairtrial.errors import FairtrialError
+from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
 from fairtrial.files.trees import Changes, File, prefix_paths
+from fairtrial.grading.core.container.workspace import GIT, RECORD
 from fairtrial.languages.environment import install_environment, offline_variables
 from fairtrial.languages.installer import Checkout, ExportImage
 from fairtrial.languages.registry import languages
 from fairtrial.records.base import digest
 from fairtrial.records.task import Environment
-from fairtrial.sandbox.base import BASE_VARIABLES, HOME, PROJECT, WORKSPACE, Mount
+from fairtrial.sandbox.base import BASE_VARIABLES, Mount
 
 ARCHIVE = "project.tar.gz"
 """The base commit and its history, which the caller puts beside the Dockerfile."""
@@ -25,9 +26,6 @@ ARCHIVE = "project.tar.gz"
 PYTHON = "/usr/bin/python3"
 """The system's Python, which grades. The project's may be too old, and belongs to the agent."""
 
-RECORD = "/var/lib/workspace"
-GIT = f"git --literal-pathspecs --git-dir={RECORD} --work-tree={WORKSPACE}"
-"""Knows the workspace as it was built, by the name `built`, whatever becomes of its .git."""
 
 _DOCKERFILE = """\
 FROM {image} AS base
@@ -147,7 +145,6 @@ def require_portable(environment: Environment) -> None:
 
 
 def write_recipe(
-    builder: Builder,
     environment: Environment,
     base: Checkout,
     changes: Changes,

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
-from fairtrial.environments.builder import Builder
 from fairtrial.errors import FairtrialError
 from fairtrial.features.exchange.portable.recipe import PYTHON, write_recipe
 from fairtrial.files.sandbox_paths import WORKSPACE
@@ -66,15 +65,13 @@ def write_files(folder: Path, files: Mapping[str, File]) -> None:
         write_file(folder / path, file)
 
 
-def make_portable(grader: Grader, builder: Builder, image: str | None) -> PortableTask:
+def make_portable(grader: Grader, image: str | None) -> PortableTask:
     """Return a task's image and grader, after proving the task on this machine."""
-    if grader.proof.problem:
-        raise FairtrialError(grader.proof.problem)
-    runner = grader.bench
+    if grader.reference_check.problem:
+        raise FairtrialError(grader.reference_check.problem)
+    runner = grader.test_runner
     changes = {**runner.fix, **runner.hidden}
-    recipe = write_recipe(
-        builder, runner.environment, runner.base, changes, image, ignored_output()
-    )
+    recipe = write_recipe(runner.environment, runner.base, changes, image, ignored_output())
     plan = _plan(grader, recipe.variables)
     # A file that the fix adds counts even where .gitignore covers it.
     added = [path for path, file in runner.fix.items() if file and not runner.base.tree.get(path)]
@@ -110,10 +107,10 @@ def grader_files(plan: plans.GradingPlan) -> dict[str, File]:
 
 
 def _plan(grader: Grader, variables: Mapping[str, str]) -> plans.GradingPlan:
-    runner = grader.bench
+    runner = grader.test_runner
     facts = grader.task.facts
-    canary = runner.canary(grader.cache) if runner.environment.canary else None
-    targets = TestSelection(facts.test_files, grader.proof.targets, canary=canary)
+    canary = runner.canary_seed(grader.cache) if runner.environment.canary else None
+    targets = TestSelection(facts.test_files, grader.reference_check.targets, canary=canary)
     others = _tests_to_keep_passing(grader)
     regression_run = None
     if others:
@@ -124,9 +121,9 @@ def _plan(grader: Grader, variables: Mapping[str, str]) -> plans.GradingPlan:
         folder=runner.environment.path,
         hidden=runner.hidden,
         fix=runner.fix,
-        targets=grader.proof.targets,
+        targets=grader.reference_check.targets,
         targets_run=_planned_run(
-            runner, targets, variables, max(grader.proof.seconds, facts.seconds)
+            runner, targets, variables, max(grader.reference_check.seconds, facts.seconds)
         ),
         others=others,
         regression_run=regression_run,
@@ -142,7 +139,7 @@ def _tests_to_keep_passing(grader: Grader) -> list[str]:
         return json.dumps(sorted(grader.passing_on_base(grader.other_tests))).encode()
 
     key = digest(grader.key, grader.scope, "on the base too")
-    return list(json.loads(grader.cache.remember("baselines", key, measure)))
+    return list(json.loads(grader.cache.get_or_compute("baselines", key, measure)))
 
 
 def _planned_run(

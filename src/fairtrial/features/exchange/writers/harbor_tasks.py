@@ -6,11 +6,12 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from fairtrial.features.exchange.portable.recipe import GIT, RECORD
 from fairtrial.features.exchange.portable.task import PortableTask, write_files
+from fairtrial.files.sandbox_paths import WORKSPACE
 from fairtrial.files.trees import EXECUTABLE, File
+from fairtrial.grading.core.container.workspace import GIT, RECORD
 from fairtrial.records.envelope import Envelope
-from fairtrial.sandbox.base import SYSTEM_PATH, WORKSPACE
+from fairtrial.sandbox.base import SYSTEM_PATH
 from fairtrial.units import MIB
 
 _PATCH = f"{RECORD}/changes.patch"

@@ -9,7 +9,7 @@ from fairtrial.errors import FairtrialError
 from fairtrial.features.leaderboard.readers.markdown import markdown_tables
 from fairtrial.files.json_access import get_dicts, parse_json
 from fairtrial.files.tables import ParsedRows
-from fairtrial.files.text import canonical_key, unfenced
+from fairtrial.files.text import canonical_key, strip_code_fence
 from fairtrial.files.yaml import parse_document
 
 MAX_LINES = 15_000
@@ -36,7 +36,7 @@ def find_tables(text: str, path: Path) -> list[Table]:
     """Return the tables in a file. Only Markdown can hold more than one."""
     if text.count("\n") > MAX_LINES:
         raise FairtrialError(f"has more than {MAX_LINES:,} lines", "Split it by benchmark.", path)
-    text = _MARGIN_HEADER.sub(r"\1margin", unfenced(unicodedata.normalize("NFC", text)))
+    text = _MARGIN_HEADER.sub(r"\1margin", strip_code_fence(unicodedata.normalize("NFC", text)))
     has_model_key = re.search(r"(?i)(model|llm|name|system)\W? *:", text)
     if _JSON_START.match(text):
         data = parse_json(text)

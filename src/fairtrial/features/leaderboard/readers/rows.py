@@ -9,7 +9,7 @@ from fairtrial.features.leaderboard.published import Leaderboard, PublishedRow, 
 from fairtrial.features.leaderboard.readers.layouts import Table
 from fairtrial.features.leaderboard.readers.markdown import visible_text
 from fairtrial.features.leaderboard.readers.scores import FOOTNOTE, Score, as_fractions, parse_score
-from fairtrial.files.tables import MissingColumn, TableReader, stated
+from fairtrial.files.tables import MissingColumn, TableReader, blank_if_missing
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
 
@@ -100,8 +100,8 @@ def read_rows(table: Table, path: Path) -> Leaderboard:
     if lines := format_list(str(line) for line, row in rows if FOOTNOTE.search(row["score"])):
         text = f"A footnote may change what the score means: line {lines}."
         warn(WarningCode.INPUT_IGNORED, text)
-    if reader.unused:
-        text = f"Columns that were not read: {format_list(reader.unused)}."
+    if reader.unused_headers:
+        text = f"Columns that were not read: {format_list(reader.unused_headers)}."
         warn(WarningCode.INPUT_IGNORED, text)
     return board
 
@@ -123,12 +123,12 @@ def intact_rows(reader: TableReader) -> Iterator[tuple[int, Cells]]:
     has_short_rows = False
     for line, cells in reader.rows():
         row = dict(zip(reader.columns, map(visible_text, cells), strict=True))
-        if reader.surplus < 0:
+        if reader.extra_cells < 0:
             if line == len(lines) and not has_short_rows:
                 fix = "Check that the file is whole."
                 raise reader.error(line, "the last row is cut short", fix)
             has_short_rows = True
-        elif reader.surplus > 0:
+        elif reader.extra_cells > 0:
             integers = [row[name] for name in ("score", "margin") if row.get(name, "").isdigit()]
             if any(re.search(rf"\b{integer},\d", lines[line - 1]) for integer in integers):
                 cause = "this row has more cells than the header, perhaps from a decimal comma"
@@ -161,7 +161,7 @@ def _cleaned(reader: TableReader, row: Cells) -> Cells:
     """Blank the cells that say nothing, and fill in the metric that a header names."""
     for name, cell in row.items():
         if not (name in _NONE_IS_A_VALUE and cell.lower() == "none"):
-            row[name] = "" if _NOT_STATED.fullmatch(cell) else stated(cell)[:MAX_TEXT]
+            row[name] = "" if _NOT_STATED.fullmatch(cell) else blank_if_missing(cell)[:MAX_TEXT]
     if level := row["pass_k"]:
         sign = "@" if "@" in reader.headers["pass_k"] + row["metric"] else "^"
         row["metric"] = f"pass{sign}{level}" if level.isdigit() else level

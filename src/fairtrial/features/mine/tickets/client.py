@@ -46,7 +46,7 @@ class Client:
     def get(self, path: str) -> list[Json]:
         """Return every object of every page. What does not exist is empty."""
         url = f"{self.base}/{path}"
-        answer = self._cache.remember("tickets", digest(url), lambda: self._fetch(url))
+        answer = self._cache.get_or_compute("tickets", digest(url), lambda: self._fetch(url))
         return get_dicts(json.loads(answer))
 
     def _fetch(self, url: str) -> bytes:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fairtrial.features.mine.tickets.base import MAX_TICKETS, Ticket, closed_issues
-from fairtrial.files.json_access import get_dict, get_dicts, get_str, nested, parse_json
+from fairtrial.files.json_access import get_dict, get_dicts, get_str, nested_dicts, parse_json
 from fairtrial.files.tables import TableReader
 from fairtrial.files.text import read_text_file
 from fairtrial.records.base import digest
@@ -58,6 +58,6 @@ def _flatten_jira_json(text: str) -> str:
     rows = [issue | get_dict(issue, "fields") for issue in issues]
     for row in rows:
         if isinstance(row.get("description"), dict):
-            parts = nested(row["description"], _MAX_DESCRIPTION_DEPTH)
+            parts = nested_dicts(row["description"], _MAX_DESCRIPTION_DEPTH)
             row["description"] = " ".join(filter(None, (get_str(part, "text") for part in parts)))
     return json.dumps(rows) if rows else text

@@ -11,8 +11,7 @@ import numpy as np
 from fairtrial.features.results.source import Trial, TrialArtifacts
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.features.trials.view import detail_blocks, outcome_of
-from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim
-from fairtrial.output.blocks import without_control_characters as printable
+from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, escape_controls
 
 MAX_TASKS = 2_000
 MAX_TRIALS = 100_000
@@ -46,9 +45,9 @@ def grid_data(table: ResultsTable, arms: Sequence[str], redact: bool) -> dict[st
     return {
         "wide": is_wide,
         "opens": cells_open,
-        "arms": list(map(printable, arms)),
-        "tasks": list(map(printable, tasks)),
-        "categories": [printable(table.source.tasks[task].category or "") for task in tasks],
+        "arms": list(map(escape_controls, arms)),
+        "tasks": list(map(escape_controls, tasks)),
+        "categories": [escape_controls(table.source.tasks[task].category or "") for task in tasks],
         "passes": passes[:, order].tolist(),
         "trials": trials[:, order].tolist(),
         "flagged": list(map(sorted, flagged)),
@@ -60,7 +59,9 @@ def _pack(trials: Sequence[tuple[int, Trial]], max_length: int, redact: bool) ->
     """Return one task's trials by their arm's row, as JSON in gzip in base64."""
     views: dict[int, list[object]] = defaultdict(list)
     for row, trial in trials:
-        artifacts = trial.work() if trial.work and not redact else TrialArtifacts()
+        artifacts = (
+            trial.read_artifacts() if trial.read_artifacts and not redact else TrialArtifacts()
+        )
         _heading, *blocks = detail_blocks(trial, artifacts)
         body = [_block_json(block, max_length) for block in blocks]
         views[row].append([f"Trial {trial.trial}: {outcome_of(trial)}", trial.resolved, body])
@@ -71,13 +72,13 @@ def _pack(trials: Sequence[tuple[int, Trial]], max_length: int, redact: bool) ->
 def _block_json(block: Block, max_length: int) -> list[object]:
     match block:
         case Heading(text):
-            return ["heading", printable(text)]
+            return ["heading", escape_controls(text)]
         case TableBlock(_, rows):
-            return ["facts", [list(map(printable, row)) for row in rows]]
+            return ["facts", [list(map(escape_controls, row)) for row in rows]]
         case Verbatim(text, is_diff):
             excess = len(text) - max_length
             if excess > 0:
                 note = f"… {excess:,} characters are left out; `fairtrial trials show` has them …"
                 text = f"{text[: max_length // 2]}\n\n{note}\n\n{text[-max_length // 2 :]}"
-            return ["diff" if is_diff else "text", printable(text)]
-    return ["note", printable(block.text) if isinstance(block, Paragraph) else ""]
+            return ["diff" if is_diff else "text", escape_controls(text)]
+    return ["note", escape_controls(block.text) if isinstance(block, Paragraph) else ""]

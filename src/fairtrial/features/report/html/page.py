@@ -16,8 +16,7 @@ from fairtrial.features.report.overview import Overview
 from fairtrial.features.results import scorecard_view
 from fairtrial.features.results.comparison_view import describe_kind
 from fairtrial.features.results.scorecard import ArmScore
-from fairtrial.output.blocks import Heading, TableBlock, Verbatim
-from fairtrial.output.blocks import without_control_characters as printable
+from fairtrial.output.blocks import Heading, TableBlock, Verbatim, escape_controls
 from fairtrial.output.format import UNKNOWN, format_list, percent, plural, with_interval
 from fairtrial.records.attempt import Stop
 from fairtrial.records.grade import Grade
@@ -33,7 +32,7 @@ def render(overview: Overview, redact: bool = False) -> str:
     script = files(__package__).joinpath("page.js").read_text("utf-8")
     cost = plots.cost_against_rate(card.arms)
     tries = plots.any_against_all(card.arms)
-    detailed_arms = card.arms[: scorecard_view.DETAILED]
+    detailed_arms = card.arms[: scorecard_view.MAX_DETAILED_ARMS]
     failing = [(arm, _causes(arm, redact)) for arm in detailed_arms if arm.causes]
     optional = {"cost against rate": cost, "pass@k": tries, "causes of failure": failing}
     margin = decision.bar.margin if decision else None
@@ -41,7 +40,7 @@ def render(overview: Overview, redact: bool = False) -> str:
     verdict = comparison.sentence if comparison else _describe_lone_arm(card.arms[0])
     # The headline ends with the verdict's interval. Only its length depends on the wording.
     headline, *explanation = re.split(r"(?<=[\d%]\)\.) ", verdict, maxsplit=1)
-    split = scorecard_view.model_or_harness(card.model_or_harness) if card.model_or_harness else []
+    split = scorecard_view.grid_split_blocks(card.model_or_harness) if card.model_or_harness else []
     return _template().render(
         style=files(__package__).joinpath("page.css").read_text("utf-8"),
         script=script,
@@ -61,20 +60,23 @@ def render(overview: Overview, redact: bool = False) -> str:
         kind=describe_kind(comparison) if comparison else "",
         warnings=list(dict.fromkeys(warning.text for warning in warnings)),
         decision=decision,
-        gate_outcome=gate_view.outcome_of(decision) if decision else "",
-        gate_criteria=gate_view.criteria(decision) if decision else None,
-        level=scorecard_view.level_of([arm.resolve_rate for arm in card.arms]),
+        gate_outcome=gate_view.describe_outcome(decision) if decision else "",
+        gate_criteria=gate_view.criteria_block(decision) if decision else None,
+        level=scorecard_view.format_level([arm.resolve_rate for arm in card.arms]),
         scope=scorecard_view.kind_and_scope(card),
-        deciding=scorecard_view.deciding(card, SIDE_BY_SIDE),
+        deciding=scorecard_view.key_measure_blocks(card, SIDE_BY_SIDE),
         cost=cost,
         tries=tries,
-        details=scorecard_view.details(card, SIDE_BY_SIDE),
-        breakdowns=[*scorecard_view.models_alone(card), *scorecard_view.breakdowns(card)],
+        details=scorecard_view.detail_blocks(card, SIDE_BY_SIDE),
+        breakdowns=[
+            *scorecard_view.model_ranking_blocks(card),
+            *scorecard_view.breakdown_blocks(card),
+        ],
         failing=failing,
         absent=format_list(name for name, section in optional.items() if not section),
         split=[block for block in split if not isinstance(block, Heading)],
         calibrations=list(map(calibration_blocks, overview.calibrations)),
-        other_runs=scorecard_view.other_runs((comparison or card).earlier_runs),
+        other_runs=scorecard_view.other_run_blocks((comparison or card).earlier_runs),
         conditions=conditions.condition_tables(overview, redact),
         design=conditions.design_rows(manifest) if manifest else None,
         grid=grid.grid_data(overview.table, [arm.name for arm in card.arms], redact),
@@ -88,10 +90,10 @@ def _template() -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=lambda value: escape_controls(value) if type(value) is str else value,
     )
     environment.filters.update(
-        interval=with_interval, percent=percent, rank=scorecard_view.rank_of, plural=plural
+        interval=with_interval, percent=percent, rank=scorecard_view.format_rank, plural=plural
     )
     environment.tests["heading"] = lambda block: isinstance(block, Heading)
     environment.tests["table"] = lambda block: isinstance(block, TableBlock)
@@ -116,7 +118,7 @@ def _describe_lone_arm(arm: ArmScore) -> str:
     harness = arm.harness or f"an {UNKNOWN} harness"
     return (
         f"{arm.name}, under {harness}, resolved {percent(rate.value)} on "
-        f"{plural(arm.tasks, 'task')} ({scorecard_view.level_of([rate])} interval "
+        f"{plural(arm.tasks, 'task')} ({scorecard_view.format_level([rate])} interval "
         f"{percent(rate.low)} to {percent(rate.high)}). "
         "No other arm ran these tasks, so there is no verdict."
     )

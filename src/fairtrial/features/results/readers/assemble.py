@@ -50,7 +50,7 @@ def assemble(scans: Sequence[ScanResult], other_tasks: Sequence[Collection[str]]
         tasks,
         graded,
         warnings=list(dict.fromkeys(warnings)),
-        stop=early_stops[0] if early_stops else None,
+        early_stop=early_stops[0] if early_stops else None,
         unfinished=any(file.unfinished for file in files),
         ungraded=ungraded,
     )
@@ -60,7 +60,7 @@ def _joined_files(
     scans: Sequence[ScanResult], other_tasks: Sequence[Collection[str]]
 ) -> list[ImportedFile]:
     """Return the files after each reader has joined its own, with the user's names for arms."""
-    files = [file for scan in scans for file in scan.readings]
+    files = [file for scan in scans for file in scan.files]
     for reader in READERS:
         if reader.join:
             files = reader.join(files, other_tasks)
@@ -90,7 +90,7 @@ def _as_trial(trial: ImportedTrial, arm: str, number: int) -> Trial:
         cost_usd=trial.cost_usd,
         tokens_in=trial.tokens_in,
         tokens_out=trial.tokens_out,
-        work=trial.read_artifacts,
+        read_artifacts=trial.read_artifacts,
     )
 
 

@@ -11,7 +11,7 @@ from fairtrial.errors import FairtrialError
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict
-from fairtrial.files.text import is_packed, read_text_file, unfenced
+from fairtrial.files.text import is_packed, read_text_file, strip_code_fence
 from fairtrial.output.format import percent, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import Stop
@@ -46,7 +46,7 @@ class InputFile:
     @cached_property
     def json(self) -> Any:
         """Its JSON, the first value of JSON Lines, or None for a file of another kind."""
-        text = "" if is_packed(self.head) else unfenced(self.text).lstrip()
+        text = "" if is_packed(self.head) else strip_code_fence(self.text).lstrip()
         return first_json_value(text, self.path) if text.startswith(("{", "[")) else None
 
     @property

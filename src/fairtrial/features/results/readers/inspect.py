@@ -15,7 +15,15 @@ from fairtrial.features.results.readers.base import (
 )
 from fairtrial.features.results.readers.transcripts import steps_from_messages
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
-from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str, nested, text_in
+from fairtrial.files.json_access import (
+    Json,
+    content_text,
+    get_dict,
+    get_dicts,
+    get_int,
+    get_str,
+    nested_dicts,
+)
 from fairtrial.files.text import is_zip
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import WarningCode
@@ -174,7 +182,7 @@ def _dataset(spec: Json) -> str:
 
 def _content_hash(sample: Json) -> str | None:
     """Hash the start of a sample's input and target, as a summary keeps no more."""
-    messages = [text_in(message.get("content")) for message in get_dicts(sample.get("input"))]
+    messages = [content_text(message.get("content")) for message in get_dicts(sample.get("input"))]
     prompt = get_str(sample, "input") or "".join(messages)
     target = str(sample.get("target"))
     return digest(" ".join(prompt.split())[:500], target[:200]) if prompt else None
@@ -210,7 +218,7 @@ def _archived_artifacts(path: Path, member: str, arm: ImportedArm) -> TrialArtif
 
 def _artifacts(sample: Json, arm: ImportedArm) -> TrialArtifacts:
     attachments = get_dict(sample, "attachments")
-    for part in nested(sample.get("messages")):
+    for part in nested_dicts(sample.get("messages")):
         for key, value in part.items():
             if isinstance(value, str) and value.startswith("attachment://"):
                 part[key] = get_str(attachments, value.removeprefix("attachment://"))

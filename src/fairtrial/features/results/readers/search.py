@@ -23,13 +23,13 @@ _NAME_A_FORMAT = (
 
 @dataclass
 class ScanResult:
-    """What a path holds: complete `sources`, and `readings` that have yet to be assembled."""
+    """What a path holds: complete `sources`, and `files` that have yet to be assembled."""
 
     root: Path
     arm_name: str | None
     arm_by_path: dict[Path, str | None]
     was_read_before: bool = False
-    readings: list[ImportedFile] = field(default_factory=list)
+    files: list[ImportedFile] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
     skipped: list[Path] = field(default_factory=list)
     covered: set[Path] = field(default_factory=set)
@@ -51,7 +51,7 @@ class ScanResult:
         return folder in self.covered or folder.parent in self.covered
 
 
-def search(root: Path, arm_name: str | None, arm_by_path: dict[Path, str | None]) -> ScanResult:
+def scan_path(root: Path, arm_name: str | None, arm_by_path: dict[Path, str | None]) -> ScanResult:
     """Read a file or folder. `arm_by_path` gathers what is read, with the user's name for each."""
     scan = ScanResult(root, arm_name, arm_by_path)
     file = InputFile(root)
@@ -65,7 +65,7 @@ def search(root: Path, arm_name: str | None, arm_by_path: dict[Path, str | None]
         if not source:
             raise file.error("is in no format that we know", _NAME_A_FORMAT)
         scan.sources.append(source)
-    if not (scan.readings or scan.sources or scan.was_read_before):
+    if not (scan.files or scan.sources or scan.was_read_before):
         raise FairtrialError("holds no results that we can read", _NAME_A_FORMAT, root)
     return scan
 
@@ -79,7 +79,7 @@ def _read_file(scan: ScanResult, file: InputFile) -> bool:
                 scan.sources.append(content)
                 continue
             content.root = scan.root
-            scan.readings.append(content)
+            scan.files.append(content)
             if content.covers:
                 scan.covered.add(content.covers)
         if contents:

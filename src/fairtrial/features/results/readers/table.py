@@ -12,7 +12,7 @@ import numpy as np
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.features.results.readers.base import InputFile
 from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial
-from fairtrial.files.tables import TableReader, column_key, stated
+from fairtrial.files.tables import TableReader, blank_if_missing, column_key
 from fairtrial.files.text import is_packed
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
@@ -88,7 +88,7 @@ def read_table(text: str, path: Path) -> Source:
             arms.add(line, arm, (model, harness)),
             tasks.add(line, task, (category, cluster)),
             numbers[label],
-            table.truth(line, "resolved", resolved),
+            table.boolean(line, "resolved", resolved),
             stop=_choice(table, line, "stop", stop) if stop else None,
             grade=_choice(table, line, "grade", grade) if grade else None,
             seconds=table.number(line, "seconds", seconds) if seconds else None,
@@ -109,8 +109,8 @@ def read_table(text: str, path: Path) -> Source:
         name: TaskInfo(None, category.lower() or None, cluster.lower() or None)
         for name, (category, cluster) in tasks.labels.items()
     }
-    unused = f"{path.name}: these columns were not used: {format_list(table.unused)}."
-    warnings = [CodedWarning(WarningCode.INPUT_IGNORED, unused)] if table.unused else []
+    unused = f"{path.name}: these columns were not used: {format_list(table.unused_headers)}."
+    warnings = [CodedWarning(WarningCode.INPUT_IGNORED, unused)] if table.unused_headers else []
     return Source(path.name, arm_infos, task_infos, trials, warnings=warnings)
 
 
@@ -131,7 +131,7 @@ class _NameColumn:
             self.labels[name] = ("", "")
         old = self.labels[name]
         if labels != old:
-            new = (stated(labels[0]), stated(labels[1]))
+            new = (blank_if_missing(labels[0]), blank_if_missing(labels[1]))
             for label, above, here in zip(self.label_columns, old, new, strict=True):
                 if above and here and above.lower() != here.lower():
                     cause = f"{self.column} '{name}' has the {label} '{here}' here"

@@ -17,7 +17,7 @@ from fairtrial.features.results.readers.base import (
 )
 from fairtrial.features.results.readers.transcripts import read_transcript, transcript_in
 from fairtrial.features.results.source import TrialArtifacts
-from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str, nested
+from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str, nested_dicts
 from fairtrial.records.attempt import Stop
 from fairtrial.records.transcript import Transcript
 
@@ -127,7 +127,7 @@ def _arm(transcript: Transcript, config: Json) -> ImportedArm:
 def _children(file: InputFile) -> list[str | Path]:
     names = [get_str(file.object, "continued_trajectory_ref")]
     sessions = []
-    for part in nested(file.object.get("steps")):
+    for part in nested_dicts(file.object.get("steps")):
         for subagent in get_dicts(part.get("subagent_trajectory_ref")):
             names.append(get_str(subagent, "trajectory_path"))
             sessions.append(get_str(subagent, "session_id"))

@@ -4,12 +4,12 @@ import re
 
 from fairtrial.files.json_access import (
     Json,
-    arguments_in,
+    content_text,
     get_dict,
     get_dicts,
     get_str,
     parse_json,
-    text_in,
+    tool_arguments,
 )
 from fairtrial.records.transcript import Step, ToolCall, Transcript
 from fairtrial.store.atif import read_atif
@@ -61,7 +61,7 @@ def steps_from_messages(messages: list[Json]) -> list[Step]:
     unanswered: list[ToolCall] = []
     for message in messages:
         role = message.get("role")
-        text = text_in(message.get("content"))
+        text = content_text(message.get("content"))
         results = _content_parts(message, "tool_result")
         # A command that was written into the text has no id, and the next message answers it.
         awaits_output = unanswered and not unanswered[-1].id
@@ -73,7 +73,7 @@ def steps_from_messages(messages: list[Json]) -> list[Step]:
             for result in results or [message]:
                 call_id = get_str(result, "tool_use_id") or get_str(result, "tool_call_id")
                 if matches := [call for call in unanswered if call.id == call_id] or unanswered:
-                    matches[0].result = text_in(result.get("content"))
+                    matches[0].result = content_text(result.get("content"))
                     unanswered = [call for call in unanswered if call is not matches[0]]
         elif role in ("system", "user"):
             steps.append(Step("system" if role == "system" else "user", text))
@@ -95,7 +95,7 @@ def _tool_calls(message: Json, text: str) -> list[ToolCall]:
     for call in get_dicts(message.get("tool_calls")):
         function = get_dict(call, "function") or call
         name = get_str(function, "name") or get_str(call, "function")
-        calls.append(ToolCall(get_str(call, "id"), name, arguments_in(function.get("arguments"))))
+        calls.append(ToolCall(get_str(call, "id"), name, tool_arguments(function.get("arguments"))))
     for part in _content_parts(message, "tool_use"):
         calls.append(ToolCall(get_str(part, "id"), get_str(part, "name"), get_dict(part, "input")))
     if calls:

@@ -11,7 +11,7 @@ from support.outside import (
 )
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.gate.criteria import decide
+from fairtrial.features.gate.decision import decide
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.records.gate_criteria import GateCriteria
 

@@ -14,7 +14,7 @@ from fairtrial.features.gate.protected_tasks import screen
 from fairtrial.features.results.comparison import Comparison, compare
 from fairtrial.features.results.measures import Measures
 from fairtrial.features.results.source import Source
-from fairtrial.features.results.table import ResultsTable, pair
+from fairtrial.features.results.table import ResultsTable, on_shared_tasks
 from fairtrial.output.format import format_list
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
@@ -51,7 +51,7 @@ def decide(
     if not (criteria.baseline and criteria.candidate):
         fix = f"Pass `--baseline ARM --candidate ARM`, from: {format_list(table.arms, 12)}."
         raise FairtrialError("the bar does not say which arms to compare", fix)
-    names = table.name_of(criteria.baseline), table.name_of(criteria.candidate)
+    names = table.find_arm(criteria.baseline), table.find_arm(criteria.candidate)
     criteria = criteria.replace(baseline=names[0], candidate=names[1])
     comparison = compare(table, *names, margin=criteria.margin)
     screening = screen(table, names, criteria.must_not_regress, confirmations)
@@ -91,7 +91,7 @@ def _check_completeness(table: ResultsTable, names: Sequence[str]) -> Iterator[C
     if table.source.unfinished:
         evidence = "it is not: resume it"
         yield CriterionResult("complete", "the run is finished", "inconclusive", evidence)
-    shared, _ = pair(*(table.arms[name].counts for name in names))
+    shared, _ = on_shared_tasks(*(table.arms[name].counts for name in names))
     if absent := table.missing_categories(shared.tasks):
         requirement = "every weighted category is run"
         evidence = f"no shared task is in the category {absent[0]}"

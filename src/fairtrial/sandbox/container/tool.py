@@ -15,7 +15,7 @@ from fairtrial.errors import Cancelled, SandboxError
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str, parse_json
 from fairtrial.sandbox.cgroups import record_groups, sweep_groups
 
-ENGINES = ("docker", "podman")
+CONTAINER_TOOLS = ("docker", "podman")
 LABEL = "fairtrial"
 _RECORD = "engine"
 
@@ -65,13 +65,13 @@ class ContainerTool:
         return get_str(self.info, "ServerVersion") or podman_version
 
     @property
-    def size(self) -> tuple[int, int]:
+    def capacity(self) -> tuple[int, int]:
         """The engine's cores and memory, which in a VM are not this machine's."""
         host = get_dict(self.info, "host")
         memory = self.info.get("MemTotal") or host.get("memTotal") or 0
         return get_int(self.info, "NCPU") or get_int(host, "cpus"), int(memory)
 
-    def adopt(self, scratch: Path) -> list[str]:
+    def ownership_options(self, scratch: Path) -> list[str]:
         """Return `run` options that mark containers as ours, so that leftovers can be swept."""
         (scratch / _RECORD).write_text(self.name)
         options = [f"--label={LABEL}={scratch.name}"]
@@ -115,7 +115,7 @@ def sweep_leftovers(scratch: Path) -> None:
     """End the containers and remove the cgroups of the process that had this working folder."""
     with contextlib.suppress(OSError, SandboxError):
         name = (scratch / _RECORD).read_text()
-        if name in ENGINES:
+        if name in CONTAINER_TOOLS:
             tool = ContainerTool(name)
             listing = tool.call("ps", "-aq", f"--filter=label={LABEL}={scratch.name}", timeout=60)
             if listing:
