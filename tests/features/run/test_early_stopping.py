@@ -71,7 +71,7 @@ def test_equal_arms_stop_as_inconclusive(many):
 
 
 @pytest.mark.parametrize(
-    "settings, said",
+    "settings, message",
     [
         ({"trials": 11}, "2 to 10 trials"),
         ({"trials": 3, "arms": simulated_arms(0, 1) | {"third": {"harness": "noop"}}}, "two arms"),
