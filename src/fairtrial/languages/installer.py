@@ -85,15 +85,15 @@ class ExportImage:
 
 
 class Installer(Protocol):
-    """Pins and installs a project's packages, here and in container images."""
+    """Pins and installs a project's packages, here and in container images.
 
-    @property
-    def version_key(self) -> str | None:
-        """The key under `tests` in fairtrial.yaml that chooses the runtime's version, if any."""
+    A subclass needs only `resolve` and `build`.
+    """
 
-    @property
-    def offline_variables(self) -> Sequence[str]:
-        """Those of `build`'s variables that are left unset wherever there is a network."""
+    version_key: str | None = None
+    """The key under `tests` in fairtrial.yaml that chooses the runtime's version, if any."""
+    offline_variables: Sequence[str] = ()
+    """Those of `build`'s variables that are left unset wherever there is a network."""
 
     def resolve(self, builder: Builder, request: EnvironmentRequest) -> Environment:
         """Pin the runtime and the packages that the reference needs."""
@@ -105,9 +105,11 @@ class Installer(Protocol):
 
     def default_image_lines(self, root: Path, version: str | None) -> Sequence[str]:
         """Return Dockerfile lines that add the runtime, if the project at `root` needs it."""
+        return ()
 
     def export_image(self, environment: Environment) -> ExportImage | None:
         """Return the image for an exported task, or None if tasks cannot be exported."""
+        return None
 
 
 def nearest_folder(tree: Tree, folder: str, name: str) -> str | None:

@@ -1,7 +1,5 @@
 """The installer for a project in a language that we do not know."""
 
-from pathlib import Path
-
 from fairtrial.environments.builder import Builder
 from fairtrial.environments.steps import StepExecutor
 from fairtrial.files.trees import Changes
@@ -10,15 +8,13 @@ from fairtrial.languages.installer import (
     Checkout,
     EnvironmentRequest,
     ExportImage,
+    Installer,
 )
 from fairtrial.records.task import Environment
 
 
-class NoInstaller:
+class NoInstaller(Installer):
     """Installs nothing: `tests.setup` builds the project's whole environment."""
-
-    version_key = None
-    offline_variables = ()
 
     def resolve(self, builder: Builder, request: EnvironmentRequest) -> Environment:
         return Environment(toolchain="command", runner="command", path=request.path)
@@ -27,9 +23,6 @@ class NoInstaller:
         self, executor: StepExecutor, environment: Environment, base: Checkout, manifests: Changes
     ) -> BuiltEnvironment:
         return BuiltEnvironment("bare")
-
-    def default_image_lines(self, root: Path, version: str | None) -> list[str]:
-        return []
 
     def export_image(self, environment: Environment) -> ExportImage:
         return ExportImage("buildpack-deps:bookworm")

@@ -28,6 +28,7 @@ from fairtrial.languages.installer import (
     Checkout,
     EnvironmentRequest,
     ExportImage,
+    Installer,
     nearest_folder,
 )
 from fairtrial.records.task import Environment
@@ -51,7 +52,7 @@ go list -e -deps -test -f "$others" ./... | grep -v '[.]test$' |
     xargs go build testing testing/internal/testdeps || true"""
 
 
-class GoInstaller:
+class GoInstaller(Installer):
     """Pins and installs a Go project's modules."""
 
     version_key = "go"

@@ -27,6 +27,7 @@ from fairtrial.languages.installer import (
     Checkout,
     EnvironmentRequest,
     ExportImage,
+    Installer,
 )
 from fairtrial.languages.node.core import LOCKS, read_package
 from fairtrial.languages.node.project import NodeProject
@@ -77,7 +78,7 @@ _BUILD_VARIABLES = {
 _OFFLINE = {"npm_config_offline": "true"}
 
 
-class NodeInstaller:
+class NodeInstaller(Installer):
     """Pins and installs a JavaScript project's packages."""
 
     version_key = "node"

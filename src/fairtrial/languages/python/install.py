@@ -14,6 +14,7 @@ from fairtrial.languages.installer import (
     Checkout,
     EnvironmentRequest,
     ExportImage,
+    Installer,
 )
 from fairtrial.languages.python import resolve, uv
 from fairtrial.languages.python.interpreters import OUR_SERIES, require_python
@@ -27,7 +28,7 @@ _EDITABLES_FROM = "2023-10-01"
 _UV_RUN = {"UV_OFFLINE": "1", "UV_NO_SYNC": "1", "UV_PROJECT_ENVIRONMENT": f"{HOME}/{VENV}"}
 
 
-class PythonInstaller:
+class PythonInstaller(Installer):
     """Pins and installs a Python project's packages."""
 
     version_key = "python"
