@@ -13,7 +13,7 @@ from fairtrial.sandbox.bubblewrap import Bubblewrap
 from fairtrial.sandbox.container.images import Image
 from fairtrial.sandbox.container.sandbox import Container
 from fairtrial.sandbox.container.tool import ContainerTool
-from fairtrial.sandbox.unconfined import Unconfined
+from fairtrial.sandbox.local import Unconfined
 
 KINDS = [
     "bubblewrap",

@@ -1,13 +1,16 @@
 """The settings in fairtrial.yaml. The records' docstrings appear in `fairtrial schema`."""
 
+import itertools
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fairtrial.config.matrix import Matrix
 from fairtrial.errors import FairtrialError, InvalidValue
+from fairtrial.files.text import canonical_key
 from fairtrial.files.yaml import YamlDocument, load_document
 from fairtrial.records.arm import Arm, Prices, Provider, Url
 from fairtrial.records.base import Keyword, Lowercase, OneOrMany, Strings, UserConfig, Variable
@@ -17,6 +20,13 @@ from fairtrial.records.task import Name, Service
 from fairtrial.units import Dollars, Duration
 
 CONFIG_NAME = "fairtrial.yaml"
+STANDARD_HARNESS = "mini-swe-agent"
+MAX_ARMS = 200
+_AXES = {"model": "models", "harness": "harnesses", "effort": "efforts"}
+LowercaseStrings = Annotated[tuple[Annotated[str, Lowercase], ...], OneOrMany]
+_OneOrManyBlocks = BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)
+_NoPercentSign = BeforeValidator(lambda v: v.rstrip(" %") if isinstance(v, str) else v)
+Weight = Annotated[float, Field(ge=0), _NoPercentSign]
 SandboxKind = Literal["auto", "bubblewrap", "container", "docker", "podman", "none"]
 
 
@@ -24,15 +34,6 @@ def _check_arm_name(name: str) -> str:
     if not name or len(name) > 100 or not name.isprintable():
         raise InvalidValue("an arm's name must be 1 to 100 printable characters", "Rename the arm.")
     return name
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, dict) else value
-
-
-Weight = Annotated[
-    float, Field(ge=0), BeforeValidator(lambda v: v.rstrip(" %") if isinstance(v, str) else v)
-]
 
 
 def _services_by_name(value: object) -> object:
@@ -43,6 +44,9 @@ def _services_by_name(value: object) -> object:
         item.get("name", f"service-{number}"): {key: item[key] for key in item if key != "name"}
         for number, item in enumerate(value, 1)
     }
+
+
+Services = Annotated[dict[Name, Service], BeforeValidator(_services_by_name)]
 
 
 class TicketSettings(UserConfig):
@@ -93,19 +97,60 @@ class TestSettings(UserConfig):
     files: Strings = ()
     mounts: Strings = ()
     build_env: Annotated[tuple[Variable, ...], OneOrMany] = ()
-    services: Annotated[dict[Name, Service], BeforeValidator(_services_by_name)] = Field(
-        default_factory=dict
-    )
+    services: Services = Field(default_factory=dict)
     env: dict[Variable, str] = Field(default_factory=dict)
     regression_scope: Strings | None = None
     envelope: Envelope = Envelope()
+
+
+class Matrix(Arm):
+    """One arm for each combination of models, harnesses and efforts. Other keys apply to all."""
+
+    models: Strings = ()
+    harnesses: LowercaseStrings = ()
+    efforts: LowercaseStrings = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_singular_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        renamed = {_AXES.get(canonical_key(str(key)), key): value for key, value in data.items()}
+        if len(renamed) < len(data):
+            fix = "Keep either its singular or its plural key."
+            raise InvalidValue("an axis is given twice", fix)
+        return renamed
+
+    @model_validator(mode="after")
+    def _has_a_harness(self) -> Self:
+        """Replaces `Arm`'s check of that name, since each arm of a matrix is checked later."""
+        axes = (self.models, self.harnesses, self.efforts)
+        if not any(axes):
+            raise InvalidValue("the matrix is empty", "List its models, harnesses or efforts.")
+        if math.prod(len(axis) or 1 for axis in axes) > MAX_ARMS:
+            raise InvalidValue(f"the matrix makes more than {MAX_ARMS} arms", "Shorten its lists.")
+        return self
+
+    def arms(self) -> Iterator[tuple[str, Arm]]:
+        """Yield each arm with its name, which joins its model with whatever else varies."""
+        shared = {name: getattr(self, name) for name in self.model_fields_set - {*_AXES.values()}}
+        harnesses = self.harnesses or ("command" if self.command else STANDARD_HARNESS,)
+        combinations = itertools.product(self.models or [None], harnesses, self.efforts or [None])
+        for model, harness, effort in combinations:
+            parts = [model] if model else []
+            if len(harnesses) > 1 or not model:
+                parts.append(harness)
+            if effort and len(self.efforts) > 1:
+                parts.append(effort)
+            name = "+".join(part.replace("/", "-") for part in parts)
+            yield name, Arm(**shared, model=model, harness=harness, effort=effort)
 
 
 class Settings(UserConfig):
     """The contents of fairtrial.yaml."""
 
     arms: dict[Annotated[str, AfterValidator(_check_arm_name)], Arm] = Field(default_factory=dict)
-    matrix: Annotated[tuple[Matrix, ...], BeforeValidator(_as_list)] = ()
+    matrix: Annotated[tuple[Matrix, ...], _OneOrManyBlocks] = ()
     trials: Annotated[int, Field(ge=1, le=100_000)] = 3
     seed: Annotated[int, Field(ge=0)] | None = None
     envelope: Envelope = Envelope()
@@ -176,9 +221,8 @@ def load_gate_criteria(path: Path) -> GateCriteria:
     """Read a gate's criteria from a file: by themselves, or under `gate:` as in fairtrial.yaml."""
     document = load_document(path)
     if not document.data:
-        raise FairtrialError(
-            "is empty", "Write the gate's criteria, such as `require: better`.", path
-        )
+        fix = "Write the gate's criteria, such as `require: better`."
+        raise FairtrialError("is empty", fix, path)
     keys = document.data if isinstance(document.data, dict) else ()
     if any(key.lower() == "gate" for key in keys):
         return document.parse(Settings).gate or GateCriteria()

@@ -179,7 +179,8 @@ def load(path: Path, model: type[Model]) -> Model:
 def dump(data: object) -> str:
     """Return data as block-style YAML, with its keys in their own order."""
     writer = YAML(typ="safe", pure=True)
-    writer.default_flow_style, writer.width = False, 1 << 20
+    writer.default_flow_style = False
+    writer.width = 1 << 20
     writer.representer.sort_base_mapping_type_on_output = False
     stream = io.StringIO()
     writer.dump(data, stream)

@@ -66,11 +66,8 @@ class UserConfig(Record):
                 context = {"key": key, "fix": "Keep one of them."}
                 raise PydanticCustomError("key", "'{key}' is given twice", context)
             matched[name] = value
-        return {
-            name: value
-            for name, value in matched.items()
-            if value is not None or fields[name].is_required()
-        }
+        required = {name for name in matched if fields[name].is_required()}
+        return {key: item for key, item in matched.items() if item is not None or key in required}
 
 
 Lowercase = BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)

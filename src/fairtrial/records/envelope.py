@@ -10,8 +10,7 @@ from fairtrial.files.text import canonical_key
 from fairtrial.records.base import Record, UserConfig
 from fairtrial.units import GIB, MIB, Dollars, Duration, Size
 
-# The ratio of ceiling to floor, where only one of them is given.
-HEADROOM = 3
+HEADROOM = 3  # The ratio of ceiling to floor, where only one of them is given.
 FEWEST_CORES = 0.01
 
 
@@ -77,19 +76,15 @@ class Memory(_Range):
 def _network(value: object) -> object:
     if isinstance(value, str) and value.strip().lower() in ("gateway", "open"):
         return value.strip().lower()
+    fix = "Write gateway, open, or a list of hosts"
     hosts = [value] if isinstance(value, str) else value
     if not isinstance(hosts, list | tuple):
-        raise InvalidValue(
-            "this is not a network policy", "Write gateway, open, or a list of hosts."
-        )
+        raise InvalidValue("this is not a network policy", f"{fix}.")
     for host in map(str, hosts):
         is_word = isinstance(value, str) and "." not in host
         if is_word or not re.fullmatch(r"(\*\.)?[A-Za-z0-9.-]+(:\d+)?", host):
-            raise InvalidValue(
-                f"'{host}' is not a policy or a host",
-                "Write gateway, open, or a list of hosts "
-                'such as [example.com, "*.example.org", "10.0.0.5:8080"].',
-            )
+            example = '[example.com, "*.example.org", "10.0.0.5:8080"]'
+            raise InvalidValue(f"'{host}' is not a policy or a host", f"{fix} such as {example}.")
     return tuple(sorted(str(host).lower() for host in hosts)) or "gateway"
 
 

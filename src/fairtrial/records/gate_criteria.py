@@ -4,14 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    PlainSerializer,
-    WithJsonSchema,
-    model_serializer,
-    model_validator,
-)
+import pydantic
+from pydantic import BeforeValidator, Field, model_serializer, model_validator
 
 from fairtrial.errors import InvalidValue
 from fairtrial.files.text import canonical_key
@@ -48,14 +42,12 @@ def _requirement(value: object) -> object:
     return "no_worse" if word in ("not_worse", "non_inferior", "noninferior") else word
 
 
-_Percent = Annotated[
-    float,
-    Field(ge=0, le=1),
-    PlainSerializer(
-        lambda share: f"{100 * share:.10f}".rstrip("0").rstrip(".") + "%", when_used="json"
-    ),
-    WithJsonSchema({"type": ["string", "number"]}),
-]
+_AsPercent = pydantic.PlainSerializer(
+    lambda share: f"{100 * share:.10f}".rstrip("0").rstrip(".") + "%", when_used="json"
+)
+_TextOrNumber = pydantic.WithJsonSchema({"type": ["string", "number"]})
+_Percent = Annotated[float, Field(ge=0, le=1), _AsPercent, _TextOrNumber]
+Requirement = Annotated[Literal["better", "no_worse", "nothing"], BeforeValidator(_requirement)]
 Share = Annotated[_Percent, BeforeValidator(parse_share)]
 Gap = Annotated[_Percent, BeforeValidator(parse_gap)]
 
@@ -79,9 +71,7 @@ class GateCriteria(UserConfig):
 
     baseline: str | None = None
     candidate: str | None = None
-    require: Annotated[Literal["better", "no_worse", "nothing"], BeforeValidator(_requirement)] = (
-        "better"
-    )
+    require: Requirement = "better"
     margin: Gap | None = None
     min_rate: Share | None = None
     min_pass_hat_k: Reliability | None = None
@@ -95,11 +85,8 @@ class GateCriteria(UserConfig):
 
     @model_serializer(mode="wrap")
     def _without_blanks(self, handler: Any) -> Any:
-        return {
-            key: value
-            for key, value in handler(self).items()
-            if value not in (None, {"tasks": [], "categories": []})
-        }
+        blanks: tuple[object, ...] = (None, {"tasks": [], "categories": []})
+        return {key: value for key, value in handler(self).items() if value not in blanks}
 
     @model_validator(mode="before")
     @classmethod
@@ -119,21 +106,15 @@ class GateCriteria(UserConfig):
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if self.require == "no_worse" and not self.margin:
-            raise InvalidValue(
-                "`no_worse` needs a margin above zero", "Add one, such as `margin: 5%`."
-            )
+            fix = "Add one, such as `margin: 5%`."
+            raise InvalidValue("`no_worse` needs a margin above zero", fix)
         if self.require != "no_worse" and self.margin is not None:
-            raise InvalidValue(
-                f"`require: {self.require}` takes no margin",
-                "Remove it, or write `require: no_worse`.",
-            )
-        if (
-            "must_not_regress" in self.model_fields_set
-            and self.must_not_regress == ProtectedTasks()
-        ):
-            raise InvalidValue(
-                "must_not_regress names nothing", "List its tasks or categories, or remove it."
-            )
+            fix = "Remove it, or write `require: no_worse`."
+            raise InvalidValue(f"`require: {self.require}` takes no margin", fix)
+        protects_nothing = self.must_not_regress == ProtectedTasks()
+        if protects_nothing and "must_not_regress" in self.model_fields_set:
+            fix = "List its tasks or categories, or remove it."
+            raise InvalidValue("must_not_regress names nothing", fix)
         if self.baseline and self.baseline == self.candidate:
             raise InvalidValue("the baseline and the candidate are the same arm", "Name two arms.")
         return self
@@ -144,6 +125,5 @@ def with_default_arms(criteria: GateCriteria, arms: Sequence[str]) -> GateCriter
     if len(arms) != 2:
         return criteria
     unnamed = [name for name in arms if name not in (criteria.baseline, criteria.candidate)]
-    return criteria.replace(
-        baseline=criteria.baseline or unnamed[0], candidate=criteria.candidate or unnamed[-1]
-    )
+    baseline = criteria.baseline or unnamed[0]
+    return criteria.replace(baseline=baseline, candidate=criteria.candidate or unnamed[-1])

@@ -142,10 +142,8 @@ def workers_differ_warning(workers: Mapping[str, Machine]) -> str | None:
         kinds.add(kind)
     if len(kinds) < 2:
         return None
-    return (
-        f"The workers are not alike ({'; '.join(sorted(kinds))}), "
-        "which adds noise to times and timeouts."
-    )
+    listing = "; ".join(sorted(kinds))
+    return f"The workers are not alike ({listing}), which adds noise to times and timeouts."
 
 
 class Totals(Record):

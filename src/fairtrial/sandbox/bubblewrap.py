@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,12 +17,24 @@ from fairtrial.records.manifest import Isolation
 from fairtrial.sandbox import launch
 from fairtrial.sandbox.base import BASE_VARIABLES, SYSTEM_FOLDERS, Job, Mount
 from fairtrial.sandbox.disk import CopyDisk, Disk, OverlayDisk
-from fairtrial.sandbox.etc import write_etc
 from fairtrial.sandbox.inside.protocol import JOB_UID, SHELL_EXEC
 from fairtrial.sandbox.local import LaunchPlan, LocalSandbox
 
 _HOW_TO_INSTALL = "Install it: `sudo apt-get install bubblewrap` or `sudo dnf install bubblewrap`."
 _NETWORK_FILES = (Path("/etc/resolv.conf"), Path("/etc/hosts"))
+_ETC_COPIED = """alternatives ca-certificates crypto-policies debian_version fonts gai.conf java
+    java-* ld.so.cache ld.so.conf ld.so.conf.d locale.alias magic maven/m2.conf maven/logging
+    mime.types os-release pki/ca-trust pki/tls/cert.pem pki/tls/certs protocols python3 python3.*
+    services shells ssl/cert.pem ssl/certs ssl/openssl.cnf terminfo""".split()  # noqa: SIM905
+_ETC_WRITTEN = {
+    "passwd": f"root:x:0:0::/root:/bin/sh\ndev:x:{JOB_UID}:{JOB_UID}::{HOME}:/bin/bash\n"
+    "nobody:x:65534:65534::/:/bin/false\n",
+    "group": f"root:x:0:\ndev:x:{JOB_UID}:\nnogroup:x:65534:\n",
+    "hosts": "127.0.0.1 localhost dev\n::1 localhost ip6-localhost\n",
+    "resolv.conf": "options attempts:1 timeout:1\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    "gitconfig": "[user]\n\tname = dev\n\temail = dev@localhost\n",
+}
 
 
 class Bubblewrap(LocalSandbox):
@@ -37,7 +50,7 @@ class Bubblewrap(LocalSandbox):
         self._etc = self.scratch.path / "etc"
         self._empty = make_folder(self.scratch.path / "empty")
         try:
-            write_etc(self._etc)
+            _write_etc(self._etc)
             self.overlay = overlay
             fault = self._probe()
             if fault and overlay:
@@ -78,7 +91,7 @@ class Bubblewrap(LocalSandbox):
         disk = OverlayDisk(home, job.layers) if self.overlay else CopyDisk(home, job.layers)
         disk.write_files(job.files)
         staged: list[tuple[str, list[str]]] = []
-        options = [*_namespaces(job), *_system_mounts(), *self._mounts(job, folder, staged)]
+        options = [*_base_options(job), *self._mounts(job, folder, staged)]
         options += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", job.folder]
         for name, value in (BASE_VARIABLES | dict(job.variables)).items():
             options += ["--setenv", name, value]
@@ -129,7 +142,8 @@ class Bubblewrap(LocalSandbox):
         yield from _hide([*self.private, *job.hidden], mounts)
 
 
-def _namespaces(job: Job) -> Iterator[str]:
+def _base_options(job: Job) -> Iterator[str]:
+    """Yield the options for a job's namespaces and the system's own folders."""
     yield from ("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts")
     yield from ("--unshare-cgroup-try", "--die-with-parent", "--new-session")
     if not job.network:
@@ -137,6 +151,11 @@ def _namespaces(job: Job) -> Iterator[str]:
     yield from ("--uid", str(JOB_UID), "--gid", str(JOB_UID), "--hostname", "dev")
     yield from ("--json-status-fd", str(launch.STATUS_FD), "--block-fd", str(launch.BLOCK_FD))
     yield from ("--proc", "/proc", "--dev", "/dev")
+    for root in SYSTEM_FOLDERS:
+        if os.path.islink(root):
+            yield from ("--symlink", os.readlink(root), root)
+        elif os.path.isdir(root):
+            yield from ("--ro-bind", root, root)
 
 
 def _hide(paths: Sequence[Path], mounts: Sequence[Mount]) -> Iterator[str]:
@@ -156,14 +175,6 @@ def _hide(paths: Sequence[Path], mounts: Sequence[Mount]) -> Iterator[str]:
                 yield from ("--ro-bind", os.devnull, inside)
 
 
-def _system_mounts() -> Iterator[str]:
-    for root in SYSTEM_FOLDERS:
-        if os.path.islink(root):
-            yield from ("--symlink", os.readlink(root), root)
-        elif os.path.isdir(root):
-            yield from ("--ro-bind", root, root)
-
-
 def _namespace_advice() -> str:
     restriction = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
     if restriction.exists() and restriction.read_text().strip() == "1":
@@ -178,3 +189,30 @@ def _namespace_advice() -> str:
         "Allow user namespaces (`sudo sysctl user.max_user_namespaces=15000`). "
         "Inside a container, start the container with --privileged."
     )
+
+
+def _write_etc(etc: Path) -> None:
+    """Make a job's /etc: our own files, and the public settings that programs need."""
+    etc.mkdir()
+    for pattern in _ETC_COPIED:
+        for source in Path("/etc").glob(pattern):
+            target = etc / source.relative_to("/etc")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            _copy_public(str(source), str(target))
+    for name, text in _ETC_WRITTEN.items():
+        (etc / name).write_text(text)
+        (etc / name).chmod(0o644)
+    for folder, _, _ in os.walk(etc):
+        os.chmod(folder, 0o755)
+
+
+def _copy_public(source: str, target: str) -> None:
+    mode = os.lstat(source).st_mode
+    if stat.S_ISLNK(mode):
+        os.symlink(os.readlink(source), target)
+    elif stat.S_ISDIR(mode) and mode & stat.S_IROTH and mode & stat.S_IXOTH:
+        os.mkdir(target)
+        for name in os.listdir(source):
+            _copy_public(f"{source}/{name}", f"{target}/{name}")
+    elif stat.S_ISREG(mode) and mode & stat.S_IROTH:
+        shutil.copy(source, target)

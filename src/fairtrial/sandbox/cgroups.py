@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,9 @@ CPU_PERIOD = 100_000  # microseconds
 _V2 = ""  # The v2 hierarchy names no controller.
 _RECORD = "cgroups"
 _LEAF = "fairtrial-supervisor"
+# Prefixes of limits that may be refused: not every kernel has them, and a CPU quota cannot be
+# above the parent's, which then applies anyway.
+_OPTIONAL = ("memory.memsw.", "memory.swap", "memory.low", "cpu.cfs_quota_us")
 
 
 def own_groups(proc: Path = Path("/proc/self")) -> dict[str, Path]:
@@ -37,6 +40,21 @@ def own_groups(proc: Path = Path("/proc/self")) -> dict[str, Path]:
             if name in paths and Path(paths[name]).is_relative_to(root):
                 folders[name] = Path(mount_point) / Path(paths[name]).relative_to(root)
     return folders
+
+
+@dataclass(frozen=True)
+class Cgroup:
+    """A job's cgroup: its folder for each controller, and the files to write to, to join it."""
+
+    folders: dict[str, Path]
+    join_files: list[str]
+
+    def counters(self, *names: str) -> Counters:
+        return read_counters(self.folders, names)
+
+    def remove(self) -> None:
+        for folder in set(self.folders.values()):
+            remove_group(folder)
 
 
 class Cgroups:
@@ -59,19 +77,49 @@ class Cgroups:
                     (folder / "cgroup.subtree_control").write_text(f"+{controller}")
                 self.parents[controller] = folder
 
-    def create(self, envelope: Envelope) -> "Cgroup":
+    def create(self, envelope: Envelope) -> Cgroup:
         """Make a group for one job, with the limits of its envelope."""
-        name = str(next(self._numbers))
-        kind = UnifiedCgroup if self.is_unified else Cgroup
-        group = kind({controller: parent / name for controller, parent in self.parents.items()})
-        for folder in set(group.folders.values()):
+        number = str(next(self._numbers))
+        folders = {controller: parent / number for controller, parent in self.parents.items()}
+        for folder in set(folders.values()):
             folder.mkdir()
-        group.set_limits(envelope)
-        return group
+        for name, value in (_v2_limits if self.is_unified else _v1_limits)(envelope):
+            controller = name.partition(".")[0]
+            try:
+                if controller in folders:
+                    (folders[controller] / name).write_text(str(value))
+            except OSError:
+                if not name.startswith(_OPTIONAL):
+                    raise
+        # `tasks` moves one thread, which avoids a system-wide lock that `cgroup.procs` takes.
+        join_file = "cgroup.procs" if self.is_unified else "tasks"
+        return Cgroup(folders, [str(folder / join_file) for folder in set(folders.values())])
 
     def close(self) -> None:
         for folder in set(self.parents.values()):
             remove_group(folder)
+
+
+def _v1_limits(envelope: Envelope) -> Iterator[tuple[str, object]]:
+    if ceiling := envelope.memory.ceiling:
+        yield "memory.limit_in_bytes", ceiling
+        yield "memory.memsw.limit_in_bytes", ceiling
+        yield "memory.swappiness", 0
+    yield "cpu.shares", cpu_shares(envelope)
+    if envelope.cpus.ceiling:
+        yield "cpu.cfs_quota_us", round(envelope.cpus.ceiling * CPU_PERIOD)
+    yield "pids.max", envelope.processes
+
+
+def _v2_limits(envelope: Envelope) -> Iterator[tuple[str, object]]:
+    if ceiling := envelope.memory.ceiling:
+        yield "memory.max", ceiling
+        yield "memory.swap.max", 0
+    yield "memory.low", envelope.memory.floor
+    yield "cpu.weight", min(10_000, max(1, round(envelope.cpus.floor * 100)))
+    if envelope.cpus.ceiling:
+        yield "cpu.max", f"{round(envelope.cpus.ceiling * CPU_PERIOD)} {CPU_PERIOD}"
+    yield "pids.max", envelope.processes
 
 
 def _delegate(own: Path) -> tuple[Path, list[str]]:
@@ -109,64 +157,6 @@ def scope_command() -> list[str] | None:
     except subprocess.SubprocessError:
         return None
     return command
-
-
-@dataclass(frozen=True)
-class Cgroup:
-    """A job's cgroup under v1, where each controller has a folder of its own."""
-
-    folders: dict[str, Path]
-
-    @property
-    def join_files(self) -> list[str]:
-        """The files that a process writes to, to join the group."""
-        # `tasks` moves one thread, which avoids a system-wide lock that `cgroup.procs` takes.
-        return [str(folder / "tasks") for folder in set(self.folders.values())]
-
-    def set_limits(self, envelope: Envelope) -> None:
-        if ceiling := envelope.memory.ceiling:
-            self._write("memory.limit_in_bytes", ceiling)
-            self._write_if_supported("memory.memsw.limit_in_bytes", ceiling)
-            self._write_if_supported("memory.swappiness", 0)
-        self._write("cpu.shares", cpu_shares(envelope))
-        if envelope.cpus.ceiling:
-            # A quota above the parent's is refused, and then the parent's applies anyway.
-            self._write_if_supported("cpu.cfs_quota_us", round(envelope.cpus.ceiling * CPU_PERIOD))
-        self._write("pids.max", envelope.processes)
-
-    def counters(self, *names: str) -> Counters:
-        folders = {name: str(folder) for name, folder in self.folders.items()}
-        return read_counters(folders, names)
-
-    def remove(self) -> None:
-        for folder in set(self.folders.values()):
-            remove_group(folder)
-
-    def _write(self, name: str, value: object) -> None:
-        if folder := self.folders.get(name.partition(".")[0]):
-            (folder / name).write_text(str(value))
-
-    def _write_if_supported(self, name: str, value: object) -> None:
-        with contextlib.suppress(OSError):
-            self._write(name, value)
-
-
-class UnifiedCgroup(Cgroup):
-    """A job's cgroup under v2, where all controllers share one folder."""
-
-    @property
-    def join_files(self) -> list[str]:
-        return [str(folder / "cgroup.procs") for folder in set(self.folders.values())]
-
-    def set_limits(self, envelope: Envelope) -> None:
-        if ceiling := envelope.memory.ceiling:
-            self._write("memory.max", ceiling)
-            self._write_if_supported("memory.swap.max", 0)
-        self._write_if_supported("memory.low", envelope.memory.floor)
-        self._write("cpu.weight", min(10_000, max(1, round(envelope.cpus.floor * 100))))
-        if envelope.cpus.ceiling:
-            self._write("cpu.max", f"{round(envelope.cpus.ceiling * CPU_PERIOD)} {CPU_PERIOD}")
-        self._write("pids.max", envelope.processes)
 
 
 def cpu_shares(envelope: Envelope) -> int:

@@ -12,7 +12,7 @@ from fairtrial.sandbox.bubblewrap import Bubblewrap
 from fairtrial.sandbox.container.images import Image
 from fairtrial.sandbox.container.sandbox import Container
 from fairtrial.sandbox.container.tool import CONTAINER_TOOLS, ContainerTool
-from fairtrial.sandbox.unconfined import Unconfined
+from fairtrial.sandbox.local import Unconfined
 
 _LAST_RESORT = (
     "Or start Docker or Podman; or pass `--sandbox none`, which lets agents reach all your files."
@@ -32,13 +32,10 @@ def open_sandbox(options: SandboxOptions, cache: Cache, note: Callable[[str], No
     """Open the sandbox asked for. `auto` tries bubblewrap and then a container."""
     if options.kind == "none":
         return Unconfined(cache)
-    has_own_image = not options.image.recipe
-    if options.kind in ("container", *CONTAINER_TOOLS) or (
-        options.kind == "auto" and has_own_image
-    ):
-        return Container(
-            find_container_tool(options.kind), cache, options.image, options.private, note
-        )
+    auto_with_own_image = options.kind == "auto" and not options.image.recipe
+    if options.kind in ("container", *CONTAINER_TOOLS) or auto_with_own_image:
+        tool = find_container_tool(options.kind)
+        return Container(tool, cache, options.image, options.private, note)
     try:
         return Bubblewrap(cache, options.private)
     except SandboxError as error:

@@ -10,22 +10,8 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from fairtrial.files.ownership import (
-    chown_to_sandbox,
-    chown_tree_to_sandbox,
-    make_folder,
-    remove_tree,
-)
-from fairtrial.files.trees import (
-    Changes,
-    File,
-    is_under,
-    list_files,
-    lstat_beneath,
-    parents,
-    read_file,
-    write_file,
-)
+from fairtrial.files import ownership, trees
+from fairtrial.files.trees import Changes, File, is_under, list_files, lstat_beneath, parents
 from fairtrial.sandbox.inside.protocol import MAX_PATH, fingerprint
 
 Skip = Callable[[str, bool], bool]
@@ -51,14 +37,14 @@ class Disk:
             if file is None:
                 self._mark_deleted(path)
             else:
-                write_file(self.root / path, file)
-                chown_to_sandbox(self.root / path)
+                trees.write_file(self.root / path, file)
+                ownership.chown_to_sandbox(self.root / path)
 
     def read_original(self, path: str) -> File | None:
         """Return a file as the layers have it."""
         for layer in reversed(self.layers):
             if lstat_beneath(layer, path):
-                return read_file(layer, path)
+                return trees.read_file(layer, path)
         return None
 
     def read_written(self, path: str, limit: int) -> File | None:
@@ -69,7 +55,7 @@ class Disk:
                 return None
             self._make_readable(part, status)
         assert status
-        return read_file(self.root, path) if status.st_size <= limit else None
+        return trees.read_file(self.root, path) if status.st_size <= limit else None
 
     def touched_paths(self, folder: str, skip: Skip) -> Iterator[tuple[str, int | None]]:
         """Yield the paths beneath a folder that may differ from the layers, with their sizes.
@@ -89,7 +75,8 @@ class Disk:
             prefix = f"{parent}/" if parent else ""
             names = sorted(os.listdir(self.root / parent))
             if is_whole:
-                for name in sorted(self._original_names(parent) - set(names)):
+                before = {name for root in self._layer_folders(parent) for name in os.listdir(root)}
+                for name in sorted(before - set(names)):
                     yield from ((path, None) for path in self._originals(prefix + name))
             for path in (prefix + name for name in names):
                 status = os.lstat(self.root / path)
@@ -126,7 +113,7 @@ class Disk:
             for folder in parents(path):
                 if folder not in created:
                     created.add(folder)
-                    make_folder(layer / folder)
+                    ownership.make_folder(layer / folder)
             os.rename(self.root / path, layer / path)
 
     def _make_readable(self, path: str, status: os.stat_result) -> None:
@@ -134,9 +121,6 @@ class Disk:
         is_plain = stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)
         if is_plain and status.st_mode & needed != needed:
             os.chmod(self.root / path, status.st_mode | needed)
-
-    def _original_names(self, folder: str) -> set[str]:
-        return {name for root in self._layer_folders(folder) for name in os.listdir(root)}
 
     def _layer_folders(self, path: str) -> list[Path]:
         return [layer / path for layer in self.layers if _is_folder(layer, path or ".")]
@@ -150,11 +134,11 @@ class Disk:
     def _ensure_folder(self, path: str) -> None:
         if not _is_folder(self.root, path):
             self._remove(path)
-            make_folder(self.root / path)
+            ownership.make_folder(self.root / path)
 
     def _remove(self, path: str) -> None:
         if _is_folder(self.root, path):
-            remove_tree(self.root / path)
+            ownership.remove_tree(self.root / path)
         elif lstat_beneath(self.root, path):
             os.unlink(self.root / path)
 
@@ -185,7 +169,7 @@ class CopyDisk(Disk):
         super().__init__(root, layers)
         for layer in layers:
             self._copy(layer)
-        chown_tree_to_sandbox(root)
+        ownership.chown_tree_to_sandbox(root)
         self.remember_files()
 
     def remember_files(self) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -24,8 +25,9 @@ _MAX_SECONDS_BETWEEN_WALKS = 5
 class JobGuard(ABC):
     """Applies one job's limits to its output and counters. Each kind of sandbox feeds it."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, cancelled: threading.Event) -> None:
         self.job = job
+        self.cancelled = cancelled
         self.output = _Output(job.max_output_kept)
         self.limit: Limit | None = None
         self.is_ending = False
@@ -68,11 +70,9 @@ class JobGuard(ABC):
     def add_reading(self, counters: Counters) -> None:
         """Record the job's memory, and end the job if it is stuck at its process limit."""
         now = time.monotonic()
-        memory = counters.get("memory")
-        if memory is not None:
-            self._milliseconds_at_mib[int(memory) // MIB] += round(
-                1000 * (now - self._last_reading)
-            )
+        milliseconds = round(1000 * (now - self._last_reading))
+        if (memory := counters.get("memory")) is not None:
+            self._milliseconds_at_mib[int(memory) // MIB] += milliseconds
         self._last_reading = now
         if (counters.get("processes") or 0) < self.job.envelope.processes:
             self._at_process_limit_since = None
@@ -81,32 +81,27 @@ class JobGuard(ABC):
         elif now - self._at_process_limit_since > _MAX_SECONDS_AT_PROCESS_LIMIT:
             self.end("process_limit")
 
-    def resources(self, counters: Counters, cpu_seconds: float = 0.0) -> Resources:
-        """Return what the job used: the kernel's final counters, or else our own readings."""
+    def result(self, code: int | None, seconds: float, usage: Counters, disk: Disk) -> FinishedJob:
+        """Return the finished job: what it used, and any limit that ended it or made it fail."""
         highest_reading = max(self._milliseconds_at_mib, default=0) * MIB
-        return Resources(
-            cpu_seconds=counters["cpu_seconds"] or round(cpu_seconds, 3),
-            peak_memory=int(counters["peak_memory"] or highest_reading) or None,
+        resources = Resources(
+            cpu_seconds=usage["cpu_seconds"],
+            peak_memory=int(usage["peak_memory"] or highest_reading) or None,
             sustained_memory=self._sustained_memory(),
-            throttled_seconds=counters["throttled_seconds"],
-            memory_kills=int(counters["memory_kills"] or 0),
-            refused_forks=int(counters["refused_forks"] or 0),
+            throttled_seconds=usage["throttled_seconds"],
+            memory_kills=int(usage["memory_kills"] or 0),
+            refused_forks=int(usage["refused_forks"] or 0),
             host_load=round(os.getloadavg()[0], 2),
         )
-
-    def result(
-        self, exit_code: int | None, seconds: float, resources: Resources, disk: Disk
-    ) -> FinishedJob:
-        """Return the finished job, with the limit that ended it or made it fail, if one did."""
-        limit = None if exit_code == 0 else self.limit
-        if exit_code and not limit:
+        limit = None if code == 0 else self.limit
+        if code and not limit:
             if resources.memory_kills:
                 limit = "out_of_memory"
             elif self._filled_disk():
                 limit = "out_of_disk"
             elif resources.refused_forks:
                 limit = "process_limit"
-        return FinishedJob(exit_code, limit, seconds, resources, bytes(self.output), disk)
+        return FinishedJob(code, limit, seconds, resources, bytes(self.output), disk)
 
     def _sustained_memory(self) -> int | None:
         """Return the most memory held for half of the job's time, and for a second at least."""
@@ -132,11 +127,9 @@ class _Output:
         room = self.half - len(self.head)
         self.head += chunk[:room]
         self.tail += chunk[room:]
-        if len(self.tail) > 2 * self.half:
-            del self.tail[: -self.half]
+        del self.tail[: -self.half]
 
     def __bytes__(self) -> bytes:
-        del self.tail[: -self.half]
         missing = self.size - len(self.head) - len(self.tail)
         gap = b"\n[%d bytes left out]\n" % missing if missing else b""
         return bytes(self.head + gap + self.tail)

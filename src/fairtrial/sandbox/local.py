@@ -1,11 +1,13 @@
-"""What the sandboxes that run on this kernel share: start a job's monitor, and watch the job."""
+"""Jobs on this kernel, each under a monitor: the base of bubblewrap, and `--sandbox none`."""
 
 import contextlib
 import itertools
 import marshal
 import os
+import re
 import selectors
 import socket
+import stat
 import subprocess
 import sys
 import threading
@@ -19,17 +21,20 @@ from typing import BinaryIO
 from fairtrial.errors import Cancelled, SandboxError
 from fairtrial.files.cache import Cache, Scratch
 from fairtrial.files.ownership import remove_tree
-from fairtrial.records.manifest import Enforcement
+from fairtrial.files.sandbox_paths import HOME
+from fairtrial.files.trees import list_files, lstat_beneath, read_file
+from fairtrial.records.manifest import Enforcement, Isolation
 from fairtrial.sandbox import guards
-from fairtrial.sandbox.base import SYSTEM_FOLDERS, FinishedJob, ForwardedPort, Job
+from fairtrial.sandbox.base import BASE_VARIABLES, SYSTEM_FOLDERS, FinishedJob, ForwardedPort, Job
 from fairtrial.sandbox.cgroups import Cgroup, Cgroups
 from fairtrial.sandbox.container.tool import sweep_leftovers
-from fairtrial.sandbox.disk import Disk
-from fairtrial.sandbox.guards import POLL_SECONDS, require_space
-from fairtrial.sandbox.inside.protocol import CHUNK
+from fairtrial.sandbox.disk import CopyDisk, Disk
+from fairtrial.sandbox.inside.protocol import CHUNK, SHELL_EXEC
 
 # Imported, not run by path, so that its bytecode is cached.
 _SERVE = "import sys; sys.path.append(sys.argv[2]); import launch; launch.serve()"
+_MOVED = ".moved"  # In a layer, lists the files that name the home folder.
+_MAX_TEXT = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -82,15 +87,15 @@ class LocalSandbox:
             raise Cancelled
         folder = self.scratch.path / str(next(self._job_numbers))
         try:
-            require_space(self.scratch.path)
+            guards.require_space(self.scratch.path)
             try:
                 finished = self._execute(job, folder)
             except OSError as error:
-                require_space(self.scratch.path)
+                guards.require_space(self.scratch.path)
                 raise SandboxError(f"the sandbox could not be set up: {error}") from error
             if finished.limit != "out_of_disk":
                 # Whatever failed may have failed for want of space.
-                require_space(self.scratch.path)
+                guards.require_space(self.scratch.path)
             yield finished
         finally:
             remove_tree(folder)
@@ -198,11 +203,10 @@ class _LocalGuard(guards.JobGuard):
     def __init__(
         self, job: Job, group: Cgroup, folder: Path, control: socket.socket, cancel: threading.Event
     ) -> None:
-        super().__init__(job)
+        super().__init__(job, cancel)
         self._group = group
         self._quota = guards.DiskQuota(folder, job.envelope.disk)
         self._control = control
-        self._cancelled = cancel
         self._selector = selectors.DefaultSelector()
         self._listeners: list[socket.socket] = []
         self._report = b""
@@ -228,10 +232,10 @@ class _LocalGuard(guards.JobGuard):
         self.start_clock()
         polled_at = self.started
         while self._control in self._selector.get_map():
-            if not self.is_ending and time.monotonic() - polled_at >= POLL_SECONDS:
+            if not self.is_ending and time.monotonic() - polled_at >= guards.POLL_SECONDS:
                 polled_at = time.monotonic()
                 self._poll(monitor_pid)
-            for key, _ in self._selector.select(POLL_SECONDS):
+            for key, _ in self._selector.select(guards.POLL_SECONDS):
                 key.data()
         while output in self._selector.get_map() and self._read_output(output):
             pass
@@ -252,15 +256,14 @@ class _LocalGuard(guards.JobGuard):
         with contextlib.suppress(ConnectionError):
             data, descriptors, _, _ = socket.recv_fds(self._control, CHUNK, 1)
             for descriptor in descriptors:
-                self.forward(
-                    socket.socket(fileno=descriptor), self.job.forwarded_ports[len(self._listeners)]
-                )
+                port = self.job.forwarded_ports[len(self._listeners)]
+                self.forward(socket.socket(fileno=descriptor), port)
         self._report += data
         if not data:
             self._selector.unregister(self._control)
 
     def _poll(self, monitor_pid: int) -> None:
-        if self._cancelled.is_set():
+        if self.cancelled.is_set():
             self.end(None)
         self.check_time()
         counters = self._group.counters("memory", "processes")
@@ -287,18 +290,87 @@ class _LocalGuard(guards.JobGuard):
     def _read_report(self, seconds: float, disk: Disk) -> FinishedJob:
         report = self._report.lstrip(b"\n")  # Each forwarded port came with a newline.
         exit_code, cpu_seconds, fault = marshal.loads(report) if report else (None, 0.0, "")
-        if self._cancelled.is_set() and exit_code is None:
+        if self.cancelled.is_set() and exit_code is None:
             raise Cancelled
-        resources = self.resources(self._group.counters(), cpu_seconds)
-        if (fault or not report) and not resources.memory_kills:
+        counters = self._group.counters()
+        counters["cpu_seconds"] = counters["cpu_seconds"] or round(cpu_seconds, 3)
+        if (fault or not report) and not counters["memory_kills"]:
             log = bytes(self.output).decode(errors="replace")
             last_line = log.strip().rpartition("\n")[2][-300:]
             raise SandboxError(": ".join(filter(None, [fault or "the monitor died", last_line])))
         if not report:
             self.limit = self.limit or "out_of_memory"
-        return self.result(exit_code, seconds, resources, disk)
+        return self.result(exit_code, seconds, counters, disk)
 
 
 def _accept(listener: socket.socket, port: ForwardedPort) -> None:
     with contextlib.suppress(OSError):
         port.accept(listener.accept()[0])
+
+
+class Unconfined(LocalSandbox):
+    """Runs jobs as ordinary processes, each with its own copy of the home folder."""
+
+    def __init__(self, cache: Cache) -> None:
+        super().__init__(cache)
+        enforced = self.enforced(network=False)
+        self.isolation = Isolation(kind="none", workspace="copy", isolated=False, enforced=enforced)
+
+    def prepare(self, job: Job, folder: Path) -> tuple[Disk, LaunchPlan]:
+        home = folder / "rw/home"
+        home.mkdir()
+        (folder / "rw/tmp").mkdir()
+        disk = _RelocatedDisk(home, job.layers)
+        disk.write_files(job.files)
+        # Nothing can be mounted, so the paths that a job was promised are rewritten.
+        real_paths = {mount.target: str(mount.source) for mount in job.mounts} | {HOME: str(home)}
+        names = "|".join(map(re.escape, sorted(real_paths, key=len, reverse=True)))
+        pattern = re.compile(rf"(?<![\w.-])(?:{names})(?![\w.-])")
+
+        def relocate(text: str) -> str:
+            return pattern.sub(lambda match: real_paths[match[0]], text)
+
+        variables = BASE_VARIABLES | dict(job.variables)
+        variables = {name: relocate(value) for name, value in variables.items()}
+        variables["PATH"] += os.pathsep + os.environ.get("PATH", "")
+        return disk, LaunchPlan(
+            command=[*SHELL_EXEC, *map(relocate, job.command)],
+            variables=variables | {"TMPDIR": str(folder / "rw/tmp")},
+            folder=relocate(job.folder),
+        )
+
+
+class _RelocatedDisk(CopyDisk):
+    """A copy of the layers, with the absolute paths that installers wrote changed to its own."""
+
+    def __init__(self, root: Path, layers: Sequence[Path]) -> None:
+        super().__init__(root, layers)
+        for layer in layers:
+            if (layer / _MOVED).exists():
+                for path in filter(None, (layer / _MOVED).read_bytes().split(b"\0")):
+                    _replace(root / os.fsdecode(path), HOME, str(root))
+        self.remember_files()
+
+    def save_as_layer(
+        self, layer: Path, keep: Sequence[str] = ("",), drop: Sequence[str] = ()
+    ) -> None:
+        super().save_as_layer(layer, keep, drop)
+        home = str(self.root)
+        changed = [path for path in list_files(layer) if _replace(layer / path, home, HOME)]
+        (layer / _MOVED).write_bytes(b"\0".join(map(os.fsencode, changed)))
+
+
+def _replace(path: Path, old: str, new: str) -> bool:
+    """Replace a string in a small text file or a link's target. Say whether it was there."""
+    status = lstat_beneath(path.parent, path.name)
+    file = read_file(path.parent, path.name) if status and status.st_size < _MAX_TEXT else None
+    if file is None or b"\0" in file.data or os.fsencode(old) not in file.data:
+        return False
+    data = file.data.replace(os.fsencode(old), os.fsencode(new))
+    if path.is_symlink():
+        path.unlink()
+        path.symlink_to(os.fsdecode(data))
+    else:
+        path.chmod(path.stat().st_mode | stat.S_IWUSR)
+        path.write_bytes(data)
+    return True

@@ -5,6 +5,9 @@ import contextlib
 import functools
 import itertools
 import json
+import os
+import tarfile
+import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from importlib import resources
@@ -17,7 +20,7 @@ from fairtrial.files.cache import Cache, Scratch
 from fairtrial.files.json_access import get_str
 from fairtrial.files.ownership import make_folder, remove_tree
 from fairtrial.files.sandbox_paths import HOME
-from fairtrial.files.trees import File
+from fairtrial.files.trees import File, list_files
 from fairtrial.records.base import digest
 from fairtrial.records.envelope import Cpus, Envelope
 from fairtrial.records.manifest import Enforcement, Isolation
@@ -25,8 +28,7 @@ from fairtrial.sandbox.base import BASE_VARIABLES, SYSTEM_PATH, FinishedJob, Job
 from fairtrial.sandbox.cgroups import CPU_PERIOD, cpu_shares
 from fairtrial.sandbox.container.images import Image, ensure_image
 from fairtrial.sandbox.container.session import ContainerSession, ReceivedDisk
-from fairtrial.sandbox.container.tool import ContainerTool, sweep_leftovers
-from fairtrial.sandbox.container.volumes import Volumes
+from fairtrial.sandbox.container.tool import LABEL, ContainerTool, sweep_leftovers
 from fairtrial.sandbox.guards import require_space
 from fairtrial.sandbox.inside import protocol
 
@@ -66,27 +68,27 @@ class Container:
 
     def __init__(
         self,
-        engine: ContainerTool,
+        tool: ContainerTool,
         cache: Cache,
         image: Image,
         private: Sequence[Path] = (),
         note: Callable[[str], None] = lambda _: None,
     ) -> None:
-        self.tool = engine
+        self.tool = tool
         self.cache = cache
         self.private = [path.resolve() for path in private]
-        description = ensure_image(engine, image, note)
+        description = ensure_image(tool, image, note)
         self.image = get_str(description, "Id").removeprefix("sha256:")
         self.scratch = Scratch(cache, sweep_leftovers)
         self._cancelled = threading.Event()
         self._job_numbers = itertools.count()
         try:
-            self._run = [engine.program, "run", "--rm", "-i", "--user=0:0", "--log-driver=none"]
-            self._run += engine.ownership_options(self.scratch.path)
-            self.volumes = Volumes(engine, cache, self._run, self.image)
+            self._run = [tool.program, "run", "--rm", "-i", "--user=0:0", "--log-driver=none"]
+            self._run += tool.ownership_options(self.scratch.path)
+            self.volumes = _Volumes(tool, cache, self._run, self.image)
             self.isolation = Isolation(
-                kind=engine.name,
-                version=engine.version,
+                kind=tool.name,
+                version=tool.version,
                 image=f"sha256:{self.image}",
                 architecture=get_str(description, "Architecture"),
                 workspace="copy",
@@ -150,12 +152,9 @@ class Container:
             greeting = _modules() + protocol.frame(protocol.START, json.dumps(plan).encode())
             disk = ReceivedDisk(make_folder(folder / "home"), job.layers)
             session = ContainerSession(job, disk, self._cancelled)
-            with (
-                open(folder / "log", "wb") as log,
-                Popen(
-                    command, stdin=PIPE, stdout=PIPE, stderr=log, start_new_session=True
-                ) as client,
-            ):
+            with open(folder / "log", "wb") as log:
+                client = Popen(command, stdin=PIPE, stdout=PIPE, stderr=log, start_new_session=True)
+            with client:
                 assert client.stdin and client.stdout
                 try:
                     finished = session.run(greeting, client.stdin, client.stdout)
@@ -213,9 +212,7 @@ class Container:
         options += [f"--pids-limit={envelope.processes}", f"--cpu-shares={cpu_shares(envelope)}"]
         if not job.network:
             options.append("--network=none")
-        elif (
-            not job.forwarded_ports
-        ):  # On the host's network, a forwarded port would be taken already.
+        elif not job.forwarded_ports:  # On the host's network, those would be taken already.
             options.append("--network=host")
         if envelope.cpus.ceiling:
             cores, _ = self.tool.capacity
@@ -238,3 +235,80 @@ def _modules() -> bytes:
         sources.append((f"{package}.{name}", (resources.files(package) / f"{name}.py").read_text()))
     data = json.dumps(sources).encode()
     return b"%10d%s" % (len(data), data)
+
+
+class _Volumes:
+    """Makes volumes. Each holds its folder or file as `data`, and then an empty file `whole`."""
+
+    def __init__(self, tool: ContainerTool, cache: Cache, run: Sequence[str], image: str) -> None:
+        self.tool = tool
+        self.cache = cache
+        self._run_command = run
+        self._image = image
+        self._names: dict[object, str] = {}
+
+    def writable(self, source: Path) -> str:
+        """Return the volume that jobs share in place of a folder. It is never read back."""
+        if source not in self._names:
+            self._names[source] = self._ensure(digest(source.as_posix()), lambda _: None)
+        return self._names[source]
+
+    def copy_of(self, source: Path, hidden: Sequence[Path] = ()) -> str:
+        """Return a volume with a copy of a file or folder, leaving out the `hidden` paths."""
+        source = source.resolve()
+        inside = [path for path in hidden if path.is_relative_to(source)]
+        left_out = sorted(str(path.relative_to(source)) for path in inside)
+
+        def keep(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+            entry.uid = entry.gid = protocol.JOB_UID
+            entry.uname = entry.gname = ""
+            path = Path(entry.name).relative_to("data")
+            in_hidden_folder = any(str(folder) in left_out for folder in path.parents)
+            is_hidden_file = str(path) in left_out and not entry.isdir()
+            return None if in_hidden_folder or is_hidden_file else entry
+
+        spec = (source, *left_out)
+        if spec not in self._names:
+            key = digest(ascii((spec, source.stat().st_ino, self._file_versions(source))))
+            self._names[spec] = self._ensure(key, lambda tar: tar.add(source, "data", filter=keep))
+        return self._names[spec]
+
+    def _file_versions(self, source: Path) -> list[tuple[str, int, int]]:
+        # Entries of our cache never change, but a user's folder may have since the last run.
+        if source.is_relative_to(self.cache.root):
+            return []
+        paths = list_files(source) if source.is_dir() else [""]
+        statuses = {path: os.lstat(source / path) for path in paths}
+        return [(path, status.st_size, status.st_mtime_ns) for path, status in statuses.items()]
+
+    def _ensure(self, key: str, fill: Callable[[tarfile.TarFile], None]) -> str:
+        name = f"{LABEL}-{key[:24]}"
+        with self.cache.lock("volumes", key):
+            if not (self.cache.read("volumes", key) and self.tool.inspect("volume", name)):
+                with contextlib.suppress(SandboxError):
+                    self.tool.call("volume", "rm", "--force", name)
+                label = f"--label={LABEL}={digest(str(self.cache.root))[:12]}"
+                self.tool.call("volume", "create", label, name)
+                self._send(name, fill)
+                self.cache.write("volumes", key, f"{self.tool.name} {name}".encode())
+        return name
+
+    def _send(self, name: str, fill: Callable[[tarfile.TarFile], None]) -> None:
+        options = ["--network=none", f"--volume={name}:/v", "--entrypoint=tar"]
+        command = [*self._run_command, *options, self._image, "-x", "-C", "/v"]
+        with (
+            tempfile.TemporaryFile() as log,
+            Popen(command, stdin=PIPE, stdout=log, stderr=log) as process,
+        ):
+            with (
+                contextlib.suppress(BrokenPipeError),
+                tarfile.open(fileobj=process.stdin, mode="w|") as archive,
+            ):
+                fill(archive)
+                archive.addfile(tarfile.TarInfo("whole"))
+            process.communicate()
+            if process.returncode:
+                log.seek(0)
+                message = log.read().decode(errors="replace").strip()[-300:]
+                cause = f"a volume could not be filled: {message}"
+                raise SandboxError(cause, "The image needs `tar`.")

@@ -26,9 +26,7 @@ _HEARTBEAT_SECONDS = 2
 class ReceivedDisk(Disk):
     """A disk filled from a container: `root` holds what it wrote, `deleted` what it removed."""
 
-    def __init__(self, root: Path, layers: Sequence[Path]) -> None:
-        super().__init__(root, layers)
-        self.deleted: list[str] = []
+    deleted: Sequence[str] = ()
 
     def touched_paths(self, folder: str, skip: Skip) -> Iterator[tuple[str, int | None]]:
         paths: dict[str, int | None] = {}
@@ -43,10 +41,9 @@ class ContainerSession(JobGuard):
     """Talks to one container's first process; see inside/protocol.py for the messages."""
 
     def __init__(self, job: Job, disk: ReceivedDisk, cancelled: threading.Event) -> None:
-        super().__init__(job)
+        super().__init__(job, cancelled)
         self.report: dict[str, Any] = {}  # the last message, once it has come
         self._disk = disk
-        self._cancelled = cancelled
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._connections: dict[int, socket.socket] = {}
         self._is_running = False
@@ -68,8 +65,7 @@ class ContainerSession(JobGuard):
         if not self.report:
             return None
         self._disk.deleted = self.report["deleted"]
-        resources = self.resources(self.report["counters"])
-        return self.result(self.report["code"], self._seconds, resources, self._disk)
+        return self.result(self.report["code"], self._seconds, self.report["counters"], self._disk)
 
     def _read(self, stdout: IO[bytes]) -> None:
         reader = protocol.FrameReader()
@@ -84,7 +80,7 @@ class ContainerSession(JobGuard):
                     heard_at = time.monotonic()
                     for message in reader.feed(chunk):
                         self._receive(*message)
-                if self._cancelled.is_set():
+                if self.cancelled.is_set():
                     raise Cancelled
                 if self._is_running and not self.is_ending:
                     self.check_time()

@@ -1,4 +1,4 @@
-"""The `docker` or `podman` command, and what we keep in its engine."""
+"""The `docker` or `podman` command, its images, and what we keep in its engine."""
 
 import contextlib
 import os

@@ -27,13 +27,13 @@ _SOURCES: dict[str, list[tuple[str, str, float]]] = {
 CONTROLLERS = ("memory", "cpu", "cpuacct", "pids")
 
 
-def read_counters(folders: Mapping[str, str], names: Sequence[str]) -> Counters:
+def read_counters(folders: Mapping[str, object], names: Sequence[str]) -> Counters:
     """Read the named counters, or all, from each controller's folder. Absent ones are None."""
     counters: Counters = dict.fromkeys(names or _SOURCES)
     for name in counters:
         for file, key, scale in _SOURCES[name]:
             with contextlib.suppress(KeyError, OSError, ValueError, IndexError):
-                with open(folders[file.partition(".")[0]] + "/" + file) as stream:
+                with open(f"{folders[file.partition('.')[0]]}/{file}") as stream:
                     words = stream.read().split()
                 value = words[words.index(key) + 1] if key else words[0]
                 counters[name] = round(int(value) * scale, 3)
