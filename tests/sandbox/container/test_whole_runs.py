@@ -19,7 +19,7 @@ def test_mining_a_harness_the_gateway_and_grading_work_in_a_container(
     repo, model, kept, monkeypatch
 ):
     # As on a Mac, where this machine's own uv cannot run in the image.
-    monkeypatch.setattr("fairtrial.languages.python.uv.platform.machine", lambda: "other")
+    monkeypatch.setattr("platform.machine", lambda: "other")
     image, model.script = local_image(kept), runs(FIX_ADD)
     start(repo)
     fix_add(repo)
