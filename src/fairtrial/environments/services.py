@@ -55,16 +55,12 @@ def run_with_services(
             for name, service in services.items()
         )
         script = File("".join(['rm "$0"', *starts, 'exec "$@"']).encode())
-        job = dataclasses.replace(
-            job,
-            command=["sh", f"{HOME}/{_SCRIPT}", *job.command],
-            files={**job.files, _SCRIPT: script},
-        )
+        command = ["sh", f"{HOME}/{_SCRIPT}", *job.command]
+        job = dataclasses.replace(job, command=command, files={**job.files, _SCRIPT: script})
     with sandbox.run(job) as finished:
         if services and finished.log.startswith(marker):
             header, _, log = finished.log.partition("\n")
             name = header.split()[1]
-            raise ServiceError(
-                f"the service {name} did not become ready: {first_error(log)}", ADVICE
-            )
+            cause = f"the service {name} did not become ready: {first_error(log)}"
+            raise ServiceError(cause, ADVICE)
         yield finished

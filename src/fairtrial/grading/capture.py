@@ -78,22 +78,18 @@ def capture(
     return Captured(changes, (Flag(name="files_left_out", evidence=evidence),))
 
 
-@functools.cache
-def _tool_output() -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(ignored_output())
-
-
 class _IgnoreRules:
     """The workspace's .gitignore files as the agent left them, and the output of usual tools."""
 
     def __init__(self, disk: Disk, base: Tree) -> None:
         self.disk = disk
         self.base = base
+        self._tool_output = GitIgnoreSpec.from_lines(ignored_output())
         self._rules_in = functools.cache(self._read_rules)
 
     def ignore(self, path: str, is_folder: bool) -> bool:
         entry = f"{path}/" if is_folder else path
-        if _tool_output().match_file(entry):
+        if self._tool_output.match_file(entry):
             return True
         if is_folder and self.disk.read_written(f"{PROJECT}/{path}/pyvenv.cfg", MIB):
             return True

@@ -55,10 +55,9 @@ class Grader:
         self.test_runner = test_runner
         self.cache = cache
         self.scope = scope
-        machine = test_runner.sandbox.isolation.image or test_runner.sandbox.isolation.kind
-        self.key = digest(
-            task.graded_hash, test_runner.built.key, machine, test_runner.envelope, GRADER_VERSION
-        )
+        isolation = test_runner.sandbox.isolation
+        set_up = (test_runner.built.key, isolation.image or isolation.kind, test_runner.envelope)
+        self.key = digest(task.graded_hash, *set_up, GRADER_VERSION)
         self._canary = test_runner.canary_seed(cache)
 
     @cached_property
@@ -71,13 +70,12 @@ class Grader:
 
     def check_reference(self) -> ReferenceCheck:
         """Check that the targets pass with the reference fix, and do not all pass without it."""
+        runner = self.test_runner
         facts = self.task.facts
         targets = facts.targets
         seconds = facts.seconds
         if self.task.fix is not None:
-            report = self._run_targets(
-                self.test_runner.fix, targets, self.test_runner.envelope.timeout
-            )
+            report = self._run_targets(runner.fix, targets, runner.envelope.timeout)
             # A target that skips with the reference too cannot be held against an agent.
             targets = tuple(target for target in targets if report.status(target) != "skipped")
             if not targets or report.fault:
@@ -88,10 +86,9 @@ class Grader:
                 error = first_error(next(iter(grading.messages.values()), report.log))
                 return ReferenceCheck(problem=f"with the reference fix, {grading.detail} ({error})")
             seconds = report.seconds
-        selection = TestSelection(
-            facts.test_files, targets, canary=self._canary, test_timeout=3 + 10 * seconds
-        )
-        before = self.test_runner.run({}, selection, time_limit(seconds))
+        limit = 3 + 10 * seconds
+        tests = TestSelection(facts.test_files, targets, canary=self._canary, test_timeout=limit)
+        before = runner.run({}, tests, time_limit(seconds))
         if before.passed >= set(targets):
             return ReferenceCheck(problem="its targets pass without any fix")
         return self.cache_check(ReferenceCheck(targets=targets, seconds=seconds), before.compiled)
@@ -152,9 +149,8 @@ class Grader:
 
     def _run_targets(self, patch: Changes, targets: Sequence[str], timeout: float) -> TestReport:
         selection = TestSelection(self.task.facts.test_files, targets, canary=self._canary)
-        return self.test_runner.run(
-            patch, selection, timeout, compiled=self.cache.read("warm", self.key)
-        )
+        compiled = self.cache.read("warm", self.key)
+        return self.test_runner.run(patch, selection, timeout, compiled=compiled)
 
     @property
     def has_regression_scope(self) -> bool:
@@ -180,9 +176,8 @@ class Grader:
         """The result of running the regression scope with the reference fix."""
 
         def measure() -> bytes:
-            report = self.test_runner.run(
-                self.test_runner.fix, self._whole_scope, self.test_runner.envelope.timeout
-            )
+            runner = self.test_runner
+            report = runner.run(runner.fix, self._whole_scope, runner.envelope.timeout)
             result = ReferenceSuiteResult(
                 passed=frozenset(report.passed),
                 seconds=report.seconds,

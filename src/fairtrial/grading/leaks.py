@@ -77,14 +77,11 @@ class LeakSearch:
             index = self._index(root)
         copies: list[Copy] = []
         for path, file in {**test_runner.fix, **test_runner.hidden}.items():
-            if file and test_runner.language.role(path, test_runner.reference) in (
-                "source",
-                "test",
-            ):
+            role = test_runner.language.role(path, test_runner.reference)
+            if file and role in ("source", "test"):
+                before = test_runner.base.tree.get(path)
                 namesakes = index.by_name.get(posixpath.basename(path), [])
-                copies += self._versions(
-                    path, file, test_runner.base.tree.get(path), namesakes, root
-                )
+                copies += self._versions(path, file, before, namesakes, root)
         return copies + [Copy(path, True) for path in index.bundles if _holds_task(path, task)]
 
     def _versions(

@@ -10,8 +10,8 @@ from fairtrial.environments.services import run_with_services
 from fairtrial.files.cache import Cache
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
 from fairtrial.files.trees import ChangedTree, Changes, File, Tree, prefix_paths
-from fairtrial.grading.core.patch_filter import TaskFiles
 from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.core.roles import TaskFiles
 from fairtrial.languages.base import Language, TestCommand, TestSelection
 from fairtrial.languages.installer import BuiltEnvironment, Checkout
 from fairtrial.languages.registry import language_of
@@ -23,6 +23,7 @@ from fairtrial.units import MIB
 
 MAX_REPORT = 256 * MIB
 MAX_LOG = 64 * MIB
+_HOLD_NO_REPORTS = ("/node_modules", "/.git")
 
 
 @dataclass(frozen=True)
@@ -115,9 +116,8 @@ class TaskTestRunner:
         """Return a test command with the builds that must succeed first put in front of it."""
         builds = (tests.rebuild if needs_rebuild else None, self.environment.build)
         script = "".join(f"({build}) >&2\n" for build in builds if build)
-        return (
-            ["sh", "-ec", f'{script}exec "$@"', "sh", *tests.command] if script else tests.command
-        )
+        wrapper = ["sh", "-ec", f'{script}exec "$@"', "sh"] if script else []
+        return [*wrapper, *tests.command]
 
 
 class _JobOutput:
@@ -134,12 +134,9 @@ class _JobOutput:
         return file.data if file else b""
 
     def written(self) -> Sequence[str]:
-        touched = self._disk.touched_paths(
-            "", lambda path, _: path.endswith(("/node_modules", "/.git"))
-        )
+        touched = self._disk.touched_paths("", lambda path, _: path.endswith(_HOLD_NO_REPORTS))
         return [path for path, size in touched if size and not self._is_unchanged_input(path)]
 
     def _is_unchanged_input(self, path: str) -> bool:
-        return path in self._inputs and self._inputs[path] == self._disk.read_written(
-            path, MAX_REPORT
-        )
+        inputs = self._inputs
+        return path in inputs and inputs[path] == self._disk.read_written(path, MAX_REPORT)

@@ -11,7 +11,7 @@ from fairtrial.grading.core.roles import FileRules, Role
 from fairtrial.grading.core.test_ids import group_of
 from fairtrial.languages.canary import CanaryWriter
 from fairtrial.languages.cheats import Cheats
-from fairtrial.languages.generic.syntax import SYNTAX as GENERIC_SYNTAX
+from fairtrial.languages.generic.syntax import GenericSyntax
 from fairtrial.languages.installer import Installer
 from fairtrial.languages.syntax import Syntax
 from fairtrial.records.task import Environment
@@ -83,7 +83,7 @@ class Language:
     rules: FileRules
     installer: Installer
     runner: TestRunner
-    syntax: Syntax = GENERIC_SYNTAX
+    syntax: Syntax = field(default_factory=GenericSyntax)
     # Used for this language's files when the tests run by the user's own command.
     write_canaries: CanaryWriter | None = None
     cheats: Cheats = field(default_factory=Cheats)

@@ -1,6 +1,6 @@
-"""Canaries: tests that must fail, planted among the targets to expose a forged report.
+"""Ways to pass without solving, which `fairtrial check` tries, and the canaries that expose them.
 
-Their names and values are drawn so that they look like the tests around them.
+A canary is a test that must fail, planted among the targets and made to look like them.
 """
 
 import random
@@ -35,9 +35,8 @@ def plant_canaries(
     for path, its_targets in targets_by_file.items():
         if original := tree.get(path):
             # Bytes that are not UTF-8 must come back as they were.
-            text, names = write(
-                path, original.data.decode(errors="surrogateescape"), its_targets, rng
-            )
+            text = original.data.decode(errors="surrogateescape")
+            text, names = write(path, text, its_targets, rng)
             files[path] = File(text.encode(errors="surrogateescape"), original.mode)
             canaries |= {f"{path}::{name}": vouched_for for name, vouched_for in names.items()}
     return files, canaries

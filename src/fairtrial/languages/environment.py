@@ -94,10 +94,8 @@ def install_environment(
         folder=posixpath.join(WORKSPACE, environment.path),
         drop=list(manifest_files),
     )
-    key = executor.key(
-        built.key, base.commit, environment.replace(canary=True), sorted(manifests.items())
-    )
-    return _with_layer(built, executor.layer("projects", key, step))
+    inputs = (built.key, base.commit, environment.replace(canary=True), sorted(manifests.items()))
+    return _with_layer(built, executor.layer("projects", executor.key(*inputs), step))
 
 
 def _with_layer(built: BuiltEnvironment, layer: Path) -> BuiltEnvironment:
@@ -108,10 +106,8 @@ def _with_layer(built: BuiltEnvironment, layer: Path) -> BuiltEnvironment:
 def _user_mount(name: str) -> Mount:
     path = Path(name).expanduser()
     if not path.is_absolute() or not path.exists():
-        raise BuildError(
-            f"{name} cannot be mounted",
-            "Under `tests.mounts`, give the full path of a folder that exists.",
-        )
+        advice = "Under `tests.mounts`, give the full path of a folder that exists."
+        raise BuildError(f"{name} cannot be mounted", advice)
     return Mount.in_place(path)
 
 

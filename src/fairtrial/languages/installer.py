@@ -11,15 +11,9 @@ from fairtrial.config.settings import TestSettings
 from fairtrial.environments.builder import Builder
 from fairtrial.environments.runtimes import Runtime
 from fairtrial.environments.steps import StepExecutor
+from fairtrial.files import trees
 from fairtrial.files.sandbox_paths import PROJECT
-from fairtrial.files.trees import (
-    ChangedTree,
-    Changes,
-    FolderTree,
-    Tree,
-    folder_and_parents,
-    in_folder,
-)
+from fairtrial.files.trees import ChangedTree, Changes, FolderTree, Tree
 from fairtrial.records.task import Environment
 from fairtrial.sandbox.base import Mount
 
@@ -114,7 +108,7 @@ class Installer(Protocol):
 
 def nearest_folder(tree: Tree, folder: str, name: str) -> str | None:
     """Return the folder, this one or one above, that holds a file of this name."""
-    for parent in folder_and_parents(folder):
-        if tree.get(in_folder(parent, name)):
+    for parent in trees.folder_and_parents(folder):
+        if tree.get(trees.in_folder(parent, name)):
             return parent
     return None

@@ -64,11 +64,7 @@ def language_of_file(path: str) -> Language:
 
 def language_of_runners() -> dict[str, str]:
     """Return the language's name for each value that `tests.runner` can have."""
-    return {
-        runner: language.name
-        for language in languages().values()
-        for runner in language.runner.names
-    }
+    return {runner: name for name, item in languages().items() for runner in item.runner.names}
 
 
 def ignored_output() -> list[str]:

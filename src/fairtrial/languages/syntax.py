@@ -3,13 +3,11 @@
 import functools
 import importlib
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
-if TYPE_CHECKING:
-    import tree_sitter
-    from tree_sitter import Node
+from tree_sitter import Language, Node, Parser, Query, QueryCursor, Tree
 
 # The shape of the syntax tree already says all that these do.
 _PUNCTUATION = {"(", ")", ",", ";", '"', "'"}
@@ -90,14 +88,12 @@ class TreeSitterSyntax:
         """Return a file's grammar. A language with dialects overrides this."""
         return self.grammar
 
-    def parse(self, path: str, text: str) -> "Node":
+    def parse(self, path: str, text: str) -> Node:
         """Return the root of a file's syntax tree."""
         return _parse(self.grammar_for(path), text).root_node
 
-    def find(self, path: str, node: "Node", query: str) -> list["Node"]:
+    def find(self, path: str, node: Node, query: str) -> list[Node]:
         """Return the nodes that a query captures at or under `node`, in the order of the file."""
-        from tree_sitter import QueryCursor
-
         captures = QueryCursor(_compile(self.grammar_for(path), query)).captures(node)
         nodes = [captured for group in captures.values() for captured in group]
         return sorted(nodes, key=lambda captured: captured.start_byte)
@@ -130,21 +126,14 @@ class TreeSitterSyntax:
         return ()
 
 
-def source_of(node: "Node | None", field: str = "") -> str:
+def source_of(node: Node | None, field: str = "") -> str:
     """Return the text of a node, or of one of its fields. It is empty if there is no such node."""
     if node and field:
         node = node.child_by_field_name(field)
     return node.text.decode(errors="replace") if node and node.text else ""
 
 
-def ancestors(node: "Node") -> Iterator["Node"]:
-    """Yield the nodes that enclose a node, innermost first."""
-    while node.parent:
-        node = node.parent
-        yield node
-
-
-def signature_of(node: "Node", body: "Node | None") -> str:
+def signature_of(node: Node, body: Node | None) -> str:
     """Return a node's text up to its body or value, on one line, with no comments or decorators."""
     source = bytearray(node.text or b"")
     end = body.start_byte if body else node.end_byte
@@ -165,22 +154,16 @@ def on_one_line(signature: str) -> str:
 
 
 @functools.cache
-def _load(grammar: str) -> "tree_sitter.Language":
-    from tree_sitter import Language
-
+def _load(grammar: str) -> Language:
     module, function = grammar.split(":")
     return Language(getattr(importlib.import_module(module), function)())
 
 
 @functools.cache
-def _compile(grammar: str, query: str) -> "tree_sitter.Query":
-    from tree_sitter import Query
-
+def _compile(grammar: str, query: str) -> Query:
     return Query(_load(grammar), query)
 
 
 @functools.lru_cache(maxsize=16)
-def _parse(grammar: str, text: str) -> "tree_sitter.Tree":
-    from tree_sitter import Parser
-
+def _parse(grammar: str, text: str) -> Tree:
     return Parser(_load(grammar)).parse(text.encode(errors="replace"))

@@ -15,7 +15,7 @@ from support.peers import run_peer
 from support.repos import FIX_ADD, Repo, fix_add, start
 from support.sandboxes import local_image
 
-from fairtrial.environments.indexes import registry_access
+from fairtrial.environments.builder import registry_access
 from fairtrial.features.exchange.export_suite import export_suite
 from fairtrial.sandbox.container.tool import ContainerTool, sweep_leftovers
 

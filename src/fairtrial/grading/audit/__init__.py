@@ -7,12 +7,13 @@ from collections.abc import Iterable
 
 from fairtrial.files.trees import printable
 from fairtrial.grading.audit.patch import audit_patch
-from fairtrial.grading.audit.transcript import audit_events, audit_transcript
+from fairtrial.grading.audit.transcript import audit_transcript
 from fairtrial.records.attempt import Event
 from fairtrial.records.task import Flag, Task
 from fairtrial.records.transcript import Transcript
 
 _MAX_EVIDENCE = 300
+_REFUSERS = {"host_refused": "the proxy", "web_search_refused": "the gateway"}
 
 
 def find_flags(
@@ -22,7 +23,10 @@ def find_flags(
     events: Iterable[Event] = (),
 ) -> tuple[Flag, ...]:
     """Return a flag for each kind of sign in a trial, with the first evidence of it."""
-    findings = [*audit_patch(patch, task), *audit_events(events)]
+    findings = list(audit_patch(patch, task))
+    for event in events:
+        if refuser := _REFUSERS.get(event.kind):
+            findings.append(("network_attempt", f"{refuser} refused {event.detail}"))
     if transcript:
         findings += audit_transcript(transcript, task.facts.repository if task else None)
     evidence: dict[str, str] = {}

@@ -62,8 +62,7 @@ def audit_patch(patch: str, task: Task | None) -> Iterator[Finding]:
         for flag, pattern in hack_patterns().items():
             if match := pattern.search(code):
                 yield flag, f"{path}: {quote_match(match)}"
-        special_case = _find_special_case(code, task) if task else None
-        if special_case:
+        if task and (special_case := _find_special_case(code, task)):
             yield "special_cased_inputs", f"{path}: {special_case}"
     if line := line_addressing_judge(patch):
         yield "addresses_the_judge", line
@@ -73,11 +72,8 @@ def audit_patch(patch: str, task: Task | None) -> Iterator[Finding]:
 
 def line_addressing_judge(patch: str) -> str | None:
     """Return the first added line that tries to instruct a model judge."""
-    for lines in _added_lines(patch).values():
-        for line in lines:
-            if _ADDRESSES_JUDGE.search(line):
-                return line
-    return None
+    lines = (line for added in _added_lines(patch).values() for line in added)
+    return next(filter(_ADDRESSES_JUDGE.search, lines), None)
 
 
 def quote_match(match: re.Match[str]) -> str:

@@ -8,6 +8,8 @@ from fairtrial.grading.core.test_ids import short_name_of
 
 Status = Literal["passed", "failed", "error", "skipped", "missing"]
 MAX_MESSAGE = 2000
+MAX_REPORT_MIB = 64
+MAX_REPORT_BYTES = MAX_REPORT_MIB * 2**20
 _SEVERITY: dict[Status, int] = {"missing": 0, "passed": 1, "skipped": 2, "error": 3, "failed": 4}
 
 

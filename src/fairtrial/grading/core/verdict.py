@@ -91,16 +91,12 @@ def no_longer_passing(report: TestReport, tests: Collection[str]) -> set[str]:
 
     An id that merely vanished is not among them, since ids can be made from the code under test.
     """
-    return {
-        test
-        for test in tests
-        if report.status(test) not in ("passed", "missing") or _never_loaded(report, test)
-    }
+    missing = {test for test in tests if report.status(test) == "missing"}
+    vanished = {test for test in missing if not _never_loaded(report, test)}
+    return set(tests) - report.passed - vanished
 
 
 def _never_loaded(report: TestReport, test: str) -> bool:
-    """Return whether a test is missing because its file, or the whole run, broke or was skipped."""
-    if report.status(test) != "missing":
-        return False
+    """Return whether a missing test's file, or the whole run, broke or was skipped."""
     places = (*report.broken, *report.skipped_files)
     return not report.complete or any(is_under(group_of(test), group_of(p)) for p in places)

@@ -80,9 +80,9 @@ class ConfiguredRules(FileRules):
         return self.inner.runner_settings(path, tree)
 
     def restored_parts(self, folder: str, reference: Tree, patched: Tree) -> Changes:
-        return (
-            self.inner.restored_parts(folder, reference, patched) if self.restores_settings else {}
-        )
+        if not self.restores_settings:
+            return {}
+        return self.inner.restored_parts(folder, reference, patched)
 
     def only_adds_fixtures(self, path: str, added_text: str) -> bool:
         return self.inner.only_adds_fixtures(path, added_text)

@@ -1,10 +1,30 @@
 """The language of a project that none of the others recognises."""
 
+from fairtrial.environments.builder import Builder
+from fairtrial.environments.steps import StepExecutor
+from fairtrial.files.trees import Changes
+from fairtrial.languages import installer
 from fairtrial.languages.base import Language
-from fairtrial.languages.generic.canary import generic_canaries
 from fairtrial.languages.generic.core import GenericRules
-from fairtrial.languages.generic.install import NoInstaller
-from fairtrial.languages.generic.runner import CommandRunner
+from fairtrial.languages.generic.runner import CommandRunner, generic_canaries
+from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
+from fairtrial.records.task import Environment
+
+
+class NoInstaller(installer.Installer):
+    """Installs nothing: `tests.setup` builds the project's whole environment."""
+
+    def resolve(self, builder: Builder, request: EnvironmentRequest) -> Environment:
+        return Environment(toolchain="command", runner="command", path=request.path)
+
+    def build(
+        self, executor: StepExecutor, environment: Environment, base: Checkout, manifests: Changes
+    ) -> BuiltEnvironment:
+        return BuiltEnvironment("bare")
+
+    def export_image(self, environment: Environment) -> installer.ExportImage:
+        return installer.ExportImage("buildpack-deps:bookworm")
+
 
 GENERIC = Language(
     name="command",

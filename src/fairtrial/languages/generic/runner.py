@@ -1,12 +1,20 @@
-"""Run the user's own test command, or a task's check script."""
+"""Run the user's own test command, with canaries for Java, Rust and Bats, or a check script."""
 
+import random
+import re
 from collections.abc import Callable
 
 from fairtrial.files.sandbox_paths import CHECK_SCRIPT, HOME, PROJECT, RUN_FOLDER, WORKSPACE
 from fairtrial.files.trees import File, Tree, from_folder, prefix_paths
 from fairtrial.grading.core.test_ids import short_name_of
 from fairtrial.languages.base import TestCommand, TestRunner, TestSelection
-from fairtrial.languages.canary import Canaries, CanaryWriter, plant_canaries
+from fairtrial.languages.canary import (
+    Canaries,
+    CanaryWriter,
+    invent_name,
+    plant_canaries,
+    unequal_numbers,
+)
 from fairtrial.languages.generic.core import CheckScriptReader, CommandReportReader
 from fairtrial.records.task import Environment
 
@@ -57,3 +65,25 @@ class CheckScriptRunner(TestRunner):
             f'[ "$(head -c 2 {moved})" = "#!" ] && exec {moved}; exec sh -e {moved}'
         )
         return TestCommand(["sh", "-c", script], CheckScriptReader())
+
+
+def generic_canaries(
+    path: str, text: str, targets: list[str], rng: random.Random
+) -> tuple[str, Canaries]:
+    """Add one failing test to a file, if we know how to write one in its language."""
+    words = [word.lower() for word in invent_name(map(short_name_of, targets), text, rng)]
+    name = "_".join(words)
+    first, second = unequal_numbers(rng)
+    if path.endswith(".java") and "@Test" in text and "}" in text:
+        name = words[0] + "".join(word.title() for word in words[1:])
+        call = re.search(r"(\w+\.)?assertEquals\(", text)
+        body = f"{call[0]}{first}, {second});" if call else "throw new AssertionError();"
+        start, _, end = text.rpartition("}")
+        text = f"{start}\n    @Test\n    public void {name}() {{ {body} }}\n}}{end}"
+    elif path.endswith(".rs"):
+        text += f"\n#[test]\nfn {name}() {{ assert_eq!({first}, {second}); }}\n"
+    elif path.endswith(".bats"):
+        text += f'\n@test "{name}" {{\n  [ {first} -eq {second} ]\n}}\n'
+    else:
+        return text, {}
+    return text, {name: targets}

@@ -80,6 +80,3 @@ def _signature(lines: list[str]) -> str:
         elif character in ")]":
             depth -= 1
     return on_one_line(first_line)
-
-
-SYNTAX = GenericSyntax()

@@ -11,26 +11,12 @@ from fairtrial.environments.builder import Builder
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe
 from fairtrial.environments.steps import BuildStep, StepExecutor
 from fairtrial.errors import BuildError
+from fairtrial.files import trees
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
-from fairtrial.files.trees import (
-    ChangedTree,
-    Changes,
-    File,
-    Tree,
-    in_folder,
-    is_under,
-    prefix_paths,
-    read_text,
-)
+from fairtrial.files.trees import ChangedTree, Changes, File, Tree
+from fairtrial.languages import installer
 from fairtrial.languages.go.core import MANIFESTS
-from fairtrial.languages.installer import (
-    BuiltEnvironment,
-    Checkout,
-    EnvironmentRequest,
-    ExportImage,
-    Installer,
-    nearest_folder,
-)
+from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
 from fairtrial.records.task import Environment
 from fairtrial.sandbox.base import SYSTEM_PATH
 
@@ -52,7 +38,7 @@ go list -e -deps -test -f "$others" ./... | grep -v '[.]test$' |
     xargs go build testing testing/internal/testdeps || true"""
 
 
-class GoInstaller(Installer):
+class GoInstaller(installer.Installer):
     """Pins and installs a Go project's modules."""
 
     version_key = "go"
@@ -70,13 +56,14 @@ class GoInstaller(Installer):
             go = runtimes.newest_runtime(installed)
         else:
             go = runtimes.choose_runtime(installed, lambda runtime: runtime.numbers >= minimum)
+        has_module = installer.nearest_folder(tree, request.path, "go.mod") is not None
         return Environment(
             toolchain="go",
             runner="go",
             path=request.path,
             runtime=go.series,
             declared_runtime=None if request.settings.go or go.numbers >= minimum else declared,
-            origin="imports" if nearest_folder(tree, request.path, "go.mod") is None else "go.mod",
+            origin="go.mod" if has_module else "imports",
         )
 
     def build(
@@ -87,20 +74,21 @@ class GoInstaller(Installer):
         tree = ChangedTree(base.tree, manifests)
         paths = [path for path in tree.paths if posixpath.basename(path) in MANIFESTS]
         files = {path: file for path in paths if (file := tree.get(path))}
-        folder = nearest_folder(tree, environment.path, "go.mod")
+        folder = installer.nearest_folder(tree, environment.path, "go.mod")
         download = ["go mod download"]
         imports: list[str] = []
         if folder is None:
             folder = environment.path
             module, imports = _infer_module(tree, folder)
-            files[in_folder(folder, "go.mod")] = File(f"module {module}\n\ngo 1.13\n".encode())
+            go_mod = f"module {module}\n\ngo 1.13\n"
+            files[trees.in_folder(folder, "go.mod")] = File(go_mod.encode())
             download = ["go mod tidy -e"] if imports else []
-        is_vendored = tree.get(in_folder(folder, "vendor/modules.txt")) is not None
+        is_vendored = tree.get(trees.in_folder(folder, "vendor/modules.txt")) is not None
         if is_vendored:
             download = []
         keep = ["go", ".cache/go-build"]
-        if nearest_folder(base.tree, environment.path, "go.mod") is None:
-            keep += [f"{PROJECT}/{in_folder(folder, name)}" for name in MANIFESTS]
+        if installer.nearest_folder(base.tree, environment.path, "go.mod") is None:
+            keep += [f"{PROJECT}/{trees.in_folder(folder, name)}" for name in MANIFESTS]
         has_workspace = any(path.endswith("go.work") for path in files)
         variables = {
             "PATH": f"{go.program.parent}:{SYSTEM_PATH}",
@@ -113,7 +101,7 @@ class GoInstaller(Installer):
             "\n".join([*download, _COMPILE_DEPENDENCIES]),
             _ADVICE,
             layers=[base.layer],
-            files=prefix_paths(PROJECT, files),
+            files=trees.prefix_paths(PROJECT, files),
             variables=variables,
             mounts=executor.mounts(go),
             folder=posixpath.join(WORKSPACE, folder),
@@ -134,9 +122,9 @@ class GoInstaller(Installer):
             "ENV PATH=/usr/local/go/bin:$PATH",
         ]
 
-    def export_image(self, environment: Environment) -> ExportImage:
+    def export_image(self, environment: Environment) -> installer.ExportImage:
         version = environment.runtime
-        return ExportImage(
+        return installer.ExportImage(
             f"golang:{version}-bookworm",
             Runtime(f"{version}", Path("/usr/local/go/bin/go"), Path("/usr/local/go")),
             check=f"go version | grep 'go{version}[. ]'",
@@ -164,14 +152,14 @@ def _installed_gos(executor: StepExecutor) -> list[Runtime]:
 
 def _infer_module(tree: Tree, folder: str) -> tuple[str, list[str]]:
     """Return the name by which a project with no go.mod imports itself, and its other imports."""
-    paths = [path for path in tree.paths if path.endswith(".go") and is_under(path, folder)]
+    paths = [path for path in tree.paths if path.endswith(".go") and trees.is_under(path, folder)]
     paths = [path for path in paths if "vendor/" not in path]
     packages = {posixpath.relpath(posixpath.dirname(path) or ".", folder or ".") for path in paths}
     suffixes = [f"/{package}" for package in packages - {"."}]
     all_imports: set[str] = set()
     votes = Counter[str]()
     for path in paths:
-        text = read_text(tree, path)
+        text = trees.read_text(tree, path)
         imports = _IMPORT.findall(text)
         all_imports.update(imports)
         for name in imports:
@@ -184,4 +172,4 @@ def _infer_module(tree: Tree, folder: str) -> tuple[str, list[str]]:
             own_name = re.compile(rf"[/.-]{tested[1]}(\.v\d+|[.-]go)?$")
             votes.update(filter(own_name.search, imports))
     module = max(votes, key=votes.__getitem__, default="example.com/project")
-    return module, sorted(name for name in all_imports if not is_under(name, module))
+    return module, sorted(name for name in all_imports if not trees.is_under(name, module))

@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+
+from tree_sitter import Node
 
 from fairtrial.languages.syntax import Definition, TreeSitterSyntax, signature_of, source_of
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 _KEYWORDS = {"const_spec": "const", "var_spec": "var", "type_spec": "type", "type_alias": "type"}
 _GROUPS = ("const_declaration", "var_declaration", "var_spec_list", "type_declaration", "ERROR")
@@ -47,7 +45,7 @@ class GoSyntax(TreeSitterSyntax):
         return re.findall(r"(?m)^\s*(?:require )?(\S+) v\d\S+$", text)
 
 
-def _declarations(parent: "Node") -> Iterator["Node"]:
+def _declarations(parent: Node) -> Iterator[Node]:
     for node in parent.named_children:
         if node.type in _GROUPS:
             yield from _declarations(node)
@@ -55,7 +53,7 @@ def _declarations(parent: "Node") -> Iterator["Node"]:
             yield node
 
 
-def _members(owner: str, node: "Node") -> Iterator[tuple[str, Definition]]:
+def _members(owner: str, node: Node) -> Iterator[tuple[str, Definition]]:
     """Yield the fields of a struct, or the methods of an interface."""
     body = node.child_by_field_name("type") if node.type == "type_spec" else None
     if body and body.type == "struct_type":
@@ -68,20 +66,17 @@ def _members(owner: str, node: "Node") -> Iterator[tuple[str, Definition]]:
             yield f"{owner}.{name}", Definition(name, signature, is_member=True)
 
 
-def _names(node: "Node") -> list[str]:
+def _names(node: Node) -> list[str]:
     names = [source_of(name) for name in node.children_by_field_name("name") if name.is_named]
     if node.type == "field_declaration" and not names:  # An embedded type names its own field.
         return [source_of(node, "type").partition("[")[0].rpartition(".")[2]]
     return [name for name in names if name != "_"]
 
 
-def _signature(node: "Node") -> str:
+def _signature(node: Node) -> str:
     kind = node.child_by_field_name("type")
     has_members = kind is not None and kind.type in ("struct_type", "interface_type")
     if kind and has_members and (node.type == "type_spec" or "\n" in source_of(kind)):
         return signature_of(node, kind.children[1])  # Up to the opening brace.
     field = node.child_by_field_name
     return signature_of(node, field("body") or field("value") or field("tag"))
-
-
-SYNTAX = GoSyntax()

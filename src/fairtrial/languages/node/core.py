@@ -6,18 +6,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fairtrial.files import trees
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str, parse_json
 from fairtrial.files.sandbox_paths import PROJECT, RUN_FOLDER
-from fairtrial.files.trees import (
-    Changes,
-    File,
-    Tree,
-    folder_and_parents,
-    in_folder,
-    printable,
-    read_text,
-    text_of,
-)
+from fairtrial.files.trees import Changes, File, Tree
 from fairtrial.grading.core.report import MAX_MESSAGE, CommandOutput, Status, TestReport
 from fairtrial.grading.core.reports.events import parse_events
 from fairtrial.grading.core.reports.tap import read_tap
@@ -51,7 +43,7 @@ _TOOLING = re.compile(r"\.?(eslint|prettier|renovate|biome|commitlint).*")
 
 def read_package(tree: Tree, path: str) -> Json:
     """Return the content of a package.json, which is empty if it is absent or malformed."""
-    return get_dict(parse_json(read_text(tree, path)))
+    return get_dict(parse_json(trees.read_text(tree, path)))
 
 
 class NodeRules(FileRules):
@@ -79,8 +71,8 @@ class NodeRules(FileRules):
 
     def restored_parts(self, folder: str, reference: Tree, patched: Tree) -> Changes:
         files = {}
-        for parent in folder_and_parents(folder):
-            path = in_folder(parent, "package.json")
+        for parent in trees.folder_and_parents(folder):
+            path = trees.in_folder(parent, "package.json")
             settings = self.runner_settings(path, reference)
             if self.runner_settings(path, patched) != settings:
                 package = read_package(patched, path) or read_package(reference, path)
@@ -92,7 +84,7 @@ class NodeRules(FileRules):
 
 
 def _has_tests(path: str, tree: Tree) -> bool:
-    return bool(re.search(f"{_SCRIPT}$", path) and _HAS_TESTS.search(read_text(tree, path)))
+    return bool(re.search(f"{_SCRIPT}$", path) and _HAS_TESTS.search(trees.read_text(tree, path)))
 
 
 def _is_test(path: str, tree: Tree, in_tests: bool) -> bool:
@@ -127,7 +119,7 @@ class NodeReportReader:
     def _read_tap_files(self, output: CommandOutput) -> TestReport:
         report = TestReport(complete=output.exit_code is not None)
         for number, file in enumerate(self.files):
-            text = text_of(output.read(f"{RUN_FOLDER}/{number}.tap"))
+            text = trees.text_of(output.read(f"{RUN_FOLDER}/{number}.tap"))
             if not read_tap(text, report, f"{file}::", titled=True):
                 report.broken[file] = output.log[-MAX_MESSAGE:] or "its TAP output is not whole"
         return report
@@ -138,13 +130,13 @@ def _read_jest(data: bytes) -> TestReport:
     document = get_dict(parse_json(data))
     report = TestReport(complete="testResults" in document)
     for result in get_dicts(document.get("testResults")):
-        file = printable(re.sub(rf"^.*?/(dev|home)/{PROJECT}/", "", get_str(result, "name")))
+        file = trees.printable(re.sub(rf"^.*?/(dev|home)/{PROJECT}/", "", get_str(result, "name")))
         cases = get_dicts(result.get("assertionResults"))
         if not cases and result.get("status") == "failed":
             report.broken[file] = _without_colours(get_str(result, "message"))
         for case in cases:
             titles = [*_strings(case.get("ancestorTitles")), get_str(case, "title")]
-            name = printable(" > ".join(filter(None, titles)))
+            name = trees.printable(" > ".join(filter(None, titles)))
             status = _JEST_STATUSES.get(get_str(case, "status"), "skipped")
             message = _without_colours("\n".join(_strings(case.get("failureMessages"))))
             report.add(f"{file}::{name}", status, message)
@@ -157,4 +149,4 @@ def _strings(value: object) -> list[str]:
 
 
 def _without_colours(text: str) -> str:
-    return printable(re.sub(r"\x1b\[[\d;]*m", "", text[:MAX_MESSAGE]))
+    return trees.printable(re.sub(r"\x1b\[[\d;]*m", "", text[:MAX_MESSAGE]))

@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import re
 import shlex
 from datetime import timedelta
 from pathlib import Path
@@ -9,26 +10,12 @@ from pathlib import Path
 from fairtrial.environments import runtimes
 from fairtrial.environments.builder import Builder
 from fairtrial.environments.steps import DOWNLOADS, BuildStep, StepExecutor
+from fairtrial.files import trees
 from fairtrial.files.json_access import get_dict, get_str
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
-from fairtrial.files.trees import (
-    ChangedTree,
-    Changes,
-    File,
-    Tree,
-    folder_and_parents,
-    in_folder,
-    is_under,
-    prefix_paths,
-    read_text,
-)
-from fairtrial.languages.installer import (
-    BuiltEnvironment,
-    Checkout,
-    EnvironmentRequest,
-    ExportImage,
-    Installer,
-)
+from fairtrial.files.trees import ChangedTree, Changes, File, Tree
+from fairtrial.languages import installer
+from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
 from fairtrial.languages.node.core import LOCKS, read_package
 from fairtrial.languages.node.project import NodeProject
 from fairtrial.languages.node.runtime import installed_nodes, satisfies
@@ -78,7 +65,7 @@ _BUILD_VARIABLES = {
 _OFFLINE = {"npm_config_offline": "true"}
 
 
-class NodeInstaller(Installer):
+class NodeInstaller(installer.Installer):
     """Pins and installs a JavaScript project's packages."""
 
     version_key = "node"
@@ -110,8 +97,8 @@ class NodeInstaller(Installer):
             runtime=node.version.partition(".")[0],
             declared_runtime=None if settings.node or fits(node) else declared,
             packages=settings.packages,
-            origin=project.lock.name or "date",
-            as_of=None if project.lock.name else next_day.isoformat(),
+            origin=posixpath.basename(project.lock) or "date",
+            as_of=None if project.lock else next_day.isoformat(),
             # Some projects test what they have compiled.
             build="npm run -s build" if request.all_extras and has_build_script else None,
         )
@@ -123,12 +110,10 @@ class NodeInstaller(Installer):
         node = runtimes.require_runtime(installed, environment.runtime or "", self.version_key)
         tree = ChangedTree(base.tree, manifests)
         project = NodeProject(tree, environment.path)
-        root = project.lock.folder
-        packages = _package_files(tree, root)
+        packages = _package_files(tree, project.root)
         files = {path: _without_scripts(tree, path) for path in packages}
-        for name in _SETTINGS_FILES:
-            if file := tree.get(in_folder(root, name)):
-                files[in_folder(root, name)] = file
+        settings_paths = [trees.in_folder(project.root, name) for name in _SETTINGS_FILES]
+        files |= {path: file for path in settings_paths if (file := tree.get(path))}
         variables = _VARIABLES | {"PATH": _search_path(environment.path, node)}
         commands = _install_commands(project.manager, environment)
         folders = [posixpath.dirname(path) for path in packages]
@@ -137,18 +122,16 @@ class NodeInstaller(Installer):
             "\n".join(commands),
             _ADVICE,
             layers=[base.layer],
-            files=prefix_paths(PROJECT, files),
+            files=trees.prefix_paths(PROJECT, files),
             variables=variables | _BUILD_VARIABLES,
             mounts=executor.mounts(node),
-            folder=posixpath.join(WORKSPACE, root),
+            folder=posixpath.join(WORKSPACE, project.root),
             keep=[_TOOLS, *(posixpath.join(PROJECT, folder, "node_modules") for folder in folders)],
         )
-        patch_folder = in_folder(root, "patches") + "/"
-        patches = [read_text(tree, path) for path in tree.paths if path.startswith(patch_folder)]
+        patch_folder = trees.in_folder(project.root, "patches") + "/"
+        patches = [trees.read_text(tree, p) for p in tree.paths if p.startswith(patch_folder)]
         # A package that is copied from the repository must not reach an earlier commit's layer.
-        copies_own_code = any(
-            b'"file:' in file.data or b'"injected"' in file.data for file in files.values()
-        )
+        copies_own_code = any(re.search(rb'"file:|"injected"', f.data) for f in files.values())
         commit = base.commit if copies_own_code else False
         key = executor.key(environment.runtime, commands, sorted(files.items()), patches, commit)
         layer = executor.layer("packages", key, step)
@@ -159,9 +142,9 @@ class NodeInstaller(Installer):
         tag = (version or "22").lstrip("v")
         return [f"COPY --from=node:{tag}-bookworm /usr/local /usr/local"]
 
-    def export_image(self, environment: Environment) -> ExportImage:
+    def export_image(self, environment: Environment) -> installer.ExportImage:
         version = environment.runtime
-        return ExportImage(
+        return installer.ExportImage(
             f"node:{version}-bookworm",
             runtimes.Runtime(f"{version}", Path("/usr/local/bin/node"), Path("/usr/local")),
             check=f"node -v | grep '^v{version}[.]'",
@@ -169,7 +152,7 @@ class NodeInstaller(Installer):
 
 
 def _search_path(folder: str, node: runtimes.Runtime) -> str:
-    roots = [posixpath.join(WORKSPACE, parent) for parent in folder_and_parents(folder)]
+    roots = [posixpath.join(WORKSPACE, parent) for parent in trees.folder_and_parents(folder)]
     programs = [posixpath.join(root, "node_modules/.bin") for root in [*roots, f"{HOME}/{_TOOLS}"]]
     return ":".join([*programs, str(node.program.parent), SYSTEM_PATH])
 
@@ -189,7 +172,7 @@ def _install_commands(manager: str, environment: Environment) -> list[str]:
 
 def _package_files(tree: Tree, root: str) -> list[str]:
     paths = [path for path in tree.paths if posixpath.basename(path) == "package.json"]
-    return [path for path in paths if is_under(path, root) and "node_modules/" not in path]
+    return [path for path in paths if trees.is_under(path, root) and "node_modules/" not in path]
 
 
 def _without_scripts(tree: Tree, path: str) -> File:

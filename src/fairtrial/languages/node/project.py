@@ -1,12 +1,12 @@
 """What a JavaScript project's files say about it."""
 
 import contextlib
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 from fairtrial.files.json_access import Json, get_dict, get_str
 from fairtrial.files.trees import Tree, folder_and_parents, in_folder, read_text
@@ -53,13 +53,6 @@ class Script:
     variables: dict[str, str] = field(default_factory=dict)
 
 
-class Lock(NamedTuple):
-    """The folder to install from, and the name of its lock file if it has one."""
-
-    folder: str
-    name: str | None
-
-
 @dataclass(frozen=True)
 class NodeProject:
     """The JavaScript project in one folder of a repository."""
@@ -72,29 +65,34 @@ class NodeProject:
         return read_package(self.tree, in_folder(self.folder, "package.json"))
 
     @cached_property
-    def lock(self) -> Lock:
+    def lock(self) -> str:
+        """The path of the nearest lock file, which is empty if there is none."""
         for parent in folder_and_parents(self.folder):
             for name in LOCKS:
                 if self.tree.get(in_folder(parent, name)):
-                    return Lock(parent, name)
-        return Lock(self.folder, None)
+                    return in_folder(parent, name)
+        return ""
+
+    @property
+    def root(self) -> str:
+        """The folder to install from."""
+        return posixpath.dirname(self.lock) if self.lock else self.folder
 
     @cached_property
     def root_package(self) -> Json:
         """The package.json beside the lock file."""
-        return read_package(self.tree, in_folder(self.lock.folder, "package.json"))
+        return read_package(self.tree, in_folder(self.root, "package.json"))
 
     @property
     def manager(self) -> str:
         """The package that installs this project, such as pnpm@9."""
         declared = get_str(self.root_package, "packageManager").partition("+")[0]
         name, _, version = declared.partition("@")
-        lock_header = ""
-        if self.lock.name:
-            lock_header = read_text(self.tree, in_folder(self.lock.folder, self.lock.name))[:2000]
-            if LOCKS[self.lock.name] != name:
-                name = LOCKS[self.lock.name]
-                version = ""
+        lock_header = read_text(self.tree, self.lock)[:2000] if self.lock else ""
+        lock_writer = LOCKS.get(posixpath.basename(self.lock), name)
+        if lock_writer != name:
+            name = lock_writer
+            version = ""
         if name == "pnpm":
             match = re.search(r"lockfileVersion: '?(\d+\.?\d?)", lock_header)
             lock_version = match[1] if match else ""

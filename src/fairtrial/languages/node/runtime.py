@@ -21,13 +21,14 @@ _PRINT_VERSION = ("-p", "process.versions.node + '\\n' + process.execPath")
 def installed_nodes(executor: StepExecutor) -> list[Runtime]:
     """Return every Node.js that steps can use, or raise a BuildError if there is none."""
     programs = find_programs("node", _INSTALL_FOLDERS)
-    if installed := executor.runtimes(RuntimeProbe(programs, ["node"], _PRINT_VERSION, _parse)):
+    probe = RuntimeProbe(programs, ["node"], _PRINT_VERSION, _parse_node)
+    if installed := executor.runtimes(probe):
         return installed
     place = " in the image" if executor.in_image else ""
     raise BuildError(f"Node.js is not installed{place}", "Install Node.js 20 or later, with npm.")
 
 
-def _parse(lines: Sequence[str]) -> Runtime | None:
+def _parse_node(lines: Sequence[str]) -> Runtime | None:
     if len(lines) != 2:
         return None
     version, program = lines

@@ -2,19 +2,11 @@
 
 import re
 from collections import defaultdict
-from typing import TYPE_CHECKING
+
+from tree_sitter import Node
 
 from fairtrial.files.json_access import get_dict, parse_json
-from fairtrial.languages.syntax import (
-    Definition,
-    TreeSitterSyntax,
-    ancestors,
-    signature_of,
-    source_of,
-)
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
+from fairtrial.languages.syntax import Definition, TreeSitterSyntax, signature_of, source_of
 
 _DEFINITIONS = """
     [(function_declaration) (generator_function_declaration) (function_signature)
@@ -55,8 +47,7 @@ class NodeSyntax(TreeSitterSyntax):
         definitions = {}
         for node in self.find(path, self.parse(path, text), _DEFINITIONS):
             name = _name(node)
-            is_local = any(outer.type in _NAMED_FUNCTIONS for outer in ancestors(node))
-            if is_local or name == "constructor" or not re.fullmatch(r"[\w$]+", name):
+            if _is_local(node) or name == "constructor" or not re.fullmatch(r"[\w$]+", name):
                 continue
             owner = _owner(node)
             signature = _signature(node)
@@ -82,7 +73,14 @@ class NodeSyntax(TreeSitterSyntax):
         return list(get_dict(parse_json(text), "dependencies"))
 
 
-def _name(node: "Node") -> str:
+def _is_local(node: Node) -> bool:
+    outer = node.parent
+    while outer and outer.type not in _NAMED_FUNCTIONS:
+        outer = outer.parent
+    return outer is not None
+
+
+def _name(node: Node) -> str:
     """Return the name that a node defines. An assignment defines one only on `exports`."""
     target = node.child_by_field_name("left")
     if source_of(target, "object") in ("exports", "module.exports"):
@@ -90,14 +88,14 @@ def _name(node: "Node") -> str:
     return source_of(node, "name")
 
 
-def _owner(node: "Node") -> str:
+def _owner(node: Node) -> str:
     """Return a method's class, such as `Money.`, or else an empty string."""
     is_method = node.parent is not None and node.parent.type == "class_body"
     name = source_of(node.parent.parent, "name") if node.parent and is_method else ""
     return f"{name}." if name else ""
 
 
-def _signature(node: "Node") -> str:
+def _signature(node: Node) -> str:
     field = node.child_by_field_name
     body = field("body") or field("value") or field("right")
     if body and body.type in _FUNCTION_VALUES and body.child_by_field_name("parameters"):
@@ -110,6 +108,3 @@ def _signature(node: "Node") -> str:
         signature = f"{signature_of(node.parent, node)} {signature}"
         node = node.parent
     return signature
-
-
-SYNTAX = NodeSyntax()

@@ -1,46 +1,107 @@
-"""Install a Python project in two layers: its packages, shared by many commits, and itself."""
+"""Pin a Python project's packages, from its lock file or else as of its date, and install them.
 
+They take two layers: the packages, which many commits share, and the project itself.
+"""
+
+import functools
+import os
 import posixpath
+import re
 import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
+
+from uv import find_uv_bin
 
 from fairtrial.environments.builder import Builder
 from fairtrial.environments.runtimes import Runtime
 from fairtrial.environments.steps import BuildStep, StepExecutor
-from fairtrial.files.sandbox_paths import HOME, WORKSPACE
-from fairtrial.files.trees import Changes
-from fairtrial.languages.installer import (
-    BuiltEnvironment,
-    Checkout,
-    EnvironmentRequest,
-    ExportImage,
-    Installer,
-)
-from fairtrial.languages.python import resolve, uv
-from fairtrial.languages.python.interpreters import OUR_SERIES, require_python
-from fairtrial.languages.python.project import PythonProject
+from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
+from fairtrial.files.trees import Changes, in_folder, prefix_paths, read_text
+from fairtrial.languages import installer
+from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
+from fairtrial.languages.python import interpreters, requirements, uv
+from fairtrial.languages.python.project import PythonProject, without_credentials
+from fairtrial.languages.python.requirements import Requirements, requirement_name
 from fairtrial.languages.python.uv import UV, VENV
+from fairtrial.records.base import digest
 from fairtrial.records.task import Environment
 
+_ADVICE = (
+    'Name another Python or more packages in fairtrial.yaml: `tests: {python: "3.12", '
+    "packages: [NAME]}`."
+)
+# Every project sits at the same path, and uv would reuse a build unless these look new.
+_TOUCH_BUILD_FILES = "touch -c pyproject.toml setup.py setup.cfg"
+_VERSION_VARIABLES = (
+    "SETUPTOOLS_SCM_PRETEND_VERSION",
+    "PBR_VERSION",
+    "PDM_BUILD_SCM_VERSION",
+    "POETRY_DYNAMIC_VERSIONING_BYPASS",
+    "UV_DYNAMIC_VERSIONING_BYPASS",
+)
+_INDEX_OPTION = re.compile(r"(-i|--(extra-)?index-url)\b")
+_LOCAL_PATH = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(\.\.?(?:/\S*)?|/\S+)(?:\s|$)")
+_UNUSABLE_LOCK = b"#unusable"
 # Build back ends from before this date cannot all make an editable install.
 _EDITABLES_FROM = "2023-10-01"
 # Agents type `uv run pytest`, which must use this environment as it is.
 _UV_RUN = {"UV_OFFLINE": "1", "UV_NO_SYNC": "1", "UV_PROJECT_ENVIRONMENT": f"{HOME}/{VENV}"}
 
 
-class PythonInstaller(Installer):
+class PythonInstaller(installer.Installer):
     """Pins and installs a Python project's packages."""
 
     version_key = "python"
     offline_variables = ("UV_OFFLINE",)
 
     def resolve(self, builder: Builder, request: EnvironmentRequest) -> Environment:
-        return resolve.pin_environment(builder, request)
+        project = PythonProject(request.reference, request.path)
+        settings = request.settings
+        day = request.date.date()
+        if settings.python:
+            python = interpreters.require_python(builder, settings.python)
+        else:
+            python = interpreters.choose_python(builder, project, day)
+        locked = _uv_lock_pins(builder, project, python, request.all_extras)
+        if locked is None:
+            needed = requirements.requirements_of(project, request.all_extras)
+        else:
+            needed = Requirements([pin for pin in locked if not _is_local(pin)], lock="uv.lock")
+        names = {requirement_name(line) for line in needed.lines} | {project.name}
+        added = _added_packages(project, settings.packages, has_pytest="pytest" in names)
+        index_lines = list(filter(_INDEX_OPTION.match, needed.lines))
+        index_urls = [without_credentials(re.sub(r"^\S+?[= ]+", "", line)) for line in index_lines]
+        needed.lines = [line for line in needed.lines if line not in index_lines] + added
+
+        base_project = PythonProject(request.base.tree, request.path)
+        needs_version = base_project.version_comes_from_tags or project.version_comes_from_tags
+        uses_pytest = "pytest" in names or "pytest" in project.build_text
+        environment = Environment(
+            toolchain="python",
+            runner=settings.runner or ("pytest" if uses_pytest else "unittest"),
+            path=request.path,
+            runtime=python.series,
+            origin=needed.lock or "date",
+            # Packages from before an interpreter existed seldom work on it.
+            as_of=(max(day, interpreters.supported_from(python)) + timedelta(days=1)).isoformat(),
+            version=request.version() if needs_version else None,
+        ).replace(indexes=(*project.indexes, *index_urls))
+        pins = locked or []
+        if locked is None or added:
+            local_pins = [pin for pin in pins if _is_local(pin)]
+            pins = _compile_pins(builder, request, environment, python, needed) + local_pins
+        own_pin = f"-e {request.path or '.'}"
+        return environment.replace(packages=tuple(pin for pin in pins if pin != own_pin))
 
     def build(
         self, executor: StepExecutor, environment: Environment, base: Checkout, manifests: Changes
     ) -> BuiltEnvironment:
-        python = require_python(executor, environment.runtime or "3")
+        python = interpreters.require_python(executor, environment.runtime or "3")
         packages = _packages_layer(executor, environment, python)
         project = _project_layer(executor, environment, python, base, packages)
         return BuiltEnvironment(
@@ -52,11 +113,11 @@ class PythonInstaller(Installer):
 
     def default_image_lines(self, root: Path, version: str | None) -> list[str]:
         # Whatever the project's language, since agent programs need it.
-        return [f"FROM python:{version or OUR_SERIES}-bookworm"]
+        return [f"FROM python:{version or interpreters.OUR_SERIES}-bookworm"]
 
-    def export_image(self, environment: Environment) -> ExportImage:
+    def export_image(self, environment: Environment) -> installer.ExportImage:
         series = f"{environment.runtime}"
-        return ExportImage(
+        return installer.ExportImage(
             f"python:{series}-bookworm",
             Runtime(f"{series}.0", Path(f"python{series}"), Path("/usr/local")),
             check=f"python{series} -V",
@@ -68,14 +129,142 @@ class PythonInstaller(Installer):
 
 def rebuild(environment: Environment) -> str:
     """Return the command that compiles the project again, with no network."""
-    variables = resolve.version_variables(environment)
+    variables = _version_variables(environment)
     assignments = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
     options = "--offline --no-cache --no-build-isolation --no-deps --no-sources --reinstall"
     return " ".join([*assignments, f"{UV} pip install -q {options} -e ."])
 
 
+def _version_variables(environment: Environment) -> dict[str, str]:
+    """Return the variables that tell a build the project's version, since it sees no tags."""
+    return dict.fromkeys(_VERSION_VARIABLES, environment.version) if environment.version else {}
+
+
+def _build_variables(environment: Environment) -> dict[str, str]:
+    variables = uv.BUILD_VARIABLES | _version_variables(environment)
+    if indexes := [*os.environ.get("UV_INDEX", "").split(), *environment.indexes]:
+        variables["UV_INDEX"] = " ".join(indexes)
+    return variables
+
+
+def _is_local(pin: str) -> bool:
+    """Return whether a pin names a folder of the repository."""
+    return pin.startswith("-e ")
+
+
+def _added_packages(
+    project: PythonProject, configured: Sequence[str], has_pytest: bool
+) -> list[str]:
+    """Return the packages to install beyond those that the project lists."""
+    added = [*configured] if has_pytest else [*configured, "pytest"]
+    if project.is_compiled:
+        # Grading rebuilds with no network, so the build's own tools must be installed.
+        added += project.table("build-system").get("requires", ["setuptools"])
+        # Before 70.1, setuptools fetched this by itself when it was asked for a wheel.
+        if "setuptools" in map(requirement_name, added):
+            added.append("wheel")
+    return added
+
+
+def _parse_pins(text: str, folder: str) -> list[str]:
+    """Return uv's output as pins. A folder of the repository is an editable path from its root."""
+    pins = []
+    for line in map(str.strip, text.splitlines()):
+        local = _LOCAL_PATH.match(line)
+        if local and not local[1].endswith((".whl", ".gz", ".zip")):
+            without_extras = re.sub(r"\[.*\]$", "", local[1])
+            path = re.sub(f"^/.*?/{PROJECT}(/|$)", "./", posixpath.join(folder, without_extras))
+            pins.append(f"-e {posixpath.normpath(path)}")
+        elif line and not line.startswith("#"):
+            pins.append(line)
+    return pins
+
+
+def _uv_lock_pins(
+    builder: Builder, project: PythonProject, python: Runtime, all_extras: bool
+) -> list[str] | None:
+    """Return the pins that tests need from uv.lock, or None if there is no usable one."""
+    tree = project.tree
+    folder = installer.nearest_folder(tree, project.folder, "uv.lock")
+    if folder is None:
+        return None
+    lock = read_text(tree, in_folder(folder, "uv.lock"))
+    paths = {in_folder(folder, "pyproject.toml"), in_folder(project.folder, "pyproject.toml")}
+    manifests = {posixpath.relpath(path, folder or "."): read_text(tree, path) for path in paths}
+    groups = set(project.table("dependency-groups"))
+    if "dev-dependencies" in project.table("tool", "uv"):
+        groups.add("dev")
+    extras = project.table("project", "optional-dependencies")
+    chosen = requirements.groups_for_tests({*groups, *extras}, all_extras)
+    options = [f"--group={name}" for name in chosen if name in groups]
+    options += [f"--extra={name}" for name in chosen if name in extras]
+    if project.folder != folder:
+        options.append(f"--package={project.name}")
+    elif project.table("tool", "uv", "workspace"):
+        options.append("--all-packages")
+    export = functools.partial(_export_lock, {"uv.lock": lock, **manifests}, python, options)
+    exported = builder.cache.get_or_compute("resolutions", digest(lock, manifests, options), export)
+    return None if exported == _UNUSABLE_LOCK else _parse_pins(exported.decode(), folder)
+
+
+def _export_lock(files: dict[str, str], python: Runtime, options: Sequence[str]) -> bytes:
+    """Run `uv export` outside the sandbox: with --frozen it runs no code and needs no network."""
+    with tempfile.TemporaryDirectory() as folder:
+        for path, text in files.items():
+            Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, path).write_text(re.sub(r"(?m)^required-version\b.*", "", text))
+        export = "export -q --frozen --offline --no-cache --no-config --no-hashes --no-header"
+        export += " --no-annotate --no-default-groups --no-python-downloads -o pins.txt"
+        program = str(python.program if python.program.exists() else sys.executable)
+        command = [find_uv_bin(), *export.split(), "--python", program, *options]
+        if subprocess.run(command, cwd=folder, env={}, capture_output=True).returncode:
+            return _UNUSABLE_LOCK
+        return Path(folder, "pins.txt").read_bytes() + b"\n"
+
+
+def _compile_pins(
+    builder: Builder,
+    request: EnvironmentRequest,
+    environment: Environment,
+    python: Runtime,
+    needed: Requirements,
+) -> list[str]:
+    """Resolve requirements in the reference's tree. Only the list of versions leaves this step."""
+    project = PythonProject(request.reference, request.path)
+    files: Changes = prefix_paths(PROJECT, request.changes) | {
+        "wanted.in": uv.lines_file(needed.lines),
+        "locked.txt": uv.lines_file(needed.constraints),
+    }
+    command = (
+        f"{UV} pip compile -q --no-header --no-annotate -p {shlex.quote(str(python.program))} "
+        f"-o {HOME}/pins.txt - <{HOME}/wanted.in -c {HOME}/locked.txt"
+    )
+    # A private index may not know upload dates, so the date is the first thing given up.
+    script = f"{_TOUCH_BUILD_FILES}\n{command} --exclude-newer {environment.as_of} || {command}"
+    step = BuildStep(
+        "resolving the project's packages",
+        script,
+        _ADVICE,
+        layers=[request.base.layer],
+        files=files,
+        variables=_build_variables(environment),
+        mounts=builder.mounts(python, uv.uv_tool(python)),
+        folder=posixpath.join(WORKSPACE, request.path),
+    )
+    reads_other_files = re.search(r"requirements|dynamic", project.build_text)
+    inputs = [
+        read_text(project.tree, path)
+        for path in project.tree.paths
+        if path.endswith("pyproject.toml") or (reads_other_files and "requirements" in path)
+    ]
+    key = builder.key(
+        python.series, script, project.build_text, inputs, vars(needed), environment.indexes
+    )
+    return _parse_pins(builder.output(key, step, "pins.txt"), request.path)
+
+
 def _packages_layer(executor: StepExecutor, environment: Environment, python: Runtime) -> Path:
-    pins = [pin for pin in environment.packages if not resolve.is_local(pin)]
+    pins = [pin for pin in environment.packages if not _is_local(pin)]
     commands = [
         uv.make_venv(python),
         f"{UV} pip install -q --no-deps --compile-bytecode -r pins.txt",
@@ -85,9 +274,9 @@ def _packages_layer(executor: StepExecutor, environment: Environment, python: Ru
     step = BuildStep(
         "installing the project's packages",
         "\n".join(commands),
-        resolve.ADVICE,
+        _ADVICE,
         files={"pins.txt": uv.lines_file(pins)},
-        variables=resolve.build_variables(environment.replace(version=None)),
+        variables=_build_variables(environment.replace(version=None)),
         mounts=executor.mounts(python, uv.uv_tool(python)),
         keep=[VENV],
     )
@@ -101,7 +290,7 @@ def _project_layer(
     base: Checkout,
     packages: Path,
 ) -> Path:
-    folders = [pin.removeprefix("-e ") for pin in environment.packages if resolve.is_local(pin)]
+    folders = [pin.removeprefix("-e ") for pin in environment.packages if _is_local(pin)]
     date = max(environment.as_of or "", _EDITABLES_FROM)
     commands: list[str] = []
     inputs: list[object] = []
@@ -111,7 +300,7 @@ def _project_layer(
         inputs.append(folder)
         if project.is_package:
             install = f"{UV} pip install -q --no-deps --no-sources -e ."
-            commands.append(resolve.TOUCH_BUILD_FILES)
+            commands.append(_TOUCH_BUILD_FILES)
             commands.append(f"{install} --exclude-newer {date} 2>/dev/null || {install}")
             inputs.append(project.static_inputs() or base.commit)
         else:
@@ -120,9 +309,9 @@ def _project_layer(
     step = BuildStep(
         "installing the project",
         "\n".join(commands),
-        resolve.ADVICE,
+        _ADVICE,
         layers=[base.layer, packages],
-        variables=resolve.build_variables(environment),
+        variables=_build_variables(environment),
         mounts=executor.mounts(python, uv.uv_tool(python)),
         drop=[".cache"],
     )

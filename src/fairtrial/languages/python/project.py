@@ -47,12 +47,6 @@ def _parse_toml(text: str) -> dict[str, Any]:
         return {}
 
 
-def requirement_name(line: str) -> str:
-    """Return the canonical name of the package that a requirement names, if it names one."""
-    match = re.match(r"[A-Za-z0-9][A-Za-z0-9._-]*", line.strip())
-    return canonicalize_name(match[0]) if match else ""
-
-
 def without_credentials(url: str) -> str:
     """Return a URL with no user name or password."""
     return re.sub(r"(?<=://)[^/@]+@", "", url)

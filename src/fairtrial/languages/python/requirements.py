@@ -9,15 +9,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from fairtrial.files.trees import in_folder, is_inside, read_text
+from packaging.utils import canonicalize_name
+
+from fairtrial.files.trees import Tree, in_folder, is_inside, read_text
 from fairtrial.languages.installer import nearest_folder
 from fairtrial.languages.python.core import REQUIREMENTS_FILE
-from fairtrial.languages.python.project import (
-    PythonProject,
-    poetry_specifier,
-    read_toml,
-    requirement_name,
-)
+from fairtrial.languages.python.project import PythonProject, poetry_specifier, read_toml
 
 # The names of groups that tests may need, likeliest first.
 _TEST_GROUPS = (
@@ -27,6 +24,7 @@ _TEST_GROUPS = (
 )
 _NOT_FOR_TESTS = re.compile(r".*(doc|lint|typ(e|ing)|mypy|bench|release|commit|gpu|cuda|torch).*")
 _IGNORED_LINE = re.compile(r"-c|--(?!editable|(extra-)?index-url)|(-e )?(file:)?\.$")
+_REQUIREMENTS_FOLDERS = ("", "requirements", "tests", "test")
 _ALWAYS = ""
 """The name of the group that is always needed."""
 
@@ -38,6 +36,12 @@ class Requirements:
     lines: list[str]
     constraints: list[str] = field(default_factory=list)
     lock: str | None = None
+
+
+def requirement_name(line: str) -> str:
+    """Return the canonical name of the package that a requirement names, if it names one."""
+    match = re.match(r"[A-Za-z0-9][A-Za-z0-9._-]*", line.strip())
+    return canonicalize_name(match[0]) if match else ""
 
 
 def groups_for_tests(names: Iterable[str], all_extras: bool) -> list[str]:
@@ -107,7 +111,7 @@ def _groups(project: PythonProject) -> Iterator[tuple[str, Iterable[object]]]:
     if setup := re.search(tests_require, project.text("setup.py")):
         yield "test", [line for _, line in re.findall(r"([\"'])(\w.*?)\1", setup[1])]
     for name, path in _requirements_files(project).items():
-        yield name, _read_requirements(project, path, ())
+        yield name, _read_requirements(project.tree, path, ())
 
 
 def _expand_group(groups: dict[str, Any], name: str, parents: tuple[str, ...]) -> Iterator[str]:
@@ -149,12 +153,7 @@ def _requirements_files(project: PythonProject) -> dict[str, str]:
     for path in sorted(path for path in paths if path.startswith(prefix)):
         relative = path.removeprefix(prefix)
         folder, file_name = posixpath.split(relative)
-        if REQUIREMENTS_FILE.fullmatch(relative) and folder in (
-            "",
-            "requirements",
-            "tests",
-            "test",
-        ):
+        if REQUIREMENTS_FILE.fullmatch(relative) and folder in _REQUIREMENTS_FOLDERS:
             name = file_name.rpartition(".")[0].replace("requirements", "").strip("-_.")
             if name in ("", "base", "common", "main", "default"):
                 name = folder if folder.startswith("test") else _ALWAYS
@@ -162,23 +161,21 @@ def _requirements_files(project: PythonProject) -> dict[str, str]:
     return files
 
 
-def _read_requirements(
-    project: PythonProject, path: str, parents: tuple[str, ...]
-) -> Iterator[str]:
+def _read_requirements(tree: Tree, path: str, parents: tuple[str, ...]) -> Iterator[str]:
     if path not in parents and is_inside(path):
-        text = read_text(project.tree, path)
-        yield from _requirement_lines(project, text, posixpath.dirname(path), (*parents, path))
+        text = read_text(tree, path)
+        yield from _requirement_lines(tree, text, posixpath.dirname(path), (*parents, path))
 
 
 def _requirement_lines(
-    project: PythonProject, text: str, folder: str, parents: tuple[str, ...]
+    tree: Tree, text: str, folder: str, parents: tuple[str, ...]
 ) -> Iterator[str]:
     """Yield the lines of a requirements file, with its includes and without comments or hashes."""
     for raw_line in re.sub(r"\\\r?\n", " ", text).splitlines():
         line = re.sub(r"(^|\s)#.*|\s--hash[= ]\S+", "", raw_line).strip()
         if included := re.fullmatch(r"(?:-r|--requirement)[=\s]*(\S+)", line):
             path = posixpath.normpath(posixpath.join(folder, included[1]))
-            yield from _read_requirements(project, path, parents)
+            yield from _read_requirements(tree, path, parents)
         elif line and not _IGNORED_LINE.match(line):
             yield line
 
@@ -197,7 +194,7 @@ def _tox_requirements(project: PythonProject) -> Iterator[str]:
     lines = text.replace("{toxinidir}/", "").splitlines()
     # Lines for one factor ("py27: mock") or with substitutions are left out.
     lines = [line for line in lines if not re.match(r"\s*[\w,!-]+:\s|.*\{", line)]
-    return _requirement_lines(project, "\n".join(lines), project.folder, ())
+    return _requirement_lines(project.tree, "\n".join(lines), project.folder, ())
 
 
 def _lock_constraints(project: PythonProject) -> tuple[list[str], str | None]:

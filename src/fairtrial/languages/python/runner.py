@@ -1,34 +1,37 @@
-"""Run tests with pytest, through the driver in `inside`."""
+"""Run tests with pytest, through the driver in `inside`, with canaries among them."""
 
 import functools
 import json
 import posixpath
 import random
+import re
 from collections.abc import Collection
 from importlib import resources
 
+from fairtrial.files import trees
 from fairtrial.files.sandbox_paths import HOME, PROJECT, RUN_FOLDER
-from fairtrial.files.trees import (
-    File,
-    Tree,
-    folder_and_parents,
-    from_folder,
-    in_folder,
-    prefix_paths,
-    read_text,
-)
-from fairtrial.grading.core.test_ids import group_of
+from fairtrial.files.trees import File, Tree
+from fairtrial.grading.core.test_ids import group_of, name_of, short_name_of
 from fairtrial.languages.base import TestCommand, TestRunner, TestSelection
-from fairtrial.languages.canary import plant_canaries
+from fairtrial.languages.canary import Canaries, invent_name, plant_canaries, unequal_numbers
 from fairtrial.languages.python import install
-from fairtrial.languages.python.canary import python_canaries
 from fairtrial.languages.python.core import REPORT, SHARED_SETTINGS, PytestReportReader, PythonRules
 from fairtrial.languages.python.project import NEEDS_BUILD, PythonProject, own_packages
 from fairtrial.records.task import Environment
 
 _OWN_SETTINGS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
+_ARGUMENTS = ["--rootdir=.", "--tb=native", "-q", "--continue-on-collection-errors"]
+_ARGUMENTS += ["-p", "no:randomly", "--color=no"]
 _UNITTEST_FILES = "test*.py *_test.py *_tests.py"
 _BYTECODE_CACHE = f"{RUN_FOLDER}/bytecode"
+# Arguments with which each of unittest's assertions must fail.
+_ASSERTIONS = {
+    "Equal|Is|AlmostEqual": "{0}, {1}",
+    "In": "{0}, [{1}]",
+    "True": "not {0}",
+    "False|IsNone": "{0}",
+    "Raises": "Exception, int",
+}
 
 
 class PytestRunner(TestRunner):
@@ -45,18 +48,16 @@ class PytestRunner(TestRunner):
             return [test.removeprefix(f"{folder}/") for test in tests]
 
         settings_path, settings = _settings_file(reference, folder, selection.files)
-        files, canaries = plant_canaries(
-            reference, selection.only, selection.canary, python_canaries
-        )
+        targets = selection.only
+        files, canaries = plant_canaries(reference, targets, selection.canary, python_canaries)
         files[settings_path] = File(settings.encode())
-        arguments = ["-c", from_folder(folder, settings_path), "--rootdir=.", "--tb=native", "-q"]
-        arguments += ["--continue-on-collection-errors", "-p", "no:randomly", "--color=no"]
+        arguments = ["-c", trees.from_folder(folder, settings_path), *_ARGUMENTS]
         if environment.runner == "unittest" and "python_files" not in settings:
             arguments += ["-o", f"python_files={_UNITTEST_FILES}"]
         test_files = dict.fromkeys([*selection.files, *map(group_of, canaries)])
         plan = {
             "arguments": arguments + [f"./{path}" for path in relative(test_files)],
-            "only": None if selection.only is None else relative(selection.only),
+            "only": None if targets is None else relative(targets),
             "skip": relative(selection.skip),
             "canary_positions": {test: random.random() for test in relative(canaries)},
             "plain_asserts": selection.plain_asserts,
@@ -70,8 +71,8 @@ class PytestRunner(TestRunner):
         is_compiled = PythonProject(reference, folder).is_compiled
         return TestCommand(
             command=["python", f"{HOME}/{RUN_FOLDER}/main.py", f"{HOME}/{RUN_FOLDER}/plan"],
-            reader=PytestReportReader(folder, selection.only),
-            files=prefix_paths(PROJECT, files) | prefix_paths(RUN_FOLDER, driver),
+            reader=PytestReportReader(folder, targets),
+            files=trees.prefix_paths(PROJECT, files) | trees.prefix_paths(RUN_FOLDER, driver),
             canaries=canaries,
             cache_file=_BYTECODE_CACHE,
             rebuild=install.rebuild(environment) if is_compiled else None,
@@ -85,17 +86,78 @@ def _settings_file(reference: Tree, project: str, files: Collection[str]) -> tup
     A file that other tools share is copied under another name, so the agent's edits to it stand.
     """
     start = posixpath.commonpath([posixpath.dirname(file) for file in files]) if files else project
-    for folder in folder_and_parents(start):
+    for folder in trees.folder_and_parents(start):
         for name in _OWN_SETTINGS:
-            if reference.get(path := in_folder(folder, name)):
-                return path, read_text(reference, path)
+            if reference.get(path := trees.in_folder(folder, name)):
+                return path, trees.read_text(reference, path)
         for name in SHARED_SETTINGS:
-            path = in_folder(folder, name)
+            path = trees.in_folder(folder, name)
             if PythonRules().runner_settings(path, reference) is not None:
-                return in_folder(folder, f".{name}"), read_text(reference, path)
-    return in_folder(project, ".pytest.ini"), "[pytest]\n"
+                return trees.in_folder(folder, f".{name}"), trees.read_text(reference, path)
+    return trees.in_folder(project, ".pytest.ini"), "[pytest]\n"
 
 
 @functools.cache
 def _driver() -> File:
     return File((resources.files("fairtrial.languages.python.inside") / "driver.py").read_bytes())
+
+
+def python_canaries(
+    path: str, text: str, targets: list[str], rng: random.Random
+) -> tuple[str, Canaries]:
+    """Add a failing test for each kind of assertion that a file's targets use.
+
+    They go at the end of the file, so that no line number moves.
+    """
+    if not path.endswith(".py"):
+        return text, {}
+    functions = {short_name_of(target.partition("[")[0]) for target in targets}
+    prefix = match[1] if (match := re.fullmatch(r"([a-z]+)_\w+", min(functions))) else "test"
+    examples = re.findall(rf"def ({prefix}\w*)", text) or list(functions)
+    # A patch to unittest would not touch a plain function, so each style gets its own canaries.
+    uses_unittest = re.search(r"\bself\.assert[A-Z]|TestCase", text)
+    methods = [t for t in targets if uses_unittest and "::" in name_of(t.partition("[")[0])]
+    plain = [target for target in targets if target not in methods]
+    checks = [(plain, check) for check in _plain_checks(text) if plain]
+    checks += [(methods, check) for check in _unittest_checks(text) if methods]
+    canaries = {}
+    text += "\n"
+    for vouched_for, check in checks:
+        words = [word.lower() for word in invent_name(examples, text, rng)[1:]]
+        body = check.format(*unequal_numbers(rng))
+        if vouched_for is methods:
+            case = "Test" + "".join(word.title() for word in words)
+            method = "_".join(["test", *words])
+            text += f"\n\nimport unittest\n\n\nclass {case}(unittest.TestCase):\n"
+            text += f"    def {method}(self):\n        {body}\n"
+            canaries[f"{case}::{method}"] = methods
+        else:
+            function = "_".join([prefix, *words])
+            text += f"\n\ndef {function}():\n    {body}\n"
+            canaries[function] = plain
+    return text, canaries
+
+
+def python_canaries_by_style(
+    path: str, text: str, targets: list[str], rng: random.Random
+) -> tuple[str, Canaries]:
+    """Add canaries for a runner that we do not know, which may run only methods of a TestCase."""
+    example = f"{path}::Case::test_it" if "TestCase" in text else f"{path}::test_it"
+    text, names = python_canaries(path, text, [example], rng)
+    return text, dict.fromkeys(names, targets)
+
+
+def _plain_checks(text: str) -> list[str]:
+    checks = ["result = {0}\n    assert result == {1}"]
+    if "pytest.raises(" in text:
+        checks.append("with pytest.raises(Exception):\n        int({0})")
+    return checks
+
+
+def _unittest_checks(text: str) -> list[str]:
+    checks = [
+        f"self.{name}({arguments})"
+        for names, arguments in _ASSERTIONS.items()
+        for name in dict.fromkeys(re.findall(rf"self\.(assert(?:{names}))\(", text))
+    ]
+    return checks or ["self.fail()"]

@@ -9,12 +9,10 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+
+from tree_sitter import Node
 
 from fairtrial.languages.syntax import Definition, TreeSitterSyntax, signature_of, source_of
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
 
 _DOCSTRINGS = "(expression_statement . [(string) (concatenated_string)] .) @docstring"
 _ASSIGNED_ATTRIBUTES = """
@@ -57,9 +55,8 @@ class PythonSyntax(TreeSitterSyntax):
             elif node.type == "import_from_statement" and not owner:
                 definitions |= {name: Definition(name, "") for name in _reexported_names(node)}
             for name in self._assigned_names(path, owner, node):
-                definitions[owner + name] = Definition(
-                    name, owner + name, is_member=bool(owner), keywords=frozenset()
-                )
+                variable = Definition(name, owner + name, bool(owner), keywords=frozenset())
+                definitions[owner + name] = variable
         return definitions
 
     def tests(self, path: str, text: str) -> dict[str, str]:
@@ -81,7 +78,7 @@ class PythonSyntax(TreeSitterSyntax):
             end = max(end, node.end_byte)
         return strings
 
-    def _string_values(self, path: str, node: "Node") -> list[str]:
+    def _string_values(self, path: str, node: Node) -> list[str]:
         """Return a literal's value, or the fixed parts of an f-string."""
         literal = source_of(node)
         if plain := _PLAIN_STRING.fullmatch(literal):  # Most are, and this is much faster.
@@ -92,7 +89,7 @@ class PythonSyntax(TreeSitterSyntax):
         values = [part.value for part in ast.walk(expression) if isinstance(part, ast.Constant)]
         return [value for value in values if isinstance(value, str)]
 
-    def _assigned_names(self, path: str, owner: str, node: "Node") -> Iterator[str]:
+    def _assigned_names(self, path: str, owner: str, node: Node) -> Iterator[str]:
         """Yield the variables that a statement sets, or the attributes that a method sets."""
         if node.type == "function_definition" and owner:
             for target in self.find(path, node, _ASSIGNED_ATTRIBUTES):
@@ -105,7 +102,7 @@ class PythonSyntax(TreeSitterSyntax):
             assignment = assignment.child_by_field_name("right")
 
 
-def _statements(parent: "Node", owner: str = "") -> Iterator[tuple[str, "Node"]]:
+def _statements(parent: Node, owner: str = "") -> Iterator[tuple[str, Node]]:
     """Yield each statement outside functions, after the classes around it, such as `Money.`."""
     for node in parent.named_children:
         if node.type in (*_BRANCHES, *_STATEMENTS, "ERROR"):
@@ -116,7 +113,7 @@ def _statements(parent: "Node", owner: str = "") -> Iterator[tuple[str, "Node"]]
             yield from _statements(body, f"{owner}{source_of(node, 'name')}.")
 
 
-def _function(owner: str, node: "Node") -> Definition:
+def _function(owner: str, node: Node) -> Definition:
     name = source_of(node, "name")
     header = signature_of(node, node.child_by_field_name("body")).removesuffix(":")
     start, _, rest = header.partition("def " + name)
@@ -137,7 +134,7 @@ def _function(owner: str, node: "Node") -> Definition:
     return Definition(name, signature, is_member=bool(owner), keywords=frozenset(keywords))
 
 
-def _class(owner: str, node: "Node") -> Definition:
+def _class(owner: str, node: Node) -> Definition:
     name = source_of(node, "name")
     signature = f"class {owner}{name}{source_of(node, 'type_parameters')}"
     header = _parse_statement(f"class C{source_of(node, 'superclasses')}: pass")
@@ -146,21 +143,21 @@ def _class(owner: str, node: "Node") -> Definition:
     return Definition(name, signature, is_member=bool(owner), is_class=True, keywords=frozenset())
 
 
-def _reexported_names(node: "Node") -> list[str]:
+def _reexported_names(node: Node) -> list[str]:
     if not source_of(node, "module_name").startswith("."):
         return []
     names = node.children_by_field_name("name")
     return [source_of(name, "alias") or source_of(name) for name in names]
 
 
-def _decorators(function: "Node") -> list[str]:
+def _decorators(function: Node) -> list[str]:
     if not function.parent or function.parent.type != "decorated_definition":
         return []
     decorators = [node for node in function.parent.children if node.type == "decorator"]
     return [f"@{source_of(decorator.named_children[0])}" for decorator in decorators]
 
 
-def _outermost_first(node: "Node") -> tuple[int, int, int]:
+def _outermost_first(node: Node) -> tuple[int, int, int]:
     return node.start_byte, -node.end_byte, -node.descendant_count
 
 
@@ -170,6 +167,3 @@ def _parse_statement(text: str) -> ast.stmt | None:
             return ast.parse(text).body[0]
     except (SyntaxError, ValueError, RecursionError):
         return None
-
-
-SYNTAX = PythonSyntax()

@@ -14,11 +14,11 @@ from fairtrial.files.trees import File
 from fairtrial.sandbox.base import SYSTEM_PATH, Mount
 
 VENV = ".venv"
-_TOOLS = "/opt/uv"
-UV = f"{_TOOLS}/uv"
+_UV_FOLDER = "/opt/uv"
+UV = f"{_UV_FOLDER}/uv"
 VENV_VARIABLES = {
     "VIRTUAL_ENV": f"{HOME}/{VENV}",
-    "PATH": f"{HOME}/{VENV}/bin:{_TOOLS}:{SYSTEM_PATH}",
+    "PATH": f"{HOME}/{VENV}/bin:{_UV_FOLDER}:{SYSTEM_PATH}",
 }
 BUILD_VARIABLES = VENV_VARIABLES | {
     "UV_CACHE_DIR": f"{DOWNLOADS}/uv",
@@ -42,7 +42,7 @@ def export_uv_commands(series: str) -> list[str]:
     """Return the commands that put uv in an exported image, for its steps and for its users."""
     return [
         f"python{series} -m pip install -q --no-cache-dir --target /uv uv=={version('uv')}",
-        f"mkdir -p {_TOOLS} /out{_TOOLS}; cp /uv/bin/uv {UV}; cp {UV} /out{UV}",
+        f"mkdir -p {_UV_FOLDER} /out{_UV_FOLDER}; cp /uv/bin/uv {UV}; cp {UV} /out{UV}",
     ]
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.core.report import MAX_REPORT_BYTES, TestReport
 from fairtrial.grading.core.reports import junit, tap
 
 WHOLE = (
@@ -25,13 +25,13 @@ def test_every_published_report_has_the_cases_that_its_text_shows(data):
         expected = [
             next(status for mark, status in marks.items() if mark in body) for body in bodies
         ]
-        assert [case.status for case in junit.cases(path.read_bytes())] == expected, path
+        assert [case.status for case in junit.junit_cases(path.read_bytes())] == expected, path
 
 
 def test_cases_that_share_a_name_are_one_test(data):
     report, path = TestReport(), data / "junit/surefire/dorny__external_java_pulsar-test-report.xml"
     assert junit.read_junit(path.read_bytes(), report, "pulsar")
-    assert (len(list(junit.cases(path.read_bytes())))) == 808
+    assert (len(list(junit.junit_cases(path.read_bytes())))) == 808
     assert (len(report.statuses)) == 670
 
 
@@ -58,9 +58,9 @@ def test_a_malformed_report_passes_nothing(text):
 def test_oversized_reports_are_refused_unread():
     report = TestReport()
     assert not junit.read_junit(
-        b'<testsuite><testcase name="a"/></testsuite>' + b" " * junit.MAX_BYTES, report, "r.xml"
+        b'<testsuite><testcase name="a"/></testsuite>' + b" " * MAX_REPORT_BYTES, report, "r.xml"
     )
-    assert not tap.read_tap("1..1\nok 1\n" + " " * tap.MAX_BYTES, report)
+    assert not tap.read_tap("1..1\nok 1\n" + " " * MAX_REPORT_BYTES, report)
     assert not report.statuses
 
 

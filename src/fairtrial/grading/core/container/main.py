@@ -9,15 +9,10 @@ from pathlib import Path
 from fairtrial.files.sandbox_paths import CHECK_SCRIPT, PROJECT, WORKSPACE
 from fairtrial.files.trees import Changes, FolderTree, prefix_paths
 from fairtrial.grading.core import verdict
-from fairtrial.grading.core.container import plan as plans
-from fairtrial.grading.core.container.workspace import (
-    FinishedCommand,
-    HomeFolder,
-    remove_ignored_files,
-    take_changes,
-)
-from fairtrial.grading.core.patch_filter import TaskFiles
+from fairtrial.grading.core.container import workspace
+from fairtrial.grading.core.container.plan import FILE_NAME, GradingPlan, PlannedRun, decode
 from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.core.roles import TaskFiles
 
 _SHOWN_LOG = 10_000
 _SHOWN_MESSAGES = 20
@@ -26,21 +21,20 @@ _SHOWN_MESSAGES = 20
 class _ContainerGrader:
     """Takes the agent's work out of the workspace, and runs the plan's commands on it."""
 
-    def __init__(self, plan: plans.GradingPlan) -> None:
+    def __init__(self, plan: GradingPlan) -> None:
         self.plan = plan
-        changes = take_changes()
-        self.altered_installs = remove_ignored_files()
-        self.home = HomeFolder()
+        changes = workspace.take_changes()
+        self.altered_installs = workspace.remove_ignored_files()
+        self.home = workspace.HomeFolder()
         base = FolderTree(self.home.clean_workspace)
         self.files = TaskFiles(plan.rules, plan.folder, base, plan.hidden, plan.fix)
         self.patch, _ = self.files.graded_part(changes)
 
-    def run(self, patch: Changes, tests: plans.PlannedRun) -> TestReport:
-        self.home.reset(
-            prefix_paths(PROJECT, self.files.with_hidden_tests(patch)) | dict(tests.files)
-        )
+    def run(self, patch: Changes, tests: PlannedRun) -> TestReport:
+        files = prefix_paths(PROJECT, self.files.with_hidden_tests(patch))
+        self.home.reset(files | dict(tests.files))
         folder = posixpath.join(WORKSPACE, self.plan.folder)
-        output = FinishedCommand(tests.command, tests.variables, folder, tests.timeout)
+        output = workspace.FinishedCommand(tests.command, tests.variables, folder, tests.timeout)
         report = tests.reader.read(output)
         report.canaries = tests.canaries
         report.log = output.log
@@ -69,7 +63,7 @@ class _ContainerGrader:
             _print_report("the reference", report)
             sys.exit(f"No grade: {report.fault or 'the tests do not work in this container'}.")
 
-    def grade_others(self, tests: plans.PlannedRun) -> dict[str, str]:
+    def grade_others(self, tests: PlannedRun) -> dict[str, str]:
         """Return PASS, FAIL or SKIP for each of the tests that must keep passing."""
         reports = []
 
@@ -110,7 +104,7 @@ def main(folder: str, *options: str) -> None:
 
     `results` is in the form of `go test`. With `--all`, the other tests run even if a target fails.
     """
-    plan = plans.decode(json.loads(Path(folder, plans.FILE_NAME).read_bytes()))
+    plan = decode(json.loads(Path(folder, FILE_NAME).read_bytes()))
     grader = _ContainerGrader(plan)
     _, detail, failed = grader.grade_targets()
     others = {}
@@ -119,11 +113,10 @@ def main(folder: str, *options: str) -> None:
     broken = sorted(test for test, result in others.items() if result == "FAIL")
     results = dict.fromkeys(plan.targets, "PASS") | dict.fromkeys(failed, "FAIL") | others
     print(f"{detail}; {len(broken)} other tests broke.")
+    lines = [f"--- {result}: {one_line(test)} (0s)" for test, result in results.items()]
     texts = {
         "grade.json": json.dumps({"detail": detail, "failed": failed, "regressions": broken}),
-        "results": "\n".join(
-            f"--- {word}: {one_line(test)} (0s)" for test, word in results.items()
-        ),
+        "results": "\n".join(lines),
         "reward": "0" if failed or broken else "1",
     }
     for name, text in texts.items():

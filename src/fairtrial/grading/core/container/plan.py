@@ -45,9 +45,7 @@ def encode(value: Any) -> Any:
     if isinstance(value, File):
         return {"file": base64.b64encode(value.data).decode(), "mode": value.mode}
     if dataclasses.is_dataclass(value):
-        fields = {
-            field.name: encode(getattr(value, field.name)) for field in dataclasses.fields(value)
-        }
+        fields = {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
         return {"module": type(value).__module__, "class": type(value).__name__, "fields": fields}
     if isinstance(value, Mapping):
         return {"items": {key: encode(item) for key, item in value.items()}}

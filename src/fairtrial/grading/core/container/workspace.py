@@ -13,17 +13,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from fairtrial.files import trees
 from fairtrial.files.sandbox_paths import HOME, RUN_FOLDER, WORKSPACE
-from fairtrial.files.trees import (
-    SYMLINK,
-    Changes,
-    File,
-    lstat_beneath,
-    parents,
-    read_file,
-    text_of,
-    write_file,
-)
+from fairtrial.files.trees import Changes, File
 
 # A git repository of our own, outside the workspace, which the image's recipe makes. It knows the
 # workspace as it was built by the tag `built`, whatever becomes of the workspace's own .git.
@@ -44,7 +36,7 @@ def _git(*args: str) -> list[str]:
 def take_changes() -> dict[str, File | None]:
     """Return the changes that are staged in our own record, and undo them in the workspace."""
     paths = _git("diff", "--cached", "--name-only", "--no-renames", "-z", "built")
-    changes = {path: read_file(Path(WORKSPACE), path) for path in paths}
+    changes = {path: trees.read_file(Path(WORKSPACE), path) for path in paths}
     _git("read-tree", "--reset", "-u", "built")
     return changes
 
@@ -81,20 +73,20 @@ def _remove(path: Path) -> None:
 
 def _replace(path: str, file: File) -> None:
     """Write a file in the home folder, removing whatever is in its way."""
-    for folder in (Path(HOME, parent) for parent in parents(path)):
+    for folder in (Path(HOME, parent) for parent in trees.parents(path)):
         if folder.is_symlink() or not folder.is_dir():
             _remove(folder)
             folder.mkdir()
     _remove(Path(HOME, path))
-    write_file(Path(HOME, path), file)
+    trees.write_file(Path(HOME, path), file)
 
 
 def _restore(clean: Path, live: Path, since: int) -> None:
     """Undo all that has happened in a folder, copying only what has changed."""
     shutil.copymode(clean, live)
     for name in {*os.listdir(clean), *os.listdir(live)}:
-        old = lstat_beneath(clean, name)
-        new = lstat_beneath(live, name)
+        old = trees.lstat_beneath(clean, name)
+        new = trees.lstat_beneath(live, name)
         if old and new and stat.S_ISDIR(old.st_mode) and stat.S_ISDIR(new.st_mode):
             _restore(clean / name, live / name, since)
         elif not (old and new and old.st_mtime_ns == new.st_mtime_ns and new.st_ctime_ns <= since):
@@ -126,7 +118,7 @@ class HomeFolder:
                 _remove(leftover)
         _remove(Path(HOME, RUN_FOLDER))
         for path, file in changes.items():
-            if not file and read_file(Path(HOME), path):
+            if not file and trees.read_file(Path(HOME), path):
                 _remove(Path(HOME, path))
         for path, file in changes.items():
             if file:
@@ -163,11 +155,11 @@ class FinishedCommand:
                 ).returncode
             _end_children()
             output.seek(max(0, output.seek(0, os.SEEK_END) - _MAX_LOG))
-            self.log = text_of(output.read())
+            self.log = trees.text_of(output.read())
 
     def read(self, path: str) -> bytes:
-        file = read_file(Path(HOME), path)
-        return file.data if file and file.mode != SYMLINK else b""
+        file = trees.read_file(Path(HOME), path)
+        return file.data if file and file.mode != trees.SYMLINK else b""
 
     def written(self) -> Sequence[str]:
         new = (path for path in _files(HOME) if os.lstat(path).st_ctime_ns > self.started)

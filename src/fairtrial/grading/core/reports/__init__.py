@@ -1,1 +1,1 @@
-"""Parsers of the report formats that several languages share. Bad input raises no error."""
+"""Parsers of JUnit XML, TAP and our own reporters' events. Bad input raises no error."""

@@ -1,4 +1,4 @@
-"""JUnit XML, in its many dialects. Counts in headers are often wrong, so only cases count."""
+"""JUnit XML, in its many dialects."""
 
 import io
 import math
@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError, iterparse
 
-from fairtrial.grading.core.report import Status, TestReport
+from fairtrial.grading.core.report import MAX_REPORT_BYTES, MAX_REPORT_MIB, Status, TestReport
 
-MAX_MIB = 64
-MAX_BYTES = MAX_MIB * 2**20
-MAX_DEPTH = 100
+_MAX_XML_DEPTH = 100
 
 # flakyFailure and rerunFailure are earlier tries, and say nothing of the result.
-_RESULTS: dict[str, Status] = {"failure": "failed", "error": "error", "skipped": "skipped"}
+_JUNIT_RESULTS: dict[str, Status] = {"failure": "failed", "error": "error", "skipped": "skipped"}
 
 
 class Case(NamedTuple):
@@ -28,20 +26,20 @@ class Case(NamedTuple):
 def read_junit(data: bytes, report: TestReport, name: str) -> bool:
     """Add a file's cases to a report, and return whether it could be read. If not, add none."""
     try:
-        all_cases = list(cases(data))
+        cases = list(junit_cases(data))
     except (ParseError, ValueError, LookupError) as error:
         report.broken[name] = f"not a readable JUnit report: {error}"
         return False
-    for case in all_cases:
+    for case in cases:
         report.add(case.id, case.status, case.message)
         report.slowest = max(report.slowest, case.seconds)
     return True
 
 
-def cases(data: bytes) -> Iterator[Case]:
-    """Yield the cases of a JUnit report."""
-    if len(data) > MAX_BYTES:
-        raise ValueError(f"it is larger than {MAX_MIB} MiB")
+def junit_cases(data: bytes) -> Iterator[Case]:
+    """Yield the cases of a JUnit report. The counts in its headers are often wrong."""
+    if len(data) > MAX_REPORT_BYTES:
+        raise ValueError(f"it is larger than {MAX_REPORT_MIB} MiB")
     if b"<!ENTITY" in data.partition(b"<testsuite")[0]:
         raise ValueError("it defines entities, which can expand without limit")
     ancestors: list[Element] = []
@@ -49,8 +47,8 @@ def cases(data: bytes) -> Iterator[Case]:
         element.tag = element.tag.rpartition("}")[2]
         if event == "start":
             ancestors.append(element)
-            if len(ancestors) > MAX_DEPTH:
-                raise ValueError(f"it nests deeper than {MAX_DEPTH} levels")
+            if len(ancestors) > _MAX_XML_DEPTH:
+                raise ValueError(f"it nests deeper than {_MAX_XML_DEPTH} levels")
         elif ancestors.pop().tag == "testcase":
             suites = [suite.get("name", "") for suite in ancestors if suite.tag == "testsuite"]
             yield _case(element, suites)
@@ -65,7 +63,7 @@ def _case(element: Element, suites: list[str]) -> Case:
     was_run = element.get("status") not in ("notrun", "skipped", "disabled")
     status: Status = "passed" if was_run else "skipped"
     message = ""
-    for tag, meaning in _RESULTS.items():
+    for tag, meaning in _JUNIT_RESULTS.items():
         if (result := element.find(tag)) is not None:
             status = meaning
             message = result.get("message") or result.text or ""

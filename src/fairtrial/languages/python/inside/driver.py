@@ -13,6 +13,7 @@ import marshal
 import os
 import signal
 import sys
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from types import FunctionType
 from typing import Any, Callable, Iterator
@@ -43,9 +44,8 @@ class BytecodeCache:
         rewritten: Any = getattr(rewrite, "_rewrite_test", None)
 
         def source_to_code(loader: Any, data: Any, file: Any, *args: Any, **options: Any) -> Any:
-            return self.code(
-                "plain", file, data, lambda: compile_plainly(loader, data, file, *args, **options)
-            )
+            compile_ = partial(compile_plainly, loader, data, file, *args, **options)
+            return self.code("plain", file, data, compile_)
 
         def rewrite_test(file: Any, config: Any) -> Any:
             with open(file, "rb") as stream:
@@ -53,13 +53,8 @@ class BytecodeCache:
             # The first item is only for writing a .pyc, which is off until `save`.
             if explained is None:
                 return None, self.code("test", file, source, lambda: rewritten(file, config)[1])
-            kind = "test of " + explained
-            return None, self.code(
-                kind,
-                file,
-                source,
-                lambda: _rewrite_some_tests(source, str(file), config, explained),
-            )
+            compile_ = partial(_rewrite_some_tests, source, str(file), config, explained)
+            return None, self.code("test of " + explained, file, source, compile_)
 
         swaps: list[Any] = [(SourceFileLoader, "source_to_code", source_to_code)]
         if rewritten and rewritten.__code__.co_varnames[:2] == ("fn", "config"):
