@@ -5,7 +5,7 @@ import io
 import pytest
 
 from fairtrial.features.leaderboard.analysis import audit_leaderboard
-from fairtrial.features.leaderboard.readers import read_leaderboard
+from fairtrial.features.leaderboard.read import read_leaderboard
 from fairtrial.features.leaderboard.view import audit_blocks
 from fairtrial.output.terminal import draw
 

@@ -8,15 +8,9 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from fairtrial.agents.registry import CONTROLS
-from fairtrial.features.leaderboard import comparability
-from fairtrial.features.leaderboard.comparability import Facts, differences, missing_facts
-from fairtrial.features.leaderboard.published import (
-    Leaderboard,
-    PublishedRow,
-    harness_key,
-    name_key,
-)
-from fairtrial.features.leaderboard.readers import read_leaderboard
+from fairtrial.features.leaderboard import published
+from fairtrial.features.leaderboard.published import Facts, Leaderboard, PublishedRow, differences
+from fairtrial.features.leaderboard.read import read_leaderboard
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings
 from fairtrial.project import Project
@@ -133,15 +127,15 @@ def audit_file(project: Project, path: Path) -> LeaderboardAudit:
 
 def audit_leaderboard(board: Leaderboard, own_harnesses: Sequence[str] = ()) -> LeaderboardAudit:
     """Audit each benchmark. Rows and groups are numbered through the whole file."""
-    own_keys = {harness_key(name) for name in own_harnesses}
+    own_keys = {published.harness_key(name) for name in own_harnesses}
     row_numbers, group_numbers = itertools.count(1), itertools.count(1)
     benchmarks = []
-    for published in grouped(board.rows, lambda row: name_key(row.title)):
-        rows = list(_numbered_rows(published, row_numbers, group_numbers, own_keys))
+    for members in grouped(board.rows, lambda row: published.name_key(row.title)):
+        rows = list(_numbered_rows(members, row_numbers, group_numbers, own_keys))
         benchmark = Benchmark(
-            name=published[0].title,
-            retired=comparability.retirement_reason(published),
-            saturated=any(row.harness and row.score >= SATURATED for row in published),
+            name=members[0].title,
+            retired=published.retirement_reason(members),
+            saturated=any(row.harness and row.score >= SATURATED for row in members),
             rows=rows,
             pairs=[_compare(*pair) for pair in itertools.combinations(rows, 2)],
             spreads=sorted(_spreads(rows), key=lambda spread: -spread.span),
@@ -163,18 +157,18 @@ def _numbered_rows(
     rows: list[PublishedRow], numbers: Iterator[int], groups: Iterator[int], own_keys: set[str]
 ) -> Iterator[Row]:
     """Yield the largest comparable group first, and each group's rows from the highest score."""
-    conditions = dict(zip(rows, comparability.conditions_of(rows), strict=True))
+    conditions = dict(zip(rows, published.conditions_of(rows), strict=True))
 
     def group_key(row: PublishedRow) -> Hashable:
-        stands_alone = missing_facts(row, conditions[row])
+        stands_alone = published.missing_facts(row, conditions[row])
         return id(row) if stands_alone else tuple(conditions[row].values())
 
     ranked = sorted(rows, key=lambda row: -row.score)
     for members in sorted(grouped(ranked, group_key), key=len, reverse=True):
         group = next(groups) if len(members) > 1 else None
         for row in members:
-            tau = {name: getattr(row, name) for name in comparability.TAU_CONDITIONS}
-            is_own = harness_key(row.harness) in own_keys
+            tau = {name: getattr(row, name) for name in published.TAU_CONDITIONS}
+            is_own = published.harness_key(row.harness) in own_keys
             yield Row(
                 number=next(numbers),
                 line=row.line,
@@ -186,8 +180,8 @@ def _numbered_rows(
                 conditions={name: value for name, value in tau.items() if value},
                 own_harness=is_own if own_keys and row.harness else None,
                 group=group,
-                lacks=missing_facts(row, conditions[row]),
-                facts=comparability.agent_of(row) | conditions[row],
+                lacks=published.missing_facts(row, conditions[row]),
+                facts=published.agent_of(row) | conditions[row],
             )
 
 

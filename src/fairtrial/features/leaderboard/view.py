@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from fairtrial.features.leaderboard import analysis
 from fairtrial.features.leaderboard.analysis import Benchmark, LeaderboardAudit, Pair, Row, grouped
-from fairtrial.features.leaderboard.comparability import differences
-from fairtrial.features.leaderboard.published import without_version
+from fairtrial.features.leaderboard.published import differences, without_version
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, next_step
 from fairtrial.output.format import format_list, plural, points, with_interval
 from fairtrial.output.warnings import warning_blocks
@@ -79,12 +78,8 @@ class _AuditView:
         subset = first.label["subset"]
         if len(counts) > 1:
             subset = f"{counts[0]:,} to {counts[-1]:,} tasks"
-        facts = [
-            subset,
-            first.label["metric"],
-            first.label["publisher"],
-            *first.conditions.values(),
-        ]
+        facts = [subset, first.label["metric"], first.label["publisher"]]
+        facts += first.conditions.values()
         shared = f" ({'; '.join(filter(None, facts))})" if any(facts) else ""
         yield Paragraph(f"Comparable with each other{shared}:", "strong")
         close_to: dict[int, set[int]] = {row.number: set() for row in rows}
@@ -172,9 +167,8 @@ class _AuditView:
             yield Paragraph(f"* Not citable for a model: {'; '.join(reasons)}.", "strong")
         if foreign := [row.number for row in rows if row.own_harness is False]:
             text = f"Your arms use {format_list(self.audit.own_harnesses)}. Another harness ran"
-            yield Paragraph(
-                f"{text} {_row_list(foreign)}: expect other scores in yours.", "warning"
-            )
+            text += f" {_row_list(foreign)}: expect other scores in yours."
+            yield Paragraph(text, "warning")
 
     def shortlist(self) -> Iterator[Block]:
         yield Heading("Worth a private trial")
@@ -191,9 +185,8 @@ class _AuditView:
             rows = [self.rows[number] for number in benchmark.shortlist]
             for group in grouped(rows, lambda row: row.group):
                 is_own = ["yes" if row.own_harness else "no" for row in group]
-                yield self.table(
-                    group[:MAX_SHORTLISTED], "Your harness" if has_arms else "", is_own
-                )
+                header = "Your harness" if has_arms else ""
+                yield self.table(group[:MAX_SHORTLISTED], header, is_own)
                 if hidden := [row.number for row in group[MAX_SHORTLISTED:]]:
                     yield Paragraph(f"No less worth it: {_row_list(hidden)}.")
         if has_arms:

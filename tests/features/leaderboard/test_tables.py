@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtrial.features.leaderboard.readers.markdown import visible_text
+from fairtrial.features.leaderboard.tables import visible_text
 
 
 @pytest.mark.parametrize(
@@ -16,6 +16,9 @@ from fairtrial.features.leaderboard.readers.markdown import visible_text
         ("a &amp; b", "a & b"),
         ("a\\_b", "a_b"),
         ("gpt_4_mini", "gpt_4_mini"),
+        ("8*7B*2", "8*7B*2"),
+        ("*a* 8*7B", "a 8*7B"),
+        ("a\\-b", "a\\-b"),
         ("a <think>", "a <think>"),
         ("61.5* [58.4, 64.6]", "61.5* [58.4, 64.6]"),
     ],

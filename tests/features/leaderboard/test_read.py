@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.leaderboard.analysis import audit_leaderboard
-from fairtrial.features.leaderboard.readers import read_leaderboard
+from fairtrial.features.leaderboard.read import read_leaderboard
 
 HEAD = "model,harness,score,margin\n"
 
@@ -118,3 +118,10 @@ def test_rows_keep_their_line_numbers(read, text, lines):
 def test_a_table_of_something_else_is_left_out_with_a_warning(read):
     board = read("|model|score|\n|-|-|\n|a|5|\n\n|x|y|\n|-|-|\n|1|2|\n")
     assert [warning.code for warning in board.warnings] == ["input_assumed", "input_ignored"]
+
+
+@pytest.mark.parametrize(
+    "text", ["model,score\n8*7B*2,50%\n", "| model | score |\n|-|-|\n| 8*7B*2 | 50% |\n"]
+)
+def test_stars_within_a_name_are_kept(read, text):
+    assert read(text).rows[0].model == "8*7B*2"
