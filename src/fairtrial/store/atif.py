@@ -3,14 +3,8 @@
 import json
 from typing import Any, Literal
 
-from fairtrial.files.json_access import (
-    content_text,
-    get_dict,
-    get_dicts,
-    get_int,
-    get_str,
-    tool_arguments,
-)
+from fairtrial.files import json_access
+from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str
 from fairtrial.records.attempt import Usage, total_cost
 from fairtrial.records.transcript import Step, ToolCall, Transcript
 
@@ -19,7 +13,7 @@ VERSION = "ATIF-v1.7"
 _SOURCES: dict[str, Literal["agent", "system"]] = {"agent": "agent", "system": "system"}
 
 
-def _without_empty(**fields: Any) -> dict[str, Any]:
+def _without_empty(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value not in (None, [], {})}
 
 
@@ -49,8 +43,13 @@ def write_atif(transcript: Transcript, session: str) -> bytes:
     return json.dumps(document, indent=1, ensure_ascii=False).encode(errors="replace")
 
 
-def _write_step(number: int, step: Step) -> dict[str, Any]:
+def _write_step(number: int, step: Step) -> Json:
+    calls = [
+        {"tool_call_id": call.id, "function_name": call.name, "arguments": call.arguments}
+        for call in step.calls
+    ]
     answered = [call for call in step.calls if call.result is not None]
+    results = [{"source_call_id": call.id, "content": call.result} for call in answered]
     metrics = None
     if step.usage:
         metrics = _without_empty(
@@ -68,18 +67,13 @@ def _write_step(number: int, step: Step) -> dict[str, Any]:
         model_name=step.model,
         reasoning_effort=step.effort,
         reasoning_content=step.reasoning or None,
-        tool_calls=[
-            {"tool_call_id": call.id, "function_name": call.name, "arguments": call.arguments}
-            for call in step.calls
-        ],
-        observation=_without_empty(
-            results=[{"source_call_id": c.id, "content": c.result} for c in answered]
-        ),
+        tool_calls=calls,
+        observation=_without_empty(results=results),
         metrics=metrics,
     )
 
 
-def read_atif(document: dict[str, Any]) -> Transcript:
+def read_atif(document: Json) -> Transcript:
     """Return the transcript in an ATIF document, with its subagents' steps at the end."""
     agent = get_dict(document, "agent")
     steps = [step for entry in get_dicts(document.get("steps")) for step in _read_step(entry)]
@@ -95,23 +89,23 @@ def read_atif(document: dict[str, Any]) -> Transcript:
     )
 
 
-def _read_step(entry: dict[str, Any]) -> list[Step]:
+def _read_step(entry: Json) -> list[Step]:
     """Return a step, followed by a user's step for any observation that answers no call."""
     results = {
-        get_str(result, "source_call_id"): content_text(result.get("content"))
+        get_str(result, "source_call_id"): json_access.content_text(result.get("content"))
         for result in get_dicts(get_dict(entry, "observation").get("results"))
     }
     calls = []
     for call in get_dicts(entry.get("tool_calls")):
         call_id = get_str(call, "tool_call_id")
-        arguments = tool_arguments(call.get("arguments"))
+        arguments = json_access.tool_arguments(call.get("arguments"))
         name = get_str(call, "function_name")
         calls.append(ToolCall(call_id, name, arguments, results.get(call_id)))
     metrics = get_dict(entry, "metrics")
     cost = metrics.get("cost_usd")
     step = Step(
         _SOURCES.get(get_str(entry, "source"), "user"),
-        content_text(entry.get("message")),
+        json_access.content_text(entry.get("message")),
         get_str(entry, "timestamp") or None,
         model=get_str(entry, "model_name") or None,
         effort=get_str(entry, "reasoning_effort") or None,
@@ -123,7 +117,7 @@ def _read_step(entry: dict[str, Any]) -> list[Step]:
     return [step, Step("user", results[""])] if results.get("") else [step]
 
 
-def _read_usage(metrics: dict[str, Any]) -> Usage:
+def _read_usage(metrics: Json) -> Usage:
     cache_read = get_int(metrics, "cached_tokens")
     cache_write = get_int(get_dict(metrics, "extra"), "cache_write_tokens")
     return Usage(

@@ -151,9 +151,8 @@ class Runs:
         for run in runs:
             if name == run.root.name or name.zfill(4) == run.root.name.partition("-")[0]:
                 return run
-        raise FairtrialError(
-            f"no run is called '{name}'", did_you_mean(name, (r.root.name for r in runs))
-        )
+        fix = did_you_mean(name, (run.root.name for run in runs))
+        raise FairtrialError(f"no run is called '{name}'", fix)
 
     def create(self, manifest: Manifest, tasks: Sequence[Task]) -> Run:
         """Store a new run under the next number. It appears whole or not at all."""

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
@@ -15,7 +16,6 @@ from fairtrial.records.base import digest
 
 # An overlay changes inode numbers and change times, which would make git read every file.
 _GIT_CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n\tlogAllRefUpdates = true\n"
-_SHA1_LENGTH = 40
 _MOST_BORROWED_FILES = 60
 
 
@@ -27,10 +27,9 @@ class Snapshots:
 
     def files(self, repository: Repository, commit: str) -> Path:
         """Return the layer of a commit's files. Layers share unchanged files by hard link."""
-        key = digest(commit, self._submodule_names(repository))
-        return self.cache.entry(
-            "snapshots", key, lambda layer: self._write_files(repository, commit, layer)
-        )
+        modules = repository.root / ".git/modules"
+        key = digest(commit, sorted(os.listdir(modules)) if modules.is_dir() else [])
+        return self.cache.entry("snapshots", key, partial(self._write_files, repository, commit))
 
     def history(self, repository: Repository, commit: str) -> Path:
         """Return the layer of a .git folder with only the objects that a commit can reach."""
@@ -39,8 +38,7 @@ class Snapshots:
         def build(layer: Path) -> None:
             root = make_folder(layer / PROJECT)
             os.lchown(root, os.getuid(), os.getgid())
-            kind = f"--object-format={'sha1' if len(commit) == _SHA1_LENGTH else 'sha256'}"
-            private_git(root, "init", "-q", "--template=", kind)
+            init_repository(root, commit)
             repository.pack(commit, self._borrow_packs(repository, commit, root), root)
             (root / ".git/refs/heads/main").write_text(commit + "\n")
             (root / ".git/HEAD").write_text("ref: refs/heads/main\n")
@@ -66,16 +64,10 @@ class Snapshots:
                 return ancestor
         return None
 
-    def _submodule_names(self, repository: Repository) -> list[str]:
-        modules = repository.root / ".git/modules"
-        return sorted(os.listdir(modules)) if modules.is_dir() else []
-
     def _write_files(self, repository: Repository, commit: str, layer: Path) -> None:
         if not repository.resolve(commit):
-            raise FairtrialError(
-                f"commit {commit[:10]} is not in {repository.root}",
-                "Run `git fetch`, or retire the task that starts from it.",
-            )
+            cause = f"commit {commit[:10]} is not in {repository.root}"
+            raise FairtrialError(cause, "Run `git fetch`, or retire the task that starts from it.")
         root = make_folder(layer / PROJECT)
         blobs = self.cache.folder("blobs")
         folders_made = set()
@@ -99,6 +91,25 @@ class Snapshots:
                     _link(stored[path], root / path)
 
 
+def object_format(commit: str) -> str:
+    """Return git's name for the hash that made a commit's id."""
+    return "sha1" if len(commit) == 40 else "sha256"
+
+
+def init_repository(folder: Path, commit: str) -> None:
+    """Make an empty repository that can hold a commit."""
+    private_git(folder, "init", "-q", "--template=", f"--object-format={object_format(commit)}")
+
+
+def submodules(parent: Repository, tree: dict[str, Entry]) -> Iterator[tuple[str, Repository, str]]:
+    """Yield the path, repository and commit of each submodule that is checked out here."""
+    for path, entry in tree.items():
+        if entry.mode == SUBMODULE and (parent.root / path / ".git").exists():
+            submodule = Repository(parent.root / path)
+            if submodule.resolve(entry.object):
+                yield path, submodule, entry.object
+
+
 def _link(source: Path, target: Path) -> None:
     try:
         os.link(source, target, follow_symlinks=False)
@@ -117,11 +128,5 @@ def _walk(
         if is_inside(path) and ".git" not in path.split("/")
     }
     yield repository, {prefix + path: entry for path, entry in entries.items()}
-    for path, entry in entries.items():
-        inner = Repository(repository.root / path)
-        if (
-            entry.mode == SUBMODULE
-            and (inner.root / ".git").exists()
-            and inner.resolve(entry.object)
-        ):
-            yield from _walk(inner, entry.object, f"{prefix}{path}/")
+    for path, submodule, tip in submodules(repository, entries):
+        yield from _walk(submodule, tip, f"{prefix}{path}/")

@@ -86,9 +86,8 @@ class Suite:
 
     def update(self, task: Task, **facts: object) -> None:
         """Change fields of a task's task.yaml."""
-        write_atomically(
-            self.folder(task.id) / "task.yaml", _task_yaml(task.facts.replace(**facts))
-        )
+        text = _task_yaml(task.facts.replace(**facts))
+        write_atomically(self.folder(task.id) / "task.yaml", text)
 
     def held_out_uses(self) -> list[str]:
         """Return one line for each run that has used the held-out tasks."""

@@ -6,7 +6,7 @@ import sys
 
 from support.trees import changes
 
-from fairtrial.features.exchange.portable.task import grader_files, write_files
+from fairtrial.features.exchange.portable import grader_files, write_files
 from fairtrial.grading.core.container import plan as plans
 from fairtrial.languages.go.core import GoReportReader
 from fairtrial.languages.registry import language_of

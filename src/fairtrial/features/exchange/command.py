@@ -7,19 +7,8 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.commandline.options import (
-    EXIT_FAILURE,
-    EXIT_FINDING,
-    AsJson,
-    Jobs,
-    SandboxOption,
-    Sources,
-    TaskGlobs,
-    current_project,
-    show,
-    show_json,
-    terminal_progress,
-)
+from fairtrial.commandline import options
+from fairtrial.commandline.options import AsJson, Jobs, SandboxOption, Sources, TaskGlobs
 
 
 class Format(StrEnum):
@@ -63,15 +52,12 @@ def export(
       harbor-tasks        the suite, for `harbor run`
       swebench-instances  the suite, for SWE-bench
     """
-    from fairtrial.features.exchange.export import export
-    from fairtrial.features.exchange.view import export_blocks
+    from fairtrial.features.exchange.export import export, export_blocks
 
-    with terminal_progress() as progress:
-        result = export(current_project(), kind.value, sources or [], output, tasks or [], progress)
-    if as_json:
-        show_json(result)
-    else:
-        show(export_blocks(result))
+    with options.terminal_progress() as progress:
+        project = options.current_project()
+        result = export(project, kind.value, sources or [], output, tasks or [], progress)
+    return options.show_json(result) if as_json else options.show(export_blocks(result))
 
 
 def replay(
@@ -96,8 +82,7 @@ def replay(
     No agent runs. The bundle's builds and tests do, so replay only one whose source you trust.
     Exits with 1 if a hash or a grade differs.
     """
-    from fairtrial.features.exchange.replay import replay, verify
-    from fairtrial.features.exchange.view import replay_blocks
+    from fairtrial.features.exchange.replay import replay, replay_blocks, verify
     from fairtrial.output.blocks import escape_controls
     from fairtrial.output.json import json_fields
     from fairtrial.store.bundle import BundleAltered
@@ -106,17 +91,18 @@ def replay(
         if verify_only:
             result = verify(bundle)
         else:
-            with terminal_progress() as progress:
-                result = replay(current_project(), bundle, sandbox, jobs, allow_mounts, progress)
+            with options.terminal_progress() as progress:
+                project = options.current_project()
+                result = replay(project, bundle, sandbox, jobs, allow_mounts, progress)
     except BundleAltered as error:
         print(escape_controls(f"Error: {error}"), file=sys.stderr)
         if as_json:
-            show_json({"verified": False, "cause": error.cause})
-        raise typer.Exit(EXIT_FINDING) from None
+            options.show_json({"verified": False, "cause": error.cause})
+        raise typer.Exit(options.EXIT_FINDING) from None
     if as_json:
-        show_json({"verified": True, **json_fields(result)})
+        options.show_json({"verified": True, **json_fields(result)})
     else:
-        show(replay_blocks(result, bundle))
+        options.show(replay_blocks(result, bundle))
     if result.differences:
-        raise typer.Exit(EXIT_FINDING)
-    raise typer.Exit(EXIT_FAILURE if result.ungraded else 0)
+        raise typer.Exit(options.EXIT_FINDING)
+    raise typer.Exit(options.EXIT_FAILURE if result.ungraded else 0)

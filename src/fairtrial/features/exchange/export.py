@@ -10,21 +10,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.exchange import export_warnings
 from fairtrial.features.exchange.export_bundle import export_bundle
 from fairtrial.features.exchange.export_suite import SUITE_FORMATS, export_suite
-from fairtrial.features.exchange.writers.harbor_job import write_harbor_job
+from fairtrial.features.exchange.writers import harbor, swebench
 from fairtrial.features.exchange.writers.inspect_log import write_inspect_logs
-from fairtrial.features.exchange.writers.rows import write_csv, write_jsonl, write_predictions
 from fairtrial.features.exchange.writers.runs import ExportedRun, suite_name
+from fairtrial.features.exchange.writers.table import table_warnings, write_csv, write_jsonl
 from fairtrial.features.results.load import load_source, only_run
 from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.source import Source
 from fairtrial.files.ownership import remove_tree
-from fairtrial.output.format import format_list
+from fairtrial.output.blocks import Block, Paragraph, Verbatim
+from fairtrial.output.format import format_list, plural
 from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
-from fairtrial.output.warnings import CodedWarning, HasWarnings
+from fairtrial.output.warnings import CodedWarning, HasWarnings, warning_blocks
 from fairtrial.project import Project
 from fairtrial.records.manifest import run_number
 from fairtrial.selection.choose import matching_ids
@@ -40,11 +40,14 @@ _SUFFIXES = {
 }
 _FILE_SUFFIXES = {*_SUFFIXES.values(), ".json", ".tsv", ".xls", ".xlsx", ".parquet", ".gz", ".tar"}
 _TABLE_WRITERS = {"csv": write_csv, "jsonl": write_jsonl}
-# Each with the pattern of its default path.
 _RUN_WRITERS = {
-    "harbor-job": (write_harbor_job, "jobs/{}"),
-    "inspect": (write_inspect_logs, "{}-inspect"),
-    "predictions": (write_predictions, "{}-predictions"),
+    "harbor-job": harbor.write_job,
+    "inspect": write_inspect_logs,
+    "predictions": swebench.write_predictions,
+}
+_NEXT_LABELS = {
+    "bundle": "Next, in an empty folder",
+    "predictions": "Next, after `fairtrial export swebench-instances`",
 }
 
 
@@ -80,19 +83,44 @@ def export(
             cause = f"{kind} is made from the suite, not from '{names[0]}'"
             raise FairtrialError(cause, "Choose tasks with `--tasks`, and a path with `--output`.")
         return _export_tasks(project, kind, output or Path(kind), globs, progress)
-    if kind in _TABLE_WRITERS:
-        return _export_table(project, kind, _select(load_source(project, names), globs), output)
-    run = only_run(project, names)
-    if not run:
-        load_source(project, names)  # This raises a better error if a name is wrong.
-        cause = f"{kind} is made from one run of fairtrial, with its patches and tasks"
-        raise FairtrialError(cause, "Name a run by its number or folder, or export csv or jsonl.")
+    run = None if kind in _TABLE_WRITERS else _require_run(project, kind, names)
     if kind == "bundle" and globs:
         raise FairtrialError("a bundle holds a whole run", "Remove `--tasks`.")
-    source = _select(read_run(run), globs)
-    if kind == "bundle":
-        return _export_bundle(project, run, source, output)
-    return _export_run(project, kind, ExportedRun.from_source(run, source), source, output)
+    source = _select(read_run(run) if run else load_source(project, names), globs)
+    path = output or Path(_default_path(kind, source))
+    sha256 = None
+    with _draft(project.folder / path) as draft:
+        if not run:
+            _TABLE_WRITERS[kind](source, draft)
+            warnings = list(table_warnings(source, draft))
+            command = f"fairtrial report {_quoted(path)}"
+        elif kind == "bundle":
+            warnings = export_bundle(project, run, draft)
+            command = f"fairtrial replay {_quoted((project.folder / path).resolve())}"
+            sha256 = sha256_of(draft)
+        else:
+            warnings, command = _write_run(kind, ExportedRun(run, source), draft, path)
+    tasks = len({trial.task for trial in source.trials})
+    warnings = [*source.warnings, *warnings]
+    return ExportResult(kind, path, tasks, len(source.trials), command, warnings, sha256)
+
+
+def export_blocks(result: ExportResult) -> Iterator[Block]:
+    """Yield what was written, and the command that opens it."""
+    trials = "" if result.trials is None else f"{plural(result.trials, 'trial')} of "
+    yield Paragraph(f"Wrote {trials}{plural(result.tasks, 'task')} to {result.path}", "strong")
+    if result.sha256:
+        yield Verbatim(f"SHA-256 {result.sha256}")
+    yield from warning_blocks(result.warnings)
+    yield Verbatim(f"{_NEXT_LABELS.get(result.format, 'Next')}: {result.next}")
+
+
+def _require_run(project: Project, kind: str, names: Sequence[str]) -> Run:
+    if run := only_run(project, names):
+        return run
+    load_source(project, names)  # This raises a better error if a name is wrong.
+    cause = f"{kind} is made from one run of fairtrial, with its patches and tasks"
+    raise FairtrialError(cause, "Name a run by its number or folder, or export csv or jsonl.")
 
 
 def _select(source: Source, globs: Sequence[str]) -> Source:
@@ -125,62 +153,28 @@ def _export_tasks(
     return ExportResult(kind, path, count, None, command, warnings)
 
 
-def _export_table(project: Project, kind: str, source: Source, output: Path | None) -> ExportResult:
-    path = output or Path(f"{_default_name(source)}.{kind}")
-    with _draft(project.folder / path) as draft:
-        _TABLE_WRITERS[kind](source, draft)
-        warnings = list(export_warnings.table_warnings(source, draft))
-    return _result(kind, path, source, f"fairtrial report {_quoted(path)}", warnings)
-
-
-def _export_bundle(project: Project, run: Run, source: Source, output: Path | None) -> ExportResult:
-    path = output or Path(f"{_default_name(source)}.zip")
-    with _draft(project.folder / path) as draft:
-        warnings = export_bundle(project, run, draft)
-    archive = (project.folder / path).resolve()
-    result = _result("bundle", path, source, f"fairtrial replay {_quoted(archive)}", warnings)
-    return dataclasses.replace(result, sha256=sha256_of(archive))
-
-
-def _export_run(
-    project: Project, kind: str, run: ExportedRun, source: Source, output: Path | None
-) -> ExportResult:
-    """Write a folder of files, or the only file if `output` has that file's suffix."""
-    write, default_path = _RUN_WRITERS[kind]
-    path = output or Path(default_path.format(_default_name(source)))
-    with _draft(project.folder / path) as draft:
-        folder = draft.with_name(f"{draft.name}.all")
-        folder.mkdir()
-        write(run, folder)
-        files = sorted(folder.iterdir())
-        if kind == "harbor-job" or path.suffix != files[0].suffix:
-            folder.rename(draft)
-            first_file = path / files[0].name
-        elif len(files) == 1:
-            files[0].rename(draft)
-            first_file = path
-        else:
-            cause = f"this run needs {len(files)} files: {format_list(f.name for f in files)}"
-            raise FairtrialError(cause, "Name a folder with `--output`.")
-    if kind == "harbor-job":
-        command = f"harbor view {_quoted(path.parent)} --jobs"
-        warnings = list(export_warnings.viewer_warnings(source, "Harbor"))
-    elif kind == "inspect":
-        command = f"inspect view --log-dir {_quoted(first_file.parent)}"
-        warnings = list(export_warnings.viewer_warnings(source, "Inspect"))
-        warnings += export_warnings.patch_warnings(run)
+def _write_run(
+    kind: str, run: ExportedRun, draft: Path, path: Path
+) -> tuple[list[CodedWarning], str]:
+    """Write a folder, or its only file if `path` has that suffix. Return warnings and a command."""
+    folder = draft.with_name(f"{draft.name}.all")
+    folder.mkdir()
+    warnings = _RUN_WRITERS[kind](run, folder)
+    files = sorted(folder.iterdir())
+    if kind == "harbor-job" or path.suffix != files[0].suffix:
+        folder.rename(draft)
+        first_file = path / files[0].name
+    elif len(files) == 1:
+        files[0].rename(draft)
+        first_file = path
     else:
-        command = _swebench_command(Path("swebench-instances"), first_file)
-        warnings = list(export_warnings.patch_warnings(run))
-    return _result(kind, path, source, command, warnings)
-
-
-def _result(
-    kind: str, path: Path, source: Source, command: str, warnings: list[CodedWarning]
-) -> ExportResult:
-    tasks = len({trial.task for trial in source.trials})
-    warnings = [*source.warnings, *warnings]
-    return ExportResult(kind, path, tasks, len(source.trials), command, warnings)
+        cause = f"this run needs {len(files)} files: {format_list(f.name for f in files)}"
+        raise FairtrialError(cause, "Name a folder with `--output`.")
+    if kind == "harbor-job":
+        return warnings, f"harbor view {_quoted(path.parent)} --jobs"
+    if kind == "inspect":
+        return warnings, f"inspect view --log-dir {_quoted(first_file.parent)}"
+    return warnings, _swebench_command(Path("swebench-instances"), first_file)
 
 
 @contextlib.contextmanager
@@ -206,9 +200,12 @@ def _draft(path: Path) -> Iterator[Path]:
         remove_tree(scratch)
 
 
-def _default_name(source: Source) -> str:
+def _default_path(kind: str, source: Source) -> str:
     manifest = source.manifest
-    return f"{suite_name(manifest)}-run-{run_number(manifest.id)}" if manifest else "trials"
+    name = f"{suite_name(manifest)}-run-{run_number(manifest.id)}" if manifest else "trials"
+    if kind in _RUN_WRITERS:
+        return f"jobs/{name}" if kind == "harbor-job" else f"{name}-{kind}"
+    return name + _SUFFIXES[kind]
 
 
 def _quoted(path: Path | str) -> str:

@@ -1,27 +1,20 @@
 """Export a suite as Harbor tasks or SWE-bench instances."""
 
-import dataclasses
-import io
 import re
-import tarfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fairtrial.errors import DiskFull, FairtrialError
-from fairtrial.features.exchange.portable.recipe import ARCHIVE, require_portable
-from fairtrial.features.exchange.portable.task import PortableTask, make_portable
-from fairtrial.features.exchange.writers import harbor_tasks, swebench_instances
+from fairtrial.features.exchange.portable import make_portable, require_portable
+from fairtrial.features.exchange.writers import harbor, swebench
 from fairtrial.files.json_access import Json
-from fairtrial.files.sandbox_paths import PROJECT
-from fairtrial.files.trees import File
 from fairtrial.languages.generic.core import USER_RUNNERS
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
 from fairtrial.records.task import UNLIKE_PUBLISHED, Task
-from fairtrial.running.context import TrialContext
 from fairtrial.running.local_context import open_context, trial_settings
 from fairtrial.sandbox.parallel import for_each
 from fairtrial.selection.choose import matching_tasks, split_patterns
@@ -52,13 +45,14 @@ def export_suite(
     def write(task: Task) -> None:
         try:
             _require_exportable(task, is_named=task.id in patterns)
-            portable = _with_project_archive(project, context, task)
+            grader = context.grader(task, trial_settings(project, 0, [task]))
+            portable = make_portable(context, grader, settings.container.image)
             if kind == "harbor-tasks":
                 envelopes = settings.envelope, settings.tests.envelope
-                harbor_tasks.write_task(portable, folder / task.id, *envelopes)
+                harbor.write_task(portable, folder / task.id, *envelopes)
             else:
                 repository = _repository_name(project, task)
-                instances[task.id] = swebench_instances.write_instance(portable, folder, repository)
+                instances[task.id] = swebench.write_instance(portable, folder, repository)
         except DiskFull:
             raise
         except FairtrialError as error:
@@ -69,7 +63,7 @@ def export_suite(
         for_each(context.sandbox, None, tasks, write, lambda *_: progress.step())
     written = [task for task in tasks if task.id not in problems]
     if instances:
-        swebench_instances.write_index([instances[task.id] for task in written], folder)
+        swebench.write_index([instances[task.id] for task in written], folder)
     left_out = defaultdict(list)
     for task in tasks:
         if task.id in problems:
@@ -91,23 +85,6 @@ def _require_exportable(task: Task, is_named: bool) -> None:
         flags = format_list(flag.name for flag in fairness_flags(task))
         raise FairtrialError(f"flagged {flags}; accept a task, or name it in full, to export it")
     require_portable(task.facts.environment)
-
-
-def _with_project_archive(project: Project, context: TrialContext, task: Task) -> PortableTask:
-    """Return the portable task, with its base commit's files and history added to its image."""
-    grader = context.grader(task, trial_settings(project, 0, [task]))
-    portable = make_portable(grader, project.settings.container.image)
-
-    def owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-        entry.uid = entry.gid = 0
-        entry.uname = entry.gname = ""
-        return entry
-
-    stream = io.BytesIO()
-    with tarfile.open(fileobj=stream, mode="w:gz", compresslevel=1) as archive:
-        for layer in (grader.test_runner.base.layer, context.history(task)):
-            archive.add(layer / PROJECT, PROJECT, filter=owned_by_root)
-    return dataclasses.replace(portable, image={**portable.image, ARCHIVE: File(stream.getvalue())})
 
 
 def _repository_name(project: Project, task: Task) -> str:

@@ -5,16 +5,8 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.commandline.options import (
-    AsJson,
-    Baseline,
-    Candidate,
-    Sources,
-    current_project,
-    show,
-    show_json,
-    write_output_file,
-)
+from fairtrial.commandline import options
+from fairtrial.commandline.options import AsJson, Baseline, Candidate, Sources
 
 
 def report(
@@ -58,18 +50,18 @@ def report(
     if html:
         from fairtrial.features.report.html import page
 
-        content = overview(current_project(), names, pair)
-        write_output_file(html, page.render(content, redact))
+        content = overview(options.current_project(), names, pair)
+        options.write_output_file(html, page.render(content, redact))
         card = content.card
     elif pair or redact:
         option = "--baseline" if pair else "--redact"
         raise FairtrialError(f"`{option}` is for the page", "Add `--html FILE`.")
     else:
-        card = score(ResultsTable(load_with_related_runs(current_project(), names)))
+        card = score(ResultsTable(load_with_related_runs(options.current_project(), names)))
     blocks = scorecard_view.scorecard_blocks(card)
     if markdown:
-        write_output_file(markdown, render(blocks))
+        options.write_output_file(markdown, render(blocks))
     if as_json:
-        return show_json(card)
+        return options.show_json(card)
     step = f"open {html} in a browser" if html else next_command(card, names)
-    return show([*blocks, next_step(step)])
+    return options.show([*blocks, next_step(step)])

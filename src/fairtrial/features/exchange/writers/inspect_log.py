@@ -6,15 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from fairtrial.features.exchange.writers.runs import (
-    ExportedRun,
-    ExportedTrial,
-    file_names,
-    json_bytes,
-    rounded_total,
-    suite_name,
-)
+from fairtrial.features.exchange.writers import runs
+from fairtrial.features.exchange.writers.runs import ExportedRun, ExportedTrial, json_bytes
 from fairtrial.files.json_access import Json
+from fairtrial.output.warnings import CodedWarning
 from fairtrial.records.attempt import INFRASTRUCTURE, Usage
 from fairtrial.store.atif import read_atif
 
@@ -24,12 +19,13 @@ _UNKNOWN_LIMIT = -1
 _SUMMARY_KEYS = "id epoch input target metadata model_usage uuid total_time started_at completed_at"
 
 
-def write_inspect_logs(run: ExportedRun, folder: Path) -> None:
-    """Write a log for each arm, since a log holds only one model."""
-    for arm, name in file_names(run.arms).items():
+def write_inspect_logs(run: ExportedRun, folder: Path) -> list[CodedWarning]:
+    """Write a log for each arm, since a log holds only one model. Return warnings."""
+    for arm, name in runs.file_names(run.arms).items():
         with zipfile.ZipFile(folder / f"{name}.eval", "x", zipfile.ZIP_DEFLATED) as log:
             for member, document in _members(run, arm):
                 log.writestr(member, json_bytes(document))
+    return [*runs.viewer_warnings(run.source, "Inspect"), *runs.patch_warnings(run)]
 
 
 def _members(run: ExportedRun, arm: str) -> Iterator[tuple[str, object]]:
@@ -58,7 +54,7 @@ def _members(run: ExportedRun, arm: str) -> Iterator[tuple[str, object]]:
 def _header(run: ExportedRun, arm: str, model: str, rates: dict[str, float]) -> Json:
     trials = run.arms[arm]
     harness = run.manifest.arms[arm].settings.harness
-    suite = suite_name(run.manifest)
+    suite = runs.suite_name(run.manifest)
     usages = [trial.usage for trial in trials if trial.usage]
     usage = sum(usages, Usage()) if len(usages) == len(trials) else None
     score = {
@@ -97,7 +93,7 @@ def _header(run: ExportedRun, arm: str, model: str, rates: dict[str, float]) -> 
         "stats": {
             "started_at": run.manifest.totals.started,
             "completed_at": run.ended or max(trial.finished for trial in trials),
-            "model_usage": _usage(model, usage, rounded_total(t.cost_usd for t in trials)),
+            "model_usage": _usage(model, usage, runs.rounded_total(t.cost_usd for t in trials)),
         },
     }
 

@@ -1,16 +1,21 @@
-"""A run and its trials, in the form that the writers of other tools' formats need."""
+"""A run and its trials as the writers need them, and warnings of what an export loses."""
 
 import json
+import math
 import re
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Self
+from typing import Literal
 
+from fairtrial.features.results.measures import rate_of
 from fairtrial.features.results.source import Source
+from fairtrial.features.results.table import ResultsTable
 from fairtrial.files.json_access import Json, get_dict, parse_json
+from fairtrial.output.format import dollars, format_list, percent, plural
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import Attempt, Usage, total_cost
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import Manifest
@@ -92,31 +97,22 @@ class ExportedTrial:
         return {"fairtrial": fields}
 
 
-@dataclass(frozen=True)
 class ExportedRun:
-    """The trials to export, by arm. `ended` is None while some have yet to run."""
+    """The counted trials of the tasks in `source`. `ended` is None while some have yet to run."""
 
-    manifest: Manifest
-    arms: Mapping[str, Sequence[ExportedTrial]]
-    ended: datetime | None
-
-    @classmethod
-    def from_source(cls, run: Run, source: Source) -> Self:
-        """Return the run's counted trials of the tasks that are in `source`."""
+    def __init__(self, run: Run, source: Source) -> None:
+        self.manifest = run.manifest
+        self.source = source
+        self.arms: dict[str, list[ExportedTrial]] = defaultdict(list)
         tasks = {name: run.task(name) for name in source.tasks}
-        arms = defaultdict(list)
         for attempt in (history.counted for history in run.histories()):
             if attempt and attempt.task in tasks:
-                arms[attempt.arm].append(ExportedTrial(run, attempt, tasks[attempt.task]))
-        ended = run.manifest.totals.ended
-        if not ended and not source.unfinished:
+                self.arms[attempt.arm].append(ExportedTrial(run, attempt, tasks[attempt.task]))
+        self.trials = [trial for trials in self.arms.values() for trial in trials]
+        self.ended = run.manifest.totals.ended
+        if not self.ended and not source.unfinished:
             # A run stays open while faults may be retried, though every trial already counts.
-            ended = max(trial.finished for trials in arms.values() for trial in trials)
-        return cls(run.manifest, arms, ended)
-
-    @property
-    def trials(self) -> list[ExportedTrial]:
-        return [trial for trials in self.arms.values() for trial in trials]
+            self.ended = max(trial.finished for trial in self.trials)
 
     def planned(self, arm: str) -> int:
         """Return how many trials an arm has, with those that have yet to start."""
@@ -162,3 +158,56 @@ def json_bytes(document: object) -> bytes:
 
     text = json.dumps(document, default=as_text, indent=1, ensure_ascii=False)
     return text.encode(errors="replace")
+
+
+def viewer_warnings(source: Source, tool: Literal["Harbor", "Inspect"]) -> Iterator[CodedWarning]:
+    """Yield the warnings for a Harbor job or an Inspect log.
+
+    Neither tool has weights. Harbor averages over trials, and Inspect over tasks as we do.
+    """
+    yield from cost_warnings(source)
+    if source.early_stop:
+        text = f"{tool} does not know that the run stopped early, so its errors will be too small."
+        yield CodedWarning(WarningCode.STOPPED_EARLY, text)
+    yield from flag_warnings(source)
+    table = ResultsTable(source)
+    differences = []
+    for name, arm in table.unweighted.arms.items():
+        if not arm.rows:
+            continue
+        our_rate = rate_of(table, table.arms[name].counts).value
+        over_trials = arm.counts.passes.sum() / arm.counts.trials.sum()
+        tool_rate = float(over_trials if tool == "Harbor" else arm.counts.shares.mean())
+        if our_rate is None or not math.isclose(our_rate, tool_rate, abs_tol=1e-9):
+            differences.append(f"{name} {percent(tool_rate)}, not {percent(our_rate)}")
+    if differences:
+        reason = "has no weights for categories" if table.weights else "counts trials, not tasks"
+        rates = "; ".join(differences)
+        text = f"{tool} {reason}, so it will show other rates than `report`: {rates}."
+        yield CodedWarning(WarningCode.EXPORT_READS_DIFFERENTLY, text)
+
+
+def patch_warnings(run: ExportedRun) -> Iterator[CodedWarning]:
+    """Yield the warning for a format that holds patches as text, if any patch is not text."""
+    lossy = [t.attempt.key for t in run.trials if t.patch_text.encode() != t.patch]
+    if names := format_list("/".join(map(str, key)) for key in lossy):
+        text = f"These patches are not UTF-8, so their exported text may not apply: {names}."
+        text += " A bundle keeps their bytes."
+        yield CodedWarning(WarningCode.EXPORT_READS_DIFFERENTLY, text)
+
+
+def cost_warnings(source: Source) -> Iterator[CodedWarning]:
+    """Yield a warning for each kind of cost that an export leaves out."""
+    if count := sum(trial.is_part_priced for trial in source.trials):
+        text = f"The cost of {plural(count, 'trial')} is known only in part, and is left unknown."
+        yield CodedWarning(WarningCode.COST_INCOMPLETE, text)
+    if cost := sum(arm.discarded_usd for arm in source.arms.values()):
+        text = f"Discarded attempts are left out, and so is the {dollars(cost)} that they cost."
+        yield CodedWarning(WarningCode.COST_INCOMPLETE, text)
+
+
+def flag_warnings(source: Source) -> Iterator[CodedWarning]:
+    """Yield a warning if a resolved trial loses its flag."""
+    if count := sum(trial.resolved and trial.is_suspect for trial in source.trials):
+        text = f"This format holds no flags, and {plural(count, 'resolved trial')} had one."
+        yield CodedWarning(WarningCode.NOT_EXPORTED, text)

@@ -1,32 +1,54 @@
-"""Write a task's environment as a Dockerfile, made of the very steps that build it here."""
+"""A task that any container can run: a Dockerfile of the steps that build it here, and a grader."""
 
+import io
+import json
 import posixpath
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+import tarfile
+from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe
 from fairtrial.environments.steps import BuildStep, HostTool
 from fairtrial.errors import FairtrialError
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
-from fairtrial.files.trees import Changes, File, prefix_paths
+from fairtrial.files.trees import Changes, File, prefix_paths, write_file
+from fairtrial.grading.core.container import plan as plans
 from fairtrial.grading.core.container.workspace import GIT, RECORD
+from fairtrial.grading.grader import Grader
+from fairtrial.grading.test_runner import TaskTestRunner
+from fairtrial.languages.base import TestSelection
 from fairtrial.languages.environment import install_environment, offline_variables
-from fairtrial.languages.installer import Checkout, ExportImage
-from fairtrial.languages.registry import languages
+from fairtrial.languages.installer import ExportImage
+from fairtrial.languages.registry import ignored_output, languages
 from fairtrial.records.base import digest
-from fairtrial.records.task import Environment
+from fairtrial.records.task import Environment, Task
+from fairtrial.running.context import TrialContext
 from fairtrial.sandbox.base import BASE_VARIABLES, Mount
 
-ARCHIVE = "project.tar.gz"
-"""The base commit and its history, which the caller puts beside the Dockerfile."""
+# The modules that a grader is made of. They import nothing else but the standard library.
+GRADER_MODULES = (
+    "files/json_access.py",
+    "files/sandbox_paths.py",
+    "files/trees.py",
+    "grading/core/**/*.py",
+    "languages/*/core.py",
+)
+_START = """\
+import os, sys
 
-PYTHON = "/usr/bin/python3"
-"""The system's Python, which grades. The project's may be too old, and belongs to the agent."""
+sys.path.insert(0, folder := os.path.dirname(os.path.abspath(__file__)))
+from fairtrial.grading.core.container.main import main
 
-
+main(folder, *sys.argv[1:])
+"""
+_ARCHIVE = "project.tar.gz"  # The base commit and its history.
+# The system's Python grades. The project's may be too old, and belongs to the agent.
+_PYTHON = "/usr/bin/python3"
+GRADER_PYTHON = f"{_PYTHON} -I -S -B -X utf8"
 _DOCKERFILE = """\
 FROM {image} AS base
 USER root
@@ -46,7 +68,6 @@ COPY --from=build /out /
 {variables}
 WORKDIR {folder}
 """
-
 # `put FROM PATH` makes a path in the home folder what it is in another copy of that folder.
 _BUILD = f"""\
 export HOME={HOME}
@@ -58,7 +79,7 @@ put() {{
     fi
 }}
 mkdir -p $HOME /out/var/lib /out/etc/profile.d
-tar -xzf /recipe/{ARCHIVE} -C $HOME
+tar -xzf /recipe/{_ARCHIVE} -C $HOME
 cp /recipe/profile.sh /out/etc/profile.d/project.sh
 ln -s {WORKSPACE} /out/testbed
 git init -q --bare --template= {RECORD}
@@ -79,11 +100,105 @@ mv {RECORD} /out{RECORD}
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """The files of a Docker build context, and the variables that tests run with."""
+class PortableTask:
+    """A task for another tool. `image` is a Docker build context.
 
-    files: dict[str, File]
-    variables: dict[str, str]
+    To grade, root runs the shell commands in `stage`, which record the agent's work, and then
+    `GRADER_PYTHON` on a folder of the plan's `grader_files`.
+    """
+
+    task: Task
+    plan: plans.GradingPlan
+    image: Mapping[str, File]
+    stage: str
+
+
+def write_files(folder: Path, files: Mapping[str, File]) -> None:
+    """Write new files beneath a folder."""
+    for path, file in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        write_file(folder / path, file)
+
+
+def make_portable(context: TrialContext, grader: Grader, image: str | None) -> PortableTask:
+    """Return a task's image and grading plan, after proving the task on this machine."""
+    if grader.reference_check.problem:
+        raise FairtrialError(grader.reference_check.problem)
+    runner = grader.test_runner
+    files, variables = _recipe(runner, image)
+    plan = _plan(grader, variables)
+    files[_ARCHIVE] = _project_archive(runner.base.layer, context.history(grader.task))
+    # A file that the fix adds counts even where .gitignore covers it.
+    added = [path for path, file in runner.fix.items() if file and not runner.base.tree.get(path)]
+    stage = [f"cd {WORKSPACE}", f"{GIT} add -A --ignore-errors || [ $? = 1 ]"]
+    stage += [f"{GIT} add -f ./{path} 2>/dev/null || true" for path in map(shlex.quote, added)]
+    return PortableTask(grader.task, plan, files, "\n".join(stage))
+
+
+def grader_files(plan: plans.GradingPlan) -> dict[str, File]:
+    """Return the files of a grader that Python can run as a folder."""
+    package = Path(str(resources.files("fairtrial")))
+    files = {
+        "__main__.py": File(_START.encode()),
+        plans.FILE_NAME: File(json.dumps(plans.encode(plan), indent=1).encode()),
+        "fairtrial/__init__.py": File(b""),
+    }
+    for pattern in GRADER_MODULES:
+        for path in sorted(package.glob(pattern)):
+            files[f"fairtrial/{path.relative_to(package)}"] = File(path.read_bytes())
+    return files
+
+
+def _plan(grader: Grader, variables: Mapping[str, str]) -> plans.GradingPlan:
+    runner = grader.test_runner
+    facts = grader.task.facts
+    check = grader.reference_check
+    canary = runner.canary_seed(grader.cache) if runner.environment.canary else None
+    targets = TestSelection(facts.test_files, check.targets, canary=canary)
+    others = _tests_to_keep_passing(grader)
+    regression_run = None
+    if others:
+        seconds = grader.reference_suite.seconds
+        regression_run = _planned_run(runner, grader.regression_tests, variables, seconds)
+    return plans.GradingPlan(
+        rules=runner.language.rules,
+        folder=runner.environment.path,
+        hidden=runner.hidden,
+        fix=runner.fix,
+        targets=check.targets,
+        targets_run=_planned_run(runner, targets, variables, max(check.seconds, facts.seconds)),
+        others=others,
+        regression_run=regression_run,
+    )
+
+
+def _tests_to_keep_passing(grader: Grader) -> list[str]:
+    """Return the tests in the regression scope that pass on both the base and the reference."""
+    if not (grader.has_regression_scope and grader.other_tests):
+        return []
+
+    def measure() -> bytes:
+        return json.dumps(sorted(grader.passing_on_base(grader.other_tests))).encode()
+
+    key = digest(grader.key, grader.scope, "on the base too")
+    return list(json.loads(grader.cache.get_or_compute("baselines", key, measure)))
+
+
+def _planned_run(
+    runner: TaskTestRunner, selection: TestSelection, variables: Mapping[str, str], seconds: float
+) -> plans.PlannedRun:
+    reference = runner.reference
+    tests = runner.language.runner.command(runner.environment, reference, reference, selection)
+    # The other machine may be slower than this one, and has nothing cached.
+    timeout = 120 + 20 * seconds + (600 if tests.rebuild or runner.environment.build else 0)
+    return plans.PlannedRun(
+        command=runner.after_builds(tests, needs_rebuild=True),
+        variables={**variables, **tests.variables},
+        files=tests.files,
+        timeout=round(min(timeout, runner.envelope.timeout)),
+        reader=tests.reader,
+        canaries=tests.canaries,
+    )
 
 
 class _ScriptWriter:
@@ -144,23 +259,15 @@ def require_portable(environment: Environment) -> None:
         raise FairtrialError("a variable's value spans lines, which a Dockerfile cannot hold")
 
 
-def write_recipe(
-    environment: Environment,
-    base: Checkout,
-    changes: Changes,
-    image: str | None,
-    ignored_patterns: Sequence[str],
-) -> Recipe:
-    """Return the recipe of an environment, on the user's image or else the language's own.
-
-    The changes are the reference's. New files that match an ignored pattern are in no patch.
-    """
+def _recipe(runner: TaskTestRunner, image: str | None) -> tuple[dict[str, File], dict[str, str]]:
+    """Return a build context on the user's image or else the language's, and tests' variables."""
+    environment = runner.environment
     export_image = _export_image(environment)
     writer = _ScriptWriter(export_image)
     task_files = {path: File(text.encode()) for path, text in environment.files.items()}
     writer.add_files("given", prefix_paths(PROJECT, task_files))
     writer.lines += [f"{GIT} add -A -f", *export_image.setup]
-    built = install_environment(writer, environment, base, changes)
+    built = install_environment(writer, environment, runner.base, {**runner.fix, **runner.hidden})
     variables = BASE_VARIABLES | dict(built.variables)
     # The other tool installs its agent in this image, as any user and over the network.
     unset = {*offline_variables(), "HOME", "USER", "LOGNAME"}
@@ -170,7 +277,7 @@ def write_recipe(
         "Dockerfile": _DOCKERFILE.format(
             image=image or export_image.name,
             check=export_image.check,
-            python=PYTHON,
+            python=_PYTHON,
             home=HOME,
             variables="\n".join(f"ENV {name}={_quoted(value)}" for name, value in public.items()),
             folder=_quoted(posixpath.join(WORKSPACE, environment.path).rstrip("/")),
@@ -178,10 +285,23 @@ def write_recipe(
         "build.sh": "\n".join([*writer.lines, _FINISH]),
         "profile.sh": _exports(public),
         "info/attributes": "* -text -filter -ident -working-tree-encoding\n",
-        "info/exclude": "".join(f"{pattern}\n" for pattern in ignored_patterns),
+        "info/exclude": "".join(f"{pattern}\n" for pattern in ignored_output()),
     }
     files = {name: File(text.encode(errors="surrogateescape")) for name, text in texts.items()}
-    return Recipe(writer.files | files, variables)
+    return writer.files | files, variables
+
+
+def _project_archive(*layers: Path) -> File:
+    def owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+        entry.uid = entry.gid = 0
+        entry.uname = entry.gname = ""
+        return entry
+
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w:gz", compresslevel=1) as archive:
+        for layer in layers:
+            archive.add(layer / PROJECT, PROJECT, filter=owned_by_root)
+    return File(stream.getvalue())
 
 
 def _export_image(environment: Environment) -> ExportImage:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.exported import source_of
 from support.varied import ARMS, COST, varied  # noqa: F401
 
-from fairtrial.features.exchange.writers.rows import write_csv, write_jsonl
+from fairtrial.features.exchange.writers.table import write_csv, write_jsonl
 from fairtrial.features.results.readers.table import read_table
 from fairtrial.features.results.source import Trial
 from fairtrial.records.attempt import Metering

@@ -5,7 +5,7 @@ import dataclasses
 from support.exported import source_of
 from support.varied import ARMS, COST, varied  # noqa: F401
 
-from fairtrial.features.exchange.export_warnings import viewer_warnings
+from fairtrial.features.exchange.writers.runs import viewer_warnings
 from fairtrial.features.results.source import Trial
 
 

@@ -1,19 +1,31 @@
-"""Write a run as a Harbor job, with one folder for each trial."""
+"""Write a run as a Harbor job, and a task as a Harbor task."""
 
+import json
+import math
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fairtrial.features.exchange.writers.runs import (
-    ExportedRun,
-    ExportedTrial,
-    json_bytes,
-    rounded_total,
-    suite_name,
+from fairtrial.features.exchange.portable import (
+    GRADER_PYTHON,
+    PortableTask,
+    grader_files,
+    write_files,
 )
+from fairtrial.features.exchange.writers import runs
+from fairtrial.features.exchange.writers.runs import ExportedRun, ExportedTrial, json_bytes
 from fairtrial.files.json_access import Json, get_dict
+from fairtrial.files.sandbox_paths import WORKSPACE
+from fairtrial.files.trees import EXECUTABLE, File
+from fairtrial.grading.core.container.workspace import GIT, RECORD
+from fairtrial.grading.core.verdict import MOST_REGRESSION_RUNS
+from fairtrial.output.warnings import CodedWarning
+from fairtrial.records.envelope import Envelope
 from fairtrial.records.manifest import Manifest
+from fairtrial.sandbox.base import SYSTEM_PATH
 from fairtrial.store.runs import LOG
+from fairtrial.units import MIB
 
 # The exception for each stop or grade, under Harbor's own name where it has one.
 _EXCEPTIONS: dict[str | None, str] = {
@@ -30,12 +42,37 @@ _EXCEPTIONS: dict[str | None, str] = {
     "sandbox_error": "SandboxError",
     "grader_error": "GraderError",
 }
+_PATCH = f"{RECORD}/changes.patch"
+_TEST_SCRIPT = f"""\
+#!/bin/bash
+# Any failure here is the grader's own, and leaves no reward.
+set -e
+export PATH={SYSTEM_PATH}
+trap 'rm -rf /logs/verifier/reward.*' EXIT
+# The code under test runs as another user, who owns the project's PATH but not the reference.
+chmod 700 /tests
+cd {WORKSPACE}
+[ -f {_PATCH} ] || {{ echo "No grade: the agent's work was not collected."; exit 1; }}
+[ ! -s {_PATCH} ] || {GIT} apply --whitespace=nowarn {_PATCH}
+{{stage}}
+{GRADER_PYTHON} /tests/grader
+trap - EXIT
+rm -rf /logs/verifier/reward.* /logs/verifier/grade.json
+cp /tests/grader/grade.json /logs/verifier/grade.json
+cp /tests/grader/reward /logs/verifier/reward.txt
+"""
+_SOLVE_SCRIPT = f"""\
+#!/bin/bash
+set -e
+cd {WORKSPACE}
+{GIT} apply --whitespace=nowarn /solution/fix.patch
+"""
 
 
-def write_harbor_job(run: ExportedRun, folder: Path) -> None:
-    """Write a job's config and totals, and a folder for each trial."""
+def write_job(run: ExportedRun, folder: Path) -> list[CodedWarning]:
+    """Write a job's config and totals, and a folder for each trial. Return warnings."""
     agents = _agent_configs(run.manifest)
-    suite = suite_name(run.manifest)
+    suite = runs.suite_name(run.manifest)
     results: list[Json] = []
     evals = {}
     for arm, trials in run.arms.items():
@@ -61,7 +98,7 @@ def write_harbor_job(run: ExportedRun, folder: Path) -> None:
         "evals": evals,
     }
     for key in ("n_input_tokens", "n_cache_tokens", "n_output_tokens", "cost_usd"):
-        stats[key] = rounded_total(result["agent_result"][key] for result in results)
+        stats[key] = runs.rounded_total(result["agent_result"][key] for result in results)
     job = {
         "id": run.stable_id(),
         "started_at": run.manifest.totals.started,
@@ -71,6 +108,7 @@ def write_harbor_job(run: ExportedRun, folder: Path) -> None:
     }
     (folder / "config.json").write_bytes(json_bytes(config))
     (folder / "result.json").write_bytes(json_bytes(job))
+    return list(runs.viewer_warnings(run.source, "Harbor"))
 
 
 def _agent_configs(manifest: Manifest) -> dict[str, Json]:
@@ -171,3 +209,68 @@ def _exception(trial: ExportedTrial) -> Json | None:
         # Harbor 0.26 would otherwise leave the trial out of its mean.
         "policy_override": {"has_valid_reward": True},
     }
+
+
+def write_task(portable: PortableTask, folder: Path, agent: Envelope, grading: Envelope) -> None:
+    """Write a task's folder. The agent's work reaches a separate verifier as a patch."""
+    task = portable.task
+    test = _TEST_SCRIPT.replace("{stage}", portable.stage)
+    # Harbor drops a first line such as "# Fix canary deploy", unless a blank one comes before it.
+    blank_line = "\n" if re.match(r"(?i)(#|<!--).*canary", task.prompt) else ""
+    files = {
+        "task.toml": File(_toml(_task_config(portable, agent, grading)).encode(errors="replace")),
+        "instruction.md": File(f"{blank_line}{task.prompt}\n".encode()),
+        "tests/test.sh": File(test.encode(errors="surrogateescape"), EXECUTABLE),
+    }
+    if task.fix:
+        files["solution/solve.sh"] = File(_SOLVE_SCRIPT.encode(), EXECUTABLE)
+        files["solution/fix.patch"] = File(task.fix)
+    write_files(folder, files)
+    write_files(folder / "environment", portable.image)
+    write_files(folder / "tests/grader", grader_files(portable.plan))
+
+
+def _task_config(portable: PortableTask, agent: Envelope, grading: Envelope) -> dict[str, Json]:
+    """Return task.toml's tables. With no [task], Harbor names it by its folder, our task id."""
+    task = portable.task
+    metadata_keys = {"title", "repository", "commit", "base", "date", "category"}
+    metadata = task.facts.model_dump(mode="json", include=metadata_keys, exclude_none=True)
+    metadata["fairtrial_hash"] = task.hash
+    metadata["cpus_floor"] = agent.cpus.floor
+    metadata["memory_floor_mb"] = math.ceil(agent.memory.floor / MIB)
+    collect = (
+        f"set -e\nexport PATH={SYSTEM_PATH}\n{portable.stage}\n"
+        f"{GIT} diff --cached --binary --no-renames built >{_PATCH}.part\n"
+        f"mv {_PATCH}.part {_PATCH}"
+    )
+    seconds = 120 + 2 * portable.plan.targets_run.timeout
+    if portable.plan.regression_run:
+        seconds += MOST_REGRESSION_RUNS * portable.plan.regression_run.timeout
+    return {
+        "": {"schema_version": "1.4", "artifacts": [_PATCH]},
+        "[metadata]": metadata,
+        "[agent]": {"user": "dev", "timeout_sec": agent.timeout},
+        "[environment]": _resources(agent),
+        "[verifier]": {"environment_mode": "separate", "user": "root", "timeout_sec": seconds},
+        "[verifier.environment]": _resources(grading) | {"network_mode": "no-network"},
+        "[[verifier.collect]]": {"command": collect, "user": "root", "timeout_sec": 300},
+    }
+
+
+def _resources(envelope: Envelope) -> dict[str, object]:
+    """Return one number for each resource, which Harbor's Docker enforces as a ceiling."""
+    return {
+        "build_timeout_sec": 3600,
+        "cpus": envelope.cpus.ceiling or envelope.cpus.floor,
+        "memory_mb": math.ceil((envelope.memory.ceiling or envelope.memory.floor) / MIB),
+        "storage_mb": math.ceil(envelope.disk / MIB),
+    }
+
+
+def _toml(tables: Mapping[str, Json]) -> str:
+    """Return TOML, whose strings, numbers and lists are JSON's, except that DEL is escaped."""
+    lines = []
+    for heading, table in tables.items():
+        values = (f"{key} = {json.dumps(v, ensure_ascii=False)}" for key, v in table.items())
+        lines += [heading, *values, ""]
+    return "\n".join(lines).lstrip().replace("\x7f", "\\u007f")

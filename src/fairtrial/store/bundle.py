@@ -3,25 +3,29 @@
 import contextlib
 import hashlib
 import shutil
+import sqlite3
 import stat
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Annotated
 
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import get_dict, get_int, parse_json
 from fairtrial.files.text import is_zip
-from fairtrial.files.trees import is_inside, list_files, parents
-from fairtrial.records.base import Record
-from fairtrial.store.bundle.commits import GitBundle
-from fairtrial.store.bundle.run import altered_tasks
+from fairtrial.files.trees import EXECUTABLE, PLAIN, File, is_inside, list_files, parents
+from fairtrial.git import GitError, Repository, git, private_git
+from fairtrial.records.base import Record, digest
+from fairtrial.records.task import CommitId, is_name
 from fairtrial.store.runs import Run
+from fairtrial.store.snapshots import init_repository, object_format, submodules
+from fairtrial.store.suite import read_task
 from fairtrial.store.versions import require_readable
 from fairtrial.units import MIB
 
@@ -41,10 +45,26 @@ _METHODS = (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED)
 _GET_AGAIN = "Get the bundle again, or make it again with `fairtrial export bundle`."
 # What zipfile raises for bytes that are not as it wrote them.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
+REDACTED = "REDACTED"
 
 
 class BundleAltered(FairtrialError):
     """A bundle's content does not match its hashes."""
+
+
+def _check_submodule_path(path: str) -> str:
+    is_reserved = {".git", ".fairtrial"} & set(path.lower().split("/"))
+    if path and (is_reserved or not is_inside(path)):
+        raise ValueError(f"'{path}' is not a place for a submodule")
+    return path
+
+
+class GitBundle(Record):
+    """A git bundle. `submodule` is its folder, or empty for the repository itself."""
+
+    file: str
+    submodule: Annotated[str, AfterValidator(_check_submodule_path)] = ""
+    commits: Annotated[tuple[CommitId, ...], Field(min_length=1)]
 
 
 class Index(Record):
@@ -71,8 +91,9 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def write_bundle(root: Path, histories: tuple[GitBundle, ...], path: Path) -> None:
-    """Pack all the files in `root` into a bundle at `path`."""
+def write_bundle(root: Path, bases: Iterable[tuple[Repository, str]], path: Path) -> None:
+    """Pack the files in `root`, and the histories of the base commits, into a bundle at `path`."""
+    histories = _write_histories(bases, root)
     files = {name: sha256_of(root / name) for name in list_files(root)}
     index = Index(format=BUNDLE_FORMAT, histories=histories, files=files)
     for method in _METHODS:
@@ -209,3 +230,105 @@ def _extract(archive: zipfile.ZipFile, index: Index, root: Path, path: Path) -> 
             shutil.copyfileobj(stream, copy)
         if sha256_of(root / name) != expected:
             raise BundleAltered(f"{name} does not match its hash", _GET_AGAIN, path)
+
+
+def with_confirmations(run: Run) -> list[Run]:
+    """Return a run, followed by the runs that were made to confirm its result."""
+    return [run, *run.confirmations.all()]
+
+
+def altered_tasks(run: Run) -> list[str]:
+    """Return the tasks that differ from their hashes. Refuse a run that is not safe to read."""
+    altered = []
+    for stored in with_confirmations(run):
+        manifest = stored.manifest
+        for name in (manifest.id, *manifest.suite.tasks):
+            if not is_name(name):
+                raise FairtrialError(f"'{name[:100]}' is not a plain name")
+        if stored.ledger.path.exists():
+            _check_ledger(stored)
+        regrades = {f"regrades/{n}": entry.tasks for n, entry in enumerate(manifest.regrades, 1)}
+        for folder, new_hashes in {".": {}, **regrades}.items():
+            for name in manifest.task_names:
+                expected = new_hashes.get(name, manifest.suite.tasks[name].hash)
+                if read_task(stored.root / folder / "tasks" / name).hash != expected:
+                    altered.append(name)
+    return altered
+
+
+def _check_ledger(run: Run) -> None:
+    tasks = set(run.manifest.task_names)
+    try:
+        with contextlib.closing(sqlite3.connect(run.ledger.path)) as ledger:
+            # A view or a trigger is a program, and might never end.
+            kinds = {kind for (kind,) in ledger.execute("SELECT lower(type) FROM sqlite_master")}
+            if kinds - {"table", "index"}:
+                raise FairtrialError("its ledger holds more than tables")
+        for history in run.histories():
+            if history.key.arm not in run.manifest.arms or history.key.task not in tasks:
+                raise FairtrialError("its ledger names an arm or a task that its manifest does not")
+    except (sqlite3.DatabaseError, ValidationError):
+        raise FairtrialError("its ledger is damaged") from None
+
+
+def modes_by_hash(data: bytes) -> dict[str, int]:
+    """Return the hashes that a manifest may hold for an arm's file, with the mode of each."""
+    return {digest(File(data, mode))[:12]: mode for mode in (PLAIN, EXECUTABLE)}
+
+
+def _write_histories(bases: Iterable[tuple[Repository, str]], root: Path) -> tuple[GitBundle, ...]:
+    """Write what is reachable from each base commit and its submodules, and nothing later."""
+    commits: dict[tuple[str, Path], set[str]] = defaultdict(set)
+
+    def add(folder: str, repository: Repository, commit: str) -> None:
+        commits[folder, repository.root].add(commit)
+        for path, submodule, tip in submodules(repository, repository.entries(commit)):
+            add(f"{folder}/{path}".lstrip("/"), submodule, tip)
+
+    for repository, base in bases:
+        add("", repository, base)
+    (root / "git").mkdir()
+    histories = []
+    for number, ((folder, clone), tips) in enumerate(sorted(commits.items()), 1):
+        history = GitBundle(file=f"git/{number}.bundle", submodule=folder, commits=sorted(tips))
+        _write_git_bundle(Repository(clone), history.commits, root / history.file)
+        histories.append(history)
+    return tuple(histories)
+
+
+def _branch(commit: str) -> str:
+    return f"refs/heads/base-{commit[:12]}"
+
+
+def _write_git_bundle(repository: Repository, commits: Sequence[str], path: Path) -> None:
+    """Write it by hand, since `git bundle create` needs branches in the user's repository."""
+    if repository.is_shallow:
+        cause = f"{repository.root} is a shallow clone, and a bundle needs the history"
+        raise FairtrialError(cause, "Run `git fetch --unshallow` there.")
+    is_sha1 = object_format(commits[0]) == "sha1"
+    signature = "# v2 git bundle" if is_sha1 else "# v3 git bundle\n@object-format=sha256"
+    branches = "".join(f"{commit} {_branch(commit)}\n" for commit in commits)
+    command = ("pack-objects", "--revs", "-q", "--delta-base-offset", "--stdout")
+    with open(path, "xb") as stream:
+        stream.write(f"{signature}\n{branches}\n".encode())
+        stream.write(git(repository.root, *command, stdin="\n".join([*commits, ""]).encode()))
+
+
+def restore_histories(histories: Sequence[GitBundle], root: Path, target: Path) -> None:
+    """Make `target` a repository. Nothing is checked out, so no file of it can act as config."""
+    for history in sorted(histories, key=lambda history: history.submodule):
+        folder = target / history.submodule
+        try:
+            if not (folder / ".git").exists():
+                folder.mkdir(parents=True, exist_ok=True)
+                init_repository(folder, history.commits[0])
+                if history.submodule:
+                    # Snapshots are cached by these names, so none without submodules is reused.
+                    (target / ".git/modules" / digest(history.submodule)[:12]).mkdir(parents=True)
+            private_git(folder, "bundle", "unbundle", str(root / history.file))
+            updates = "".join(f"update {_branch(commit)} {commit}\n" for commit in history.commits)
+            private_git(folder, "update-ref", "--stdin", stdin=updates.encode())
+            private_git(folder, "rev-list", "--objects", "--quiet", "--branches")
+        except GitError as error:
+            last_line = error.cause.splitlines()[-1].replace(f"{root}/", "")
+            raise GitError(f"{history.file} is not whole ({last_line})") from None

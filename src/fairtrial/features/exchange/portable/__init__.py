@@ -1,1 +1,0 @@
-"""A task as a container image and a grader that work without fairtrial."""
