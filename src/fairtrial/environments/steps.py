@@ -1,4 +1,7 @@
-"""Build steps, and the protocol of whatever carries them out."""
+"""Build steps, and the builder that runs them in the sandbox.
+
+Only these jobs have a network, and this machine's proxies, package indexes and credentials.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

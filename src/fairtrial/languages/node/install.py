@@ -97,7 +97,7 @@ class NodeInstaller(installer.Installer):
             runtime=node.version.partition(".")[0],
             declared_runtime=None if settings.node or fits(node) else declared,
             packages=settings.packages,
-            origin=posixpath.basename(project.lock) or "date",
+            origin=project.lock or "date",
             as_of=None if project.lock else next_day.isoformat(),
             # Some projects test what they have compiled.
             build="npm run -s build" if request.all_extras and has_build_script else None,

@@ -1,7 +1,6 @@
 """What a JavaScript project's files say about it."""
 
 import contextlib
-import posixpath
 import re
 import shlex
 from collections.abc import Iterator
@@ -65,18 +64,18 @@ class NodeProject:
         return read_package(self.tree, in_folder(self.folder, "package.json"))
 
     @cached_property
-    def lock(self) -> str:
-        """The path of the nearest lock file, which is empty if there is none."""
-        for parent in folder_and_parents(self.folder):
-            for name in LOCKS:
-                if self.tree.get(in_folder(parent, name)):
-                    return in_folder(parent, name)
-        return ""
-
-    @property
     def root(self) -> str:
-        """The folder to install from."""
-        return posixpath.dirname(self.lock) if self.lock else self.folder
+        """The folder to install from: the nearest with a lock file, or else the project's."""
+        return next(filter(self._lock_in, folder_and_parents(self.folder)), self.folder)
+
+    @cached_property
+    def lock(self) -> str:
+        """The name of the lock file, which is empty if there is none."""
+        return self._lock_in(self.root)
+
+    def _lock_in(self, folder: str) -> str:
+        names = [name for name in LOCKS if self.tree.get(in_folder(folder, name))]
+        return names[0] if names else ""
 
     @cached_property
     def root_package(self) -> Json:
@@ -88,8 +87,9 @@ class NodeProject:
         """The package that installs this project, such as pnpm@9."""
         declared = get_str(self.root_package, "packageManager").partition("+")[0]
         name, _, version = declared.partition("@")
-        lock_header = read_text(self.tree, self.lock)[:2000] if self.lock else ""
-        lock_writer = LOCKS.get(posixpath.basename(self.lock), name)
+        lock_path = in_folder(self.root, self.lock)
+        lock_header = read_text(self.tree, lock_path)[:2000] if self.lock else ""
+        lock_writer = LOCKS.get(self.lock, name)
         if lock_writer != name:
             name = lock_writer
             version = ""
