@@ -141,9 +141,14 @@ def show_json(result: object) -> None:
     print(json.dumps(to_document(result), indent=1))
 
 
+def show_result(result: object, blocks: Iterable[Block], as_json: bool) -> None:
+    """Print a result as JSON if that was asked for, or else print its blocks."""
+    return show_json(result) if as_json else show(blocks)
+
+
 def terminal_progress() -> contextlib.AbstractContextManager[Progress]:
     """Return a progress display for the length of a `with` block."""
-    from fairtrial.output.terminal_progress import TerminalProgress
+    from fairtrial.output.terminal import TerminalProgress
 
     return contextlib.closing(TerminalProgress())
 

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from fairtrial.files.json_access import Json
 from fairtrial.records.estimate import Estimate
-from fairtrial.records.notes import Labels
+from fairtrial.records.notes import Judgement, Labels
 
 SCHEMA = 1
 Class = TypeVar("Class", bound=type)
@@ -61,6 +61,8 @@ def to_document(result: object) -> Json:
 def _to_json(value: Any) -> Any:
     if isinstance(value, PurePath | date):
         return str(value)
+    if isinstance(value, Judgement):
+        return value.model_dump(mode="json", exclude={"is_malformed"})
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
     return json_fields(value)

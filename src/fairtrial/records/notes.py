@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fairtrial.records.base import Record, now
 from fairtrial.records.grade import Grading
@@ -54,6 +54,16 @@ class Judgement(_Note):
     opinion: Opinion
     reason: str
     cost_usd: float | None = None
+    is_malformed: bool = False  # The reply could not be read, so judging again asks again.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, data: Any) -> Any:
+        """Fill in `is_malformed` for the first release's notes, which said so only in words."""
+        if isinstance(data, dict) and "is_malformed" not in data:
+            wording = "a malformed reply, which judging again retries"
+            return {**data, "is_malformed": str(data.get("reason")).startswith(wording)}
+        return data
 
 
 class Regrading(_Note):

@@ -5,7 +5,9 @@ from support.model import Say
 from support.opinions import PASS, PLEA, run_three_arms
 
 from fairtrial.features.review.judge import read_verdict
+from fairtrial.output.json import to_document
 from fairtrial.project import Project
+from fairtrial.records.notes import Judgement
 from fairtrial.running.model_access import open_model_client
 
 
@@ -39,6 +41,27 @@ def test_only_malformed_replies_are_asked_again(judged, model):
     model.script = lambda request: Say(json.dumps({"reason": "Unclear.", "verdict": "unknown"}))
     assert judged.json("judge", "--model", "gpt-5", "--yes")["questions"] == 9
     assert "0 new judgements" in judged.cli("judge", "--model", "gpt-5").stdout
+
+
+def test_a_well_formed_unknown_is_not_paid_for_again_when_the_cache_is_lost(
+    judged, model, monkeypatch, tmp_path
+):
+    model.script = lambda request: Say(json.dumps({"reason": "Unclear.", "verdict": "unknown"}))
+    assert judged.json("judge", "--model", "gpt-5", "--yes")["questions"] == 9
+    monkeypatch.setenv("FAIRTRIAL_CACHE", str(tmp_path / "empty-cache"))
+    assert judged.json("judge", "--model", "gpt-5", "--yes")["questions"] == 0
+    assert len(model.requests) == 9
+
+
+@pytest.mark.parametrize(
+    ("reason", "is_malformed"),
+    [("a malformed reply, which judging again retries: PASS", True), ("Unclear.", False)],
+)
+def test_a_note_of_the_first_release_still_says_whether_it_was_malformed(reason, is_malformed):
+    stored = {"model": "m", "rubric": "r", "dimension": "scope", "opinion": "unknown"}
+    judgement = Judgement.model_validate_json(json.dumps({**stored, "reason": reason}))
+    assert judgement.is_malformed == is_malformed
+    assert "is_malformed" not in to_document({"note": judgement})["note"]
 
 
 @pytest.mark.parametrize("reply", [f"The patch says {PASS}", "PASS", '{"verdict": "pass"}', "[]"])

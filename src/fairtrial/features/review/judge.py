@@ -10,13 +10,19 @@ from pathlib import Path
 from typing import NamedTuple, cast, get_args
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.review.anonymize import AnonymousPatch, anonymous_patches
+from fairtrial.features.results.own_runs import read_run
+from fairtrial.features.results.scorecard import score
+from fairtrial.features.results.scorecard_view import judge_blocks
+from fairtrial.features.results.table import ResultsTable
+from fairtrial.features.review.review import AnonymousPatch, anonymous_patches
 from fairtrial.files.cache import Cache
-from fairtrial.files.json_access import get_dict, get_str, parse_json
+from fairtrial.files.json_access import Json, get_dict, get_str, parse_json
 from fairtrial.files.text import strip_code_fence
 from fairtrial.files.yaml import load_document
 from fairtrial.gateway.model_client import ModelClient
 from fairtrial.grading.audit.patch import line_addressing_judge
+from fairtrial.output.blocks import Block, Paragraph, next_step
+from fairtrial.output.format import dollars, plural
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.attempt import Usage, total_cost
@@ -92,14 +98,18 @@ class Judge:
         """Return the questions about a run that this judge has yet to answer."""
         questions: OpenQuestions = defaultdict(list)
         for patch in anonymous_patches(run):
-            text = patch.text
-            if not text:
-                continue
-            work = json.dumps({"request": patch.prompt, "patch": text}, indent=1)
-            for dimension, wording in self.rubric.items():
-                question = Question(_INSTRUCTIONS.format(question=wording), work)
-                if not self._is_settled(question, patch.labels.judgements.get(dimension), text):
-                    questions[question].append((patch, dimension))
+            settled = {
+                dimension
+                for dimension, judgement in patch.labels.judgements.items()
+                if (judgement.model, judgement.rubric) == (self.client.model, self.rubric_hash)
+                and not judgement.is_malformed
+            }
+            if self.rubric.keys() - settled and patch.text:
+                work = json.dumps({"request": patch.prompt, "patch": patch.text}, indent=1)
+                for dimension, wording in self.rubric.items():
+                    if dimension not in settled:
+                        question = Question(_INSTRUCTIONS.format(question=wording), work)
+                        questions[question].append((patch, dimension))
         return questions
 
     def estimate(self, questions: OpenQuestions) -> JudgingCost:
@@ -130,6 +140,7 @@ class Judge:
                         opinion=verdict.opinion,
                         reason=verdict.reason,
                         cost_usd=cost_usd,
+                        is_malformed=verdict.is_malformed,
                     )
                     run.ledger.add_note(patch.attempt, judgement)
                     cost_usd = 0  # The first judgement carries the cost of a shared reply.
@@ -138,15 +149,6 @@ class Judge:
             pool.shutdown(cancel_futures=True)
             run.ledger.close()
         return JudgingCost(estimate.judgements, estimate.questions, total_cost(costs))
-
-    def _is_settled(self, question: Question, stored: Judgement | None, patch: str) -> bool:
-        if not stored or (stored.model, stored.rubric) != (self.client.model, self.rubric_hash):
-            return False
-        if stored.opinion != "unknown":
-            return True
-        # A malformed reply is stored as unknown too, but is not cached, and so is asked again.
-        reply = self._free_reply(question)
-        return reply is not None and read_verdict(reply, patch).reason == stored.reason
 
     def _cache_key(self, question: Question) -> str:
         _, provider = self.client.provider
@@ -207,3 +209,25 @@ def read_verdict(reply: str, patch: str) -> Verdict:
         reason = f"a pass is not believed, as the patch speaks to the judge: {plea.strip()[:200]}"
         return Verdict("unknown", reason)
     return Verdict(cast(Opinion, opinion), reason)
+
+
+def judged_json(run: Run, cost: JudgingCost) -> Json:
+    """Return the document of `judge --json`, with all of the run's judgements."""
+    rows = [
+        {"arm": trial.arm, "task": trial.task, "trial": trial.trial, "grade": trial.grade}
+        | judgement.model_dump(mode="json", exclude={"kind", "is_malformed"})
+        for trial in read_run(run).trials
+        if trial.labels
+        for judgement in trial.labels.judgements.values()
+    ]
+    summary = {"label": "model-labelled", "questions": cost.questions, "cost_usd": cost.cost_usd}
+    return summary | {"judgements": rows}
+
+
+def judged_blocks(run: Run, cost: JudgingCost) -> list[Block]:
+    """Return the judge's opinions of each arm, and what they cost."""
+    arms = score(ResultsTable(read_run(run))).arms
+    count = plural(cost.judgements, "new judgement")
+    summary = Paragraph(f"{count}; cost: {dollars(cost.cost_usd)}. No grade has changed.")
+    advice = next_step("`fairtrial trials show ARM TASK` gives the reasons")
+    return [*judge_blocks(arms), summary, advice]
