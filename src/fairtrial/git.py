@@ -1,7 +1,4 @@
-"""Call git, read a repository's history, and make and apply patches.
-
-Nothing here writes to the user's repository.
-"""
+"""Call git, read history, and make and apply patches. Nothing writes to the user's repository."""
 
 import os
 import re
@@ -111,9 +108,8 @@ class Repository:
 
     def resolve(self, revision: str) -> str | None:
         """Return the id of the commit that a revision names, if there is one."""
-        return self.text_or_none(
-            "rev-parse", "-q", "--verify", "--end-of-options", revision + "^{commit}"
-        )
+        commit = revision + "^{commit}"
+        return self.text_or_none("rev-parse", "-q", "--verify", "--end-of-options", commit)
 
     @property
     def is_shallow(self) -> bool:
@@ -196,9 +192,8 @@ class Repository:
 
     def describe(self, commit: str) -> tuple[str, int] | None:
         """Return the nearest version tag at or before a commit, and the commits since."""
-        description = self.text_or_none(
-            "describe", "--tags", "--long", "--match", "*[0-9]*", commit
-        )
+        options = ("--tags", "--long", "--match", "*[0-9]*")
+        description = self.text_or_none("describe", *options, commit)
         if not description:
             return None
         tag, distance, _ = description.rsplit("-", 2)

@@ -103,12 +103,8 @@ class Project:
         """The folders that hold the answers, which no sandbox may see."""
         root = self.repository.root
         git_folder = root / self.repository.text("rev-parse", "--git-common-dir")
-        return [
-            root,
-            git_folder,
-            self.suite.root,
-            *(other.root for other in self.other_repositories),
-        ]
+        others = [other.root for other in self.other_repositories]
+        return [root, git_folder, self.suite.root, *others]
 
     def make_state_folder(self) -> Path:
         """Create the state folder, ignored by git, and return it."""

@@ -25,9 +25,8 @@ def parse_size(value: object) -> object:
         return value
     match = re.fullmatch(rf"{_NUMBER}\s*(?:([kmgt])(ib|i|b)?|b)", value.strip().lower())
     if not match:
-        raise InvalidValue(
-            f"'{value}' is not a size with a unit", "Write it like 512MiB or 1.5GiB."
-        )
+        fix = "Write it like 512MiB or 1.5GiB."
+        raise InvalidValue(f"'{value}' is not a size with a unit", fix)
     number, prefix, suffix = match.groups()
     base = 1000 if suffix == "b" else 1024
     return round(float(number) * base ** _POWERS[prefix])

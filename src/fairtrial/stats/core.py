@@ -1,7 +1,6 @@
 """The weighted, clustered mean behind every interval. The task is the unit of evidence."""
 
 import functools
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,13 +25,6 @@ def z_upper(tail: float) -> float:
 def t_upper(df: float, tail: float) -> float:
     """Return the value that Student's t exceeds with the chance `tail`."""
     return float(-special.stdtrit(df, tail))
-
-
-class Moments(NamedTuple):
-    """A mean, and the variance of that mean."""
-
-    mean: float
-    variance: float
 
 
 class Weighting:
@@ -63,10 +55,10 @@ class Weighting:
     def sum_by_cluster(self, values: Floats) -> Floats:
         return values if self.clusters is None else floats(np.bincount(self.clusters, values))
 
-    def moments(self, values: Floats) -> Moments:
+    def moments(self, values: Floats) -> tuple[float, float]:
         """Return the weighted mean and its cluster-robust variance (Bell and McCaffrey, 2002)."""
         mean = float(self.weights @ values)
         if self.df <= 0:
-            return Moments(mean, 0.0)
+            return mean, 0.0
         residuals = self.sum_by_cluster(self.weights * (values - mean))
-        return Moments(mean, float(np.sum(residuals**2 / (1 - self.cluster_weights))))
+        return mean, float(np.sum(residuals**2 / (1 - self.cluster_weights)))

@@ -1,4 +1,4 @@
-"""The paired difference between two arms: one interval, from which every verdict is read."""
+"""The gaps between arms: paired, on one suite, or between totals; and the ranks that they give."""
 
 import math
 from dataclasses import dataclass

@@ -12,7 +12,10 @@ from fairtrial.stats.rate import rate
 def quantile(
     values: Floats, tasks: Ints, share: float, design: Weighting, alpha: float = ALPHA
 ) -> Estimate:
-    """Return a quantile, given each value's task. With too few tasks, it has no upper bound."""
+    """Return a quantile, given each value's task, by inverting a rate's interval (Woodruff, 1952).
+
+    With too few tasks, it has no upper bound.
+    """
     trials = floats(np.bincount(tasks))
     steps = np.unique(values)
 

@@ -7,7 +7,7 @@ from fairtrial.stats.core import ALPHA, Floats, Weighting, floats
 
 
 def all_pairs(left: Floats, right: Floats, design: Weighting) -> tuple[Floats, Floats]:
-    """Return the gaps and p-values of `paired`, for each row of `right` minus each of `left`.
+    """Return the gaps and p-values for each row of `right` minus each row of `left`.
 
     With two rows' scaled residuals a and b, the variance of their gap is Σa² + Σb² - 2a·b.
     """
@@ -27,7 +27,7 @@ def all_pairs(left: Floats, right: Floats, design: Weighting) -> tuple[Floats, F
 
 
 def rank_intervals(gaps: Floats, p_values: Floats, alpha: float = ALPHA) -> list[tuple[int, int]]:
-    """Return each arm's best and worst rank, from the square tables that `all_pairs` gives."""
+    """Return each arm's best and worst rank from `all_pairs`, corrected as in Holm (1979)."""
     arms = len(gaps)
     first, second = np.triu_indices(arms, 1)
     order = np.argsort(p_values[first, second], kind="stable")

@@ -1,4 +1,4 @@
-"""Resolve rates: Clopper-Pearson on an effective sample size (after Korn and Graubard, 1998)."""
+"""One arm's estimates, with intervals: rates, quantiles, and cost or time for each solve."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,7 +35,7 @@ def rate(
 def share_rate(
     shares: Floats, trials: Floats, design: Weighting | None = None, alpha: float = ALPHA
 ) -> Estimate:
-    """Return a rate with its interval, from each task's share of passes."""
+    """Return a rate from each task's share of passes (after Korn and Graubard, 1998)."""
     design = design or Weighting(len(shares))
     # Weights that sum to one only roughly must not turn "all" into "nearly all".
     mean = float(shares[0] if np.ptp(shares) == 0 else design.weights @ shares)

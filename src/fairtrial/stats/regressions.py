@@ -44,9 +44,7 @@ def min_p_adjusted(p_value: float, cells: Sequence[TaskCounts]) -> float:
     def chance_as_small(cell: TaskCounts) -> float:
         total = cell.a + cell.b
         possible = range(max(0, total - cell.a_trials), min(total, cell.b_trials) + 1)
-        p_values = (
-            fisher_p_value(cell._replace(a=total - passes, b=passes)) for passes in possible
-        )
+        p_values = (fisher_p_value(cell._replace(a=total - b, b=b)) for b in possible)
         return max((other for other in p_values if other <= p_value * (1 + 1e-9)), default=0.0)
 
     return 1 - prod(1 - chance_as_small(cell) for cell in cells)

@@ -15,9 +15,7 @@ MIN_TASKS_IN_PART_ROUND = 25
 # The designs that were simulated.
 ROUNDS = range(2, 11)
 MIN_TASKS = 3
-MIN_EFFECTIVE_SHARE = (
-    0.35  # The effective share of the tasks, when a tenth of them hold half the weight.
-)
+MIN_EFFECTIVE_SHARE = 0.35  # As when a tenth of the tasks hold half the weight.
 
 
 class Advice(NamedTuple):

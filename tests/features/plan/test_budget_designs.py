@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtrial.features.plan.planner import Expense, Planner
+from fairtrial.features.plan.plan import Expense, Planner
 from fairtrial.stats.planning import ALIKE, UNLIKE
 
 

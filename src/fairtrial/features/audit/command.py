@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.commandline.options import AsJson, Sources, current_project, show, show_json
+from fairtrial.commandline.options import AsJson, Sources, current_project, show_result
 from fairtrial.errors import FairtrialError
 
 
@@ -27,8 +27,7 @@ def audit(
       fairtrial audit --dismiss 3fa91c0 --reason "it was fetching a schema"
       fairtrial audit trajectories/
     """
-    from fairtrial.features.audit.audit import audit, record_ruling
-    from fairtrial.features.audit.view import audit_blocks
+    from fairtrial.features.audit.audit import audit, audit_blocks, record_ruling
     from fairtrial.features.results.load import only_run
 
     project = current_project()
@@ -42,7 +41,4 @@ def audit(
         result = record_ruling(run, flag_id, reason, upheld=bool(uphold))
     else:
         result = audit(project, sources)
-    if as_json:
-        show_json(result)
-    else:
-        show(audit_blocks(result, sources, with_summary=not flag_id))
+    show_result(result, audit_blocks(result, sources, with_summary=not flag_id), as_json)

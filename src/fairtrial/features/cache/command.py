@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fairtrial.commandline.help import Command, CommandGroup
-from fairtrial.commandline.options import AsJson, parse_option, show, show_json
+from fairtrial.commandline.options import AsJson, parse_option, show_result
 
 app = typer.Typer(cls=CommandGroup, rich_markup_mode=None)
 
@@ -21,14 +21,10 @@ def cache(context: typer.Context, as_json: AsJson = False) -> None:
     """
     if context.invoked_subcommand:
         return
-    from fairtrial.features.cache.prune import measure_cache
-    from fairtrial.features.cache.view import usage_blocks
+    from fairtrial.features.cache.cache import measure_cache, usage_blocks
 
     usage = measure_cache()
-    if as_json:
-        show_json(usage)
-    else:
-        show(usage_blocks(usage))
+    show_result(usage, usage_blocks(usage), as_json)
 
 
 @app.command(cls=Command)
@@ -47,13 +43,10 @@ def prune(
       fairtrial cache prune
       fairtrial cache prune --older-than 7d
     """
-    from fairtrial.features.cache.prune import prune_cache
-    from fairtrial.features.cache.view import usage_blocks
+    from fairtrial.features.cache.cache import prune_cache, usage_blocks
     from fairtrial.units import parse_duration
 
     seconds = 0 if everything else parse_option("--older-than", parse_duration, older_than)
     usage = prune_cache(unused_seconds=seconds or 0)
-    if as_json or (context.parent and context.parent.params["as_json"]):
-        show_json(usage)
-    else:
-        show(usage_blocks(usage))
+    as_json = as_json or bool(context.parent and context.parent.params["as_json"])
+    show_result(usage, usage_blocks(usage), as_json)

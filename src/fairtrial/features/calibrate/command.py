@@ -1,26 +1,12 @@
 """The `calibrate` command."""
 
+import functools
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from fairtrial.commandline.options import (
-    AsJson,
-    Budget,
-    Jobs,
-    New,
-    Sample,
-    SandboxOption,
-    TaskGlobs,
-    Trials,
-    Yes,
-    confirm_run,
-    current_project,
-    show,
-    show_json,
-    terminal_progress,
-)
+from fairtrial.commandline import options
 
 
 class Sweep(StrEnum):
@@ -38,15 +24,15 @@ def calibrate(
     sweep: Annotated[
         Sweep, typer.Option(metavar="WHAT", help="resources (the default), timeout or latency.")
     ] = Sweep.resources,
-    trials: Trials = None,
-    tasks: TaskGlobs = None,
-    sample: Sample = None,
-    budget: Budget = None,
-    new: New = False,
-    jobs: Jobs = None,
-    sandbox: SandboxOption = None,
-    yes: Yes = False,
-    as_json: AsJson = False,
+    trials: options.Trials = None,
+    tasks: options.TaskGlobs = None,
+    sample: options.Sample = None,
+    budget: options.Budget = None,
+    new: options.New = False,
+    jobs: options.Jobs = None,
+    sandbox: options.SandboxOption = None,
+    yes: options.Yes = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Find ceilings that remove faults without making tasks easier.
 
@@ -57,20 +43,19 @@ def calibrate(
     """
     from fairtrial.features.calibrate.calibrate import run_sweep
     from fairtrial.features.calibrate.view import calibration_blocks
-    from fairtrial.records.manifest import RunSelection
+    from fairtrial.features.run.run import RunOptions
 
-    with terminal_progress() as progress:
-        result = run_sweep(
-            current_project(),
-            arm,
-            sweep.value,
-            RunSelection(tasks=tuple(tasks or ()), sample=sample),
-            progress,
-            confirm=lambda preview: confirm_run(preview, yes),
-            trials=trials,
-            cap_usd=budget,
-            new=new,
-            jobs=jobs,
-            sandbox=sandbox,
-        )
-    return show_json(result) if as_json else show(calibration_blocks(result, with_next_step=True))
+    run_options = RunOptions(
+        arms=[arm] if arm else [],
+        trials=trials,
+        tasks=tasks or (),
+        sample=sample,
+        cap_usd=budget,
+        new=new,
+        jobs=jobs,
+        sandbox=sandbox,
+    )
+    confirm = functools.partial(options.confirm_run, yes=yes)
+    with options.terminal_progress() as progress:
+        result = run_sweep(options.current_project(), sweep.value, run_options, progress, confirm)
+    options.show_result(result, calibration_blocks(result, with_next_step=True), as_json)

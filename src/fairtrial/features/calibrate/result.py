@@ -1,4 +1,4 @@
-"""The result of a sweep: what it found, and the envelope to use from now on."""
+"""The result of a sweep and its view: what it found, and the envelope to use from now on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -4,24 +4,14 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.commandline.options import (
-    Arms,
-    AsJson,
-    Jobs,
-    TaskGlobs,
-    Trials,
-    current_project,
-    parse_option,
-    show,
-    show_json,
-    terminal_progress,
-)
+from fairtrial.commandline import options
+from fairtrial.errors import FairtrialError
 
 SMALLEST_GAP = 0.001
 
 
 def plan(
-    arms: Arms = None,
+    arms: options.Arms = None,
     budget: Annotated[
         float | None,
         typer.Option(min=0, max=1e9, metavar="USD", help="Find the best design for this sum."),
@@ -29,10 +19,10 @@ def plan(
     gap: Annotated[
         str, typer.Option(metavar="10%", help="Count the tasks that this gap needs. [default: 10%]")
     ] = "10%",
-    trials: Trials = None,
-    tasks: TaskGlobs = None,
-    jobs: Jobs = None,
-    as_json: AsJson = False,
+    trials: options.Trials = None,
+    tasks: options.TaskGlobs = None,
+    jobs: options.Jobs = None,
+    as_json: options.AsJson = False,
 ) -> None:
     """Say what a run would cost, and the smallest gap it can detect.
 
@@ -42,16 +32,14 @@ def plan(
       fairtrial plan --budget 300
       fairtrial plan --gap 5% --trials 2
     """
-    from fairtrial.errors import FairtrialError
-    from fairtrial.features.plan.plan import make_planner
-    from fairtrial.features.plan.view import plan_blocks
+    from fairtrial.features.plan.plan import make_planner, plan_blocks
     from fairtrial.records.gate_criteria import parse_gap
 
-    target_gap = parse_option("--gap", parse_gap, gap) or 0
+    target_gap = options.parse_option("--gap", parse_gap, gap) or 0
     if target_gap < SMALLEST_GAP:
         raise FairtrialError("--gap is too small for any suite", "Write it like 5%.")
-    project = current_project()
-    with terminal_progress() as progress:
+    project = options.current_project()
+    with options.terminal_progress() as progress:
         planner, task_count = make_planner(project, arms or (), tasks or (), jobs, progress)
     result = planner.plan(task_count, trials or project.settings.trials, target_gap, budget)
-    return show_json(result) if as_json else show(plan_blocks(result, arms or ()))
+    options.show_result(result, plan_blocks(result, arms or ()), as_json)

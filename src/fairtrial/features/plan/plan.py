@@ -1,31 +1,158 @@
-"""Gather what a plan rests on: the suite, the arms, and what earlier runs measured."""
+"""What a run would cost and could detect, going by earlier runs, and the best use of a budget."""
 
 import contextlib
+import math
+import shlex
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from fairtrial.agents.registry import harness_named
 from fairtrial.errors import FairtrialError
 from fairtrial.features.gate.related_runs import same_agent
-from fairtrial.features.plan.planner import Expense, Planner
 from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.table import ArmTable, ResultsTable, on_shared_tasks
 from fairtrial.features.run.design import category_weights, empty_results_table
+from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, next_step
+from fairtrial.output.format import dollars, duration, format_list, plural
+from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
-from fairtrial.output.warnings import CodedWarning, WarningCode
+from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode, warning_blocks
 from fairtrial.project import Project
 from fairtrial.records.arm import Arm
 from fairtrial.records.manifest import RunSelection
 from fairtrial.running.arms import arm_entry, choose_arms, resolve_arm
 from fairtrial.running.machine import capacity_for
 from fairtrial.selection.choose import choose_tasks
-from fairtrial.stats.planning import ALIKE, UNLIKE, Noise, measured_noise
+from fairtrial.stats import planning
 
+MAX_TRIALS = 10
+LARGEST_USEFUL_GAP = 0.5
+WORTH_A_REPEAT = 0.001  # More trials are bought only if they narrow the gap by more than this.
+PILOT_TASKS, PILOT_TRIALS = 5, 2
+_ROUNDING = 1e-9
 RECENT_RUNS = 20
 MIN_TASKS_FOR_NOISE = 20  # A smaller pilot gives costs, but says too little of how arms differ.
 EarlierRun = dict[str, ArmTable]  # Its results, under the names that its agents have today.
+_TYPICAL_NOISE = {"alike": planning.ALIKE, "unlike": planning.UNLIKE}
+_ASSUMPTIONS = {
+    "alike": "if the arms find the same tasks hard",
+    "unlike": "if they have different strengths",
+    "measured": "going by an earlier run of these arms",
+}
+_POWER = "A gap of that size is found four times in five."
+_HUGE_GAP = f"even a gap of {100 * LARGEST_USEFUL_GAP:.0f} points"
+_MORE_TASKS = "more tasks, from `fairtrial mine --last 1000`"
+
+
+@json_keys("cost_usd seconds measured")
+@dataclass(frozen=True)
+class Expense:
+    """One trial of one arm: `measured` in earlier runs, or else the most that its limits allow."""
+
+    cost_usd: float | None
+    seconds: float
+    measured: bool
+
+    @property
+    def needs_pilot(self) -> bool:
+        return not self.measured and self.cost_usd != 0
+
+
+@json_keys("tasks trials detectable_gap cost_usd seconds")
+@dataclass(frozen=True)
+class TrialDesign:
+    """A size of run, with the gap that it detects (or None) on each assumption about the arms."""
+
+    tasks: int
+    trials: int
+    detectable_gap: dict[str, float | None]
+    cost_usd: float | None
+    seconds: float
+
+
+@json_keys(
+    "arms configured gap tasks_needed budget_usd best pilot warnings warning_codes",
+    warnings="warning_texts",
+)
+@dataclass(frozen=True)
+class Plan(HasWarnings):
+    """The configured design and, given a budget, the best one and a pilot to measure costs."""
+
+    arms: Mapping[str, Expense]
+    configured: TrialDesign
+    gap: float
+    tasks_needed: dict[str, int]
+    budget_usd: float | None
+    best: TrialDesign | None
+    pilot: TrialDesign | None
+    warnings: Sequence[CodedWarning]
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Sizes runs of some arms. `effective_share` of the tasks count, once they are weighted."""
+
+    arms: Mapping[str, Expense]
+    noise: Mapping[str, planning.Noise]
+    jobs: int
+    effective_share: float = 1.0
+    warnings: Sequence[CodedWarning] = ()
+
+    @property
+    def group_usd(self) -> float | None:
+        """The cost of one trial of every arm, if all are known."""
+        costs = [arm.cost_usd for arm in self.arms.values() if arm.cost_usd is not None]
+        return sum(costs) if len(costs) == len(self.arms) else None
+
+    def design(self, tasks: int, trials: int) -> TrialDesign:
+        """Return what a run of this size detects and takes."""
+        gaps = {}
+        for assumption, noise in self.noise.items():
+            gap = planning.detectable_gap(tasks * self.effective_share, noise.task_variance(trials))
+            gaps[assumption] = gap if gap <= 1 else None
+        cost = None if self.group_usd is None else round(self.group_usd * tasks * trials, 6)
+        seconds = tasks * trials * sum(arm.seconds for arm in self.arms.values()) / self.jobs
+        return TrialDesign(tasks, trials, gaps, cost, seconds)
+
+    def best_for(self, budget: float, tasks: int) -> TrialDesign | None:
+        """Return the most sensitive design within a budget, or None if none is of any use."""
+        if self.group_usd is None:
+            return None
+        groups = int(budget / self.group_usd + _ROUNDING) if self.group_usd else tasks * MAX_TRIALS
+        repeats = range(1, MAX_TRIALS + 1)
+        designs = [self.design(min(tasks, groups // trials), trials) for trials in repeats]
+        smallest = min(map(_worst_gap, designs))
+        if smallest > LARGEST_USEFUL_GAP:
+            return None
+        as_good = [design for design in designs if _worst_gap(design) <= smallest + WORTH_A_REPEAT]
+        return as_good[0]
+
+    def pilot_for(self, budget: float, tasks: int) -> TrialDesign | None:
+        """Return the largest pilot within a budget, if any arm's cost has yet to be measured."""
+        if any(arm.needs_pilot for arm in self.arms.values()):
+            for size in range(min(tasks, PILOT_TASKS), 0, -1):
+                design = self.design(size, PILOT_TRIALS)
+                if (design.cost_usd or 0) <= budget:
+                    return design
+        return None
+
+    def plan(self, tasks: int, trials: int, gap: float, budget: float | None) -> Plan:
+        """Return the plan for a suite of this size, with the tasks needed to detect a gap."""
+        needed = {}
+        for assumption, noise in self.noise.items():
+            effective_tasks = planning.tasks_needed(gap, noise.task_variance(trials))
+            needed[assumption] = math.ceil(effective_tasks / self.effective_share - _ROUNDING)
+        best = None if budget is None else self.best_for(budget, tasks)
+        pilot = None if budget is None else self.pilot_for(budget, tasks)
+        configured = self.design(tasks, trials)
+        return Plan(self.arms, configured, gap, needed, budget, best, pilot, self.warnings)
+
+
+def _worst_gap(design: TrialDesign) -> float:
+    return max(math.inf if gap is None else gap for gap in design.detectable_gap.values())
 
 
 def make_planner(
@@ -47,19 +174,20 @@ def make_planner(
     noise = _latest_noise(earlier_runs, compared)
     silent = Progress()
     table = empty_results_table(arms, tasks, category_weights(config, tasks, bool(globs), silent))
-    design = table.weighting(np.arange(len(table.tasks)))
+    weighting = table.weighting(np.arange(len(table.tasks)))
     warnings = []
     if table.is_clustered:
+        repositories = weighting.effective_clusters
         text = (
-            f"The tasks amount to {design.effective_clusters:.2g} independent repositories. These "
+            f"The tasks amount to {repositories:.2g} independent repositories. These "
             "gaps assume that the arms compare alike in each, and the real interval will be wider."
         )
         warnings.append(CodedWarning(WarningCode.FEW_TASKS, text))
     planner = Planner(
         arms={name: _expense(name, arm, earlier_runs) for name, arm in arms.items()},
-        noise={"measured": noise} if noise else {"alike": ALIKE, "unlike": UNLIKE},
+        noise={"measured": noise} if noise else _TYPICAL_NOISE,
         jobs=capacity_for(list(arms.values()), jobs, silent).jobs,
-        effective_share=round(1 / design.q, 9) / len(tasks),
+        effective_share=round(1 / weighting.q, 9) / len(tasks),
         warnings=warnings,
     )
     return planner, len(tasks)
@@ -81,7 +209,7 @@ def _earlier_runs(project: Project, arms: Mapping[str, Arm]) -> Iterator[Earlier
             yield results
 
 
-def _latest_noise(runs: Sequence[EarlierRun], compared: Sequence[str]) -> Noise | None:
+def _latest_noise(runs: Sequence[EarlierRun], compared: Sequence[str]) -> planning.Noise | None:
     """Measure the noise in the latest run that repeated enough tasks with both arms."""
     for run in reversed(runs):
         sides = [run[name] for name in compared if name in run]
@@ -89,8 +217,8 @@ def _latest_noise(runs: Sequence[EarlierRun], compared: Sequence[str]) -> Noise 
             first, second = on_shared_tasks(sides[0].counts, sides[1].counts)
             repeated = np.minimum(first.trials, second.trials) >= 2
             if repeated.sum() >= MIN_TASKS_FOR_NOISE:
-                trials = first.trials[repeated]
-                return measured_noise(first.shares[repeated], second.shares[repeated], trials)
+                shares = (first.shares[repeated], second.shares[repeated])
+                return planning.measured_noise(*shares, first.trials[repeated])
     return None
 
 
@@ -104,3 +232,82 @@ def _expense(name: str, arm: Arm, runs: Sequence[EarlierRun]) -> Expense:
         return Expense(statistics.fmean(costs), seconds, measured=True)
     cost_limit = arm.budget.cost_usd if harness_named(arm.harness).apis else 0.0
     return Expense(cost_limit, seconds, measured=False)
+
+
+def plan_blocks(plan: Plan, arm_names: Sequence[str]) -> list[Block]:
+    """Return the view of a plan. It ends with a command that runs the named arms."""
+    configured = plan.configured
+    gaps = [
+        [_ASSUMPTIONS[name], _gap_range([gap]), f"{plan.tasks_needed[name]:,}"]
+        for name, gap in configured.detectable_gap.items()
+    ]
+    expenses = []
+    for name, arm in plan.arms.items():
+        origin = "earlier runs" if arm.measured else "its limits, at most"
+        expenses.append([name, dollars(arm.cost_usd), duration(arm.seconds), origin])
+    blocks: list[Block] = [
+        Heading(f"{plural(len(plan.arms), 'arm')} × {_size(configured)}"),
+        TableBlock(["", "smallest gap", f"tasks for {100 * plan.gap:g} points"], gaps, "lrr"),
+        Paragraph(f"{_POWER} More tasks help far more than more trials.", "quiet"),
+        TableBlock(["arm", "cost of a trial", "time", "from"], expenses, "lrrl"),
+        Paragraph(f"The run takes {_cost_and_time(plan, configured)}.", "strong"),
+    ]
+    step = command = shlex.join(["fairtrial", "run", *arm_names])
+    if plan.budget_usd is not None:
+        advice, step = _budget_advice(plan, plan.budget_usd, command)
+        blocks += advice
+    elif not _is_useful(configured):
+        blocks.append(Paragraph(f"With so few tasks, a run cannot detect {_HUGE_GAP}.", "warning"))
+        step = f"{_MORE_TASKS}; or `{command}` as a rehearsal"
+    return [*blocks, *warning_blocks(plan.warnings), next_step(step)]
+
+
+def _budget_advice(plan: Plan, budget: float, command: str) -> tuple[list[Block], str]:
+    """Return what a budget buys, and the next step."""
+
+    def command_for(design: TrialDesign, cap: float) -> str:
+        sample = f" --sample {design.tasks}" if design.tasks < plan.configured.tasks else ""
+        return f"{command}{sample} --trials {design.trials} --budget {cap:g}"
+
+    blocks: list[Block] = [Heading(f"For {dollars(budget)}")]
+    step = command
+    if best := plan.best:
+        gaps = _gap_range(list(best.detectable_gap.values()))
+        text = f"Best: {_size(best)}, which detects {gaps} and takes {_cost_and_time(plan, best)}."
+        blocks.append(Paragraph(text, "strong"))
+        step = command_for(best, budget)
+    elif plan.configured.cost_usd is not None:
+        is_too_small = plan.configured.cost_usd > budget and _is_useful(plan.configured)
+        subject = "This sum" if is_too_small else "With so few tasks, this sum"
+        text = f"{subject} can teach nothing: no design within it detects {_HUGE_GAP}."
+        blocks.append(Paragraph(text, "strong"))
+        step = "a larger `--budget`" if is_too_small else _MORE_TASKS
+    if pilot := plan.pilot:
+        unmeasured = format_list(name for name, arm in plan.arms.items() if arm.needs_pilot)
+        text = f"What {unmeasured} will really cost is unknown. A pilot of {_size(pilot)}"
+        blocks.append(Paragraph(f"{text} would measure it; then plan again."))
+        # A pilot of unknown cost gets a tenth of the budget.
+        step = command_for(pilot, min(budget, pilot.cost_usd or budget / 10))
+    return blocks, step
+
+
+def _is_useful(design: TrialDesign) -> bool:
+    return any(gap and gap <= LARGEST_USEFUL_GAP for gap in design.detectable_gap.values())
+
+
+def _gap_range(gaps: Sequence[float | None]) -> str:
+    """Return gaps as in "9.1 to 15.0 points"."""
+    distinct = dict.fromkeys("none" if gap is None else f"{100 * gap:.1f}" for gap in gaps)
+    return " to ".join(distinct) + ("" if gaps[-1] is None else " points")
+
+
+def _size(design: TrialDesign) -> str:
+    return f"{plural(design.tasks, 'task')} × {plural(design.trials, 'trial')}"
+
+
+def _cost_and_time(plan: Plan, design: TrialDesign) -> str:
+    qualifier = "about" if all(arm.measured for arm in plan.arms.values()) else "at most"
+    time = duration(design.seconds)
+    if design.cost_usd is None:
+        return f"{qualifier} {time}, at an unknown cost (`budget: {{cost_usd: 5}}` would bound it)"
+    return f"{qualifier} {dollars(design.cost_usd)} and {time}"

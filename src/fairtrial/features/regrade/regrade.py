@@ -8,6 +8,8 @@ from fairtrial.errors import FairtrialError
 from fairtrial.files.ownership import remove_tree
 from fairtrial.git import apply_patch
 from fairtrial.grading.grader import GRADER_VERSION
+from fairtrial.output.blocks import Block, Paragraph, TableBlock, next_step
+from fairtrial.output.format import format_list
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.attempt import Attempt
@@ -76,9 +78,8 @@ def _regrade_run(
 
     def grade(attempt: Attempt) -> Grading:
         grader = context.grader(tasks[attempt.task], settings)
-        return grader.grade(
-            apply_patch(grader.test_runner.base.tree, run.read(attempt, PATCH) or b"")
-        )
+        patch = run.read(attempt, PATCH) or b""
+        return grader.grade(apply_patch(grader.test_runner.base.tree, patch))
 
     def record(attempt: Attempt, grading: Grading) -> None:
         if grading.grade == "grader_error":
@@ -109,3 +110,11 @@ def _regrade_run(
     # Only now do the new grades count, all at once.
     run.update(manifest.replace(regrades=(*manifest.regrades, entry)))
     return entry
+
+
+def regrade_blocks(regrade: Regrade) -> list[Block]:
+    """Return each arm's resolved trials before and after, and the tasks that changed."""
+    table = TableBlock(["arm", "resolved"], list(regrade.changed.items()), "lr")
+    tasks = format_list(regrade.tasks) or "none"
+    summary = Paragraph(f"Tasks that differ from the run's: {tasks}. The old grades are kept.")
+    return [table, summary, next_step("fairtrial report")]

@@ -1,28 +1,12 @@
 """The `run` command."""
 
+import functools
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from fairtrial.commandline.options import (
-    Arms,
-    AsJson,
-    Budget,
-    Jobs,
-    New,
-    Sample,
-    SandboxOption,
-    TaskGlobs,
-    Trials,
-    Yes,
-    confirm_run,
-    current_project,
-    parse_option,
-    show,
-    show_json,
-    terminal_progress,
-)
+from fairtrial.commandline import options
 from fairtrial.errors import FairtrialError
 
 
@@ -34,11 +18,11 @@ class EngineKind(StrEnum):
 
 
 def run(
-    arms: Arms = None,
-    trials: Trials = None,
-    tasks: TaskGlobs = None,
-    sample: Sample = None,
-    budget: Budget = None,
+    arms: options.Arms = None,
+    trials: options.Trials = None,
+    tasks: options.TaskGlobs = None,
+    sample: options.Sample = None,
+    budget: options.Budget = None,
     seed: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Fix the order of trials.")
     ] = None,
@@ -54,7 +38,7 @@ def run(
     held_out: Annotated[
         bool, typer.Option("--held-out", help="Only the held-out tasks; each use is counted.")
     ] = False,
-    new: New = False,
+    new: options.New = False,
     engine: Annotated[
         EngineKind | None,
         typer.Option(metavar="KIND", help="local, or dask, which `--scheduler` implies."),
@@ -62,10 +46,10 @@ def run(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="The Dask scheduler.")
     ] = None,
-    jobs: Jobs = None,
-    sandbox: SandboxOption = None,
-    yes: Yes = False,
-    as_json: AsJson = False,
+    jobs: options.Jobs = None,
+    sandbox: options.SandboxOption = None,
+    yes: options.Yes = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Run arms on the suite, or resume the unfinished run.
 
@@ -75,17 +59,15 @@ def run(
       fairtrial run current candidate --trials 5 --budget 300
       fairtrial run reference noop --trials 1     # free: checks the suite
     """
-    from fairtrial.features.run import view
-    from fairtrial.features.run.run import RunOptions, run
+    from fairtrial.features.run.run import RunOptions, outcome_blocks, outcome_json, run
     from fairtrial.units import parse_duration
 
     if engine == EngineKind.dask and not scheduler:
-        raise FairtrialError(
-            "`--engine dask` needs a scheduler", "Pass `--scheduler tls://HOST:8786`."
-        )
+        fix = "Pass `--scheduler tls://HOST:8786`."
+        raise FairtrialError("`--engine dask` needs a scheduler", fix)
     if engine == EngineKind.local and scheduler:
         raise FairtrialError("`--engine local` uses no scheduler", "Drop one of the two options.")
-    options = RunOptions(
+    run_options = RunOptions(
         arms=arms or (),
         trials=trials,
         tasks=tasks or (),
@@ -96,17 +78,18 @@ def run(
         cap_usd=budget,
         sample=sample,
         rounds=rounds,
-        round_every=parse_option("--round-every", parse_duration, round_every),
+        round_every=options.parse_option("--round-every", parse_duration, round_every),
         flagged=flagged,
         held_out=held_out,
         scheduler=scheduler,
     )
-    project = current_project()
-    with terminal_progress() as progress:
-        outcome = run(project, options, progress, lambda preview: confirm_run(preview, yes))
+    project = options.current_project()
+    confirm = functools.partial(options.confirm_run, yes=yes)
+    with options.terminal_progress() as progress:
+        outcome = run(project, run_options, progress, confirm)
     if as_json:
-        show_json(view.outcome_json(outcome))
+        options.show_json(outcome_json(outcome))
     elif not outcome.failure:
-        show(view.outcome_blocks(outcome, project.runs))
+        options.show(outcome_blocks(outcome, project.runs))
     if outcome.failure:
         raise outcome.failure

@@ -8,7 +8,7 @@ from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.features.gate.protected_tasks import protected_tasks
 from fairtrial.features.results.source import ArmInfo, Source, TaskInfo
 from fairtrial.features.results.table import ResultsTable
-from fairtrial.features.run.early_stopping import why_no_early_stop
+from fairtrial.features.run.rounds import why_no_early_stop
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
 from fairtrial.records.gate_criteria import GateCriteria, with_default_arms
@@ -24,9 +24,8 @@ def category_weights(
     categories = {task.facts.category for task in tasks}
     empty = [name for name, weight in weights.items() if weight and name not in categories]
     if empty and is_subset:
-        progress.note(
-            f"No chosen task is in the category {format_list(empty)}, so this run has no weights."
-        )
+        names = format_list(empty)
+        progress.note(f"No chosen task is in the category {names}, so this run has no weights.")
         return {}
     if empty:
         cause = f"the category '{empty[0]}' has a weight but no tasks"
@@ -61,8 +60,8 @@ def design_run(
 ) -> RunDesign:
     """Return a run's design.
 
-    A side run (of other arms, or some of the tasks) is not the one that the gate criteria and
-    the stopping rule were written for, so it drops those that do not fit instead of failing.
+    The gate criteria and the stopping rule were not written for a side run (of other arms, or
+    some of the tasks), so it drops those that do not fit instead of failing.
     """
     trials = selection.trials or config.settings.trials
     criteria = _gate_criteria(config, table, is_side_run)

@@ -1,14 +1,22 @@
-"""Choose a run's arms, tasks and design from the config, and have the engine carry it out."""
+"""Choose a run's arms, tasks and design, have the engine carry it out, and show how it ended."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from fairtrial.features.results import scorecard_view
 from fairtrial.features.results.arm_warnings import arm_warnings
+from fairtrial.features.results.own_runs import read_run
+from fairtrial.features.results.scorecard import score
+from fairtrial.features.results.table import ResultsTable
 from fairtrial.features.run.design import category_weights, design_run, empty_results_table
 from fairtrial.features.run.rounds import RoundController
+from fairtrial.output.blocks import Block, Paragraph, next_step
+from fairtrial.output.json import json_fields
 from fairtrial.output.progress import Progress
+from fairtrial.output.warnings import warning_blocks
 from fairtrial.project import Project
-from fairtrial.records.manifest import RunSelection
+from fairtrial.records.manifest import RunSelection, run_number
 from fairtrial.records.task import Task
 from fairtrial.running.arms import choose_arms, resolve_arm
 from fairtrial.running.execute import RunOutcome, execute_run
@@ -17,7 +25,7 @@ from fairtrial.running.progress import RunProgress
 from fairtrial.running.request import RunHooks, RunRequest
 from fairtrial.running.scheduler import BeforeGroup
 from fairtrial.selection.choose import choose_tasks
-from fairtrial.store.runs import Run
+from fairtrial.store.runs import Run, Runs
 
 
 @dataclass(frozen=True)
@@ -51,23 +59,6 @@ def run(
     `confirm` is called before the first trial, and may raise to prevent it.
     """
     progress = progress or Progress()
-    request = _request(project, options, progress)
-
-    def check_weights(tasks: Sequence[Task], weights: dict[str, float]) -> None:
-        # Raises now, not after the spending, if a weighted category has lost all its tasks.
-        if weights:
-            empty_results_table(request.arms, tasks, weights)
-
-    def controller(run: Run, state: RunProgress) -> BeforeGroup:
-        return RoundController(run, state, progress, options.round_every, options.rounds).before
-
-    hooks = RunHooks(
-        confirm=confirm, check_tasks=check_weights, arm_warnings=arm_warnings, controller=controller
-    )
-    return execute_run(project, request, progress, hooks)
-
-
-def _request(project: Project, options: RunOptions, progress: Progress) -> RunRequest:
     config = project.config
     selection = _selection(project, options)
     arms = {
@@ -79,7 +70,7 @@ def _request(project: Project, options: RunOptions, progress: Progress) -> RunRe
     weights = category_weights(config, tasks, is_subset, progress)
     is_side_run = is_subset or arms.keys() != config.arms.keys()
     table = empty_results_table(arms, tasks, weights)
-    return RunRequest(
+    request = RunRequest(
         design=design_run(config, table, selection, is_side_run, progress),
         arms=arms,
         tasks=tasks,
@@ -92,6 +83,19 @@ def _request(project: Project, options: RunOptions, progress: Progress) -> RunRe
         sandbox=options.sandbox,
         scheduler=options.scheduler,
     )
+
+    def check_weights(tasks: Sequence[Task], weights: dict[str, float]) -> None:
+        # Raises now, not after the spending, if a weighted category has lost all its tasks.
+        if weights:
+            empty_results_table(arms, tasks, weights)
+
+    def controller(run: Run, state: RunProgress) -> BeforeGroup:
+        return RoundController(run, state, progress, options.round_every, options.rounds).before
+
+    hooks = RunHooks(
+        confirm=confirm, check_tasks=check_weights, arm_warnings=arm_warnings, controller=controller
+    )
+    return execute_run(project, request, progress, hooks)
 
 
 def _selection(project: Project, options: RunOptions) -> RunSelection:
@@ -110,3 +114,45 @@ def _selection(project: Project, options: RunOptions) -> RunSelection:
     if is_unfinished and not options.new and selection == RunSelection():
         return runs[-1].manifest.contract.choice
     return selection
+
+
+def outcome_json(outcome: RunOutcome) -> dict[str, object]:
+    """Return the document that `--json` prints."""
+    return {
+        "run": outcome.run.manifest.id,
+        "ran": outcome.ran,
+        "remaining": outcome.remaining,
+        "halt": outcome.stop,
+        **json_fields(score(ResultsTable(read_run(outcome.run)))),
+    }
+
+
+def outcome_blocks(outcome: RunOutcome, runs: Runs) -> list[Block]:
+    """Return the run's headline scores, why it stopped, and the command to use next."""
+    card = score(ResultsTable(read_run(outcome.run)))
+    blocks = [*scorecard_view.headline_blocks(card), *warning_blocks(card.warnings)]
+    if outcome.stop:
+        blocks.append(Paragraph(f"Stopped: {outcome.stop.message}.", "strong"))
+    elif not outcome.faulted and not outcome.ran:
+        text = f"Run {outcome.run.manifest.id} is already complete; `--new` starts another."
+        blocks.append(Paragraph(text, "strong"))
+    return [*blocks, next_step(_advice(outcome, runs))]
+
+
+def _advice(outcome: RunOutcome, runs: Runs) -> str:
+    if outcome.stop and outcome.stop.kind == "budget":
+        return "`fairtrial run --budget USD`, with a larger sum, resumes"
+    if outcome.stop and outcome.stop.kind != "settled":
+        return "`fairtrial run` goes on"
+    if outcome.faulted:
+        return "`fairtrial run` retries the trials that a fault ended"
+    manifest = outcome.run.manifest
+    is_latest = outcome.run.root == runs.find().root
+    source = [] if is_latest else [run_number(manifest.id)]
+    if manifest.contract.bar:
+        return shlex.join(["fairtrial", "gate", *source])
+    if len(manifest.arms) < 2:
+        return shlex.join(["fairtrial", "trials", *source])
+    baseline, candidate, *_ = manifest.arms
+    pair = ["--baseline", baseline, "--candidate", candidate]
+    return shlex.join(["fairtrial", "compare", *source, *pair])

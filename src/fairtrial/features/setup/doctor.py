@@ -3,11 +3,13 @@
 import contextlib
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from fairtrial.errors import FairtrialError
+from fairtrial.output.blocks import Block, TableBlock, Verbatim, next_step
 from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
@@ -129,3 +131,20 @@ def _arms(project: Project) -> Iterator[Finding]:
             yield Finding(f"arm {name}", "ok", "its settings are valid, and its keys are set")
         except FairtrialError as error:
             yield Finding(f"arm {name}", "weak", error.cause, error.fix)
+
+
+def diagnosis_blocks(diagnosis: Diagnosis, project: Project) -> list[Block]:
+    """Return a table of the findings, each distinct fix once, and what to do next."""
+    rows = []
+    names_by_fix = defaultdict(list)
+    for finding in diagnosis.findings:
+        rows.append([finding.name, finding.state, finding.detail])
+        if finding.fix:
+            names_by_fix[finding.fix].append(finding.name)
+    fixes = [Verbatim(f"{', '.join(names)}: {fix}") for fix, names in names_by_fix.items()]
+    advice = "fairtrial demo"
+    if (project.root / ".git").exists():
+        advice = "fairtrial mine" if project.config.document.path.exists() else "fairtrial init"
+    if not diagnosis.is_ready:
+        advice = "fix what is missing"
+    return [TableBlock(["what", "state", "here"], rows), *fixes, next_step(advice)]

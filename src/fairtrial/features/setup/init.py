@@ -11,7 +11,9 @@ from fairtrial.features.mine.candidates import CommitTree
 from fairtrial.features.setup.schema import config_schema
 from fairtrial.files.text import write_atomically
 from fairtrial.languages.registry import detect_language
+from fairtrial.output.blocks import Block, Paragraph, next_step
 from fairtrial.output.json import json_keys
+from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 from fairtrial.project import Project
 
 # For each API key: a harness, a model, and a smaller model to compare that with.
@@ -77,8 +79,21 @@ def write_first_config(project: Project) -> InitResult:
         candidate_model=candidate_model,
         detection=f"Detected: a {language} project." if language else "No tests were detected.",
     )
-    write_atomically(
-        project.make_state_folder() / "schema.json", json.dumps(config_schema(), indent=1)
-    )
+    schema = json.dumps(config_schema(), indent=1)
+    write_atomically(project.make_state_folder() / "schema.json", schema)
     write_atomically(path, text)
     return InitResult(path, language, [name for name in keys if not os.environ.get(name)])
+
+
+def init_blocks(result: InitResult) -> list[Block]:
+    """Return where the config was written, and what it still lacks."""
+    warnings = [
+        CodedWarning(WarningCode.MISSING_KEY, f"{name} is not set; `fairtrial run` will need it.")
+        for name in result.missing_keys
+    ]
+    if not result.language:
+        text = "No tests were detected, and tasks are made from tests."
+        warnings.append(CodedWarning(WarningCode.NO_TESTS, text))
+    project = f" for this {result.language} project" if result.language else ""
+    summary = f"Wrote {result.path}{project}. Edit its arms to name the agents to compare."
+    return [Paragraph(summary), *warning_blocks(warnings), next_step("fairtrial mine")]

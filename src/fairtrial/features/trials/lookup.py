@@ -1,4 +1,4 @@
-"""Look up one trial, with all that was kept of it."""
+"""Look up trials, and show them as blocks and as JSON: the list, and one trial in full."""
 
 from collections.abc import Sequence
 from pathlib import Path

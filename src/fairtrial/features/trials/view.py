@@ -25,6 +25,7 @@ _STOPS = {
     "out_of_memory": "it ran out of memory",
     "out_of_disk": "it filled its disk",
 }
+Facts = Iterator[list[str]]  # Rows of a name and a value.
 _DURING = {"model": " while waiting for the model", "tool": " while running a tool", None: ""}
 
 
@@ -94,10 +95,8 @@ def detail_blocks(trial: Trial, artifacts: TrialArtifacts, full: bool = False) -
     """Return a heading, then all that was kept of a trial. Unless `full`, long text is cut."""
     patch = artifacts.patch
     if attempt := artifacts.attempt:
-        facts = [
-            *_attempt_facts(attempt),
-            *_later_facts(attempt, artifacts, trial.labels or Labels()),
-        ]
+        labels = trial.labels or Labels()
+        facts = [*_attempt_facts(attempt), *_later_facts(attempt, artifacts, labels)]
         patch = patch or ("(no change)" if attempt.grading else "(none was captured)")
     else:
         facts = list(_imported_facts(trial, artifacts))
@@ -121,7 +120,7 @@ def detail_blocks(trial: Trial, artifacts: TrialArtifacts, full: bool = False) -
     return blocks
 
 
-def _imported_facts(trial: Trial, artifacts: TrialArtifacts) -> Iterator[list[str]]:
+def _imported_facts(trial: Trial, artifacts: TrialArtifacts) -> Facts:
     detail = artifacts.detail[:MAX_LOG_LENGTH]
     yield ["grade", outcome_of(trial)]
     yield ["stop", ": ".join(filter(None, [trial.stop or UNKNOWN, detail]))]
@@ -131,7 +130,7 @@ def _imported_facts(trial: Trial, artifacts: TrialArtifacts) -> Iterator[list[st
     yield from (["flag", flag] for flag in trial.flags)
 
 
-def _attempt_facts(attempt: Attempt) -> Iterator[list[str]]:
+def _attempt_facts(attempt: Attempt) -> Facts:
     grading, metering, usage = attempt.grading, attempt.metering, attempt.metering.usage
     yield ["grade", f"{grading.grade}: {grading.detail}" if grading else "not graded"]
     yield ["stop", _why_it_stopped(attempt)]
@@ -154,9 +153,7 @@ def _attempt_facts(attempt: Attempt) -> Iterator[list[str]]:
         yield ["event", f"{event.kind} ×{event.count} {event.detail}".strip()]
 
 
-def _later_facts(
-    attempt: Attempt, artifacts: TrialArtifacts, labels: Labels
-) -> Iterator[list[str]]:
+def _later_facts(attempt: Attempt, artifacts: TrialArtifacts, labels: Labels) -> Facts:
     """Yield what audits, regrades, reviews and other attempts add."""
     for flag in attempt.all_flags:
         yield ["flag", f"{flag.name}: {flag.evidence}"]
@@ -204,9 +201,8 @@ def _step_lines(transcript: Transcript | None, full: bool) -> Iterator[str]:
                 yield _indented(f"(thinking) {step.reasoning}", full)
             for call in step.calls:
                 yield _indented(f"> {_describe_call(call)}", full)
-                yield _indented(
-                    "(no result)" if call.result is None else call.result, full, depth=5
-                )
+                result = "(no result)" if call.result is None else call.result
+                yield _indented(result, full, depth=5)
         elif full or (turn and step.source == "user"):
             yield _indented(f"({step.source}) {step.message}", full)
 

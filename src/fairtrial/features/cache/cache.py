@@ -1,4 +1,4 @@
-"""Measure the cache's disk use, and free it. Everything that is pruned can be made again."""
+"""Measure, show and free the cache's disk use. Everything that is pruned can be made again."""
 
 import contextlib
 import os
@@ -10,8 +10,10 @@ from pathlib import Path
 from fairtrial.errors import FairtrialError, SandboxError
 from fairtrial.files.cache import Cache, Scratch
 from fairtrial.files.ownership import remove_tree
+from fairtrial.output.blocks import Block, Paragraph, TableBlock, next_step
 from fairtrial.output.json import json_keys
 from fairtrial.sandbox.container.tool import CONTAINER_TOOLS, ContainerTool, sweep_leftovers
+from fairtrial.units import MIB
 
 _BYTES_PER_BLOCK = 512
 # Judges' answers are not listed, and never pruned, since they were paid for.
@@ -102,3 +104,20 @@ def _file_statuses(root: Path) -> Iterator[os.stat_result]:
         for name in names:
             with contextlib.suppress(OSError):
                 yield os.lstat(f"{folder}/{name}")
+
+
+def usage_blocks(usage: CacheUsage) -> list[Block]:
+    """Return the size of each part of the cache, the total, and what was freed."""
+    rows = [[title, _mebibytes(size)] for title, size in usage.bytes_by_title.items() if size]
+    table = [TableBlock(["what", "size"], rows, "lr")] if rows else []
+    summary = f"{_mebibytes(usage.total_bytes)} in {usage.folder}."
+    advice = "fairtrial cache prune"
+    if usage.freed_bytes is not None:
+        advice += " --all"
+        if usage.freed_bytes or usage.total_bytes:
+            summary += f" {_mebibytes(usage.freed_bytes)} were freed."
+    return [*table, Paragraph(summary), next_step(advice if rows else "fairtrial mine")]
+
+
+def _mebibytes(size: int) -> str:
+    return f"{size / MIB:,.0f} MiB"
