@@ -4,6 +4,7 @@ import pytest
 
 from fairtrial.features.results.arm_warnings import mismatch_warnings
 from fairtrial.features.results.conditions import Conditions
+from fairtrial.features.results.readers.arms import named_arm
 from fairtrial.features.results.source import ArmInfo
 
 
@@ -40,7 +41,8 @@ def test_a_number_equals_the_same_number_read_as_text():
 
 
 def test_an_imported_arm_has_only_the_conditions_that_are_stated():
-    arm = ArmInfo.imported("a", "x", "", {"effort": None, "harness_version": ""})
+    settings = Conditions.from_values({"effort": None, "harness_version": ""})
+    arm = ArmInfo.imported("a", named_arm("a", "", "x", settings).conditions)
     assert [condition.name for condition in arm.conditions.all] == ["model"]
     assert arm.harness is None
 

@@ -4,29 +4,20 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.commandline.options import (
-    AsJson,
-    Baseline,
-    Candidate,
-    Sources,
-    current_project,
-    parse_option,
-    show,
-    show_json,
-)
+from fairtrial.commandline import options
 
 
 def compare(
-    sources: Sources = None,
-    baseline: Baseline = None,
-    candidate: Candidate = None,
+    sources: options.Sources = None,
+    baseline: options.Baseline = None,
+    candidate: options.Candidate = None,
     margin: Annotated[
         str | None, typer.Option(metavar="5%", help="Also say whether they are within this gap.")
     ] = None,
     suite_only: Annotated[
         bool, typer.Option("--suite-only", help="Judge exactly these tasks, not tasks like them.")
     ] = False,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Say whether one arm is better than another.
 
@@ -45,15 +36,15 @@ def compare(
     from fairtrial.output.blocks import next_step
     from fairtrial.records.gate_criteria import parse_gap
 
-    margin_share = parse_option("--margin", parse_gap, margin)
-    project = current_project()
+    margin_share = options.parse_option("--margin", parse_gap, margin)
+    project = options.current_project()
     sources = sources or []
     baseline, candidate = choose_pair(project, sources, baseline, candidate)
     table = ResultsTable(load_with_related_runs(project, sources, (baseline, candidate)))
     comparison = compare(table, baseline, candidate, margin=margin_share, suite_only=suite_only)
     if as_json:
-        return show_json(comparison)
+        return options.show_json(comparison)
     next_command = ["fairtrial", "report", *sources, "--html", "report.html"]
     if len(table.arms) > 2:
         next_command += ["--baseline", baseline, "--candidate", candidate]
-    return show([*comparison_blocks(comparison), next_step(shlex.join(next_command))])
+    return options.show([*comparison_blocks(comparison), next_step(shlex.join(next_command))])

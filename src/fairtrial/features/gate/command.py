@@ -5,25 +5,11 @@ from typing import Annotated
 
 import typer
 
-from fairtrial.commandline.options import (
-    EXIT_FINDING,
-    EXIT_INCONCLUSIVE,
-    AsJson,
-    Baseline,
-    Candidate,
-    Sources,
-    Yes,
-    confirm_run,
-    current_project,
-    show,
-    show_json,
-    terminal_progress,
-    write_output_file,
-)
+from fairtrial.commandline import options
 
 _MEMO_FILE = "decision.md"
 _JUNIT_FILE = "gate.xml"
-_EXIT_CODES = {"pass": 0, "fail": EXIT_FINDING, "inconclusive": EXIT_INCONCLUSIVE}
+_EXIT_CODES = {"pass": 0, "fail": options.EXIT_FINDING, "inconclusive": options.EXIT_INCONCLUSIVE}
 _NEXT_STEPS = {
     "pass": "follow the memo's staged roll-out",
     "fail": "`fairtrial trials` shows where the candidate failed",
@@ -32,15 +18,15 @@ _NEXT_STEPS = {
 
 
 def gate(
-    sources: Sources = None,
+    sources: options.Sources = None,
     criteria_file: Annotated[
         Path | None,
         typer.Option(
             "--bar", metavar="FILE", help="The criteria. [default: `gate:` in fairtrial.yaml]"
         ),
     ] = None,
-    baseline: Baseline = None,
-    candidate: Candidate = None,
+    baseline: options.Baseline = None,
+    candidate: options.Candidate = None,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where to write the memo.")
     ] = None,
@@ -53,8 +39,8 @@ def gate(
             help="Run fresh trials of tasks that seem to have regressed. [default: confirm]"
         ),
     ] = True,
-    yes: Yes = False,
-    as_json: AsJson = False,
+    yes: options.Yes = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Decide a swap: exit 0 to pass, 1 to fail, 3 if inconclusive.
 
@@ -71,11 +57,11 @@ def gate(
     from fairtrial.output.markdown import render
     from fairtrial.project import STATE_FOLDER
 
-    project = current_project()
+    project = options.current_project()
     for name in (_MEMO_FILE, _JUNIT_FILE):
         # An error must not leave an earlier decision looking like this one's.
         (project.root / STATE_FOLDER / name).unlink(missing_ok=True)
-    with terminal_progress() as progress:
+    with options.terminal_progress() as progress:
         decision, source = gate(
             project,
             sources or (),
@@ -83,15 +69,16 @@ def gate(
             baseline=baseline,
             candidate=candidate,
             progress=progress,
-            confirm=(lambda preview: confirm_run(preview, yes)) if confirm else None,
+            confirm=(lambda preview: options.confirm_run(preview, yes)) if confirm else None,
         )
     memo = markdown or project.make_state_folder() / _MEMO_FILE
     junit = junit or project.make_state_folder() / _JUNIT_FILE
-    write_output_file(memo, render(view.memo(decision, source)))
-    write_output_file(junit, view.junit(decision))
+    options.write_output_file(memo, render(view.memo(decision, source)))
+    options.write_output_file(junit, view.junit(decision))
     if as_json:
-        show_json({**json_fields(decision), "memo": memo, "junit": junit})
+        options.show_json({**json_fields(decision), "memo": memo, "junit": junit})
     else:
         paths = Paragraph(f"Memo: {memo}\nJUnit XML: {junit}", "quiet")
-        show([*view.decision_blocks(decision), paths, next_step(_NEXT_STEPS[decision.outcome])])
+        advice = next_step(_NEXT_STEPS[decision.outcome])
+        options.show([*view.decision_blocks(decision), paths, advice])
     raise typer.Exit(_EXIT_CODES[decision.outcome])

@@ -6,20 +6,13 @@ A criterion passes if its whole interval meets the requirement, and fails if non
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from fairtrial.features.gate.protected_tasks import Screening
 from fairtrial.features.results.comparison import Comparison
-from fairtrial.features.results.measures import TAIL_QUANTILE, TAIL_TIME, Measures
-from fairtrial.output.format import (
-    dollars,
-    duration,
-    format_list,
-    percent,
-    plural,
-    points,
-    with_interval,
-)
+from fairtrial.features.results.measures import TAIL_TIME, Measures
+from fairtrial.output import format as fmt
 from fairtrial.output.json import json_keys
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.gate_criteria import GateCriteria, ProtectedTasks, Reliability
@@ -52,21 +45,21 @@ class GateContext:
 
 @dataclass(frozen=True)
 class Threshold:
-    """A criterion that holds an estimate to a limit.
+    """A criterion that holds an estimate for the candidate to a limit.
 
     `needs_many_tasks` marks an estimate whose interval has no top until there are enough tasks.
     """
 
-    title: str
     direction: Literal["at least", "at most"]
+    title: str
     show: Callable[[float | None], str]
-    measure: Callable[[GateContext], Estimate]
+    measure: Callable[[Measures], Estimate]
     needs_many_tasks: bool = False
 
     def __call__(self, key: str, limit: float, context: GateContext) -> CriterionResult:
-        estimate = self.measure(context)
+        estimate = self.measure(context.candidate)
         outcome = self._outcome(estimate, limit)
-        evidence = with_interval(estimate, self.show)
+        evidence = fmt.with_interval(estimate, self.show)
         if estimate.value is None and estimate.low is None:
             evidence = "these results do not give it for every trial"
         best_possible = 1 if self.direction == "at least" else 0
@@ -89,6 +82,10 @@ class Threshold:
         if is_met:
             return "pass"
         return "fail" if is_missed else "inconclusive"
+
+
+_at_least = partial(Threshold, "at least")
+_at_most = partial(Threshold, "at most")
 
 
 def _check_gap(key: str, require: str, context: GateContext) -> CriterionResult | None:
@@ -117,40 +114,38 @@ def _check_gap(key: str, require: str, context: GateContext) -> CriterionResult 
         require,
         f"less than {100 * margin:g} points worse" if margin else "better than the baseline",
         "inconclusive" if doubt else outcome,
-        f"{with_interval(comparison.difference, points)} points{doubt}",
+        f"{fmt.with_interval(comparison.difference, fmt.points)} points{doubt}",
         comparison.difference,
     )
 
 
 def _check_pass_hat_k(key: str, limit: Reliability, context: GateContext) -> CriterionResult:
-    k = limit.k
-    threshold = Threshold(f"pass^{k}", "at least", percent, lambda c: c.candidate.pass_hat_k(k))
+    threshold = _at_least(f"pass^{limit.k}", fmt.percent, lambda arm: arm.pass_hat_k(limit.k))
     return threshold(key, limit.rate, context)
 
 
 def _check_protected(key: str, _: ProtectedTasks, context: GateContext) -> CriterionResult | None:
-    screening = context.screening
-    if not screening:
+    if not context.screening:
         return None
-    outcome, evidence = _screening_outcome(screening)
-    tasks = plural(len(screening.tasks), "protected task")
+    outcome, evidence = _screening_outcome(context.screening)
+    tasks = fmt.plural(len(context.screening.tasks), "protected task")
     return CriterionResult(key, f"no regression on {tasks}", outcome, evidence)
 
 
 def _screening_outcome(screening: Screening) -> tuple[Outcome, str]:
     if screening.regressed:
-        return "fail", f"regressed: {format_list(screening.regressed)}"
+        return "fail", f"regressed: {fmt.format_list(screening.regressed)}"
     if loss := screening.combined_loss:
-        return "fail", f"worse on them together: {with_interval(loss, points)} points"
+        return "fail", f"worse on them together: {fmt.with_interval(loss, fmt.points)} points"
     if screening.unsettled:
         advice = f"{CONFIRMING_TRIALS} fresh trials of each would tell"
         if not screening.has_enough_trials:
             advice += ", and so few trials never can"
-        return "inconclusive", f"suspect: {format_list(screening.unsettled)}; {advice}"
+        return "inconclusive", f"suspect: {fmt.format_list(screening.unsettled)}; {advice}"
     if screening.not_run:
-        return "inconclusive", f"not run by both arms: {format_list(screening.not_run)}"
+        return "inconclusive", f"not run by both arms: {fmt.format_list(screening.not_run)}"
     if screening.suspects:
-        return "pass", f"fresh trials did not confirm: {format_list(screening.suspects)}"
+        return "pass", f"fresh trials did not confirm: {fmt.format_list(screening.suspects)}"
     return "pass", "none is suspect"
 
 
@@ -158,42 +153,17 @@ def _screening_outcome(screening: Screening) -> tuple[Outcome, str]:
 # key, its value and the context.
 CRITERIA: Mapping[str, Callable[[str, Any, GateContext], CriterionResult | None]] = {
     "require": _check_gap,
-    "min_rate": Threshold("pass@1", "at least", percent, lambda c: c.candidate.resolve_rate()),
+    "min_rate": _at_least("pass@1", fmt.percent, Measures.resolve_rate),
     "min_pass_hat_k": _check_pass_hat_k,
-    "max_regression_rate": Threshold(
-        "regressions", "at most", percent, lambda c: c.candidate.regression_rate()
+    "max_regression_rate": _at_most("regressions", fmt.percent, Measures.regression_rate),
+    "max_cost_per_solve_usd": _at_most("cost per solve", fmt.dollars, Measures.cost_per_solve),
+    "max_tail_time": _at_most(
+        TAIL_TIME, fmt.duration, Measures.tail_seconds, needs_many_tasks=True
     ),
-    "max_cost_per_solve_usd": Threshold(
-        "cost per solve", "at most", dollars, lambda c: c.candidate.cost_per_solve()
+    "max_infrastructure_rate": _at_most(
+        "infrastructure faults", fmt.percent, lambda arm: arm.failure_rate("infrastructure")
     ),
-    "max_tail_time": Threshold(
-        TAIL_TIME,
-        "at most",
-        duration,
-        lambda c: c.candidate.time_quantile(TAIL_QUANTILE),
-        needs_many_tasks=True,
-    ),
-    "max_infrastructure_rate": Threshold(
-        "infrastructure faults",
-        "at most",
-        percent,
-        lambda c: c.candidate.failure_rate("infrastructure"),
-    ),
-    "min_acceptance_rate": Threshold(
-        "accepted in review", "at least", percent, lambda c: c.candidate.acceptance_rate()
-    ),
-    "max_review_time": Threshold(
-        "review time", "at most", duration, lambda c: c.candidate.review_seconds()
-    ),
+    "min_acceptance_rate": _at_least("accepted in review", fmt.percent, Measures.acceptance_rate),
+    "max_review_time": _at_most("review time", fmt.duration, Measures.review_seconds),
     "must_not_regress": _check_protected,
 }
-
-
-def check_criteria(context: GateContext) -> list[CriterionResult]:
-    """Return the result of each criterion that is set."""
-    results = []
-    for key, check in CRITERIA.items():
-        value = getattr(context.criteria, key)
-        if value is not None:
-            results.append(check(key, value, context))
-    return [result for result in results if result]

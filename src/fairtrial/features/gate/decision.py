@@ -4,13 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.gate.criteria_table import (
-    CriterionResult,
-    GateContext,
-    Outcome,
-    check_criteria,
-)
-from fairtrial.features.gate.protected_tasks import screen
+from fairtrial.features.gate.criteria_table import CRITERIA, CriterionResult, GateContext, Outcome
+from fairtrial.features.gate.protected_tasks import Screening, protected_tasks
 from fairtrial.features.results.comparison import Comparison, compare
 from fairtrial.features.results.measures import Measures
 from fairtrial.features.results.source import Source
@@ -54,9 +49,15 @@ def decide(
     names = table.find_arm(criteria.baseline), table.find_arm(criteria.candidate)
     criteria = criteria.replace(baseline=names[0], candidate=names[1])
     comparison = compare(table, *names, margin=criteria.margin)
-    screening = screen(table, names, criteria.must_not_regress, confirmations)
-    candidate = Measures(table, comparison.candidate.name)
-    results = check_criteria(GateContext(criteria, comparison, candidate, screening))
+    categories = {name: task.category for name, task in table.source.tasks.items()}
+    protected = protected_tasks(criteria.must_not_regress, categories)
+    screening = Screening(table, names, protected, confirmations) if protected else None
+    context = GateContext(criteria, comparison, Measures(table, names[1]), screening)
+    results = []
+    for key, check in CRITERIA.items():
+        value = getattr(criteria, key)
+        if value is not None and (result := check(key, value, context)):
+            results.append(result)
     if not results:
         fix = "Add a criterion, or remove `require: nothing`."
         raise FairtrialError("the bar requires nothing", fix)

@@ -2,39 +2,50 @@
 
 import fnmatch
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.features.results.source import Source
 from fairtrial.features.results.table import UNCATEGORISED, ResultsTable, on_shared_tasks
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.gate_criteria import ProtectedTasks
+from fairtrial.stats import regressions
 from fairtrial.stats.core import ALPHA
 from fairtrial.stats.difference import paired_difference
-from fairtrial.stats.regressions import (
-    CONFIRMING_TRIALS,
-    TaskCounts,
-    fisher_p_value,
-    is_confirmed,
-    min_p_adjusted,
-)
+from fairtrial.stats.regressions import CONFIRMING_TRIALS, TaskCounts
 
 
-@dataclass(frozen=True)
 class Screening:
-    """What became of the protected tasks.
+    """The protected tasks, each tested for a regression, and all of them together.
 
     `suspects` lost many passes, and those `unsettled` are neither confirmed nor cleared.
     `has_enough_trials` says whether even losing every pass could show a task to have regressed.
     """
 
-    tasks: list[str]
-    not_run: list[str]
-    suspects: list[str]
-    regressed: list[str]
-    unsettled: list[str]
-    has_enough_trials: bool
-    combined_loss: Estimate | None
+    def __init__(
+        self, table: ResultsTable, arms: Sequence[str], tasks: list[str], fresh: Source | None
+    ) -> None:
+        counts = _task_counts(table, arms, tasks)
+        clean_counts = _task_counts(table, arms, tasks, without_infrastructure=True)
+        self.tasks = tasks
+        self.not_run = [task for task in tasks if task not in counts]
+        self.suspects = [task for task in counts if counts[task].is_suspect]
+        self.combined_loss = _combined_loss(clean_counts, table.alpha)
+        worst_cases = [cell._replace(a=cell.a_trials, b=0) for cell in counts.values()]
+        self.has_enough_trials = any(regressions.fisher_p_value(c) < ALPHA for c in worst_cases)
+        fresh_counts = {}
+        if fresh and all(arm in fresh.arms for arm in arms):
+            fresh_counts = _task_counts(ResultsTable(fresh), arms, self.suspects)
+        self.regressed: list[str] = []
+        self.unsettled: list[str] = []
+        for task in counts:
+            cell = fresh_counts.get(task)
+            if cell and min(cell.a_trials, cell.b_trials) >= CONFIRMING_TRIALS:
+                if regressions.is_confirmed(cell, len(self.suspects)):
+                    self.regressed.append(task)
+            elif task in clean_counts and _has_regressed(task, clean_counts):
+                self.regressed.append(task)
+            elif task in self.suspects:
+                self.unsettled.append(task)
 
     @property
     def tasks_to_confirm(self) -> list[str]:
@@ -62,47 +73,10 @@ def protected_tasks(protected: ProtectedTasks, categories: Mapping[str, str | No
     return sorted(tasks)
 
 
-def screen(
-    table: ResultsTable, arms: Sequence[str], protected: ProtectedTasks, fresh: Source | None
-) -> Screening | None:
-    """Test each protected task for a regression, and all together. None if none is protected."""
-    categories = {name: task.category for name, task in table.source.tasks.items()}
-    tasks = protected_tasks(protected, categories)
-    if not tasks:
-        return None
-    counts = _task_counts(table, arms, tasks)
-    clean_counts = _task_counts(table, arms, tasks, without_infrastructure=True)
-    suspects = [task for task in counts if counts[task].is_suspect]
-    fresh_counts = {}
-    if fresh and all(arm in fresh.arms for arm in arms):
-        fresh_counts = _task_counts(ResultsTable(fresh), arms, suspects)
-    regressed = []
-    unsettled = []
-    for task in counts:
-        cell = fresh_counts.get(task)
-        if cell and min(cell.a_trials, cell.b_trials) >= CONFIRMING_TRIALS:
-            if is_confirmed(cell, len(suspects)):
-                regressed.append(task)
-        elif task in clean_counts and _has_regressed(task, clean_counts):
-            regressed.append(task)
-        elif task in suspects:
-            unsettled.append(task)
-    worst_cases = [cell._replace(a=cell.a_trials, b=0) for cell in counts.values()]
-    return Screening(
-        tasks=tasks,
-        not_run=[task for task in tasks if task not in counts],
-        suspects=suspects,
-        regressed=regressed,
-        unsettled=unsettled,
-        has_enough_trials=any(fisher_p_value(cell) < ALPHA for cell in worst_cases),
-        combined_loss=_combined_loss(clean_counts, table.alpha),
-    )
-
-
 def _has_regressed(task: str, counts: dict[str, TaskCounts]) -> bool:
     """Return whether a task's loss is significant, allowing for the number of tasks tested."""
-    p_value = fisher_p_value(counts[task])
-    return p_value <= ALPHA and min_p_adjusted(p_value, list(counts.values())) <= ALPHA
+    p_value = regressions.fisher_p_value(counts[task])
+    return p_value <= ALPHA and regressions.min_p_adjusted(p_value, list(counts.values())) <= ALPHA
 
 
 def _combined_loss(counts: dict[str, TaskCounts], alpha: float) -> Estimate | None:

@@ -95,9 +95,8 @@ def _summarise(manifest: Manifest, other: Run, counterparts: dict[str, str]) -> 
             gate_outcome = f"{decision.outcome} for {criteria.candidate}"
     old = _shown_settings(other.manifest, counterparts)
     new = _shown_settings(manifest, {name: name for name in counterparts})
-    changed = [
-        f"{key} was {old.get(key, 'unset')}" for key in old | new if old.get(key) != new.get(key)
-    ]
+    keys = [key for key in old | new if old.get(key) != new.get(key)]
+    changed = [f"{key} was {old.get(key, 'unset')}" for key in keys]
     state = "stopped early" if other.manifest.stop else "finished"
     if table.source.unfinished:
         state = "unfinished"
@@ -116,8 +115,7 @@ def _shown_settings(manifest: Manifest, arm_by_label: dict[str, str]) -> dict[st
         fields = {*_MODEL_SETTINGS, "envelope", "budget"}
         arms[label] = arm.settings.model_dump(mode="json", include=fields)
         arms[label]["config"] = arm.config_hash
-    design = manifest.contract.model_dump(
-        mode="json", include={"trials", "bar"}, exclude_defaults=True
-    )
+    fields = {"trials", "bar"}
+    design = manifest.contract.model_dump(mode="json", include=fields, exclude_defaults=True)
     suite = f"{len(manifest.task_names)} tasks ({manifest.suite.hash[:6]})"
     return flatten({**arms, **design, "suite": suite, "weights": manifest.suite.weights})

@@ -7,14 +7,8 @@ from fairtrial.features.results import comparison_view
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.scorecard_view import other_run_blocks
 from fairtrial.features.results.source import Source
-from fairtrial.output.blocks import (
-    Block,
-    Checklist,
-    Heading,
-    Paragraph,
-    TableBlock,
-    escape_controls,
-)
+from fairtrial.output import blocks
+from fairtrial.output.blocks import Block, Checklist, Heading, Paragraph, TableBlock
 from fairtrial.output.format import percent, plural
 from fairtrial.output.warnings import warning_blocks
 
@@ -57,9 +51,8 @@ def memo(decision: Decision, source: Source) -> list[Block]:
     new = decision.comparison.candidate.name
     lowest_rate = percent(decision.comparison.candidate.resolve_rate.low)
     not_yet = "" if decision.outcome == "pass" else " (not yet: the gate has not passed)"
-    timing = "frozen before the first trial"
-    if decision.set_after_results:
-        timing = "set after the results"
+    is_late = decision.set_after_results
+    timing = "set after the results" if is_late else "frozen before the first trial"
     roll_out = [
         f"Read a few of the patches of {new}, passes as well as failures.",
         f"Pin the model, harness version and settings above, and keep {old} ready.",
@@ -120,14 +113,13 @@ def junit(decision: Decision) -> bytes:
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="fairtrial gate")
     for result in decision.criteria:
-        case = ElementTree.SubElement(
-            suite, "testcase", classname="fairtrial.gate", name=result.name
-        )
-        message = escape_controls(f"{result.requirement}: {result.evidence}")
+        attributes = {"classname": "fairtrial.gate", "name": result.name}
+        case = ElementTree.SubElement(suite, "testcase", attributes)
+        message = blocks.escape_controls(f"{result.requirement}: {result.evidence}")
         if tag := _JUNIT_TAGS.get(result.outcome):
             ElementTree.SubElement(case, tag, message=message)
         ElementTree.SubElement(case, "system-out").text = message
     summary = f"{describe_outcome(decision)} {decision.comparison.sentence}"
-    ElementTree.SubElement(suite, "system-out").text = escape_controls(summary)
+    ElementTree.SubElement(suite, "system-out").text = blocks.escape_controls(summary)
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))

@@ -1,16 +1,25 @@
-"""Warnings about single arms: trouble in their trials, and settings that were not honoured."""
+"""Warnings about the evidence and about single arms, which scorecards and comparisons share."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from fairtrial.features.results.conditions import Conditions
+from fairtrial.features.results.measures import Measures
 from fairtrial.features.results.source import Trial
 from fairtrial.features.results.table import ResultsTable, TrialTest
 from fairtrial.gateway.prices import same_model
-from fairtrial.output.format import format_list, plural
+from fairtrial.output.format import format_list, percent, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.arm import Arm
+from fairtrial.stats.core import Ints
 
+_ENOUGH_TASKS = 10
+_UNEQUAL_TOKENS_RATIO = 2
+_UNEVEN_TRIALS_RATIO = 1.1
+_MAX_UNEVEN_ARMS_SHOWN = 5
+_LONG_TASK_NAME = 40
 _MAX_SEPARATE_WARNINGS = 3
 
 
@@ -64,7 +73,36 @@ _UNKNOWN_COST = _Trouble(
 )
 
 
-def trial_warnings(table: ResultsTable, names: Sequence[str]) -> Iterator[CodedWarning]:
+def evidence_warnings(
+    table: ResultsTable, names: Sequence[str], tasks: Ints
+) -> Iterator[CodedWarning]:
+    """Yield the source's own warnings, then those about these arms on these tasks."""
+    yield from table.warnings
+    if stop := table.source.early_stop:
+        reason = "going on was unlikely to give a verdict"
+        if stop.outcome == "clear":
+            reason = "the result was clear"
+        level = f"{100 * stop.difference.level:g}%"
+        effect = f"Intervals are at {level} to match, and evidence on single tasks is thin."
+        text = f"The run stopped early, as {reason}. {effect}"
+        yield CodedWarning(WarningCode.STOPPED_EARLY, text)
+    if table.tasks:
+        yield from _few_tasks_warning(table, tasks)
+    counts = {name: table.arms[name].counts for name in names if table.arms[name].rows}
+    if counts and not table.source.unfinished:
+        trials = {name: float(counts[name].trials.mean()) for name in counts}
+        fewest = min(trials, key=lambda name: trials[name])
+        most = max(trials, key=lambda name: trials[name])
+        if trials[most] > _UNEVEN_TRIALS_RATIO * trials[fewest]:
+            text = (
+                f"{most} has {trials[most]:.3g} trials a task and {fewest} has "
+                f"{trials[fewest]:.3g}. That is fair only if no trial was left out for its result."
+            )
+            yield CodedWarning(WarningCode.UNEVEN_TRIALS, text)
+    yield from _trial_warnings(table, names)
+
+
+def _trial_warnings(table: ResultsTable, names: Sequence[str]) -> Iterator[CodedWarning]:
     """Warn of what went wrong in the trials of these arms."""
     arms = table.source.arms
     if simulated := sorted(name for name in names if arms[name].harness == "simulated"):
@@ -120,3 +158,60 @@ def mismatch_warnings(arm: str, conditions: Conditions) -> Iterator[CodedWarning
     if effort and sent and sent != effort:
         text = f"{arm} asked for effort {effort}, but its requests carried effort: {sent}."
         yield CodedWarning(WarningCode.EFFORT_MISMATCH, text)
+
+
+def _few_tasks_warning(table: ResultsTable, tasks: Ints) -> Iterator[CodedWarning]:
+    weighting = table.weighting(tasks)
+    # Rounded down to two places, so that 1.999 never reads as enough for a verdict.
+    amount = int(100 * weighting.effective_clusters + 1e-6) / 100
+    if amount < _ENOUGH_TASKS:
+        ending = "" if amount == 1 else "s"
+        units = f"task{ending}" if weighting.clusters is None else f"group{ending} of tasks"
+        effect = "Intervals are wide" if weighting.gives_verdict else "A verdict needs at least 2"
+        text = f"The evidence amounts to only {amount:g} independent {units}. {effect}."
+        yield CodedWarning(WarningCode.FEW_TASKS, text)
+
+
+def coverage_warnings(table: ResultsTable) -> Iterator[CodedWarning]:
+    """Warn of arms whose rates cover only some of the tasks."""
+    partial = [name for name, arm in table.arms.items() if len(arm.counts.tasks) < len(table.tasks)]
+    # An unfinished run of ours has said so already.
+    if partial and not (table.source.unfinished and table.source.manifest):
+        sizes = {name: sum(map(len, table.missing_and_extra_tasks(name))) for name in table.arms}
+        uneven = sorted((name for name in sizes if sizes[name]), key=lambda name: -sizes[name])
+        for name in uneven[:_MAX_UNEVEN_ARMS_SHOWN]:
+            yield CodedWarning(WarningCode.UNEVEN_TASKS, _describe_coverage(table, name))
+        if rest := format_list(uneven[_MAX_UNEVEN_ARMS_SHOWN:]):
+            text = f"These have missing or extra tasks too, which `--json` names: {rest}."
+            yield CodedWarning(WarningCode.UNEVEN_TASKS, text)
+    for name in partial:
+        if absent := table.missing_categories(table.arms[name].counts.tasks):
+            text = f"{name} has no result in the weighted category {absent[0]}"
+            effect = "its rate is not the workload's"
+            yield CodedWarning(WarningCode.CATEGORY_MISSING, f"{text}, so {effect}.")
+
+
+def _describe_coverage(table: ResultsTable, name: str) -> str:
+    missing, extra = table.missing_and_extra_tasks(name)
+    common = len(table.common_tasks)
+    text = f"{name} has results for {common - len(missing):,} of {plural(common, 'task')}"
+    if extra:
+        text += f", and for {len(extra):,} that most arms lack"
+    text += ". Its rate covers what it has"
+    if 0 < len(missing) < common / 2 and not table.weights:
+        counts = table.arms[name].counts
+        rate = counts.shares[np.isin(counts.tasks, table.common_tasks)].sum() / common
+        text += f"; on the {common:,}, with the missing as failures, it is {percent(rate)}"
+    for title, tasks in (("Missing", missing), ("Extra", extra)):
+        if tasks:
+            text += f". {title}: {format_list(tasks, 3 if len(tasks[0]) < _LONG_TASK_NAME else 1)}"
+    return f"{text}."
+
+
+def token_warning(table: ResultsTable, higher: str, lower: str) -> Iterator[CodedWarning]:
+    """Warn if the arm with the higher score also used far more tokens."""
+    used, other = (Measures(table, name).mean(lambda row: row.tokens) for name in (higher, lower))
+    if used and other and used >= _UNEQUAL_TOKENS_RATIO * other:
+        text = f"{higher} scored above {lower} with {used / other:.1f} times the tokens"
+        caveat = "an equal budget may close the gap"
+        yield CodedWarning(WarningCode.UNEQUAL_TOKENS, f"{text}; {caveat}.")

@@ -2,27 +2,34 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.results.contrast import ComparisonKind, Contrast, contrast
+from fairtrial.features.results.arm_warnings import evidence_warnings, token_warning
+from fairtrial.features.results.conditions import ConditionKind
 from fairtrial.features.results.measures import Measures, rate_of
-from fairtrial.features.results.source import OtherRun
+from fairtrial.features.results.source import ArmInfo, OtherRun
 from fairtrial.features.results.table import Counts, ResultsTable, on_shared_tasks
-from fairtrial.features.results.warnings import evidence_warnings, token_warning
 from fairtrial.output.format import confidence, format_list, percent, plural, points, with_interval
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
 from fairtrial.records.estimate import Estimate
+from fairtrial.stats import difference
 from fairtrial.stats.core import Ints
-from fairtrial.stats.difference import (
-    SMALL_GAP,
-    Difference,
-    Verdict,
-    paired_difference,
-    suite_difference,
-)
+from fairtrial.stats.difference import Difference, Verdict
+
+ComparisonKind = Literal["model", "harness", "infrastructure", "product", "repeat", "unknown"]
+
+# What the gateway observed follows from the settings, so it is listed but explains no gap.
+_CAUSES: dict[ConditionKind, ComparisonKind] = {
+    "model": "model",
+    "harness": "harness",
+    "limits": "infrastructure",
+    "machine": "infrastructure",
+    "grader": "infrastructure",
+}
 
 
 @json_keys("name model harness resolve_rate cost_per_solve_usd")
@@ -75,6 +82,25 @@ class Comparison(HasWarnings):
     warnings: Sequence[CodedWarning]
 
 
+class _Contrast:
+    """What two arms differ in, and so what kind of cause a gap between them can be put down to."""
+
+    def __init__(self, baseline: ArmInfo, candidate: ArmInfo) -> None:
+        self.conditions_known = bool(baseline.run and candidate.run)
+        self.changes = baseline.conditions.diff(candidate.conditions)
+        if not self.conditions_known:
+            # Outside our own runs, a condition that one arm lacks is unknown, not different.
+            self.changes = [change for change in self.changes if None not in change.texts]
+        causes = {_CAUSES[change.kind] for change in self.changes if change.kind in _CAUSES}
+        self.same_infrastructure = self.conditions_known and "infrastructure" not in causes
+        agents_known = all(arm.model and arm.harness for arm in (baseline, candidate))
+        self.kind: ComparisonKind = "repeat" if self.conditions_known else "unknown"
+        if len(causes) > 1:
+            self.kind = "product"
+        elif causes and (self.conditions_known or agents_known):
+            (self.kind,) = causes
+
+
 def compare(
     table: ResultsTable,
     baseline: str,
@@ -92,11 +118,9 @@ def compare(
     tasks = old_counts.tasks
     gap = _gap(table, old_counts, new_counts, suite_only)
     if not gap:
-        fix = (
-            "Tasks are paired by their id, so long as their content and their dataset agree. "
-            "`fairtrial trials` lists the ids."
-        )
-        raise FairtrialError(f"{names[0]} and {names[1]} have no task in common", fix)
+        cause = f"{names[0]} and {names[1]} have no task in common"
+        rule = "Tasks are paired by their id, so long as their content and their dataset agree."
+        raise FairtrialError(cause, f"{rule} `fairtrial trials` lists the ids.")
     # A verdict or a claim must also hold without the trials that infrastructure ended.
     clean_gap: Difference | None = gap
     if any(row.lost_to_infrastructure for arm in (old, new) for row in arm.rows):
@@ -104,16 +128,16 @@ def compare(
     verdict = gap.verdict if clean_gap and clean_gap.verdict == gap.verdict else "inconclusive"
     claims = [claim for claim in _claims(gap, margin) if claim in _claims(clean_gap, margin)]
 
-    arm_contrast = contrast(*(table.source.arms[name] for name in names))
-    hypothesis = 0 < abs(gap.value) < SMALL_GAP and not arm_contrast.is_matched
+    contrast = _Contrast(*(table.source.arms[name] for name in names))
+    hypothesis = 0 < abs(gap.value) < difference.SMALL_GAP and not contrast.same_infrastructure
     left_out = [table.tasks[index] for index in np.setxor1d(old.counts.tasks, new.counts.tasks)]
     gap_with_missing = None
-    if left_out and not arm_contrast.conditions_known:
+    if left_out and not contrast.conditions_known:
         gap_with_missing = _gap_with_missing(table, old.counts, new.counts)
     warnings = [
         *evidence_warnings(table, names, tasks),
         *_task_warnings(table, tasks, left_out),
-        *_condition_warnings(table, names, arm_contrast, gap),
+        *_condition_warnings(table, names, contrast, gap),
         *_verdict_warnings(table, names, verdict, gap_with_missing),
     ]
 
@@ -140,10 +164,10 @@ def compare(
         scope=scope,
         tasks=len(tasks),
         left_out=left_out,
-        kind=arm_contrast.kind,
-        conditions_known=arm_contrast.conditions_known,
-        differs_in=[change.name for change in arm_contrast.changes],
-        differences={change.name: change.texts for change in arm_contrast.changes},
+        kind=contrast.kind,
+        conditions_known=contrast.conditions_known,
+        differs_in=[change.name for change in contrast.changes],
+        differences={change.name: change.texts for change in contrast.changes},
         stopped_early=table.source.early_stop is not None,
         earlier_runs=table.source.earlier_runs,
         warnings=warnings,
@@ -156,23 +180,20 @@ def _compared_arm(table: ResultsTable, name: str, counts: Counts) -> ComparedArm
     return ComparedArm(name, arm.model, arm.harness, rate_of(table, counts), cost)
 
 
-def _gap(
-    table: ResultsTable, old: Counts, new: Counts, suite_only: bool = False
-) -> Difference | None:
-    """Return the candidate's lead on the tasks that both ran, or None if there are none."""
+def _gap(table: ResultsTable, old: Counts, new: Counts, exact: bool = False) -> Difference | None:
+    """Return the candidate's lead on the shared tasks, if any. `exact` does not generalise it."""
     old, new = on_shared_tasks(old, new)
     if not len(old.tasks):
         return None
-    if not suite_only:
-        return paired_difference(new.shares - old.shares, table.weighting(old.tasks), table.alpha)
+    if not exact:
+        gaps = new.shares - old.shares
+        return difference.paired_difference(gaps, table.weighting(old.tasks), table.alpha)
     trials = {*old.trials, *new.trials}
     if table.weights or len(trials) > 1 or min(trials) < 2:
-        cause = (
-            "a verdict on exactly these tasks needs no weights, and the same two or more trials "
-            "of each"
-        )
+        needs = "no weights, and the same two or more trials of each"
+        cause = f"a verdict on exactly these tasks needs {needs}"
         raise FairtrialError(cause, "Leave out `--suite-only`.")
-    return suite_difference(old.shares, new.shares, int(min(trials)), table.alpha)
+    return difference.suite_difference(old.shares, new.shares, int(min(trials)), table.alpha)
 
 
 def _gap_with_missing(table: ResultsTable, old: Counts, new: Counts) -> Difference:
@@ -180,7 +201,7 @@ def _gap_with_missing(table: ResultsTable, old: Counts, new: Counts) -> Differen
     gaps[new.tasks] += new.shares
     gaps[old.tasks] -= old.shares
     tasks = np.union1d(old.tasks, new.tasks)
-    return paired_difference(gaps[tasks], table.weighting(tasks), table.alpha)
+    return difference.paired_difference(gaps[tasks], table.weighting(tasks), table.alpha)
 
 
 def _claims(gap: Difference | None, margin: float | None) -> list[str]:
@@ -240,28 +261,23 @@ def _task_warnings(table: ResultsTable, tasks: Ints, left_out: list[str]) -> Ite
 
 
 def _condition_warnings(
-    table: ResultsTable, names: Sequence[str], arm_contrast: Contrast, gap: Difference
+    table: ResultsTable, names: Sequence[str], contrast: _Contrast, gap: Difference
 ) -> Iterator[CodedWarning]:
     """Warn of anything but the agents that may have made the gap."""
-    if not arm_contrast.conditions_known:
-        text = (
-            "The source does not record all of the limits, machine and grader. They are unknown, "
-            "and may differ between these arms."
-        )
-        yield CodedWarning(WarningCode.CONDITIONS_UNKNOWN, text)
+    if not contrast.conditions_known:
+        text = "The source does not record all of the limits, machine and grader."
+        risk = "They are unknown, and may differ between these arms."
+        yield CodedWarning(WarningCode.CONDITIONS_UNKNOWN, f"{text} {risk}")
     elif len({table.source.arms[name].run for name in names}) > 1:
-        text = (
-            "The arms ran in different runs, so their trials were not interleaved: the provider "
-            "or the machine may have drifted."
-        )
-        yield CodedWarning(WarningCode.NOT_INTERLEAVED, text)
-    if graders := [change.name for change in arm_contrast.changes if change.kind == "grader"]:
+        text = "The arms ran in different runs, so their trials were not interleaved"
+        risk = "the provider or the machine may have drifted"
+        yield CodedWarning(WarningCode.NOT_INTERLEAVED, f"{text}: {risk}.")
+    if graders := [change.name for change in contrast.changes if change.kind == "grader"]:
         text = f"The graders differ ({format_list(graders)}), so some of the gap may be theirs."
         yield CodedWarning(WarningCode.GRADER_DIFFERS, text)
     if gap.value:
         lower, higher = names if gap.value > 0 else reversed(names)
-        tokens = {name: Measures(table, name).mean(lambda row: row.tokens) for name in names}
-        yield from token_warning(higher, tokens[higher], lower, tokens[lower])
+        yield from token_warning(table, higher, lower)
 
 
 def _verdict_warnings(
@@ -271,17 +287,13 @@ def _verdict_warnings(
     if verdict == "inconclusive":
         return
     if gap_with_missing and gap_with_missing.verdict != verdict:
-        text = (
-            "The verdict rests on leaving tasks out: with each arm's missing tasks as failures, "
-            f"the gap is {with_interval(gap_with_missing.estimate, points)} points."
-        )
-        yield CodedWarning(WarningCode.RESTS_ON_MISSING_TASKS, text)
+        gap = with_interval(gap_with_missing.estimate, points)
+        text = "The verdict rests on leaving tasks out: with each arm's missing tasks as failures"
+        yield CodedWarning(WarningCode.RESTS_ON_MISSING_TASKS, f"{text}, the gap is {gap} points.")
     old, new = (table.arms[name] for name in names)
     if any(row.flags and row.is_suspect for arm in (old, new) for row in arm.rows):
         strict_gap = _gap(table, old.without_flagged, new.without_flagged)
         if strict_gap and strict_gap.verdict != verdict:
-            text = (
-                "The verdict rests on flagged passes: "
-                f"without them the gap is {with_interval(strict_gap.estimate, points)} points."
-            )
+            gap = with_interval(strict_gap.estimate, points)
+            text = f"The verdict rests on flagged passes: without them the gap is {gap} points."
             yield CodedWarning(WarningCode.RESTS_ON_FLAGGED_PASSES, text)

@@ -75,17 +75,11 @@ class Condition:
 
 
 class ConditionChange(NamedTuple):
-    """A condition in which two arms differ. It is None for an arm that lacks it."""
+    """A condition in which two arms differ, with its old and new text: None where it is absent."""
 
     name: str
     kind: ConditionKind
-    old: Condition | None
-    new: Condition | None
-
-    @property
-    def texts(self) -> tuple[str | None, str | None]:
-        """The old and the new value, as they are shown."""
-        return (self.old.text if self.old else None, self.new.text if self.new else None)
+    texts: tuple[str | None, str | None]
 
 
 class Conditions:
@@ -93,17 +87,13 @@ class Conditions:
 
     def __init__(self, conditions: Iterable[Condition] = ()) -> None:
         self._by_name = {condition.name: condition for condition in conditions}
-        self._set = frozenset(self._by_name.values())
+        self.all = list(self._by_name.values())
+        self._set = frozenset(self.all)
 
     @classmethod
     def from_values(cls, values: Mapping[str, object]) -> "Conditions":
         """Return the conditions in a mapping, whose groups are nested. None is left out."""
         return cls(_walk(values, "", Traits("harness")))
-
-    @property
-    def all(self) -> list[Condition]:
-        """Every condition, in the order in which they were given."""
-        return list(self._by_name.values())
 
     def text_of(self, name: str) -> str | None:
         """Return a condition as it is shown, or None if it is not recorded."""
@@ -116,17 +106,15 @@ class Conditions:
         return condition.value if condition and isinstance(condition.value, tuple) else ()
 
     def of_kind(self, *kinds: ConditionKind) -> "Conditions":
-        """Return only the conditions of these kinds."""
         return Conditions(condition for condition in self.all if condition.traits.kind in kinds)
 
     def diff(self, other: "Conditions") -> list[ConditionChange]:
         """Return the conditions that `other` changes, adds or lacks."""
         changes = []
         for name, condition in (self._by_name | other._by_name).items():
-            old = self._by_name.get(name)
-            new = other._by_name.get(name)
+            old, new = self.text_of(name), other.text_of(name)
             if old != new:
-                changes.append(ConditionChange(name, condition.traits.kind, old, new))
+                changes.append(ConditionChange(name, condition.traits.kind, (old, new)))
         return changes
 
     def __or__(self, other: "Conditions") -> "Conditions":

@@ -7,11 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.results.merge import merge, rename_arms
 from fairtrial.features.results.own_runs import read_run
-from fairtrial.features.results.readers.assemble import assemble
-from fairtrial.features.results.readers.search import ScanResult, scan_path
-from fairtrial.features.results.source import Source
+from fairtrial.features.results.readers.collect import ScanResult, assemble, scan_path
+from fairtrial.features.results.source import Source, merge, rename_arms
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
@@ -53,11 +51,9 @@ def load_source(project: Project, names: Sequence[str]) -> Source:
     warnings = list(source.warnings)
     runs_with_criteria = [run.manifest.id for run in runs if run.manifest.contract.bar]
     if len(runs) > 1 and runs_with_criteria:
-        text = (
-            f"A bar was frozen in {format_list(runs_with_criteria)}; "
-            "`fairtrial gate` on one run alone applies it."
-        )
-        warnings.append(CodedWarning(WarningCode.CRITERIA_NOT_APPLIED, text))
+        text = f"A bar was frozen in {format_list(runs_with_criteria)}"
+        advice = "`fairtrial gate` on one run alone applies it"
+        warnings.append(CodedWarning(WarningCode.CRITERIA_NOT_APPLIED, f"{text}; {advice}."))
     if project.settings.weights and not runs:
         if any(task.category for task in source.tasks.values()):
             source = replace(source, weights=project.settings.weights)

@@ -1,18 +1,46 @@
-"""One arm's estimates, as the scorecard shows them and the gate tests them."""
+"""One arm's estimates, with what people and a model judge made of its patches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from fairtrial.features.results.source import FailureKind
+from fairtrial.features.results.source import FailureKind, Trial
 from fairtrial.features.results.table import Counts, ResultsTable, TrialAmount, TrialTest
+from fairtrial.output.json import json_keys
 from fairtrial.records.estimate import Estimate
-from fairtrial.stats.core import floats
+from fairtrial.stats.core import Floats, floats
 from fairtrial.stats.quantile import quantile
 from fairtrial.stats.rate import chance_all_pass, rate, share_rate
 from fairtrial.stats.ratio import per_solve, positive_mean
 
+_MAX_K = 20
+_OPINIONS = ("pass", "fail", "unknown")
 _NO_ESTIMATE = Estimate(None, None, None)
-TAIL_QUANTILE = 0.9
-TAIL_TIME = f"{100 * TAIL_QUANTILE:.0f}th percentile time"
+_TAIL_QUANTILE = 0.9
+TAIL_TIME = f"{100 * _TAIL_QUANTILE:.0f}th percentile time"
+
+
+@json_keys("patches acceptance_rate seconds_per_patch")
+@dataclass(frozen=True)
+class ReviewScores:
+    """People's reviews of an arm's resolved patches."""
+
+    patches: int
+    acceptance_rate: Estimate
+    seconds_per_patch: Estimate
+
+
+@json_keys("model label dimensions compared agreement")
+@dataclass(frozen=True)
+class JudgeScores:
+    """A model's opinions, and its agreement with people where both gave a yes or a no."""
+
+    model: str
+    dimensions: dict[str, dict[str, int]]
+    compared: int
+    agreement: Estimate
+    label: str = "model-labelled"
 
 
 def rate_of(table: ResultsTable, counts: Counts) -> Estimate:
@@ -68,6 +96,17 @@ class Measures:
         weighting = self.table.weighting(counts.tasks)
         return share_rate(shares, counts.trials // k, weighting, self.table.alpha)
 
+    def rates_by_k(self, chance: Callable[[Floats, Floats, int], Floats]) -> dict[str, float]:
+        """Return the mean chance that k trials succeed, for each k that every task allows."""
+        counts = self.arm.counts
+        if not len(counts.tasks):
+            return {}
+        weights = self.table.weighting(counts.tasks).weights
+        return {
+            str(k): round(float(weights @ chance(counts.passes, counts.trials, k)), 12)
+            for k in range(1, min(int(counts.trials.min()), _MAX_K) + 1)
+        }
+
     def per_solve(self, amount: TrialAmount) -> Estimate:
         """Return the amount that all trials used, for each one that was resolved."""
         means = self.arm.means(amount)
@@ -108,6 +147,10 @@ class Measures:
             return None
         return float(self.table.weighting(self.arm.counts.tasks).weights @ means)
 
+    def tail_seconds(self) -> Estimate:
+        """Return the time that only the slowest trials exceed."""
+        return self.time_quantile(_TAIL_QUANTILE)
+
     def time_quantile(self, share: float) -> Estimate:
         """Return a quantile of a trial's time. An unknown time widens the interval."""
         seconds = floats([np.nan if row.seconds is None else row.seconds for row in self.arm.rows])
@@ -126,3 +169,32 @@ class Measures:
         slow = with_unknown_as(np.inf)
         value = fast.value if fast.value == slow.value else None
         return Estimate(value, fast.low, None if slow.high == np.inf else slow.high, fast.level)
+
+    def review_scores(self) -> ReviewScores | None:
+        """Return the scores from people's reviews, if there are any."""
+        if patches := sum(1 for row in self.arm.rows if row.labels and row.review):
+            return ReviewScores(patches, self.acceptance_rate(), self.review_seconds())
+        return None
+
+    def judge_scores(self) -> JudgeScores | None:
+        """Return the scores from a model's judgements, if there are any."""
+        rows = self.arm.rows
+        judgements = [j for row in rows if row.labels for j in row.labels.judgements.values()]
+        if not judgements:
+            return None
+        dimensions: dict[str, dict[str, int]] = {}
+        for judgement in judgements:
+            counts = dimensions.setdefault(judgement.dimension, dict.fromkeys(_OPINIONS, 0))
+            counts[judgement.opinion] += 1
+        compared = sum(1 for row in rows if _judge_agrees(row) is not None)
+        agreement = self.share(
+            lambda row: bool(_judge_agrees(row)), among=lambda row: _judge_agrees(row) is not None
+        )
+        return JudgeScores(judgements[0].model, dimensions, compared, agreement)
+
+
+def _judge_agrees(row: Trial) -> bool | None:
+    """Return whether the judge and the reviewer agree, or None unless both decided."""
+    if row.review and row.labels and row.labels.overall_opinion in ("pass", "fail"):
+        return row.review.accepted == (row.labels.overall_opinion == "pass")
+    return None

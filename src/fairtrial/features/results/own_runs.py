@@ -4,8 +4,8 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from fairtrial.features.results import source
 from fairtrial.features.results.conditions import Conditions
-from fairtrial.features.results.merge import merge
 from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial, TrialArtifacts
 from fairtrial.files.json_access import get_dict, parse_json
 from fairtrial.files.trees import text_of
@@ -96,35 +96,29 @@ def read_run(run: Run) -> Source:
 def read_confirmations(run: Run) -> Source | None:
     """Return the fresh trials that the gate ran to confirm a run's suspect tasks, if any."""
     sources = [read_run(confirmation) for confirmation in run.confirmations.all()]
-    return merge(sources) if sources else None
+    return source.merge(sources) if sources else None
 
 
 def _run_warnings(manifest: Manifest, ended: int) -> Iterator[CodedWarning]:
     suite = manifest.suite
     if manifest.planned > ended:
-        text = (
-            f"Run {manifest.id} is unfinished: {ended} of {manifest.planned} trials have ended. "
-            "`fairtrial run` resumes it. Acting on a part of a run gives more false verdicts."
-        )
-        yield CodedWarning(WarningCode.UNFINISHED, text)
+        text = f"Run {manifest.id} is unfinished: {ended} of {manifest.planned} trials have ended."
+        advice = "`fairtrial run` resumes it. Acting on a part of a run gives more false verdicts."
+        yield CodedWarning(WarningCode.UNFINISHED, f"{text} {advice}")
     if suite.left_out:
         text = f"Left out before the run, as unfit here: {', '.join(suite.left_out)}."
         yield CodedWarning(WarningCode.TASKS_LEFT_OUT, text)
     for regrade in manifest.regrades:
         changed = format_list(f"{arm} {counts}" for arm, counts in regrade.changed.items())
-        text = (
-            f"The grader of run {manifest.id} changed after the run, on {regrade.time:%Y-%m-%d}: "
-            f"{regrade.reason.rstrip('.')}. Resolved before and after: {changed}."
-        )
-        yield CodedWarning(WarningCode.REGRADED, text)
+        text = f"The grader of run {manifest.id} changed after the run, on {regrade.time:%Y-%m-%d}"
+        details = f"{regrade.reason.rstrip('.')}. Resolved before and after: {changed}."
+        yield CodedWarning(WarningCode.REGRADED, f"{text}: {details}")
     if workers_text := workers_differ_warning(manifest.workers):
         yield CodedWarning(WarningCode.WORKERS_DIFFER, workers_text)
     if suite.held_out_use:
-        text = (
-            f"These are the held-out tasks, and this is use {suite.held_out_use} of them. "
-            "Each use makes them less of a fresh test."
-        )
-        yield CodedWarning(WarningCode.HELD_OUT_USED, text)
+        text = f"These are the held-out tasks, and this is use {suite.held_out_use} of them."
+        risk = "Each use makes them less of a fresh test."
+        yield CodedWarning(WarningCode.HELD_OUT_USED, f"{text} {risk}")
     if unfair := [name for name, task in suite.tasks.items() if task.flags]:
         text = f"Included although their prompts are flagged as unfair: {format_list(unfair)}."
         yield CodedWarning(WarningCode.UNFAIR_PROMPTS, text)
@@ -132,10 +126,8 @@ def _run_warnings(manifest: Manifest, ended: int) -> Iterator[CodedWarning]:
     for name, arm in manifest.arms.items():
         cutoff = arm.settings.training_cutoff
         if older := [day for day in commit_days if cutoff and day <= cutoff]:
-            text = (
-                f"{name} may have been trained on {plural(len(older), 'task')} from before "
-                f"{cutoff}, if the repository is public."
-            )
+            tasks = f"{plural(len(older), 'task')} from before {cutoff}"
+            text = f"{name} may have been trained on {tasks}, if the repository is public."
             yield CodedWarning(WarningCode.TRAINING_OVERLAP, text)
     if not manifest.machine.sandbox.isolated:
         text = "This run had no sandbox, so agents could have read the answers."
@@ -161,6 +153,7 @@ def _arm_info(manifest: Manifest, name: str, discarded: list[Attempt]) -> ArmInf
             "version": grader.grader,
         },
     }
+    started = [attempt for attempt in discarded if attempt.stop != "sandbox_error"]
     return ArmInfo(
         name=name,
         model=arm.settings.model,
@@ -168,8 +161,5 @@ def _arm_info(manifest: Manifest, name: str, discarded: list[Attempt]) -> ArmInf
         conditions=Conditions.from_values(values),
         run=manifest.id,
         discarded_usd=sum((attempt.metering.cost_usd or 0 for attempt in discarded), 0.0),
-        discarded_complete=all(
-            attempt.metering.cost_complete or attempt.stop == "sandbox_error"
-            for attempt in discarded
-        ),
+        discarded_complete=all(attempt.metering.cost_complete for attempt in started),
     )

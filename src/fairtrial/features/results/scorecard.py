@@ -1,35 +1,28 @@
-"""Each arm's numbers, with their uncertainty."""
+"""Each arm's numbers with their uncertainty, and how far models and harnesses explain them."""
 
+import functools
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
 
-from fairtrial.features.results.contrast import model_comparisons
-from fairtrial.features.results.measures import TAIL_QUANTILE, Measures, rate_of
-from fairtrial.features.results.model_or_harness import GridSplit, split_grid
-from fairtrial.features.results.review_scores import (
-    JudgeScores,
-    ReviewScores,
-    failure_causes,
-    judge_scores,
-    review_scores,
-)
-from fairtrial.features.results.source import FailureKind, OtherRun, TaskInfo, Trial
+from fairtrial.features.results import arm_warnings
+from fairtrial.features.results.conditions import Conditions
+from fairtrial.features.results.measures import JudgeScores, Measures, ReviewScores, rate_of
+from fairtrial.features.results.source import ArmInfo, FailureKind, OtherRun, TaskInfo, Trial
 from fairtrial.features.results.table import UNCATEGORISED, ResultsTable
-from fairtrial.features.results.warnings import coverage_warnings, evidence_warnings, token_warning
-from fairtrial.output.format import percent
+from fairtrial.output.format import UNKNOWN, percent
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
 from fairtrial.records.estimate import Estimate
-from fairtrial.stats.core import Floats
+from fairtrial.stats.decomposition import Effect, Split, split_effects
 from fairtrial.stats.ranks import all_pairs, rank_intervals
 from fairtrial.stats.rate import chance_all_pass, chance_any_passes
 
-_MAX_K = 20
+_MIN_SHARED_TASKS = 3
 _MAX_CATEGORIES = 50
 _MAX_TOKEN_WARNINGS = 10
 _SATURATED_RATE = 0.9
@@ -39,6 +32,18 @@ _SCORES_KEYS = """
     seconds_per_solve median_seconds tail_seconds tokens_per_task tool_calls retries failure_rates
     stops grades timeouts flipping_tasks causes review judge
 """
+# The statistics import nothing of the output, so their keys are declared here.
+json_keys("size variance")(Effect)
+
+
+@json_keys("models harnesses tasks model harness interaction harness_to_model")
+@dataclass(frozen=True)
+class GridSplit(Split):
+    """The effects of the model, the harness and their interaction, on the tasks that all ran."""
+
+    models: list[str]
+    harnesses: list[str]
+    tasks: int
 
 
 @json_keys("low high")
@@ -152,15 +157,15 @@ def score(table: ResultsTable) -> Scorecard:
         source=source.name,
         scope=table.describe_scope(all_tasks),
         arms=arms,
-        model_comparisons=model_comparisons(source.arms[name] for name in names),
-        model_or_harness=split_grid(table),
+        model_comparisons=_model_comparisons(source.arms[name] for name in names),
+        model_or_harness=_split_grid(table),
         manual_fix_seconds=source.manual_seconds,
         stopped_early=source.early_stop is not None,
         earlier_runs=source.earlier_runs,
         warnings=[
-            *evidence_warnings(table, names, all_tasks),
-            *coverage_warnings(table),
-            *_ranking_warnings(arms),
+            *arm_warnings.evidence_warnings(table, names, all_tasks),
+            *arm_warnings.coverage_warnings(table),
+            *_ranking_warnings(table, arms),
         ],
     )
 
@@ -233,11 +238,11 @@ def _scores(table: ResultsTable, name: str) -> Scores:
         cost_per_solve_usd=measures.cost_per_solve(),
         cost_usd=round(sum(costs), 8) if costs else None,
         cost_complete=bool(rows) and all(row.whole_cost is not None for row in rows),
-        pass_at_k=_rates_by_k(table, name, chance_any_passes),
-        pass_hat_k=_rates_by_k(table, name, chance_all_pass),
+        pass_at_k=measures.rates_by_k(chance_any_passes),
+        pass_hat_k=measures.rates_by_k(chance_all_pass),
         seconds_per_solve=measures.per_solve(lambda row: row.seconds),
         median_seconds=measures.time_quantile(0.5),
-        tail_seconds=measures.time_quantile(TAIL_QUANTILE),
+        tail_seconds=measures.tail_seconds(),
         tokens_per_task=measures.mean(lambda row: row.tokens),
         tool_calls=measures.mean(lambda row: row.metering.tool_calls if row.metering else None),
         retries=measures.mean(lambda row: row.metering.retries if row.metering else None),
@@ -246,45 +251,78 @@ def _scores(table: ResultsTable, name: str) -> Scores:
         grades=dict(Counter(row.grade for row in rows if row.grade).most_common()),
         timeouts=dict(Counter(row.during or "unknown" for row in rows if row.stop == "timeout")),
         flipping_tasks=flipping if len(rows) > len(counts.tasks) else None,
-        causes=failure_causes(rows),
-        review=review_scores(measures),
-        judge=judge_scores(measures),
+        causes=_failure_causes(rows),
+        review=measures.review_scores(),
+        judge=measures.judge_scores(),
     )
 
 
-def _rates_by_k(
-    table: ResultsTable, name: str, chance: Callable[[Floats, Floats, int], Floats]
-) -> dict[str, float]:
-    """Return the mean chance that k trials succeed, for each k that every task has trials for."""
-    counts = table.arms[name].counts
-    if not len(counts.tasks):
-        return {}
-    weights = table.weighting(counts.tasks).weights
-    return {
-        str(k): round(float(weights @ chance(counts.passes, counts.trials, k)), 12)
-        for k in range(1, min(int(counts.trials.min()), _MAX_K) + 1)
-    }
+def _failure_causes(rows: Sequence[Trial]) -> dict[str, int]:
+    """Count the failures by cause, the most common first. It is empty if no cause is known."""
+    counts = Counter(_cause(row) for row in rows if not row.resolved)
+    return dict(counts.most_common()) if counts.keys() - {UNKNOWN} else {}
 
 
-def _ranking_warnings(ranked_arms: Sequence[ArmScore]) -> Iterator[CodedWarning]:
+def _cause(row: Trial) -> str:
+    """Return a person's tag, else a stop that cut the work short, else the grade."""
+    if row.labels and row.labels.cause:
+        return row.labels.cause
+    if row.stop and row.stop != "finished" and row.grade != "tampered":
+        return row.stop
+    return row.grade or UNKNOWN
+
+
+def _model_comparisons(arms: Iterable[ArmInfo]) -> list[list[str]]:
+    """Return the groups of arms that differ in their model and in no other recorded condition."""
+    groups: dict[Conditions, list[ArmInfo]] = defaultdict(list)
+    for arm in arms:
+        if arm.harness and (arm.model or arm.run):
+            groups[arm.conditions.of_kind("harness", "limits", "machine", "grader")].append(arm)
+    return [
+        [arm.name for arm in group]
+        for group in groups.values()
+        if len({arm.conditions.of_kind("model") for arm in group}) > 1
+    ]
+
+
+def _split_grid(table: ResultsTable) -> GridSplit | None:
+    """Return the split, or None unless each model ran once under each harness."""
+    arms = [arm for arm in table.source.arms.values() if arm.model and arm.harness]
+    cells = {(_model_name(arm), arm.harness or ""): table.arms[arm.name].counts for arm in arms}
+    models = sorted({model for model, _ in cells})
+    harnesses = sorted({harness for _, harness in cells})
+    is_complete = len(models) * len(harnesses) == len(cells) == len(arms)
+    if min(len(models), len(harnesses)) < 2 or not is_complete:
+        return None
+    tasks = functools.reduce(np.intersect1d, (counts.tasks for counts in cells.values()))
+    if len(tasks) < _MIN_SHARED_TASKS:
+        return None
+    shares = {cell: counts.shares[np.isin(counts.tasks, tasks)] for cell, counts in cells.items()}
+    grid = np.array([[shares[model, harness] for harness in harnesses] for model in models])
+    effects = split_effects(np.moveaxis(grid, source=2, destination=0))
+    return GridSplit(**vars(effects), models=models, harnesses=harnesses, tasks=len(tasks))
+
+
+def _model_name(arm: ArmInfo) -> str:
+    """Return the model with its effort, since another effort counts as another model."""
+    return " ".join(filter(None, [arm.model, arm.conditions.text_of("effort")]))
+
+
+def _ranking_warnings(
+    table: ResultsTable, ranked_arms: Sequence[ArmScore]
+) -> Iterator[CodedWarning]:
     agents = [arm for arm in ranked_arms if arm.harness not in ("reference", "noop") and arm.trials]
     if len(agents) < 2:
         return
     for higher, lower in itertools.islice(itertools.pairwise(agents), _MAX_TOKEN_WARNINGS):
         if (higher.resolve_rate.value or 0) > (lower.resolve_rate.value or 0):
-            yield from token_warning(
-                higher.name, higher.tokens_per_task, lower.name, lower.tokens_per_task
-            )
+            yield from arm_warnings.token_warning(table, higher.name, lower.name)
     best, second_best = (arm.resolve_rate.value or 0 for arm in agents[:2])
     if second_best >= _SATURATED_RATE:
-        text = (
-            "The suite is too saturated to rank the leaders: two or more resolve "
-            f"{percent(second_best)} or above. Add harder tasks."
-        )
+        leaders = f"two or more resolve {percent(second_best)} or above"
+        text = f"The suite is too saturated to rank the leaders: {leaders}. Add harder tasks."
         yield CodedWarning(WarningCode.SUITE_SATURATED, text)
     elif best <= 1 - _SATURATED_RATE:
-        text = (
-            f"The suite is too hard to rank these arms: the best resolves {percent(best)}. Read "
-            "some failures with `fairtrial trials`."
-        )
-        yield CodedWarning(WarningCode.SUITE_TOO_HARD, text)
+        text = f"The suite is too hard to rank these arms: the best resolves {percent(best)}."
+        advice = "Read some failures with `fairtrial trials`."
+        yield CodedWarning(WarningCode.SUITE_TOO_HARD, f"{text} {advice}")

@@ -1,22 +1,12 @@
-"""The view of a scorecard, in parts that the page and other commands also show."""
+"""The views of a scorecard and a comparison, in parts that the page and the gate also show."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 from fairtrial.features.results.measures import TAIL_TIME
-from fairtrial.features.results.model_or_harness import GridSplit
-from fairtrial.features.results.scorecard import ArmScore, Scorecard, Scores
+from fairtrial.features.results.scorecard import ArmScore, GridSplit, Scorecard, Scores
 from fairtrial.features.results.source import OtherRun
+from fairtrial.output import format as fmt
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock
-from fairtrial.output.format import (
-    UNKNOWN,
-    cost_so_far,
-    dollars,
-    duration,
-    format_count,
-    format_list,
-    percent,
-    with_interval,
-)
 from fairtrial.output.warnings import warning_blocks
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.manifest import run_number
@@ -61,10 +51,10 @@ def format_level(estimates: Sequence[Estimate]) -> str:
     return f"{100 * max((estimate.level for estimate in estimates), default=0.95):g}%"
 
 
-def per_solve_cell(amount: Estimate, show: Callable[[float | None], str] = dollars) -> str:
+def per_solve_cell(amount: Estimate, show: Callable[[float | None], str] = fmt.dollars) -> str:
     """Return a cost or time for each solve with its interval, or say that there were none."""
     has_no_solves = amount.value is None and amount.low is not None
-    return "no solves" if has_no_solves else with_interval(amount, show)
+    return "no solves" if has_no_solves else fmt.with_interval(amount, show)
 
 
 def format_rank(arm: ArmScore) -> str:
@@ -77,8 +67,8 @@ def format_rank(arm: ArmScore) -> str:
 def _ranking(arms: Sequence[ArmScore]) -> TableBlock:
     rows = []
     for arm in arms:
-        rate = with_interval(arm.resolve_rate)
-        rows.append([format_rank(arm), arm.name, arm.harness or UNKNOWN, str(arm.tasks), rate])
+        rate = fmt.with_interval(arm.resolve_rate)
+        rows.append([format_rank(arm), arm.name, arm.harness or fmt.UNKNOWN, str(arm.tasks), rate])
     level = format_level([arm.resolve_rate for arm in arms])
     return TableBlock(["rank", "arm", "harness", "tasks", f"pass@1 [{level}]"], rows, "rllrr")
 
@@ -103,7 +93,7 @@ def key_measure_blocks(card: Scorecard, across: int = _ARMS_ACROSS) -> list[Bloc
     has_flags = any(arm.flagged_passes for arm in card.arms)
     blocks = _side_by_side(card.arms, lambda arm: _key_cells(arm, has_flags), across)
     if seconds := card.manual_fix_seconds:
-        blocks.append(Paragraph(f"A fix by hand takes your team {duration(seconds)}."))
+        blocks.append(Paragraph(f"A fix by hand takes your team {fmt.duration(seconds)}."))
     return blocks
 
 
@@ -140,13 +130,15 @@ def breakdown_blocks(card: Scorecard) -> list[Block]:
 
 
 def _key_cells(arm: Scores, has_flags: bool) -> _Cells:
-    unflagged_rate = with_interval(arm.resolve_rate_without_flagged)
-    yield "pass@1, less flagged passes", unflagged_rate if has_flags else UNKNOWN
-    yield "regressions", with_interval(arm.regression_rate)
-    yield "cost per solve", per_solve_cell(arm.cost_per_solve_usd) if arm.cost_usd != 0 else UNKNOWN
+    unflagged_rate = fmt.with_interval(arm.resolve_rate_without_flagged)
+    yield "pass@1, less flagged passes", unflagged_rate if has_flags else fmt.UNKNOWN
+    yield "regressions", fmt.with_interval(arm.regression_rate)
+    is_free = arm.cost_usd == 0
+    yield "cost per solve", fmt.UNKNOWN if is_free else per_solve_cell(arm.cost_per_solve_usd)
     if review := arm.review:
-        yield "accepted in review", f"{with_interval(review.acceptance_rate)} of {review.patches}"
-        yield "review time per patch", with_interval(review.seconds_per_patch, duration)
+        accepted = fmt.with_interval(review.acceptance_rate)
+        yield "accepted in review", f"{accepted} of {review.patches}"
+        yield "review time per patch", fmt.with_interval(review.seconds_per_patch, fmt.duration)
 
 
 def _detail_cells(arm: Scores) -> _Cells:
@@ -154,21 +146,21 @@ def _detail_cells(arm: Scores) -> _Cells:
     if len(ks) > _MAX_KS:
         ks = ["2", "5", ks[-1]]
     for k in ks:
-        yield f"pass@{k} (any of {k})", percent(arm.pass_at_k[k])
-        yield f"pass^{k} (all of {k})", percent(arm.pass_hat_k[k])
+        yield f"pass@{k} (any of {k})", fmt.percent(arm.pass_at_k[k])
+        yield f"pass^{k} (all of {k})", fmt.percent(arm.pass_hat_k[k])
     flipping = arm.flipping_tasks
-    yield "tasks that flip", UNKNOWN if flipping is None else f"{flipping} of {arm.tasks}"
-    yield "total cost", cost_so_far(arm.cost_usd or None, arm.cost_complete)
-    yield "time per solve", per_solve_cell(arm.seconds_per_solve, duration)
-    yield "median time", duration(arm.median_seconds.value)
-    yield TAIL_TIME, duration(arm.tail_seconds.value)
-    yield "tokens per task", format_count(arm.tokens_per_task or None)
-    yield "tool calls per trial", format_count(arm.tool_calls if arm.tokens_per_task else None)
-    yield "retries per trial", format_count(arm.retries if arm.tokens_per_task else None)
+    yield "tasks that flip", fmt.UNKNOWN if flipping is None else f"{flipping} of {arm.tasks}"
+    yield "total cost", fmt.cost_so_far(arm.cost_usd or None, arm.cost_complete)
+    yield "time per solve", per_solve_cell(arm.seconds_per_solve, fmt.duration)
+    yield "median time", fmt.duration(arm.median_seconds.value)
+    yield TAIL_TIME, fmt.duration(arm.tail_seconds.value)
+    yield "tokens per task", fmt.format_count(arm.tokens_per_task or None)
+    yield "tool calls per trial", fmt.format_count(arm.tool_calls if arm.tokens_per_task else None)
+    yield "retries per trial", fmt.format_count(arm.retries if arm.tokens_per_task else None)
     for kind, rate in arm.failure_rates.items():
-        yield f"{kind} failures", with_interval(rate)
+        yield f"{kind} failures", fmt.with_interval(rate)
     if arm.failure_rates["infrastructure"].value:
-        yield "pass@1 without those", with_interval(arm.resolve_rate_without_infrastructure)
+        yield "pass@1 without those", fmt.with_interval(arm.resolve_rate_without_infrastructure)
     timeouts = [f"{n} {_TIMEOUT_PLACES.get(key, 'unexplained')}" for key, n in arm.timeouts.items()]
     if timeouts:
         yield "timeouts", ", ".join(timeouts)
@@ -184,9 +176,9 @@ def _side_by_side(
     for start in range(0, min(len(arms), MAX_DETAILED_ARMS), across):
         group = arms[start : start + across]
         columns = [dict(cells_of(arm)) for arm in group]
-        titles = [title for column in columns for title in column if column[title] != UNKNOWN]
+        titles = [title for column in columns for title in column if column[title] != fmt.UNKNOWN]
         if titles:
-            rows = [["harness", *(arm.harness or UNKNOWN for arm in group)]]
+            rows = [["harness", *(arm.harness or fmt.UNKNOWN for arm in group)]]
             for title in dict.fromkeys(titles):
                 rows.append([title, *(column.get(title, "-") for column in columns)])
             blocks.append(TableBlock(["", *(arm.name for arm in group)], rows, "l" + "r" * across))
@@ -202,9 +194,10 @@ def _breakdown(
     for label in sorted({label for arm in arms for label in parts_of(arm)}):
         for arm in arms:
             if part := parts_of(arm).get(label):
-                rate = with_interval(part.resolve_rate)
-                cost = dollars(part.cost_per_solve_usd.value) if part.resolve_rate.value else "-"
-                row = [f"{label} ({part.tasks})", arm.name, arm.harness or UNKNOWN, rate]
+                rate = fmt.with_interval(part.resolve_rate)
+                per_solve = part.cost_per_solve_usd.value
+                cost = fmt.dollars(per_solve) if part.resolve_rate.value else "-"
+                row = [f"{label} ({part.tasks})", arm.name, arm.harness or fmt.UNKNOWN, rate]
                 rows.append([*row, cost] if has_costs else row)
     return [Heading(f"By {title}"), TableBlock(headers, rows, "lllrr")] if rows else []
 
@@ -231,10 +224,11 @@ def judge_blocks(arms: Sequence[ArmScore]) -> list[Block]:
         for dimension, counts in judge.dimensions.items():
             rows.append([dimension, name, *map(str, counts.values())])
         if judge.compared:
-            agreements.append(f"{with_interval(judge.agreement)} of {judge.compared} for {name}")
+            agreement = fmt.with_interval(judge.agreement)
+            agreements.append(f"{agreement} of {judge.compared} for {name}")
     note = "`fairtrial review` would show how far it agrees with people."
     if agreements:
-        note = f"It agrees with people on {format_list(agreements)}."
+        note = f"It agrees with people on {fmt.format_list(agreements)}."
     _, first_judge = judged[0]
     return [
         Heading(f"Judged by {first_judge.model} (model-labelled)"),
@@ -248,13 +242,13 @@ def grid_split_blocks(grid: GridSplit) -> list[Block]:
     effects = {"model": grid.model, "harness": grid.harness, "interaction": grid.interaction}
     rows = []
     for name, effect in effects.items():
-        size = with_interval(effect.size, lambda share: f"{100 * (share or 0):.1f}")
+        size = fmt.with_interval(effect.size, lambda share: f"{100 * (share or 0):.1f}")
         rows.append([name, size, f"{100**2 * effect.variance:.1f}"])
     ratio = "No ratio is given unless both effects are clear of zero."
     if grid.harness_to_model is not None:
         times = f"{grid.harness_to_model:.2g} times"
         ratio = f"The harness accounts for {times} as much variation as the model."
-    levels = f"{format_list(grid.models)} under {format_list(grid.harnesses)}"
+    levels = f"{fmt.format_list(grid.models)} under {fmt.format_list(grid.harnesses)}"
     headers = ["source of variation", "typical effect, points", "variance less noise"]
     return [
         Heading("Model or harness?"),
@@ -266,7 +260,7 @@ def grid_split_blocks(grid: GridSplit) -> list[Block]:
 def other_run_blocks(runs: Sequence[OtherRun]) -> list[Block]:
     """Return the table of other runs of the same arms, if there are any."""
     rows = [
-        [run_number(run.run), _describe_result(run), format_list(run.changed, 12) or "nothing"]
+        [run_number(run.run), _describe_result(run), fmt.format_list(run.changed, 12) or "nothing"]
         for run in runs
     ]
     table = TableBlock(["run", "result", "what differed"], rows, "rll")
@@ -278,6 +272,6 @@ def _describe_result(run: OtherRun) -> str:
         run.verdict,
         f"gate: {run.gate}" if run.gate else None,
         None if run.state == "finished" else run.state,
-        format_list(f"{name} {percent(rate)}" for name, rate in run.resolve_rates.items()),
+        fmt.format_list(f"{name} {fmt.percent(rate)}" for name, rate in run.resolve_rates.items()),
     ]
     return "; ".join(filter(None, parts))

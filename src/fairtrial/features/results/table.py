@@ -1,7 +1,5 @@
 """A source's trials gathered by arm and task, as arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,7 +31,7 @@ class Counts:
         """The share of each task's trials that passed."""
         return self.passes / self.trials
 
-    def select(self, selector: np.ndarray) -> Counts:
+    def select(self, selector: np.ndarray) -> "Counts":
         """Return the counts at these positions, or where this mask is true."""
         return Counts(self.tasks[selector], self.passes[selector], self.trials[selector])
 
@@ -61,7 +59,6 @@ class ArmTable:
 
     @cached_property
     def without_infrastructure(self) -> Counts:
-        """The counts without the trials that were lost to infrastructure."""
         return self.count(lambda row: row.resolved, lambda row: not row.lost_to_infrastructure)
 
     @cached_property
@@ -103,14 +100,15 @@ class ResultsTable:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.warnings: list[CodedWarning] = list(source.warnings)
-        self.alpha = (
-            round(1 - source.early_stop.difference.level, 9) if source.early_stop else ALPHA
-        )
+        stop = source.early_stop
+        self.alpha = round(1 - stop.difference.level, 9) if stop else ALPHA
         category = {name: task.category or UNCATEGORISED for name, task in source.tasks.items()}
-        self.weights = self._checked_weights(set(category.values()))
-        self.tasks = sorted(
-            name for name in category if not self.weights or category[name] in self.weights
-        )
+        self.weights = {name: weight for name, weight in source.weights.items() if weight > 0}
+        if empty := sorted(self.weights.keys() - category.values()):
+            names = ", ".join(sorted(set(category.values())))
+            fix = f"Weigh only categories that have tasks: {names}."
+            raise FairtrialError(f"the category '{empty[0]}' has a weight but no tasks", fix)
+        self.tasks = sorted(t for t in category if not self.weights or category[t] in self.weights)
         if dropped := len(category) - len(self.tasks):
             text = f"{dropped} tasks are left out, as their categories have no weight."
             self.warnings.append(CodedWarning(WarningCode.TASKS_LEFT_OUT, text))
@@ -128,7 +126,7 @@ class ResultsTable:
         self._weightings: dict[bytes, Weighting] = {}
 
     @cached_property
-    def unweighted(self) -> ResultsTable:
+    def unweighted(self) -> "ResultsTable":
         """The table without weights, which also has the tasks whose categories have none."""
         return ResultsTable(replace(self.source, weights={})) if self.weights else self
 
@@ -191,15 +189,6 @@ class ResultsTable:
             shares = [f"{name} {weight / total:.0%}" for name, weight in self.weights.items()]
             text += f", weighted {format_list(shares)}"
         return text + "."
-
-    def _checked_weights(self, categories: set[str]) -> dict[str, float]:
-        weights = {name: weight for name, weight in self.source.weights.items() if weight > 0}
-        if empty := sorted(weights.keys() - categories):
-            raise FairtrialError(
-                f"the category '{empty[0]}' has a weight but no tasks",
-                f"Weigh only categories that have tasks: {', '.join(sorted(categories))}.",
-            )
-        return weights
 
 
 def _codes(names: Sequence[str]) -> Ints:

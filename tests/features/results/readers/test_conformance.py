@@ -26,15 +26,16 @@ from fairtrial.features.results.scorecard import score
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.output.warnings import CodedWarning
 
-# By the reader's module. A bundle is made from a run; tests/features/exchange reads one back.
+TABLE = "a table of arm, task and resolved"
+# By the reader's title. A bundle is made from a run; tests/features/exchange reads one back.
 EXAMPLES = {
-    "table": [[{"arm": "a", "task": "t", "resolved": True}]],
-    "harbor": [harbor_trial("a", 1)],
-    "inspect": [inspect_log([scored("C"), scored("I")])],
-    "terminal_bench": [terminal_bench("r", {"a": True, "b": None})],
-    "tau": [tau2("airline", [1, 0]), [{"task_id": 1, "reward": 0.5}]],
+    TABLE: [[{"arm": "a", "task": "t", "resolved": True}]],
+    "Harbor": [harbor_trial("a", 1)],
+    "Inspect": [inspect_log([scored("C"), scored("I")])],
+    "Terminal-Bench": [terminal_bench("r", {"a": True, "b": None})],
+    "tau-bench": [tau2("airline", [1, 0]), [{"task_id": 1, "reward": 0.5}]],
     "trajectories": [mini_trajectory("a")],
-    "swebench": [
+    "SWE-bench": [
         run_report(["a"], ["b"], total_instances=3),
         instance_report("a", False, failed=["test"]),
     ],
@@ -42,23 +43,17 @@ EXAMPLES = {
 CASES = [(name, example) for name, examples in EXAMPLES.items() for example in examples]
 JUNK = [None, True, -1, 1e300, 10**400, float("nan"), "", "x", [], [[]], [{}], {}, {"a": {}}]
 each_example = pytest.mark.parametrize("name, example", CASES, ids=[name for name, _ in CASES])
-
-
-def module_of(reader):
-    return reader.read.__module__.rpartition(".")[2]
-
-
-each_reader = pytest.mark.parametrize("reader", READERS, ids=module_of)
+each_reader = pytest.mark.parametrize("reader", READERS, ids=lambda reader: reader.title)
 
 
 def test_every_reader_has_an_example():
-    assert set(map(module_of, READERS)) == {*EXAMPLES, "bundle"}
+    assert {reader.title for reader in READERS} == {*EXAMPLES, "a bundle"}
 
 
 @each_example
 def test_only_its_own_reader_recognises_a_file_whatever_its_name(name, example, tmp_path):
     file = InputFile(write(tmp_path / "saved.txt", example))
-    assert [module_of(reader) for reader in READERS if reader.read(file)] == [name]
+    assert [reader.title for reader in READERS if reader.read(file)] == [name]
 
 
 @each_reader
@@ -88,7 +83,7 @@ def test_a_file_reads_the_same_however_it_was_saved(name, example, encoding, tmp
 @each_example
 def test_a_file_that_is_cut_off_is_refused_with_its_line(name, example, tmp_path):
     text = json.dumps(example, indent=1)
-    cause = "not valid JSON" if name == "table" else "is cut off"
+    cause = "not valid JSON" if name == TABLE else "is cut off"
     with pytest.raises(FairtrialError, match=rf"saved.txt, line \d+: {cause}"):
         load(tmp_path, write(tmp_path / "saved.txt", text[: len(text) // 2]))
 

@@ -4,15 +4,13 @@ import glob
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from fairtrial.features.results.conditions import Conditions
-from fairtrial.features.results.readers.base import ImportedArm, ImportedFile, ImportedTrial
 from fairtrial.features.results.source import ArmInfo
 from fairtrial.files.json_access import Json
-from fairtrial.output.format import format_list
-from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.base import digest, flatten
 
 _GENERIC_NAME = re.compile(r"(?i)(eval_|final_)?results?|report|trajs?|logs?")
@@ -23,6 +21,14 @@ _SECRET_KEY = re.compile(r"(?i)key|secret|password|credential|auth|header|(?<![a
 _URL_WITH_SECRET = re.compile(r"://.*[@?]")
 _EFFORT_KEYS = ("reasoning_effort", "effort", "reasoning.effort", "thinking_level")
 _LONGEST_OPTION = 80
+
+
+class ImportedArm(NamedTuple):
+    """An arm as a file describes it. `origin` tells apart arms of which files say too little."""
+
+    name: str
+    conditions: Conditions
+    origin: Path | None = None
 
 
 def named_arm(name: str, harness: str, model: str, *settings: Conditions) -> ImportedArm:
@@ -91,21 +97,9 @@ def _hash_deep_values(values: Json, depth: int = 4) -> Json:
     return shallow
 
 
-def rename_arms(name: str, trials: Sequence[ImportedTrial]) -> None:
-    """Give the user's name to the trials' only arm, or make it the prefix of several."""
-    trials = [trial for trial in trials if trial.resolved is not None] or trials
-    has_several_arms = len({trial.arm for trial in trials}) > 1
-    origin = Path(name)
-    for trial in trials:
-        if has_several_arms:
-            trial.arm = trial.arm._replace(name=f"{name}/{trial.arm.name}")
-        else:
-            trial.arm = trial.arm._replace(name=name, origin=origin)
-
-
-def resolve_arms(trials: Sequence[ImportedTrial]) -> dict[ImportedArm, ArmInfo]:
+def resolve_arms(arms: Iterable[ImportedArm]) -> dict[ImportedArm, ArmInfo]:
     """Return the arm that each imported arm counts as. Unlike arms of one name are numbered."""
-    imported = dict.fromkeys(trial.arm for trial in trials)
+    imported = dict.fromkeys(arms)
     namesakes = defaultdict(list)
     for arm in imported:
         namesakes[arm.name, arm.origin].append(arm)
@@ -117,7 +111,7 @@ def resolve_arms(trials: Sequence[ImportedTrial]) -> dict[ImportedArm, ArmInfo]:
     for arm in distinct:
         numbers[arm.name] += 1
         name = f"{arm.name}@{numbers[arm.name]}" if totals[arm.name] > 1 else arm.name
-        infos[arm] = ArmInfo(name).with_conditions(arm.conditions)
+        infos[arm] = ArmInfo.imported(name, arm.conditions)
     return {arm: infos[fullest[arm]] for arm in imported}
 
 
@@ -133,41 +127,3 @@ def _fullest(arm: ImportedArm, namesakes: Sequence[ImportedArm]) -> ImportedArm:
             if arm.origin or added == ["harness_version"]:
                 fuller.append(other)
     return fuller[0] if len(fuller) == 1 else arm
-
-
-def pooling_warnings(
-    files: Sequence[ImportedFile], arms: Mapping[ImportedArm, ArmInfo]
-) -> Iterator[CodedWarning]:
-    """Yield warnings of runs that were pooled in one arm, and of namesakes that were not."""
-    tasks_by_run: dict[str, dict[Path, set[object]]] = defaultdict(lambda: defaultdict(set))
-    for file in files:
-        for trial in file.trials:
-            if trial.resolved is not None:
-                tasks_by_run[arms[trial.arm].name][file.path].add((trial.dataset, trial.task))
-    pooled = []
-    for name, runs in tasks_by_run.items():
-        if len(set().union(*runs.values())) < sum(map(len, runs.values())):
-            pooled.append(f"{name} ({format_list(_distinguishing_parts(list(runs)), 2)})")
-    if pooled:
-        text = f"Several runs count as trials of one arm: {format_list(pooled)}."
-        yield CodedWarning(WarningCode.ARMS_POOLED, f"{text} NAME=PATH keeps them apart.")
-    namesakes: dict[str, dict[str, Conditions]] = defaultdict(dict)
-    for arm, info in arms.items():
-        if info.name in tasks_by_run:
-            namesakes[arm.name][info.name] = info.conditions
-    for group in namesakes.values():
-        first, *others = group.values()
-        if others:
-            differing = sorted({change.name for other in others for change in first.diff(other)})
-            reason = f", as they differ in {format_list(differing, 4)}" if differing else ""
-            places = _distinguishing_parts([next(iter(tasks_by_run[name])) for name in group])
-            names = format_list(f"{n} (from {p})" for n, p in zip(group, places, strict=True))
-            yield CodedWarning(WarningCode.ARMS_KEPT_APART, f"Kept apart{reason}: {names}.")
-
-
-def _distinguishing_parts(paths: Sequence[Path]) -> Sequence[str]:
-    """Return each path's first part that is not the same in all of them."""
-    for parts in zip(*(path.parts for path in paths), strict=False):
-        if len(set(parts)) > 1:
-            return parts
-    return [path.name for path in paths]

@@ -1,14 +1,14 @@
 """What a reader is given, and what it gives back."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.results.conditions import Conditions
+from fairtrial.features.results.readers.arms import ImportedArm
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict
 from fairtrial.files.text import is_packed, read_text_file, strip_code_fence
@@ -22,6 +22,7 @@ from fairtrial.units import MIB
 MAX_BYTES = 256 * MIB
 _LONGEST_JSON_WORD = len("Infinity")
 _ROUNDING = 0.00051  # Publishers round rates to a tenth of a point.
+TaskSets = Sequence[Collection[str]]  # The tasks of each of some sources.
 
 
 class InputFile:
@@ -76,14 +77,6 @@ def first_json_value(text: str, path: Path) -> Any:
     except (RecursionError, ValueError):
         cause = "nests deeper than about 1,000 levels, or holds an enormous number"
         raise FairtrialError(cause, "Check that it is the right file.", path) from None
-
-
-class ImportedArm(NamedTuple):
-    """An arm as a file describes it. `origin` tells apart arms of which files say too little."""
-
-    name: str
-    conditions: Conditions
-    origin: Path | None = None
 
 
 @dataclass
@@ -142,22 +135,17 @@ class ImportedFile:
         if count:
             self.planned = count, f"The {planner} planned {plural(count, 'trial')}"
 
-    def final_warnings(self) -> Iterable[CodedWarning]:
-        """Return its warnings, with those that must wait until files have been joined."""
-        return [*self.warnings, *check_rate(self.label, self.published_rate, self.trials)]
+    def check_rate(self, name: str, published: float | None, trials: list[ImportedTrial]) -> None:
+        """Warn if a published rate is not the rate of the trials."""
+        outcomes = [trial.resolved for trial in trials if trial.resolved is not None]
+        if published is None or not outcomes:
+            return
+        rate = sum(outcomes) / len(outcomes)
+        if abs(rate - published) >= _ROUNDING:
+            counted = f"{sum(outcomes):,} of {len(outcomes):,} ({percent(rate)})"
+            text = f"{name} gives {percent(published)} as its total, but its trials give {counted}."
+            self.warn(WarningCode.RESULTS_DISAGREE, f"{text} We use the trials.")
 
-
-def check_rate(
-    name: str, published_rate: float | None, trials: Sequence[ImportedTrial]
-) -> Iterator[CodedWarning]:
-    """Yield a warning if a published rate is not the rate of the trials."""
-    outcomes = [trial.resolved for trial in trials if trial.resolved is not None]
-    if published_rate is None or not outcomes:
-        return
-    rate = sum(outcomes) / len(outcomes)
-    if abs(rate - published_rate) >= _ROUNDING:
-        yield CodedWarning(
-            WarningCode.RESULTS_DISAGREE,
-            f"{name} gives {percent(published_rate)} as its total, but its trials give "
-            f"{sum(outcomes):,} of {len(outcomes):,} ({percent(rate)}). We use the trials.",
-        )
+    def finish(self) -> None:
+        """Add the warnings that must wait until files have been joined."""
+        self.check_rate(self.label, self.published_rate, self.trials)

@@ -5,14 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from fairtrial.features.results.conditions import Conditions
-from fairtrial.features.results.readers import arms, trajectories, values
-from fairtrial.features.results.readers.base import (
-    ImportedArm,
-    ImportedFile,
-    ImportedTrial,
-    InputFile,
-    check_rate,
-)
+from fairtrial.features.results.readers import arms, transcripts, values
+from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, InputFile
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str
 from fairtrial.output.format import format_list, plural
@@ -25,6 +19,7 @@ _CANCELLED = "CancelledError"
 _GRADER_ERRORS = ("Verifier", "RewardFile")
 # These keys of an agent's config are read separately, or change only the scheduling.
 _NOT_SETTINGS = ("name", "model_name", "kwargs", "env", "n_concurrent", "concurrency_group")
+_Rows = list[tuple[InputFile, Json]]  # Each trial's result, with the file that holds it.
 
 
 def read(file: InputFile) -> list[ImportedFile]:
@@ -43,9 +38,8 @@ def _read_job(file: InputFile, folder: Path, job: Json) -> ImportedFile:
     rows = []
     for trial_file in map(InputFile, sorted(folder.glob(f"*/{_RESULT}"))):
         if trial_file.json is None:
-            raise trial_file.error(
-                "is empty, or is not JSON", "Copy it again, or remove its trial."
-            )
+            fix = "Copy it again, or remove its trial."
+            raise trial_file.error("is empty, or is not JSON", fix)
         if trial_file.object.keys() >= _TRIAL_KEYS:
             rows.append((trial_file, trial_file.object))
     rows = rows or [(file, row) for row in get_dicts(job.get("trial_results"))]
@@ -61,10 +55,7 @@ def _read_job(file: InputFile, folder: Path, job: Json) -> ImportedFile:
     return imported
 
 
-def _read_trials(
-    file: InputFile, folder: Path, job: Json, rows: list[tuple[InputFile, Json]]
-) -> ImportedFile:
-    """Read trials' results, each of which is given with the file that holds it."""
+def _read_trials(file: InputFile, folder: Path, job: Json, rows: _Rows) -> ImportedFile:
     imported = ImportedFile(file.path)
     is_graded = not all(get_dict(row, "config", "verifier").get("disable") for _, row in rows)
     by_eval = defaultdict(list)
@@ -88,14 +79,14 @@ def _read_trials(
     for trial in imported.trials:
         if trial.arm in versions:
             shared = Conditions.from_values({"harness_version": versions[trial.arm]})
-            trial.arm = ImportedArm(trial.arm.name, trial.arm.conditions | shared)
+            trial.arm = arms.ImportedArm(trial.arm.name, trial.arm.conditions | shared)
     if cancelled:
         text = f"{folder.name}: cancelled, and not counted: {format_list(cancelled, 3)}."
         imported.warn(WarningCode.UNGRADED_TRIALS, text)
     imported.warnings += values.partial_credit(folder.name, rewards)
     for key, trials in by_eval.items():
         mean = _mean(get_dict(job, "stats", "evals", key))
-        imported.warnings += check_rate(f"{folder.name} ({key})", mean, trials)
+        imported.check_rate(f"{folder.name} ({key})", mean, trials)
     return imported
 
 
@@ -149,7 +140,7 @@ def _trial(file: InputFile, row: Json, reward: float | None) -> ImportedTrial:
     return trial
 
 
-def _arm(row: Json) -> ImportedArm:
+def _arm(row: Json) -> arms.ImportedArm:
     """Return the arm of the agent's whole config. Harbor's own totals pool a model's efforts."""
     config = get_dict(row, "config")
     agent = get_dict(config, "agent")
@@ -194,7 +185,7 @@ def _artifacts(folder: Path, detail: str) -> TrialArtifacts:
     paths = sorted(set(folder.glob("**/agent/trajectory*.json")), key=lambda p: (len(p.name), p))
     patches = list(folder.glob("a*/**/patch.diff"))  # In agent/ or artifacts/.
     patch = InputFile(patches[0]).text if patches else ""
-    return trajectories.read_artifacts(paths)._replace(detail=detail, patch=patch)
+    return transcripts.read_artifacts(paths)._replace(detail=detail, patch=patch)
 
 
 def _read_totals(file: InputFile, job: Json) -> ImportedFile:
@@ -217,7 +208,7 @@ def _read_totals(file: InputFile, job: Json) -> ImportedFile:
                 trial.stop = values.stop_for(exception)
             trials.append(trial)
         imported.trials += trials
-        imported.warnings += check_rate(key, _mean(get_dict(totals)), trials)
+        imported.check_rate(key, _mean(get_dict(totals)), trials)
     if imported.trials:
         text = (
             f"{file.path.name} came without its trials' folders, so costs are unknown, task names "

@@ -1,37 +1,43 @@
 """Read an Inspect log, as .eval or .json. Its samples are our tasks, and its epochs our trials."""
 
 import functools
+import io
 import re
+import sys
+import zlib
 from pathlib import Path
+from typing import Any
 
+from fairtrial.errors import FairtrialError
 from fairtrial.features.results.conditions import Conditions
-from fairtrial.features.results.readers import arms, values
-from fairtrial.features.results.readers.archive import Archive
-from fairtrial.features.results.readers.base import (
-    ImportedArm,
-    ImportedFile,
-    ImportedTrial,
-    InputFile,
-)
+from fairtrial.features.results.readers import arms, base, values
+from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, InputFile
 from fairtrial.features.results.readers.transcripts import steps_from_messages
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
-from fairtrial.files.json_access import (
-    Json,
-    content_text,
-    get_dict,
-    get_dicts,
-    get_int,
-    get_str,
-    nested_dicts,
-)
+from fairtrial.files import json_access
+from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str
 from fairtrial.files.text import is_zip
+from fairtrial.files.trees import text_of
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import WarningCode
 from fairtrial.records.attempt import Stop
 from fairtrial.records.base import digest
 from fairtrial.records.transcript import Transcript
+from fairtrial.units import MIB, format_size
 
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression import zstd
+else:
+    from backports import zstd
+    from backports.zstd import zipfile
+
+_MAX_EXPANSION = 200
+_ANY_EXPANSION_BELOW = 32 * MIB
+_DAMAGE = (zipfile.BadZipFile, zlib.error, zstd.ZstdError, EOFError, OSError, ValueError)
 _HEADERS = ("header.json", "_journal/start.json")
+_SAMPLE_MEMBER = re.compile(r"samples/.*_epoch_\d+\.json")
 _ENDINGS = {"cancelled": "was cancelled", "error": "ended with an error"}
 _SCORES = {"c": 1, "p": 0.5, "i": 0, "n": 0, "yes": 1, "true": 1, "no": 0, "false": 0}
 _STOPS_BY_LIMIT: dict[str, Stop] = {
@@ -49,6 +55,52 @@ _INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_
 _SCHEDULING = ("max_connections", "max_retries", "timeout", "cache", "batch", "attempt_timeout")
 
 
+class Archive:
+    """A ZIP file of JSON, within limits on its size. Of members of one name, the last counts."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._zip = zipfile.ZipFile(path)
+        except (*_DAMAGE, NotImplementedError):
+            raise self._damaged() from None
+        self.members = {member.filename: member for member in self._zip.infolist()}
+        size = sum(member.file_size for member in self.members.values())
+        if size > max(_ANY_EXPANSION_BELOW, _MAX_EXPANSION * path.stat().st_size):
+            cause = f"would expand to {size // MIB:,} MiB, over {_MAX_EXPANSION} times its size"
+            raise FairtrialError(cause, "Check that it is the right file.", path)
+
+    def json(self, name: str) -> Any:
+        """Return a member's JSON, or None if there is no such member."""
+        member = self.members.get(name)
+        if not member:
+            return None
+        if member.file_size > base.MAX_BYTES:
+            cause = f"its member {name} is larger than the limit of {format_size(base.MAX_BYTES)}"
+            raise FairtrialError(cause, "Check that it is the right file.", self.path)
+        try:
+            data = self._read(member)
+        except (*_DAMAGE, RuntimeError):  # zipfile raises the last for an encrypted member.
+            raise self._damaged() from None
+        if len(data) != member.file_size or zlib.crc32(data) != member.CRC:
+            raise self._damaged()
+        return base.first_json_value(text_of(data).lstrip(), self.path / name)
+
+    def _read(self, member: zipfile.ZipInfo) -> bytes:
+        """Return a member's bytes, expanding hardly more than the size that it states."""
+        with self._zip.open(member) as stream:
+            if member.compress_type != zipfile.ZIP_ZSTANDARD:
+                return stream.read(member.file_size + 1)
+            # zipfile stops after one Zstandard frame, and a large member has several. Opening the
+            # member has left the file at the start of its data, so the frames are read from there.
+            assert self._zip.fp
+            frames = io.BytesIO(self._zip.fp.read(min(member.compress_size, base.MAX_BYTES)))
+        return zstd.ZstdFile(frames).read(member.file_size + 1)
+
+    def _damaged(self) -> FairtrialError:
+        return FairtrialError("is cut off or damaged", "Copy or download it again.", self.path)
+
+
 def read(file: InputFile) -> list[ImportedFile]:
     """Read a log in either form."""
     if is_zip(file.head):
@@ -63,9 +115,7 @@ def read(file: InputFile) -> list[ImportedFile]:
 def _summaries(archive: Archive) -> list[Json]:
     """Return one summary for each sample and epoch."""
     rows = get_dicts(archive.json("summaries.json"))
-    members = [
-        name for name in archive.members if re.fullmatch(r"samples/.*_epoch_\d+\.json", name)
-    ]
+    members = list(filter(_SAMPLE_MEMBER.fullmatch, archive.members))
     # A log that crashed has no summaries, and an old one's lack usage and errors.
     if members and not (rows and "completed" in rows[0]):
         samples = (get_dict(archive.json(name)) for name in members)
@@ -141,7 +191,7 @@ def _reward(file: InputFile, sample: Json, scorer: str) -> float | None:
 
 
 def _trial(
-    file: InputFile, sample: Json, spec: Json, arm: ImportedArm, reward: float | None
+    file: InputFile, sample: Json, spec: Json, arm: arms.ImportedArm, reward: float | None
 ) -> ImportedTrial:
     task = values.task_id(file, sample, "id")
     epoch = get_int(sample, "epoch")
@@ -182,13 +232,13 @@ def _dataset(spec: Json) -> str:
 
 def _content_hash(sample: Json) -> str | None:
     """Hash the start of a sample's input and target, as a summary keeps no more."""
-    messages = [content_text(message.get("content")) for message in get_dicts(sample.get("input"))]
-    prompt = get_str(sample, "input") or "".join(messages)
+    contents = [message.get("content") for message in get_dicts(sample.get("input"))]
+    prompt = get_str(sample, "input") or "".join(map(json_access.content_text, contents))
     target = str(sample.get("target"))
     return digest(" ".join(prompt.split())[:500], target[:200]) if prompt else None
 
 
-def _arm(header: Json) -> ImportedArm:
+def _arm(header: Json) -> arms.ImportedArm:
     spec = get_dict(header, "eval")
     steps = get_dicts(get_dict(header, "plan").get("steps"))
     generation = get_dict(spec, "model_generate_config") | get_dict(header, "plan", "config")
@@ -212,13 +262,13 @@ def _open_archive(path: Path, modified: int) -> Archive:
     return Archive(path)
 
 
-def _archived_artifacts(path: Path, member: str, arm: ImportedArm) -> TrialArtifacts:
+def _archived_artifacts(path: Path, member: str, arm: arms.ImportedArm) -> TrialArtifacts:
     return _artifacts(get_dict(_open_archive(path, path.stat().st_mtime_ns).json(member)), arm)
 
 
-def _artifacts(sample: Json, arm: ImportedArm) -> TrialArtifacts:
+def _artifacts(sample: Json, arm: arms.ImportedArm) -> TrialArtifacts:
     attachments = get_dict(sample, "attachments")
-    for part in nested_dicts(sample.get("messages")):
+    for part in json_access.nested_dicts(sample.get("messages")):
         for key, value in part.items():
             if isinstance(value, str) and value.startswith("attachment://"):
                 part[key] = get_str(attachments, value.removeprefix("attachment://"))

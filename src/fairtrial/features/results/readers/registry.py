@@ -1,20 +1,23 @@
 """The readers of results, one for each format."""
 
-from collections.abc import Callable, Collection, Sequence
+import atexit
+import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.readers import (
-    bundle,
     harbor,
     inspect,
-    swebench,
     table,
     tau,
     terminal_bench,
-    trajectories,
+    transcripts,
 )
-from fairtrial.features.results.readers.base import ImportedFile, InputFile
+from fairtrial.features.results.readers.base import ImportedFile, InputFile, TaskSets
+from fairtrial.features.results.readers.swebench import files, joining
 from fairtrial.features.results.source import Source
+from fairtrial.store.bundle import is_bundle, open_bundle
 
 
 @dataclass(frozen=True)
@@ -32,20 +35,27 @@ class Reader:
     title: str
     read: Callable[[InputFile], Sequence[ImportedFile | Source]]
     suffixes: Sequence[str] = (".json", ".jsonl")
-    join: Callable[[list[ImportedFile], Sequence[Collection[str]]], list[ImportedFile]] | None = (
-        None
-    )
+    join: Callable[[list[ImportedFile], TaskSets], list[ImportedFile]] | None = None
     pool: Callable[[list[ImportedFile]], None] | None = None
+
+
+def _read_bundle(file: InputFile) -> list[Source]:
+    """Read a bundle of ours. It stays unpacked until we exit, as its patches may be read later."""
+    if not is_bundle(file.path):
+        return []
+    unpacked = contextlib.ExitStack()
+    atexit.register(unpacked.close)
+    return [read_run(unpacked.enter_context(open_bundle(file.path)).run)]
 
 
 # The first reader that recognises a file takes it. The later steps run in this order too.
 READERS = (
-    Reader("a bundle", bundle.read, suffixes=()),
+    Reader("a bundle", _read_bundle, suffixes=()),
     Reader("a table of arm, task and resolved", table.read, (".csv", ".tsv", ".json", ".jsonl")),
     Reader("Inspect", inspect.read, (".eval", ".json")),
     Reader("Harbor", harbor.read),
     Reader("Terminal-Bench", terminal_bench.read),
     Reader("tau-bench", tau.read),
-    Reader("trajectories", trajectories.read, (".traj", ".json", ".jsonl"), trajectories.join),
-    Reader("SWE-bench", swebench.read, join=swebench.join, pool=swebench.pool_shards),
+    Reader("trajectories", transcripts.read, (".traj", ".json", ".jsonl"), transcripts.join),
+    Reader("SWE-bench", files.read, join=joining.join, pool=joining.pool_shards),
 )

@@ -10,6 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from fairtrial.errors import FairtrialError, did_you_mean
+from fairtrial.features.results.readers.arms import named_arm
 from fairtrial.features.results.readers.base import InputFile
 from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial
 from fairtrial.files.tables import TableReader, blank_if_missing, column_key
@@ -104,7 +105,10 @@ def read_table(text: str, path: Path) -> Source:
     if not trials:
         raise FairtrialError("has no rows of results", "Add a row for each trial.", path)
     _number_repeats(table, trials, lines)
-    arm_infos = {name: ArmInfo.imported(name, *labels) for name, labels in arms.labels.items()}
+    arm_infos = {
+        name: ArmInfo.imported(name, named_arm(name, harness, model).conditions)
+        for name, (model, harness) in arms.labels.items()
+    }
     task_infos = {
         name: TaskInfo(None, category.lower() or None, cluster.lower() or None)
         for name, (category, cluster) in tasks.labels.items()

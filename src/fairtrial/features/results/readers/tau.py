@@ -4,12 +4,7 @@ import re
 from functools import partial
 
 from fairtrial.features.results.readers import arms, values
-from fairtrial.features.results.readers.base import (
-    ImportedArm,
-    ImportedFile,
-    ImportedTrial,
-    InputFile,
-)
+from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, InputFile
 from fairtrial.features.results.readers.transcripts import steps_from_messages
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str
@@ -115,7 +110,7 @@ def _read_tau2(file: InputFile) -> ImportedFile:
     return imported
 
 
-def _tau2_arm(file: InputFile, info: Json) -> ImportedArm:
+def _tau2_arm(file: InputFile, info: Json) -> arms.ImportedArm:
     agent = get_dict(info, "agent_info")
     user = get_dict(info, "user_info")
     settings = arms.options("options", get_dict(agent, "llm_args"))

@@ -3,12 +3,7 @@
 from functools import partial
 
 from fairtrial.features.results.readers import arms, values
-from fairtrial.features.results.readers.base import (
-    ImportedArm,
-    ImportedFile,
-    ImportedTrial,
-    InputFile,
-)
+from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, InputFile
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str
 from fairtrial.records.attempt import Stop
@@ -45,7 +40,7 @@ def read(file: InputFile) -> list[ImportedFile]:
     return [imported]
 
 
-def _arm(file: InputFile, metadata: Json, has_repeats: bool) -> ImportedArm:
+def _arm(file: InputFile, metadata: Json, has_repeats: bool) -> arms.ImportedArm:
     harness = get_str(metadata, "agent_name")
     model = get_str(metadata, "model_name")
     settings = arms.options("options", get_dict(metadata, "agent_kwargs"))
@@ -64,7 +59,7 @@ def _arm(file: InputFile, metadata: Json, has_repeats: bool) -> ImportedArm:
     return arms.arm_from_path(place, harness, model, settings)
 
 
-def _trial(file: InputFile, row: Json, arm: ImportedArm, metadata: Json) -> ImportedTrial:
+def _trial(file: InputFile, row: Json, arm: arms.ImportedArm, metadata: Json) -> ImportedTrial:
     task = values.task_id(file, row, "task_id")
     resolved = values.is_full(values.parse_reward(file, row.get("is_resolved"), task))
     failure_mode = get_str(row, "failure_mode")

@@ -1,20 +1,103 @@
-"""Parse saved transcripts: ATIF, mini-swe-agent, SWE-agent, and Claude Code's sessions."""
+"""Read one trial's transcript: ATIF, mini-swe-agent, SWE-agent or Claude Code. None has a grade."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
-from fairtrial.files.json_access import (
-    Json,
-    content_text,
-    get_dict,
-    get_dicts,
-    get_str,
-    parse_json,
-    tool_arguments,
-)
+from fairtrial.features.results.conditions import Conditions
+from fairtrial.features.results.readers import arms, values
+from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, InputFile, TaskSets
+from fairtrial.features.results.source import TrialArtifacts
+from fairtrial.files import json_access
+from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str, parse_json
+from fairtrial.records.attempt import Stop
 from fairtrial.records.transcript import Step, ToolCall, Transcript
 from fairtrial.store.atif import read_atif
 
 _BASH_BLOCK = re.compile(r"(?s)```(?:mswea_)?bash\w*\s*\n(.*?)\n```")
+# SWE-agent's exit statuses, which it also writes as "submitted (exit_cost)".
+_STOPS: dict[str, Stop] = {
+    "exit_cost": "cost_limit",
+    "exit_context": "token_limit",
+    "exit_api": "provider_error",
+    "exit_environment_error": "sandbox_error",
+    "exit_total_execution_time": "timeout",
+    "exit_command_timeout": "timeout",
+    "exit_forfeit": "finished",
+    "exit_command": "finished",
+}
+
+
+@dataclass(eq=False, kw_only=True)
+class Trajectory(ImportedFile):
+    """A file with one ungraded trial.
+
+    `children` are the session ids and paths of its continuation and of the agents that it started.
+    """
+
+    session: str
+    children: Sequence[str | Path]
+
+
+def read(file: InputFile) -> list[ImportedFile]:
+    """Read a trajectory. Its steps are not kept in memory, as a run may have thousands of files."""
+    transcript = _transcript(file)
+    if transcript is None:
+        return []
+    document = file.object
+    totals = get_dict(document, "final_metrics")
+    stats = get_dict(document, "info", "model_stats")
+    usage = [get_dict(m, "extra", "response", "usage") for m in get_dicts(document.get("messages"))]
+    usage = list(filter(None, usage))
+    tokens_in = get_int(totals, "total_prompt_tokens") or get_int(stats, "tokens_sent")
+    tokens_out = get_int(totals, "total_completion_tokens") or get_int(stats, "tokens_received")
+    trial = ImportedTrial(
+        _arm(transcript, get_dict(document, "info", "config")),
+        get_str(document, "instance_id") or _task_from_path(file.path),
+        resolved=None,
+        stop=_stop(get_dict(document, "info")),
+        # A model with no known price is given a cost of zero.
+        cost_usd=values.amount(stats.get("instance_cost") or totals.get("total_cost_usd")) or None,
+        tokens_in=tokens_in or values.total_tokens(usage, "prompt_tokens"),
+        tokens_out=tokens_out or values.total_tokens(usage, "completion_tokens"),
+        read_artifacts=partial(read_artifacts, [file.path]),
+    )
+    session = get_str(document, "session_id")
+    return [Trajectory(file.path, [trial], session=session, children=_children(file))]
+
+
+def join(files: list[ImportedFile], _: TaskSets) -> list[ImportedFile]:
+    """Fold continuations and subagents into the trajectory that they belong to."""
+    trajectories = [file for file in files if isinstance(file, Trajectory)]
+    parents = {child: parent for parent in trajectories for child in parent.children}
+    by_session = {trajectory.session: trajectory for trajectory in trajectories}
+    children: dict[Trajectory, list[Trajectory]] = defaultdict(list)
+    for child in sorted(trajectories, key=lambda file: (len(file.path.name), file.path)):
+        parent = parents.get(child.path) or parents.get(child.session)
+        if continued := re.fullmatch(r"(.+)-cont-\d+", child.session):
+            parent = by_session.get(continued[1], parent)
+        if parent and parent is not child and parent.path.parent == child.path.parent:
+            children[parent].append(child)
+    for parent, direct in children.items():
+        indirect = [file for child in direct for file in children.get(child, [])]
+        paths = [file.path for file in (parent, *direct, *indirect)]
+        parent.trials[0].read_artifacts = partial(read_artifacts, paths)
+    folded = {child for direct in children.values() for child in direct}
+    return [file for file in files if file not in folded]
+
+
+def read_artifacts(paths: Sequence[Path]) -> TrialArtifacts:
+    """Read a trajectory, followed by its continuations and the agents that it started."""
+    files = [InputFile(path) for path in paths]
+    transcripts = list(filter(None, map(_transcript, files)))
+    if not transcripts:
+        return TrialArtifacts()
+    first, *later = transcripts
+    first.steps += [step for transcript in later for step in transcript.steps]
+    return TrialArtifacts(first, get_str(get_dict(files[0].json, "info"), "submission"))
 
 
 def read_transcript(text: str) -> Transcript | None:
@@ -61,7 +144,7 @@ def steps_from_messages(messages: list[Json]) -> list[Step]:
     unanswered: list[ToolCall] = []
     for message in messages:
         role = message.get("role")
-        text = content_text(message.get("content"))
+        text = json_access.content_text(message.get("content"))
         results = _content_parts(message, "tool_result")
         # A command that was written into the text has no id, and the next message answers it.
         awaits_output = unanswered and not unanswered[-1].id
@@ -73,7 +156,7 @@ def steps_from_messages(messages: list[Json]) -> list[Step]:
             for result in results or [message]:
                 call_id = get_str(result, "tool_use_id") or get_str(result, "tool_call_id")
                 if matches := [call for call in unanswered if call.id == call_id] or unanswered:
-                    matches[0].result = content_text(result.get("content"))
+                    matches[0].result = json_access.content_text(result.get("content"))
                     unanswered = [call for call in unanswered if call is not matches[0]]
         elif role in ("system", "user"):
             steps.append(Step("system" if role == "system" else "user", text))
@@ -95,7 +178,8 @@ def _tool_calls(message: Json, text: str) -> list[ToolCall]:
     for call in get_dicts(message.get("tool_calls")):
         function = get_dict(call, "function") or call
         name = get_str(function, "name") or get_str(call, "function")
-        calls.append(ToolCall(get_str(call, "id"), name, tool_arguments(function.get("arguments"))))
+        arguments = json_access.tool_arguments(function.get("arguments"))
+        calls.append(ToolCall(get_str(call, "id"), name, arguments))
     for part in _content_parts(message, "tool_use"):
         calls.append(ToolCall(get_str(part, "id"), get_str(part, "name"), get_dict(part, "input")))
     if calls:
@@ -104,3 +188,55 @@ def _tool_calls(message: Json, text: str) -> list[ToolCall]:
     block = _BASH_BLOCK.search(text)
     command = get_str(message, "action") or (block[1] if block else "")
     return [ToolCall("", "bash", {"command": command})] if command else []
+
+
+def _transcript(file: InputFile) -> Transcript | None:
+    is_session = "type" in file.object
+    return read_transcript(file.text) if is_session else transcript_in(file.object)
+
+
+def _arm(transcript: Transcript, config: Json) -> arms.ImportedArm:
+    limits = {key: get_dict(config, "agent").get(key) for key in ("step_limit", "cost_limit")}
+    efforts = [step.effort for step in transcript.steps if step.effort]
+    recorded = {
+        "harness_version": None if transcript.version == "unknown" else transcript.version,
+        "effort": efforts[0] if efforts else None,
+    }
+    return arms.arm_from_settings(
+        transcript.agent,
+        transcript.model or "",
+        arms.options("budget", limits),
+        arms.options("options", get_dict(config, "model", "model_kwargs")),
+        Conditions.from_values(recorded),
+    )
+
+
+def _children(file: InputFile) -> list[str | Path]:
+    names = [get_str(file.object, "continued_trajectory_ref")]
+    sessions = []
+    for part in json_access.nested_dicts(file.object.get("steps")):
+        for subagent in get_dicts(part.get("subagent_trajectory_ref")):
+            names.append(get_str(subagent, "trajectory_path"))
+            sessions.append(get_str(subagent, "session_id"))
+    return [*filter(None, sessions), *(file.path.parent / name for name in names if name)]
+
+
+def _task_from_path(path: Path) -> str:
+    """Return the file's name, or its trial's folder if it is just called "trajectory"."""
+    name = re.sub(r"(\.traj)?\.jsonl?$|\.traj$", "", path.name)
+    folders = [folder.name for folder in path.parents if folder.name != "agent"]
+    return folders[0] if name == "trajectory" else name
+
+
+def _stop(info: Json) -> Stop | None:
+    status = get_str(info, "exit_status")
+    if reason := re.search(r"exit_\w+", status):
+        return _STOPS.get(reason[0], "crashed")
+    if status == "LimitsExceeded":
+        limits = get_dict(info, "config", "agent")
+        if 0 < get_int(limits, "step_limit") <= get_int(get_dict(info, "model_stats"), "api_calls"):
+            return "turn_limit"
+        return "cost_limit" if limits.get("cost_limit") else None
+    if status.lower() == "submitted":
+        return "finished"
+    return values.stop_for(status) if status else None

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, get_args
 
 from fairtrial.features.results.readers.arms import named_arm, options
@@ -78,6 +79,11 @@ def task_id(file: InputFile, row: Json, key: str) -> str:
     if not isinstance(task, str | int) or task == "":
         raise file.error(f"a result has no {key}")
     return str(task)
+
+
+def run_folder(path: Path, task: str) -> Path:
+    """Return the folder of a trial's file, or the one above if the trial has a folder to itself."""
+    return path.parent.parent if path.parent.name == task else path.parent
 
 
 def parse_reward(file: InputFile, value: Any, task: str) -> float | None:

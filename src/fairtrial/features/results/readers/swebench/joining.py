@@ -1,4 +1,4 @@
-"""Join the files that describe one trial: its run's report, its own report, its trajectory."""
+"""Join the files that describe one SWE-bench run, and add the failures that none of them lists."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -6,25 +6,26 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial
-from fairtrial.features.results.readers.swebench.details import InstanceReport, run_folder
-from fairtrial.features.results.readers.swebench.runs import Submission
-from fairtrial.features.results.readers.trajectories import Trajectory
+from fairtrial.errors import FairtrialError
+from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, TaskSets
+from fairtrial.features.results.readers.swebench.files import InstanceReport, Submission, TaskList
+from fairtrial.features.results.readers.transcripts import Trajectory
+from fairtrial.features.results.readers.values import run_folder
 from fairtrial.features.results.source import TrialArtifacts
-from fairtrial.output.format import format_list
+from fairtrial.output.format import format_list, plural
 from fairtrial.output.warnings import WarningCode
 
 TrialFile = TypeVar("TrialFile", InstanceReport, Trajectory)
+_MAX_TASKS = 100_000
 _TRIAL_FOLDERS = ("logs", "trajs", "trajectories")
 
 
-def join_files(files: Sequence[ImportedFile]) -> list[ImportedFile]:
+def join(files: list[ImportedFile], other_tasks: TaskSets) -> list[ImportedFile]:
     """Return the files with each trial once. Reports with no run are gathered by their folder."""
     reports = [file for file in files if isinstance(file, InstanceReport)]
     trajectories = [file for file in files if isinstance(file, Trajectory)]
-    joined = _without_summaries(
-        [f for f in files if not isinstance(f, InstanceReport | Trajectory)]
-    )
+    others = [file for file in files if not isinstance(file, InstanceReport | Trajectory)]
+    joined = _without_summaries(others)
     by_folder: dict[Path, Submission] = {}
     for report in _attach(joined, reports):
         folder = report.folder
@@ -36,7 +37,9 @@ def join_files(files: Sequence[ImportedFile]) -> list[ImportedFile]:
         if not report.has_verdict:
             by_folder[folder].no_verdict.add(trial.task)
     joined += by_folder.values()
-    return [*joined, *_attach(joined, trajectories)]
+    joined += _attach(joined, trajectories)
+    _add_unlisted_tasks(joined, other_tasks)
+    return joined
 
 
 def _without_summaries(files: list[ImportedFile]) -> list[ImportedFile]:
@@ -85,9 +88,8 @@ def _attach(files: Sequence[ImportedFile], trial_files: Sequence[TrialFile]) -> 
             _fill_gaps(trials[task], record)
         _warn_of_conflicts(run, run.path, conflicts)
         if len(set(trajectory_arms)) == 1:  # Trajectories that agree describe the run's arm.
-            run.arm = run.arm._replace(
-                conditions=trajectory_arms[0].conditions | run.arm.conditions
-            )
+            conditions = trajectory_arms[0].conditions | run.arm.conditions
+            run.arm = run.arm._replace(conditions=conditions)
             for trial in run.trials:
                 trial.arm = run.arm
     return unattached
@@ -95,8 +97,8 @@ def _attach(files: Sequence[ImportedFile], trial_files: Sequence[TrialFile]) -> 
 
 def _possible_runs(runs: list[Submission], file: InstanceReport | Trajectory) -> list[Submission]:
     """Return the runs that a trial's file names, or lies beside, or was given together with."""
-    if isinstance(file, InstanceReport) and file.run_name:
-        return [run for run in runs if run.path.stem == file.run_name]
+    if isinstance(file, InstanceReport) and file.run:
+        return [run for run in runs if run.path.stem == file.run]
     folder = run_folder(file.path, file.trials[0].task)
     homes = (folder, folder.parent) if folder.name in _TRIAL_FOLDERS else (folder,)
     beside = [run for run in runs if run.home in homes]
@@ -144,3 +146,68 @@ def pool_shards(files: list[ImportedFile]) -> None:
             shard.trials = []
         shards[0].trials = list(trials.values())
         shards[0].no_verdict = trials.keys() - graded_by_task.keys()
+
+
+def _add_unlisted_tasks(files: Sequence[ImportedFile], others: TaskSets) -> None:
+    """Complete each run from a dataset that fits it. `others` are the tasks of other sources."""
+    runs = [file for file in files if isinstance(file, Submission)]
+    incomplete = [run for run in runs if run.omits_failures]
+    task_lists = [file for file in files if isinstance(file, TaskList)]
+    predictions = [file for file in task_lists if "pred" in file.path.name]
+    # A run's own predictions may skip tasks, so they do not stand for its dataset.
+    own = {run: [p for p in predictions if p.path.parent == run.home] for run in incomplete}
+    datasets = [file.tasks for file in task_lists if not any(file in own[run] for run in own)]
+    datasets += [_tasks(f) for f in files if f not in own and not isinstance(f, Trajectory)]
+    datasets += map(set, others)
+    named = {run: _tasks(run).union(*(file.tasks for file in own[run])) for run in incomplete}
+    for run, tasks in named.items():
+        fitting = [d for d in datasets if tasks <= d and run.size in (None, len(d))]
+        if fitting:
+            tasks = max(fitting, key=len)
+        elif run.size:
+            pooled = tasks.union(*(named[other] for other in named if other.size == run.size))
+            tasks = _padded(pooled if len(pooled) <= run.size else tasks, run.size)
+        elif any(file.tasks for file in own[run]):
+            run.warn(
+                WarningCode.MISSING_RESULTS,
+                f"{run.path.name} is scored on the {plural(len(tasks), 'task')} that it or its "
+                "predictions name. A task that it skipped is not counted.",
+            )
+        else:
+            cause = "names the resolved tasks, but not how many there were in all"
+            fix = "Also name the dataset's instances (.json or .jsonl), or a run report on it."
+            raise FairtrialError(cause, fix, run.path)
+        _add_failures(run, tasks)
+    for run in runs:
+        if run.path.is_dir():
+            _complete_logs(run, predictions)
+
+
+def _tasks(file: ImportedFile) -> set[str]:
+    return {trial.task for trial in file.trials}
+
+
+def _padded(tasks: set[str], size: int) -> set[str]:
+    """Invent names up to `size`: a task that nobody resolved counts the same under any name."""
+    return tasks | {f"unlisted-{n + 1}" for n in range(min(size, _MAX_TASKS) - len(tasks))}
+
+
+def _add_failures(run: Submission, tasks: set[str]) -> set[str]:
+    """Add an unresolved trial for each of the tasks that the run lacks, and return those tasks."""
+    missing = tasks - _tasks(run)
+    run.trials += [ImportedTrial(run.arm, task, resolved=False) for task in sorted(missing)]
+    return missing
+
+
+def _complete_logs(run: Submission, predictions: Sequence[TaskList]) -> None:
+    """Complete a folder of logs, which has no report for a patch that is empty or did not apply."""
+    started = {log.parent.name for log in run.path.glob("*/run_instance.log")}
+    run.no_verdict |= _add_failures(run, started)
+    if fitting := [file.tasks for file in predictions if _tasks(run) <= file.tasks]:
+        run.no_verdict |= _add_failures(run, min(fitting, key=len))
+    else:
+        run.warn(
+            WarningCode.MISSING_RESULTS,
+            f"{run.path.name} has logs but no run report or predictions, so its rate leaves out "
+            "any instance whose patch was empty, and may be too high. Name either of them too.",
+        )
