@@ -1,6 +1,5 @@
 """The `trials` command."""
 
-import shlex
 from typing import Annotated, Any
 
 import typer
@@ -66,6 +65,8 @@ def show_trial(
       fairtrial trials show candidate e1fd5946 2
       fairtrial trials show current e1fd5946 --run 3 --full
     """
+    import shlex
+
     from fairtrial.features.trials.lookup import find_trial
     from fairtrial.features.trials.view import detail_blocks, detail_json
     from fairtrial.output.blocks import Paragraph, next_step
