@@ -9,8 +9,7 @@ import urllib.request
 
 from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.prices import PriceList
-from fairtrial.gateway.server import Gateway
-from fairtrial.gateway.session import ModelAccess
+from fairtrial.gateway.server import Gateway, ModelAccess
 from fairtrial.records.arm import Provider
 from fairtrial.records.envelope import Budget
 

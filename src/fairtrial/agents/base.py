@@ -1,20 +1,25 @@
-"""The Harness protocol: how an agent program is installed, checked and started."""
+"""The Harness protocol, and the helpers with which harnesses build their commands."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, Protocol
 
 from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import Changes, File
 from fairtrial.records.arm import Arm
-from fairtrial.records.attempt import Ending, Usage
-from fairtrial.records.transcript import Step
 
 INSTALLED = "/opt/agent-tools"
 PROMPT_FILE = ".request.md"
 PROMPT_PATH = f"{HOME}/{PROMPT_FILE}"
 PROGRAM_SETTINGS = ("model", "provider", "effort", "version", "args", "env", "files", "mounts")
+ALL_APIS = ("anthropic", "openai", "google")
+ALL_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_LITELLM_ENDPOINTS = {
+    "anthropic": ("ANTHROPIC", ""),
+    "openai": ("OPENAI", "/v1"),
+    "google": ("GEMINI", "/v1beta"),
+}
 
 
 @dataclass(frozen=True)
@@ -83,28 +88,6 @@ class Harness(Protocol):
         """Return how to start the program for one attempt."""
 
 
-@dataclass
-class SelfReport:
-    """What a program says of its own run, for when its traffic bypasses the gateway."""
-
-    steps: list[Step] = field(default_factory=list)
-    usage: Usage | None = None
-    cost_usd: float | None = None
-    ending: Ending | None = None
-
-
-@runtime_checkable
-class Subscribable(Protocol):
-    """A harness that can use a subscription's login."""
-
-    @property
-    def login_hosts(self) -> Sequence[str]:
-        """The hosts that the program must reach when it uses a login."""
-
-    def self_report(self, output: str) -> SelfReport:
-        """Read the steps, usage and ending from the program's output."""
-
-
 def check_choice(setting: str, value: str | None, choices: Sequence[str]) -> tuple[str, str] | None:
     """Return an objection if a setting's value is not among its choices."""
     return None if value in (None, *choices) else (setting, f"Use one of: {', '.join(choices)}.")
@@ -123,3 +106,18 @@ def option(flag: str, value: str | None) -> list[str]:
 def json_file(content: object) -> File:
     """Return a file that holds a value as JSON."""
     return File(json.dumps(content, indent=1, ensure_ascii=False).encode())
+
+
+def litellm_model(brief: Brief) -> str:
+    """Return the arm's model, with the prefix by which LiteLLM chooses an API."""
+    return f"{'gemini' if brief.api == 'google' else brief.api}/{brief.arm.model}"
+
+
+def litellm_variables(brief: Brief) -> dict[str, str]:
+    """Return the variables that point LiteLLM at the gateway."""
+    prefix, path = _LITELLM_ENDPOINTS.get(brief.api or "", _LITELLM_ENDPOINTS["anthropic"])
+    return {
+        f"{prefix}_API_BASE": brief.url + path,
+        f"{prefix}_API_KEY": brief.key,
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    }

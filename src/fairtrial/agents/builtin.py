@@ -5,7 +5,7 @@ import random
 from collections.abc import Collection, Sequence
 from statistics import NormalDist
 
-from fairtrial.agents.base import Brief, Launch, Package
+from fairtrial.agents.base import ALL_APIS, Brief, Launch, Package
 from fairtrial.files.sandbox_paths import PROJECT
 from fairtrial.files.trees import File, prefix_paths
 from fairtrial.records.arm import Arm
@@ -26,7 +26,7 @@ class _NoPackage:
 class Command(_NoPackage):
     """Runs the arm's shell command, with every API's address and key set to the gateway's."""
 
-    apis = ("anthropic", "openai", "google")
+    apis = ALL_APIS
     settings = (
         *("command", "model", "provider", "effort", "version", "edit_format"),
         *("env", "files", "mounts", "web_search"),
@@ -38,11 +38,9 @@ class Command(_NoPackage):
             "ANTHROPIC_BASE_URL": brief.url,
             "OPENAI_BASE_URL": f"{brief.url}/v1",
             "GOOGLE_GEMINI_BASE_URL": brief.url,
-            **dict.fromkeys(
-                ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY"),
-                brief.key,
-            ),
         }
+        for maker in ("ANTHROPIC", "OPENAI", "GEMINI", "GOOGLE"):
+            variables[f"{maker}_API_KEY"] = brief.key
         settings = {"MODEL": arm.model, "EFFORT": arm.effort, "EDIT_FORMAT": arm.edit_format}
         variables |= {name: value for name, value in settings.items() if value}
         return Launch(["sh", "-c", arm.command or ""], variables)

@@ -2,18 +2,10 @@
 
 import re
 
-from fairtrial.agents.base import (
-    INSTALLED,
-    PROGRAM_SETTINGS,
-    Brief,
-    Launch,
-    Package,
-    SelfReport,
-    check_choice,
-    option,
-)
-from fairtrial.agents.logins import ending_of_refusal, json_lines
-from fairtrial.files.json_access import Json, content_text, get_dict, get_dicts, get_int, get_str
+from fairtrial.agents import base
+from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, Brief, Launch, Package
+from fairtrial.agents.logins import SelfReport, ending_of_refusal, json_lines
+from fairtrial.files.json_access import content_text, get_dict, get_dicts, get_int, get_str
 from fairtrial.files.trees import File
 from fairtrial.gateway.dialects.anthropic import Messages
 from fairtrial.records.arm import Arm
@@ -37,14 +29,14 @@ class ClaudeCode:
     login_hosts = ("api.anthropic.com", "claude.ai", "platform.claude.com", "console.anthropic.com")
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
-        return check_choice("effort", arm.effort, ("low", "medium", "high", "xhigh", "max"))
+        return base.check_choice("effort", arm.effort, ("low", "medium", "high", "xhigh", "max"))
 
     def launch(self, brief: Brief) -> Launch:
         arm = brief.arm
         command = [f"{INSTALLED}/bin/claude", "-p", "--output-format", "stream-json", "--verbose"]
         command += ["--dangerously-skip-permissions"]
-        command += option("--model", arm.model)
-        command += option("--effort", arm.effort)
+        command += base.option("--model", arm.model)
+        command += base.option("--effort", arm.effort)
         if not arm.web_search:
             command.append("--disallowedTools=WebSearch,WebFetch")
         variables = dict.fromkeys(_UNATTENDED_SETTINGS, "1")
@@ -71,9 +63,8 @@ class ClaudeCode:
             if line.get("type") == "assistant" and message.get("model") != "<synthetic>":
                 # One reply arrives as several lines, whose usage is only the opening count.
                 reply = Messages().reply(message)
-                step = steps.setdefault(
-                    get_str(message, "id"), Step("agent", "", model=reply.model)
-                )
+                new_step = Step("agent", "", model=reply.model)
+                step = steps.setdefault(get_str(message, "id"), new_step)
                 step.message += reply.text
                 step.reasoning += reply.reasoning
                 step.calls += reply.calls
@@ -86,10 +77,10 @@ class ClaudeCode:
                 models = get_dicts(list(get_dict(line, "modelUsage").values()))
                 report.usage = Usage(
                     requests=len(steps),
-                    input=_total(models, "inputTokens"),
-                    cache_read=_total(models, "cacheReadInputTokens"),
-                    cache_write=_total(models, "cacheCreationInputTokens"),
-                    output=_total(models, "outputTokens"),
+                    input=sum(get_int(model, "inputTokens") for model in models),
+                    cache_read=sum(get_int(model, "cacheReadInputTokens") for model in models),
+                    cache_write=sum(get_int(model, "cacheCreationInputTokens") for model in models),
+                    output=sum(get_int(model, "outputTokens") for model in models),
                 )
                 cost = line.get("total_cost_usd")
                 if isinstance(cost, int | float):
@@ -98,12 +89,7 @@ class ClaudeCode:
                 if line.get("subtype") == "error_max_turns":
                     report.ending = Ending(stop="turn_limit", detail="it used all its turns")
                 elif line.get("is_error"):
-                    report.ending = ending_of_refusal(
-                        get_str(line, "result"), get_int(line, "api_error_status")
-                    )
+                    status = get_int(line, "api_error_status")
+                    report.ending = ending_of_refusal(get_str(line, "result"), status)
         report.steps = list(steps.values())
         return report
-
-
-def _total(models: list[Json], key: str) -> int:
-    return sum(get_int(model, key) for model in models)

@@ -2,16 +2,9 @@
 
 import json
 
-from fairtrial.agents.base import (
-    INSTALLED,
-    PROGRAM_SETTINGS,
-    Brief,
-    Launch,
-    Package,
-    SelfReport,
-    check_choice,
-)
-from fairtrial.agents.logins import ending_of_refusal, json_lines
+from fairtrial.agents import base
+from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, Brief, Launch, Package
+from fairtrial.agents.logins import SelfReport, ending_of_refusal, json_lines
 from fairtrial.files.json_access import Json, get_dict, get_int, get_str
 from fairtrial.files.trees import File
 from fairtrial.records.arm import Arm
@@ -48,13 +41,9 @@ class Codex:
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
         if arm.login and arm.budget.turns:
-            return (
-                "budget",
-                "With a login, Codex cannot be held to a number of turns: use a timeout.",
-            )
-        return check_choice(
-            "effort", arm.effort, ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-        )
+            fix = "With a login, Codex cannot be held to a number of turns: use a timeout."
+            return "budget", fix
+        return base.check_choice("effort", arm.effort, base.ALL_EFFORTS)
 
     def launch(self, brief: Brief) -> Launch:
         arm = brief.arm
@@ -105,6 +94,7 @@ class Codex:
 
 
 def _step(item: Json) -> Step | None:
+    call_id = get_str(item, "id")
     match item.get("type"):
         case "agent_message":
             return Step("agent", get_str(item, "text"))
@@ -112,11 +102,9 @@ def _step(item: Json) -> Step | None:
             return Step("agent", "", reasoning=get_str(item, "text"))
         case "command_execution":
             arguments = {"command": get_str(item, "command")}
-            call = ToolCall(
-                get_str(item, "id"), "shell", arguments, get_str(item, "aggregated_output")
-            )
-            return Step("agent", "", calls=[call])
+            output = get_str(item, "aggregated_output")
+            return Step("agent", "", calls=[ToolCall(call_id, "shell", arguments, output)])
         case "file_change" | "mcp_tool_call" | "web_search" as kind:
             arguments = {key: value for key, value in item.items() if key not in ("id", "type")}
-            return Step("agent", "", calls=[ToolCall(get_str(item, "id"), kind, arguments)])
+            return Step("agent", "", calls=[ToolCall(call_id, kind, arguments)])
     return None

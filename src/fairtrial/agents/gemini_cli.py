@@ -1,16 +1,7 @@
 """Google's Gemini CLI."""
 
-from fairtrial.agents.base import (
-    INSTALLED,
-    PROGRAM_SETTINGS,
-    Brief,
-    Launch,
-    Package,
-    check_choice,
-    check_has_model,
-    json_file,
-    option,
-)
+from fairtrial.agents import base
+from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, Brief, Launch, Package
 from fairtrial.files.json_access import Json
 from fairtrial.records.arm import Arm
 
@@ -34,32 +25,28 @@ class GeminiCli:
             return None
         if (arm.model or "").startswith("gemini-2"):
             return "effort", "Gemini 2 models have no thinking level. Remove it."
-        return check_has_model(arm) or check_choice(
-            "effort", arm.effort, ("minimal", "low", "medium", "high")
-        )
+        levels = ("minimal", "low", "medium", "high")
+        return base.check_has_model(arm) or base.check_choice("effort", arm.effort, levels)
 
     def launch(self, brief: Brief) -> Launch:
         arm = brief.arm
         settings = dict(_SETTINGS)
         if arm.effort:
-            config = {
-                "generateContentConfig": {"thinkingConfig": {"thinkingLevel": arm.effort.upper()}}
-            }
+            thinking = {"thinkingLevel": arm.effort.upper()}
+            config = {"generateContentConfig": {"thinkingConfig": thinking}}
             # It swaps some models for newer ones, and then only the second match applies.
             matches = ({"model": arm.model}, {"overrideScope": "core"})
-            settings["modelConfigs"] = {
-                "customOverrides": [{"match": match, "modelConfig": config} for match in matches]
-            }
+            overrides = [{"match": match, "modelConfig": config} for match in matches]
+            settings["modelConfigs"] = {"customOverrides": overrides}
         if not arm.web_search:
             settings["tools"] = {"exclude": ["google_web_search", "web_fetch"]}
         command = [f"{INSTALLED}/bin/gemini", "-o", "stream-json", "--skip-trust"]
         command += ["--approval-mode", "yolo"]
-        command += option("-m", arm.model)
+        command += base.option("-m", arm.model)
         variables = {
             "GOOGLE_GEMINI_BASE_URL": brief.url,
             "GEMINI_API_KEY": brief.key,
             "GEMINI_CLI_NO_RELAUNCH": "true",
         }
-        return Launch(
-            [*command, *arm.args], variables, {".gemini/settings.json": json_file(settings)}
-        )
+        files = {".gemini/settings.json": base.json_file(settings)}
+        return Launch([*command, *arm.args], variables, files)

@@ -19,15 +19,11 @@ _FOLDER = "tools"
 
 @dataclass(frozen=True)
 class InstalledHarness:
-    """An installed harness, with the mounts of the interpreter that it needs."""
+    """An installed harness, with the mounts of its folder and its interpreter."""
 
     folder: Path
-    runtimes: list[Mount]
+    mounts: list[Mount]
     was_cached: bool
-
-    @property
-    def mounts(self) -> list[Mount]:
-        return [Mount(self.folder, INSTALLED), *self.runtimes]
 
 
 def install(builder: Builder, package: Package) -> InstalledHarness:
@@ -55,8 +51,9 @@ def install(builder: Builder, package: Package) -> InstalledHarness:
     )
     key = builder.key(step.script)
     was_cached = builder.cache.has("harnesses", key)
-    layer = builder.layer("harnesses", key, step)
-    return InstalledHarness(layer / _FOLDER, builder.mounts(runtime), was_cached)
+    folder = builder.layer("harnesses", key, step) / _FOLDER
+    run_mounts = [Mount(folder, INSTALLED), *builder.mounts(runtime)]
+    return InstalledHarness(folder, run_mounts, was_cached)
 
 
 def _npm_script(package: Package, node: Runtime) -> str:

@@ -1,16 +1,19 @@
-"""Subscription logins: reading the token, and what a program says when its provider refuses."""
+"""Subscription logins: reading the token, and what a program reports of a run that used one."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import Json, nested_dicts, parse_json
 from fairtrial.files.text import read_text_file
-from fairtrial.gateway.faults import Fault
+from fairtrial.gateway.meter import Fault
 from fairtrial.records.arm import Login
-from fairtrial.records.attempt import Ending
+from fairtrial.records.attempt import Ending, Usage
+from fairtrial.records.transcript import Step
 from fairtrial.units import MIB
 
 _MIN_TOKEN_LENGTH = 8
@@ -22,6 +25,27 @@ _QUOTA = re.compile(
 _LOGIN = re.compile(
     r"log ?in|sign ?in|unauthori[sz]ed|authenticat|token .{0,30}(expired|revoked)", re.I
 )
+
+
+@dataclass
+class SelfReport:
+    """What a program says of its own run, for when its traffic bypasses the gateway."""
+
+    steps: list[Step] = field(default_factory=list)
+    usage: Usage | None = None
+    cost_usd: float | None = None
+    ending: Ending | None = None
+
+
+@runtime_checkable
+class Subscribable(Protocol):
+    """A harness that can use a subscription's login."""
+
+    # The hosts that the program must reach when it uses a login.
+    login_hosts: Sequence[str]
+
+    def self_report(self, output: str) -> SelfReport:
+        """Read the steps, usage and ending from the program's output."""
 
 
 def read_login(login: Login) -> str:
@@ -56,9 +80,6 @@ def ending_of_refusal(message: str, status: int = 0) -> Ending:
     fault = Fault(status, " ".join(message.split())[:500])
     if _QUOTA.search(message.replace("not your usage limit", "")):
         return Ending(stop="provider_error", detail=str(fault), halts="quota")
-    if fault.kind == "overflow":
-        return Ending(stop="token_limit", detail=f"its context overflowed ({fault})")
-    is_setup = fault.is_misconfiguration or _LOGIN.search(message)
-    return Ending(
-        stop="provider_error", detail=str(fault), halts="misconfigured" if is_setup else None
-    )
+    if fault.kind != "overflow" and _LOGIN.search(message):
+        return fault.ending().replace(halts="misconfigured")
+    return fault.ending()

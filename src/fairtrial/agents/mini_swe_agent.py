@@ -1,16 +1,7 @@
 """mini-swe-agent: one shell tool and no more, so the standard harness for comparing models."""
 
-from fairtrial.agents import litellm
-from fairtrial.agents.base import (
-    INSTALLED,
-    PROGRAM_SETTINGS,
-    Brief,
-    Launch,
-    Package,
-    check_choice,
-    check_has_model,
-    json_file,
-)
+from fairtrial.agents import base
+from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, Brief, Launch, Package
 from fairtrial.files.json_access import Json
 from fairtrial.files.sandbox_paths import HOME
 from fairtrial.records.arm import Arm
@@ -29,11 +20,13 @@ class MiniSweAgent:
     package = Package(
         "pypi", "mini-swe-agent", "2.4.6", "mini", also=("litellm==1.81.10",), as_of="2026-12-25"
     )
-    apis = litellm.APIS
+    apis = base.ALL_APIS
     settings = PROGRAM_SETTINGS
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
-        return check_has_model(arm) or check_choice("effort", arm.effort, litellm.EFFORTS)
+        return base.check_has_model(arm) or base.check_choice(
+            "effort", arm.effort, base.ALL_EFFORTS
+        )
 
     def launch(self, brief: Brief) -> Launch:
         # Its own limits are off, so that every harness is held to the same ones.
@@ -42,11 +35,12 @@ class MiniSweAgent:
             "agent": {"cost_limit": 0, "step_limit": 0},
             "model": {"model_kwargs": _effort_options(brief.api, brief.arm.effort)},
         }
-        model = litellm.model_name(brief)
+        model = base.litellm_model(brief)
         command = [f"{INSTALLED}/bin/mini", "-m", model, "-y", "--exit-immediately"]
         command += ["-o", f"{HOME}/.history.json", "-c", "mini.yaml", "-c", f"{HOME}/.mini.yaml"]
-        variables = litellm.variables(brief) | _UNATTENDED_SETTINGS
-        return Launch([*command, *brief.arm.args], variables, {".mini.yaml": json_file(config)})
+        variables = base.litellm_variables(brief) | _UNATTENDED_SETTINGS
+        command += brief.arm.args
+        return Launch(command, variables, {".mini.yaml": base.json_file(config)})
 
 
 def _effort_options(api: str | None, effort: str | None) -> Json:

@@ -2,15 +2,8 @@
 
 import json
 
-from fairtrial.agents.base import (
-    INSTALLED,
-    PROGRAM_SETTINGS,
-    Brief,
-    Launch,
-    Package,
-    check_choice,
-    check_has_model,
-)
+from fairtrial.agents import base
+from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, Brief, Launch, Package
 from fairtrial.files.json_access import Json
 from fairtrial.records.arm import Arm
 
@@ -28,21 +21,20 @@ class OpenCode:
     """Runs OpenCode with its web tools and downloads turned off."""
 
     package = Package("npm", "opencode-ai", "1.19.5", "opencode")
-    apis = ("anthropic", "openai", "google")
+    apis = base.ALL_APIS
     settings = PROGRAM_SETTINGS
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
-        return check_has_model(arm) or check_choice("effort", arm.effort, _EFFORTS[api or "openai"])
+        efforts = _EFFORTS[api or "openai"]
+        return base.check_has_model(arm) or base.check_choice("effort", arm.effort, efforts)
 
     def launch(self, brief: Brief) -> Launch:
         arm = brief.arm
         name = brief.api or "openai"
         model: Json = {"options": _effort_options(name, arm.effort)} if arm.effort else {}
         url = f"{brief.url}/{'v1beta' if name == 'google' else 'v1'}"
-        provider: Json = {
-            "options": {"baseURL": url, "apiKey": brief.key},
-            "models": {arm.model: model},
-        }
+        options = {"baseURL": url, "apiKey": brief.key}
+        provider: Json = {"options": options, "models": {arm.model: model}}
         if name == "openai" and arm.provider not in (None, "openai"):
             # Servers that imitate OpenAI seldom speak Responses.
             name = "team"

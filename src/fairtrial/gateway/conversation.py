@@ -10,14 +10,6 @@ from fairtrial.records.transcript import Step, ToolCall
 MAX_TEXT = 200_000
 
 
-def _tool_name(tool: Json) -> str:
-    return (
-        get_str(get_dict(tool, "function"), "name")
-        or get_str(tool, "name")
-        or get_str(tool, "type")
-    )
-
-
 class Conversation:
     """The steps and tools seen in an attempt's traffic."""
 
@@ -33,7 +25,8 @@ class Conversation:
     def add_prompt(self, prompt: Prompt) -> None:
         """Add a request's new messages, and the results of earlier tool calls."""
         for tool in prompt.tools:
-            self.tools.setdefault(_tool_name(tool), tool)
+            name = get_str(get_dict(tool, "function"), "name") or get_str(tool, "name")
+            self.tools.setdefault(name or get_str(tool, "type"), tool)
         roles = [message.role for message in prompt.messages]
         last_reply = max((index for index, role in enumerate(roles) if role == "agent"), default=-1)
         replies = 0
@@ -60,19 +53,12 @@ class Conversation:
                 call.id = f"{original}-{self._id_counts[original]}"
             self._original_ids[call.id] = original
         self._unanswered = [*reply.calls, *self._unanswered]
-        self.steps.append(
-            Step(
-                "agent",
-                reply.text[:MAX_TEXT],
-                _now(),
-                model=reply.model,
-                effort=effort,
-                reasoning=reply.reasoning[:MAX_TEXT],
-                calls=reply.calls,
-                usage=reply.usage,
-                cost_usd=cost,
-            )
-        )
+        step = Step("agent", reply.text[:MAX_TEXT], _now(), model=reply.model, effort=effort)
+        step.reasoning = reply.reasoning[:MAX_TEXT]
+        step.calls = reply.calls
+        step.usage = reply.usage
+        step.cost_usd = cost
+        self.steps.append(step)
 
     def _add_result(self, result: Message) -> None:
         exact = [call for call in self._unanswered if self._original_ids[call.id] == result.call]

@@ -1,12 +1,13 @@
-"""Count what one attempt uses at the gateway, and decide whether it may go on."""
+"""Count what one attempt uses at the gateway, sort its faults, and decide whether it may go on."""
 
+import re
 import time
 from collections import Counter
 from dataclasses import dataclass
+from typing import Literal
 
 from fairtrial.gateway.conversation import Conversation
 from fairtrial.gateway.dialects.base import Prompt, Reply
-from fairtrial.gateway.faults import Fault
 from fairtrial.gateway.prices import PriceList, missing_price_advice, same_model
 from fairtrial.records.attempt import Ending, Event, Metering, Usage
 from fairtrial.records.base import digest
@@ -18,6 +19,49 @@ OUTAGE_SECONDS = 300
 _MAX_EVENTS = 200
 _MAX_OBSERVED_VALUES = 20
 _ROUNDING_USD = 1e-9
+_OVERFLOW = re.compile(
+    r"context.?(length|window|limit)|(prompt|input) is too long|too many (input )?tokens"
+    r"|input token count|request_too_large",
+    re.I,
+)
+_BAD_ACCOUNT_OR_MODEL = re.compile(
+    r"api.?key|credit balance|insufficient_quota|billing|usage.limit|spend(ing)?.limit|budget"
+    r"|model.{0,80}(not.found|not exist|invalid)|(invalid|unknown).model",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A failed request. Its status is 0 when the connection failed or a stream broke off."""
+
+    status: int
+    message: str
+    retry_after: float | None = None
+
+    @property
+    def kind(self) -> Literal["outage", "overflow", "misconfigured", "rejected"]:
+        if self.status in (401, 402, 403) or "insufficient_quota" in self.message:
+            return "misconfigured"
+        if re.search(r"rate.?limit|tokens per min", self.message, re.I):
+            return "outage"
+        if self.status == 413 or (self.status in (0, 400, 422) and _OVERFLOW.search(self.message)):
+            return "overflow"
+        if self.status in (0, 408, 409, 424, 429) or self.status >= 500:
+            return "outage"
+        if self.status == 404 or _BAD_ACCOUNT_OR_MODEL.search(self.message):
+            return "misconfigured"
+        return "rejected"
+
+    def ending(self) -> Ending:
+        """Return the ending of an attempt that this fault stopped."""
+        if self.kind == "overflow":
+            return Ending(stop="token_limit", detail=f"its context overflowed ({self})")
+        ending = Ending(stop="provider_error", detail=str(self), retry_after=self.retry_after)
+        return ending.replace(halts="misconfigured" if self.kind == "misconfigured" else None)
+
+    def __str__(self) -> str:
+        return f"HTTP {self.status}: {self.message}" if self.status else self.message
 
 
 @dataclass(frozen=True)
@@ -38,8 +82,8 @@ class Exchange:
 class Meter:
     """One attempt's usage, cost and faults, held to its budget.
 
-    Each request is first `admit`ted and later `record`ed. Once `ending` is set, none is admitted.
-    A side request is one to a model other than the arm's, such as for a title.
+    Each request is first `admit`ted and later `record`ed. Once `ending` is set, it stays,
+    and none is admitted. A side request is one to another model than the arm's, as for a title.
     """
 
     def __init__(
@@ -103,23 +147,18 @@ class Meter:
             self._last_fault = None
             self._faults_in_a_row = 0
 
-    def end(self, ending: Ending) -> None:
-        """Admit no more requests. The first reason given is the one that counts."""
-        self.ending = self.ending or ending
-
     def conclusion(self, failed: bool) -> Ending | None:
         """Return why an agent has stopped, if its traffic explains it."""
         fault = self._last_fault
         if self.ending or not fault:
             return self.ending
-        if fault.kind == "overflow":
-            return Ending(stop="token_limit", detail=f"its context overflowed ({fault})")
-        if self._last_fault_was_side and self.usage.requests and not failed:
+        is_harmless = self._last_fault_was_side and fault.kind != "overflow"
+        if is_harmless and self.usage.requests and not failed:
             return None
         if fault.kind == "rejected" and self.usage.requests:
             # The request may be at fault, and a retry would be a second chance for this arm alone.
             return Ending(stop="crashed", detail=f"its last request was refused ({fault})")
-        return _provider_error(fault)
+        return fault.ending()
 
     def metering(self) -> Metering:
         """Return the totals so far. A cost of which no part is known is None, never zero."""
@@ -179,7 +218,12 @@ class Meter:
             self.note("reply_abandoned", "the agent left before the reply ended")
         if is_turn or reply.text or reply.calls:
             self.conversation.add_reply(reply, exchange.prompt.effort, cost)
-        self._observe_conditions(exchange, reply)
+        self._observe("models_served", reply.model)
+        efforts = "side_efforts" if self._is_side(exchange.model) else "efforts_sent"
+        self._observe(efforts, exchange.prompt.effort or "none")
+        if "system_prompt" not in self._observed:
+            texts = [text for role, text, _ in exchange.prompt.messages if role == "system"]
+            self._observe("system_prompt", digest(texts)[:12])
 
     def _cost_of(self, exchange: Exchange, reply: Reply) -> float | None:
         if not reply.usage:
@@ -202,16 +246,8 @@ class Meter:
             self.note("usage_missing", exchange.model)
             is_capped = self.needs_prices or bool(self.budget.tokens)
             cause = "a token or dollar cap cannot be kept, as the provider reports no usage"
-        if is_capped:
-            self.end(Ending(stop="provider_error", detail=cause, halts="misconfigured"))
-
-    def _observe_conditions(self, exchange: Exchange, reply: Reply) -> None:
-        self._observe("models_served", reply.model)
-        efforts = "side_efforts" if self._is_side(exchange.model) else "efforts_sent"
-        self._observe(efforts, exchange.prompt.effort or "none")
-        if "system_prompt" not in self._observed:
-            texts = [text for role, text, _ in exchange.prompt.messages if role == "system"]
-            self._observe("system_prompt", digest(texts)[:12])
+        if is_capped and not self.ending:
+            self.ending = Ending(stop="provider_error", detail=cause, halts="misconfigured")
 
     def _observe(self, name: str, value: str | None) -> None:
         if value:
@@ -229,22 +265,15 @@ class Meter:
         self._last_fault = fault
         self._last_fault_was_side = self._is_side(model)
         self._faults_in_a_row += 1
-        if self._should_give_up(fault):
-            self.end(_provider_error(fault))
+        if not self.ending and self._should_give_up(fault):
+            self.ending = fault.ending()
 
     def _should_give_up(self, fault: Fault) -> bool:
         is_arms_model = self.model is not None and not self._last_fault_was_side
-        if fault.status == 401 or (fault.is_misconfiguration and is_arms_model):
+        if fault.status == 401 or (fault.kind == "misconfigured" and is_arms_model):
             return True
         if self._faults_in_a_row < FAULTS_BEFORE_ANY_TURN or fault.kind == "overflow":
             return False
         if not self.usage.requests:
             return True
         return fault.kind == "outage" and time.monotonic() - self._failing_since > OUTAGE_SECONDS
-
-
-def _provider_error(fault: Fault) -> Ending:
-    halts = "misconfigured" if fault.is_misconfiguration else None
-    return Ending(
-        stop="provider_error", detail=str(fault), halts=halts, retry_after=fault.retry_after
-    )

@@ -11,13 +11,12 @@ from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import Json
 from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.prices import PriceList
-from fairtrial.gateway.server import Gateway
-from fairtrial.gateway.session import ModelAccess
+from fairtrial.gateway.server import Gateway, ModelAccess
 from fairtrial.records.arm import Provider
 from fairtrial.records.envelope import Budget
 
-TRIES = 3
-BACK_OFF = 2.0
+_TRIES = 3
+_BACK_OFF = 2.0
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class ModelClient:
         """Return the model's answer, which is empty if the question is too long for it."""
         api = self.provider[1].api or "openai"
         path, body = _request(api, self.model, instructions, question)
-        for attempt in range(1, TRIES + 1):
+        for attempt in range(1, _TRIES + 1):
             meter = Meter(Budget(), self.prices, self.model)
             self._post(meter, api, path, body)
             ending = meter.conclusion(failed=True)
@@ -49,14 +48,12 @@ class ModelClient:
                 steps = meter.conversation.steps
                 text = "".join(step.message for step in steps if step.source == "agent")
                 return Answer(text, meter.metering().cost_usd)
-            if ending.halts or attempt == TRIES:
+            if ending.halts or attempt == _TRIES:
                 break
-            time.sleep(min(ending.retry_after or BACK_OFF**attempt, 60))
+            time.sleep(min(ending.retry_after or _BACK_OFF**attempt, 60))
         assert ending
-        raise FairtrialError(
-            f"{self.model} did not answer: {ending.detail}",
-            "Check the key, the model's name and the provider.",
-        )
+        fix = "Check the key, the model's name and the provider."
+        raise FairtrialError(f"{self.model} did not answer: {ending.detail}", fix)
 
     def _post(self, meter: Meter, api: str, path: str, body: Json) -> None:
         """Send one request. Its reply or fault is read from the meter."""
@@ -65,10 +62,8 @@ class ModelClient:
             client = http.client.HTTPConnection("gateway")
             client.sock, gateway_socket = socket.socketpair()
             connection.accept(gateway_socket)
-            with (
-                contextlib.closing(client),
-                contextlib.suppress(OSError, http.client.HTTPException),
-            ):
+            failures = contextlib.suppress(OSError, http.client.HTTPException)
+            with contextlib.closing(client), failures:
                 client.request("POST", path, json.dumps(body).encode())
                 client.getresponse().read()
 
@@ -76,17 +71,11 @@ class ModelClient:
 def _request(api: str, model: str, instructions: str, question: str) -> tuple[str, Json]:
     message = {"role": "user", "content": question}
     if api == "anthropic":
-        return "/v1/messages", {
-            "model": model,
-            "max_tokens": 2048,
-            "system": instructions,
-            "messages": [message],
-        }
+        body: Json = {"model": model, "max_tokens": 2048, "system": instructions}
+        return "/v1/messages", body | {"messages": [message]}
     if api == "openai":
-        return "/v1/chat/completions", {
-            "model": model,
-            "messages": [{"role": "system", "content": instructions}, message],
-        }
+        messages = [{"role": "system", "content": instructions}, message]
+        return "/v1/chat/completions", {"model": model, "messages": messages}
     body = {
         "systemInstruction": {"parts": [{"text": instructions}]},
         "contents": [{"role": "user", "parts": [{"text": question}]}],

@@ -45,10 +45,6 @@ class PriceList:
                     return cost
         return None
 
-    def has_price(self, model: str, cloud: str | None = None) -> bool:
-        """Return whether a model has a price."""
-        return self.cost([model], Usage(input=1), cloud) is not None
-
 
 def _own_cost(prices: Prices, usage: Usage) -> float:
     read = prices.input if prices.cache_read is None else prices.cache_read

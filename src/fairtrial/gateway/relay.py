@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import re
 import urllib.request
 from urllib.parse import urlsplit
 
@@ -10,15 +11,16 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from fairtrial.files.json_access import error_message, get_dict, get_dicts, get_str, parse_json
+from fairtrial.files import json_access
+from fairtrial.files.json_access import Json, get_dict, get_dicts, get_str, parse_json
 from fairtrial.gateway.dialects.base import Dialect, Reply
-from fairtrial.gateway.events import EventSplitter, parse_event, parse_stream
-from fairtrial.gateway.faults import Fault
+from fairtrial.gateway.meter import Fault
 from fairtrial.gateway.upstream import Outgoing
 from fairtrial.units import MIB
 
 MAX_REPLY = 256 * MIB
 _MIN_SECRET_LENGTH = 8
+_EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error"}
 _NOT_RETURNED = {
     *("connection", "keep-alive", "transfer-encoding", "content-length", "content-encoding"),
@@ -87,7 +89,9 @@ class Relay:
             return None if self.fault else Reply(complete=False)
         data = self._redact(bytes(self._received))
         if self._is_stream or data.lstrip().startswith((b"data:", b"event:")):
-            reply = dialect.streamed_reply(parse_stream(data))
+            reply = dialect.streamed_reply(
+                [_parse_event(event) for event in _EVENT_END.split(data)]
+            )
         elif isinstance(body := parse_json(data), dict):
             reply = dialect.reply(body)
         else:
@@ -122,9 +126,8 @@ class Relay:
         parsed = parse_json(data)
         items = get_dicts(parsed)
         body = items[0] if items else get_dict(parsed)
-        message = (
-            error_message(body) or get_str(body, "message") or data[:500].decode(errors="replace")
-        )
+        start = data[:500].decode(errors="replace")
+        message = json_access.error_message(body) or get_str(body, "message") or start
         header = upstream.headers.get("retry-after", "")
         retry_after = int(header) if header.isdigit() else None
         self.fault = Fault(upstream.status, " ".join(message.split())[:500], retry_after)
@@ -171,5 +174,30 @@ class Relay:
 
 def _is_only_usage(event: bytes) -> bool:
     """Return whether this is the event that we asked for and the agent may not expect."""
-    parsed = parse_event(event) if b'"usage"' in event else {}
+    parsed = _parse_event(event) if b'"usage"' in event else {}
     return bool(parsed.get("usage")) and not parsed.get("choices")
+
+
+class EventSplitter:
+    """Splits a stream into server-sent events, and keeps an unfinished one in `rest`."""
+
+    def __init__(self) -> None:
+        self.rest = b""
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """Return the events that this chunk completes, each with its blank line."""
+        data = self.rest + chunk
+        start = 0
+        events = []
+        for end in _EVENT_END.finditer(data, max(0, len(self.rest) - 3)):
+            events.append(data[start : end.end()])
+            start = end.end()
+        self.rest = data[start:]
+        return events
+
+
+def _parse_event(event: bytes) -> Json:
+    """Return an event's data as a JSON object, which is empty if it has none."""
+    data = b"\n".join(line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))
+    parsed = {"done": True} if data == b"[DONE]" else parse_json(data)
+    return parsed if isinstance(parsed, dict) else {}

@@ -1,56 +1,129 @@
-"""The gateway's event loop, on a thread of its own, and attempts' connections to it."""
+"""The gateway's server: it checks each of an attempt's requests, relays it, and meters it."""
 
 import asyncio
 import contextlib
-import functools
+import hmac
 import logging
+import secrets
 import socket
 import threading
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 import aiohttp
 from aiohttp import web
 
+from fairtrial.errors import FairtrialError
+from fairtrial.files.json_access import Json, get_dict, get_str, parse_json
 from fairtrial.gateway import egress
-from fairtrial.gateway.clouds import open_upstream
-from fairtrial.gateway.meter import Meter
-from fairtrial.gateway.session import GatewaySession, ModelAccess
-from fairtrial.gateway.upstream import Upstream
+from fairtrial.gateway.meter import Exchange, Fault, Meter
+from fairtrial.gateway.relay import Relay, refusal
+from fairtrial.gateway.upstream import Incoming, Route, Upstream, find_route, open_upstream
 from fairtrial.records.arm import Provider
 from fairtrial.records.base import digest
+from fairtrial.units import MIB
 
+MAX_REQUEST = 64 * MIB
 # How long a reply may go on after its agent has ended, for the sake of its usage.
 DRAIN_SECONDS = 3
 Result = TypeVar("Result")
 _LOG = logging.getLogger("fairtrial.gateway")
 _LOG.addHandler(logging.NullHandler())
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+_NOT_FORWARDED = {
+    *_KEY_HEADERS,
+    *("host", "connection", "keep-alive", "transfer-encoding", "content-length", "expect", "te"),
+    *("content-encoding", "accept-encoding", "upgrade", "cookie", "proxy-authorization"),
+}
+
+
+@dataclass(frozen=True)
+class ModelAccess:
+    """What an agent may ask for. `providers` maps each API to a provider's name and settings."""
+
+    providers: Mapping[str, tuple[str, Provider]]
+    web_search: bool = False
+    added_latency: float = 0.0
+    # Without a private network, other users of the machine could reach the port.
+    needs_key: bool = True
+
+
+class Gateway:
+    """The proxy that serves all of a process's attempts, from an event loop on its own thread."""
+
+    def __init__(self) -> None:
+        self.loop = asyncio.new_event_loop()
+        self.loop.set_exception_handler(lambda _, context: _LOG.debug("%s", context))
+        self._thread = threading.Thread(target=self.loop.run_forever, daemon=True)
+        self._thread.start()
+        self.upstreams: dict[str, Upstream] = {}
+        self.client = self._wait(_open_client())
+
+    @contextlib.contextmanager
+    def connect(
+        self, meter: Meter, access: ModelAccess, on_recorded: Callable[[], None] = lambda: None
+    ) -> Iterator["GatewayConnection"]:
+        """Open an attempt's connection. When the context ends, its meter is final."""
+
+        async def open_in_loop() -> GatewayConnection:
+            return GatewayConnection(self, meter, access, on_recorded)
+
+        connection = self._wait(open_in_loop())
+        try:
+            yield connection
+        finally:
+            self._wait(connection.close())
+
+    def close(self) -> None:
+        self._wait(self.client.close())
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self._thread.join()
+        self.loop.close()
+
+    def _wait(self, work: Coroutine[Any, Any, Result]) -> Result:
+        return asyncio.run_coroutine_threadsafe(work, self.loop).result()
+
+
+async def _open_client() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=1800),
+        cookie_jar=aiohttp.DummyCookieJar(),
+    )
 
 
 class GatewayConnection:
-    """An attempt's end of the gateway. Its methods take connections from any thread."""
+    """Answers one attempt's requests, which carry a throwaway key in place of the real one."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, session: GatewaySession) -> None:
-        self.key = session.key
-        self._loop = loop
-        self._session = session
-        self._server = web.Server(session.handle, access_log=None, logger=_LOG)
+    def __init__(
+        self, gateway: Gateway, meter: Meter, access: ModelAccess, on_recorded: Callable[[], None]
+    ) -> None:
+        self.key = f"sk-{secrets.token_hex(24)}"
+        self._gateway = gateway
+        self._meter = meter
+        self._access = access
+        self._on_recorded = on_recorded
+        self._digests = {api: digest(*provider) for api, provider in access.providers.items()}
+        self._recorded = asyncio.Event()
+        self._server = web.Server(self._handle, access_log=None, logger=_LOG)
+        self._requests: set[asyncio.Task[Any]] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def accept(self, connection: socket.socket) -> None:
-        """Serve model requests on a socket."""
-        self._spawn(self._loop.connect_accepted_socket(self._server, connection))
+        """Serve model requests on a socket. Any thread may call this."""
+        self._spawn(self._gateway.loop.connect_accepted_socket(self._server, connection))
 
     def proxy(self, allowed: Sequence[str]) -> Callable[[socket.socket], None]:
         """Return a function that serves a socket as a proxy to the allowed hosts."""
-        note = self._session.meter.note
-        return lambda connection: self._spawn(egress.serve(connection, allowed, note))
+        return lambda connection: self._spawn(egress.serve(connection, allowed, self._meter.note))
 
     async def close(self) -> None:
         """Give the requests under way a moment to end, then cancel them."""
-        if active := set(self._session.active):
+        if active := set(self._requests):
             await asyncio.wait(active, timeout=DRAIN_SECONDS)
-        pending = self._session.active | self._tasks
+        pending = self._requests | self._tasks
         for task in pending:
             task.cancel()
         await asyncio.gather(*pending, return_exceptions=True)
@@ -59,60 +132,104 @@ class GatewayConnection:
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> None:
         def start() -> None:
-            task = self._loop.create_task(work)
+            task = self._gateway.loop.create_task(work)
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
-        self._loop.call_soon_threadsafe(start)
+        self._gateway.loop.call_soon_threadsafe(start)
 
-
-class Gateway:
-    """The proxy that serves all of a process's attempts."""
-
-    def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
-        self._loop.set_exception_handler(lambda _, context: _LOG.debug("%s", context))
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
-        self._upstreams: dict[str, Upstream] = {}
-
-    @contextlib.contextmanager
-    def connect(
-        self, meter: Meter, access: ModelAccess, on_recorded: Callable[[], None] = lambda: None
-    ) -> Iterator[GatewayConnection]:
-        """Open an attempt's connection. When the context ends, its meter is final."""
-
-        keys = {name: digest(name, provider) for name, provider in access.providers.values()}
-
-        def upstream(name: str, provider: Provider) -> Upstream:
-            if keys[name] not in self._upstreams:
-                self._upstreams[keys[name]] = open_upstream(name, provider)
-            return self._upstreams[keys[name]]
-
-        async def connect() -> GatewayConnection:
-            session = GatewaySession(meter, access, self._client, upstream, on_recorded)
-            return GatewayConnection(self._loop, session)
-
-        connection = self._wait(connect())
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        """Refuse a request that the attempt may not make, and forward any other."""
+        route = find_route(request.path)
+        if route and request.headers.get("upgrade", "").lower() == "websocket":
+            return refusal(426, "use HTTP, not a WebSocket")
+        if not route or request.method != "POST" or route.dialect.api not in self._access.providers:
+            if request.path != "/":
+                self._meter.note("route_refused", f"{request.method} {request.path}")
+            return refusal(404, f"{request.method} {request.path} is not available")
+        if self._access.needs_key and not self._has_key(request):
+            return refusal(401, "invalid API key")
+        raw = bytearray()
+        async for chunk in request.content.iter_any():
+            raw += chunk
+            if len(raw) > MAX_REQUEST:
+                return refusal(413, "the request is too large")
+        body = parse_json(bytes(raw))
+        if not isinstance(body, dict):
+            return refusal(400, "the request is not a JSON object")
+        if not self._access.web_search and (tool := route.dialect.web_tool(body)):
+            self._meter.note("web_search_refused", tool)
+            return refusal(403, f"web access ({tool}) is turned off for this key")
+        task = asyncio.current_task()
+        assert task
+        self._requests.add(task)
         try:
-            yield connection
+            return await self._forward(request, route, body, bytes(raw))
         finally:
-            self._wait(connection.close())
+            self._requests.discard(task)
 
-    def close(self) -> None:
-        if "_client" in vars(self):
-            self._wait(self._client.close())
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+    def _has_key(self, request: web.BaseRequest) -> bool:
+        offered = [request.headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS]
+        offered.append(request.query.get("key", ""))
+        keys = [key.encode(errors="replace") for key in offered]
+        return any(hmac.compare_digest(key, self.key.encode()) for key in keys)
 
-    @functools.cached_property
-    def _client(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=1800),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+    async def _forward(
+        self, request: web.BaseRequest, route: Route, body: Json, raw: bytes
+    ) -> web.StreamResponse:
+        """Relay a request that has been checked, and meter it if it is billed."""
+        name, provider = self._access.providers[route.dialect.api]
+        if route.billed and not await self._admit():
+            return refusal(400, "this key's allowance is used up")
+        incoming = _incoming(request, route, body, raw)
+        relay = reply = fault = None
+        try:
+            if self._access.added_latency:
+                await asyncio.sleep(self._access.added_latency)
+            upstreams, key = self._gateway.upstreams, self._digests[route.dialect.api]
+            if key not in upstreams:
+                upstreams[key] = open_upstream(name, provider)
+            outgoing = await upstreams[key].prepare(incoming)
+            relay = Relay(outgoing, hide_usage=_must_request_usage(route, body))
+            return await relay.run(self._gateway.client, request)
+        except FairtrialError as error:
+            fault = Fault(401, " ".join(str(error).split()))
+            return refusal(401, "the gateway has no credentials for this API")
+        finally:
+            if route.billed:
+                if relay:
+                    reply = relay.read_reply(route.dialect)
+                    fault = relay.fault
+                model = route.model or get_str(body, "model")
+                alias = provider.models.get(model)
+                prompt = route.dialect.prompt(body)
+                self._meter.record(Exchange(model, prompt, reply, fault, provider.cloud, alias))
+                self._recorded.set()
+                self._on_recorded()
 
-    def _wait(self, work: Coroutine[Any, Any, Result]) -> Result:
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+    async def _admit(self) -> bool:
+        """Wait until no request under way could take the last turn, then ask the meter."""
+        while self._meter.must_wait():
+            self._recorded.clear()
+            await self._recorded.wait()
+        return self._meter.admit()
+
+
+def _must_request_usage(route: Route, body: Json) -> bool:
+    """Return whether this is a Chat stream that would report no usage unless we ask for it."""
+    is_chat_stream = route.path.endswith("/completions") and bool(body.get("stream"))
+    return is_chat_stream and not get_dict(body, "stream_options").get("include_usage")
+
+
+def _incoming(request: web.BaseRequest, route: Route, body: Json, raw: bytes) -> Incoming:
+    """Return a request as it is to be forwarded, without the agent's key."""
+    query = urlencode([(name, value) for name, value in request.query.items() if name != "key"])
+    headers = {name.lower(): value for name, value in request.headers.items()}
+    headers = {name: value for name, value in headers.items() if name not in _NOT_FORWARDED}
+    if route.dialect.api == "anthropic":
+        headers["anthropic-version"] = request.headers.get("anthropic-version", "2023-06-01")
+    headers |= {"content-type": "application/json", "accept-encoding": "identity"}
+    if not _must_request_usage(route, body):
+        return Incoming(route, query, headers, body, raw)
+    options = get_dict(body, "stream_options") | {"include_usage": True}
+    return Incoming(route, query, headers, body | {"stream_options": options}, None)

@@ -1,4 +1,4 @@
-"""Where a request really goes, and with which credentials."""
+"""The routes that the gateway forwards, where each really goes, and with which credentials."""
 
 import json
 import os
@@ -10,7 +10,10 @@ from urllib.parse import urlsplit, urlunsplit
 
 from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import Json
-from fairtrial.gateway.routes import Route
+from fairtrial.gateway.dialects.anthropic import Messages
+from fairtrial.gateway.dialects.base import Dialect
+from fairtrial.gateway.dialects.gemini import Gemini
+from fairtrial.gateway.dialects.openai import Chat, Responses
 from fairtrial.records.arm import Provider
 
 
@@ -22,6 +25,15 @@ class ApiDefaults(NamedTuple):
     key_header: str
 
 
+class Route(NamedTuple):
+    """An endpoint, by its usual path with the API's version. Counting tokens is not billed."""
+
+    dialect: Dialect
+    path: str
+    billed: bool = True
+    model: str | None = None
+
+
 API_DEFAULTS = {
     "anthropic": ApiDefaults("https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "x-api-key"),
     "openai": ApiDefaults("https://api.openai.com/v1", ("OPENAI_API_KEY",), "authorization"),
@@ -31,7 +43,28 @@ API_DEFAULTS = {
         "x-goog-api-key",
     ),
 }
-NO_KEY = "none"
+CLOUD_APIS = {"bedrock": ("anthropic",), "vertex": ("anthropic", "google")}
+
+_DIALECTS_BY_PATH: dict[str, Dialect] = {
+    "/v1/messages": Messages(),
+    "/v1/messages/count_tokens": Messages(),
+    "/v1/chat/completions": Chat(),
+    "/v1/responses": Responses(),
+    "/v1/responses/compact": Responses(),
+}
+_GEMINI_ROUTE = re.compile(
+    r"(/v1(?:beta|alpha)?)?(/models/(\w[\w.@-]*):((?:streamG|g)enerateContent|countTokens))"
+)
+
+
+def find_route(path: str) -> Route | None:
+    """Return the route of a request's path, or None if it is not forwarded."""
+    if match := _GEMINI_ROUTE.fullmatch(path):
+        version, rest, model, action = match.groups()
+        return Route(Gemini(), (version or "/v1beta") + rest, action != "countTokens", model)
+    path = "/v1" + re.sub(r"^(/v1)+(?=/)", "", path)
+    dialect = _DIALECTS_BY_PATH.get(path)
+    return Route(dialect, path, billed=not path.endswith("/count_tokens")) if dialect else None
 
 
 @dataclass(frozen=True)
@@ -67,20 +100,37 @@ class Upstream(Protocol):
         """Return an agent's request, addressed and signed for this provider."""
 
 
-def key_for(name: str, provider: Provider) -> str | None:
+def open_upstream(name: str, provider: Provider) -> Upstream:
+    """Return a provider's endpoint, or raise a FairtrialError if it has no credentials here."""
+    if not provider.cloud:
+        return Direct(provider, _read_key(name, provider))
+    token = _read_key(name, provider) if provider.api_key_env else None
+    try:
+        if provider.cloud == "bedrock":
+            from fairtrial.gateway.clouds.bedrock import Bedrock
+
+            return Bedrock(provider, token)
+        from fairtrial.gateway.clouds.vertex import Vertex
+
+        return Vertex(provider, token)
+    except ImportError as error:
+        cause = f"provider '{name}' needs {error.name}, which is not installed"
+        fix = f"Install fairtrial with its `{provider.cloud}` extra."
+        raise FairtrialError(cause, fix) from None
+
+
+def _read_key(name: str, provider: Provider) -> str | None:
     """Return a provider's real key from this process's environment, or None if it needs none."""
     assert provider.api
-    if (provider.api_key_env or "").lower() == NO_KEY:
+    if (provider.api_key_env or "").lower() == "none":
         return None
-    names = (
-        [provider.api_key_env] if provider.api_key_env else API_DEFAULTS[provider.api].key_variables
-    )
+    usual_names = API_DEFAULTS[provider.api].key_variables
+    names = [provider.api_key_env] if provider.api_key_env else usual_names
     for variable in names:
         if key := os.environ.get(variable, "").strip():
             if not (key.isascii() and key.isprintable()):
-                raise FairtrialError(
-                    f"{variable} holds characters that no key has", "Set it again."
-                )
+                cause = f"{variable} holds characters that no key has"
+                raise FairtrialError(cause, "Set it again.")
             return key
     raise FairtrialError(
         f"provider '{name}' has no key: {names[0]} is not set",
@@ -118,5 +168,4 @@ class Direct:
             headers[name] = f"Bearer {self._key}" if name == "authorization" else self._key
         query = "&".join(filter(None, [base.query, request.query]))
         url = urlunsplit((base.scheme, base.netloc, base.path + path, query, ""))
-        secrets = (self._key,) if self._key else ()
-        return Outgoing(url, headers, data, secrets)
+        return Outgoing(url, headers, data, secrets=(self._key,) if self._key else ())

@@ -17,6 +17,7 @@ from fairtrial.files.trees import EXECUTABLE, PLAIN, File, is_inside
 from fairtrial.gateway.prices import PriceList, missing_price_advice
 from fairtrial.gateway.upstream import API_DEFAULTS
 from fairtrial.records.arm import Arm, Provider
+from fairtrial.records.attempt import Usage
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import ArmEntry
 from fairtrial.running.model_access import configured_providers, native_api, split_provider
@@ -174,7 +175,8 @@ def require_prices(config: Config, resolved: ResolvedArm, run_cap: float | None)
     if arm.model is None and harness.package:
         cause = f"arm {name} has a dollar cap but names no model, so its price is unknown"
         raise config.document.error(place, cause, "Add `model:`.")
-    if arm.model and not PriceList(config.settings.prices).has_price(arm.model, resolved.cloud):
+    prices = PriceList(config.settings.prices)
+    if arm.model and prices.cost([arm.model], Usage(input=1), resolved.cloud) is None:
         cause = f"arm {name} has a dollar cap, but {arm.model} has no known price"
         raise config.document.error(place, cause, missing_price_advice(arm.model))
 
@@ -188,9 +190,8 @@ def arm_entry(resolved: ResolvedArm) -> ArmEntry:
     endpoints = {}
     provider_model = None
     for api, (_, provider) in resolved.providers.items():
-        endpoints[api] = (
-            provider.cloud or urlsplit(provider.base_url or API_DEFAULTS[api].base_url).netloc
-        )
+        url = provider.base_url or API_DEFAULTS[api].base_url
+        endpoints[api] = provider.cloud or urlsplit(url).netloc
         provider_model = provider_model or provider.models.get(arm.model or "")
     return ArmEntry(
         settings=arm,

@@ -7,7 +7,7 @@ import pickle
 import threading
 import time
 import uuid
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -57,7 +57,7 @@ class DaskEngine:
         self._names: dict[str, str] = {}
         self._slots: dict[str, int] = {}
         self._load: Counter[str] = Counter()
-        self._worker_of_group: dict[tuple[str, int], str] = {}
+        self._worker_of_group: OrderedDict[tuple[str, int], str] = OrderedDict()
         self._layer_hashes: dict[Path, str] = {}
         self._load_lock = threading.Lock()
         self._sending_lock = threading.Lock()
@@ -136,8 +136,7 @@ class DaskEngine:
                 address = min(slots, key=lambda each: self._load[each] / slots[each])
                 self._worker_of_group[group] = address
             if len(self._worker_of_group) > _MOST_GROUPS_REMEMBERED:
-                oldest = next(iter(self._worker_of_group))
-                del self._worker_of_group[oldest]
+                self._worker_of_group.popitem(last=False)
             self._load[address] += 1
             return address
 
@@ -204,9 +203,8 @@ class DaskEngine:
         error = future.exception() if future.status == "error" else None
         if error is None or isinstance(error, distributed.KilledWorker):
             return _WorkerLost()
-        cause = getattr(error, "cause", repr(error))
-        fix = getattr(error, "fix", None)
-        return FairtrialError(f"worker {self._names[address]}: {cause}", fix)
+        cause = f"worker {self._names[address]}: {getattr(error, 'cause', repr(error))}"
+        return FairtrialError(cause, getattr(error, "fix", None))
 
     def _send_commit(self, spec: TrialSpec, address: str) -> None:
         """Send a worker those layers of a task's base commit that it does not have."""

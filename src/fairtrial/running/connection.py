@@ -1,17 +1,22 @@
-"""An agent's connection to its model, through the gateway, for the length of one attempt."""
+"""An agent's connection to its model for one attempt, and the account of how it was used."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from fairtrial.agents.base import Subscribable
+from fairtrial.agents.logins import Subscribable
 from fairtrial.agents.registry import harness_named
+from fairtrial.files.json_access import get_str, nested_dicts, parse_json
 from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.prices import PriceList
-from fairtrial.records.attempt import Metering
+from fairtrial.records.arm import Arm
+from fairtrial.records.attempt import Attempt, Ending, Event, Metering
 from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import TrialSpec
-from fairtrial.sandbox.base import ForwardedPort
+from fairtrial.sandbox.base import FinishedJob, ForwardedPort
+
+# A shell's exit codes for a program that cannot be run, and for one that is not found.
+_COULD_NOT_START = (126, 127)
 
 
 @dataclass
@@ -44,7 +49,7 @@ def connect(
     if not harness.apis:
         yield Connection(meter)
         return
-    from fairtrial.gateway.session import ModelAccess
+    from fairtrial.gateway.server import ModelAccess
 
     network = arm.envelope.network
     hosts = [] if isinstance(network, str) else list(network)
@@ -52,25 +57,90 @@ def connect(
         hosts += harness.login_hosts
     is_private = network != "open" and context.sandbox.isolation.isolated
     providers = spec.resolved_arm.providers
-    access = ModelAccess(
-        providers, arm.web_search, arm.added_latency or 0, needs_key=not is_private
+    latency = arm.added_latency or 0
+    access = ModelAccess(providers, arm.web_search, latency, needs_key=not is_private)
+    with (
+        context.gateway.connect(meter, access, lambda: on_spend(meter.metering())) as gateway,
+        contextlib.closing(ForwardedPort(gateway.accept)) as port,
+    ):
+        connection = Connection(meter, f"http://127.0.0.1:{port.port}", gateway.key, [port])
+        if not hosts:
+            yield connection
+            return
+        with contextlib.closing(ForwardedPort(gateway.proxy(hosts))) as proxy:
+            url = f"http://127.0.0.1:{proxy.port}"
+            variables = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": "127.0.0.1,localhost"}
+            variables |= {name.lower(): value for name, value in variables.items()}
+            yield replace(connection, ports=[port, proxy], variables=variables)
+
+
+def account_for(spec: TrialSpec, connection: Connection, job: FinishedJob) -> Attempt:
+    """Return the attempt with its ending, time, spending and events, judged from outside.
+
+    With a login the gateway saw nothing, so the program's own report takes the meter's place.
+    """
+    arm, meter = spec.arm, connection.meter
+    harness = harness_named(arm.harness)
+    seconds = round(job.seconds, 3)
+    metering = meter.metering()
+    # A reply may go on for a moment after its agent has ended.
+    metering = metering.replace(model_seconds=min(metering.model_seconds or 0, seconds))
+    ending = meter.conclusion(failed=job.exit_code != 0)
+    if arm.login and isinstance(harness, Subscribable):
+        report = harness.self_report(job.log)
+        meter.conversation.steps = report.steps
+        ending = report.ending
+        cost = report.cost_usd
+        if cost is None and report.usage:
+            cost = meter.prices.cost([arm.model], report.usage)
+        metering = Metering(
+            usage=report.usage or metering.usage,
+            cost_usd=cost,
+            cost_complete=cost is not None,
+            self_reported=True,
+            tool_calls=sum(len(step.calls) for step in report.steps),
+        )
+    elif not metering.usage.requests and harness.apis and arm.envelope.network != "gateway":
+        # It may have reached a model without the gateway.
+        metering = metering.replace(cost_usd=None, cost_complete=False)
+    # Of the sandbox's limits, only a timeout can be explained by what the gateway saw.
+    explains_limit = job.limit == "timeout" and ending and ending.stop != "crashed"
+    if not ending or (job.limit and not meter.ending and not explains_limit):
+        ending = _ending_in_sandbox(arm, connection, job, metering)
+    # A limit that was hit without ending the agent is an event.
+    used = job.resources
+    hits = {"out_of_memory": used.memory_kills, "process_limit": used.refused_forks}
+    survived = [Event(kind=kind, count=n) for kind, n in hits.items() if n and kind != job.limit]
+    events = (*meter.events(), *survived)
+    return spec.attempt.replace(
+        seconds=seconds, ending=ending, metering=metering, resources=used, events=events
     )
-    with contextlib.ExitStack() as stack:
-        gateway = stack.enter_context(
-            context.gateway.connect(meter, access, lambda: on_spend(meter.metering()))
-        )
-        model_port = stack.enter_context(contextlib.closing(ForwardedPort(gateway.accept)))
-        ports = [model_port]
-        variables = {}
-        if hosts:
-            proxy = stack.enter_context(contextlib.closing(ForwardedPort(gateway.proxy(hosts))))
-            ports.append(proxy)
-            variables = _proxy_variables(f"http://127.0.0.1:{proxy.port}")
-        yield Connection(
-            meter, f"http://127.0.0.1:{model_port.port}", gateway.key, ports, variables
-        )
 
 
-def _proxy_variables(url: str) -> dict[str, str]:
-    variables = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": "127.0.0.1,localhost"}
-    return variables | {name.lower(): value for name, value in variables.items()}
+def _ending_in_sandbox(
+    arm: Arm, connection: Connection, job: FinishedJob, metering: Metering
+) -> Ending:
+    """Return the ending that the sandbox shows. An exit code is believed last."""
+    if job.limit == "timeout" and not arm.login:
+        return Ending(
+            stop="timeout", during="model" if connection.was_waiting_for_model else "tool"
+        )
+    if job.limit:
+        return Ending(stop=job.limit)
+    if not job.exit_code:
+        return Ending(stop="finished")
+    detail = f"exit code {job.exit_code}: {_last_message(job.log)}".rstrip(": ")
+    is_installed = harness_named(arm.harness).package is not None
+    if not metering.usage.requests and (is_installed or job.exit_code in _COULD_NOT_START):
+        return Ending(stop="crashed", detail=detail, halts="misconfigured")
+    return Ending(stop="crashed", detail=detail)
+
+
+def _last_message(log: str) -> str:
+    """Return the end of a log's last line, or the message in it if it is JSON."""
+    last_line = log.strip().rpartition("\n")[2]
+    for part in nested_dicts(parse_json(last_line)):
+        for key in ("result", "message", "error"):
+            if message := get_str(part, key):
+                return message[:300]
+    return last_line[-200:]

@@ -1,8 +1,8 @@
 """What one process needs to run trials: a sandbox, a gateway, and what it has prepared."""
 
 import dataclasses
+import functools
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,7 +65,7 @@ class TrialContext:
         self.sandbox = builder.sandbox
         self.commits = commits
         self._private = [*private, builder.cache.root]
-        self._remembered: OrderedDict[Hashable, _Remembered] = OrderedDict()
+        self._entry_for = functools.lru_cache(_MOST_REMEMBERED)(lambda key: _Remembered())
         self._lock = threading.Lock()
         self._gateway: Gateway | None = None
 
@@ -153,9 +153,12 @@ class TrialContext:
         # The project's own packages cannot be hidden from it, but are no later than its fix.
         visible += [copy for copy in copies_in(test_runner.built.layers[:1]) if copy.has_answer]
         if not self.sandbox.isolation.isolated:
-            return AgentView(mounts, [], _reachable_answer_flags(hidden + visible))
-        hidden_places = sorted({copy.place for copy in hidden})
-        return AgentView(mounts, hidden_places, _reachable_answer_flags(visible))
+            visible += hidden
+            hidden = []
+        reachable = sorted({str(copy.place) for copy in visible if copy.may_be_later})
+        evidence = ", ".join("/".join(Path(place).parts[-3:]) for place in reachable[:3])
+        flags = (Flag(name="answer_reachable", evidence=evidence),) if reachable else ()
+        return AgentView(mounts, sorted({copy.place for copy in hidden}), flags)
 
     def _starts_without(self, arm: Arm, harness: InstalledHarness, copies: Sequence[Copy]) -> bool:
         """Return whether a harness still starts when these copies of the project are hidden."""
@@ -174,19 +177,8 @@ class TrialContext:
     def _once(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """Return the value remembered under a key. One thread makes it while the others wait."""
         with self._lock:
-            entry = self._remembered.setdefault(key, _Remembered())
-            self._remembered.move_to_end(key)
-            if len(self._remembered) > _MOST_REMEMBERED:
-                self._remembered.popitem(last=False)
+            entry = self._entry_for(key)
         with entry.lock:
             if entry.value is _NOT_MADE:
                 entry.value = make()
             return cast(Value, entry.value)
-
-
-def _reachable_answer_flags(visible: Iterable[Copy]) -> tuple[Flag, ...]:
-    places = sorted({str(copy.place) for copy in visible if copy.may_be_later})
-    if not places:
-        return ()
-    evidence = ", ".join("/".join(Path(place).parts[-3:]) for place in places[:3])
-    return (Flag(name="answer_reachable", evidence=evidence),)

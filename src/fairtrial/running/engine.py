@@ -1,6 +1,5 @@
-"""The interface of whatever carries trials out, and the engine that does so on this machine."""
+"""The Engine protocol, and this machine: its engine, its description and how many trials fit."""
 
-from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
@@ -27,12 +26,9 @@ class Capacity:
 class Engine(Protocol):
     """Carries out the attempts that the scheduler submits."""
 
-    @property
-    def capacity(self) -> Capacity: ...
-
-    @property
-    def workers(self) -> Mapping[str, Machine]:
-        """The other machines that it uses, by name."""
+    capacity: Capacity
+    # The other machines that it uses, by name.
+    workers: dict[str, Machine]
 
     def submit(self, spec: TrialSpec, save: Save) -> Future[Attempt]:
         """Start an attempt. By the time that its future is done, `save` has stored it."""
@@ -49,7 +45,7 @@ class LocalEngine:
     def __init__(self, context: TrialContext, capacity: Capacity) -> None:
         self._context = context
         self.capacity = capacity
-        self.workers: Mapping[str, Machine] = {}
+        self.workers: dict[str, Machine] = {}
         self._pool = ThreadPoolExecutor(capacity.jobs)
 
     def submit(self, spec: TrialSpec, save: Save) -> Future[Attempt]:

@@ -2,39 +2,30 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairtrial.errors import FairtrialError
-from fairtrial.gateway.clouds import open_upstream
+from fairtrial.gateway.upstream import open_upstream
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.base import now
-from fairtrial.records.manifest import Manifest
-from fairtrial.records.task import Task
-from fairtrial.running.engine import Engine
-from fairtrial.running.identity import find_resumable
 from fairtrial.running.local_context import open_context, trial_settings
-from fairtrial.running.manifests import new_manifest, with_endpoints, with_totals
-from fairtrial.running.open_engine import open_engine
-from fairtrial.running.order import TrialGroup, trial_groups
-from fairtrial.running.prepare import check_arms, prepare_run
+from fairtrial.running.manifests import find_resumable, new_manifest, with_endpoints, with_totals
+from fairtrial.running.order import TrialGroup
+from fairtrial.running.prepare import check_arms, open_engine, prepare_run
 from fairtrial.running.preview import RunPreview
 from fairtrial.running.progress import RunProgress
 from fairtrial.running.request import RunHooks, RunRequest
-from fairtrial.running.scheduler import BeforeGroup, RunStop, Scheduler, Wait, Workload
+from fairtrial.running.scheduler import BeforeGroup, RunStop, Scheduler, Wait
 from fairtrial.store.runs import Run
 
 _FIXES_BY_STOP = {
     "misconfigured": "Correct the key, the model's name or the provider, and run again.",
     "broken": "Correct the arm, and run again with `--new`. A program outside /usr needs `mounts`.",
-    "quota": (
-        "The run is paused, and nothing is held against the agent. Run again once the quota is "
-        "back."
-    ),
-    "outage": (
-        "Run again when the fault has passed: finished trials are kept, and the rest are retried."
-    ),
+    "quota": "The run is paused, and nothing is held against the agent. "
+    "Run again once the quota is back.",
+    "outage": "Run again when the fault has passed: "
+    "finished trials are kept, and the rest are retried.",
 }
 
 
@@ -68,7 +59,7 @@ def execute_run(
         open_context(project, request.sandbox, progress) as context,
         contextlib.closing(open_engine(project, context, request, progress)) as engine,
     ):
-        requested = new_manifest(project, request, context.sandbox.isolation, engine)
+        requested = new_manifest(project, request, context, engine)
         any_seed = not request.seed_is_fixed and project.settings.seed is None
         earlier = None if request.new else find_resumable(request.runs, requested, any_seed)
         state = RunProgress(earlier.histories() if earlier else ())
@@ -76,28 +67,38 @@ def execute_run(
             return RunOutcome(earlier, ran=0, remaining=0, faulted=0)
 
         unprepared = earlier.manifest if earlier else requested
-        design = unprepared.contract
         settings = dataclasses.replace(
-            trial_settings(project, design.seed, request.tasks),
+            trial_settings(project, unprepared.contract.seed, request.tasks),
             needs_prices=cap_usd is not None,
             earlier_trials=request.earlier_trials,
         )
-        resumes = earlier is not None
-        manifest = prepare_run(context, request, unprepared, settings, progress, resumes=resumes)
+        manifest = prepare_run(context, request, unprepared, settings, progress)
         tasks = {task.id: task for task in request.tasks if task.id not in manifest.suite.left_out}
         if hooks.check_tasks:
             hooks.check_tasks(list(tasks.values()), manifest.suite.weights)
         remaining = state.remaining(manifest)
         if hooks.confirm:
-            hooks.confirm(RunPreview(manifest, remaining, resumes, cap_usd, _is_paid(request)))
+            hooks.confirm(RunPreview(manifest, remaining, cap_usd, _is_paid(request)))
 
-        run = earlier or _create_run(project, request, manifest, list(tasks.values()))
+        run = earlier or request.runs.create(manifest, list(tasks.values()))
+        if not earlier and manifest.suite.held_out_use:
+            use = f"{now():%Y-%m-%d} run {run.manifest.id}: {', '.join(request.arms)}"
+            project.suite.record_held_out_use(use)
         workers = run.manifest.workers | dict(engine.workers)
         run.update(with_endpoints(run.manifest, request.arms).replace(workers=workers))
-        groups = trial_groups(request.arms, tasks, design.trials, design.seed)
-        workload = Workload(tasks, request.arms, settings, groups, cap_usd)
         progress.stage("Running trials", remaining)
-        return _run_trials(run, engine, workload, state, progress, hooks)
+        scheduler = Scheduler(
+            run=run,
+            engine=engine,
+            tasks=tasks,
+            arms=request.arms,
+            settings=settings,
+            cap_usd=cap_usd,
+            state=state,
+            progress=progress,
+            before_group=_before_group(run, state, progress, hooks),
+        )
+        return _run_trials(scheduler)
 
 
 def _is_paid(request: RunRequest) -> bool:
@@ -113,43 +114,20 @@ def _is_paid(request: RunRequest) -> bool:
     return any(resolved.arm.login for resolved in arms)
 
 
-def _create_run(
-    project: Project, request: RunRequest, manifest: Manifest, tasks: Sequence[Task]
-) -> Run:
-    run = request.runs.create(manifest, tasks)
-    if manifest.suite.held_out_use:
-        arms = ", ".join(request.arms)
-        project.suite.record_held_out_use(f"{now():%Y-%m-%d} run {run.manifest.id}: {arms}")
-    return run
-
-
-def _run_trials(
-    run: Run,
-    engine: Engine,
-    workload: Workload,
-    state: RunProgress,
-    progress: Progress,
-    hooks: RunHooks,
-) -> RunOutcome:
+def _run_trials(scheduler: Scheduler) -> RunOutcome:
     """Schedule the trials, and store the run's totals however that ends."""
+    run, state = scheduler.run, scheduler.state
     settled_before = len(state.settled)
-    before_group = _before_group(run, state, progress, hooks)
-    scheduler = Scheduler(run, engine, workload, state, progress, before_group)
     run.ledger.mark_interrupted()
     try:
         stop = scheduler.run_trials()
     finally:
-        engine.close()
+        scheduler.engine.close()
         with contextlib.suppress(OSError, FairtrialError), contextlib.closing(run.ledger):
             run.ledger.mark_interrupted()
             run.update(with_totals(run.manifest, RunProgress(run.histories())))
-    return RunOutcome(
-        run,
-        ran=len(state.settled) - settled_before,
-        remaining=state.remaining(run.manifest),
-        faulted=len(state.faulted),
-        stop=stop,
-    )
+    ran = len(state.settled) - settled_before
+    return RunOutcome(run, ran, state.remaining(run.manifest), len(state.faulted), stop)
 
 
 def _before_group(run: Run, state: RunProgress, progress: Progress, hooks: RunHooks) -> BeforeGroup:

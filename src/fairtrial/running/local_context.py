@@ -22,21 +22,18 @@ from fairtrial.store.snapshots import Snapshots
 
 def sandbox_options(project: Project, kind: str | None) -> SandboxOptions:
     """Return the project's options for a sandbox of this kind, or of the configured kind."""
-    return SandboxOptions(kind or project.settings.sandbox, _image(project), project.private_paths)
-
-
-def _image(project: Project) -> Image:
     container = project.settings.container
     if container.dockerfile:
         path = project.config.path(container.dockerfile)
         if not path.is_file():
-            raise project.config.document.error(
-                ("container", "dockerfile"), f"{path} is not a file", "Correct its path."
-            )
-        return Image(dockerfile=path)
-    if container.image:
-        return Image(container.image)
-    return default_image(project.root, project.settings.tests)
+            place = ("container", "dockerfile")
+            raise project.config.document.error(place, f"{path} is not a file", "Correct its path.")
+        image = Image(dockerfile=path)
+    elif container.image:
+        image = Image(container.image)
+    else:
+        image = default_image(project.root, project.settings.tests)
+    return SandboxOptions(kind or project.settings.sandbox, image, project.private_paths)
 
 
 @contextlib.contextmanager

@@ -1,44 +1,41 @@
-"""Write a new run's manifest, and bring it up to date as the run goes on."""
+"""Write a run's manifest, keep it up to date, and find the stored run that it would resume."""
 
 from collections.abc import Mapping
 
+from fairtrial.errors import FairtrialError
 from fairtrial.grading.grader import GRADER_VERSION
 from fairtrial.project import Project
-from fairtrial.records.base import digest, now
-from fairtrial.records.manifest import (
-    RUN_FORMAT,
-    Isolation,
-    Manifest,
-    SuiteEntry,
-    TaskEntry,
-    Totals,
-)
+from fairtrial.records.base import digest, flatten, now
+from fairtrial.records.manifest import RUN_FORMAT, Manifest, SuiteEntry, TaskEntry, Totals
 from fairtrial.records.task import Task
 from fairtrial.running.arms import arm_entry
+from fairtrial.running.context import TrialContext
 from fairtrial.running.engine import Engine
 from fairtrial.running.machine import describe_machine
 from fairtrial.running.progress import RunProgress
 from fairtrial.running.request import RunRequest
 from fairtrial.running.spec import ResolvedArm
 from fairtrial.selection.fairness import fairness_flags, is_unfair
+from fairtrial.store.runs import Run, Runs
+
+IDENTITY_VERSION = 1
+_DIFFERENCES_SHOWN = 4
 
 
 def new_manifest(
-    project: Project, request: RunRequest, isolation: Isolation, engine: Engine
+    project: Project, request: RunRequest, context: TrialContext, engine: Engine
 ) -> Manifest:
     """Return the manifest of a run that is not yet stored, and so has no id."""
     jobs = engine.capacity.jobs
     if worker_jobs := sum(worker.jobs for worker in engine.workers.values()):
         jobs = min(jobs, worker_jobs)
-    held_out_use = None
-    if request.design.choice.held_out:
-        held_out_use = len(project.suite.held_out_uses()) + 1
+    is_held_out = request.design.choice.held_out
     return Manifest(
         format=RUN_FORMAT,
         id="",
         contract=request.design,
         arms={name: arm_entry(resolved) for name, resolved in request.arms.items()},
-        machine=describe_machine(isolation, jobs),
+        machine=describe_machine(context.sandbox.isolation, jobs),
         totals=Totals(started=now()),
         suite=SuiteEntry(
             hash=digest(sorted(task.hash for task in request.tasks))[:16],
@@ -47,7 +44,7 @@ def new_manifest(
             grading_envelope=project.settings.tests.envelope,
             regression_scope=project.settings.tests.regression_scope,
             weights=request.weights,
-            held_out_use=held_out_use,
+            held_out_use=len(project.suite.held_out_uses()) + 1 if is_held_out else None,
             tasks={task.id: _task_entry(task) for task in request.tasks},
         ),
     )
@@ -97,3 +94,73 @@ def with_totals(manifest: Manifest, state: RunProgress) -> Manifest:
         cost_complete=state.cost_complete,
     )
     return manifest.replace(arms=entries, totals=totals)
+
+
+def find_resumable(runs: Runs, requested: Manifest, any_seed: bool) -> Run | None:
+    """Return the newest stored run with the requested identity: the latest, or an unfinished one.
+
+    If there is none and the latest run is unfinished, raise, since leaving it needs `--new`.
+    """
+    stored_runs = runs.all()
+    if not stored_runs:
+        return None
+    latest = stored_runs[-1]
+    for run in reversed(stored_runs):
+        is_open = run is latest or not run.manifest.totals.ended
+        if is_open and not _identity_differences(run.manifest, requested, any_seed):
+            return run
+    if not RunProgress(latest.histories()).remaining(latest.manifest):
+        return None
+    endings = [attempt.ending for attempt, _ in latest.ledger.attempts()]
+    if all(ending and ending.halts == "misconfigured" for ending in endings):
+        return None  # No trial got past a wrong key or model name, so nothing can be lost.
+    differences = _identity_differences(latest.manifest, requested, any_seed)
+    summary = "; ".join(differences[:_DIFFERENCES_SHOWN])
+    if len(differences) > _DIFFERENCES_SHOWN:
+        summary += f"; and {len(differences) - _DIFFERENCES_SHOWN} more"
+    raise FairtrialError(
+        f"run {latest.manifest.id} is unfinished, and cannot be resumed: {summary}",
+        "Undo the change to resume it, or pass `--new` to start another run.",
+    )
+
+
+def _identity_differences(old: Manifest, new: Manifest, any_seed: bool) -> list[str]:
+    """Describe each part of the identity that differs between two manifests."""
+    # An arm that only one run has is one difference, not one for each of its settings.
+    shared_arms = old.arms.keys() & new.arms.keys()
+    before, after = _identity(old, shared_arms), _identity(new, shared_arms)
+    if any_seed:
+        after["seed"] = before["seed"]
+    differences = []
+    for key in before | after:
+        if before.get(key) != after.get(key):
+            label = key.replace(".settings.", ".")
+            was, is_now = before.get(key, "absent"), after.get(key, "absent")
+            differences.append(f"{label} was {was}, is {is_now}")
+    return differences
+
+
+def _identity(manifest: Manifest, detailed_arms: set[str]) -> dict[str, str]:
+    """Return a run's identity, which is all that can change its results, as text by dotted name.
+
+    Scheduling (jobs, the run's dollar cap) and labels (categories) are left out on purpose.
+    """
+    design, suite = manifest.contract, manifest.suite
+    stopping_rule = design.model_dump(mode="json", include={"bar"}) | {"weights": suite.weights}
+    fields = {"settings", "harness_version", "provider_model", "contents"}
+    grader_fields = {"grader", "grading_envelope", "regression_scope"}
+    arms = {name: entry for name, entry in manifest.arms.items() if name in detailed_arms}
+    identity = {
+        "identity version": IDENTITY_VERSION,
+        "arms": sorted(manifest.arms),
+        "arm": {name: arm.model_dump(mode="json", include=fields) for name, arm in arms.items()},
+        "trials": design.trials,
+        "seed": design.seed,
+        "stop_early": design.stop_early,
+        "stopping rule": stopping_rule if design.stop_early else None,
+        "task": {name: entry.hash[:12] for name, entry in suite.tasks.items()},
+        "sandbox": manifest.machine.sandbox.kind,
+        "image": manifest.machine.sandbox.image,
+        "grader": suite.model_dump(mode="json", include=grader_fields),
+    }
+    return flatten(identity)

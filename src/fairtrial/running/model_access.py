@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 from fairtrial.config.settings import Config
 from fairtrial.errors import FairtrialError, did_you_mean
-from fairtrial.gateway.clouds import CLOUD_APIS, open_upstream
 from fairtrial.gateway.prices import PriceList
-from fairtrial.gateway.upstream import API_DEFAULTS
+from fairtrial.gateway.upstream import API_DEFAULTS, CLOUD_APIS, open_upstream
 from fairtrial.project import Project
 from fairtrial.records.arm import Provider
 
@@ -34,9 +33,8 @@ def configured_providers(config: Config) -> dict[str, Provider]:
         if api is None and provider.cloud:
             api = "anthropic"
         if api is None or own_api not in (None, api):
-            fix = (
-                f"Call it {', '.join(API_DEFAULTS)}; or give another name `api:` with one of those."
-            )
+            apis = ", ".join(API_DEFAULTS)
+            fix = f"Call it {apis}; or give another name `api:` with one of those."
             raise config.document.error(("providers", name), f"which API does '{name}' speak?", fix)
         if provider.cloud and api not in CLOUD_APIS[provider.cloud]:
             cause = f"{provider.cloud} is not supported with the {api} API"

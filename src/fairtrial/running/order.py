@@ -1,4 +1,4 @@
-"""The seeded order of a run. Arms take turns on each task, so drift over time hits them alike."""
+"""A run's trials: their order and state, and the loop that starts, retries and stops them."""
 
 import itertools
 from collections.abc import Collection, Iterator
@@ -29,7 +29,10 @@ def _shuffled(names: Collection[str], *seed: object) -> list[str]:
 def trial_groups(
     arms: Collection[str], tasks: Collection[str], trials: int, seed: int
 ) -> Iterator[TrialGroup]:
-    """Yield a run's groups in order. Each round has one group for every task."""
+    """Yield a run's groups in order. Each round has one group for every task.
+
+    Arms take turns on each task, so that drift over time hits them alike.
+    """
     indexes = itertools.count()
     for trial in range(1, trials + 1):
         for task in _shuffled(tasks, seed, trial):

@@ -1,16 +1,18 @@
 """The checks and set-up before a run's first trial, so that no paid trial meets a broken one."""
 
-from collections.abc import Mapping, Sequence
+import uuid
 
 from fairtrial.config.settings import Config
 from fairtrial.errors import FairtrialError
 from fairtrial.output.format import format_list
 from fairtrial.output.progress import Progress
-from fairtrial.records.manifest import ArmEntry, Manifest
-from fairtrial.records.task import Task
+from fairtrial.project import Project
+from fairtrial.records.manifest import Manifest, workers_differ_warning
 from fairtrial.running.arms import require_prices
 from fairtrial.running.context import TrialContext
-from fairtrial.running.local_context import prove_tasks
+from fairtrial.running.engine import Engine, LocalEngine
+from fairtrial.running.local_context import prove_tasks, sandbox_options
+from fairtrial.running.machine import capacity_for, size_of
 from fairtrial.running.request import RunRequest
 from fairtrial.running.spec import TrialSettings
 
@@ -24,18 +26,14 @@ def check_arms(
     for name, resolved in request.arms.items():
         require_prices(config, resolved, cap_usd)
         if has_services and resolved.arm.envelope.network == "open":
-            raise FairtrialError(
-                f"arm {name} has an open network, so its trials would share their services",
-                "List the hosts that it needs instead.",
-            )
+            cause = f"arm {name} has an open network, so its trials would share their services"
+            raise FairtrialError(cause, "List the hosts that it needs instead.")
         if resolved.arm.harness in ("reference", "simulated"):
             arms_using_fix.append(name)
     tasks_without_fix = [task.id for task in request.tasks if task.fix is None]
     if arms_using_fix and tasks_without_fix:
-        progress.note(
-            f"With no reference fix, {format_list(arms_using_fix)} cannot solve "
-            f"{format_list(tasks_without_fix)}."
-        )
+        arms, tasks = format_list(arms_using_fix), format_list(tasks_without_fix)
+        progress.note(f"With no reference fix, {arms} cannot solve {tasks}.")
 
 
 def prepare_run(
@@ -44,17 +42,23 @@ def prepare_run(
     manifest: Manifest,
     settings: TrialSettings,
     progress: Progress,
-    *,
-    resumes: bool,
 ) -> Manifest:
     """Install the harnesses and prove the tasks. Return the manifest with what that showed.
 
-    A new run leaves out the tasks that are broken here. A resumed run cannot change its tasks.
+    A new run leaves out the tasks that are broken here. A stored one cannot change its tasks.
     """
-    arms = _install_harnesses(context, request, manifest.arms, progress)
+    arms = dict(manifest.arms)
+    for name, resolved in request.arms.items():
+        entry, harness = arms[name], resolved.arm.harness
+        if entry.harness_version and harness != "command":
+            progress.note(f"Preparing {harness} {entry.harness_version}")
+        if installed := context.installed(resolved.arm):
+            arms[name] = entry.replace(install="cached" if installed.was_cached else "cold")
+
     tasks = [task for task in request.tasks if task.id not in manifest.suite.left_out]
     problems = prove_tasks(context, tasks, settings, request.jobs, progress)
-    if problems and (resumes or len(problems) == len(tasks)):
+    is_stored = bool(manifest.id)
+    if problems and (is_stored or len(problems) == len(tasks)):
         task_id, problem = next(iter(problems.items()))
         raise FairtrialError(f"task {task_id} cannot be run here: {problem.cause}", problem.fix)
     left_out = dict(manifest.suite.left_out)
@@ -62,36 +66,38 @@ def prepare_run(
         progress.note(f"Leaving out {task_id}: {problem.cause}")
         left_out[task_id] = problem.cause
     sound_tasks = [task for task in tasks if task.id not in problems]
-    _note_reachable_answers(context, request, sound_tasks, settings, progress)
-    return manifest.replace(arms=arms, suite=manifest.suite.replace(left_out=left_out))
 
-
-def _install_harnesses(
-    context: TrialContext, request: RunRequest, entries: Mapping[str, ArmEntry], progress: Progress
-) -> dict[str, ArmEntry]:
-    """Install each arm's harness, and return the entries with whether it came from the cache."""
-    updated = dict(entries)
     for name, resolved in request.arms.items():
-        entry, harness = entries[name], resolved.arm.harness
-        if entry.harness_version and harness != "command":
-            progress.note(f"Preparing {harness} {entry.harness_version}")
-        if installed := context.installed(resolved.arm):
-            updated[name] = entry.replace(install="cached" if installed.was_cached else "cold")
-    return updated
-
-
-def _note_reachable_answers(
-    context: TrialContext,
-    request: RunRequest,
-    tasks: Sequence[Task],
-    settings: TrialSettings,
-    progress: Progress,
-) -> None:
-    for name, resolved in request.arms.items():
-        views = [context.view(task, resolved, settings) for task in tasks]
-        places = [view.flags[0].evidence for view in views if view.flags]
-        if places:
+        views = [context.view(task, resolved, settings) for task in sound_tasks]
+        if places := [view.flags[0].evidence for view in views if view.flags]:
             progress.note(
                 f"Arm {name} may find the fix of {len(places)} tasks in {places[0]}, "
                 "which cannot be hidden. Those trials will be flagged answer_reachable."
             )
+    return manifest.replace(arms=arms, suite=manifest.suite.replace(left_out=left_out))
+
+
+def open_engine(
+    project: Project, context: TrialContext, request: RunRequest, progress: Progress
+) -> Engine:
+    """Return an engine on this machine, or on the Dask cluster that the request names."""
+    if request.scheduler is None:
+        arms = [resolved.arm for resolved in request.arms.values()]
+        capacity = capacity_for(arms, request.jobs, progress, size_of(context.sandbox))
+        return LocalEngine(context, capacity)
+    try:
+        from fairtrial.running.cluster import DaskEngine
+        from fairtrial.running.worker import WorkerSetup
+    except ImportError:
+        fix = "Install fairtrial with its `dask` extra."
+        raise FairtrialError("Dask is not installed", fix) from None
+    options = sandbox_options(project, context.sandbox.isolation.kind)
+    if options.image.dockerfile:
+        fix = "Push the image, and name it under `container.image`."
+        raise FairtrialError("workers cannot build this machine's Dockerfile", fix)
+    build_env = project.settings.tests.build_env
+    setup = WorkerSetup(uuid.uuid4().hex, options, build_env, list(request.arms.values()))
+    engine = DaskEngine(request.scheduler, context, setup, request.jobs, progress)
+    if warning := workers_differ_warning(engine.workers):
+        progress.note(f"Warning: {warning}")
+    return engine

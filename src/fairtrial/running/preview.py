@@ -1,4 +1,4 @@
-"""What a run is about to do, as it is shown before anything is spent."""
+"""What a feature asks the engine to run, its hooks, and the preview shown before any spending."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -19,44 +19,33 @@ class RunPreview:
 
     manifest: Manifest
     remaining: int
-    resumes: bool
     cap_usd: float | None
     is_paid: bool
 
 
 def preview_blocks(preview: RunPreview) -> list[Block]:
     """Return a summary of the run, a table of its arms, and warnings about weak isolation."""
-    design = preview.manifest.contract
-    arms = {name: entry.settings for name, entry in preview.manifest.arms.items()}
-    sentences = [_opening(preview)]
+    manifest = preview.manifest
+    design = manifest.contract
+    arms = {name: entry.settings for name, entry in manifest.arms.items()}
+    counts = {"arm": len(arms), "task": len(manifest.task_names), "trial": design.trials}
+    size = " × ".join(plural(count, noun) for noun, count in counts.items())
+    # Only a stored run has an id.
+    start = f"Resuming run {manifest.id} ({size})" if manifest.id else f"Starting a run of {size}"
+    pace = f"{manifest.machine.jobs} at a time, sandbox {manifest.machine.sandbox.kind}"
+    sentences = [f"{start}: {plural(preview.remaining, 'trial')} to go, {pace}."]
     if preview.is_paid:
         sentences += _spending(preview, arms)
     if criteria := design.bar:
         ending = ", and the run stops once that is settled" if design.stop_early else ""
-        sentences.append(
-            f"The bar for {criteria.candidate} to replace {criteria.baseline} is frozen{ending}."
-        )
+        bar = f"The bar for {criteria.candidate} to replace {criteria.baseline}"
+        sentences.append(f"{bar} is frozen{ending}.")
     rows = [[name, arm.harness, arm.model or "-", _limits(arm)] for name, arm in arms.items()]
     return [
         Paragraph(" ".join(sentences)),
         TableBlock(["arm", "harness", "model", "limits of a trial"], rows),
         *warning_blocks(_isolation_warnings(preview, arms)),
     ]
-
-
-def _opening(preview: RunPreview) -> str:
-    manifest = preview.manifest
-    size = (
-        f"{plural(len(manifest.arms), 'arm')} × {plural(len(manifest.task_names), 'task')} × "
-        f"{plural(manifest.contract.trials, 'trial')}"
-    )
-    start = f"Starting a run of {size}"
-    if preview.resumes:
-        start = f"Resuming run {manifest.id} ({size})"
-    return (
-        f"{start}: {plural(preview.remaining, 'trial')} to go, {manifest.machine.jobs} at a time, "
-        f"sandbox {manifest.machine.sandbox.kind}."
-    )
 
 
 def _spending(preview: RunPreview, arms: Mapping[str, Arm]) -> Iterator[str]:

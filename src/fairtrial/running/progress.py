@@ -30,17 +30,14 @@ class RunProgress:
         self.has_cost = False
         self.cost_complete = True
         for history in histories:
-            self._add_history(history)
-
-    def _add_history(self, history: TrialHistory) -> None:
-        for attempt, _ in history.attempts:
-            self.add_spending(attempt)
-        last, state = history.attempts[-1]
-        self.last_attempt_number[history.key] = last.number
-        if state == "worked" or (last.grade == "grader_error" and last.stop not in RETRIED):
-            self.ungraded[history.key] = last
-        elif history.counted:
-            self.end_trial(history.counted)
+            for attempt, _ in history.attempts:
+                self.add_spending(attempt)
+            last, state = history.attempts[-1]
+            self.last_attempt_number[history.key] = last.number
+            if state == "worked" or (last.grade == "grader_error" and last.stop not in RETRIED):
+                self.ungraded[history.key] = last
+            elif history.counted:
+                self.end_trial(history.counted)
 
     @property
     def spent(self) -> float:

@@ -1,4 +1,4 @@
-"""What a feature asks the engine to run, and the hooks through which it takes part."""
+"""What a feature asks the engine to run, its hooks, and the preview shown before any spending."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,9 +1,9 @@
-"""Start trials in order as room allows, retry our own faults, and stop when going on is waste."""
+"""A run's trials: their order and state, and the loop that starts, retries and stops them."""
 
 import random
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import Literal
@@ -14,7 +14,7 @@ from fairtrial.records.attempt import MAX_ATTEMPTS, RETRIED, Attempt, Ending, Tr
 from fairtrial.records.base import now
 from fairtrial.records.task import Task
 from fairtrial.running.engine import ROUNDING_ERROR, Engine
-from fairtrial.running.order import TrialGroup
+from fairtrial.running.order import TrialGroup, trial_groups
 from fairtrial.running.progress import RunProgress
 from fairtrial.running.spec import ResolvedArm, TrialSettings, TrialSpec
 from fairtrial.store.runs import PATCH, Run
@@ -46,43 +46,30 @@ BeforeGroup = Callable[[TrialGroup, bool], RunStop | Wait | None]
 """Given the next group and whether no trial is running, return None to let the group start."""
 
 
-@dataclass(frozen=True)
-class Workload:
-    """The trials of a run in their order, and what is needed to start them."""
+@dataclass(kw_only=True)
+class Scheduler:
+    """Submits a run's unsettled trials to an engine as room allows, and retries our own faults."""
 
+    run: Run
+    engine: Engine
     tasks: Mapping[str, Task]
     arms: Mapping[str, ResolvedArm]
     settings: TrialSettings
-    groups: Iterable[TrialGroup]
     cap_usd: float | None
+    state: RunProgress
+    progress: Progress
+    before_group: BeforeGroup
 
-
-class Scheduler:
-    """Submits a run's unsettled trials to an engine, and keeps `state` up to date."""
-
-    def __init__(
-        self,
-        run: Run,
-        engine: Engine,
-        workload: Workload,
-        state: RunProgress,
-        progress: Progress,
-        before_group: BeforeGroup,
-    ) -> None:
-        self._run = run
-        self._engine = engine
-        self._workload = workload
-        self._state = state
-        self._progress = progress
-        self._before_group = before_group
-        self._groups = iter(workload.groups)
+    def __post_init__(self) -> None:
+        design = self.run.manifest.contract
+        self._groups = trial_groups(self.arms, self.tasks, design.trials, design.seed)
         self._next_group = next(self._groups, None)
         self._ready: deque[TrialKey] = deque()
         self._running: dict[Future[Attempt], TrialSpec] = {}
         self._faults: Counter[TrialKey] = Counter()
         self._failed_in_a_row: Counter[str] = Counter()
         # Halved when a provider fails, and raised by a fraction with each trial that ends well.
-        self._concurrency: float = engine.capacity.jobs
+        self._concurrency: float = self.engine.capacity.jobs
         self._paused_until = 0.0
         self._stop: RunStop | None = None
 
@@ -101,7 +88,7 @@ class Scheduler:
                 else:
                     time.sleep(max(pause, 0.01))
         except BaseException:
-            self._engine.cancel()
+            self.engine.cancel()
             raise
 
     def _start_what_fits(self) -> None:
@@ -122,7 +109,7 @@ class Scheduler:
         if group is None:
             return False
         is_idle = not self._running
-        order = self._before_group(group, is_idle)
+        order = self.before_group(group, is_idle)
         if isinstance(order, RunStop):
             self._stop = order
             return False
@@ -130,14 +117,12 @@ class Scheduler:
             if is_idle:
                 self._paused_until = time.monotonic() + min(order.seconds, _LONGEST_SLEEP)
             return False
-        keys = [key for key in group.keys if key not in self._state.settled]
+        keys = [key for key in group.keys if key not in self.state.settled]
         if keys == group.keys and not self._is_affordable(keys):
             if is_idle:
-                self._stop = RunStop(
-                    "budget",
-                    f"${self._state.spent:.2f} of the run's cap of ${self._workload.cap_usd:.2f} "
-                    "is spent, and one more trial of each arm would pass it",
-                )
+                spent = f"${self.state.spent:.2f} of the run's cap of ${self.cap_usd:.2f} is spent"
+                cause = f"{spent}, and one more trial of each arm would pass it"
+                self._stop = RunStop("budget", cause)
             return False
         self._ready += keys
         self._next_group = next(self._groups, None)
@@ -145,7 +130,7 @@ class Scheduler:
 
     def _is_affordable(self, keys: list[TrialKey]) -> bool:
         """Return whether these trials and the running ones are expected to stay within the cap."""
-        cap, state = self._workload.cap_usd, self._state
+        cap, state = self.cap_usd, self.state
         if cap is None:
             return True
         arms = [key.arm for key in keys] + [spec.attempt.arm for spec in self._running.values()]
@@ -159,40 +144,35 @@ class Scheduler:
         """Return whether the CPU and memory that a trial is guaranteed are free."""
         if not self._running:
             return True
-        names = [spec.attempt.arm for spec in self._running.values()] + [key.arm]
-        envelopes = [self._workload.arms[name].arm.envelope for name in names]
+        envelopes = [spec.arm.envelope for spec in self._running.values()]
+        envelopes.append(self.arms[key.arm].arm.envelope)
         cpus = sum(envelope.cpus.floor for envelope in envelopes)
         memory = sum(envelope.memory.floor for envelope in envelopes)
-        capacity = self._engine.capacity
-        return (
-            len(envelopes) <= int(self._concurrency)
-            and cpus <= capacity.cpus + ROUNDING_ERROR
-            and memory <= capacity.memory
-        )
+        capacity = self.engine.capacity
+        has_room = cpus <= capacity.cpus + ROUNDING_ERROR and memory <= capacity.memory
+        return has_room and len(envelopes) <= int(self._concurrency)
 
     def _start(self, key: TrialKey) -> None:
-        state, workload = self._state, self._workload
+        state = self.state
         patch = None
         if attempt := state.ungraded.pop(key, None):
-            patch = self._run.read(attempt, PATCH) or b""
+            patch = self.run.read(attempt, PATCH) or b""
         else:
             number = state.last_attempt_number.get(key, 0) + 1
             state.last_attempt_number[key] = number
-            attempt = Attempt(
-                arm=key.arm, task=key.task, trial=key.trial, number=number, started=now()
-            )
-            self._run.record(attempt, "running", {})
+            arm, task, trial = key
+            attempt = Attempt(arm=arm, task=task, trial=trial, number=number, started=now())
+            self.run.record(attempt, "running", {})
             state.round_began.setdefault(key.trial, time.time())
-        task, arm = workload.tasks[key.task], workload.arms[key.arm]
-        spec = TrialSpec(attempt, task, arm, workload.settings, patch)
-        self._running[self._engine.submit(spec, self._run.record)] = spec
+        spec = TrialSpec(attempt, self.tasks[key.task], self.arms[key.arm], self.settings, patch)
+        self._running[self.engine.submit(spec, self.run.record)] = spec
 
     def _finish(self, spec: TrialSpec, attempt: Attempt) -> None:
         """Count an attempt that has ended, and queue its trial again if a fault allows that."""
         key, ending = attempt.key, attempt.ending
         assert ending
         if spec.patch is None:
-            self._state.add_spending(attempt)
+            self.state.add_spending(attempt)
         if attempt.stop not in RETRIED:
             self._note_no_fault(attempt, ending)
         elif ending.halts:
@@ -203,9 +183,14 @@ class Scheduler:
             if self._faults[key] < MAX_ATTEMPTS:
                 self._ready.appendleft(key)
                 return
-            self._note_failed_trial(key, ending)
+            # A trial that also failed before this resume must not keep the rest from running.
+            if key not in self.state.faulted:
+                self._failed_in_a_row[key.arm] += 1
+            if self._failed_in_a_row[key.arm] >= _FAILED_TRIALS_IN_AN_OUTAGE:
+                cause = f"arm {key.arm} failed on {key.task} and the two trials before"
+                self._request_stop(RunStop("outage", f"{cause}: {ending.detail}"))
         self._faults.pop(key, None)
-        self._state.end_trial(attempt)
+        self.state.end_trial(attempt)
         self._show_scores()
 
     def _request_stop(self, stop: RunStop) -> None:
@@ -215,18 +200,10 @@ class Scheduler:
     def _note_no_fault(self, attempt: Attempt, ending: Ending) -> None:
         arm = attempt.arm
         self._failed_in_a_row[arm] = 0
-        if ending.halts and attempt.grade == "no_change" and not self._state.settled_by_arm[arm]:
+        if ending.halts and attempt.grade == "no_change" and not self.state.settled_by_arm[arm]:
             self._request_stop(RunStop("broken", f"arm {arm} cannot start: {ending.detail}"))
         raised = self._concurrency + 1 / self._concurrency
-        self._concurrency = min(raised, self._engine.capacity.jobs)
-
-    def _note_failed_trial(self, key: TrialKey, ending: Ending) -> None:
-        # A trial that also failed before this resume must not keep the rest from running.
-        if key not in self._state.faulted:
-            self._failed_in_a_row[key.arm] += 1
-        if self._failed_in_a_row[key.arm] >= _FAILED_TRIALS_IN_AN_OUTAGE:
-            cause = f"arm {key.arm} failed on {key.task} and the two trials before: {ending.detail}"
-            self._request_stop(RunStop("outage", cause))
+        self._concurrency = min(raised, self.engine.capacity.jobs)
 
     def _slow_down(self, attempt: Attempt, ending: Ending) -> None:
         """Pause before a retry, and run fewer trials at once if the provider failed."""
@@ -239,16 +216,13 @@ class Scheduler:
             delay = min(max(delay, ending.retry_after or 0), _LONGEST_RETRY_DELAY)
             self._paused_until = max(self._paused_until, time.monotonic() + delay)
             next_step = f"retrying in {delay:.0f} s, {int(self._concurrency)} at a time"
-        self._progress.note(
-            f"{attempt.arm} on {attempt.task}: {attempt.stop} ({ending.detail}); {next_step}"
-        )
+        fault = f"{attempt.stop} ({ending.detail})"
+        self.progress.note(f"{attempt.arm} on {attempt.task}: {fault}; {next_step}")
 
     def _show_scores(self) -> None:
-        state = self._state
-        scores = ", ".join(
-            f"{arm} {state.resolved_by_arm[arm]}/{settled}"
-            for arm, settled in sorted(state.settled_by_arm.items())
-        )
+        state = self.state
+        counts = sorted(state.settled_by_arm.items())
+        scores = ", ".join(f"{arm} {state.resolved_by_arm[arm]}/{n}" for arm, n in counts)
         if state.spent:
             scores += f", ${state.spent:.2f}"
-        self._progress.step(scores)
+        self.progress.step(scores)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from fairtrial.agents.logins import read_login
 from fairtrial.files.trees import Changes
-from fairtrial.gateway.clouds import open_upstream
+from fairtrial.gateway.upstream import open_upstream
 from fairtrial.records.arm import Arm, Prices, Provider
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.envelope import Envelope

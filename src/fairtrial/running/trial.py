@@ -18,8 +18,7 @@ from fairtrial.grading.capture import capture
 from fairtrial.records.attempt import Attempt, Ending, Metering
 from fairtrial.records.grade import Grading
 from fairtrial.records.transcript import Step, Transcript
-from fairtrial.running.accounting import account_for
-from fairtrial.running.connection import Connection, connect
+from fairtrial.running.connection import Connection, account_for, connect
 from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import Save, TrialSpec
 from fairtrial.sandbox.base import Job
@@ -88,12 +87,8 @@ def _run_agent(spec: TrialSpec, context: TrialContext, save: Save) -> tuple[Atte
     attempt = attempt.replace(ending=attempt.ending.replace(detail=detail), flags=flags)
 
     # The paid part is safe from here on: a resume only has to grade it.
-    files = {
-        PATCH: patch,
-        TRANSCRIPT: _as_atif(transcript, attempt),
-        LOG: _redact(finished.output, secrets),
-    }
-    save(attempt, "worked", files)
+    log = _redact(finished.output, secrets)
+    save(attempt, "worked", {PATCH: patch, TRANSCRIPT: _as_atif(transcript, attempt), LOG: log})
     return attempt, changes
 
 
@@ -122,18 +117,13 @@ def _job(spec: TrialSpec, context: TrialContext, connection: Connection, launch:
     view = context.view(task, spec.resolved_arm, spec.settings)
     prompt = f"{task.prompt}\n".encode()
     arm_files = prefix_paths(PROJECT, spec.resolved_arm.files)
+    variables = {**test_runner.built.variables, "PROMPT_FILE": PROMPT_PATH, **launch.variables}
     job = Job(
         launch.command,
         arm.envelope,
         layers=[test_runner.base.layer, context.history(task), *test_runner.built.layers],
         files={PROMPT_FILE: File(prompt), **launch.files, **arm_files},
-        variables={
-            **test_runner.built.variables,
-            "PROMPT_FILE": PROMPT_PATH,
-            **launch.variables,
-            **connection.variables,
-            **arm.env,
-        },
+        variables={**variables, **connection.variables, **arm.env},
         folder=posixpath.join(WORKSPACE, task.facts.environment.path).rstrip("/"),
         mounts=view.mounts,
         hidden=view.hidden,

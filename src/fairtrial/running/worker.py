@@ -48,9 +48,15 @@ class _HostedRun:
     """A run's state on this worker while its lease lasts. It is its context's source of commits."""
 
     def __init__(self, setup: WorkerSetup) -> None:
+        for resolved in setup.arms:
+            resolved.require_keys()
+            for path in resolved.arm.mounts:
+                if not os.path.exists(path):
+                    cause = f"arm {resolved.name} mounts {path}, which is not there"
+                    raise FairtrialError(cause, "Install it at the same path.")
         self.cache = Cache()
-        # By commit: the hashes of its files' layer and of its history's layer.
-        self.layer_hashes: dict[str, tuple[str, str]] = {}
+        # By commit: the folders of its files' layer and of its history's layer.
+        self.layers: dict[str, list[Path]] = {}
         sandbox = open_sandbox(setup.sandbox, self.cache, lambda _: None)
         builder = Builder(sandbox, self.cache, setup.build_env)
         self.context = TrialContext(builder, self, setup.sandbox.private)
@@ -60,14 +66,13 @@ class _HostedRun:
         self.running: set[str] = set()
         self.watcher = threading.Thread(target=self._close_at_end, args=(setup.id,), daemon=True)
         self.watcher.start()
+        _RUNS[setup.id] = self
 
     def files(self, task: Task) -> Path:
-        files_hash, _ = self.layer_hashes[task.facts.base]
-        return self.cache.root / "received" / files_hash[:32]
+        return self.layers[task.facts.base][0]
 
     def history(self, task: Task) -> Path:
-        _, history_hash = self.layer_hashes[task.facts.base]
-        return self.cache.root / "received" / history_hash[:32]
+        return self.layers[task.facts.base][1]
 
     def _close_at_end(self, run_id: str) -> None:
         while not self.has_left and time.monotonic() - self.renewed_at < LEASE_SECONDS:
@@ -88,7 +93,7 @@ async def join(
 ) -> tuple[Machine, dict[str, float]] | FairtrialError:
     """Set this worker up for a run. Return its machine and resources, or why it cannot serve."""
     try:
-        run = await asyncio.to_thread(_host_run, setup)
+        run = await asyncio.to_thread(_HostedRun, setup)
     except FairtrialError as error:
         return error
     sandbox = run.context.sandbox
@@ -98,17 +103,6 @@ async def join(
     measured = {"CPU": cpus, "MEMORY": memory}
     await dask_worker.set_resources(**{k: v for k, v in measured.items() if k not in resources})
     return describe_machine(sandbox.isolation, dask_worker.state.nthreads), dict(resources)
-
-
-def _host_run(setup: WorkerSetup) -> _HostedRun:
-    for resolved in setup.arms:
-        resolved.require_keys()
-        for path in resolved.arm.mounts:
-            if not os.path.exists(path):
-                cause = f"arm {resolved.name} mounts {path}, which is not there"
-                raise FairtrialError(cause, "Install it at the same path.")
-    _RUNS[setup.id] = _HostedRun(setup)
-    return _RUNS[setup.id]
 
 
 def renew(run_id: str) -> None:
@@ -124,10 +118,10 @@ async def leave(run_id: str) -> None:
         await asyncio.to_thread(run.watcher.join)
 
 
-def missing_layers(run_id: str, commit: str, hashes: tuple[str, str]) -> list[str]:
+def missing_layers(run_id: str, commit: str, hashes: Sequence[str]) -> list[str]:
     """Note the hashes of a commit's layers, and return those that this worker does not have."""
     run = _RUNS[run_id]
-    run.layer_hashes[commit] = hashes
+    run.layers[commit] = [run.cache.root / "received" / layer_hash[:32] for layer_hash in hashes]
     return [layer_hash for layer_hash in hashes if not run.cache.has("received", layer_hash)]
 
 

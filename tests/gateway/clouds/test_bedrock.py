@@ -14,7 +14,7 @@ from support.gateway import HELLO, open_gateway
 from support.model import SHAPES, Say
 
 from fairtrial.errors import FairtrialError
-from fairtrial.gateway.clouds import open_upstream
+from fairtrial.gateway.upstream import open_upstream
 from fairtrial.records.arm import Provider
 
 MODEL, SECRET = "claude-sonnet-4-5", "made-up-secret-0123456789"

@@ -56,9 +56,8 @@ class Bedrock:
         headers, secrets = await asyncio.to_thread(self._sign, url, data)
         if streams:
             return Outgoing(url, headers, data, secrets, _from_event_stream(), as_events=True)
-        return Outgoing(
-            url, headers, data, secrets, None if request.route.billed else _rename_token_count
-        )
+        translate = None if request.route.billed else _rename_token_count
+        return Outgoing(url, headers, data, secrets, translate)
 
     def _sign(self, url: str, data: bytes) -> tuple[dict[str, str], tuple[str, ...]]:
         headers = {"content-type": "application/json", "accept": "application/json"}
@@ -92,10 +91,8 @@ def _from_event_stream() -> Callable[[bytes], bytes]:
                     event = get_dict(parse_json(base64.b64decode(get_str(payload, "bytes"))))
                 else:
                     kind = frame.headers.get(":exception-type") or frame.headers.get(":error-code")
-                    event = {
-                        "type": "error",
-                        "error": {"type": kind, "message": get_str(payload, "message")},
-                    }
+                    message = get_str(payload, "message")
+                    event = {"type": "error", "error": {"type": kind, "message": message}}
                 events.append(f"event: {get_str(event, 'type')}\ndata: {json.dumps(event)}\n\n")
         except ParserError as error:
             raise ValueError(str(error)) from None

@@ -16,14 +16,12 @@ from fairtrial.gateway.upstream import Incoming, Outgoing
 from fairtrial.records.arm import Provider
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+_HOSTS = {
+    "global": "aiplatform.googleapis.com",
+    "us": "aiplatform.us.rep.googleapis.com",
+    "eu": "aiplatform.eu.rep.googleapis.com",
+}
 _SIGN_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
-
-
-def _origin_of(region: str) -> str:
-    if region in ("us", "eu"):
-        return f"https://aiplatform.{region}.rep.googleapis.com"
-    prefix = "" if region == "global" else f"{region}-"
-    return f"https://{prefix}aiplatform.googleapis.com"
 
 
 class Vertex:
@@ -44,7 +42,8 @@ class Vertex:
         if not project:
             raise FairtrialError("Vertex needs a project", "Add `project:` to the provider.")
         region = provider.region or "global"
-        origin = (provider.base_url or _origin_of(region)).removesuffix("/v1")
+        host = _HOSTS.get(region, f"{region}-aiplatform.googleapis.com")
+        origin = (provider.base_url or f"https://{host}").removesuffix("/v1")
         self._base = f"{origin}/v1/projects/{quote(project, safe='')}/locations/{region}/publishers"
 
     async def prepare(self, request: Incoming) -> Outgoing:
@@ -69,9 +68,7 @@ class Vertex:
         token = self._token or await asyncio.to_thread(self._fresh_token)
         # Any other header of the agent's could choose the project that is billed.
         prefixes = ("anthropic-", "content-", "accept")
-        headers = {
-            name: text for name, text in request.headers.items() if name.startswith(prefixes)
-        }
+        headers = {key: text for key, text in request.headers.items() if key.startswith(prefixes)}
         headers["authorization"] = f"Bearer {token}"
         url = f"{self._base}/{publisher}/models/{quote(model, safe='@')}:{action}"
         return Outgoing(url, headers, json.dumps(body).encode(), (token,))
@@ -82,7 +79,6 @@ class Vertex:
                 if not self._credentials.valid:
                     self._credentials.refresh(Request())
             except GoogleAuthError as error:
-                raise FairtrialError(
-                    f"Google credentials cannot be renewed: {error}", _SIGN_IN
-                ) from None
+                cause = f"Google credentials cannot be renewed: {error}"
+                raise FairtrialError(cause, _SIGN_IN) from None
             return str(self._credentials.token)

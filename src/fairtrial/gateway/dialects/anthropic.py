@@ -2,22 +2,18 @@
 
 from collections.abc import Sequence
 
-from fairtrial.files.json_access import (
-    Json,
-    content_text,
-    error_message,
-    get_dict,
-    get_dicts,
-    get_int,
-    get_str,
-    nested_dicts,
-    tool_arguments,
-)
+from fairtrial.files import json_access
+from fairtrial.files.json_access import Json, content_text, get_dict, get_dicts, get_int, get_str
 from fairtrial.gateway.dialects.base import FAILED_CALL, Message, Prompt, Reply
 from fairtrial.records.attempt import Usage
 from fairtrial.records.transcript import ToolCall
 
 _DELTA_FIELDS = {"text": "text", "thinking": "thinking", "partial_json": "input"}
+
+
+def _tool_call(part: Json) -> ToolCall:
+    arguments = json_access.tool_arguments(part.get("input"))
+    return ToolCall(get_str(part, "id"), get_str(part, "name"), arguments)
 
 
 class Messages:
@@ -49,10 +45,8 @@ class Messages:
         for tool in get_dicts(body.get("tools")):
             if get_str(tool, "type").startswith(("web_search", "web_fetch")):
                 return get_str(tool, "type")
-        if any(
-            get_dict(part, "source").get("type") == "url"
-            for part in nested_dicts(body.get("messages"))
-        ):
+        parts = json_access.nested_dicts(body.get("messages"))
+        if any(get_dict(part, "source").get("type") == "url" for part in parts):
             return "an attachment by URL"
         return "mcp_servers" if body.get("mcp_servers") else None
 
@@ -74,27 +68,20 @@ class Messages:
             model=get_str(body, "model") or None,
             text=content_text(content),
             reasoning="\n".join(filter(None, (get_str(part, "thinking") for part in content))),
-            calls=[
-                ToolCall(
-                    get_str(part, "id"), get_str(part, "name"), tool_arguments(part.get("input"))
-                )
-                for part in content
-                if part.get("type") == "tool_use"
-            ],
+            calls=[_tool_call(part) for part in content if part.get("type") == "tool_use"],
             usage=usage if counts else None,
             extra_units={
                 "cache_write_1h_tokens": min(hour_long_writes, usage.cache_write),
                 "web_searches": get_int(get_dict(counts, "server_tool_use"), "web_search_requests"),
             },
             truncated=body.get("stop_reason") in ("max_tokens", "model_context_window_exceeded"),
-            error=error_message(body),
+            error=json_access.error_message(body),
         )
 
     def streamed_reply(self, events: Sequence[Json]) -> Reply:
         body: Json = {}
         parts: dict[int, Json] = {}
         pieces: dict[tuple[int, str], list[str]] = {}
-        ended = False
         for event in events:
             kind = event.get("type")
             index = get_int(event, "index")
@@ -113,10 +100,9 @@ class Messages:
                 body |= {"usage": get_dict(body, "usage") | newer, **delta}
             elif kind == "error":
                 body["error"] = event.get("error") or "error"
-            ended = ended or kind == "message_stop"
         for (index, field), texts in pieces.items():
             part = parts.setdefault(index, {})
             part[field] = get_str(part, field) + "".join(texts)
         reply = self.reply(body | {"content": list(parts.values())})
-        reply.complete = ended
+        reply.complete = any(event.get("type") == "message_stop" for event in events)
         return reply

@@ -2,17 +2,10 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
-from fairtrial.files.json_access import (
-    Json,
-    content_text,
-    error_message,
-    get_dict,
-    get_dicts,
-    get_int,
-    get_str,
-    nested_dicts,
-)
+from fairtrial.files import json_access
+from fairtrial.files.json_access import Json, content_text, get_dict, get_dicts, get_int, get_str
 from fairtrial.gateway.dialects.base import FAILED_CALL, Message, Prompt, Reply
 from fairtrial.records.attempt import Usage
 from fairtrial.records.transcript import ToolCall
@@ -35,9 +28,8 @@ class Gemini:
 
     def prompt(self, body: Json) -> Prompt:
         body = _camel_case(body)
-        messages = [
-            Message("system", content_text(get_dict(body, "systemInstruction").get("parts")))
-        ]
+        instructions = content_text(get_dict(body, "systemInstruction").get("parts"))
+        messages = [Message("system", instructions)]
         for content in get_dicts(body.get("contents")):
             if content.get("role") == "model":
                 messages.append(Message("agent", ""))
@@ -48,9 +40,8 @@ class Gemini:
                     text = get_str(response, "output") or json.dumps(response)
                     if "error" in response:
                         text = FAILED_CALL + text
-                    messages.append(
-                        Message("result", text, get_str(answer, "id") or get_str(answer, "name"))
-                    )
+                    call_id = get_str(answer, "id") or get_str(answer, "name")
+                    messages.append(Message("result", text, call_id))
             messages.append(Message("user", content_text(content.get("parts"))))
         config = _camel_case(get_dict(body, "generationConfig"))
         thinking = _camel_case(get_dict(config, "thinkingConfig"))
@@ -65,15 +56,12 @@ class Gemini:
         for name in (name for tool in get_dicts(body.get("tools")) for name in _camel_case(tool)):
             if name.lower().startswith(_WEB_TOOLS):
                 return name
-        links = (
-            get_str(_camel_case(part), "fileUri") for part in nested_dicts(body.get("contents"))
-        )
+        parts = json_access.nested_dicts(body.get("contents"))
+        links = (get_str(_camel_case(part), "fileUri") for part in parts)
         return "an attachment by URL" if any(link.startswith("http") for link in links) else None
 
     def reply(self, body: Json) -> Reply:
-        reply = self.streamed_reply([body])
-        reply.complete = True
-        return reply
+        return replace(self.streamed_reply([body]), complete=True)
 
     def streamed_reply(self, events: Sequence[Json]) -> Reply:
         reply = Reply(complete=False)
@@ -82,9 +70,8 @@ class Gemini:
             candidate = candidates[0] if candidates else {}
             for part in get_dicts(get_dict(candidate, "content").get("parts")):
                 if call := get_dict(part, "functionCall"):
-                    reply.calls.append(
-                        ToolCall(get_str(call, "id"), get_str(call, "name"), get_dict(call, "args"))
-                    )
+                    call_id, name = get_str(call, "id"), get_str(call, "name")
+                    reply.calls.append(ToolCall(call_id, name, get_dict(call, "args")))
                 elif part.get("thought"):
                     reply.reasoning += get_str(part, "text")
                 else:
@@ -94,7 +81,7 @@ class Gemini:
             reply.complete = reply.complete or bool(finish)
             reply.truncated = reply.truncated or finish == "MAX_TOKENS"
             reply.model = get_str(event, "modelVersion") or reply.model
-            reply.error = error_message(event) or reply.error
+            reply.error = json_access.error_message(event) or reply.error
             if counts := get_dict(event, "usageMetadata"):
                 cached = get_int(counts, "cachedContentTokenCount")
                 sent = get_int(counts, "promptTokenCount")
@@ -102,7 +89,6 @@ class Gemini:
                 # Unlike the other APIs, this one leaves thinking out of its output count.
                 output = get_int(counts, "candidatesTokenCount")
                 output += get_int(counts, "thoughtsTokenCount")
-                reply.usage = Usage(
-                    requests=1, input=max(0, sent - cached), cache_read=cached, output=output
-                )
+                fresh = max(0, sent - cached)
+                reply.usage = Usage(requests=1, input=fresh, cache_read=cached, output=output)
         return reply

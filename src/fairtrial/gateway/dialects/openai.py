@@ -2,22 +2,14 @@
 
 from collections.abc import Sequence
 
-from fairtrial.files.json_access import (
-    Json,
-    content_text,
-    error_message,
-    get_dict,
-    get_dicts,
-    get_int,
-    get_str,
-    nested_dicts,
-    tool_arguments,
-)
+from fairtrial.files import json_access
+from fairtrial.files.json_access import Json, content_text, get_dict, get_dicts, get_int, get_str
 from fairtrial.gateway.dialects.base import Message, Prompt, Reply
 from fairtrial.records.attempt import Usage
 from fairtrial.records.transcript import ToolCall
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "shell_call", "apply_patch_call")
+_CHAT_STREAM_KEYS = ("model", "usage", "error", "done")
 _ARGUMENT_KEYS = ("arguments", "input", "action", "operation")
 
 
@@ -27,13 +19,8 @@ def _usage(counts: Json, sent: str, received: str) -> Usage | None:
     read = get_int(details, "cached_tokens")
     written = get_int(details, "cache_write_tokens")
     fresh = max(0, get_int(counts, sent) - read - written)
-    usage = Usage(
-        requests=1,
-        input=fresh,
-        cache_read=read,
-        cache_write=written,
-        output=get_int(counts, received),
-    )
+    output = get_int(counts, received)
+    usage = Usage(requests=1, input=fresh, cache_read=read, cache_write=written, output=output)
     return usage if counts else None
 
 
@@ -61,9 +48,9 @@ class Chat:
         model = get_str(body, "model")
         if "-search" in model or model.endswith(":online"):
             return model
-        kinds = [get_str(tool, "type") for tool in get_dicts(body.get("tools"))]
         if "web_search_options" in body:
             return "web_search_options"
+        kinds = [get_str(tool, "type") for tool in get_dicts(body.get("tools"))]
         searches = [kind for kind in kinds if "search" in kind]
         return searches[0] if searches else None
 
@@ -74,7 +61,7 @@ class Chat:
         calls = []
         for call in get_dicts(message.get("tool_calls")):
             function = get_dict(call, "function")
-            arguments = tool_arguments(function.get("arguments"))
+            arguments = json_access.tool_arguments(function.get("arguments"))
             calls.append(ToolCall(get_str(call, "id"), get_str(function, "name"), arguments))
         return Reply(
             model=get_str(body, "model") or None,
@@ -83,7 +70,7 @@ class Chat:
             calls=calls,
             usage=_usage(get_dict(body, "usage"), "prompt_tokens", "completion_tokens"),
             truncated=choice.get("finish_reason") == "length",
-            error=error_message(body),
+            error=json_access.error_message(body),
         )
 
     def streamed_reply(self, events: Sequence[Json]) -> Reply:
@@ -92,9 +79,7 @@ class Chat:
         calls: dict[int, Json] = {}
         finish = None
         for event in events:
-            body |= {
-                key: event[key] for key in ("model", "usage", "error", "done") if event.get(key)
-            }
+            body |= {key: event[key] for key in _CHAT_STREAM_KEYS if event.get(key)}
             for choice in get_dicts(event.get("choices"))[:1]:
                 delta = get_dict(choice, "delta")
                 finish = choice.get("finish_reason") or finish
@@ -125,9 +110,8 @@ class Responses:
         for item in get_dicts(body.get("input")):
             kind = get_str(item, "type")
             if kind.endswith("_output"):
-                messages.append(
-                    Message("result", content_text(item.get("output")), get_str(item, "call_id"))
-                )
+                text = content_text(item.get("output"))
+                messages.append(Message("result", text, get_str(item, "call_id")))
             elif kind in _CALLS:
                 messages.append(Message("agent", ""))
             elif "role" in item:
@@ -146,26 +130,21 @@ class Responses:
         for tool in self._tools(body):
             if get_str(tool, "type").startswith(("web_search", "mcp")):
                 return get_str(tool, "type")
-        if any(
-            get_str(part, "file_url").startswith("http") for part in nested_dicts(body.get("input"))
-        ):
-            return "an attachment by URL"
-        return None
+        links = (get_str(part, "file_url") for part in json_access.nested_dicts(body.get("input")))
+        return "an attachment by URL" if any(link.startswith("http") for link in links) else None
 
     def reply(self, body: Json) -> Reply:
         output = get_dicts(body.get("output"))
 
         def joined(kind: str, key: str) -> str:
-            return "\n".join(
-                content_text(item.get(key)) for item in output if item.get("type") == kind
-            )
+            items = [item for item in output if item.get("type") == kind]
+            return "\n".join(content_text(item.get(key)) for item in items)
 
         def call(item: Json) -> ToolCall:
             values = [item[key] for key in _ARGUMENT_KEYS if item.get(key)]
+            arguments = json_access.tool_arguments(values[0] if values else {})
             name = get_str(item, "name") or item["type"]
-            return ToolCall(
-                get_str(item, "call_id"), name, tool_arguments(values[0] if values else {})
-            )
+            return ToolCall(get_str(item, "call_id"), name, arguments)
 
         searches = [item for item in output if item.get("type") == "web_search_call"]
         return Reply(
@@ -176,7 +155,7 @@ class Responses:
             usage=_usage(get_dict(body, "usage"), "input_tokens", "output_tokens"),
             extra_units={"web_searches": len(searches)},
             truncated=body.get("status") == "incomplete",
-            error=error_message(body),
+            error=json_access.error_message(body),
         )
 
     def streamed_reply(self, events: Sequence[Json]) -> Reply:

@@ -6,7 +6,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairtrial.gateway.events import EventSplitter
+from fairtrial.gateway.relay import EventSplitter
 
 
 @given(st.lists(st.integers(0, 200)), st.sampled_from([b"\n\n", b"\r\n\r\n"]))
