@@ -5,7 +5,7 @@ from support.mining import REPORT
 from support.model import Say
 from support.repos import SOURCE, start
 
-from fairtrial.features.mine.prompt import clean
+from fairtrial.features.mine.prompt import clean, guess_category
 from fairtrial.selection.fairness import fairness_flags
 
 
@@ -104,3 +104,20 @@ def test_a_model_rewrites_a_thin_prompt_without_seeing_the_fix(calc, model):
     assert b"a + b" not in model.requests[0].raw
     calc.run()
     assert calc.json("report")["arms"][0]["prompt_kinds"].keys() == {"history", "model-written"}
+
+
+@pytest.mark.parametrize(
+    "title, prompt, labels, category",
+    [
+        ("Fix the sum", "", ["type: enhancement"], "feature"),
+        ("perf(sum): fix the loop", "", [], "performance"),
+        ("Add a fix for sums", "", [], "feature"),
+        ("Rename sum", "It was broken.", [], "refactor"),
+        ("Sums", "It was Broken.", [], "bugfix"),
+        ("Prefix sums", "", [], "other"),
+    ],
+)
+def test_labels_come_before_a_prefix_and_then_the_first_telling_word(
+    title, prompt, labels, category
+):
+    assert guess_category(title, prompt, labels) == category

@@ -1,12 +1,14 @@
-"""The environment in which a change is validated."""
+"""Detecting how tests are run, and validating changes."""
 
 import subprocess
 import sys
 
+import pytest
 from support.mining import feature
-from support.repos import PYPROJECT, fix_add, start
+from support.repos import PYPROJECT, Repo, fix_add, start
 from uv import find_uv_bin
 
+from fairtrial.errors import FairtrialError
 from fairtrial.output.progress import Progress
 
 
@@ -120,3 +122,27 @@ def test_a_slow_install_says_what_it_is_waiting_for(repo, monkeypatch):
     progress.note = notes.append
     assert repo.mine(progress=progress).tasks
     assert any(note.startswith("Still ") and "tests.setup" in note for note in notes), notes
+
+
+def test_a_folder_outside_git_is_refused(tmp_path):
+    with pytest.raises(FairtrialError, match="not inside a git repository"):
+        Repo(tmp_path).mine()
+
+
+def test_a_repository_with_no_commits_is_refused(repo):
+    with pytest.raises(FairtrialError, match="no commits"):
+        repo.mine()
+
+
+def test_a_repository_with_no_tests_is_told_which_languages_are_known(repo):
+    repo.commit("One", {"a.py": ""})
+    with pytest.raises(FairtrialError, match=r"no tests were found .* Python, JavaScript"):
+        repo.mine()
+
+
+def test_a_shallow_clone_is_refused(repo, tmp_path):
+    repo.commit("One", {"a.py": ""})
+    repo.commit("Two", {"b.py": ""})
+    repo.git("clone", "-q", "--depth=1", f"file://{repo.root}", str(tmp_path / "shallow"))
+    with pytest.raises(FairtrialError, match="git fetch --unshallow"):
+        Repo(tmp_path / "shallow").mine()

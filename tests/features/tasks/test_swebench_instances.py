@@ -10,8 +10,7 @@ from support.repos import start
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.exchange.export_suite import export_suite
-from fairtrial.features.tasks.swebench import MAX_BYTES, read_instances
-from fairtrial.features.tasks.swebench_import import add_instances, is_same_test
+from fairtrial.features.tasks.swebench import MAX_BYTES, add_instances, is_same_test, read_instances
 from fairtrial.output.progress import Progress
 
 slow = pytest.mark.slow

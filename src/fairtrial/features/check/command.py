@@ -2,21 +2,12 @@
 
 import typer
 
-from fairtrial.commandline.options import (
-    EXIT_FINDING,
-    AsJson,
-    Jobs,
-    SandboxOption,
-    TaskGlobs,
-    current_project,
-    show,
-    show_json,
-    terminal_progress,
-)
+from fairtrial.commandline import options
+from fairtrial.commandline.options import AsJson, Jobs, SandboxOption, show, show_json
 
 
 def check(
-    tasks: TaskGlobs = None,
+    tasks: options.TaskGlobs = None,
     jobs: Jobs = None,
     sandbox: SandboxOption = None,
     as_json: AsJson = False,
@@ -28,16 +19,14 @@ def check(
       fairtrial check
       fairtrial check --tasks 'billing-*' --json
     """
-    from fairtrial.features.check.check import check
-    from fairtrial.features.check.view import check_view
+    from fairtrial.features.check.check import check, check_view
 
-    with terminal_progress() as progress:
-        checked = check(
-            current_project(), tasks or (), jobs=jobs, sandbox=sandbox, progress=progress
-        )
+    with options.terminal_progress() as progress:
+        project = options.current_project()
+        checked = check(project, tasks or (), jobs=jobs, sandbox=sandbox, progress=progress)
     passed = all(task.passed for task in checked)
     if as_json:
         show_json({"passed": passed, "tasks": checked})
     else:
         show(check_view(checked))
-    raise typer.Exit(0 if passed else EXIT_FINDING)
+    raise typer.Exit(0 if passed else options.EXIT_FINDING)

@@ -1,22 +1,39 @@
-"""Split each change into a fix and hidden tests, and set aside those that cannot be tasks."""
+"""Read history as changes, and split each into a fix and hidden tests, or reject it.
+
+A change may have landed by merge, squash or rebase.
+"""
 
 import posixpath
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
-from fairtrial.features.mine.history import Change
+from fairtrial.errors import FairtrialError
 from fairtrial.files.trees import File, Tree, folder_and_parents, is_under, read_text
-from fairtrial.git import SUBMODULE, Entry, Repository
-from fairtrial.grading.core.roles import HIDDEN_ROLES, Role
+from fairtrial.git import SUBMODULE, Commit, Entry, Repository
+from fairtrial.grading.core.roles import Role
 from fairtrial.languages.base import Language
 from fairtrial.output.format import plural
 
+MAX_MERGE_DEPTH = 4
+MIN_PULL_REQUESTS_IN_SYNC = 3
+_LONG_LIVED_BRANCH = (
+    r"(main|master|trunk|stable|next|dev(elop(ment)?)?|staging|releases?[/-][\w.-]+|v?\d+\.[\dx.]+)"
+)
+_SYNC_SUBJECT = re.compile(
+    r"merge (?:(?:remote-tracking )?branch |pull request #\d+ from )?"
+    rf"['`]?(?:[\w-]+/)?{_LONG_LIVED_BRANCH}['`]?(?:\s+(?:in)?to\b|\s+of\b|\.?\s*$|\s+\(#)",
+    re.I,
+)
+_PULL_REQUEST_MESSAGE = re.compile(r"\(#\d+\)$|^Merge pull request #\d+|See merge request", re.M)
 MAX_FILES = 300
 MAX_FIXTURE_USERS = 25
 MAX_GAP_BETWEEN_JOINED = timedelta(hours=12)
+
 
 RejectionKind = Literal[
     # Seen in history.
@@ -37,6 +54,105 @@ class Rejected(Exception):
         self.kind = kind
         self.reason = reason
         self.fix = fix
+
+
+@dataclass(frozen=True)
+class Change:
+    """The difference between a base and a commit.
+
+    `inner` holds the other commits that it is made of, oldest first. `split_into` counts the
+    commits that are mined in its place, when it merges one long-lived branch into another.
+    """
+
+    commit: Commit
+    base: str | None
+    inner: tuple[Commit, ...] = ()
+    split_into: int = 0
+
+    @property
+    def commits(self) -> tuple[Commit, ...]:
+        """All the commits whose messages describe it."""
+        return (self.commit, *self.inner)
+
+
+def require_history(repository: Repository) -> None:
+    """Raise an error if the repository is a shallow clone or has no commits."""
+    if repository.is_shallow:
+        raise FairtrialError(
+            f"{repository.root} is a shallow clone, and mining needs the history",
+            "Run `git fetch --unshallow`. In GitHub Actions, check out with `fetch-depth: 0`.",
+        )
+    if not repository.resolve("HEAD"):
+        raise FairtrialError("this repository has no commits", "Run fairtrial in one with history.")
+
+
+def project_folder(repository: Repository, current_folder: Path, path: Path | None) -> str:
+    """Return `--path` relative to the root. It may start from there or from the current folder."""
+    if path is None:
+        return ""
+    root = repository.root.resolve()
+    files = CommitTree(repository, "HEAD").paths
+    for start in (current_folder, root):
+        absolute = (start / path).resolve()
+        if absolute.is_relative_to(root):
+            folder = "/".join(absolute.relative_to(root).parts)
+            if folder not in files and any(is_under(file, folder) for file in files):
+                return folder
+    raise FairtrialError(f"{path} is not a folder of this repository", "Check `--path`.")
+
+
+def mainline(repo: Repository, last: int | None, since: date | None, folder: str) -> list[Commit]:
+    """Return the first-parent commits of HEAD that touch a folder, newest first."""
+    options = [f"--max-count={last}"] if last else []
+    if since:
+        options.append(f"--since={since.isoformat()} 00:00:00")
+    paths = [folder] if folder else []
+    return repo.log("--first-parent", *options, "HEAD", "--", *paths)
+
+
+def changes_of(repository: Repository, commits: list[Commit], depth: int = 0) -> Iterator[Change]:
+    """Yield the change of each commit. A sync of a long-lived branch is split into its changes."""
+    for commit in commits:
+        if len(commit.parents) < 2:
+            yield Change(commit, commit.parents[0] if commit.parents else None)
+            continue
+        base, *tips = commit.parents
+        merged = repository.log("--topo-order", *tips, f"^{base}", "--")
+        branch = _first_parents(merged, tips[0])
+        if depth < MAX_MERGE_DEPTH and _is_sync(commit, branch, merged):
+            yield Change(commit, base, split_into=len(branch))
+            yield from changes_of(repository, branch, depth + 1)
+        else:
+            ordinary = [inner for inner in reversed(merged) if len(inner.parents) == 1]
+            yield Change(commit, base, tuple(ordinary))
+
+
+def _first_parents(commits: Sequence[Commit], tip: str) -> list[Commit]:
+    by_id = {commit.id: commit for commit in commits}
+    branch = []
+    while commit := by_id.get(tip):
+        branch.append(commit)
+        tip = commit.parents[0] if commit.parents else ""
+    return branch
+
+
+def _is_sync(merge: Commit, branch: Sequence[Commit], merged: Sequence[Commit]) -> bool:
+    """Whether a merge brings in a long-lived branch, rather than one piece of work."""
+    if not branch:
+        return False
+    merged_ids = {commit.id for commit in merged}
+    # A feature branch that merges the mainline into itself brings nothing new with that merge.
+    inner_merges = [c for c in branch if len(c.parents) > 1 and c.parents[1] in merged_ids]
+    if any(_PULL_REQUEST_MESSAGE.search(commit.message) for commit in inner_merges):
+        return True
+    is_called_merge = "merge" in merge.subject.lower()
+    if inner_merges and is_called_merge and _SYNC_SUBJECT.match(branch[-1].subject):
+        return True
+    # "from someone/main" is how a pull request from a fork's default branch reads.
+    if _SYNC_SUBJECT.match(merge.subject) and "pull request" not in merge.subject:
+        return True
+    numbers = {number for commit in branch for number in re.findall(r"\(#(\d+)\)$", commit.subject)}
+    return len(numbers) >= MIN_PULL_REQUESTS_IN_SYNC
 
 
 @dataclass
@@ -98,22 +214,6 @@ class Candidate:
             raise Rejected("too_large", reason)
 
 
-def classify(repository: Repository, language: Language, change: Change, folder: str) -> Candidate:
-    """Give a role to each file that a change touches, as seen by the project in `folder`."""
-    if change.base is None or change.split_into:
-        return Candidate(change, {}, {})
-    changed = repository.changed_entries(change.base, change.commit.id)
-    tree = CommitTree(repository, change.commit.id)
-    roles = {}
-    for path in changed:
-        role = language.role(path, tree)
-        # Another project's tests are not ours to run, and its source alone makes no task here.
-        if not is_under(path, folder):
-            role = "hook" if role in HIDDEN_ROLES else "other"
-        roles[path] = role
-    return Candidate(change, changed, roles)
-
-
 def join_fix_and_test_commits(candidates: Sequence[Candidate]) -> dict[str, Change]:
     """Join neighbouring commits of which one has the fix and the other its tests.
 
@@ -136,9 +236,7 @@ def join_fix_and_test_commits(candidates: Sequence[Candidate]) -> dict[str, Chan
     return joined
 
 
-def files_to_run(
-    candidate: Candidate, language: Language, reference: Tree, folder: str
-) -> list[str]:
+def files_to_run(candidate: Candidate, language: Language, tree: Tree, folder: str) -> list[str]:
     """Return the test files that a change touches, and those that use the fixtures it touches."""
     touched = [path for path in candidate.paths_with_role("test") if candidate.changed[path]]
     fixtures = [path for path in candidate.paths_with_role("support") if candidate.changed[path]]
@@ -148,9 +246,9 @@ def files_to_run(
     files = set(touched)
     for fixture in fixtures:
         for parent in folder_and_parents(posixpath.dirname(fixture)):
-            nearby = [p for p in reference.paths if is_under(p, parent) and is_under(p, folder)]
-            if tests := [path for path in nearby if language.role(path, reference) == "test"]:
-                users = _tests_naming(fixture.removeprefix(parent), tests, reference)
+            nearby = [p for p in tree.paths if is_under(p, parent) and is_under(p, folder)]
+            if tests := [path for path in nearby if language.role(path, tree) == "test"]:
+                users = _tests_naming(fixture.removeprefix(parent), tests, tree)
                 if not users and not touched and len(tests) <= MAX_FIXTURE_USERS:
                     users = tests
                 files.update(users)

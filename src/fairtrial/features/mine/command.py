@@ -4,33 +4,22 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
-from fairtrial.commandline.options import (
-    AsJson,
-    Jobs,
-    SandboxOption,
-    current_project,
-    show,
-    show_json,
-    terminal_progress,
-)
+from fairtrial.commandline import options
+from fairtrial.commandline.options import AsJson, Jobs, SandboxOption, show, show_json
 
 
 def mine(
     last: Annotated[
         int | None,
-        typer.Option(
-            min=1, max=10**6, metavar="N", help="First-parent commits to read. [default: 200]"
-        ),
+        Option(min=1, max=10**6, metavar="N", help="First-parent commits to read. [default: 200]"),
     ] = None,
     since: Annotated[
         datetime | None,
-        typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Start at this day."),
+        Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Start at this day."),
     ] = None,
-    path: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="One project of a monorepo.")
-    ] = None,
+    path: Annotated[Path | None, Option(metavar="DIR", help="One project of a monorepo.")] = None,
     jobs: Jobs = None,
     sandbox: SandboxOption = None,
     as_json: AsJson = False,
@@ -48,9 +37,9 @@ def mine(
     from fairtrial.features.mine.mine import mine, require_tasks
     from fairtrial.output.blocks import next_step
 
-    project = current_project()
+    project = options.current_project()
     day = since.date() if since else None
-    with terminal_progress() as progress:
+    with options.terminal_progress() as progress:
         result = mine(
             project, last=last, since=day, path=path, jobs=jobs, sandbox=sandbox, progress=progress
         )

@@ -5,29 +5,27 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from functools import partial
 
-from fairtrial.features.mine.candidates import Candidate, Rejected, files_to_run
-from fairtrial.features.mine.history import Change
-from fairtrial.features.mine.labels import environment_flags, guess_category
-from fairtrial.features.mine.prompt import changelog_entry, title_of, write_prompt
+from fairtrial.features.mine.candidates import Candidate, Change, Rejected, files_to_run
+from fairtrial.features.mine.prompt import changelog_entry, guess_category, title_of, write_prompt
 from fairtrial.features.mine.prompt_requirements import RequirementFinder
-from fairtrial.features.mine.targets import Targets, find_targets
-from fairtrial.features.mine.tickets.base import Ticket, Tracker, TrackerUnavailable
+from fairtrial.features.mine.targets import find_targets
+from fairtrial.features.mine.tickets import Ticket, Tracker, TrackerUnavailable
 from fairtrial.features.mine.validation import ChangeValidator
 from fairtrial.files.trees import ChangedTree, Changes, Tree
-from fairtrial.git import Commit, make_patch
+from fairtrial.git import make_patch
 from fairtrial.grading.core import test_ids
 from fairtrial.grading.core.roles import HIDDEN_ROLES
 from fairtrial.grading.grader import Grader, ReferenceCheck
-from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.installer import Checkout
 from fairtrial.languages.registry import language_of
 from fairtrial.records.base import digest
-from fairtrial.records.task import Provenance, Task, TaskFacts
+from fairtrial.records.task import Provenance, Task
 
 MINER_VERSION = 1
 HASH_LENGTH = 12
+_UNHASHED_SETTINGS = {"envelope", "regression_scope", "build_env"}
 
 
 @dataclass(frozen=True)
@@ -44,13 +42,10 @@ class Miner:
     @property
     def provenance(self) -> Provenance:
         """The hashes of the settings and the tickets that tasks are mined with now."""
-        settings = self.validator.settings.model_dump(
-            mode="json",
-            exclude_defaults=True,
-            exclude={"envelope", "regression_scope", "build_env"},
-        )
+        settings = self.validator.settings
+        hashed = settings.model_dump(mode="json", exclude_defaults=True, exclude=_UNHASHED_SETTINGS)
         tickets = digest(self.tracker.identity)[:HASH_LENGTH] if self.tracker else ""
-        return Provenance(settings=digest(settings)[:HASH_LENGTH], tickets=tickets)
+        return Provenance(settings=digest(hashed)[:HASH_LENGTH], tickets=tickets)
 
     def is_current(self, task: Task) -> bool:
         """Whether a task needs no mining again. One that a person added or retired never does."""
@@ -68,8 +63,7 @@ class Miner:
         assert candidate.change.base
         base = self.validator.checkout(candidate.change.base)
         changes = self.validator.repository.read_changes(candidate.changed)
-        hidden_paths = {path for path, role in candidate.roles.items() if role in HIDDEN_ROLES}
-        hidden = {path: file for path, file in changes.items() if path in hidden_paths}
+        hidden = {path: changes[path] for path in changes if candidate.roles[path] in HIDDEN_ROLES}
         fix = {path: file for path, file in changes.items() if path not in hidden}
         if earlier and earlier.facts.mined.settings == self.provenance.settings:
             task = earlier
@@ -92,26 +86,19 @@ class Miner:
         files = files_to_run(candidate, validator.language, reference, validator.template.path)
         if not files and validator.language.runner.ids_name_files:
             raise Rejected("no_tests", "it changes test data that no test file seems to use")
-
-        def examine(test_runner: TaskTestRunner) -> Targets:
-            return find_targets(test_runner, files, test_runner.canary_seed(cache))
-
-        test_runner, targets = validator.validate(base, hidden, fix, commit.date, examine)
+        examine = partial(find_targets, files, cache)
+        validated = validator.validate(base, hidden, fix, commit.date, examine)
         repository = validator.repository.name
-        facts = validated_facts(
-            test_runner, targets, files, self._task_id(commit), repository, commit.date
-        )
+        folder = posixpath.basename(validator.template.path)
+        project = re.sub(r"[^A-Za-z0-9._-]+", "-", folder).strip("._-") or repository
+        facts = validated.facts(f"{project}-{commit.id[:8]}", repository, commit.date)
         facts = facts.replace(commit=commit.id)
         task = Task(facts, "", make_patch(base.tree, hidden), make_patch(base.tree, fix))
         # A run begins by checking the reference fix. That was just done, so store the result.
-        check = ReferenceCheck(targets=facts.targets, seconds=targets.seconds)
-        Grader(task, test_runner, cache, None).cache_check(check, targets.bytecode_cache)
+        check = ReferenceCheck(targets=facts.targets, seconds=facts.seconds)
+        grader = Grader(task, validated.test_runner, cache, None)
+        grader.cache_check(check, validated.bytecode_cache)
         return task
-
-    def _task_id(self, commit: Commit) -> str:
-        folder = posixpath.basename(self.validator.template.path)
-        project = re.sub(r"[^A-Za-z0-9._-]+", "-", folder).strip("._-")
-        return f"{project or self.validator.repository.name}-{commit.id[:8]}"
 
     def _describe(
         self, task: Task, change: Change, base: Tree, hidden: Changes, fix: Changes
@@ -138,37 +125,9 @@ class Miner:
             category=category,
             grader=task.facts.mined.grader or task.graded_hash[:HASH_LENGTH],
         )
-        facts = task.facts.replace(
-            title=title,
-            category=category,
-            needs=finder.requirements,
-            passages=passages,
-            mined=provenance,
-        )
+        facts = task.facts.replace(title=title, category=category, mined=provenance)
+        facts = facts.replace(needs=finder.requirements, passages=passages)
         return dataclasses.replace(task, facts=facts, prompt=prompt)
-
-
-def validated_facts(
-    test_runner: TaskTestRunner,
-    targets: Targets,
-    files: Sequence[str],
-    task_id: str,
-    repository: str,
-    date: datetime,
-) -> TaskFacts:
-    """Return the facts about a task that running its tests has established."""
-    return TaskFacts(
-        id=task_id,
-        repository=repository,
-        base=test_runner.base.commit,
-        date=date,
-        flags=environment_flags(test_runner, targets.has_canary),
-        test_files=tuple(test_runner.files_of(targets.targets, test_runner.reference, files)),
-        targets=tuple(targets.targets),
-        quarantined=tuple(targets.quarantined),
-        seconds=targets.seconds,
-        environment=test_runner.environment,
-    )
 
 
 def _test_function_names(targets: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A task's prompt: the ticket that the engineer had, or else what history says of the change."""
+"""A task's prompt, title and category: from the engineer's ticket, or else from history."""
 
 import posixpath
 import re
@@ -6,9 +6,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fairtrial.features.mine.history import Change
+from fairtrial.features.mine.candidates import Change
 from fairtrial.features.mine.prompt_requirements import RequirementFinder, added_lines
-from fairtrial.features.mine.tickets.base import Ticket
+from fairtrial.features.mine.tickets import Ticket
 from fairtrial.files.trees import ChangedTree, Changes, Tree, read_text
 from fairtrial.grading.core.roles import FRAGMENT_FOLDERS, is_prose
 from fairtrial.records.task import Passage
@@ -52,6 +52,19 @@ _HOUSEKEEPING = re.compile(
     r"|(add|update|fix|skip)\w* (an? |the |some )?(tests?|docs)\b.{0,25}$|update \S+\.\w+$)",
     re.I,
 )
+_CATEGORY_WORDS = re.compile(
+    r"\b(?:(?P<bugfix>fix(?:e[sd])?|bug|regression|crash|correct(?:ly)?|error|broken|wrong|avoid"
+    r"|prevent)|(?P<feature>feat|adds?|added|support|implement|introduce|allow|new)"
+    r"|(?P<refactor>refactor|clean ?up|rename|simplify|rework|deprecate|remove|move))\b",
+    re.I,
+)
+_CATEGORY_OF_LABEL = {
+    **dict.fromkeys(("fix", "bug", "bugfix", "defect", "regression"), "bugfix"),
+    **dict.fromkeys(("feat", "feature", "enhancement", "story"), "feature"),
+    **dict.fromkeys(("perf", "performance"), "performance"),
+    "refactor": "refactor",
+    "security": "security",
+}
 
 
 class _Description(NamedTuple):
@@ -77,6 +90,17 @@ def title_of(change: Change) -> str:
     return change.commit.subject
 
 
+def guess_category(title: str, prompt: str, labels: Sequence[str] = ()) -> str:
+    """Guess a category from a ticket's labels, a title such as "feat: …", or a telling word."""
+    label_words = re.findall(r"\w+", " ".join(labels).lower())
+    title_prefix = re.findall(r"^(\w+)[(!:]", title.lower())
+    for word in (*label_words, *title_prefix):
+        if word in _CATEGORY_OF_LABEL:
+            return _CATEGORY_OF_LABEL[word]
+    match = _CATEGORY_WORDS.search(f"{title}\n{prompt}")
+    return match.lastgroup if match and match.lastgroup else "other"
+
+
 def changelog_entry(base: Tree, fix: Changes) -> str:
     """Return what a fix adds to changelogs and news fragments, without version headings."""
     fixed = ChangedTree(base, fix)
@@ -93,7 +117,7 @@ def write_prompt(
     tickets: Sequence[Ticket],
     changelog: str,
     finder: RequirementFinder,
-    test_names: Sequence[str],
+    test_names: list[str],
 ) -> tuple[str, tuple[Passage, ...]]:
     """Return a prompt that names none of `test_names`, and where its passages came from.
 
@@ -102,13 +126,11 @@ def write_prompt(
     best, others = _descriptions(change, tickets, changelog)
     passages = _new_paragraphs(best, test_names)
     all_passages = _new_paragraphs(best + others, test_names)
-    short_text = "\n\n".join(passages)
-    full_text = "\n\n".join(all_passages)
-    stated_in_short = [
-        text for text in finder.requirements.wording if has_wording(short_text, text)
-    ]
-    stated_in_full = [text for text in finder.requirements.wording if has_wording(full_text, text)]
-    if is_thin(short_text) or len(stated_in_short) < len(stated_in_full):
+    short = "\n\n".join(passages)
+    full = "\n\n".join(all_passages)
+    stated_in_short = [text for text in finder.requirements.wording if has_wording(short, text)]
+    stated_in_full = [text for text in finder.requirements.wording if has_wording(full, text)]
+    if is_thin(short) or len(stated_in_short) < len(stated_in_full):
         passages = all_passages
     if not passages:
         subject = change.commit.subject or "Fix the bug."
@@ -141,9 +163,7 @@ def _descriptions(
     return [entry], messages
 
 
-def _new_paragraphs(
-    descriptions: Sequence[_Description], test_names: Sequence[str]
-) -> dict[str, Passage]:
+def _new_paragraphs(descriptions: list[_Description], test_names: list[str]) -> dict[str, Passage]:
     """Return the text that each description adds to those before it, with its source."""
     passages: dict[str, Passage] = {}
     for description in descriptions:
@@ -158,7 +178,7 @@ def _new_paragraphs(
     return passages
 
 
-def _useful_paragraphs(description: _Description, test_names: Sequence[str]) -> list[str]:
+def _useful_paragraphs(description: _Description, test_names: list[str]) -> list[str]:
     text, passage = description
     # A pull request's checklist is its template's; an issue's is what was asked for.
     if passage.source == "pull_request":

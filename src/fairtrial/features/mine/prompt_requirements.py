@@ -4,7 +4,6 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from fairtrial.files.trees import ChangedTree, Changes, Tree, read_text
 from fairtrial.grading.core.roles import HIDDEN_ROLES
@@ -35,11 +34,7 @@ class ChangedFile:
         self.new_definitions = self.syntax.definitions(path, self.new)
         self.old_strings = self.syntax.strings(path, self.old)
         self.new_strings = self.syntax.strings(path, self.new)
-
-    @cached_property
-    def added_strings(self) -> set[str]:
-        """The string literals that only the new text has."""
-        return set(self.new_strings) - set(self.old_strings)
+        self.added_strings = set(self.new_strings) - set(self.old_strings)
 
     def added_code(self) -> str:
         """Return the added lines without comments, in which a name is only mentioned."""
@@ -81,9 +76,8 @@ class RequirementFinder:
         reference = ChangedTree(base, changes)
         roles = {path: language.role(path, reference) for path in changes}
         sources = [ChangedFile(path, base, reference) for path in roles if roles[path] == "source"]
-        tests = [
-            ChangedFile(path, base, reference) for path in roles if roles[path] in HIDDEN_ROLES
-        ]
+        hidden = [path for path in roles if roles[path] in HIDDEN_ROLES]
+        tests = [ChangedFile(path, base, reference) for path in hidden]
         self.names = list(_required_names(sources, tests))
         self.requirements = PromptRequirements(
             names=tuple(dict.fromkeys(word for name in self.names for word in name.words)),
@@ -107,9 +101,7 @@ def added_lines(old: str, new: str) -> str:
     return "\n".join(line.removeprefix("+") for line in hunks if line.startswith("+"))
 
 
-def _required_names(
-    sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]
-) -> Iterator[RequiredName]:
+def _required_names(sources: list[ChangedFile], tests: list[ChangedFile]) -> Iterator[RequiredName]:
     """Yield the definitions that the fix adds or changes, and that new lines of the tests use."""
     test_code = "\n".join(file.added_code() for file in tests)
     used_words = set(re.findall(r"\w+", test_code))
@@ -133,14 +125,12 @@ def _required_names(
                     yield RequiredName(file.path, new, ())
             else:
                 new_keywords = sorted(new.keywords.difference(old.keywords or ()))
-                passed = [
-                    word for word in new_keywords if re.search(rf"\b{word}\s*=(?!=)", test_code)
-                ]
+                passed = [key for key in new_keywords if re.search(rf"\b{key}\s*=(?!=)", test_code)]
                 if passed:
                     yield RequiredName(file.path, new, tuple(passed))
 
 
-def _phrases(sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]) -> Iterator[str]:
+def _phrases(sources: list[ChangedFile], tests: list[ChangedFile]) -> Iterator[str]:
     """Yield the phrases that the fix's strings share with the tests', and that are new to both."""
     old_text = normalized_words(" ".join(file.old for file in (*sources, *tests)))
     expectations: list[str] = []
@@ -169,7 +159,7 @@ def _longest_shared_phrase(text: str, expected: str) -> str | None:
     return None
 
 
-def _symbols(sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]) -> list[str]:
+def _symbols(sources: list[ChangedFile], tests: list[ChangedFile]) -> list[str]:
     """Return the separators and masks, such as a tab or ***, that the fix and tests both add."""
     old = {symbol for file in sources for symbol in _symbols_in(file.old_strings)}
     new = {symbol for file in sources for symbol in _symbols_in(file.new_strings)}

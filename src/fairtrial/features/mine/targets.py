@@ -2,12 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
 from typing import NoReturn
 
 from fairtrial.environments.builder import first_error
 from fairtrial.features.mine.candidates import Rejected
+from fairtrial.features.mine.validation import ValidatedChange
+from fairtrial.files.cache import Cache
 from fairtrial.files.trees import Tree, read_text
 from fairtrial.grading.core import test_ids, verdict
 from fairtrial.grading.core.report import TestReport
@@ -26,26 +27,12 @@ _ADVICE = (
 )
 
 
-@dataclass(frozen=True)
-class Targets:
-    """The tests that a fix turns from failing to passing, and the flaky ones set aside.
-
-    `seconds` is how long the tests take with the fix.
-    """
-
-    targets: list[str]
-    quarantined: list[str]
-    seconds: float
-    bytecode_cache: bytes | None
-    has_canary: bool = True
-
-
-def find_targets(test_runner: TaskTestRunner, files: Sequence[str], canary: str) -> Targets:
+def find_targets(files: list[str], cache: Cache, test_runner: TaskTestRunner) -> ValidatedChange:
     """Return the targets in these test files, or raise `Rejected` if there are none."""
     whole_files = TestSelection(files, plain_asserts=True)
     after = test_runner.run(test_runner.fix, whole_files, test_runner.envelope.timeout)
     _require_a_passing_test(after)
-    search = _TargetSearch(test_runner, files, after, canary)
+    search = _TargetSearch(test_runner, files, after, test_runner.canary_seed(cache))
     before = search.run_without_fix(whole_files)
     failing = {test for test in after.passed if _fails(before, test)}
     if not failing:
@@ -62,7 +49,9 @@ def find_targets(test_runner: TaskTestRunner, files: Sequence[str], canary: str)
         raise Rejected("flaky", f"its only targets are flaky: {min(targets)}")
     seconds = round(after.seconds, 2)
     stable = sorted(targets - flaky)
-    return Targets(stable, sorted(flaky), seconds, search.bytecode_cache, search.has_canary)
+    return ValidatedChange(
+        test_runner, files, stable, sorted(flaky), seconds, search.bytecode_cache, search.has_canary
+    )
 
 
 def edited_tests(tests: Collection[str], base: Tree, reference: Tree) -> set[str]:
@@ -118,7 +107,7 @@ class _TargetSearch:
     """The test runs that follow the first one with the fix, whose report is `after`."""
 
     def __init__(
-        self, test_runner: TaskTestRunner, files: Sequence[str], after: TestReport, canary: str
+        self, test_runner: TaskTestRunner, files: list[str], after: TestReport, canary: str
     ) -> None:
         self.test_runner = test_runner
         self.files = files

@@ -1,15 +1,24 @@
-"""What mining found, and why the other commits gave no task."""
+"""What mining found and why other commits gave no task. `tasks` shares these summaries."""
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from fairtrial.features.mine.progress import MiningResult
-from fairtrial.features.mine.task_summaries import flag_summary, rejection_json, task_json
 from fairtrial.output.blocks import Block, Paragraph, TableBlock
 from fairtrial.output.format import plural
 from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
-from fairtrial.records.task import Rejection
+from fairtrial.records.task import UNLIKE_PUBLISHED, Rejection, Task
+from fairtrial.selection.fairness import all_flags, describe_unfair_tasks, is_unfair
 
+if TYPE_CHECKING:  # Listing tasks should not load the miner.
+    from fairtrial.features.mine.mine import MiningResult
+
+_TASK_KEYS = (
+    "id title commit base date category targets quarantined repository passages accepted "
+    "held_out retired"
+)
+_ENVIRONMENT_FLAGS = ("other_runtime", "no_canary", "check_visible")
+_MAX_ENVIRONMENT_WARNINGS = 3
 MIN_USEFUL_TASKS = 10
 MAX_FIXES_SHOWN = 2
 _FEW_TASKS = CodedWarning(
@@ -33,7 +42,57 @@ _REASONS = {
 }
 
 
-def mining_summary(result: MiningResult) -> list[Block]:
+def task_json(task: Task) -> dict[str, object]:
+    """Return a task as `--json` prints it."""
+    flags = all_flags(task)
+    is_set_aside = task.facts.retired or task.facts.held_out or is_unfair(task)
+    return task.facts.model_dump(mode="json", include=set(_TASK_KEYS.split())) | {
+        "prompt": task.prompt,
+        "flags": list(dict.fromkeys(flag.name for flag in flags)),
+        "flag_evidence": {flag.name: flag.evidence for flag in flags},
+        "runs_by_default": not is_set_aside and (task.facts.accepted or not _is_unlike(task)),
+        "prompt_kind": task.prompt_kind,
+        "hash": task.hash,
+    }
+
+
+def rejection_json(rejection: Rejection) -> dict[str, object]:
+    """Return a rejected commit as `--json` prints it."""
+    return rejection.model_dump(mode="json", include={"commit", "title", "kind", "reason", "fix"})
+
+
+def task_state(task: Task) -> str:
+    """Return the word that lists show for a task's state; it is empty for an ordinary task."""
+    if task.facts.retired:
+        return "retired"
+    if is_unfair(task):
+        return "flagged"
+    if task.facts.held_out:
+        return "held out"
+    if task.facts.accepted:
+        return "accepted"
+    return "unlike" if _is_unlike(task) else ""
+
+
+def flag_summary(tasks: Sequence[Task]) -> list[Block]:
+    """Say which tasks are left out as unfair, and give the commonest environment warnings."""
+    blocks: list[Block] = []
+    if unfair := [task for task in tasks if is_unfair(task) and not task.facts.retired]:
+        cause = f"{describe_unfair_tasks(unfair)} `fairtrial tasks show ID` says why"
+        blocks.append(Paragraph(f"{cause}; edit its prompt.md, or `fairtrial tasks accept ID`."))
+    flags = [flag for task in tasks for flag in task.facts.flags]
+    counts = Counter(flag.evidence for flag in flags if flag.name in _ENVIRONMENT_FLAGS)
+    for evidence, count in counts.most_common(_MAX_ENVIRONMENT_WARNINGS):
+        blocks.append(Paragraph(f"{plural(count, 'task')}: {evidence}.", "warning"))
+    return blocks
+
+
+def _is_unlike(task: Task) -> bool:
+    """Whether an imported task behaves here unlike it did where it was published."""
+    return any(flag.name in UNLIKE_PUBLISHED for flag in task.facts.flags)
+
+
+def mining_summary(result: "MiningResult") -> list[Block]:
     """Return the counts of tasks and of rejected commits, with advice and warnings."""
     text = (
         f"{plural(len(result.tasks), 'task')} ({result.new} new) from "
@@ -48,15 +107,11 @@ def mining_summary(result: MiningResult) -> list[Block]:
     warnings = list(result.warnings)
     if 0 < len(result.tasks) < MIN_USEFUL_TASKS:
         warnings.append(_FEW_TASKS)
-    return [
-        Paragraph(text, "strong"),
-        *_rejection_summary(result.rejected),
-        *flag_summary(result.tasks),
-        *warning_blocks(warnings),
-    ]
+    details = [*_rejection_summary(result.rejected), *flag_summary(result.tasks)]
+    return [Paragraph(text, "strong"), *details, *warning_blocks(warnings)]
 
 
-def mining_json(result: MiningResult) -> dict[str, object]:
+def mining_json(result: "MiningResult") -> dict[str, object]:
     """Return the document that `mine --json` prints."""
     return {
         "commits": result.commits,

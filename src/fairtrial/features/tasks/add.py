@@ -5,20 +5,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
+from fairtrial.features.mine import candidates
 from fairtrial.features.mine.candidates import Rejected
-from fairtrial.features.mine.detect import (
-    environment_template,
-    project_folder,
-    require_history,
-    ticket_tracker,
-)
 from fairtrial.features.mine.miner import Miner
-from fairtrial.features.mine.validation import ChangeValidator
+from fairtrial.features.mine.tickets import ticket_tracker
+from fairtrial.features.mine.validation import ChangeValidator, environment_template
+from fairtrial.features.mine.view import flag_summary, task_json
 from fairtrial.features.tasks.authoring import task_from_draft
-from fairtrial.features.tasks.drafts import Draft, drafts_folder, read_draft, write_draft
-from fairtrial.features.tasks.incidents import read_incidents
+from fairtrial.features.tasks.drafts import Draft, drafts_folder, read_incidents, saved_draft
+from fairtrial.features.tasks.view import task_table
+from fairtrial.files.json_access import Json
 from fairtrial.files.ownership import remove_tree
+from fairtrial.output.blocks import Block, Paragraph, TableBlock, next_step
+from fairtrial.output.format import plural
 from fairtrial.output.progress import Progress
+from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 from fairtrial.project import Project
 from fairtrial.records.task import Task, is_name
 from fairtrial.running.local_context import open_builder
@@ -48,6 +49,20 @@ class AddedTasks:
     existing_ids: list[str] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)
 
+    def summary(self) -> list[Block]:
+        """Return the count and table of the new tasks, and warnings about them."""
+        tasks = self.tasks
+        already = f"; the suite had {len(self.existing_ids)} already" if self.existing_ids else ""
+        headline = Paragraph(f"Added {plural(len(tasks), 'task')}{already}.", "strong")
+        problem = "has no reference fix, so nothing shows that it can be solved."
+        unproven = [f"{task.id} {problem}" for task in tasks if not task.fix]
+        warnings = [CodedWarning(WarningCode.NO_REFERENCE_FIX, text) for text in unproven]
+        return [headline, *task_table(tasks), *flag_summary(tasks), *warning_blocks(warnings)]
+
+    def suggest_reading(self) -> Block:
+        tasks = self.tasks
+        return next_step(f"fairtrial tasks show {tasks[0].id}" if tasks else "fairtrial tasks")
+
 
 def add_draft(project: Project, draft: Draft, path: Path | None, sandbox: str | None) -> AddedTasks:
     """Add one draft to the suite, or raise the reason why it cannot be a task."""
@@ -61,11 +76,7 @@ def add_draft(project: Project, draft: Draft, path: Path | None, sandbox: str | 
 
 
 def add_incidents(
-    project: Project,
-    files: Sequence[Path],
-    path: Path | None,
-    sandbox: str | None,
-    progress: Progress,
+    project: Project, files: list[Path], path: Path | None, sandbox: str | None, progress: Progress
 ) -> AddedTasks:
     """Save a draft of every incident in the files, and add those that are complete and valid."""
     drafts = read_incidents(files, project.repository)
@@ -76,11 +87,7 @@ def add_incidents(
         if project.suite.folder(name).exists():
             added.existing_ids.append(name)
             continue
-        folder = drafts_folder(project) / name
-        if not folder.exists():
-            write_draft(draft, folder)
-        # Read it back, because a person may have edited the folder since it was first written.
-        saved = read_draft(folder)
+        saved = saved_draft(draft, drafts_folder(project) / name)
         if saved.missing_parts:
             added.problems[name] = f"needs {' and '.join(saved.missing_parts)}"
         else:
@@ -106,8 +113,8 @@ def validate_and_add(
         return []
     repository = project.repository
     config = project.config
-    require_history(repository)
-    folder = project_folder(repository, project.folder, path)
+    candidates.require_history(repository)
+    folder = candidates.project_folder(repository, project.folder, path)
     tracker = ticket_tracker(repository, config, project.cache)
     outcomes = []
 
@@ -144,3 +151,23 @@ def _store_unless_duplicate(project: Project, task: Task) -> Task | FairtrialErr
     project.suite.add(task)
     remove_tree(drafts_folder(project) / task.id)
     return task
+
+
+def added_json(added: AddedTasks) -> Json:
+    """Return the document of `tasks add --json`."""
+    drafts = [{"id": id, "needs": problem} for id, problem in added.problems.items()]
+    return {"tasks": list(map(task_json, added.tasks)), "drafts": drafts}
+
+
+def added_blocks(added: AddedTasks, project: Project) -> list[Block]:
+    """Return the new tasks, and what each unfinished draft still needs."""
+    if not added.problems:
+        return [*added.summary(), added.suggest_reading()]
+    rows = [[id, problem] for id, problem in added.problems.items()]
+    instructions = (
+        f"Drafts are in {drafts_folder(project)}. "
+        "Write a base in draft.yaml, and a check as a script `check` or as `tests.patch`."
+    )
+    table = TableBlock(["draft", "state"], rows)
+    advice = next_step(f"fairtrial tasks add {rows[0][0]}")
+    return [*added.summary(), table, Paragraph(instructions), advice]

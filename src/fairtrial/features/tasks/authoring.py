@@ -3,28 +3,24 @@
 import dataclasses
 import os
 import re
-from collections.abc import Sequence
+from functools import partial
 
 from fairtrial.environments.builder import first_error
 from fairtrial.errors import FairtrialError
-from fairtrial.features.mine.candidates import Rejected, classify
-from fairtrial.features.mine.history import Change
-from fairtrial.features.mine.labels import guess_category
-from fairtrial.features.mine.miner import Miner, validated_facts
+from fairtrial.features.mine.candidates import Change, Rejected
+from fairtrial.features.mine.miner import Miner
+from fairtrial.features.mine.prompt import guess_category
 from fairtrial.features.mine.prompt_requirements import RequirementFinder
-from fairtrial.features.mine.targets import REPEATS, Targets, find_targets
-from fairtrial.features.mine.validation import ChangeValidator
+from fairtrial.features.mine.targets import REPEATS, find_targets
+from fairtrial.features.mine.validation import ChangeValidator, ValidatedChange
 from fairtrial.features.tasks.drafts import Draft
 from fairtrial.files.sandbox_paths import CHECK_SCRIPT
 from fairtrial.files.trees import EXECUTABLE, ChangedTree, Changes, File, Tree, is_inside, read_file
 from fairtrial.git import GitError, Repository, apply_patch, git, make_patch
-from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.core.roles import HIDDEN_ROLES
 from fairtrial.grading.core.test_ids import group_of, name_of
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import Language, TestSelection
-from fairtrial.languages.installer import Checkout
-from fairtrial.languages.registry import language_of
 from fairtrial.records.base import digest, now
 from fairtrial.records.task import Flag, Task
 
@@ -42,8 +38,7 @@ def task_from_draft(miner: Miner, draft: Draft) -> Task:
     commit = draft.facts.commit
     change = _resolve_change(repository, commit, draft.facts.base or None) if commit else None
     if change and not (draft.has_hidden_tests or draft.check):
-        template = validator.template
-        candidate = classify(repository, language_of(template), change, template.path)
+        candidate = validator.classify(change)
         candidate.require_source_and_tests()
         task = miner.mine(candidate)
     else:
@@ -92,33 +87,30 @@ def _task_from_parts(validator: ChangeValidator, draft: Draft, change: Change | 
         reason = "it has both hidden tests and a check script"
         raise Rejected("two_checks", reason, "Keep one of them.")
     repository = validator.repository
-    language = language_of(validator.template)
+    language = validator.language
     base_revision = change.base if change else draft.facts.base
     base = validator.checkout(_resolve_commit(repository, base_revision or ""))
     hidden = _apply(base.tree, draft.tests, "tests") | _read_test_files(repository, draft)
     fix = _apply(base.tree, draft.fix or b"", "fix")
     if change and not fix:
-        fix = _source_changes(repository, language, base, change)
+        changes = repository.read_changes(repository.changed_entries(base.commit, change.commit.id))
+        after = ChangedTree(base.tree, changes)
+        sources = [path for path in changes if language.role(path, after) not in HIDDEN_ROLES]
+        fix = {path: changes[path] for path in sources}
     fix = {path: file for path, file in fix.items() if path not in hidden}
     test_files = _find_test_files(language, base.tree, hidden, fix, draft)
-
-    def examine(test_runner: TaskTestRunner) -> Targets:
-        if draft.check or not fix:
-            return _targets_failing_on_base(test_runner, test_files, draft)
-        return find_targets(
-            test_runner, test_files, test_runner.canary_seed(validator.builder.cache)
-        )
-
+    if draft.check or not fix:
+        examine = partial(_targets_failing_on_base, test_files, draft)
+    else:
+        examine = partial(find_targets, test_files, validator.builder.cache)
     dated_commit = change.commit if change else repository.log("-1", base.commit, "--")[0]
     check_file = {CHECK_SCRIPT: File(draft.check, EXECUTABLE)} if draft.check else {}
-    test_runner, targets = validator.validate(
-        base, hidden | check_file, fix, dated_commit.date, examine
-    )
+    validated = validator.validate(base, hidden | check_file, fix, dated_commit.date, examine)
     title = draft.prompt.partition("\n")[0][:_MAX_TITLE]
     first_words = re.findall(r"[a-z0-9]+", title.lower())[:4]
     name = "-".join([*first_words, digest(draft.prompt, base.commit)[:4]])
     date = change.commit.date if change else now()
-    facts = validated_facts(test_runner, targets, test_files, name, repository.name, date)
+    facts = validated.facts(name, repository.name, date)
     facts = facts.replace(
         title=title,
         commit=change.commit.id if change else None,
@@ -151,16 +143,6 @@ def _read_test_files(repository: Repository, draft: Draft) -> dict[str, File | N
     return files
 
 
-def _source_changes(
-    repository: Repository, language: Language, base: Checkout, change: Change
-) -> dict[str, File | None]:
-    """Return the part of a change that is not tests or their support."""
-    changes = repository.read_changes(repository.changed_entries(base.commit, change.commit.id))
-    after = ChangedTree(base.tree, changes)
-    sources = [path for path in changes if language.role(path, after) not in HIDDEN_ROLES]
-    return {path: changes[path] for path in sources}
-
-
 def _find_test_files(
     language: Language, base: Tree, hidden: Changes, fix: Changes, draft: Draft
 ) -> list[str]:
@@ -189,24 +171,25 @@ def _flag_visible_check(repository: Repository, base: str, check: bytes | None) 
 
 
 def _targets_failing_on_base(
-    test_runner: TaskTestRunner, files: Sequence[str], draft: Draft
-) -> Targets:
+    files: list[str], draft: Draft, test_runner: TaskTestRunner
+) -> ValidatedChange:
     """Return what always fails on the base: the targets of a script, or of tests with no fix."""
     timeout = test_runner.envelope.timeout
-    environment = test_runner.environment
+    has_canary = test_runner.environment.canary
     selection = TestSelection(files)
     before = [test_runner.run({}, selection, timeout) for _ in range(REPEATS)]
     load_errors = before[0].broken
     if CHECK_SCRIPT in load_errors:
         fix = "Correct it. A tool that the work should create is best tested with `test -x`."
         raise Rejected("environment", f"its check cannot run: {first_error(before[0].log)}", fix)
-    if not draft.check and language_of(environment).runner.ids_name_files:
+    if not draft.check and test_runner.language.runner.ids_name_files:
         for target in draft.facts.targets:
             if group_of(target) not in files:
                 reason = f"the target '{target}' is in none of its test files"
                 raise Rejected("bad_target", reason, f"Write it like {files[0]}::NAME.")
     targets = {CHECK_SCRIPT} if draft.check else set(draft.facts.targets)
-    targets = targets or set.intersection(*map(_failing_tests, before))
+    failing = [{t for t in run.statuses if run.status(t) in ("failed", "error")} for run in before]
+    targets = targets or set.intersection(*failing)
     if not targets and load_errors:
         [log, *_] = load_errors.values()
         reason = f"its tests cannot be loaded on the base: {first_error(log)}"
@@ -214,7 +197,7 @@ def _targets_failing_on_base(
         raise Rejected("environment", reason, fix)
     if not targets or any(report.passed & targets for report in before):
         raise Rejected("already_passes", "its check passes without any change")
-    if files and not load_errors and environment.canary:
+    if files and not load_errors and has_canary:
         planted = test_runner.run({}, TestSelection(files, targets, canary="trial"), timeout)
         if not any(planted.status(canary) == "failed" for canary in planted.canaries):
             raise Rejected("no_canary", "a planted test does not run here")
@@ -225,8 +208,5 @@ def _targets_failing_on_base(
             reason = f"its check fails with the fix: {first_error(failures[0].log)}"
             raise Rejected("tests_fail", reason)
         seconds = after[0].seconds
-    return Targets(sorted(targets), [], round(seconds, 2), None, environment.canary)
-
-
-def _failing_tests(report: TestReport) -> set[str]:
-    return {test for test, status in report.statuses.items() if status in ("failed", "error")}
+    seconds = round(seconds, 2)
+    return ValidatedChange(test_runner, files, sorted(targets), [], seconds, None, has_canary)

@@ -1,34 +1,22 @@
-"""The `tasks` command and its subcommands. `tasks add` has a module of its own."""
+"""The `tasks` command and its subcommands."""
 
 from datetime import date
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
+from fairtrial.commandline import options
 from fairtrial.commandline.help import Command, CommandGroup
-from fairtrial.commandline.options import (
-    AsJson,
-    Provider,
-    Yes,
-    confirm_spending,
-    current_project,
-    parse_option,
-    show,
-    show_json,
-    terminal_progress,
-)
+from fairtrial.commandline.options import AsJson, SandboxOption, current_project, show, show_json
 from fairtrial.errors import FairtrialError
-from fairtrial.features.tasks.add_command import add
 
-if TYPE_CHECKING:
-    from fairtrial.records.task import Task
-    from fairtrial.store.suite import Suite
-
-TaskNames = Annotated[list[str], typer.Argument(metavar="TASK...", help="Ids, or globs.")]
+TaskNames = Annotated[list[str], Argument(metavar="TASK...", help="Ids, or globs.")]
 OptionalTaskNames = Annotated[
-    list[str] | None, typer.Argument(metavar="[TASK]...", help="Ids, or globs.")
+    list[str] | None, Argument(metavar="[TASK]...", help="Ids, or globs.")
 ]
-Undo = Annotated[bool, typer.Option("--undo", help="Reverse this command.")]
+Undo = Annotated[bool, Option("--undo", help="Reverse this command.")]
 
 app = typer.Typer(cls=CommandGroup, rich_markup_mode=None)
 
@@ -37,7 +25,7 @@ app = typer.Typer(cls=CommandGroup, rich_markup_mode=None)
 def list_tasks(
     context: typer.Context,
     rejected: Annotated[
-        bool, typer.Option("--rejected", help="List the commits that gave no task.")
+        bool, Option("--rejected", help="List the commits that gave no task.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -57,13 +45,13 @@ def list_tasks(
     if as_json:
         show_json(view.suite_json(suite.tasks(), suite.rejections()))
     else:
-        show(view.suite_blocks(suite.tasks(), suite.rejections(), list_rejected=rejected))
+        show(view.suite_blocks(suite.tasks(), suite.rejections(), show_rejected=rejected))
 
 
 @app.command("show", cls=Command)
 def show_task(
     task: Annotated[
-        str, typer.Argument(metavar="TASK", help="A task's id, or the start of its commit's hash.")
+        str, Argument(metavar="TASK", help="A task's id, or the start of its commit's hash.")
     ],
     as_json: AsJson = False,
 ) -> None:
@@ -74,9 +62,10 @@ def show_task(
       fairtrial tasks show e1fd5946
     """
     from fairtrial.features.tasks import view
+    from fairtrial.selection.choose import matching_tasks
 
     suite = current_project().suite
-    match = _find_tasks(suite, [task])[0]
+    match = matching_tasks(suite.tasks(), [task])[0]
     if as_json:
         show_json(view.task_detail_json(match))
     else:
@@ -90,16 +79,12 @@ def accept(names: TaskNames, undo: Undo = False, as_json: AsJson = False) -> Non
     Example:
       fairtrial tasks accept e1fd5946 'billing-*'
     """
-    suite = current_project().suite
-    tasks = _find_tasks(suite, names)
-    for task in tasks:
-        suite.update(task, accepted=not undo)
-    _show_new_state("No longer accepted" if undo else "Accepted", tasks, as_json)
+    _update(names, "No longer accepted" if undo else "Accepted", as_json, accepted=not undo)
 
 
 def retire(
     names: TaskNames,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the task.")] = "",
+    reason: Annotated[str, Option(metavar="TEXT", help="Kept with the task.")] = "",
     undo: Undo = False,
     as_json: AsJson = False,
 ) -> None:
@@ -109,17 +94,14 @@ def retire(
     Example:
       fairtrial tasks retire e1fd5946 --reason "its test is flaky"
     """
-    suite = current_project().suite
-    tasks = _find_tasks(suite, names)
-    for task in tasks:
-        suite.update(task, retired=None if undo else f"{date.today()} {reason}".strip())
-    _show_new_state("Back in the suite" if undo else "Retired", tasks, as_json)
+    note = None if undo else f"{date.today()} {reason}".strip()
+    _update(names, "Back in the suite" if undo else "Retired", as_json, retired=note)
 
 
 def hold_out(
     names: OptionalTaskNames = None,
     share: Annotated[
-        str | None, typer.Option(metavar="20%", help="Draw tasks until this many are held out.")
+        str | None, Option(metavar="20%", help="Draw tasks until this many are held out.")
     ] = None,
     undo: Undo = False,
     as_json: AsJson = False,
@@ -137,16 +119,13 @@ def hold_out(
         fix = "To release all, write `hold-out --undo '*'`."
         raise FairtrialError("`--share` draws new tasks by itself", fix)
     project = current_project()
-    fraction = parse_option("--share", parse_share, share)
+    fraction = options.parse_option("--share", parse_share, share)
     if fraction is not None:
         names = draw_held_out(project, fraction)
     if not names:
         fix = "Name some, or pass a larger `--share`, such as 20%."
         raise FairtrialError("no task was chosen", fix)
-    tasks = _find_tasks(project.suite, names)
-    for task in tasks:
-        project.suite.update(task, held_out=not undo)
-    _show_new_state("No longer held out" if undo else "Held out", tasks, as_json)
+    _update(names, "No longer held out" if undo else "Held out", as_json, held_out=not undo)
 
 
 def health(as_json: AsJson = False) -> None:
@@ -156,8 +135,7 @@ def health(as_json: AsJson = False) -> None:
     Example:
       fairtrial tasks health
     """
-    from fairtrial.features.tasks.health import suite_health
-    from fairtrial.features.tasks.health_view import health_blocks
+    from fairtrial.features.tasks.health import health_blocks, suite_health
 
     result = suite_health(current_project())
     if as_json:
@@ -167,10 +145,10 @@ def health(as_json: AsJson = False) -> None:
 
 
 def rewrite(
-    model: Annotated[str, typer.Option(metavar="NAME", help="The model that writes.")],
+    model: Annotated[str, Option(metavar="NAME", help="The model that writes.")],
     names: OptionalTaskNames = None,
-    provider: Provider = None,
-    yes: Yes = False,
+    provider: options.Provider = None,
+    yes: options.Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Have a model rewrite thin prompts, labelled model-written.
@@ -179,36 +157,109 @@ def rewrite(
     Example:
       fairtrial tasks rewrite --model claude-sonnet-4-5
     """
-    from fairtrial.features.tasks import view
-    from fairtrial.features.tasks.rewrite import rewrite_prompts, tasks_to_rewrite
+    from fairtrial.features.mine.view import task_json
+    from fairtrial.features.tasks.rewrite import rewrite_prompts, rewritten_blocks, tasks_to_rewrite
+    from fairtrial.output.format import plural
     from fairtrial.running.model_access import open_model_client
 
     project = current_project()
     tasks = tasks_to_rewrite(project.suite, names or ())
-    with open_model_client(project, model, provider) as client, terminal_progress() as progress:
-        progress.note(view.rewrite_notice(model, tasks))
-        confirm_spending(yes or not tasks)
+    model_client = open_model_client(project, model, provider)
+    with model_client as client, options.terminal_progress() as progress:
+        count = plural(len(tasks), "task")
+        progress.note(f"{model} will be sent the prompts and hidden tests of {count}.")
+        options.confirm_spending(yes or not tasks)
         rewritten, cost_usd = rewrite_prompts(project.suite, tasks, client, progress)
     if as_json:
-        show_json(view.rewritten_json(rewritten, cost_usd))
+        show_json({"tasks": list(map(task_json, rewritten)), "cost_usd": cost_usd})
     else:
-        show(view.rewritten_blocks(rewritten, cost_usd))
+        show(rewritten_blocks(rewritten, cost_usd))
 
 
-def _find_tasks(suite: "Suite", names: list[str]) -> "list[Task]":
+def _update(names: list[str], state: str, as_json: bool, **facts: object) -> None:
+    """Change facts of the named tasks, and say what state they are now in."""
+    from fairtrial.output.blocks import Paragraph, next_step
+    from fairtrial.output.format import format_list
     from fairtrial.selection.choose import matching_tasks
 
-    return matching_tasks(suite.tasks(), names)
-
-
-def _show_new_state(state: str, tasks: "list[Task]", as_json: bool) -> None:
-    from fairtrial.features.tasks import view
-
+    suite = current_project().suite
+    tasks = matching_tasks(suite.tasks(), names)
+    for task in tasks:
+        suite.update(task, **facts)
     ids = [task.id for task in tasks]
     if as_json:
         show_json({"tasks": ids})
     else:
-        show(view.new_state_blocks(state, ids))
+        show([Paragraph(f"{state}: {format_list(ids)}."), next_step("fairtrial tasks")])
+
+
+def add(
+    commit: Annotated[str | None, Argument(metavar="[COMMIT | OLD..NEW | DRAFT]")] = None,
+    base: Annotated[str | None, Option(metavar="COMMIT", help="Where the agent starts.")] = None,
+    prompt: Annotated[
+        str | None, Option(metavar="TEXT|FILE", help="What the agent is asked.")
+    ] = None,
+    tests: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A hidden test file, or a patch.")
+    ] = None,
+    check: Annotated[
+        Path | None, Option(metavar="FILE", help="A script that exits 0 on good work.")
+    ] = None,
+    fix: Annotated[Path | None, Option(metavar="PATCH", help="A reference fix.")] = None,
+    target: Annotated[
+        list[str] | None, Option(metavar="TEST", help="With no fix: a test that must pass.")
+    ] = None,
+    category: Annotated[str | None, Option(metavar="NAME", help="Such as bugfix.")] = None,
+    id: Annotated[str | None, Option("--id", metavar="NAME", help="What to call the task.")] = None,
+    sources: Annotated[
+        list[Path] | None, Option("--from", metavar="FILE", help="Incidents, or saved transcripts.")
+    ] = None,
+    swebench: Annotated[
+        Path | None, Option(metavar="FILE", help="SWE-bench instances: .json or .jsonl.")
+    ] = None,
+    example: Annotated[
+        str | None, Option(metavar="NAME", help="output-format or planted-instruction.")
+    ] = None,
+    path: Annotated[Path | None, Option(metavar="DIR", help="One project of a monorepo.")] = None,
+    sandbox: SandboxOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a task of your own, validated as a mined one is.
+
+    \b
+    Examples:
+      fairtrial tasks add v1.2..v1.3 --prompt ticket.md
+      fairtrial tasks add --base HEAD --prompt ticket.md --check check.sh
+      fairtrial tasks add --from incidents.csv
+      fairtrial tasks add --swebench instances.jsonl
+    """
+    from fairtrial.features.tasks.add import add_draft, add_incidents, added_blocks, added_json
+    from fairtrial.features.tasks.drafts import DraftOptions, find_draft
+    from fairtrial.features.tasks.swebench import add_instances, imported_blocks, imported_json
+
+    project = current_project()
+    if swebench:
+        if any((commit, base, prompt, tests, check, fix, target, category, id, sources, example)):
+            advice = "With `--swebench`, give only `--path`, `--sandbox` or `--json`."
+            raise FairtrialError("an instance holds all the parts of its task", advice)
+        with options.terminal_progress() as progress:
+            imported = add_instances(project, swebench, path, sandbox, progress)
+        if as_json:
+            show_json(imported_json(imported))
+        else:
+            show(imported_blocks(imported))
+        return
+    if sources:
+        with options.terminal_progress() as progress:
+            added = add_incidents(project, sources, path, sandbox, progress)
+    else:
+        parts = DraftOptions(id, base, prompt, tests or [], check, fix, target or [], category)
+        draft = parts.apply_to(find_draft(project, commit, example))
+        added = add_draft(project, draft, path, sandbox)
+    if as_json:
+        show_json(added_json(added))
+    else:
+        show(added_blocks(added, project))
 
 
 for command in (add, accept, rewrite, health, retire, hold_out):

@@ -1,7 +1,11 @@
-"""Drafts: tasks that a person is still writing, in which any part may be missing."""
+"""Drafts: tasks that a person is still writing, in which any part may be missing.
 
-import dataclasses
+They come from the command line, a table of incidents, or the transcript of a run that went wrong.
+"""
+
 import os
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
@@ -9,15 +13,36 @@ from typing import Annotated
 from pydantic import Field
 
 from fairtrial.errors import FairtrialError, did_you_mean
+from fairtrial.features.results.readers.transcripts import read_transcript
+from fairtrial.files.tables import MissingColumn, TableReader, blank_if_missing
 from fairtrial.files.text import read_bytes, read_text_file
 from fairtrial.files.yaml import dump, load
+from fairtrial.git import Repository
 from fairtrial.project import Project
-from fairtrial.records.base import Lowercase, Strings, UserConfig
+from fairtrial.records.base import Lowercase, Strings, UserConfig, digest
+from fairtrial.records.transcript import Transcript
 from fairtrial.store.suite import MAX_PATCH, MAX_PROMPT
+from fairtrial.units import MIB
 
 PATCH_SUFFIXES = (".patch", ".diff")
 _FACTS_FILE = "draft.yaml"
 _EXAMPLES = Path(__file__).parent / "examples"
+_MAX_FILE = 256 * MIB
+_MAX_PATH_LENGTH = 200
+_COLUMNS = {
+    "id": ("incident", "incident_id", "key", "issue_key", "ticket"),
+    "title": ("summary",),
+    "prompt": ("description", "body", "problem"),
+    "base": ("base_commit",),
+    "commit": ("fix_commit", "fix"),
+    "check": ("check_command", "script"),
+    "tests": ("test_patch",),
+    "category": ("type",),
+}
+_TAGGED_REQUEST = re.compile(r"(?s)<(pr_description|issue|task)>(?P<request>.*?)</\1>")
+_HARNESS_TEXT = re.compile(
+    r"(?s)<system-reminder>.*?</system-reminder>|^\s*Consider the following PR description:"
+)
 
 
 class DraftFacts(UserConfig):
@@ -74,49 +99,42 @@ class DraftOptions:
     targets: list[str]
     category: str | None
 
+    def apply_to(self, draft: Draft) -> Draft:
+        """Return the draft with these parts in place of its own."""
+        prompt = _prompt_text(self.prompt) if self.prompt else None
+        patches = [file for file in self.tests if file.suffix in PATCH_SUFFIXES]
+        facts = draft.facts.replace(
+            base=self.base or draft.facts.base,
+            category=self.category.lower() if self.category else draft.facts.category,
+            targets=tuple(self.targets) or draft.facts.targets,
+        )
+        return Draft(
+            id=self.id or draft.id,
+            facts=facts,
+            prompt=(prompt or draft.prompt).strip(),
+            tests=b"".join(read_bytes(file, MAX_PATCH) for file in patches) or draft.tests,
+            test_files=[file for file in self.tests if file not in patches],
+            fix=read_bytes(self.fix, MAX_PATCH) if self.fix else draft.fix,
+            check=read_text_file(self.check, MAX_PROMPT).encode() if self.check else draft.check,
+        )
+
 
 def drafts_folder(project: Project) -> Path:
     """Return the folder that holds a folder for each saved draft."""
     return project.suite.root / "drafts"
 
 
-def draft_from_options(
-    project: Project, name: str | None, example: str | None, options: DraftOptions
-) -> Draft:
-    """Return the example, saved draft or commit that is named, with the options applied to it."""
-    draft = _read_example(example) if example else _find_draft(project, name)
-    prompt = _prompt_text(options.prompt) if options.prompt else None
-    patches = [file for file in options.tests if file.suffix in PATCH_SUFFIXES]
-    facts = draft.facts.replace(
-        base=options.base or draft.facts.base,
-        category=options.category.lower() if options.category else draft.facts.category,
-        targets=tuple(options.targets) or draft.facts.targets,
-    )
-    return dataclasses.replace(
-        draft,
-        id=options.id or draft.id,
-        facts=facts,
-        prompt=(prompt or draft.prompt).strip(),
-        tests=b"".join(read_bytes(file, MAX_PATCH) for file in patches) or draft.tests,
-        test_files=[file for file in options.tests if file not in patches],
-        fix=read_bytes(options.fix, MAX_PATCH) if options.fix else draft.fix,
-        check=read_text_file(options.check, MAX_PROMPT).encode() if options.check else draft.check,
-    )
-
-
-def _read_example(name: str) -> Draft:
-    names = sorted(path.name for path in _EXAMPLES.iterdir())
-    if name not in names:
-        raise FairtrialError(f"no example is called '{name}'", did_you_mean(name, names))
-    return read_draft(_EXAMPLES / name)
-
-
-def _find_draft(project: Project, name: str | None) -> Draft:
-    """Return the saved draft of that name or path. Any other name is taken to be a commit."""
+def find_draft(project: Project, name: str | None, example: str | None) -> Draft:
+    """Return the example, or the saved draft of that name or path. Any other name is a commit."""
+    if example:
+        examples = sorted(path.name for path in _EXAMPLES.iterdir())
+        if example in examples:
+            return _read_draft(_EXAMPLES / example)
+        raise FairtrialError(f"no example is called '{example}'", did_you_mean(example, examples))
     if name:
         for folder in (drafts_folder(project) / name, project.folder / name):
             if (folder / _FACTS_FILE).is_file():
-                return read_draft(folder)
+                return _read_draft(folder)
     return Draft(None, DraftFacts(commit=name))
 
 
@@ -128,7 +146,7 @@ def _prompt_text(text_or_path: str) -> str:
     return text_or_path
 
 
-def read_draft(folder: Path) -> Draft:
+def _read_draft(folder: Path) -> Draft:
     """Read a draft from its folder, which is laid out like a task's."""
 
     def read_text(name: str) -> str:
@@ -147,13 +165,105 @@ def read_draft(folder: Path) -> Draft:
     )
 
 
-def write_draft(draft: Draft, folder: Path) -> None:
-    """Save a draft in a new folder, for a person to complete."""
-    folder.mkdir(parents=True)
-    (folder / "prompt.md").write_text(draft.prompt + "\n", "utf-8", errors="replace")
-    optional_files = {"tests.patch": draft.tests, "fix.patch": draft.fix, "check": draft.check}
-    for name, content in optional_files.items():
-        if content:
-            (folder / name).write_bytes(content)
-    facts = {"base": None} | draft.facts.model_dump(mode="json", exclude_defaults=True)
-    (folder / _FACTS_FILE).write_text(dump(facts), "utf-8")
+def saved_draft(draft: Draft, folder: Path) -> Draft:
+    """Save a draft if its folder is new, and read it back with any edits that a person made."""
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        (folder / "prompt.md").write_text(draft.prompt + "\n", "utf-8", errors="replace")
+        optional_files = {"tests.patch": draft.tests, "fix.patch": draft.fix, "check": draft.check}
+        for name, content in optional_files.items():
+            if content:
+                (folder / name).write_bytes(content)
+        facts = {"base": None} | draft.facts.model_dump(mode="json", exclude_defaults=True)
+        (folder / _FACTS_FILE).write_text(dump(facts), "utf-8")
+    return _read_draft(folder)
+
+
+def read_incidents(paths: Sequence[Path], repository: Repository) -> dict[str, Draft]:
+    """Return a draft, by its id, for each table row and transcript in the files or folders."""
+    drafts: dict[str, Draft] = {}
+    for path in paths:
+        drafts_in_path = list(_read_path(path, repository))
+        if not drafts_in_path:
+            fix = "Name a CSV file, or saved transcripts."
+            raise FairtrialError("holds no incident or transcript", fix, path)
+        for draft in drafts_in_path:
+            if draft.id in drafts:
+                cause = f"two incidents would be called {draft.id} ({draft.facts.origin})"
+                raise FairtrialError(cause, "Give each its own id.", path)
+            drafts[draft.id or ""] = draft
+    return drafts
+
+
+def _read_path(path: Path, repository: Repository) -> Iterator[Draft]:
+    if path.is_dir():
+        files = (file for file in path.rglob("*") if file.suffix in (".json", ".jsonl", ".traj"))
+        for file in sorted(files):
+            if transcript := read_transcript(read_text_file(file, _MAX_FILE)):
+                yield _draft_from_transcript(transcript, file, repository)
+        return
+    text = read_text_file(path, _MAX_FILE)
+    if transcript := read_transcript(text):
+        yield _draft_from_transcript(transcript, path, repository)
+    else:
+        yield from _drafts_from_table(text, path)
+
+
+def _slug(text: str) -> str:
+    """Return the first few words of a text as an id."""
+    first_words = re.findall(r"[A-Za-z0-9]+", text)[:6]
+    return "-".join(first_words).lower()[:60].strip("-")
+
+
+def _drafts_from_table(text: str, path: Path) -> Iterator[Draft]:
+    try:
+        rows = list(TableReader(text, path, _COLUMNS, ["prompt"]).rows())
+    except MissingColumn:
+        rows = list(TableReader(text, path, _COLUMNS, ["title"]).rows())
+    for line, cells in rows:
+        id, title, description, base, commit, check, tests, category = map(blank_if_missing, cells)
+        facts = DraftFacts(
+            title=title,
+            base=base or None,
+            commit=commit or None,
+            category=category or None,
+            origin=f"{path.name}, line {line}",
+        )
+        prompt = "\n\n".join(dict.fromkeys(filter(None, [title, description])))
+        name = _slug(id or title or description) or f"incident-{digest(prompt)[:6]}"
+        script = _check_script(check, path.parent).encode() or None
+        yield Draft(name, facts, prompt, _tests_patch(tests, path.parent), check=script)
+
+
+def _check_script(cell: str, folder: Path) -> str:
+    """Return the script that a cell holds or names. A file that is absent gives no script."""
+    could_be_path = len(cell) < _MAX_PATH_LENGTH and "\0" not in cell
+    if could_be_path and (folder / cell).is_file():
+        cell = read_text_file(folder / cell, MIB)
+    return "" if re.fullmatch(r"[\w./-]+\.(sh|py)", cell) else cell
+
+
+def _tests_patch(cell: str, folder: Path) -> bytes:
+    """Return the patch that a cell holds or names."""
+    if "\n" in cell:
+        return f"{cell}\n".encode()
+    if cell.endswith(PATCH_SUFFIXES) and (folder / cell).is_file():
+        return read_bytes(folder / cell, MAX_PATCH)
+    return b""
+
+
+def _draft_from_transcript(transcript: Transcript, path: Path, repository: Repository) -> Draft:
+    """Draft the user's first request. The base is a guess: the mainline when the agent began."""
+    messages = [step.message for step in transcript.steps if step.source == "user"]
+    requests = [message for message in messages if message.strip()]
+    request = requests[0] if requests else ""
+    if tagged := _TAGGED_REQUEST.search(request):
+        request = tagged["request"]
+    prompt = _HARNESS_TEXT.sub("", request).strip()
+    base = None
+    if times := [step.time for step in transcript.steps if step.time]:
+        before = f"--before={times[0]}"
+        base = repository.text_or_none("rev-list", "-1", "--first-parent", before, "HEAD")
+    origin = f"{path.name}; the base is a guess from its time" if base else path.name
+    name = _slug(path.name.partition(".")[0]) or "run"
+    return Draft(f"{name}-{digest(prompt)[:4]}", DraftFacts(base=base, origin=origin), prompt)

@@ -3,8 +3,11 @@
 import dataclasses
 from collections.abc import Sequence
 
+from fairtrial.features.mine.view import flag_summary
 from fairtrial.files.trees import text_of
 from fairtrial.gateway.model_client import ModelClient
+from fairtrial.output.blocks import Block, Paragraph, next_step
+from fairtrial.output.format import dollars, plural
 from fairtrial.output.progress import Progress
 from fairtrial.records.attempt import total_cost
 from fairtrial.records.base import digest
@@ -61,3 +64,9 @@ def _store_prompt(suite: Suite, task: Task, ticket: str, model: str) -> Task:
     task = dataclasses.replace(task, facts=facts, prompt=prompt)
     suite.add(task)
     return task
+
+
+def rewritten_blocks(tasks: Sequence[Task], cost_usd: float | None) -> list[Block]:
+    """Return how many prompts a model wrote, and at what cost."""
+    summary = Paragraph(f"{plural(len(tasks), 'prompt')} model-written; cost: {dollars(cost_usd)}.")
+    return [summary, *flag_summary(tasks), next_step("read them, with `fairtrial tasks show ID`")]

@@ -1,26 +1,15 @@
-"""What the `tasks` commands print, as blocks and as JSON."""
+"""What `tasks` and `tasks show` print, as blocks and as JSON."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from fairtrial.features.mine.task_summaries import (
-    flag_summary,
-    rejection_json,
-    task_json,
-    task_state,
-)
+from fairtrial.features.mine.view import flag_summary, rejection_json, task_json, task_state
 from fairtrial.files.json_access import Json
 from fairtrial.files.trees import text_of
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, next_step
-from fairtrial.output.format import dollars, format_list, plural, shortened
-from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
-from fairtrial.records.task import UNLIKE_PUBLISHED, Rejection, Task
+from fairtrial.output.format import plural, shortened
+from fairtrial.records.task import Rejection, Task
 from fairtrial.selection.fairness import all_flags
-
-if TYPE_CHECKING:  # Listing tasks should not load the miner.
-    from fairtrial.features.tasks.add import AddedTasks
 
 _ID_AND_TITLE_WIDTH = 52
 _MIN_TITLE_WIDTH = 20
@@ -32,10 +21,13 @@ def suite_json(tasks: Sequence[Task], rejections: Sequence[Rejection]) -> Json:
 
 
 def suite_blocks(
-    tasks: Sequence[Task], rejections: Sequence[Rejection], *, list_rejected: bool
+    tasks: list[Task], rejections: list[Rejection], show_rejected: bool
 ) -> list[Block]:
     """Return a table of the tasks, or of the rejected commits, and a summary of both."""
-    table = _rejection_table(rejections) if list_rejected else _task_table(tasks)
+    table = [] if show_rejected else task_table(tasks)
+    if show_rejected and rejections:
+        rows = [[each.commit[:8], shortened(each.title, 28), each.reason] for each in rejections]
+        table.append(TableBlock(["commit", "title", "reason"], rows, "rll"))
     counts = f"{plural(len(tasks), 'task')}; {plural(len(rejections), 'commit')} rejected."
     advice = "fairtrial mine"
     if tasks:
@@ -43,7 +35,8 @@ def suite_blocks(
     return [*table, Paragraph(counts), *flag_summary(tasks), next_step(advice)]
 
 
-def _task_table(tasks: Sequence[Task]) -> list[Block]:
+def task_table(tasks: Sequence[Task]) -> list[Block]:
+    """Return a table of the tasks, if there are any."""
     if not tasks:
         return []
     id_width = max(len(task.id) for task in tasks)
@@ -53,11 +46,6 @@ def _task_table(tasks: Sequence[Task]) -> list[Block]:
         for task in tasks
     ]
     return [TableBlock(["task", "category", "state", "title"], rows)]
-
-
-def _rejection_table(rejections: Sequence[Rejection]) -> list[Block]:
-    rows = [[entry.commit[:8], shortened(entry.title, 28), entry.reason] for entry in rejections]
-    return [TableBlock(["commit", "title", "reason"], rows, "rll")] if rows else []
 
 
 def task_detail_json(task: Task) -> Json:
@@ -93,87 +81,3 @@ def task_detail_blocks(task: Task, folder: Path) -> list[Block]:
             blocks += [Heading(title), Verbatim(text_of(patch), is_diff=True)]
     blocks.append(Paragraph(f"Its files, which you can edit: {folder}", "quiet"))
     return [*blocks, next_step("edit its prompt.md if it is unfair, then `fairtrial check`")]
-
-
-def new_state_blocks(state: str, ids: Sequence[str]) -> list[Block]:
-    """Return a line that says which tasks were accepted, retired or held out."""
-    return [Paragraph(f"{state}: {format_list(ids)}."), next_step("fairtrial tasks")]
-
-
-def added_json(added: "AddedTasks") -> Json:
-    """Return the document of `tasks add --json`."""
-    drafts = [{"id": id, "needs": problem} for id, problem in added.problems.items()]
-    return {"tasks": list(map(task_json, added.tasks)), "drafts": drafts}
-
-
-def added_blocks(added: "AddedTasks", drafts_folder: Path) -> list[Block]:
-    """Return the new tasks, and what each unfinished draft still needs."""
-    if not added.problems:
-        return [*_new_task_blocks(added), _suggest_reading(added.tasks)]
-    rows = [[id, problem] for id, problem in added.problems.items()]
-    instructions = (
-        f"Drafts are in {drafts_folder}. "
-        "Write a base in draft.yaml, and a check as a script `check` or as `tests.patch`."
-    )
-    table = TableBlock(["draft", "state"], rows)
-    advice = next_step(f"fairtrial tasks add {rows[0][0]}")
-    return [*_new_task_blocks(added), table, Paragraph(instructions), advice]
-
-
-def imported_json(added: "AddedTasks") -> Json:
-    """Return the document of `tasks add --swebench --json`."""
-    groups = _ids_by_problem(added).items()
-    left_out = [{"id": id, "reason": problem} for problem, ids in groups for id in ids]
-    tasks = list(map(task_json, added.tasks))
-    return {"tasks": tasks, "drafts": [], "known": added.existing_ids, "left_out": left_out}
-
-
-def imported_blocks(added: "AddedTasks") -> list[Block]:
-    """Return the imported instances, how they differ here, and why others were left out."""
-    warnings = [
-        CodedWarning(WarningCode.TARGETS_DIFFER, f"{task.id}: {flag.evidence}")
-        for task in added.tasks
-        for flag in task.facts.flags
-        if flag.name in UNLIKE_PUBLISHED
-    ]
-    for problem, ids in _ids_by_problem(added).items():
-        text = f"Left out {plural(len(ids), 'instance')} ({format_list(ids, 12)}): {problem}"
-        warnings.append(CodedWarning(WarningCode.TASKS_LEFT_OUT, text))
-    return [*_new_task_blocks(added), *warning_blocks(warnings), _suggest_reading(added.tasks)]
-
-
-def _ids_by_problem(added: "AddedTasks") -> dict[str, list[str]]:
-    groups = defaultdict(list)
-    for id, problem in added.problems.items():
-        groups[problem].append(id)
-    return groups
-
-
-def _new_task_blocks(added: "AddedTasks") -> list[Block]:
-    tasks = added.tasks
-    already = f"; the suite had {len(added.existing_ids)} already" if added.existing_ids else ""
-    headline = Paragraph(f"Added {plural(len(tasks), 'task')}{already}.", "strong")
-    problem = "has no reference fix, so nothing shows that it can be solved."
-    unproven = [task.id for task in tasks if not task.fix]
-    warnings = [CodedWarning(WarningCode.NO_REFERENCE_FIX, f"{id} {problem}") for id in unproven]
-    return [headline, *_task_table(tasks), *flag_summary(tasks), *warning_blocks(warnings)]
-
-
-def _suggest_reading(tasks: Sequence[Task]) -> Block:
-    return next_step(f"fairtrial tasks show {tasks[0].id}" if tasks else "fairtrial tasks")
-
-
-def rewrite_notice(model: str, tasks: Sequence[Task]) -> str:
-    """Return the sentence that says what `tasks rewrite` will send to the model."""
-    return f"{model} will be sent the prompts and hidden tests of {plural(len(tasks), 'task')}."
-
-
-def rewritten_json(tasks: Sequence[Task], cost_usd: float | None) -> Json:
-    """Return the document of `tasks rewrite --json`."""
-    return {"tasks": list(map(task_json, tasks)), "cost_usd": cost_usd}
-
-
-def rewritten_blocks(tasks: Sequence[Task], cost_usd: float | None) -> list[Block]:
-    """Return how many prompts a model wrote, and at what cost."""
-    summary = Paragraph(f"{plural(len(tasks), 'prompt')} model-written; cost: {dollars(cost_usd)}.")
-    return [summary, *flag_summary(tasks), next_step("read them, with `fairtrial tasks show ID`")]

@@ -6,7 +6,7 @@ import pytest
 from support.mining import feature, rejection_kinds
 from support.repos import Repo, start
 
-from fairtrial.features.mine import history
+from fairtrial.features.mine import candidates
 
 
 @pytest.fixture(scope="module")
@@ -101,5 +101,5 @@ def test_a_feature_branch_that_merged_main_into_itself_stays_one_change(repo):
     repo.git("checkout", "-q", "main")
     repo.merge("topic", "Merge pull request #4 from someone/main")
     repository = repo.project.repository
-    (change,) = history.changes(repository, history.mainline(repository, 1, None, ""))
+    (change,) = candidates.changes_of(repository, candidates.mainline(repository, 1, None, ""))
     assert [commit.subject for commit in change.inner] == ["Part one"]

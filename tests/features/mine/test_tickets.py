@@ -1,4 +1,4 @@
-"""Tickets from GitHub and GitLab."""
+"""Tickets from GitHub, GitLab and exported files."""
 
 import json
 import threading
@@ -9,8 +9,7 @@ from support.mining import REPORT
 from support.repos import fix_add, start
 
 from fairtrial.config.settings import TicketSettings
-from fairtrial.features.mine.tickets.base import TrackerUnavailable
-from fairtrial.features.mine.tickets.hosts import open_host
+from fairtrial.features.mine.tickets import ExportedTickets, TrackerUnavailable, open_host
 from fairtrial.files.cache import Cache
 
 
@@ -118,3 +117,25 @@ def test_gitlab_gives_the_issue_that_a_merge_request_closes(host, tmp_path):
 
 def test_a_local_remote_is_no_code_host(tmp_path):
     assert open_host(TicketSettings(), "/srv/git/calc.git", Cache(tmp_path)) is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'\ufeffSummary;Issue key;Issue id;Description\r\nWrong sum;CALC-7;1007;"{REPORT}"\r\n',
+        json.dumps(
+            {
+                "issues": [
+                    {"key": "CALC-7", "fields": {"summary": "Wrong sum", "description": REPORT}}
+                ]
+            }
+        ),
+    ],
+)
+def test_an_exported_ticket_is_found_by_its_key(tmp_path, text):
+    (tmp_path / "tickets").write_text(text)
+    export = ExportedTickets(tmp_path / "tickets")
+    assert [(t.title, t.body) for t in export.find("abc", "calc-7: use a plus")] == [
+        ("Wrong sum", REPORT)
+    ]
+    assert not export.find("abc", "CALC-71")

@@ -1,1 +1,0 @@
-"""Where the words of a change's ticket come from: a code host, or an exported file."""
