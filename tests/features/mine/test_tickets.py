@@ -56,7 +56,7 @@ def test_a_github_issue_becomes_the_prompt_once_it_can_be_read(repo, host, monke
     ]
     mined = repo.mine()
     assert mined.tasks[0].prompt == "Use a plus sign"
-    assert "rate limit" in mined.warnings[0]
+    assert "rate limit" in mined.warning_texts[0]
 
     request = {
         "number": 8,
