@@ -17,7 +17,7 @@ import numpy as np
 from worlds import DISTINCT, SKEWED, TWIN, World
 
 from fairtrial.stats.difference import paired_difference
-from fairtrial.stats.rate import rate
+from fairtrial.stats.estimates import rate
 
 Measure = Callable[[World, int, np.random.Generator], float]
 

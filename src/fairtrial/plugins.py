@@ -1,12 +1,10 @@
 """What another package needs in order to add a harness or a language."""
 
 from fairtrial.agents.base import INSTALLED, Brief, Harness, Launch, Package
-from fairtrial.environments.builder import Builder
-from fairtrial.environments.steps import BuildStep, StepExecutor
+from fairtrial.environments.builder import Builder, BuildStep, StepExecutor
 from fairtrial.files.trees import Changes, File, Tree
 from fairtrial.grading.core.report import CommandOutput, ReportReader, TestReport
-from fairtrial.grading.core.reports.junit import read_junit
-from fairtrial.grading.core.reports.tap import read_tap
+from fairtrial.grading.core.report_formats import read_junit, read_tap
 from fairtrial.grading.core.roles import FileRules, Role
 from fairtrial.languages.base import Language, TestCommand, TestRunner, TestSelection
 from fairtrial.languages.cheats import CheatedTask, Cheats

@@ -1,7 +1,7 @@
 """The default container image."""
 
 from fairtrial.config.settings import TestSettings
-from fairtrial.languages.images import default_image
+from fairtrial.languages.environment import default_image
 
 
 def test_every_image_has_the_runtimes_that_agents_need(tmp_path):

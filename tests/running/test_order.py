@@ -1,6 +1,6 @@
 """The order of trials."""
 
-from fairtrial.running.order import trial_groups
+from fairtrial.running.scheduler import trial_groups
 
 
 def test_the_order_is_seeded_and_interleaves_the_arms():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairtrial.stats.core import Weighting
-from fairtrial.stats.quantile import quantile
+from fairtrial.stats.estimates import quantile
 
 
 def test_a_quantile_has_no_top_until_there_are_enough_tasks():

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from support.estimates import columns, task_rows
 
 from fairtrial.stats.core import Weighting
-from fairtrial.stats.difference import paired_difference
-from fairtrial.stats.ranks import all_pairs, rank_intervals
+from fairtrial.stats.difference import all_pairs, paired_difference, rank_intervals
 
 
 def test_arms_that_cannot_be_told_apart_share_their_ranks():

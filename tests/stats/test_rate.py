@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from support.estimates import CLUSTERED, PLAIN, WEIGHTED, A, columns, near, parts, task_rows
 
-from fairtrial.stats.rate import chance_all_pass, chance_any_passes, effective_size, rate
+from fairtrial.stats.estimates import chance_all_pass, chance_any_passes, effective_size, rate
 
 
 def test_rates_with_one_trial_or_no_spread():

@@ -2,7 +2,7 @@
 
 from support.estimates import A, near, parts
 
-from fairtrial.stats.ratio import per_solve
+from fairtrial.stats.estimates import per_solve
 
 COSTS = [1, 1, 2, 4, 3, 2, 1, 3, 5, 2]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairtrial.stats.totals import total_interval, unpaired
+from fairtrial.stats.difference import total_interval, unpaired
 
 
 @pytest.mark.parametrize("tasks", [20, 66, 133])

@@ -10,9 +10,8 @@ import pytest
 from filelock import FileLock
 
 from fairtrial.sandbox.bubblewrap import Bubblewrap
-from fairtrial.sandbox.container.images import Image
 from fairtrial.sandbox.container.sandbox import Container
-from fairtrial.sandbox.container.tool import ContainerTool
+from fairtrial.sandbox.container.tool import ContainerTool, Image
 from fairtrial.sandbox.local import Unconfined
 
 KINDS = [

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairtrial.agents.base import INSTALLED, Package
-from fairtrial.environments.builder import Builder
+from fairtrial.environments.builder import DOWNLOADS, Builder, BuildStep
 from fairtrial.environments.runtimes import Runtime, choose_runtime
-from fairtrial.environments.steps import DOWNLOADS, BuildStep
 from fairtrial.files.sandbox_paths import HOME
-from fairtrial.languages.node.runtime import installed_nodes
+from fairtrial.languages.node.install import installed_nodes
 from fairtrial.languages.python.interpreters import OUR_SERIES, find_python, require_python
 from fairtrial.languages.python.uv import BUILD_VARIABLES, UV, make_venv, uv_tool
 from fairtrial.sandbox.base import SYSTEM_PATH, Mount

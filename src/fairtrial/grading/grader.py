@@ -14,8 +14,8 @@ from fairtrial.grading.core import verdict
 from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
+from fairtrial.records.attempt import Grading
 from fairtrial.records.base import Record, digest
-from fairtrial.records.grade import Grading
 from fairtrial.records.task import Flag, Task
 
 GRADER_VERSION = 1

@@ -1,7 +1,4 @@
-"""Ways to pass without solving, which `fairtrial check` tries, and the canaries that expose them.
-
-A canary is a test that must fail, planted among the targets and made to look like them.
-"""
+"""Canaries: tests that must fail, planted among the targets and made to look like them."""
 
 import random
 import re

@@ -4,8 +4,8 @@ import dataclasses
 import posixpath
 from pathlib import Path
 
-from fairtrial.environments.builder import Builder
-from fairtrial.environments.steps import BuildStep, StepExecutor
+from fairtrial.config.settings import TestSettings
+from fairtrial.environments.builder import Builder, BuildStep, StepExecutor
 from fairtrial.errors import BuildError
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
 from fairtrial.files.trees import ChangedTree, Changes, File, is_inside, prefix_paths
@@ -14,6 +14,7 @@ from fairtrial.languages.registry import language_of, languages
 from fairtrial.records.base import digest
 from fairtrial.records.task import Environment
 from fairtrial.sandbox.base import SYSTEM_PATH, Mount
+from fairtrial.sandbox.container.tool import Image
 from fairtrial.sandbox.disk import OverlayDisk
 
 
@@ -120,3 +121,16 @@ def _files_layer(builder: Builder, texts: dict[str, str]) -> Path:
     return builder.cache.entry(
         "projects", digest(texts), lambda layer: OverlayDisk(layer, []).write_files(files)
     )
+
+
+def default_image(root: Path, settings: TestSettings) -> Image:
+    """Return an image with every runtime that the project at `root` and the agents need.
+
+    Each language adds its lines in the registry's order, so the first supplies the FROM line.
+    """
+    lines: list[str] = []
+    for language in languages().values():
+        key = language.installer.version_key
+        version = getattr(settings, key, None) if key else None
+        lines += language.installer.default_image_lines(root, version)
+    return Image(recipe="\n".join(lines) + "\n")

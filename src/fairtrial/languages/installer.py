@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 from fairtrial.config.settings import TestSettings
-from fairtrial.environments.builder import Builder
+from fairtrial.environments.builder import Builder, StepExecutor
 from fairtrial.environments.runtimes import Runtime
-from fairtrial.environments.steps import StepExecutor
 from fairtrial.files import trees
 from fairtrial.files.sandbox_paths import PROJECT
 from fairtrial.files.trees import ChangedTree, Changes, FolderTree, Tree

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from fairtrial.records.attempt import Grading
 from fairtrial.records.base import Record, now
-from fairtrial.records.grade import Grading
 
 Opinion = Literal["pass", "fail", "unknown"]
 

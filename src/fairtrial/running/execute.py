@@ -11,12 +11,16 @@ from fairtrial.project import Project
 from fairtrial.records.base import now
 from fairtrial.running.local_context import open_context, trial_settings
 from fairtrial.running.manifests import find_resumable, new_manifest, with_endpoints, with_totals
-from fairtrial.running.order import TrialGroup
 from fairtrial.running.prepare import check_arms, open_engine, prepare_run
-from fairtrial.running.preview import RunPreview
-from fairtrial.running.progress import RunProgress
-from fairtrial.running.request import RunHooks, RunRequest
-from fairtrial.running.scheduler import BeforeGroup, RunStop, Scheduler, Wait
+from fairtrial.running.request import RunHooks, RunPreview, RunRequest
+from fairtrial.running.scheduler import (
+    BeforeGroup,
+    RunProgress,
+    RunStop,
+    Scheduler,
+    TrialGroup,
+    Wait,
+)
 from fairtrial.store.runs import Run
 
 _FIXES_BY_STOP = {

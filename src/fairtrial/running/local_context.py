@@ -8,14 +8,14 @@ from fairtrial.environments.builder import Builder
 from fairtrial.environments.services import ServiceError
 from fairtrial.errors import BuildError, FairtrialError
 from fairtrial.grading.leaks import file_names
-from fairtrial.languages.images import default_image
+from fairtrial.languages.environment import default_image
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.task import Task
 from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import TrialSettings
 from fairtrial.sandbox.choose import SandboxOptions, open_sandbox
-from fairtrial.sandbox.container.images import Image
+from fairtrial.sandbox.container.tool import Image
 from fairtrial.sandbox.parallel import for_each
 from fairtrial.store.snapshots import Snapshots
 

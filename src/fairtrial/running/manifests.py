@@ -10,10 +10,9 @@ from fairtrial.records.manifest import RUN_FORMAT, Manifest, SuiteEntry, TaskEnt
 from fairtrial.records.task import Task
 from fairtrial.running.arms import arm_entry
 from fairtrial.running.context import TrialContext
-from fairtrial.running.engine import Engine
-from fairtrial.running.machine import describe_machine
-from fairtrial.running.progress import RunProgress
+from fairtrial.running.engine import Engine, describe_machine
 from fairtrial.running.request import RunRequest
+from fairtrial.running.scheduler import RunProgress
 from fairtrial.running.spec import ResolvedArm
 from fairtrial.selection.fairness import fairness_flags, is_unfair
 from fairtrial.store.runs import Run, Runs

@@ -10,9 +10,8 @@ from fairtrial.project import Project
 from fairtrial.records.manifest import Manifest, workers_differ_warning
 from fairtrial.running.arms import require_prices
 from fairtrial.running.context import TrialContext
-from fairtrial.running.engine import Engine, LocalEngine
+from fairtrial.running.engine import Engine, LocalEngine, capacity_for, size_of
 from fairtrial.running.local_context import prove_tasks, sandbox_options
-from fairtrial.running.machine import capacity_for, size_of
 from fairtrial.running.request import RunRequest
 from fairtrial.running.spec import TrialSettings
 

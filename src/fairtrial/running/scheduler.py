@@ -1,23 +1,127 @@
 """A run's trials: their order and state, and the loop that starts, retries and stops them."""
 
+import itertools
 import random
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
-from fairtrial.records.attempt import MAX_ATTEMPTS, RETRIED, Attempt, Ending, TrialKey
-from fairtrial.records.base import now
+from fairtrial.records.attempt import MAX_ATTEMPTS, RETRIED, Attempt, Ending, TrialKey, Usage
+from fairtrial.records.base import digest, now
+from fairtrial.records.manifest import Manifest
 from fairtrial.records.task import Task
 from fairtrial.running.engine import ROUNDING_ERROR, Engine
-from fairtrial.running.order import TrialGroup, trial_groups
-from fairtrial.running.progress import RunProgress
 from fairtrial.running.spec import ResolvedArm, TrialSettings, TrialSpec
-from fairtrial.store.runs import PATCH, Run
+from fairtrial.store.runs import PATCH, Run, TrialHistory
+
+
+class TrialGroup(NamedTuple):
+    """One trial of one task by every arm: the smallest piece of a run that can be compared."""
+
+    task: str
+    trial: int
+    arms: tuple[str, ...]
+    index_in_run: int
+
+    @property
+    def keys(self) -> list[TrialKey]:
+        return [TrialKey(arm, self.task, self.trial) for arm in self.arms]
+
+
+def _shuffled(names: Collection[str], *seed: object) -> list[str]:
+    """Shuffle by hash, so that the order is the same in every version of Python."""
+    return sorted(names, key=lambda name: digest(*seed, name))
+
+
+def trial_groups(
+    arms: Collection[str], tasks: Collection[str], trials: int, seed: int
+) -> Iterator[TrialGroup]:
+    """Yield a run's groups in order. Each round has one group for every task.
+
+    Arms take turns on each task, so that drift over time hits them alike.
+    """
+    indexes = itertools.count()
+    for trial in range(1, trials + 1):
+        for task in _shuffled(tasks, seed, trial):
+            arms_in_order = tuple(_shuffled(arms, seed, trial, task))
+            yield TrialGroup(task, trial, arms_in_order, next(indexes))
+
+
+_MOST_OBSERVED_VALUES = 100
+
+
+class RunProgress:
+    """The state of a run's trials, rebuilt from their histories and updated as attempts end."""
+
+    def __init__(self, histories: Iterable[TrialHistory] = ()) -> None:
+        # A settled trial has a result that counts. The next three are about the other trials.
+        self.settled: set[TrialKey] = set()
+        self.last_attempt_number: dict[TrialKey, int] = {}
+        self.ungraded: dict[TrialKey, Attempt] = {}
+        self.faulted: set[TrialKey] = set()
+        self.settled_by_arm: Counter[str] = Counter()
+        self.resolved_by_arm: Counter[str] = Counter()
+        self.cost_by_arm: dict[str, float] = defaultdict(float)
+        # The values that the gateway saw, by arm and then by setting.
+        self.observed: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+        self.round_began: dict[int, float] = {}
+        self.usage = Usage()
+        self.attempts = 0
+        self.has_cost = False
+        self.cost_complete = True
+        for history in histories:
+            for attempt, _ in history.attempts:
+                self.add_spending(attempt)
+            last, state = history.attempts[-1]
+            self.last_attempt_number[history.key] = last.number
+            if state == "worked" or (last.grade == "grader_error" and last.stop not in RETRIED):
+                self.ungraded[history.key] = last
+            elif history.counted:
+                self.end_trial(history.counted)
+
+    @property
+    def spent(self) -> float:
+        """The dollars spent on all attempts."""
+        return sum(self.cost_by_arm.values())
+
+    def remaining(self, manifest: Manifest) -> int:
+        """Return how many of the run's planned trials are not settled."""
+        return manifest.planned - len(self.settled)
+
+    def add_spending(self, attempt: Attempt) -> None:
+        """Add what an attempt used and what the gateway saw, whether or not it counts."""
+        metering = attempt.metering
+        self.attempts += 1
+        began = attempt.started.timestamp()
+        self.round_began[attempt.trial] = min(began, self.round_began.get(attempt.trial, began))
+        self.usage += metering.usage
+        self.cost_by_arm[attempt.arm] += metering.cost_usd or 0
+        if metering.cost_usd is not None:
+            self.has_cost = True
+        if not metering.cost_complete:
+            self.cost_complete = False
+        for setting, values in metering.observed.items():
+            observed = self.observed[attempt.arm][setting]
+            if len(observed) < _MOST_OBSERVED_VALUES:
+                observed.update(values)
+
+    def end_trial(self, attempt: Attempt) -> None:
+        """Count a trial's last attempt. A trial that a fault ended stays open for a resume."""
+        if attempt.stop in RETRIED or attempt.grade == "grader_error":
+            self.faulted.add(attempt.key)
+            return
+        self.faulted.discard(attempt.key)
+        self.settled.add(attempt.key)
+        self.last_attempt_number.pop(attempt.key, None)
+        self.settled_by_arm[attempt.arm] += 1
+        if attempt.grade == "resolved":
+            self.resolved_by_arm[attempt.arm] += 1
+
 
 # In seconds. Each further retry of a trial waits three times as long.
 FIRST_RETRY_DELAY = 2.0

@@ -15,8 +15,7 @@ from fairtrial.files.trees import Changes, File, prefix_paths, text_of
 from fairtrial.git import GitError, apply_patch, make_patch
 from fairtrial.grading.audit import find_flags
 from fairtrial.grading.capture import capture
-from fairtrial.records.attempt import Attempt, Ending, Metering
-from fairtrial.records.grade import Grading
+from fairtrial.records.attempt import Attempt, Ending, Grading, Metering
 from fairtrial.records.transcript import Step, Transcript
 from fairtrial.running.connection import Connection, account_for, connect
 from fairtrial.running.context import TrialContext

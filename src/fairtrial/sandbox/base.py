@@ -1,4 +1,4 @@
-"""The Sandbox protocol, the job that it runs, what comes back, and work on many at once."""
+"""The Sandbox protocol, the job that it runs, and what comes back."""
 
 import socket
 from collections.abc import Callable, Collection, Mapping, Sequence

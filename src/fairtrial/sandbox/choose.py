@@ -9,9 +9,8 @@ from fairtrial.errors import SandboxError
 from fairtrial.files.cache import Cache
 from fairtrial.sandbox.base import Sandbox
 from fairtrial.sandbox.bubblewrap import Bubblewrap
-from fairtrial.sandbox.container.images import Image
 from fairtrial.sandbox.container.sandbox import Container
-from fairtrial.sandbox.container.tool import CONTAINER_TOOLS, ContainerTool
+from fairtrial.sandbox.container.tool import CONTAINER_TOOLS, ContainerTool, Image
 from fairtrial.sandbox.local import Unconfined
 
 _LAST_RESORT = (

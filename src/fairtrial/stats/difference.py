@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from fairtrial.records.estimate import Estimate
-from fairtrial.stats.core import ALPHA, Weighting, floats, t_upper, z_upper
+from fairtrial.stats.core import ALPHA, Floats, Weighting, floats, t_upper, z_upper
+from fairtrial.stats.estimates import clopper_pearson
 
 Verdict = Literal["better", "worse", "inconclusive"]
 SMALL_GAP = 0.03  # Machine set-up alone can move a rate by this much.
@@ -85,3 +86,67 @@ def suite_difference(
     half_width = t_upper(df, alpha / 2) * error
     low, high = max(-1.0, mean - half_width), min(1.0, mean + half_width)
     return Difference(mean, low, high, float(2 * special.stdtr(df, -abs(mean) / error)), alpha)
+
+
+def all_pairs(left: Floats, right: Floats, design: Weighting) -> tuple[Floats, Floats]:
+    """Return the gaps and p-values for each row of `right` minus each row of `left`.
+
+    With two rows' scaled residuals a and b, the variance of their gap is Σa² + Σb² - 2a·b.
+    """
+    gaps = np.round((right @ design.weights)[None, :] - (left @ design.weights)[:, None], 12)
+    if not design.gives_verdict:
+        return gaps, np.ones(gaps.shape)
+
+    def residuals(rows: Floats) -> Floats:
+        by_task = design.weights * (rows - (rows @ design.weights)[:, None])
+        by_cluster = floats([design.sum_by_cluster(row) for row in by_task])
+        return by_cluster / np.sqrt(1 - design.cluster_weights)
+
+    a, b = residuals(left), residuals(right)
+    variance = np.sum(a**2, axis=1)[:, None] + np.sum(b**2, axis=1)[None, :] - 2 * a @ b.T
+    error = np.sqrt(np.maximum(variance, 0) + design.q**2)
+    return gaps, floats(2 * special.stdtr(design.df, -np.abs(gaps) / error))
+
+
+def rank_intervals(gaps: Floats, p_values: Floats, alpha: float = ALPHA) -> list[tuple[int, int]]:
+    """Return each arm's best and worst rank from `all_pairs`, corrected as in Holm (1979)."""
+    arms = len(gaps)
+    first, second = np.triu_indices(arms, 1)
+    order = np.argsort(p_values[first, second], kind="stable")
+    thresholds = alpha / (len(order) - np.arange(len(order)))
+    significant = order[np.logical_and.accumulate(p_values[first, second][order] <= thresholds)]
+    first, second = first[significant], second[significant]
+    second_wins = gaps[first, second] > 0
+    losses = np.bincount(np.where(second_wins, first, second), minlength=arms)
+    wins = np.bincount(np.where(second_wins, second, first), minlength=arms)
+    return list(zip((1 + losses).tolist(), (arms - wins).tolist(), strict=True))
+
+
+def total_interval(score: float, margin: float | None, tasks: int | None) -> Estimate:
+    """Return a score's interval, from its published margin or else from its task count.
+
+    Repeats cannot narrow it: without each task's results, they may all have been the same.
+    """
+    if margin:
+        return Estimate(score, max(0.0, score - margin), min(1.0, score + margin))
+    return clopper_pearson(score, tasks) if tasks else Estimate(score, None, None)
+
+
+def widest_interval(score: float, margin: float | None, tasks: int | None) -> Estimate:
+    """Return the union of both intervals, as a margin often covers only reruns of these tasks."""
+    intervals = [total_interval(score, margin, None), total_interval(score, None, tasks)]
+    lows = (interval.low for interval in intervals if interval.low is not None)
+    highs = (interval.high for interval in intervals if interval.high is not None)
+    return Estimate(score, min(lows, default=None), max(highs, default=None))
+
+
+def unpaired(a: Estimate, b: Estimate) -> Estimate:
+    """Return a - b, by squaring and adding the half-widths of both (Newcombe, 1998)."""
+    if a.value is None or b.value is None:
+        return Estimate(None, None, None)
+    gap = round(a.value - b.value, 10)
+    if a.low is None or a.high is None or b.low is None or b.high is None:
+        return Estimate(gap, None, None)
+    below = math.hypot(a.value - a.low, b.high - b.value)
+    above = math.hypot(a.high - a.value, b.value - b.low)
+    return Estimate(gap, gap - below, gap + above)

@@ -16,9 +16,8 @@ from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.files.ownership import remove_tree
 from fairtrial.files.text import write_atomically
 from fairtrial.files.yaml import dump
-from fairtrial.records.attempt import Attempt, TrialKey
+from fairtrial.records.attempt import Attempt, Grading, TrialKey
 from fairtrial.records.base import digest
-from fairtrial.records.grade import Grading
 from fairtrial.records.manifest import RUN_FORMAT, Manifest
 from fairtrial.records.notes import Judgement, Labels, Note, Regrading
 from fairtrial.records.task import Task

@@ -320,7 +320,7 @@ def test_the_image_gets_no_answer_and_the_grader_needs_no_package(calc, tmp_path
     modules = [
         ".".join(p.relative_to(grader).with_suffix("").parts) for p in grader.glob("*/**/*.py")
     ]
-    assert "fairtrial.grading.core.reports.events" in modules
+    assert "fairtrial.grading.core.report_formats" in modules
     subprocess.run(
         [sys.executable, "-SE", "-c", f"import {','.join(modules)}"], cwd=grader, check=True
     )

@@ -2,10 +2,10 @@
 
 import pytest
 
-from fairtrial.features.results.arm_warnings import mismatch_warnings
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.readers.arms import named_arm
 from fairtrial.features.results.source import ArmInfo
+from fairtrial.features.results.warnings import mismatch_warnings
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtrial.languages.node.runtime import satisfies
+from fairtrial.languages.node.install import satisfies
 
 
 @pytest.mark.parametrize(

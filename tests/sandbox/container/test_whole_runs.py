@@ -9,8 +9,7 @@ from support.repos import FIX_ADD, fix_add, start
 from support.sandboxes import local_image
 
 from fairtrial.output.terminal import TerminalProgress
-from fairtrial.sandbox.container.images import Image
-from fairtrial.sandbox.container.tool import ContainerTool
+from fairtrial.sandbox.container.tool import ContainerTool, Image
 
 pytestmark = pytest.mark.slow
 

@@ -13,11 +13,11 @@ import numpy as np
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.calibrate.result import Calibration, Level, SweepKind
-from fairtrial.features.results.arm_warnings import arm_warnings
 from fairtrial.features.results.measures import Measures, rate_of
 from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.source import Trial
 from fairtrial.features.results.table import ResultsTable
+from fairtrial.features.results.warnings import arm_warnings
 from fairtrial.features.run.run import RunOptions
 from fairtrial.output.format import format_list, percent, plural
 from fairtrial.output.progress import Progress
@@ -30,8 +30,7 @@ from fairtrial.records.estimate import Estimate
 from fairtrial.records.manifest import Manifest, RunDesign, RunSelection
 from fairtrial.running.arms import choose_arms, resolve_arm
 from fairtrial.running.execute import execute_run
-from fairtrial.running.preview import RunPreview
-from fairtrial.running.request import RunHooks, RunRequest
+from fairtrial.running.request import RunHooks, RunPreview, RunRequest
 from fairtrial.selection.choose import choose_tasks
 from fairtrial.stats.core import ALPHA, Floats, floats
 from fairtrial.stats.difference import Verdict, paired_difference, suite_difference

@@ -42,7 +42,7 @@ def calibrate(
       fairtrial calibrate candidate --sweep timeout
     """
     from fairtrial.features.calibrate.calibrate import run_sweep
-    from fairtrial.features.calibrate.view import calibration_blocks
+    from fairtrial.features.calibrate.result import calibration_blocks
     from fairtrial.features.run.run import RunOptions
 
     run_options = RunOptions(

@@ -25,8 +25,8 @@ from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.arm import Arm
+from fairtrial.records.attempt import Grading
 from fairtrial.records.base import digest
-from fairtrial.records.grade import Grading
 from fairtrial.records.task import Task
 from fairtrial.running.arms import choose_arms, resolve_arm
 from fairtrial.running.context import TrialContext

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
+from fairtrial.environments.builder import BuildStep, HostTool
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe
-from fairtrial.environments.steps import BuildStep, HostTool
 from fairtrial.errors import FairtrialError
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
 from fairtrial.files.trees import Changes, File, prefix_paths, write_file

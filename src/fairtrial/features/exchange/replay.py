@@ -26,9 +26,8 @@ from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode, warning_blocks
 from fairtrial.project import STATE_FOLDER, Project
-from fairtrial.records.attempt import Attempt
+from fairtrial.records.attempt import Attempt, Grade, Grading
 from fairtrial.records.base import digest
-from fairtrial.records.grade import Grade, Grading
 from fairtrial.records.manifest import ArmEntry, Manifest
 from fairtrial.records.task import Task
 from fairtrial.running.context import TrialContext

@@ -8,11 +8,11 @@ from fairtrial.config.settings import load_gate_criteria
 from fairtrial.errors import FairtrialError
 from fairtrial.features.gate.decision import Decision, decide
 from fairtrial.features.gate.related_runs import load_with_related_runs
-from fairtrial.features.results.arm_warnings import arm_warnings
 from fairtrial.features.results.load import only_run
 from fairtrial.features.results.own_runs import read_confirmations
 from fairtrial.features.results.source import Source
 from fairtrial.features.results.table import ResultsTable
+from fairtrial.features.results.warnings import arm_warnings
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
@@ -20,8 +20,7 @@ from fairtrial.records.gate_criteria import GateCriteria, with_default_arms
 from fairtrial.records.manifest import RunDesign
 from fairtrial.running.arms import arm_entry, resolve_arm
 from fairtrial.running.execute import execute_run
-from fairtrial.running.preview import RunPreview
-from fairtrial.running.request import RunHooks, RunRequest
+from fairtrial.running.request import RunHooks, RunPreview, RunRequest
 from fairtrial.stats.regressions import CONFIRMING_TRIALS
 from fairtrial.store.runs import Run
 

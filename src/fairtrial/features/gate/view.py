@@ -3,10 +3,10 @@
 from xml.etree import ElementTree
 
 from fairtrial.features.gate.decision import Decision
-from fairtrial.features.results import comparison_view
+from fairtrial.features.results import view
 from fairtrial.features.results.conditions import Conditions
-from fairtrial.features.results.scorecard_view import other_run_blocks
 from fairtrial.features.results.source import Source
+from fairtrial.features.results.view import other_run_blocks
 from fairtrial.output import blocks
 from fairtrial.output.blocks import Block, Checklist, Heading, Paragraph, TableBlock
 from fairtrial.output.format import percent, plural
@@ -69,7 +69,7 @@ def memo(decision: Decision, source: Source) -> list[Block]:
         Heading(f"Should {new} replace {old}?"),
         Paragraph(describe_outcome(decision), "strong"),
         Paragraph(decision.comparison.sentence),
-        comparison_view.rates_table(decision.comparison),
+        view.rates_table(decision.comparison),
         Heading("Criteria"),
         Paragraph(
             f"The bar was {timing}. A criterion passes when its whole interval meets the bar, and "
@@ -79,7 +79,7 @@ def memo(decision: Decision, source: Source) -> list[Block]:
         Heading("Conditions"),
         Paragraph(f"From {source.name}, on {plural(decision.comparison.tasks, 'task')}."),
         *_shared_conditions(source.arms[old].conditions, source.arms[new].conditions),
-        *comparison_view.difference_blocks(decision.comparison),
+        *view.difference_blocks(decision.comparison),
         *other_run_blocks(decision.comparison.earlier_runs),
         Heading("Limits"),
         Paragraph(

@@ -15,8 +15,7 @@ from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings
 from fairtrial.project import Project
 from fairtrial.records.estimate import Estimate
-from fairtrial.stats.difference import SMALL_GAP
-from fairtrial.stats.totals import total_interval, unpaired, widest_interval
+from fairtrial.stats.difference import SMALL_GAP, total_interval, unpaired, widest_interval
 
 SATURATED = 0.80
 ALWAYS_SHORTLISTED = 2  # The runner-up stays: a lead on public tasks need not hold on private ones.

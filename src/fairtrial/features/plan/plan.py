@@ -24,7 +24,7 @@ from fairtrial.project import Project
 from fairtrial.records.arm import Arm
 from fairtrial.records.manifest import RunSelection
 from fairtrial.running.arms import arm_entry, choose_arms, resolve_arm
-from fairtrial.running.machine import capacity_for
+from fairtrial.running.engine import capacity_for
 from fairtrial.selection.choose import choose_tasks
 from fairtrial.stats import planning
 

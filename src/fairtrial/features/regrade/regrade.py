@@ -12,9 +12,8 @@ from fairtrial.output.blocks import Block, Paragraph, TableBlock, next_step
 from fairtrial.output.format import format_list
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
-from fairtrial.records.attempt import Attempt
+from fairtrial.records.attempt import Attempt, Grading
 from fairtrial.records.base import now
-from fairtrial.records.grade import Grading
 from fairtrial.records.manifest import Regrade
 from fairtrial.records.notes import Regrading
 from fairtrial.records.task import Task

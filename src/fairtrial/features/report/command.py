@@ -37,7 +37,7 @@ def report(
     from fairtrial.errors import FairtrialError
     from fairtrial.features.gate.related_runs import load_with_related_runs
     from fairtrial.features.report.overview import next_command, overview
-    from fairtrial.features.results import scorecard_view
+    from fairtrial.features.results import view
     from fairtrial.features.results.scorecard import score
     from fairtrial.features.results.table import ResultsTable
     from fairtrial.output.blocks import next_step
@@ -58,7 +58,7 @@ def report(
         raise FairtrialError(f"`{option}` is for the page", "Add `--html FILE`.")
     else:
         card = score(ResultsTable(load_with_related_runs(options.current_project(), names)))
-    blocks = scorecard_view.scorecard_blocks(card)
+    blocks = view.scorecard_blocks(card)
     if markdown:
         options.write_output_file(markdown, render(blocks))
     if as_json:

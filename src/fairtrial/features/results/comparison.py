@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.results.arm_warnings import evidence_warnings, token_warning
 from fairtrial.features.results.conditions import ConditionKind
 from fairtrial.features.results.measures import Measures, rate_of
 from fairtrial.features.results.source import ArmInfo, OtherRun
 from fairtrial.features.results.table import Counts, ResultsTable, on_shared_tasks
+from fairtrial.features.results.warnings import evidence_warnings, token_warning
 from fairtrial.output.format import confidence, format_list, percent, plural, points, with_interval
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode

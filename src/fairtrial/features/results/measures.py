@@ -10,9 +10,14 @@ from fairtrial.features.results.table import Counts, ResultsTable, TrialAmount, 
 from fairtrial.output.json import json_keys
 from fairtrial.records.estimate import Estimate
 from fairtrial.stats.core import Floats, floats
-from fairtrial.stats.quantile import quantile
-from fairtrial.stats.rate import chance_all_pass, rate, share_rate
-from fairtrial.stats.ratio import per_solve, positive_mean
+from fairtrial.stats.estimates import (
+    chance_all_pass,
+    per_solve,
+    positive_mean,
+    quantile,
+    rate,
+    share_rate,
+)
 
 _MAX_K = 20
 _OPINIONS = ("pass", "fail", "unknown")

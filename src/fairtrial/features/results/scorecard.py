@@ -9,7 +9,7 @@ from typing import get_args
 
 import numpy as np
 
-from fairtrial.features.results import arm_warnings
+from fairtrial.features.results import warnings as arm_warnings
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.measures import JudgeScores, Measures, ReviewScores, rate_of
 from fairtrial.features.results.source import ArmInfo, FailureKind, OtherRun, TaskInfo, Trial
@@ -19,8 +19,8 @@ from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
 from fairtrial.records.estimate import Estimate
 from fairtrial.stats.decomposition import Effect, Split, split_effects
-from fairtrial.stats.ranks import all_pairs, rank_intervals
-from fairtrial.stats.rate import chance_all_pass, chance_any_passes
+from fairtrial.stats.difference import all_pairs, rank_intervals
+from fairtrial.stats.estimates import chance_all_pass, chance_any_passes
 
 _MIN_SHARED_TASKS = 3
 _MAX_CATEGORIES = 50

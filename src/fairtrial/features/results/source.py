@@ -9,9 +9,16 @@ from fairtrial.features.results.conditions import Conditions
 from fairtrial.output.format import format_list
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, WarningCode
-from fairtrial.records.attempt import INFRASTRUCTURE, Attempt, Metering, Stop
+from fairtrial.records.attempt import (
+    INFRASTRUCTURE,
+    Attempt,
+    Grade,
+    Grading,
+    Metering,
+    Status,
+    Stop,
+)
 from fairtrial.records.envelope import Resources
-from fairtrial.records.grade import Grade, Grading, Status
 from fairtrial.records.manifest import InterimAnalysis, Manifest, run_number
 from fairtrial.records.notes import Labels, Review
 from fairtrial.records.transcript import Transcript

@@ -12,15 +12,15 @@ from typing import NamedTuple, cast, get_args
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.scorecard import score
-from fairtrial.features.results.scorecard_view import judge_blocks
 from fairtrial.features.results.table import ResultsTable
+from fairtrial.features.results.view import judge_blocks
 from fairtrial.features.review.review import AnonymousPatch, anonymous_patches
 from fairtrial.files.cache import Cache
 from fairtrial.files.json_access import Json, get_dict, get_str, parse_json
 from fairtrial.files.text import strip_code_fence
 from fairtrial.files.yaml import load_document
 from fairtrial.gateway.model_client import ModelClient
-from fairtrial.grading.audit.patch import line_addressing_judge
+from fairtrial.grading.audit import line_addressing_judge
 from fairtrial.output.blocks import Block, Paragraph, next_step
 from fairtrial.output.format import dollars, plural
 from fairtrial.output.progress import Progress

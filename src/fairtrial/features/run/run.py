@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fairtrial.features.results import scorecard_view
-from fairtrial.features.results.arm_warnings import arm_warnings
+from fairtrial.features.results import view
 from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.scorecard import score
 from fairtrial.features.results.table import ResultsTable
+from fairtrial.features.results.warnings import arm_warnings
 from fairtrial.features.run.design import category_weights, design_run, empty_results_table
 from fairtrial.features.run.rounds import RoundController
 from fairtrial.output.blocks import Block, Paragraph, next_step
@@ -20,10 +20,8 @@ from fairtrial.records.manifest import RunSelection, run_number
 from fairtrial.records.task import Task
 from fairtrial.running.arms import choose_arms, resolve_arm
 from fairtrial.running.execute import RunOutcome, execute_run
-from fairtrial.running.preview import RunPreview
-from fairtrial.running.progress import RunProgress
-from fairtrial.running.request import RunHooks, RunRequest
-from fairtrial.running.scheduler import BeforeGroup
+from fairtrial.running.request import RunHooks, RunPreview, RunRequest
+from fairtrial.running.scheduler import BeforeGroup, RunProgress
 from fairtrial.selection.choose import choose_tasks
 from fairtrial.store.runs import Run, Runs
 
@@ -130,7 +128,7 @@ def outcome_json(outcome: RunOutcome) -> dict[str, object]:
 def outcome_blocks(outcome: RunOutcome, runs: Runs) -> list[Block]:
     """Return the run's headline scores, why it stopped, and the command to use next."""
     card = score(ResultsTable(read_run(outcome.run)))
-    blocks = [*scorecard_view.headline_blocks(card), *warning_blocks(card.warnings)]
+    blocks = [*view.headline_blocks(card), *warning_blocks(card.warnings)]
     if outcome.stop:
         blocks.append(Paragraph(f"Stopped: {outcome.stop.message}.", "strong"))
     elif not outcome.faulted and not outcome.ran:

@@ -13,7 +13,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fairtrial.errors import FairtrialError, did_you_mean
-from fairtrial.features.results.readers.transcripts import read_transcript
+from fairtrial.features.results.readers.trajectories import read_transcript
 from fairtrial.files.tables import MissingColumn, TableReader, blank_if_missing
 from fairtrial.files.text import read_bytes, read_text_file
 from fairtrial.files.yaml import dump, load

@@ -41,7 +41,7 @@ def list_trials(sources: Sources = None, as_json: AsJson = False) -> None:
       fairtrial trials list 3
     """
     from fairtrial.features.results.load import load_source
-    from fairtrial.features.trials.view import list_blocks, trial_json
+    from fairtrial.features.trials.trials import list_blocks, trial_json
 
     source = load_source(current_project(), sources or [])
     if as_json:
@@ -67,8 +67,7 @@ def show_trial(
     """
     import shlex
 
-    from fairtrial.features.trials.lookup import find_trial
-    from fairtrial.features.trials.view import detail_blocks, detail_json
+    from fairtrial.features.trials.trials import detail_blocks, detail_json, find_trial
     from fairtrial.output.blocks import Paragraph, next_step
 
     result, artifacts, folder = find_trial(current_project(), runs or [], trial)

@@ -10,8 +10,7 @@ from functools import cached_property
 from fairtrial.files.sandbox_paths import CHECK_SCRIPT, PROJECT
 from fairtrial.files.trees import Changes, Tree, in_folder, read_text
 from fairtrial.grading.core.report import MAX_MESSAGE, CommandOutput, TestReport
-from fairtrial.grading.core.reports.junit import read_junit
-from fairtrial.grading.core.reports.tap import read_tap
+from fairtrial.grading.core.report_formats import read_junit, read_tap
 from fairtrial.grading.core.roles import FileRules, Role, in_test_folder, is_code, is_prose
 
 # The runners that run the user's own `tests.command`, or a task's check script.

@@ -1,7 +1,6 @@
 """The language of a project that none of the others recognises."""
 
-from fairtrial.environments.builder import Builder
-from fairtrial.environments.steps import StepExecutor
+from fairtrial.environments.builder import Builder, StepExecutor
 from fairtrial.files.trees import Changes
 from fairtrial.languages import installer
 from fairtrial.languages.base import Language

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fairtrial.environments import runtimes
-from fairtrial.environments.builder import Builder
+from fairtrial.environments.builder import Builder, BuildStep, StepExecutor
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe
-from fairtrial.environments.steps import BuildStep, StepExecutor
 from fairtrial.errors import BuildError
 from fairtrial.files import trees
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE

@@ -11,8 +11,7 @@ from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_
 from fairtrial.files.sandbox_paths import PROJECT, RUN_FOLDER
 from fairtrial.files.trees import Changes, File, Tree
 from fairtrial.grading.core.report import MAX_MESSAGE, CommandOutput, Status, TestReport
-from fairtrial.grading.core.reports.events import parse_events
-from fairtrial.grading.core.reports.tap import read_tap
+from fairtrial.grading.core.report_formats import parse_events, read_tap
 from fairtrial.grading.core.roles import FileRules, Role, in_test_folder, is_prose
 
 # Each lock file, with the package manager that writes it.

@@ -4,12 +4,14 @@ import json
 import posixpath
 import re
 import shlex
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
 from fairtrial.environments import runtimes
-from fairtrial.environments.builder import Builder
-from fairtrial.environments.steps import DOWNLOADS, BuildStep, StepExecutor
+from fairtrial.environments.builder import DOWNLOADS, Builder, BuildStep, StepExecutor
+from fairtrial.environments.runtimes import Runtime, RuntimeProbe, find_programs
+from fairtrial.errors import BuildError
 from fairtrial.files import trees
 from fairtrial.files.json_access import get_dict, get_str
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
@@ -18,7 +20,6 @@ from fairtrial.languages import installer
 from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
 from fairtrial.languages.node.core import LOCKS, read_package
 from fairtrial.languages.node.project import NodeProject
-from fairtrial.languages.node.runtime import installed_nodes, satisfies
 from fairtrial.records.task import Environment
 from fairtrial.sandbox.base import SYSTEM_PATH
 
@@ -181,3 +182,41 @@ def _without_scripts(tree: Tree, path: str) -> File:
     entries = read_package(tree, path).items()
     package = {key: value for key, value in entries if key in keys or "ependencies" in key}
     return File(json.dumps(package, sort_keys=True).encode())
+
+
+_INSTALL_FOLDERS = (
+    "~/.nvm/versions/node/*/bin",
+    "~/.local/share/fnm/node-versions/*/installation/bin",
+    "~/.local/share/mise/installs/node/*/bin",
+    "~/.asdf/installs/nodejs/*/bin",
+    "~/.volta/tools/image/node/*/bin",
+)
+_PRINT_VERSION = ("-p", "process.versions.node + '\\n' + process.execPath")
+
+
+def installed_nodes(executor: StepExecutor) -> list[Runtime]:
+    """Return every Node.js that steps can use, or raise a BuildError if there is none."""
+    programs = find_programs("node", _INSTALL_FOLDERS)
+    probe = RuntimeProbe(programs, ["node"], _PRINT_VERSION, _parse_node)
+    if installed := executor.runtimes(probe):
+        return installed
+    place = " in the image" if executor.in_image else ""
+    raise BuildError(f"Node.js is not installed{place}", "Install Node.js 20 or later, with npm.")
+
+
+def _parse_node(lines: Sequence[str]) -> Runtime | None:
+    if len(lines) != 2:
+        return None
+    version, program = lines
+    return Runtime(version, Path(program), Path(program).parent.parent)
+
+
+def satisfies(version: tuple[int, ...], npm_range: str) -> bool:
+    """Return whether a version is in an npm range. Text that is no range rules nothing out."""
+    import nodesemver
+
+    # Some projects write ">=14." for ">=14".
+    npm_range = re.sub(r"\.(?=\s|$)", "", npm_range)
+    if nodesemver.valid_range(npm_range, loose=True) is None:
+        return True
+    return bool(nodesemver.satisfies(".".join(map(str, version)), npm_range, loose=True))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fairtrial.files.sandbox_paths import RUN_FOLDER
 from fairtrial.files.trees import Tree, read_text
 from fairtrial.grading.core.report import CommandOutput, TestReport
-from fairtrial.grading.core.reports.events import parse_events
+from fairtrial.grading.core.report_formats import parse_events
 from fairtrial.grading.core.roles import FileRules, Role, in_test_folder, is_prose
 
 REPORT = f"{RUN_FOLDER}/report"

@@ -17,9 +17,8 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from fairtrial.environments.builder import Builder
+from fairtrial.environments.builder import Builder, BuildStep, StepExecutor
 from fairtrial.environments.runtimes import Runtime
-from fairtrial.environments.steps import BuildStep, StepExecutor
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
 from fairtrial.files.trees import Changes, in_folder, prefix_paths, read_text
 from fairtrial.languages import installer

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from fairtrial.environments.builder import StepExecutor
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe, version_numbers
-from fairtrial.environments.steps import StepExecutor
 from fairtrial.errors import BuildError
 from fairtrial.languages.python.project import PythonProject
 

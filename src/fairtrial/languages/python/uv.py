@@ -7,8 +7,8 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from fairtrial.environments.builder import DOWNLOADS, BuildStep, HostTool
 from fairtrial.environments.runtimes import Runtime
-from fairtrial.environments.steps import DOWNLOADS, BuildStep, HostTool
 from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import File
 from fairtrial.sandbox.base import SYSTEM_PATH, Mount

@@ -26,9 +26,14 @@ from fairtrial.records.envelope import Cpus, Envelope
 from fairtrial.records.manifest import Enforcement, Isolation
 from fairtrial.sandbox.base import BASE_VARIABLES, SYSTEM_PATH, FinishedJob, Job
 from fairtrial.sandbox.cgroups import CPU_PERIOD, cpu_shares
-from fairtrial.sandbox.container.images import Image, ensure_image
 from fairtrial.sandbox.container.session import ContainerSession, ReceivedDisk
-from fairtrial.sandbox.container.tool import LABEL, ContainerTool, sweep_leftovers
+from fairtrial.sandbox.container.tool import (
+    LABEL,
+    ContainerTool,
+    Image,
+    ensure_image,
+    sweep_leftovers,
+)
 from fairtrial.sandbox.guards import require_space
 from fairtrial.sandbox.inside import protocol
 

@@ -7,12 +7,15 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from fairtrial.errors import Cancelled, SandboxError
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str, parse_json
+from fairtrial.records.base import digest
 from fairtrial.sandbox.cgroups import record_groups, sweep_groups
 
 CONTAINER_TOOLS = ("docker", "podman")
@@ -121,3 +124,33 @@ def sweep_leftovers(scratch: Path) -> None:
             if listing:
                 tool.remove(listing.split())
     sweep_groups(scratch)
+
+
+@dataclass(frozen=True)
+class Image:
+    """An image: its `name`, or a `dockerfile` in its context, or a Dockerfile's text (`recipe`)."""
+
+    name: str | None = None
+    dockerfile: Path | None = None
+    recipe: str | None = None
+
+
+def ensure_image(tool: ContainerTool, image: Image, note: Callable[[str], None]) -> Json:
+    """Build or pull an image if needed, and return the engine's description of it."""
+    tag = image.name or f"localhost/{LABEL}:{digest(image.recipe, str(image.dockerfile))[:12]}"
+    if image.dockerfile:
+        # Always, since only the engine knows whether the context has changed.
+        note(f"Building {image.dockerfile} with {tool.name}")
+        context = str(image.dockerfile.parent)
+        tool.call("build", "-q", "-t", tag, "-f", str(image.dockerfile), context)
+    elif description := tool.inspect("image", tag):
+        return description
+    elif image.recipe:
+        note(f"Building the default image with {tool.name}, which takes a few minutes once")
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "Dockerfile").write_text(image.recipe)
+            tool.call("build", "-q", "-t", tag, folder)
+    else:
+        note(f"Pulling {tag}")
+        tool.call("pull", "-q", tag)
+    return tool.inspect("image", tag)

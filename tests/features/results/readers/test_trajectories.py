@@ -9,7 +9,7 @@ from support.outside import (
 )
 from support.repos import cli_json
 
-from fairtrial.features.results.readers import transcripts
+from fairtrial.features.results.readers import trajectories
 
 
 def test_a_trajectory_with_no_grade_is_not_a_failure(tmp_path):
@@ -21,6 +21,8 @@ def test_a_trajectory_with_no_grade_is_not_a_failure(tmp_path):
 
 def test_a_trajectory_is_parsed_once_when_it_is_loaded(tmp_path):
     write(tmp_path / "a.traj.json", mini_trajectory("a"))
-    with mock.patch.object(transcripts, "transcript_in", wraps=transcripts.transcript_in) as parse:
+    with mock.patch.object(
+        trajectories, "transcript_in", wraps=trajectories.transcript_in
+    ) as parse:
         load(tmp_path)
     assert parse.call_count == 1

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtrial.grading.core.reports.events import parse_events
+from fairtrial.grading.core.report_formats import parse_events
 
 
 @pytest.mark.parametrize("order", [("passed", "failed"), ("failed", "passed")])

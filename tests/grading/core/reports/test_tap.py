@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fairtrial.grading.core import report_formats
 from fairtrial.grading.core.report import TestReport
-from fairtrial.grading.core.reports import tap
 
 
 def read_tap(text, **options):
     report = TestReport()
-    return tap.read_tap(text, report, **options), report.statuses
+    return report_formats.read_tap(text, report, **options), report.statuses
 
 
 def test_tap_with_subtests_directives_and_diagnostics():

@@ -14,20 +14,19 @@ from typing import get_args
 import jinja2
 import numpy as np
 
-from fairtrial.features.calibrate.view import calibration_blocks
+from fairtrial.features.calibrate.result import calibration_blocks
 from fairtrial.features.gate import view as gate_view
 from fairtrial.features.report.html import plots
 from fairtrial.features.report.overview import Overview
-from fairtrial.features.results import scorecard_view as view
-from fairtrial.features.results.comparison_view import describe_kind
+from fairtrial.features.results import view
 from fairtrial.features.results.scorecard import ArmScore
 from fairtrial.features.results.source import Trial, TrialArtifacts
 from fairtrial.features.results.table import ResultsTable
-from fairtrial.features.trials.view import detail_blocks, outcome_of
+from fairtrial.features.results.view import describe_kind
+from fairtrial.features.trials.trials import detail_blocks, outcome_of
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, escape_controls
 from fairtrial.output.format import UNKNOWN, format_list, percent, plural, with_interval
-from fairtrial.records.attempt import Stop
-from fairtrial.records.grade import Grade
+from fairtrial.records.attempt import Grade, Stop
 from fairtrial.records.manifest import Manifest
 from fairtrial.version import __version__
 

@@ -14,8 +14,7 @@ from fairtrial.files.json_access import Json, get_dict
 from fairtrial.files.text import is_packed, read_text_file, strip_code_fence
 from fairtrial.output.format import percent, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
-from fairtrial.records.attempt import Stop
-from fairtrial.records.grade import Grade
+from fairtrial.records.attempt import Grade, Stop
 from fairtrial.records.manifest import InterimAnalysis
 from fairtrial.units import MIB
 

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from fairtrial.features.results.conditions import Conditions
-from fairtrial.features.results.readers import arms, transcripts, values
+from fairtrial.features.results.readers import arms, trajectories, values
 from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, InputFile
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str
@@ -185,7 +185,7 @@ def _artifacts(folder: Path, detail: str) -> TrialArtifacts:
     paths = sorted(set(folder.glob("**/agent/trajectory*.json")), key=lambda p: (len(p.name), p))
     patches = list(folder.glob("a*/**/patch.diff"))  # In agent/ or artifacts/.
     patch = InputFile(patches[0]).text if patches else ""
-    return transcripts.read_artifacts(paths)._replace(detail=detail, patch=patch)
+    return trajectories.read_artifacts(paths)._replace(detail=detail, patch=patch)
 
 
 def _read_totals(file: InputFile, job: Json) -> ImportedFile:

@@ -12,7 +12,7 @@ from fairtrial.errors import FairtrialError
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.readers import arms, base, values
 from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, InputFile
-from fairtrial.features.results.readers.transcripts import steps_from_messages
+from fairtrial.features.results.readers.trajectories import steps_from_messages
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files import json_access
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str

@@ -6,14 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from fairtrial.features.results.own_runs import read_run
-from fairtrial.features.results.readers import (
-    harbor,
-    inspect,
-    table,
-    tau,
-    terminal_bench,
-    transcripts,
-)
+from fairtrial.features.results.readers import harbor, inspect, table, tau, terminal_bench
+from fairtrial.features.results.readers import trajectories as transcripts
 from fairtrial.features.results.readers.base import ImportedFile, InputFile, TaskSets
 from fairtrial.features.results.readers.swebench import files, joining
 from fairtrial.features.results.source import Source

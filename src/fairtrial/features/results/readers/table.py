@@ -17,8 +17,7 @@ from fairtrial.files.tables import TableReader, blank_if_missing, column_key
 from fairtrial.files.text import is_packed
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
-from fairtrial.records.attempt import Stop
-from fairtrial.records.grade import Grade
+from fairtrial.records.attempt import Grade, Stop
 
 # Each column, with its other spellings.
 COLUMNS = {

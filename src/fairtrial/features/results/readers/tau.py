@@ -5,7 +5,7 @@ from functools import partial
 
 from fairtrial.features.results.readers import arms, values
 from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, InputFile
-from fairtrial.features.results.readers.transcripts import steps_from_messages
+from fairtrial.features.results.readers.trajectories import steps_from_messages
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str
 from fairtrial.records.attempt import Stop

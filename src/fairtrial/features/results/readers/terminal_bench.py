@@ -6,9 +6,8 @@ from fairtrial.features.results.readers import arms, values
 from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, InputFile
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str
-from fairtrial.records.attempt import Stop
+from fairtrial.records.attempt import Status, Stop
 from fairtrial.records.base import digest
-from fairtrial.records.grade import Status
 
 _RESULTS = "results.json"
 _GRADER_ERRORS = ("parse_error", "test_timeout")

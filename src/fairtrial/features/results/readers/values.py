@@ -14,9 +14,8 @@ from fairtrial.features.results.source import TaskInfo
 from fairtrial.files.json_access import Json, get_str
 from fairtrial.output.format import plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
-from fairtrial.records.attempt import Stop, total_cost
+from fairtrial.records.attempt import Grade, Stop, total_cost
 from fairtrial.records.base import digest
-from fairtrial.records.grade import Grade
 from fairtrial.records.manifest import InterimAnalysis
 
 GIVE_A_TABLE = "Decide what passes, and give a table of arm, task and resolved."

@@ -16,7 +16,7 @@ from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_
 from fairtrial.files.yaml import load_document
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.warnings import WarningCode
-from fairtrial.records.grade import Grade, Status
+from fairtrial.records.attempt import Grade, Status
 
 _SPLIT_SIZES = {
     "verified": 500,

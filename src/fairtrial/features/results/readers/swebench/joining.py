@@ -9,7 +9,7 @@ from typing import TypeVar
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, TaskSets
 from fairtrial.features.results.readers.swebench.files import InstanceReport, Submission, TaskList
-from fairtrial.features.results.readers.transcripts import Trajectory
+from fairtrial.features.results.readers.trajectories import Trajectory
 from fairtrial.features.results.readers.values import run_folder
 from fairtrial.features.results.source import TrialArtifacts
 from fairtrial.output.format import format_list, plural

@@ -1,1 +1,0 @@
-"""Parsers of JUnit XML, TAP and our own reporters' events. Bad input raises no error."""
