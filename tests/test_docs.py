@@ -163,3 +163,11 @@ def test_the_harness_example_is_found_through_its_entry_point(calc, tmp_path, mo
     monkeypatch.setenv("PYTHONPATH", str(info.parent))
     calc.configure(arms={"new": {"harness": "ours"}})
     assert "Add `model:`" in calc.cli("run", code=2).stderr
+
+
+def test_every_path_that_the_architecture_page_names_exists():
+    text = (ROOT / "docs/architecture.md").read_text()
+    paths = re.findall(r"`(\w+/[\w/.]*)`", text)
+    assert len(paths) > 50
+    folders = (ROOT, ROOT / "src/fairtrial")
+    assert [p for p in paths if not any((folder / p).exists() for folder in folders)] == []
