@@ -99,6 +99,7 @@ class TaskFacts(UserConfig):
 
     `needs` is what a fair prompt must state, `mined` is the task's provenance, and `passages` are
     the prompt's sources. `accepted` means that a person overruled its fairness flags.
+    `prerequisites` are tests that run with the targets, which need what they leave behind.
     """
 
     format: int = SUITE_FORMAT
@@ -118,6 +119,7 @@ class TaskFacts(UserConfig):
     mined: Provenance = Provenance()
     test_files: Strings = ()
     targets: Annotated[Strings, Field(min_length=1)]
+    prerequisites: Strings = ()
     quarantined: Strings = ()
     seconds: Annotated[float, Field(ge=0)] = 0.0
     environment: Environment
@@ -159,8 +161,9 @@ class Task:
         """A hash of all that can change the grade of a given patch."""
         facts = self.facts
         test_lists = (sorted(facts.targets), sorted(facts.quarantined), sorted(facts.test_files))
-        check = [self.check] if self.check else []
-        return digest(facts.base, self.tests, self.fix, test_lists, facts.environment, *check)
+        # Parts that most tasks lack are left out when empty, so that stored hashes stay valid.
+        optional = filter(None, (self.check, sorted(facts.prerequisites)))
+        return digest(facts.base, self.tests, self.fix, test_lists, facts.environment, *optional)
 
 
 class Rejection(Record):
