@@ -87,7 +87,7 @@ class Grader:
                 return ReferenceCheck(problem=f"with the reference fix, {grading.detail} ({error})")
             seconds = report.seconds
         limit = 3 + 10 * seconds
-        tests = TestSelection(facts.test_files, targets, canary=self._canary, test_timeout=limit)
+        tests = dataclasses.replace(self.selection_of(targets), test_timeout=limit)
         before = runner.run({}, tests, time_limit(seconds))
         if before.passed >= set(targets):
             return ReferenceCheck(problem="its targets pass without any fix")
@@ -147,8 +147,14 @@ class Grader:
             messages=_messages(reports[-1], broken),
         )
 
+    def selection_of(self, targets: Sequence[str]) -> TestSelection:
+        """Return the tests to run for some targets: they, their prerequisites and canaries."""
+        facts = self.task.facts
+        canary = self._canary if self.test_runner.environment.canary else None
+        return TestSelection(facts.test_files, (*targets, *facts.prerequisites), canary=canary)
+
     def _run_targets(self, patch: Changes, targets: Sequence[str], timeout: float) -> TestReport:
-        selection = TestSelection(self.task.facts.test_files, targets, canary=self._canary)
+        selection = self.selection_of(targets)
         compiled = self.cache.read("warm", self.key)
         return self.test_runner.run(patch, selection, timeout, compiled=compiled)
 

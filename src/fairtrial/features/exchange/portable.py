@@ -153,8 +153,7 @@ def _plan(grader: Grader, variables: Mapping[str, str]) -> plans.GradingPlan:
     runner = grader.test_runner
     facts = grader.task.facts
     check = grader.reference_check
-    canary = runner.canary_seed(grader.cache) if runner.environment.canary else None
-    targets = TestSelection(facts.test_files, check.targets, canary=canary)
+    targets = grader.selection_of(check.targets)
     others = _tests_to_keep_passing(grader)
     regression_run = None
     if others:
