@@ -72,6 +72,7 @@ def prune_cache(unused_seconds: float) -> CacheUsage:
             for entry in cache.folder(folder).iterdir():
                 if _is_unused(entry, folder, unused_seconds):
                     _remove(entry, folder)
+        cache.remove_unused_seals()
     usage = measure_cache()
     usage.freed_bytes = bytes_before - usage.total_bytes
     return usage
@@ -88,7 +89,7 @@ def _is_unused(entry: Path, folder: str, unused_seconds: float) -> bool:
 
 def _remove(entry: Path, folder: str) -> None:
     if folder == "volumes":
-        match entry.read_text().split():
+        match entry.read_text(errors="replace").split():
             case [tool, volume, *_] if tool in CONTAINER_TOOLS:
                 with contextlib.suppress(SandboxError):
                     ContainerTool(tool).call("volume", "rm", volume)
