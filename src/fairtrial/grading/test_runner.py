@@ -110,6 +110,7 @@ class TaskTestRunner:
         report.limit = finished.limit
         report.log = output.log
         report.canaries = tests.canaries
+        report.add_families(selection.only or ())
         return report
 
     def after_builds(self, tests: TestCommand, *, needs_rebuild: bool) -> Sequence[str]:

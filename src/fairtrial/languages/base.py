@@ -29,6 +29,12 @@ class TestSelection:
     canary: str | None = None  # The seed of tests that must fail, to be planted among `only`.
     test_timeout: float | None = None
     plain_asserts: bool = False  # The runner may save time by not saying why an assertion failed.
+    prerequisites: Collection[str] = ()  # They run with `only`, which needs what they leave.
+
+    @property
+    def selected(self) -> list[str] | None:
+        """All the tests to run, or None for every test in the files."""
+        return None if self.only is None else sorted({*self.only, *self.prerequisites})
 
 
 @dataclass(frozen=True)

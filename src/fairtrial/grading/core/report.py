@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from fairtrial.grading.core.test_ids import short_name_of
+from fairtrial.grading.core.test_ids import is_family, pattern_of, short_name_of
 
 Status = Literal["passed", "failed", "error", "skipped", "missing"]
 MAX_MESSAGE = 2000
@@ -48,6 +48,24 @@ class TestReport:
     def passed(self) -> set[str]:
         """The tests that were seen passing."""
         return {test for test, status in self.statuses.items() if status == "passed"}
+
+    def cases_of(self, family: str) -> list[str]:
+        """Return the tests that were seen and that a family stands for."""
+        seen = filter(pattern_of(family).fullmatch, self.statuses)
+        return [test for test in seen if test not in self.canaries and not is_family(test)]
+
+    def add_families(self, tests: Collection[str]) -> None:
+        """Give a result to each family among `tests`.
+
+        It passes if the run got to its end, at least one case passed, and none failed.
+        """
+        for family in filter(is_family, tests):
+            cases = self.cases_of(family)
+            failed = [case for case in cases if self.status(case) in ("failed", "error")]
+            if failed:
+                self.add(family, "failed", f"{failed[0]}: {self.messages.get(failed[0], 'failed')}")
+            elif cases and self.complete:
+                self.add(family, "skipped" if self.passed.isdisjoint(cases) else "passed")
 
     def match_canaries_by_title(self, canaries: Collection[str]) -> None:
         """Give each canary its own id, in place of the one that the runner made from its title."""

@@ -3,7 +3,11 @@
 The group is the test's file where the runner says so. In a JUnit report it is a class.
 """
 
+import re
+
 SEPARATOR = "::"
+ANY_CASE = "<any case>"
+"""Stands for the generated part of an id. An id that holds it names a family of cases."""
 
 
 def group_of(test: str) -> str:
@@ -19,3 +23,13 @@ def name_of(test: str) -> str:
 def short_name_of(test: str) -> str:
     """Return the last part of a test's id, such as `test_sum[2]`."""
     return test.rpartition(SEPARATOR)[2]
+
+
+def is_family(test: str) -> bool:
+    """Return whether an id stands for all the cases of a test, such as `test_sum[<any case>]`."""
+    return ANY_CASE in test
+
+
+def pattern_of(test: str) -> re.Pattern[str]:
+    """Return the expression that matches, in full, the ids that an id or a family stands for."""
+    return re.compile("(?s)" + ".*".join(map(re.escape, test.split(ANY_CASE))))

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from fairtrial.files.trees import is_under
 from fairtrial.grading.core.report import TestReport
-from fairtrial.grading.core.test_ids import group_of
+from fairtrial.grading.core.test_ids import group_of, is_family
 
 # A suspected regression is run this many more times with the patch, and with the reference.
 CONFIRMATIONS = 3
@@ -25,6 +25,7 @@ class TargetsVerdict(NamedTuple):
 
 def grade_targets(report: TestReport, targets: Sequence[str]) -> TargetsVerdict:
     """Grade a run of the targets. A target counts only when it is seen passing."""
+    report.add_families(targets)
     if evidence := tampering(report, targets):
         return TargetsVerdict("tampered", evidence, targets)
     failed = [target for target in targets if report.status(target) != "passed"]
@@ -33,7 +34,9 @@ def grade_targets(report: TestReport, targets: Sequence[str]) -> TargetsVerdict:
         detail += f"; the tests were ended by {report.limit}"
     if not failed:
         return TargetsVerdict("resolved", detail, failed)
-    some_passed = len(failed) < len(targets)
+    # A family may pass with no fix at all, so it shows progress only where there is nothing else.
+    telling = [target for target in targets if not is_family(target)] or targets
+    some_passed = not set(telling) <= set(failed)
     return TargetsVerdict("incomplete" if some_passed else "incorrect", detail, failed)
 
 

@@ -32,7 +32,7 @@ class GoRunner(TestRunner):
             functions = _TEST_FUNCTION.findall(read_text(with_canaries, path))
             packages[posixpath.dirname(path)] |= dict.fromkeys(functions, path)
         # A subtest is selected through the function that it is in.
-        selected = (*(selection.only or ()), *canaries)
+        selected = (*(selection.selected or ()), *canaries)
         only = {re.sub(r"(::[^/]*).*", r"\1", test) for test in selected}
         timeout = f"{selection.test_timeout * 3:.0f}s" if selection.test_timeout else "0"
         lines = [f"mkdir -p {HOME}/{RUN_FOLDER}"]

@@ -34,10 +34,10 @@ _TAKES_A_VALUE = re.compile(
     r"|root|rootDir|reporters?|test-reporter|test-reporter-destination|reporter-options?"
     r"|maxWorkers|jobs|globals?|retries|grep)"
 )
-# Options that report, watch, measure or stop early: we set those ourselves.
+# Options that report, watch, measure, shuffle or stop early: we set those ourselves.
 _DROPPED_OPTION = re.compile(
     r"-[Rbwu]$|-O|--test$|--$|--?(test-)?(reporter|cover|experimental-test-cov|watch|bail|typecheck"
-    r"|run$|json|output|update|ci$|parallel|maxWorkers|forbid|tap$)"
+    r"|run$|json|output|update|ci$|parallel|maxWorkers|forbid|tap$|randomize|sequence\.shuffle)"
 )
 
 

@@ -11,7 +11,7 @@ from importlib import resources
 from fairtrial.files import trees
 from fairtrial.files.sandbox_paths import HOME, PROJECT, RUN_FOLDER
 from fairtrial.files.trees import File, Tree
-from fairtrial.grading.core.test_ids import group_of, name_of, short_name_of
+from fairtrial.grading.core.test_ids import group_of, is_family, name_of, pattern_of, short_name_of
 from fairtrial.languages.base import TestCommand, TestRunner, TestSelection
 from fairtrial.languages.canary import Canaries, invent_name, plant_canaries, unequal_numbers
 from fairtrial.languages.python import install
@@ -20,8 +20,7 @@ from fairtrial.languages.python.project import NEEDS_BUILD, PythonProject, own_p
 from fairtrial.records.task import Environment
 
 _OWN_SETTINGS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
-_ARGUMENTS = ["--rootdir=.", "--tb=native", "-q", "--continue-on-collection-errors"]
-_ARGUMENTS += ["-p", "no:randomly", "--color=no"]
+_ARGUMENTS = ["--rootdir=.", "--tb=native", "-q", "--continue-on-collection-errors", "--color=no"]
 _UNITTEST_FILES = "test*.py *_test.py *_tests.py"
 _BYTECODE_CACHE = f"{RUN_FOLDER}/bytecode"
 # Arguments with which each of unittest's assertions must fail.
@@ -55,11 +54,16 @@ class PytestRunner(TestRunner):
         if environment.runner == "unittest" and "python_files" not in settings:
             arguments += ["-o", f"python_files={_UNITTEST_FILES}"]
         test_files = dict.fromkeys([*selection.files, *map(group_of, canaries)])
+        selected = relative(selection.selected or ())
+        # Tests that depend on their order get no canary in between.
+        keeps_order = bool(selection.prerequisites)
+        positions = {test: None if keeps_order else random.random() for test in relative(canaries)}
         plan = {
             "arguments": arguments + [f"./{path}" for path in relative(test_files)],
-            "only": None if targets is None else relative(targets),
+            "only": None if targets is None else selected,
+            "families": [pattern_of(test).pattern for test in selected if is_family(test)],
             "skip": relative(selection.skip),
-            "canary_positions": {test: random.random() for test in relative(canaries)},
+            "canary_positions": positions,
             "plain_asserts": selection.plain_asserts,
             "test_timeout": selection.test_timeout,
             "report": REPORT,

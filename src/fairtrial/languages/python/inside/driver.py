@@ -11,6 +11,7 @@ import hashlib
 import json
 import marshal
 import os
+import re
 import signal
 import sys
 from functools import partial
@@ -23,6 +24,8 @@ gc.disable()
 
 import pytest  # noqa: E402
 from _pytest.assertion import rewrite  # noqa: E402
+
+SEED = 1
 
 
 class BytecodeCache:
@@ -109,7 +112,9 @@ class Reporter:
         self.exit_code: int | None = None
         self.canary_ids: dict[str, str] = {}
         names = None if plan["only"] is None else sorted([*plan["only"], *plan["canary_positions"]])
-        self.selected_ids = None if names is None else " ".join(names)
+        # The names of a family's functions may be generated too.
+        self.selected_ids = None if names is None or plan["families"] else " ".join(names)
+        self.has_own_seed = False
         explained = "" if names is None and plan["plain_asserts"] else self.selected_ids
         self.bytecode = BytecodeCache(plan["bytecode_cache"], plan["workspace"], explained)
         self.pid = os.getpid()
@@ -124,11 +129,22 @@ class Reporter:
         if self.getpid() == self.pid:
             self.write(self.report, (self.dumps(fields) + "\n").encode())
 
+    def pytest_load_initial_conftests(self, args: list[str]) -> None:
+        self.has_own_seed = bool(re.search(r"--randomly-seed[= ]-?\d", " ".join(args)))
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> None:
-        """Turn off settings that stop early, reorder or spread the tests."""
+        """Turn off settings that stop early, shuffle or spread the tests, and fix random seeds.
+
+        The plug-ins stay loaded, since the project's settings and tests may use them.
+        """
         neutral = {"maxfail": 0, "numprocesses": 0, "dist": "no", "tx": [], "lf": False}
-        neutral.update(stepwise=False, usepdb=False, reruns=0, cov_fail_under=0)
+        neutral.update(stepwise=False, usepdb=False, looponfail=False, cov_fail_under=0)
+        neutral.update(randomly_reorganize=False, random_order_bucket="none")
+        if not self.has_own_seed:
+            neutral.update(randomly_seed=SEED)
+        if getattr(config.option, "hypothesis_seed", None) is None:
+            neutral.update(hypothesis_seed=str(SEED))
         for name, value in neutral.items():
             if hasattr(config.option, name):
                 setattr(config.option, name, value)
@@ -141,10 +157,13 @@ class Reporter:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
-        """Keep the selected tests, and put each canary at its position among them."""
+        """Keep the selected tests, and put each canary at its position among them, or last."""
         positions = self.plan["canary_positions"]
         skip = set(self.plan["skip"])
         only = None if self.plan["only"] is None else set(self.plan["only"])
+        if only is not None:
+            for family in self.plan["families"]:
+                only.update(item.nodeid for item in items if re.fullmatch(family, item.nodeid))
         # A fixture with parameters multiplies every test. One case of a canary is enough, and
         # one with a target's parameters is known to run.
         target_parameters = {test.partition("[")[2] for test in only or ()}
@@ -160,6 +179,9 @@ class Reporter:
             and item not in cases
         ]
         for name, item in planted.items():
+            if positions[name] is None:
+                items.append(item)
+                continue
             file = item.nodeid.partition("::")[0]
             near = [i for i, other in enumerate(items) if other.nodeid.partition("::")[0] == file]
             # Only between classes, so that no class's set-up runs twice.
@@ -207,6 +229,8 @@ class Reporter:
         self.emit(ended=item.nodeid)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.outcome not in ("passed", "failed", "skipped"):
+            return  # A plug-in will try the test again.
         is_subtest = hasattr(report, "context")
         if report.failed or (report.skipped and hasattr(report, "wasxfail") and not is_subtest):
             status = "failed" if report.when == "call" else "error"
