@@ -119,18 +119,21 @@ class ValidatedChange:
     seconds: float
     bytecode_cache: bytes | None
     has_canary: bool
+    prerequisites: Sequence[str] = ()
 
     def facts(self, task_id: str, repository: str, date: datetime) -> TaskFacts:
         """Return the facts about the task that running its tests has established."""
         test_runner = self.test_runner
+        tests = [*self.targets, *self.prerequisites]
         return TaskFacts(
             id=task_id,
             repository=repository,
             base=test_runner.base.commit,
             date=date,
             flags=tuple(self._environment_flags()),
-            test_files=tuple(test_runner.files_of(self.targets, test_runner.reference, self.files)),
+            test_files=tuple(test_runner.files_of(tests, test_runner.reference, self.files)),
             targets=tuple(self.targets),
+            prerequisites=tuple(self.prerequisites),
             quarantined=tuple(self.quarantined),
             seconds=self.seconds,
             environment=test_runner.environment,
