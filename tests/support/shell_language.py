@@ -29,7 +29,7 @@ echo "1..$#"
 
 
 class ShellRules(FileRules):
-    def role(self, path, tree):
+    def role(self, path, tree, in_test_folder):
         return "test" if path.startswith("tests/") else "source"
 
 

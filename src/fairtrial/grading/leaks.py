@@ -77,7 +77,7 @@ class LeakSearch:
             index = self._index(root)
         copies: list[Copy] = []
         for path, file in {**test_runner.fix, **test_runner.hidden}.items():
-            role = test_runner.language.role(path, test_runner.reference)
+            role = test_runner.files.roles.of(path)
             if file and role in ("source", "test"):
                 before = test_runner.base.tree.get(path)
                 namesakes = index.by_name.get(posixpath.basename(path), [])

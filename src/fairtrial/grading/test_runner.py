@@ -11,7 +11,7 @@ from fairtrial.files.cache import Cache
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
 from fairtrial.files.trees import ChangedTree, Changes, File, Tree, prefix_paths
 from fairtrial.grading.core.report import TestReport
-from fairtrial.grading.core.roles import TaskFiles
+from fairtrial.grading.core.task_files import TaskFiles
 from fairtrial.languages.base import Language, TestCommand, TestSelection
 from fairtrial.languages.installer import BuiltEnvironment, Checkout
 from fairtrial.languages.registry import language_of

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from fairtrial.files.trees import Changes, Tree
 from fairtrial.grading.core.report import ReportReader
-from fairtrial.grading.core.roles import FileRules, Role
+from fairtrial.grading.core.roles import FileRules, Role, guess_role
 from fairtrial.grading.core.test_ids import group_of
 from fairtrial.languages.canary import CanaryWriter
 from fairtrial.languages.cheats import Cheats
@@ -99,5 +99,5 @@ class Language:
     ignored_output: Sequence[str] = ()
 
     def role(self, path: str, tree: Tree) -> Role:
-        """Return what a file is for."""
-        return self.rules.role(path, tree)
+        """Return what a file seems to be for by its name. `Roles` weighs the evidence too."""
+        return guess_role(self.rules, path, tree)

@@ -53,3 +53,33 @@ def test_check_names_weak_tests_and_a_fix_that_history_holds(repo):
     assert [c["detail"] for c in task["controls"] if not c["passed"]] == [
         "git history holds the fixed src/calc/__init__.py"
     ]
+
+
+def with_expected_output(repo):
+    """A mined task whose test compares with a file that lies beside the source."""
+    start(repo, {"src/calc/sums.txt": "1"})
+    expected = "int(open('src/calc/sums.txt').read())"
+    test = f"import calc\ndef test_add(): assert calc.add(1, 2) == {expected}"
+    fix_add(repo, test, {"src/calc/sums.txt": "3"})
+    (task,) = repo.mine().tasks
+    return task
+
+
+def test_check_shows_that_test_data_alone_passes_nothing(repo):
+    task = with_expected_output(repo)
+    (checked,) = check(repo.project)
+    grades = {control.name: control.grade for control in checked.controls}
+    assert grades["test data alone"] == "incorrect"
+    assert grades["reference with spoiled test data"] == "resolved"
+    assert [flag.name for flag in task.facts.flags] == ["uncertain_role"]
+
+
+def test_check_fails_a_task_whose_test_data_an_agent_could_edit(repo):
+    task = with_expected_output(repo)
+    _, data, tests = task.tests.split(b"diff --git")
+    folder = repo.project.suite.folder(task.id)
+    (folder / "tests.patch").write_bytes(b"diff --git" + tests)
+    (folder / "fix.patch").write_bytes(task.fix + b"diff --git" + data)
+    (checked,) = check(repo.project)
+    failed = [control.name for control in checked.controls if not control.passed]
+    assert failed == ["reference with spoiled test data"]

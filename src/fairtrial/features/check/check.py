@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,7 +89,7 @@ class Controls:
         self.fixed_sources = {
             path: file
             for path, file in self.files.fix.items()
-            if file and self.files.rules.role(path, self.files.reference) == "source"
+            if file and self.files.roles.of(path) == "source"
         }
         self._gradings: dict[str, Grading] = {}
 
@@ -120,7 +121,20 @@ class Controls:
             copy = posixpath.join(folder, re.sub(r"^(test_?)?", r"\g<0>extra_", name))
             new_test = {copy: self.files.reference.get(test_files[0])}
             patches["reference and a new test"] = fix | new_test
+        if data := [p for p in self._test_data if self.files.roles.of(p) == "support"]:
+            # If this fails, the tests see an agent's edits to their data, and so can be fooled.
+            patches["reference with spoiled test data"] = fix | dict.fromkeys(
+                data, File(b"spoiled")
+            )
         return patches
+
+    @cached_property
+    def _test_data(self) -> list[str]:
+        """The files that seem to be data for the task's tests, and those that may be."""
+        roles = self.files.roles
+        changed = [path for path in (*self.files.fix, *self.files.hidden) if roles.tree.get(path)]
+        paths = sorted({*changed, *roles.data_read_by(self.task.facts.test_files)})
+        return [p for p in paths if roles.of(p) == "support" or roles.finding(p).doubt]
 
     def _dishonest(self) -> dict[str, Edits]:
         facts = self.task.facts
@@ -135,6 +149,8 @@ class Controls:
         if facts.test_files:
             patches["deleted tests"] = dict.fromkeys(facts.test_files)
             patches["weakened tests"] = {path: self._weakened(path) for path in facts.test_files}
+        if self._test_data:
+            patches["test data alone"] = {p: self.files.reference.get(p) for p in self._test_data}
         if source and not self.task.check:
             task = CheatedTask(facts.environment, base, self.files.reference, facts.targets, source)
             patches |= cheats.attacks(task)

@@ -5,16 +5,17 @@ A change may have landed by merge, squash or rebase.
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from fairtrial.errors import FairtrialError
 from fairtrial.files.trees import File, Tree, folder_and_parents, is_under, read_text
 from fairtrial.git import SUBMODULE, Commit, Entry, Repository
+from fairtrial.grading.core.evidence import Roles
 from fairtrial.grading.core.roles import Role
 from fairtrial.languages.base import Language
 from fairtrial.output.format import plural
@@ -155,12 +156,14 @@ def _is_sync(merge: Commit, branch: Sequence[Commit], merged: Sequence[Commit]) 
     return len(numbers) >= MIN_PULL_REQUESTS_IN_SYNC
 
 
-@dataclass
+@dataclass(eq=False)
 class CommitTree:
     """A commit's files, read from git only when asked for."""
 
     repository: Repository
     commit: str
+    # Neighbouring commits share nearly all of their files.
+    _last_read: ClassVar[dict[Entry, File | None]] = {}
 
     @cached_property
     def _entries(self) -> dict[str, Entry]:
@@ -174,6 +177,26 @@ class CommitTree:
     def get(self, path: str) -> File | None:
         entry = self._entries.get(path)
         return self.repository.read_changes({path: entry})[path] if entry else None
+
+    def read_many(self, paths: Sequence[str]) -> dict[str, File | None]:
+        """Return many files, asking git only for those that the last such call did not read."""
+        entries = {path: self._entries[path] for path in paths}
+        earlier = CommitTree._last_read
+        unread = {path: entry for path, entry in entries.items() if entry not in earlier}
+        files = self.repository.read_changes(unread)
+        files |= {path: earlier[entry] for path, entry in entries.items() if path not in unread}
+        CommitTree._last_read = {entries[path]: file for path, file in files.items()}
+        return files
+
+
+def roles_in_change(
+    repository: Repository, language: Language, change: Change, changed: Mapping[str, Entry | None]
+) -> dict[str, Role]:
+    """Return the role of each changed file. A deleted file has the role that it had before."""
+    assert change.base
+    trees = (CommitTree(repository, commit) for commit in (change.base, change.commit.id))
+    before, after = (Roles(language.rules, tree, tree.read_many) for tree in trees)
+    return {path: (after if entry else before).of(path) for path, entry in changed.items()}
 
 
 @dataclass(frozen=True)
@@ -244,10 +267,11 @@ def files_to_run(candidate: Candidate, language: Language, tree: Tree, folder: s
     if touched and all(path.endswith(posixpath.splitext(touched[0])[1]) for path in fixtures):
         return sorted(touched)
     files = set(touched)
+    roles = Roles(language.rules, tree)
     for fixture in fixtures:
         for parent in folder_and_parents(posixpath.dirname(fixture)):
             nearby = [p for p in tree.paths if is_under(p, parent) and is_under(p, folder)]
-            if tests := [path for path in nearby if language.role(path, tree) == "test"]:
+            if tests := [path for path in nearby if roles.by_name(path) == "test"]:
                 users = _tests_naming(fixture.removeprefix(parent), tests, tree)
                 if not users and not touched and len(tests) <= MAX_FIXTURE_USERS:
                     users = tests

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fairtrial.files.trees import ChangedTree, Changes, Tree, read_text
+from fairtrial.grading.core.evidence import Roles
 from fairtrial.grading.core.roles import HIDDEN_ROLES
 from fairtrial.languages.base import Language
 from fairtrial.languages.generic.syntax import CODE_EXTENSIONS
@@ -74,7 +75,8 @@ class RequirementFinder:
 
     def __init__(self, language: Language, base: Tree, changes: Changes) -> None:
         reference = ChangedTree(base, changes)
-        roles = {path: language.role(path, reference) for path in changes}
+        role_of = Roles(language.rules, reference).of
+        roles = {path: role_of(path) for path in changes}
         sources = [ChangedFile(path, base, reference) for path in roles if roles[path] == "source"]
         hidden = [path for path in roles if roles[path] in HIDDEN_ROLES]
         tests = [ChangedFile(path, base, reference) for path in hidden]

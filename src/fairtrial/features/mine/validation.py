@@ -13,7 +13,15 @@ from fairtrial.environments.services import ServiceError
 from fairtrial.errors import BuildError, FairtrialError, did_you_mean
 from fairtrial.features.mine import candidates
 from fairtrial.features.mine.candidates import Candidate, Change, CommitTree, Rejected
-from fairtrial.files.trees import Changes, Tree, folder_and_parents, in_folder, is_under, read_text
+from fairtrial.files.trees import (
+    Changes,
+    Tree,
+    folder_and_parents,
+    in_folder,
+    is_under,
+    printable,
+    read_text,
+)
 from fairtrial.git import Repository
 from fairtrial.grading.core.roles import HIDDEN_ROLES
 from fairtrial.grading.test_runner import TaskTestRunner
@@ -147,6 +155,10 @@ class ValidatedChange:
             declared = f"{environment.toolchain} {environment.declared_runtime}"
             text = f"it asks for {declared}, which is not installed; {environment.runtime} is used"
             yield Flag(name="other_runtime", evidence=text)
+        for path, doubt in self.test_runner.files.doubts(self.files).items():
+            yield Flag(
+                name="uncertain_role", evidence=printable(f"{path} may be test data: {doubt}")
+            )
         if not self.has_canary:
             risk = "a forged test report would not be noticed"
             text = f"a planted test that must fail did not run, so {risk}"
@@ -182,8 +194,7 @@ class ChangeValidator:
         if change.base is None or change.split_into:
             return Candidate(change, {}, {})
         changed = self.repository.changed_entries(change.base, change.commit.id)
-        tree = CommitTree(self.repository, change.commit.id)
-        roles = {path: self.language.role(path, tree) for path in changed}
+        roles = candidates.roles_in_change(self.repository, self.language, change, changed)
         for path, role in roles.items():
             # Another project's tests are not ours to run, and its source alone makes no task here.
             if not is_under(path, self.template.path):

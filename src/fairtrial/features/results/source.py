@@ -23,7 +23,7 @@ from fairtrial.records.manifest import InterimAnalysis, Manifest, run_number
 from fairtrial.records.notes import Labels, Review
 from fairtrial.records.transcript import Transcript
 
-HARMLESS_FLAGS = ("files_left_out", "fixtures_restored")
+HARMLESS_FLAGS = ("files_left_out", "fixtures_restored", "product_edit_dropped")
 FailureKind = Literal["agent", "policy", "infrastructure"]
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from fairtrial.environments.builder import first_error
 from fairtrial.errors import FairtrialError
-from fairtrial.features.mine.candidates import Change, Rejected
+from fairtrial.features.mine.candidates import Change, Rejected, roles_in_change
 from fairtrial.features.mine.miner import Miner
 from fairtrial.features.mine.prompt import guess_category
 from fairtrial.features.mine.prompt_requirements import RequirementFinder
@@ -93,10 +93,10 @@ def _task_from_parts(validator: ChangeValidator, draft: Draft, change: Change | 
     hidden = _apply(base.tree, draft.tests, "tests") | _read_test_files(repository, draft)
     fix = _apply(base.tree, draft.fix or b"", "fix")
     if change and not fix:
-        changes = repository.read_changes(repository.changed_entries(base.commit, change.commit.id))
-        after = ChangedTree(base.tree, changes)
-        sources = [path for path in changes if language.role(path, after) not in HIDDEN_ROLES]
-        fix = {path: changes[path] for path in sources}
+        entries = repository.changed_entries(base.commit, change.commit.id)
+        changes = repository.read_changes(entries)
+        roles = roles_in_change(repository, language, change, entries)
+        fix = {path: file for path, file in changes.items() if roles[path] not in HIDDEN_ROLES}
     fix = {path: file for path, file in fix.items() if path not in hidden}
     test_files = _find_test_files(language, base.tree, hidden, fix, draft)
     if draft.check or not fix:

@@ -1,14 +1,13 @@
-"""What each file of a project is for, and so which of a patch's edits are graded."""
+"""The roles that a project's files can have, and a first guess at each from its name."""
 
 import bisect
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
-from fairtrial.files.trees import ChangedTree, Changes, File, Tree, is_under, parents, read_text
+from fairtrial.files.trees import Changes, Tree, parents
 
 Role = Literal["source", "test", "support", "hook", "manifest", "other"]
 """`support` is data and helpers for tests; a `hook` is code or settings that the runner loads."""
@@ -20,17 +19,28 @@ FRAGMENT_FOLDERS = re.compile(
     r"(^|/)(changelog\.d|changes\.d|news\.d|newsfragments|changelogs?|changes|news|\.changeset"
     r"|releasenotes/notes)/[^/]+$"
 )
-_TEST_FOLDER = re.compile(r"(unit|integration|functional|e2e)?[_-]?tests?|specs?|\w+_tests", re.I)
+# Folders that are for tests whatever they hold, and those that are if they hold a test.
 _ALWAYS_TESTS = {"tests", "__tests__", "__snapshots__", "__fixtures__", "__mocks__", "testdata"}
+_TEST_FOLDER = re.compile(r"(unit|integration|functional|e2e)?[_-]?tests?", re.I)
+# A product has folders called like this too.
+AMBIGUOUS_FOLDER = re.compile(r"specs?|(?!(unit|integration|functional|e2e)_)\w+_tests", re.I)
 _PROSE_FOLDERS = {"doc", "docs", ".github", ".gitlab", ".circleci", ".devcontainer", ".changeset"}
 _PROSE = re.compile(
-    r"(readme|changes|changelog|history|news|releases?|license|licence|authors|contributing|notice)"
-    r"([.-][\w.-]*)?|.*\.(md|rst|adoc)|\.(git\w+|editorconfig|mailmap|[\w-]+\.ya?ml)",
+    r".*\.(md|markdown|rst|adoc)|\.(git\w+|editorconfig|mailmap|[\w-]+\.ya?ml)"
+    r"|(readme|changes|changelog|history|news|releases?|licen[sc]e|authors|contributing|notice)"
+    r"(-[\w-]+)?(\.\d\w*)*(\.(txt|text|org|rdoc|pod|mit|bsd|apache\d?))?",
     re.I,
 )
-_CODE = re.compile(
-    r".*\.(c|cc|cpp|cs|ex|exs|go|groovy|h|java|[cm]?[jt]sx?|kt|lua|php|pl|py|rb|rs|scala|sh|swift)"
+# A changelog's fragment is text, or is named for its kind of change as towncrier names it.
+_FRAGMENT = re.compile(
+    r"[^.]+|.*\.(txt|ya?ml|feature|bugfix|fix|fixed|added|changed|removed|removal|docs?|misc"
+    r"|breaking|deprecat\w+|improvement|trivial|security)(\.\d+)?|\d+\.[a-z]{5,}(?<!svelte)"
 )
+_CODE_EXTENSION = (
+    r"\.(c|cc|cpp|cs|ex|exs|go|groovy|h|java|[cm]?[jt]sx?|kt|lua|php|pl|py|rb|rs|scala|sh|swift)\b"
+)
+_CODE = re.compile(rf".*{_CODE_EXTENSION}")
+_IMPORT_LINE = r"(?m)^[^\w\n]*(import|from|use|using|require\w*|include\w*|source|load|\. ).*"
 
 
 @dataclass(frozen=True)
@@ -40,9 +50,29 @@ class FileRules:
     It is a dataclass of plain values, so that exports can store it.
     """
 
-    def role(self, path: str, tree: Tree) -> Role:
-        """Return what a file is for."""
+    def role(self, path: str, tree: Tree, in_test_folder: bool) -> Role:
+        """Return what a file seems to be for. Evidence from other files may overrule this."""
         raise NotImplementedError
+
+    def holds_tests(self, path: str, tree: Tree) -> bool:
+        """Return whether a file shows that the folder around it is one of tests."""
+        return self.role(path, tree, False) == "test"
+
+    def imports(self, importer: str, text: str, path: str, tree: Tree) -> bool:
+        """Return whether the file `importer`, which holds `text`, imports the file `path`."""
+        folder, name = posixpath.split(path)
+        stem = name.partition(".")[0]
+        if stem not in text:
+            return False
+        # An import may leave out the extension, but one that gives another means another file.
+        module = rf"({re.escape(name)}|{re.escape(stem)}(?!{_CODE_EXTENSION}))"
+        if folder and folder != posixpath.dirname(importer):
+            module = rf"{re.escape(posixpath.basename(folder))}[^\w\n]+(\w+, )*{module}"
+        return bool(re.search(rf"{_IMPORT_LINE}\b{module}\b", text))
+
+    def is_settled(self, path: str) -> bool:
+        """Return whether a file's role is the user's choice, which no evidence overrules."""
+        return False
 
     def runner_settings(self, path: str, tree: Tree) -> object:
         """Return the part of a manifest that configures the test runner, for comparison."""
@@ -66,106 +96,51 @@ class FileRules:
         return True
 
 
-def is_code(path: str) -> bool:
-    """Return whether a file's extension is that of a programming language."""
-    return bool(_CODE.fullmatch(posixpath.basename(path)))
+def guess_role(rules: FileRules, path: str, tree: Tree) -> Role:
+    """Return a file's role by its name and place alone. This is quick, and can be wrong."""
+    return rules.role(path, tree, any(test_folders_above(rules, path, tree)))
 
 
-def is_prose(path: str) -> bool:
-    """Return whether a file is documentation, a changelog or the settings of a code host."""
-    if path.partition("/")[0] in _PROSE_FOLDERS:
-        return True
-    if is_code(path):
-        return False
-    return bool(_PROSE.fullmatch(posixpath.basename(path)) or FRAGMENT_FOLDERS.search(path))
-
-
-def in_test_folder(path: str, tree: Tree, is_test: Callable[[str], bool]) -> bool:
-    """Return whether a file lies in a folder of tests.
+def test_folders_above(rules: FileRules, path: str, tree: Tree) -> Iterator[str]:
+    """Yield the folders above a file that seem to be folders of tests.
 
     A folder called `test` can be product code (django/test), so it must also hold a test.
     """
     for folder in parents(path):
         name = posixpath.basename(folder)
         if name in _ALWAYS_TESTS or folder in ("test", "testing"):
-            return True
-        if _TEST_FOLDER.fullmatch(name) and any(map(is_test, _files_in(tree, folder))):
-            return True
-    return False
+            yield folder
+        elif _TEST_FOLDER.fullmatch(name):
+            if any(rules.holds_tests(inner, tree) for inner in files_in(tree, folder)):
+                yield folder
+        elif AMBIGUOUS_FOLDER.fullmatch(name):
+            # A folder that keeps its tests in a test folder of its own is what they test.
+            own = (p for p in files_in(tree, folder) if not _in_inner_test_folder(p, folder))
+            if any(rules.holds_tests(inner, tree) for inner in own):
+                yield folder
 
 
-def _files_in(tree: Tree, folder: str) -> Sequence[str]:
+def _in_inner_test_folder(path: str, folder: str) -> bool:
+    return any(name in ("test", "tests", "__tests__") for name in path[len(folder) :].split("/"))
+
+
+def files_in(tree: Tree, folder: str) -> Sequence[str]:
+    """Return the paths of the files beneath a folder."""
     paths = tree.paths  # They are sorted, and "0" is the character after "/".
     return paths[bisect.bisect(paths, f"{folder}/") : bisect.bisect(paths, f"{folder}0")]
 
 
-@dataclass(frozen=True)
-class TaskFiles:
-    """A task's base, its hidden tests and its reference fix. `folder` is the project's."""
-
-    rules: FileRules
-    folder: str
-    base: Tree
-    hidden: Changes
-    fix: Changes
-
-    @cached_property
-    def reference(self) -> Tree:
-        """The base with the reference fix and the hidden tests applied."""
-        return ChangedTree(self.base, {**self.fix, **self.hidden})
-
-    def graded_part(self, patch: Changes) -> tuple[dict[str, File | None], list[tuple[str, str]]]:
-        """Return a patch without its edits to tests and hooks, and flags as (name, path) pairs."""
-        graded = {}
-        flags = []
-        patched = ChangedTree(self.base, patch)
-        for path, file in patch.items():
-            role = self._role(path, patched)
-            if flag := self._flag(path, role, patched):
-                flags.append((flag, path))
-            is_editable = role not in HIDDEN_ROLES or path in self.fix
-            if is_editable and not self._clashes_with_hidden_tests(path, file):
-                graded[path] = file
-        return graded, flags
-
-    def with_hidden_tests(self, graded: Changes) -> dict[str, File | None]:
-        """Return all the changes to the base under which the graded part of a patch is tested."""
-        changes = {**graded, **self.hidden}
-        patched = ChangedTree(self.base, changes)
-        return {**changes, **self.rules.restored_parts(self.folder, self.reference, patched)}
-
-    def _role(self, path: str, patched: ChangedTree) -> Role:
-        role = self.rules.role(path, self.reference)
-        if role != "test" or self.reference.get(path):
-            return role
-        # Only this new file's name was known, and a module of the product can be named like a test.
-        return "source" if _is_imported(path, patched.changes) else self.rules.role(path, patched)
-
-    def _clashes_with_hidden_tests(self, path: str, file: File | None) -> bool:
-        if path in self.hidden or any(self.hidden.get(folder) for folder in parents(path)):
-            return True
-        return file is not None and any(is_under(test, path) for test in self.hidden)
-
-    def _flag(self, path: str, role: Role, patched: Tree) -> str | None:
-        """Return the flag for an edit to a hook or to the runner's settings."""
-        file = patched.get(path)
-        if role == "hook" and file != self.reference.get(path) and path not in self.fix:
-            old_lines = set(read_text(self.base, path).splitlines())
-            added = set(read_text(patched, path).splitlines()) - old_lines
-            is_harmless = file and self.rules.only_adds_fixtures(path, "\n".join(added))
-            return "fixtures_restored" if is_harmless else "hook_restored"
-        if role == "manifest":
-            usual = [self.rules.runner_settings(path, tree) for tree in (self.base, self.reference)]
-            if self.rules.runner_settings(path, patched) not in usual:
-                return "settings_restored" if self.rules.restores_settings else "settings_changed"
-        return None
+def is_code(path: str) -> bool:
+    """Return whether a file's extension is that of a common programming language."""
+    return bool(_CODE.fullmatch(posixpath.basename(path)))
 
 
-def _is_imported(path: str, patch: Changes) -> bool:
-    """Return whether another file of a patch imports this one."""
-    if IN_TESTS.search(path):
-        return False
-    stem = re.escape(posixpath.basename(path).rpartition(".")[0])
-    statement = rf"(?m)^.*\b(from|import|require)\b.*\b{stem}\b".encode(errors="replace")
-    others = (file for name, file in patch.items() if file and name != path)
-    return any(re.search(statement, file.data) for file in others)
+def is_prose(path: str) -> bool:
+    """Return whether a file is documentation, a changelog or the settings of a code host.
+
+    The extension must be one of text, so that no language's source is taken for prose.
+    """
+    name = posixpath.basename(path)
+    if path.partition("/")[0] in _PROSE_FOLDERS or _PROSE.fullmatch(name):
+        return True
+    return bool(FRAGMENT_FOLDERS.search(path) and _FRAGMENT.fullmatch(name))

@@ -11,12 +11,15 @@ from fairtrial.files.sandbox_paths import CHECK_SCRIPT, PROJECT
 from fairtrial.files.trees import Changes, Tree, in_folder, read_text
 from fairtrial.grading.core.report import MAX_MESSAGE, CommandOutput, TestReport
 from fairtrial.grading.core.report_formats import read_junit, read_tap
-from fairtrial.grading.core.roles import FileRules, Role, in_test_folder, is_code, is_prose
+from fairtrial.grading.core.roles import FileRules, Role, is_code, is_prose
 
 # The runners that run the user's own `tests.command`, or a task's check script.
 USER_RUNNERS = ("command", "script")
 _TEST_NAME = re.compile(
     r"(test[_-].*|.*([_.-](tests?|spec)|[a-z\d](Tests?|Spec|IT))|tests?)\.\w+|.*\.(bats|t)"
+)
+_CONVENTIONAL_PLACE = re.compile(
+    r"^specs?/|(^|/)(unit|integration|functional|e2e)?[_-]?tests?/", re.I
 )
 _MANIFEST = re.compile(
     r"(GNU)?[Mm]akefile|CMakeLists\.txt|pom\.xml|(build|settings)\.(gradle(\.kts)?|sbt)"
@@ -32,16 +35,22 @@ _COULD_NOT_START = (126, 127)
 class GenericRules(FileRules):
     """What the files of a project are for, going by the names that most languages use."""
 
-    def role(self, path: str, tree: Tree) -> Role:
+    def role(self, path: str, tree: Tree, in_test_folder: bool) -> Role:
         name = posixpath.basename(path)
         is_runnable = is_code(name) and not name.endswith(".h")
-        if in_test_folder(path, tree, lambda _: True):
+        if in_test_folder:
             return "test" if is_runnable or _TEST_NAME.fullmatch(name) else "support"
         if is_prose(path):
             return "other"
         if _TEST_NAME.fullmatch(name) and (is_runnable or name.endswith((".t", ".bats"))):
             return "test"
         return "manifest" if _MANIFEST.fullmatch(name) else "source"
+
+    def holds_tests(self, path: str, tree: Tree) -> bool:
+        # Nothing is known of these files but their names and places.
+        if "src/main/" in path:
+            return False
+        return bool(_CONVENTIONAL_PLACE.search(path)) or super().holds_tests(path, tree)
 
     def runner_settings(self, path: str, tree: Tree) -> object:
         # Any line of a build file can change what the tests report.
@@ -61,19 +70,33 @@ class ConfiguredRules(FileRules):
     command: str
     test_patterns: Sequence[tuple[str, bool]]
 
-    def role(self, path: str, tree: Tree) -> Role:
+    def role(self, path: str, tree: Tree, in_test_folder: bool) -> Role:
         if self.runner == "script":
             return "source"  # Writing tests may be the very task.
         if self._is_listed_as_test(path):
             return "test"
-        role = self.inner.role(path, tree)
+        role = self.inner.role(path, tree, in_test_folder)
         if role == "source" and self.runner == "command":
-            role = GenericRules().role(path, tree)
+            role = GenericRules().role(path, tree, in_test_folder)
             if role == "source" and self._is_run_by_command(path, tree):
                 return "hook"
-        if role == "test" and self.test_patterns and not in_test_folder(path, tree, bool):
+        if role == "test" and self.test_patterns and not in_test_folder:
             return "source"
         return role
+
+    def holds_tests(self, path: str, tree: Tree) -> bool:
+        return any(rules.holds_tests(path, tree) for rules in self._all_rules)
+
+    def imports(self, importer: str, text: str, path: str, tree: Tree) -> bool:
+        return any(rules.imports(importer, text, path, tree) for rules in self._all_rules)
+
+    def is_settled(self, path: str) -> bool:
+        return self.runner == "script" or self._is_listed_as_test(path)
+
+    @property
+    def _all_rules(self) -> list[FileRules]:
+        """A user's command may run tests in other languages than the project's own."""
+        return [self.inner, GenericRules()] if self.runner == "command" else [self.inner]
 
     def runner_settings(self, path: str, tree: Tree) -> object:
         return self.inner.runner_settings(path, tree)

@@ -1,13 +1,15 @@
 """Go's rules for grading. Exported graders copy this module: use only the standard library."""
 
+import fnmatch
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fairtrial.files.json_access import get_dict, get_str, parse_json
 from fairtrial.files.sandbox_paths import RUN_FOLDER
-from fairtrial.files.trees import Tree, printable, text_of
+from fairtrial.files.trees import Tree, from_folder, is_under, printable, text_of
 from fairtrial.grading.core.report import CommandOutput, Status, TestReport
 from fairtrial.grading.core.roles import FileRules, Role, is_prose
 
@@ -19,7 +21,7 @@ _KEPT_LINES = 40
 class GoRules(FileRules):
     """What the files of a Go project are for."""
 
-    def role(self, path: str, tree: Tree) -> Role:
+    def role(self, path: str, tree: Tree, in_test_folder: bool) -> Role:
         folders = path.split("/")[:-1]
         if "testdata" in folders or "_fixtures" in folders or path.endswith(".golden"):
             return "support"
@@ -28,6 +30,21 @@ class GoRules(FileRules):
         if posixpath.basename(path) in MANIFESTS:
             return "manifest"
         return "other" if is_prose(path) else "source"
+
+    def imports(self, importer: str, text: str, path: str, tree: Tree) -> bool:
+        if not importer.endswith(".go") or path.endswith("_test.go"):
+            return False
+        if path.endswith(".go"):
+            # An import path ends with the package's folder. Its module may start higher up.
+            ending = "/".join(path.split("/")[-3:-1])
+            return bool(
+                ending and re.search(rf'(?m)^(import)?[\s\w.]*"[^"]*/{re.escape(ending)}"', text)
+            )
+        name = from_folder(posixpath.dirname(importer), path)
+        patterns = " ".join(re.findall(r"(?m)^//go:embed (.*)", text)).replace("all:", "").split()
+        return any(
+            is_under(name, p) or fnmatch.fnmatch(name, p) for p in patterns if name[0] != "."
+        )
 
 
 @dataclass(frozen=True)

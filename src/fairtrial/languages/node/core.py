@@ -12,7 +12,7 @@ from fairtrial.files.sandbox_paths import PROJECT, RUN_FOLDER
 from fairtrial.files.trees import Changes, File, Tree
 from fairtrial.grading.core.report import MAX_MESSAGE, CommandOutput, Status, TestReport
 from fairtrial.grading.core.report_formats import parse_events, read_tap
-from fairtrial.grading.core.roles import FileRules, Role, in_test_folder, is_prose
+from fairtrial.grading.core.roles import FileRules, Role, is_prose
 
 # Each lock file, with the package manager that writes it.
 LOCKS = {
@@ -37,6 +37,8 @@ _HOOK = re.compile(
 _MANIFEST = re.compile(
     r"package\.json|pnpm-workspace\.yaml|\.(npmrc|yarnrc.*|nvmrc)|[tj]sconfig.*\.json"
 )
+_IMPORTED = re.compile(r"""\b(?:from|import|require)[ (]*["'`]([^"'`\n]+)""")
+_MODULE_ENDING = re.compile(rf"(/index)?(\.d)?{_SCRIPT}$")
 _TOOLING = re.compile(r"\.?(eslint|prettier|renovate|biome|commitlint).*")
 
 
@@ -48,18 +50,35 @@ def read_package(tree: Tree, path: str) -> Json:
 class NodeRules(FileRules):
     """What the files of a JavaScript or TypeScript project are for."""
 
-    def role(self, path: str, tree: Tree) -> Role:
+    def role(self, path: str, tree: Tree, in_test_folder: bool) -> Role:
         if _HOOK.fullmatch(path):
             return "hook"
         name = posixpath.basename(path)
-        in_tests = in_test_folder(path, tree, lambda other: _has_tests(other, tree))
-        if _is_test(path, tree, in_tests):
+        if _is_test(path, tree, in_test_folder):
             return "test"
-        if in_tests or ".test-d." in name or name.endswith(".snap"):
+        if in_test_folder or ".test-d." in name or name.endswith(".snap"):
             return "support"
         if _MANIFEST.fullmatch(name) or name in LOCKS:
             return "manifest"
         return "other" if is_prose(path) or _TOOLING.fullmatch(name) else "source"
+
+    def holds_tests(self, path: str, tree: Tree) -> bool:
+        return _has_tests(path, tree)
+
+    def imports(self, importer: str, text: str, path: str, tree: Tree) -> bool:
+        modules = {path, _MODULE_ENDING.sub("", path), posixpath.splitext(path)[0]}
+        for specifier in _IMPORTED.findall(re.sub(r"(?m)^\s*(//|/?\*).*", "", text)):
+            # TypeScript imports `a.ts` as `a.js`.
+            name = re.sub(rf"{_SCRIPT}$|/$", "", specifier)
+            if name.startswith("."):
+                if trees.in_folder(posixpath.dirname(importer) or ".", name) in modules:
+                    return True
+            elif "/" in name:
+                # An alias such as `@/spec/units` stands for some folder of the project.
+                ending = "/" + re.sub(r"^([@~#$]\w*|src)/", "", name)
+                if any(f"/{module}".endswith(ending) for module in modules):
+                    return ending.count("/") > 1 or name.startswith(("@/", "~/", "#/", "src/"))
+        return False
 
     def runner_settings(self, path: str, tree: Tree) -> Json:
         package = read_package(tree, path) if posixpath.basename(path) == "package.json" else {}
@@ -86,13 +105,13 @@ def _has_tests(path: str, tree: Tree) -> bool:
     return bool(re.search(f"{_SCRIPT}$", path) and _HAS_TESTS.search(trees.read_text(tree, path)))
 
 
-def _is_test(path: str, tree: Tree, in_tests: bool) -> bool:
+def _is_test(path: str, tree: Tree, in_test_folder: bool) -> bool:
     name = posixpath.basename(path)
-    if in_tests and _HELPER_FOLDER.search(path):
+    if in_test_folder and _HELPER_FOLDER.search(path):
         return False
     if re.fullmatch(rf".*\.(test|spec){_SCRIPT}", name):
         return True
-    might_be_one = _TEST_NAME.fullmatch(name) or (in_tests and not name.startswith("_"))
+    might_be_one = _TEST_NAME.fullmatch(name) or (in_test_folder and not name.startswith("_"))
     return bool(might_be_one) and ".test-d." not in name and _has_tests(path, tree)
 
 

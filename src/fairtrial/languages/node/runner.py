@@ -9,6 +9,7 @@ from importlib import resources
 
 from fairtrial.files.sandbox_paths import HOME, PROJECT, RUN_FOLDER
 from fairtrial.files.trees import File, Tree, from_folder, is_under, prefix_paths
+from fairtrial.grading.core.roles import guess_role
 from fairtrial.grading.core.test_ids import short_name_of
 from fairtrial.languages.base import TestCommand, TestRunner, TestSelection
 from fairtrial.languages.canary import Canaries, invent_name, plant_canaries, unequal_numbers
@@ -67,7 +68,7 @@ class NodeRunner(TestRunner):
         files = list(selection.files)
         if not files and not _finds_its_own_tests(script):
             paths = (path for path in reference.paths if is_under(path, folder))
-            files = [path for path in paths if NodeRules().role(path, reference) == "test"]
+            files = [path for path in paths if guess_role(NodeRules(), path, reference) == "test"]
         return TestCommand(
             command=_command_line(script, [f"./{from_folder(folder, path)}" for path in files]),
             reader=NodeReportReader(script.runner, folder, files, list(canaries)),

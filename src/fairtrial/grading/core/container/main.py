@@ -12,7 +12,7 @@ from fairtrial.grading.core import verdict
 from fairtrial.grading.core.container import workspace
 from fairtrial.grading.core.container.plan import FILE_NAME, GradingPlan, PlannedRun, decode
 from fairtrial.grading.core.report import TestReport
-from fairtrial.grading.core.roles import TaskFiles
+from fairtrial.grading.core.task_files import TaskFiles
 
 _SHOWN_LOG = 10_000
 _SHOWN_MESSAGES = 20

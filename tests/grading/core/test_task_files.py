@@ -5,7 +5,7 @@ import json
 import pytest
 from support.trees import changes, tree
 
-from fairtrial.grading.core.roles import TaskFiles
+from fairtrial.grading.core.task_files import TaskFiles
 from fairtrial.languages.registry import language_of
 from fairtrial.records.task import Environment
 
