@@ -19,7 +19,8 @@ def check(
       fairtrial check
       fairtrial check --tasks 'billing-*' --json
     """
-    from fairtrial.features.check.check import check, check_view
+    from fairtrial.features.check.check import check
+    from fairtrial.features.check.view import check_view
 
     with options.terminal_progress() as progress:
         project = options.current_project()
