@@ -228,11 +228,16 @@ class Roles:
 
     @functools.cached_property
     def _code_folders(self) -> set[str]:
-        code = (p for p in self.tree.paths if roles.is_code(p) and not p.endswith("__init__.py"))
+        # An empty file, such as Python's `__init__.py`, only marks a folder of data as a package.
+        code = (path for path, text in self._texts.items() if roles.is_code(path) and text.strip())
         return {folder for path in code for folder in parents(path)}
 
+    @property
+    def _texts(self) -> dict[str, str]:
+        return _searchable_texts(cast(Any, self.tree), self._read_many)
+
     def _texts_with(self, words: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-        for path, text in _searchable_texts(cast(Any, self.tree), self._read_many).items():
+        for path, text in self._texts.items():
             if any(word in text for word in words if word):
                 yield path, text
 
