@@ -1,4 +1,4 @@
-"""Sizes, durations and dollars as people write them."""
+"""Sizes, durations, shares and dollars as people write them."""
 
 import re
 from typing import Annotated
@@ -9,6 +9,7 @@ from fairtrial.errors import InvalidValue
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 _NUMBER = r"(\d+(?:\.\d+)?|\.\d+)"
+_SHARE = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(%|pp|pts?|points?|percent)?")
 _POWERS = {None: 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _SECONDS = {
     "ms": 0.001,
@@ -60,6 +61,32 @@ def format_duration(seconds: float) -> str:
     return f"{seconds:.6f}".rstrip("0").rstrip(".") + "s"
 
 
+def parse_share(value: object, *, is_gap: bool = False) -> object:
+    """Read 5%, 5 points, 0.05 or 5 as 0.05. Refuse a bare number that could be either kind."""
+    if not isinstance(value, str):
+        return value
+    match = _SHARE.fullmatch(value.strip().lower())
+    if not match:
+        raise InvalidValue(f"'{value}' is not a share", "Write it like 5% or 2.5%.")
+    number, unit = float(match[1]), match[2]
+    lowest_ambiguous = 0.2 if is_gap else 1
+    if not unit and lowest_ambiguous <= number <= 1:
+        cause = f"'{value}' could mean {number:g}% or {100 * number:g}%"
+        raise InvalidValue(cause, "Write the one that you mean, with its % sign.")
+    if number > 100:
+        raise InvalidValue(f"'{value}' is more than 100%", "Write it like 5%.")
+    return round(number / 100, 12) if unit or number > 1 else number
+
+
+def parse_gap(value: object) -> object:
+    """Read a share that is usually small, so that a bare 0.5 could well mean half a point."""
+    return parse_share(value, is_gap=True)
+
+
+def _format_share(share: float) -> str:
+    return f"{100 * share:.10f}".rstrip("0").rstrip(".") + "%"
+
+
 def _parse_dollars(value: object) -> object:
     return value.strip().removeprefix("$") if isinstance(value, str) else value
 
@@ -80,3 +107,11 @@ Duration = Annotated[
     _TEXT,
 ]
 Dollars = Annotated[float, Field(ge=0), BeforeValidator(_parse_dollars)]
+_Percent = Annotated[
+    float,
+    Field(ge=0, le=1),
+    PlainSerializer(_format_share, when_used="json"),
+    WithJsonSchema({"type": ["string", "number"]}),
+]
+Share = Annotated[_Percent, BeforeValidator(parse_share)]
+Gap = Annotated[_Percent, BeforeValidator(parse_gap)]

@@ -67,6 +67,8 @@ def test_a_file_as_people_save_it_reads_the_same(load, saved):
         ("trials", "trails", 4, "Did you mean 'trials'"),
         ("effort", "efort", 2, "Did you mean 'effort'"),
         ("floor", "flor", 6, "Did you mean 'floor'"),
+        ("trials: 5", "gate: {min_rate: }", 4, "`min_rate` has no value"),
+        ("trials: 5", "gate: {min_rat: }", 4, "Did you mean 'min_rate'"),
         ("trials: 5", "trials: five", 4, "a whole number"),
         ("trials: 5", "trials: 0", 4, "greater than or equal to 1"),
         ("trials: 5", "trials: 5\ntrials: 6", 5, "given twice"),
@@ -110,3 +112,15 @@ def test_any_damage_is_read_or_refused_cleanly(tmp_path_factory, start, cut, add
     (folder / "fairtrial.yaml").write_text(CLEAN[:start] + added + CLEAN[start + cut :])
     with contextlib.suppress(FairtrialError):
         assert load_config(folder).settings.trials >= 1
+
+
+@pytest.mark.parametrize(("content", "kind"), [("- trials: 5", "a list"), ("hello", "plain text")])
+def test_a_file_that_is_not_a_block_of_settings_is_refused(load, content, kind):
+    with pytest.raises(FairtrialError, match=f"line 1: the file holds {kind} instead of settings"):
+        load(content)
+
+
+@pytest.mark.parametrize("pattern", ["!", "a\\", "[z-a]"])
+def test_an_invalid_pattern_is_refused(load, pattern):
+    with pytest.raises(FairtrialError, match=r"line 4: tests.files.1: .* is not a valid pattern"):
+        load(f"tests:\n  files:\n  - checks/**\n  - '{pattern}'\n")

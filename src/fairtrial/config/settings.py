@@ -13,7 +13,15 @@ from fairtrial.errors import FairtrialError, InvalidValue
 from fairtrial.files.text import canonical_key
 from fairtrial.files.yaml import YamlDocument, load_document
 from fairtrial.records.arm import Arm, Prices, Provider, Url
-from fairtrial.records.base import Keyword, Lowercase, OneOrMany, Strings, UserConfig, Variable
+from fairtrial.records.base import (
+    Keyword,
+    Lowercase,
+    OneOrMany,
+    Patterns,
+    Strings,
+    UserConfig,
+    Variable,
+)
 from fairtrial.records.envelope import Budget, Envelope, with_overrides
 from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.records.task import Name, Service
@@ -94,7 +102,7 @@ class TestSettings(UserConfig):
     build: str | None = None
     command: str | None = None
     reports: Strings = ()
-    files: Strings = ()
+    files: Patterns = ()
     mounts: Strings = ()
     build_env: Annotated[tuple[Variable, ...], OneOrMany] = ()
     services: Services = Field(default_factory=dict)

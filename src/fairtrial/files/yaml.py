@@ -80,6 +80,10 @@ class YamlDocument:
         if kind == "missing":
             return self.error(key_path, f"{name} is missing", f"Add `{key_path[-1]}:`.")
         value = problem["input"]
+        if kind == "model_type" and not key_path:
+            content = "a list" if isinstance(value, list) else "plain text"
+            fix = "Write `key: value` lines, with no dash before them."
+            return self.error(key_path, f"the file holds {content} instead of settings", fix)
         quoted = f"'{value[:60]}'" if isinstance(value, str) else "this value"
         if kind == "literal_error":
             fix = did_you_mean(str(value), re.findall(r"'([^']*)'", context["expected"]))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from types import UnionType
@@ -82,7 +83,19 @@ def _variable_name(value: str) -> str:
     return value
 
 
+def _gitignore_pattern(pattern: str) -> str:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        GitIgnoreSpec.from_lines([pattern])
+    except (ValueError, re.error):
+        fix = "Write it as in .gitignore, such as 'checks/**' or '!checks/data'."
+        raise InvalidValue(f"'{pattern}' is not a valid pattern", fix) from None
+    return pattern
+
+
 Strings = Annotated[tuple[str, ...], OneOrMany]
+Patterns = Annotated[tuple[Annotated[str, AfterValidator(_gitignore_pattern)], ...], OneOrMany]
 Variable = Annotated[str, AfterValidator(_variable_name)]
 
 

@@ -1,40 +1,14 @@
 """What a candidate must show before it replaces the baseline."""
 
-import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-import pydantic
 from pydantic import BeforeValidator, Field, model_serializer, model_validator
 
 from fairtrial.errors import InvalidValue
 from fairtrial.files.text import canonical_key
 from fairtrial.records.base import Lowercase, OneOrMany, Strings, UserConfig
-from fairtrial.units import Dollars, Duration
-
-_SHARE = re.compile(r"(\d+(?:\.\d*)?|\.\d+)\s*(%|pp|pts?|points?|percent)?")
-
-
-def parse_share(value: object, *, is_gap: bool = False) -> object:
-    """Read 5%, 5 points, 0.05 or 5 as 0.05. Refuse a bare number that could be either kind."""
-    if not isinstance(value, str):
-        return value
-    match = _SHARE.fullmatch(value.strip().lower())
-    if not match:
-        raise InvalidValue(f"'{value}' is not a share", "Write it like 5% or 2.5%.")
-    number, unit = float(match[1]), match[2]
-    lowest_ambiguous = 0.2 if is_gap else 1
-    if not unit and lowest_ambiguous <= number <= 1:
-        cause = f"'{value}' could mean {number:g}% or {100 * number:g}%"
-        raise InvalidValue(cause, "Write the one that you mean, with its % sign.")
-    if number > 100:
-        raise InvalidValue(f"'{value}' is more than 100%", "Write it like 5%.")
-    return round(number / 100, 12) if unit or number > 1 else number
-
-
-def parse_gap(value: object) -> object:
-    """Read a share that is usually small, so that a bare 0.5 could well mean half a point."""
-    return parse_share(value, is_gap=True)
+from fairtrial.units import Dollars, Duration, Gap, Share
 
 
 def _requirement(value: object) -> object:
@@ -42,14 +16,7 @@ def _requirement(value: object) -> object:
     return "no_worse" if word in ("not_worse", "non_inferior", "noninferior") else word
 
 
-_AsPercent = pydantic.PlainSerializer(
-    lambda share: f"{100 * share:.10f}".rstrip("0").rstrip(".") + "%", when_used="json"
-)
-_TextOrNumber = pydantic.WithJsonSchema({"type": ["string", "number"]})
-_Percent = Annotated[float, Field(ge=0, le=1), _AsPercent, _TextOrNumber]
 Requirement = Annotated[Literal["better", "no_worse", "nothing"], BeforeValidator(_requirement)]
-Share = Annotated[_Percent, BeforeValidator(parse_share)]
-Gap = Annotated[_Percent, BeforeValidator(parse_gap)]
 
 
 class Reliability(UserConfig):
@@ -94,9 +61,9 @@ class GateCriteria(UserConfig):
         """Let a margin imply `no_worse`, and refuse an empty criterion rather than drop it."""
         if not isinstance(data, dict):
             return data
+        criteria = cls.model_fields.keys() - {"baseline", "candidate"}
         for key, value in data.items():
-            is_criterion = canonical_key(str(key)).startswith(("m", "require"))
-            if value is None and is_criterion:
+            if value is None and canonical_key(str(key)) in criteria:
                 raise InvalidValue(f"`{key}` has no value", "Give it one, or remove the line.")
         stated_keys = {canonical_key(str(key)) for key, value in data.items() if value}
         if "margin" in stated_keys and "require" not in stated_keys:

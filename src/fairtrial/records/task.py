@@ -8,7 +8,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fairtrial.records.base import Lowercase, Record, Strings, UserConfig, Variable, digest
+from fairtrial.records.base import (
+    Lowercase,
+    Patterns,
+    Record,
+    Strings,
+    UserConfig,
+    Variable,
+    digest,
+)
 from fairtrial.units import Duration
 
 SUITE_FORMAT = 1
@@ -60,7 +68,7 @@ class Environment(UserConfig):
     build: str | None = None
     command: str | None = None
     reports: Strings = ()
-    test_patterns: Strings = ()
+    test_patterns: Patterns = ()
     canary: bool = True
     variables: dict[str, str] = Field(default_factory=dict)
     indexes: Strings = ()

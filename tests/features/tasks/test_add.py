@@ -26,6 +26,15 @@ def test_an_unknown_commit_is_refused(calc):
     assert "not a commit" in calc.cli("tasks", "add", "nonsense", code=2).stderr
 
 
+def test_a_range_with_no_start_is_refused(calc):
+    assert "has no start" in calc.cli("tasks", "add", "..HEAD", code=2).stderr
+
+
+def test_parts_of_a_task_are_refused_beside_a_file_of_incidents(calc):
+    error = calc.cli("tasks", "add", "--from", "incidents.csv", "--base", "HEAD", code=2).stderr
+    assert "`--from` takes every part" in error
+
+
 def test_a_script_checks_the_final_state_and_sees_the_agents_own_tests(calc, tmp_path):
     (tmp_path / "check").write_bytes(
         b"grep -qi 'create table users' db/001.sql\r\npytest -q tests/test_db.py\r\n"

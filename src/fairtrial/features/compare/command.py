@@ -34,7 +34,7 @@ def compare(
     from fairtrial.features.results.table import ResultsTable
     from fairtrial.features.results.view import comparison_blocks
     from fairtrial.output.blocks import next_step
-    from fairtrial.records.gate_criteria import parse_gap
+    from fairtrial.units import parse_gap
 
     margin_share = options.parse_option("--margin", parse_gap, margin)
     project = options.current_project()

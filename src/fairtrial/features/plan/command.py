@@ -33,7 +33,7 @@ def plan(
       fairtrial plan --gap 5% --trials 2
     """
     from fairtrial.features.plan.plan import make_planner, plan_blocks
-    from fairtrial.records.gate_criteria import parse_gap
+    from fairtrial.units import parse_gap
 
     target_gap = options.parse_option("--gap", parse_gap, gap) or 0
     if target_gap < SMALLEST_GAP:

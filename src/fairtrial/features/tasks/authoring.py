@@ -63,6 +63,8 @@ def _resolve_commit(repository: Repository, revision: str) -> str:
 
 def _resolve_change(repository: Repository, revision: str, base: str | None) -> Change:
     """Return the change that a commit or a range OLD..NEW makes."""
+    if revision.startswith(".."):
+        raise FairtrialError(f"the range '{revision}' has no start", "Write a range as OLD..NEW.")
     if ".." in revision:
         base, _, revision = revision.partition("..")
         revision = revision or "HEAD"

@@ -112,8 +112,8 @@ def hold_out(
     Example:
       fairtrial tasks hold-out --share 20%
     """
-    from fairtrial.records.gate_criteria import parse_share
     from fairtrial.selection.choose import draw_held_out
+    from fairtrial.units import parse_share
 
     if share and (names or undo):
         fix = "To release all, write `hold-out --undo '*'`."
@@ -250,6 +250,9 @@ def add(
             show(imported_blocks(imported))
         return
     if sources:
+        if any((commit, base, prompt, tests, check, fix, target, category, id, example)):
+            advice = "With it, give only `--path`, `--sandbox` or `--json`; then edit the drafts."
+            raise FairtrialError("`--from` takes every part of a task from its files", advice)
         with options.terminal_progress() as progress:
             added = add_incidents(project, sources, path, sandbox, progress)
     else:
