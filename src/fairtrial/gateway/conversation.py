@@ -1,10 +1,10 @@
-"""Build a transcript from traffic. Each request repeats the conversation, so only news is kept."""
+"""Build a transcript from traffic. Requests repeat the conversation, so repeats are dropped."""
 
 from collections import Counter
 from datetime import UTC, datetime
 
 from fairtrial.files.json_access import Json, get_dict, get_str
-from fairtrial.gateway.dialects.base import FAILED_CALL, Message, Prompt, Reply
+from fairtrial.gateway.dialects.base import Message, Prompt, Reply
 from fairtrial.records.transcript import Step, ToolCall
 
 MAX_TEXT = 200_000
@@ -65,9 +65,11 @@ class Conversation:
         # Where the API gave no id, the agent made one up.
         unnamed = [call for call in self._unanswered if self._original_ids[call.id] == call.name]
         for call in (exact or unnamed)[:1]:
-            call.result = result.text[:MAX_TEXT]
-            if result.text.startswith(FAILED_CALL):
+            text = result.text
+            if result.is_error:
                 self.failed_calls += 1
+                text = f"[error] {text}"
+            call.result = text[:MAX_TEXT]
             self._unanswered = [other for other in self._unanswered if other is not call]
 
 

@@ -10,7 +10,7 @@ from fairtrial.features.results.comparison import compare
 from fairtrial.features.results.load import load_source, named_runs
 from fairtrial.features.results.measures import rate_of
 from fairtrial.features.results.own_runs import read_confirmations, read_run
-from fairtrial.features.results.source import OtherRun, Source
+from fairtrial.features.results.source import OtherRun, RunState, Source
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.project import Project
 from fairtrial.records.base import flatten
@@ -82,29 +82,32 @@ def _counterparts(manifest: Manifest, other: Manifest, arms: list[str]) -> dict[
 
 def _summarise(manifest: Manifest, other: Run, counterparts: dict[str, str]) -> OtherRun:
     table = ResultsTable(read_run(other))
-    verdict: str | None = None
-    gate_outcome = None
+    criteria = other.manifest.contract.bar
+    verdict = gate_outcome = None
     with contextlib.suppress(FairtrialError):
         if len(counterparts) == 2:
-            verdict = compare(table, *counterparts.values()).verdict
-            if verdict != "inconclusive":
-                _, candidate = counterparts
-                verdict = f"{candidate} {verdict}"
-        if criteria := other.manifest.contract.bar:
-            decision = decide(table, criteria, read_confirmations(other))
-            gate_outcome = f"{decision.outcome} for {criteria.candidate}"
+            baseline, candidate = counterparts.values()
+            verdict = compare(table, baseline, candidate).verdict
+        if criteria:
+            gate_outcome = decide(table, criteria, read_confirmations(other)).outcome
     old = _shown_settings(other.manifest, counterparts)
     new = _shown_settings(manifest, {name: name for name in counterparts})
-    keys = [key for key in old | new if old.get(key) != new.get(key)]
-    changed = [f"{key} was {old.get(key, 'unset')}" for key in keys]
-    state = "stopped early" if other.manifest.stop else "finished"
+    state: RunState = "stopped early" if other.manifest.stop else "finished"
     if table.source.unfinished:
         state = "unfinished"
     rates = {
         name: rate_of(table, table.arms[counterpart].counts).value
         for name, counterpart in counterparts.items()
     }
-    return OtherRun(other.manifest.id, state, rates, verdict, gate_outcome, changed)
+    return OtherRun(
+        run=other.manifest.id,
+        state=state,
+        resolve_rates=rates,
+        verdict=verdict,
+        gate_outcome=gate_outcome,
+        gate_candidate=criteria.candidate if criteria else None,
+        old_settings={key: old.get(key) for key in old | new if old.get(key) != new.get(key)},
+    )
 
 
 def _shown_settings(manifest: Manifest, arm_by_label: dict[str, str]) -> dict[str, str]:

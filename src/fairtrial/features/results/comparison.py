@@ -69,7 +69,8 @@ class Comparison(HasWarnings):
     verdict: Verdict
     claims: list[str]
     hypothesis: bool
-    sentence: str
+    headline: str
+    remarks: Sequence[str]
     scope: str
     tasks: int
     left_out: list[str]
@@ -81,9 +82,14 @@ class Comparison(HasWarnings):
     earlier_runs: Sequence[OtherRun]
     warnings: Sequence[CodedWarning]
 
+    @property
+    def sentence(self) -> str:
+        """The headline, which gives the verdict and its interval, and then the remarks on it."""
+        return " ".join([self.headline, *self.remarks])
+
 
 class _Contrast:
-    """What two arms differ in, and so what kind of cause a gap between them can be put down to."""
+    """The conditions that differ between two arms, and the kind of comparison that this makes."""
 
     def __init__(self, baseline: ArmInfo, candidate: ArmInfo) -> None:
         self.conditions_known = bool(baseline.run and candidate.run)
@@ -98,7 +104,7 @@ class _Contrast:
         if len(causes) > 1:
             self.kind = "product"
         elif causes and (self.conditions_known or agents_known):
-            (self.kind,) = causes
+            self.kind = causes.pop()
 
 
 def compare(
@@ -142,13 +148,10 @@ def compare(
     ]
 
     arms = _compared_arm(table, names[0], old_counts), _compared_arm(table, names[1], new_counts)
-    sentences = [
-        _verdict_sentence(arms, gap, verdict, len(tasks), margin if claims else None),
-        *_remarks(gap, verdict, claims, margin, hypothesis),
-    ]
+    remarks = list(_remarks(gap, verdict, claims, margin, hypothesis))
     scope = table.describe_scope(tasks)
     if suite_only:
-        sentences.append("This holds for exactly these tasks, and does not justify a swap.")
+        remarks.append("This holds for exactly these tasks, and does not justify switching.")
         scope = "Intervals of the gap are for exactly these tasks."
     return Comparison(
         baseline=arms[0],
@@ -160,7 +163,8 @@ def compare(
         verdict=verdict,
         claims=claims,
         hypothesis=hypothesis,
-        sentence=" ".join(sentences),
+        headline=_verdict_sentence(arms, gap, verdict, len(tasks), margin if claims else None),
+        remarks=remarks,
         scope=scope,
         tasks=len(tasks),
         left_out=left_out,

@@ -22,6 +22,7 @@ from fairtrial.records.envelope import Resources
 from fairtrial.records.manifest import InterimAnalysis, Manifest, run_number
 from fairtrial.records.notes import Labels, Review
 from fairtrial.records.transcript import Transcript
+from fairtrial.stats.difference import Verdict
 
 HARMLESS_FLAGS = ("files_left_out", "fixtures_restored", "product_edit_dropped")
 FailureKind = Literal["agent", "policy", "infrastructure"]
@@ -145,17 +146,46 @@ class ArmInfo:
         return cls(name, conditions.text_of("model"), conditions.text_of("harness"), conditions)
 
 
-@json_keys("run state resolve_rates verdict gate changed")
+RunState = Literal["finished", "stopped early", "unfinished"]
+
+
+@json_keys(
+    "run state resolve_rates verdict gate changed",
+    verdict="verdict_text",
+    gate="gate_text",
+    changed="change_texts",
+)
 @dataclass(frozen=True)
 class OtherRun:
-    """Another run of the same arms on the suite, shown so that no rerun goes unnoticed."""
+    """Another run of the same arms on the suite, shown so that no rerun goes unnoticed.
+
+    The verdict is on the second arm of `resolve_rates`. `old_settings` holds the value that each
+    setting had in that run, if it differs in this one.
+    """
 
     run: str
-    state: str
+    state: RunState
     resolve_rates: Mapping[str, float | None]
-    verdict: str | None
-    gate: str | None
-    changed: Sequence[str]
+    verdict: Verdict | None
+    gate_outcome: str | None
+    gate_candidate: str | None
+    old_settings: Mapping[str, str | None]
+
+    @property
+    def verdict_text(self) -> str | None:
+        if self.verdict in (None, "inconclusive"):
+            return self.verdict
+        _baseline, candidate = self.resolve_rates
+        return f"{candidate} {self.verdict}"
+
+    @property
+    def gate_text(self) -> str | None:
+        return f"{self.gate_outcome} for {self.gate_candidate}" if self.gate_outcome else None
+
+    @property
+    def change_texts(self) -> list[str]:
+        settings = self.old_settings.items()
+        return [f"{key} was {'unset' if value is None else value}" for key, value in settings]
 
 
 @dataclass(frozen=True)

@@ -262,7 +262,11 @@ def grid_split_blocks(grid: GridSplit) -> list[Block]:
 def other_run_blocks(runs: Sequence[OtherRun]) -> list[Block]:
     """Return the table of other runs of the same arms, if there are any."""
     rows = [
-        [run_number(run.run), _describe_result(run), fmt.format_list(run.changed, 12) or "nothing"]
+        [
+            run_number(run.run),
+            _describe_result(run),
+            fmt.format_list(run.change_texts, 12) or "nothing",
+        ]
         for run in runs
     ]
     table = TableBlock(["run", "result", "what differed"], rows, "rll")
@@ -271,8 +275,8 @@ def other_run_blocks(runs: Sequence[OtherRun]) -> list[Block]:
 
 def _describe_result(run: OtherRun) -> str:
     parts = [
-        run.verdict,
-        f"gate: {run.gate}" if run.gate else None,
+        run.verdict_text,
+        f"gate: {run.gate_text}" if run.gate_text else None,
         None if run.state == "finished" else run.state,
         fmt.format_list(f"{name} {fmt.percent(rate)}" for name, rate in run.resolve_rates.items()),
     ]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fairtrial.files import json_access
 from fairtrial.files.json_access import Json, content_text, get_dict, get_dicts, get_int, get_str
-from fairtrial.gateway.dialects.base import FAILED_CALL, Message, Prompt, Reply
+from fairtrial.gateway.dialects.base import Message, Prompt, Reply
 from fairtrial.records.attempt import Usage
 from fairtrial.records.transcript import ToolCall
 
@@ -31,9 +31,8 @@ class Messages:
             for part in get_dicts(content):
                 if part.get("type") == "tool_result":
                     text = content_text(part.get("content"))
-                    if part.get("is_error"):
-                        text = FAILED_CALL + text
-                    messages.append(Message("result", text, get_str(part, "tool_use_id")))
+                    call_id = get_str(part, "tool_use_id")
+                    messages.append(Message("result", text, call_id, bool(part.get("is_error"))))
             is_system = message.get("role") == "system"
             messages.append(Message("system" if is_system else "user", content_text(content)))
         budget = get_int(get_dict(body, "thinking"), "budget_tokens")

@@ -8,16 +8,14 @@ from fairtrial.files.json_access import Json
 from fairtrial.records.attempt import Usage
 from fairtrial.records.transcript import ToolCall
 
-# How the text of a tool's result starts when the API marks it as a failure.
-FAILED_CALL = "[error] "
-
 
 class Message(NamedTuple):
-    """One message of a request. A result names the tool call that it answers."""
+    """One message of a request. A result names its tool call, and says if the call failed."""
 
     role: Literal["system", "user", "agent", "result"]
     text: str
     call: str = ""
+    is_error: bool = False
 
 
 @dataclass

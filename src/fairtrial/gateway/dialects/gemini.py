@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fairtrial.files import json_access
 from fairtrial.files.json_access import Json, content_text, get_dict, get_dicts, get_int, get_str
-from fairtrial.gateway.dialects.base import FAILED_CALL, Message, Prompt, Reply
+from fairtrial.gateway.dialects.base import Message, Prompt, Reply
 from fairtrial.records.attempt import Usage
 from fairtrial.records.transcript import ToolCall
 
@@ -38,10 +38,8 @@ class Gemini:
                 if answer := get_dict(_camel_case(part), "functionResponse"):
                     response = get_dict(answer, "response")
                     text = get_str(response, "output") or json.dumps(response)
-                    if "error" in response:
-                        text = FAILED_CALL + text
                     call_id = get_str(answer, "id") or get_str(answer, "name")
-                    messages.append(Message("result", text, call_id))
+                    messages.append(Message("result", text, call_id, "error" in response))
             messages.append(Message("user", content_text(content.get("parts"))))
         config = _camel_case(get_dict(body, "generationConfig"))
         thinking = _camel_case(get_dict(config, "thinkingConfig"))

@@ -4,7 +4,6 @@ import base64
 import gzip
 import hashlib
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -51,9 +50,10 @@ def render(overview: Overview, redact: bool = False) -> str:
     optional = {"cost against rate": cost, "pass@k": tries, "causes of failure": failing}
     margin = decision.bar.margin if decision else None
     warnings = [*(decision or comparison or card).warnings, *card.warnings]
-    verdict = comparison.sentence if comparison else _describe_lone_arm(card.arms[0])
-    # The headline ends with the verdict's interval. Only its length depends on the wording.
-    headline, *explanation = re.split(r"(?<=[\d%]\)\.) ", verdict, maxsplit=1)
+    if comparison:
+        headline, explanation = comparison.headline, " ".join(comparison.remarks)
+    else:
+        headline, explanation = _describe_lone_arm(card.arms[0])
     split = view.grid_split_blocks(card.model_or_harness) if card.model_or_harness else []
     return _template().render(
         style=files(__package__).joinpath("page.css").read_text("utf-8"),
@@ -68,7 +68,7 @@ def render(overview: Overview, redact: bool = False) -> str:
         max_trials=MAX_TRIALS,
         max_named=plots.MAX_NAMED,
         headline=headline,
-        explanation="".join(explanation),
+        explanation=explanation,
         is_widened=overview.is_widened,
         difference=plots.difference(comparison, margin) if comparison else None,
         kind=describe_kind(comparison) if comparison else "",
@@ -122,17 +122,18 @@ def _causes(arm: ArmScore, redact: bool) -> Counter[str]:
     return counts
 
 
-def _describe_lone_arm(arm: ArmScore) -> str:
+def _describe_lone_arm(arm: ArmScore) -> tuple[str, str]:
+    """Return the headline and its explanation, for an arm that has none to be compared with."""
     if not arm.trials:
-        return "No trial has a grade, so there is no rate to give."
+        return "No trial has a grade, so there is no rate to give.", ""
     rate = arm.resolve_rate
     harness = arm.harness or f"an {UNKNOWN} harness"
-    return (
+    headline = (
         f"{arm.name}, under {harness}, resolved {percent(rate.value)} on "
         f"{plural(arm.tasks, 'task')} ({view.format_level([rate])} interval "
-        f"{percent(rate.low)} to {percent(rate.high)}). "
-        "No other arm ran these tasks, so there is no verdict."
+        f"{percent(rate.low)} to {percent(rate.high)})."
     )
+    return headline, "No other arm ran these tasks, so there is no verdict."
 
 
 @dataclass(frozen=True)
