@@ -47,27 +47,38 @@ def _complete_arm(incomplete: str) -> list[str]:
 
 Baseline = Annotated[
     str | None,
-    typer.Option(metavar="ARM", help="What you use today.", autocompletion=_complete_arm),
+    typer.Option(metavar="ARM", help="The arm that you use today.", autocompletion=_complete_arm),
 ]
 Candidate = Annotated[
     str | None,
-    typer.Option(metavar="ARM", help="What you might change to.", autocompletion=_complete_arm),
+    typer.Option(
+        metavar="ARM", help="The arm that you might change to.", autocompletion=_complete_arm
+    ),
 ]
 Provider = Annotated[
     str | None, typer.Option(metavar="NAME", help="One of the config's `providers`.")
 ]
 Sample = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Only this many tasks, drawn by the seed.")
+    int | None, typer.Option(min=1, metavar="N", help="Only this many tasks, chosen at random.")
 ]
 Budget = Annotated[
-    float | None, typer.Option(min=0, metavar="USD", help="Stop at this sum; raise it to resume.")
+    float | None,
+    typer.Option(
+        min=0, metavar="USD", help="Stop once the run has cost this much. Raise it to resume."
+    ),
 ]
 New = Annotated[bool, typer.Option("--new", help="Start afresh instead of resuming.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Spend without asking.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Call paid models without asking.")]
 Jobs = Annotated[
     int | None,
-    typer.Option("--jobs", "-j", min=1, metavar="N", help="How many at once. [default: what fits]"),
+    typer.Option(
+        "--jobs",
+        "-j",
+        min=1,
+        metavar="N",
+        help="How many to run at once. [default: as CPUs and memory allow]",
+    ),
 ]
 SandboxOption = Annotated[
     SandboxKind | None,
@@ -83,7 +94,11 @@ TaskGlobs = Annotated[
 ]
 Arms = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[ARM]...", help="[default: all]", autocompletion=_complete_arm),
+    typer.Argument(
+        metavar="[ARM]...",
+        help="Arms from fairtrial.yaml. [default: all]",
+        autocompletion=_complete_arm,
+    ),
 ]
 Trials = Annotated[
     int | None, typer.Option(min=1, max=100_000, metavar="N", help="Trials per arm and task.")

@@ -256,7 +256,10 @@ def first_error(log: str) -> str:
 
 @dataclass(frozen=True)
 class RegistryAccess:
-    """What a build step gets, and no other job does. `files` go in its home folder."""
+    """The settings and credentials for reaching package registries.
+
+    Only build steps are given them. `files` go in the step's home folder.
+    """
 
     variables: dict[str, str]
     files: dict[str, File]

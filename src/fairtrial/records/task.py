@@ -85,14 +85,14 @@ class Passage(UserConfig):
 
 
 class PromptRequirements(UserConfig):
-    """What the hidden tests take from the fix, and so a fair prompt must state."""
+    """Names and wording from the fix that the hidden tests use, which a fair prompt must state."""
 
     names: Strings = ()
     wording: Strings = ()
 
 
 class Provenance(UserConfig):
-    """Hashes of what mining knew and wrote, by which it tells its own work from a person's."""
+    """Hashes of mining's inputs and outputs. They show whether a task is outdated or was edited."""
 
     settings: str = ""
     tickets: str = ""

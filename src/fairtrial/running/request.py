@@ -41,9 +41,9 @@ def preview_blocks(preview: RunPreview) -> list[Block]:
     if preview.is_paid:
         sentences += _spending(preview, arms)
     if criteria := design.bar:
-        ending = ", and the run stops once that is settled" if design.stop_early else ""
-        bar = f"The bar for {criteria.candidate} to replace {criteria.baseline}"
-        sentences.append(f"{bar} is frozen{ending}.")
+        ending = ", and the run stops once they are settled" if design.stop_early else ""
+        subject = f"The criteria for {criteria.candidate} to replace {criteria.baseline}"
+        sentences.append(f"{subject} are recorded with the run{ending}.")
     rows = [[name, arm.harness, arm.model or "-", _limits(arm)] for name, arm in arms.items()]
     return [
         Paragraph(" ".join(sentences)),

@@ -11,12 +11,14 @@ from fairtrial.errors import FairtrialError
 def audit(
     sources: Sources = None,
     uphold: Annotated[
-        str | None, typer.Option(metavar="ID", help="Rule that a flag is right.")
+        str | None, typer.Option(metavar="ID", help="Record that a flag is right.")
     ] = None,
     dismiss: Annotated[
-        str | None, typer.Option(metavar="ID", help="Rule that a flag is wrong.")
+        str | None, typer.Option(metavar="ID", help="Record that a flag is wrong.")
     ] = None,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why; kept with the ruling.")] = "",
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="Why it is upheld or dismissed.")
+    ] = "",
     as_json: AsJson = False,
 ) -> None:
     """Show signs that a pass was not earned, with their evidence.
@@ -37,7 +39,7 @@ def audit(
         run = only_run(project, sources)
         if not run or (uphold and dismiss):
             fix = "Give `--uphold` or `--dismiss`, and at most one run."
-            raise FairtrialError("a ruling is on one flag of one run", fix)
+            raise FairtrialError("only one flag of one run can be upheld or dismissed", fix)
         result = record_ruling(run, flag_id, reason, upheld=bool(uphold))
     else:
         result = audit(project, sources)

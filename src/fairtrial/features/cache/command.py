@@ -12,7 +12,7 @@ app = typer.Typer(cls=CommandGroup, rich_markup_mode=None)
 
 @app.callback(invoke_without_command=True)
 def cache(context: typer.Context, as_json: AsJson = False) -> None:
-    """Show the disk that snapshots, environments and agents use.
+    """Show the disk space that cached files take.
 
     \b
     Examples:
@@ -31,9 +31,12 @@ def cache(context: typer.Context, as_json: AsJson = False) -> None:
 def prune(
     context: typer.Context,
     older_than: Annotated[
-        str, typer.Option(metavar="TIME", help="Keep what was used since. [default: 30d]")
+        str,
+        typer.Option(
+            metavar="TIME", help="Remove what has been unused for this long. [default: 30d]"
+        ),
     ] = "30d",
-    everything: Annotated[bool, typer.Option("--all", help="Keep nothing.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Remove everything.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Remove what has not been used lately. Suites and runs are not touched.

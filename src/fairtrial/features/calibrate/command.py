@@ -19,10 +19,16 @@ class Sweep(StrEnum):
 
 def calibrate(
     arm: Annotated[
-        str | None, typer.Argument(metavar="[ARM]", help="[default: the baseline, or the first]")
+        str | None,
+        typer.Argument(
+            metavar="[ARM]", help="The arm to run. [default: the baseline, or the first]"
+        ),
     ] = None,
     sweep: Annotated[
-        Sweep, typer.Option(metavar="WHAT", help="resources (the default), timeout or latency.")
+        Sweep,
+        typer.Option(
+            metavar="WHAT", help="What to vary: resources, timeout or latency. [default: resources]"
+        ),
     ] = Sweep.resources,
     trials: options.Trials = None,
     tasks: options.TaskGlobs = None,
@@ -34,12 +40,15 @@ def calibrate(
     yes: options.Yes = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Find ceilings that remove faults without making tasks easier.
+    """Measure how CPU, memory and time limits affect results.
 
     \b
     Examples:
       fairtrial calibrate --sample 20 --trials 2
       fairtrial calibrate candidate --sweep timeout
+
+    It runs one arm at several limits, to find those that prevent infrastructure faults without
+    making tasks easier.
     """
     from fairtrial.features.calibrate.calibrate import run_sweep
     from fairtrial.features.calibrate.result import calibration_blocks

@@ -12,12 +12,14 @@ def check(
     sandbox: SandboxOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Prove that good work passes each task and cheats do not. It is free.
+    """Check that each task passes correct work and fails cheats.
 
     \b
     Examples:
       fairtrial check
       fairtrial check --tasks 'billing-*' --json
+
+    No model is called, so it costs nothing.
     """
     from fairtrial.features.check.check import check
     from fairtrial.features.check.view import check_view

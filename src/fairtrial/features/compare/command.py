@@ -15,7 +15,10 @@ def compare(
         str | None, typer.Option(metavar="5%", help="Also say whether they are within this gap.")
     ] = None,
     suite_only: Annotated[
-        bool, typer.Option("--suite-only", help="Judge exactly these tasks, not tasks like them.")
+        bool,
+        typer.Option(
+            "--suite-only", help="Give a verdict on these tasks only, not on future ones."
+        ),
     ] = False,
     as_json: options.AsJson = False,
 ) -> None:

@@ -28,7 +28,7 @@ def gate(
     baseline: options.Baseline = None,
     candidate: options.Candidate = None,
     markdown: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Where to write the memo.")
+        Path | None, typer.Option(metavar="FILE", help="Where to write the decision memo.")
     ] = None,
     junit: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where to write JUnit XML.")
@@ -42,13 +42,15 @@ def gate(
     yes: options.Yes = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Decide a swap: exit 0 to pass, 1 to fail, 3 if inconclusive.
+    """Decide whether the candidate may replace the baseline.
 
     \b
     Examples:
       fairtrial gate
       fairtrial gate --markdown decision.md --junit gate.xml
-      fairtrial gate results.csv --bar bar.yaml
+      fairtrial gate results.csv --bar criteria.yaml
+
+    Exits with 0 if it may, 1 if it may not, and 3 if the results are inconclusive.
     """
     from fairtrial.features.gate import view
     from fairtrial.features.gate.gate import gate

@@ -65,7 +65,7 @@ class Threshold:
         best_possible = 1 if self.direction == "at least" else 0
         has_no_top = self.needs_many_tasks and estimate.value is not None and estimate.high is None
         if outcome == "inconclusive" and (estimate.value == best_possible or has_no_top):
-            evidence += "; too few tasks to ever pass"
+            evidence += "; with this few tasks, even the best result could not pass"
         requirement = f"{self.title} {self.direction} {self.show(limit)}"
         return CriterionResult(key, requirement, outcome, evidence, estimate)
 
@@ -140,7 +140,7 @@ def _screening_outcome(screening: Screening) -> tuple[Outcome, str]:
     if screening.unsettled:
         advice = f"{CONFIRMING_TRIALS} fresh trials of each would tell"
         if not screening.has_enough_trials:
-            advice += ", and so few trials never can"
+            advice += ", as the run has too few trials to show a regression"
         return "inconclusive", f"suspect: {fmt.format_list(screening.unsettled)}; {advice}"
     if screening.not_run:
         return "inconclusive", f"not run by both arms: {fmt.format_list(screening.not_run)}"

@@ -45,7 +45,7 @@ def decide(
     """Apply the criteria to results, and to any trials that were run to confirm suspect tasks."""
     if not (criteria.baseline and criteria.candidate):
         fix = f"Pass `--baseline ARM --candidate ARM`, from: {format_list(table.arms, 12)}."
-        raise FairtrialError("the bar does not say which arms to compare", fix)
+        raise FairtrialError("the gate does not say which arms to compare", fix)
     names = table.find_arm(criteria.baseline), table.find_arm(criteria.candidate)
     criteria = criteria.replace(baseline=names[0], candidate=names[1])
     comparison = compare(table, *names, margin=criteria.margin)
@@ -60,7 +60,7 @@ def decide(
             results.append(result)
     if not results:
         fix = "Add a criterion, or remove `require: nothing`."
-        raise FairtrialError("the bar requires nothing", fix)
+        raise FairtrialError("the gate has no criteria", fix)
     incomplete = list(_check_completeness(table, names))
 
     frozen = table.source.manifest.contract.bar if table.source.manifest else None
@@ -68,11 +68,11 @@ def decide(
     frozen_outcome = None
     warnings = list(comparison.warnings)
     if set_after_results:
-        remark = "These results carry no frozen bar."
+        remark = "No criteria were recorded before the trials."
         if frozen:
             frozen_outcome = decide(table, frozen, confirmations).outcome
-            remark = f"The bar frozen at the start of the run gives: {frozen_outcome}."
-        text = f"This bar was set after the results. {remark}"
+            remark = f"Those recorded at the start of the run give: {frozen_outcome}."
+        text = f"These criteria were set after the results. {remark}"
         warnings.insert(0, CodedWarning(WarningCode.CRITERIA_SET_LATE, text))
     return Decision(
         # To fail on a part of a run would be an unplanned interim analysis, just as to pass.
@@ -90,7 +90,7 @@ def decide(
 def _check_completeness(table: ResultsTable, names: Sequence[str]) -> Iterator[CriterionResult]:
     """Yield an inconclusive result for each way in which the results are incomplete."""
     if table.source.unfinished:
-        evidence = "it is not: resume it"
+        evidence = "it is unfinished; `fairtrial run` resumes it"
         yield CriterionResult("complete", "the run is finished", "inconclusive", evidence)
     shared, _ = on_shared_tasks(*(table.arms[name].counts for name in names))
     if absent := table.missing_categories(shared.tasks):

@@ -24,8 +24,10 @@ _JUNIT_TAGS = {"fail": "failure", "inconclusive": "skipped"}
 def describe_outcome(decision: Decision) -> str:
     """Return the sentence that gives the outcome."""
     opening = _OUTCOMES[decision.outcome].format(new=decision.comparison.candidate.name)
-    text = f"{opening} the bar to replace {decision.comparison.baseline.name}."
-    return f"{text} The bar was set after the results." if decision.set_after_results else text
+    text = f"{opening} the criteria to replace {decision.comparison.baseline.name}."
+    return (
+        f"{text} The criteria were set after the results." if decision.set_after_results else text
+    )
 
 
 def criteria_block(decision: Decision) -> TableBlock:
@@ -52,7 +54,7 @@ def memo(decision: Decision, source: Source) -> list[Block]:
     lowest_rate = percent(decision.comparison.candidate.resolve_rate.low)
     not_yet = "" if decision.outcome == "pass" else " (not yet: the gate has not passed)"
     is_late = decision.set_after_results
-    timing = "set after the results" if is_late else "frozen before the first trial"
+    timing = "set after the results" if is_late else "recorded before the first trial"
     roll_out = [
         f"Read a few of the patches of {new}, passes as well as failures.",
         f"Pin the model, harness version and settings above, and keep {old} ready.",
@@ -72,8 +74,8 @@ def memo(decision: Decision, source: Source) -> list[Block]:
         view.rates_table(decision.comparison),
         Heading("Criteria"),
         Paragraph(
-            f"The bar was {timing}. A criterion passes when its whole interval meets the bar, and "
-            "fails when none of it does."
+            f"The criteria were {timing}. Each passes when its whole interval meets the "
+            "requirement, and fails when none of it does."
         ),
         criteria_block(decision),
         Heading("Conditions"),

@@ -17,7 +17,9 @@ def mine(
     ] = None,
     since: Annotated[
         datetime | None,
-        Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Start at this day."),
+        Option(
+            formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Read the commits from this day on."
+        ),
     ] = None,
     path: Annotated[Path | None, Option(metavar="DIR", help="One project of a monorepo.")] = None,
     jobs: Jobs = None,

@@ -14,10 +14,18 @@ def plan(
     arms: options.Arms = None,
     budget: Annotated[
         float | None,
-        typer.Option(min=0, max=1e9, metavar="USD", help="Find the best design for this sum."),
+        typer.Option(
+            min=0,
+            max=1e9,
+            metavar="USD",
+            help="Find the best numbers of tasks and trials for this budget.",
+        ),
     ] = None,
     gap: Annotated[
-        str, typer.Option(metavar="10%", help="Count the tasks that this gap needs. [default: 10%]")
+        str,
+        typer.Option(
+            metavar="10%", help="Count the tasks needed to detect this gap. [default: 10%]"
+        ),
     ] = "10%",
     trials: options.Trials = None,
     tasks: options.TaskGlobs = None,

@@ -93,7 +93,11 @@ class Plan(HasWarnings):
 
 @dataclass(frozen=True)
 class Planner:
-    """Sizes runs of some arms. `effective_share` of the tasks count, once they are weighted."""
+    """Estimates the cost, time and smallest detectable gap of runs of some arms.
+
+    Uneven weights make tasks as informative as a smaller number of unweighted ones.
+    `effective_share` is that number as a share of all the tasks.
+    """
 
     arms: Mapping[str, Expense]
     noise: Mapping[str, planning.Noise]
@@ -278,7 +282,7 @@ def _budget_advice(plan: Plan, budget: float, command: str) -> tuple[list[Block]
         step = command_for(best, budget)
     elif plan.configured.cost_usd is not None:
         is_too_small = plan.configured.cost_usd > budget and _is_useful(plan.configured)
-        subject = "This sum" if is_too_small else "With so few tasks, this sum"
+        subject = "This budget" if is_too_small else "With so few tasks, this budget"
         text = f"{subject} can teach nothing: no design within it detects {_HUGE_GAP}."
         blocks.append(Paragraph(text, "strong"))
         step = "a larger `--budget`" if is_too_small else _MORE_TASKS

@@ -22,7 +22,11 @@ from fairtrial.store.runs import Run
 
 @dataclass(frozen=True)
 class Overview:
-    """What the page shows. The comparison `is_widened` if its arms were picked for leading."""
+    """What the page shows.
+
+    `is_widened` is true if the two compared arms were chosen because they lead many others. Their
+    interval is then wider, to allow for that choice.
+    """
 
     table: ResultsTable
     card: Scorecard

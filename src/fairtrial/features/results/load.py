@@ -51,8 +51,8 @@ def load_source(project: Project, names: Sequence[str]) -> Source:
     warnings = list(source.warnings)
     runs_with_criteria = [run.manifest.id for run in runs if run.manifest.contract.bar]
     if len(runs) > 1 and runs_with_criteria:
-        text = f"A bar was frozen in {format_list(runs_with_criteria)}"
-        advice = "`fairtrial gate` on one run alone applies it"
+        text = f"Gate criteria were recorded in {format_list(runs_with_criteria)}"
+        advice = "`fairtrial gate` on one run alone applies them"
         warnings.append(CodedWarning(WarningCode.CRITERIA_NOT_APPLIED, f"{text}; {advice}."))
     if project.settings.weights and not runs:
         if any(task.category for task in source.tasks.values()):

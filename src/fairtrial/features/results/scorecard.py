@@ -112,7 +112,10 @@ class ArmScore(Scores):
 )
 @dataclass(frozen=True)
 class Scorecard(HasWarnings):
-    """Every arm's scores, highest first. `model_comparisons` groups arms alike but in model."""
+    """Every arm's scores, highest first.
+
+    Each list in `model_comparisons` names arms that differ only in their model.
+    """
 
     source: str
     scope: str

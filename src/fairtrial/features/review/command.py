@@ -12,7 +12,8 @@ from fairtrial.commandline import options
 def judge(
     run: options.RunName = None,
     model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="[default: `judge.model`]")
+        str | None,
+        typer.Option(metavar="NAME", help="The model that scores. [default: `judge.model`]"),
     ] = None,
     provider: options.Provider = None,
     rubric: Annotated[

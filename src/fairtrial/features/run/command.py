@@ -24,19 +24,25 @@ def run(
     sample: options.Sample = None,
     budget: options.Budget = None,
     seed: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Fix the order of trials.")
+        int | None,
+        typer.Option(
+            min=0, metavar="N", help="The random seed for `--sample` and the order of trials."
+        ),
     ] = None,
     rounds: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Pause after this many rounds.")
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="Pause after N rounds; a round is one trial per arm and task."
+        ),
     ] = None,
     round_every: Annotated[
         str | None, typer.Option(metavar="TIME", help="Start rounds this far apart, such as 6h.")
     ] = None,
     flagged: Annotated[
-        bool, typer.Option("--include-flagged", help="Also tasks whose prompts seem unfair.")
+        bool, typer.Option("--include-flagged", help="Also run tasks whose prompts seem unfair.")
     ] = False,
     held_out: Annotated[
-        bool, typer.Option("--held-out", help="Only the held-out tasks; each use is counted.")
+        bool, typer.Option("--held-out", help="Run only the held-out tasks; each use is counted.")
     ] = False,
     new: options.New = False,
     engine: Annotated[

@@ -55,19 +55,19 @@ def design_run(
     config: Config,
     table: ResultsTable,
     selection: RunSelection,
-    is_side_run: bool,
+    is_partial: bool,
     progress: Progress,
 ) -> RunDesign:
     """Return a run's design.
 
-    The gate criteria and the stopping rule were not written for a side run (of other arms, or
-    some of the tasks), so it drops those that do not fit instead of failing.
+    A partial run has only some of the tasks, or other arms than the config's. The gate criteria
+    and the stopping rule were not written for it, so it drops those that do not fit.
     """
     trials = selection.trials or config.settings.trials
-    criteria = _gate_criteria(config, table, is_side_run)
+    criteria = _gate_criteria(config, table, is_partial)
     stop_early = config.settings.stop_early
     obstacle = why_no_early_stop(table, criteria, trials) if stop_early else None
-    if obstacle and not is_side_run:
+    if obstacle and not is_partial:
         raise config.document.error(
             ("stop_early",),
             f"stop_early is not allowed here: {obstacle}",
@@ -85,7 +85,7 @@ def design_run(
     )
 
 
-def _gate_criteria(config: Config, table: ResultsTable, is_side_run: bool) -> GateCriteria | None:
+def _gate_criteria(config: Config, table: ResultsTable, is_partial: bool) -> GateCriteria | None:
     """Return the criteria to freeze with a run, or None if none apply to its arms and tasks."""
     if not config.settings.gate and not config.settings.stop_early:
         return None
@@ -97,7 +97,7 @@ def _gate_criteria(config: Config, table: ResultsTable, is_side_run: bool) -> Ga
     # The config's order chooses the baseline, not the order or the choice of this run's arms.
     criteria = with_default_arms(criteria, list(config.arms))
     if config.settings.gate and not (criteria.baseline and criteria.candidate):
-        cause = "the bar does not say which arms to compare"
+        cause = "the gate does not say which arms to compare"
         raise config.document.error(("gate",), cause, "Add `baseline:` and `candidate:`.")
     if not {criteria.baseline, criteria.candidate} <= table.arms.keys():
         return None
@@ -105,7 +105,7 @@ def _gate_criteria(config: Config, table: ResultsTable, is_side_run: bool) -> Ga
     try:
         protected_tasks(criteria.must_not_regress, categories)
     except FairtrialError as error:
-        if is_side_run:
+        if is_partial:
             return None
         raise config.document.error(("gate", "must_not_regress"), error.cause, error.fix) from None
     return criteria

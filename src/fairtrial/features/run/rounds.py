@@ -97,7 +97,7 @@ def why_no_early_stop(
     if len(table.arms) != 2:
         return f"it compares two arms, and this run has {len(table.arms)}"
     if criteria and criteria.require == "nothing":
-        return "the bar requires neither `better` nor `no_worse`"
+        return "the gate requires neither `better` nor `no_worse`"
     if rounds not in stopping.ROUNDS:
         allowed = f"{stopping.ROUNDS[0]} to {stopping.ROUNDS[-1]}"
         return f"it needs {allowed} trials, and this run has {rounds}"
@@ -109,7 +109,7 @@ def why_no_early_stop(
     needed = max(stopping.MIN_EFFECTIVE_SHARE * tasks, stopping.MIN_TASKS)
     if effective_tasks < needed - ROUNDING_ERROR:
         return "a few tasks hold too much of the weight"
-    return None if criteria else "this run has no bar"
+    return None if criteria else "this run has no gate criteria"
 
 
 def _interim_analysis(

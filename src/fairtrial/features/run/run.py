@@ -66,10 +66,10 @@ def run(
     tasks = choose_tasks(project, selection, progress)
     is_subset = bool(selection.tasks or selection.sample or selection.held_out)
     weights = category_weights(config, tasks, is_subset, progress)
-    is_side_run = is_subset or arms.keys() != config.arms.keys()
+    is_partial = is_subset or arms.keys() != config.arms.keys()
     table = empty_results_table(arms, tasks, weights)
     request = RunRequest(
-        design=design_run(config, table, selection, is_side_run, progress),
+        design=design_run(config, table, selection, is_partial, progress),
         arms=arms,
         tasks=tasks,
         runs=project.runs,

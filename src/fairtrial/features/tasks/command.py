@@ -73,7 +73,7 @@ def show_task(
 
 
 def accept(names: TaskNames, undo: Undo = False, as_json: AsJson = False) -> None:
-    """Run flagged tasks as they are.
+    """Include flagged tasks in runs, despite their flags.
 
     \b
     Example:
@@ -84,7 +84,7 @@ def accept(names: TaskNames, undo: Undo = False, as_json: AsJson = False) -> Non
 
 def retire(
     names: TaskNames,
-    reason: Annotated[str, Option(metavar="TEXT", help="Kept with the task.")] = "",
+    reason: Annotated[str, Option(metavar="TEXT", help="Why; it is stored with the task.")] = "",
     undo: Undo = False,
     as_json: AsJson = False,
 ) -> None:
@@ -101,7 +101,8 @@ def retire(
 def hold_out(
     names: OptionalTaskNames = None,
     share: Annotated[
-        str | None, Option(metavar="20%", help="Draw tasks until this many are held out.")
+        str | None,
+        Option(metavar="20%", help="Choose tasks at random until this share is held out."),
     ] = None,
     undo: Undo = False,
     as_json: AsJson = False,
@@ -145,17 +146,19 @@ def health(as_json: AsJson = False) -> None:
 
 
 def rewrite(
-    model: Annotated[str, Option(metavar="NAME", help="The model that writes.")],
+    model: Annotated[str, Option(metavar="NAME", help="The model that rewrites them.")],
     names: OptionalTaskNames = None,
     provider: options.Provider = None,
     yes: options.Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Have a model rewrite thin prompts, labelled model-written.
+    """Have a model rewrite prompts that say too little.
 
     \b
     Example:
       fairtrial tasks rewrite --model claude-sonnet-4-5
+
+    The new prompts are labelled as model-written.
     """
     from fairtrial.features.mine.view import task_json
     from fairtrial.features.tasks.rewrite import rewrite_prompts, rewritten_blocks, tasks_to_rewrite
@@ -195,7 +198,9 @@ def _update(names: list[str], state: str, as_json: bool, **facts: object) -> Non
 
 def add(
     commit: Annotated[str | None, Argument(metavar="[COMMIT | OLD..NEW | DRAFT]")] = None,
-    base: Annotated[str | None, Option(metavar="COMMIT", help="Where the agent starts.")] = None,
+    base: Annotated[
+        str | None, Option(metavar="COMMIT", help="The commit that the agent starts from.")
+    ] = None,
     prompt: Annotated[
         str | None, Option(metavar="TEXT|FILE", help="What the agent is asked.")
     ] = None,
@@ -207,18 +212,24 @@ def add(
     ] = None,
     fix: Annotated[Path | None, Option(metavar="PATCH", help="A reference fix.")] = None,
     target: Annotated[
-        list[str] | None, Option(metavar="TEST", help="With no fix: a test that must pass.")
+        list[str] | None, Option(metavar="TEST", help="A test that must pass, if there is no fix.")
     ] = None,
-    category: Annotated[str | None, Option(metavar="NAME", help="Such as bugfix.")] = None,
+    category: Annotated[
+        str | None, Option(metavar="NAME", help="The task's category, such as bugfix.")
+    ] = None,
     id: Annotated[str | None, Option("--id", metavar="NAME", help="What to call the task.")] = None,
     sources: Annotated[
-        list[Path] | None, Option("--from", metavar="FILE", help="Incidents, or saved transcripts.")
+        list[Path] | None,
+        Option(
+            "--from", metavar="FILE", help="Draft tasks from a table of incidents or a transcript."
+        ),
     ] = None,
     swebench: Annotated[
         Path | None, Option(metavar="FILE", help="SWE-bench instances: .json or .jsonl.")
     ] = None,
     example: Annotated[
-        str | None, Option(metavar="NAME", help="output-format or planted-instruction.")
+        str | None,
+        Option(metavar="NAME", help="A built-in task: output-format or planted-instruction."),
     ] = None,
     path: Annotated[Path | None, Option(metavar="DIR", help="One project of a monorepo.")] = None,
     sandbox: SandboxOption = None,

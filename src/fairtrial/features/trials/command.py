@@ -53,9 +53,14 @@ def list_trials(sources: Sources = None, as_json: AsJson = False) -> None:
 def show_trial(
     trial: Annotated[list[str], typer.Argument(metavar="ARM TASK [NUMBER]")],
     runs: Annotated[
-        list[str] | None, typer.Option("--run", metavar="SOURCE", help="[default: the latest run]")
+        list[str] | None,
+        typer.Option(
+            "--run",
+            metavar="SOURCE",
+            help="The run or results that hold it. [default: the latest run]",
+        ),
     ] = None,
-    full: Annotated[bool, typer.Option("--full", help="Shorten nothing.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="Show long texts in full.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show one trial's prompt, steps, patch and tests, and why it stopped.
