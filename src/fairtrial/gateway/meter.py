@@ -222,7 +222,7 @@ class Meter:
         efforts = "side_efforts" if self._is_side(exchange.model) else "efforts_sent"
         self._observe(efforts, exchange.prompt.effort or "none")
         if "system_prompt" not in self._observed:
-            texts = [text for role, text, _ in exchange.prompt.messages if role == "system"]
+            texts = [sent.text for sent in exchange.prompt.messages if sent.role == "system"]
             self._observe("system_prompt", digest(texts)[:12])
 
     def _cost_of(self, exchange: Exchange, reply: Reply) -> float | None:

@@ -26,7 +26,7 @@ def run(
     seed: Annotated[
         int | None,
         typer.Option(
-            min=0, metavar="N", help="The random seed for `--sample` and the order of trials."
+            min=0, metavar="N", help="The random seed for the order of trials."
         ),
     ] = None,
     rounds: Annotated[
