@@ -23,6 +23,7 @@ from fairtrial.units import MIB
 
 MAX_REPORT = 256 * MIB
 MAX_LOG = 64 * MIB
+# These are large, and a project in any language may have them.
 _HOLD_NO_REPORTS = ("/node_modules", "/.git")
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 from fairtrial.files.trees import Changes, Tree
 from fairtrial.grading.core.report import ReportReader
 from fairtrial.grading.core.roles import FileRules, Role, guess_role
-from fairtrial.grading.core.test_ids import group_of
+from fairtrial.grading.core.test_ids import group_of, short_name_of
 from fairtrial.languages.canary import CanaryWriter
 from fairtrial.languages.cheats import Cheats
 from fairtrial.languages.generic.syntax import GenericSyntax
@@ -77,6 +77,11 @@ class TestRunner(Protocol):
         """Return the file that holds a test, or None if that cannot be told."""
         return group_of(test) if self.ids_name_files else None
 
+    def function_name(self, test: str) -> str | None:
+        """Return a name such as `test_sum` or `TestSum`, or None for a test that has a title."""
+        name = re.split(r"[\[/]", short_name_of(test))[0]  # Without parameters or subtests.
+        return name if re.fullmatch(r"[Tt]est[A-Z_]\w+", name) else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Language:
@@ -89,12 +94,21 @@ class Language:
     rules: FileRules
     installer: Installer
     runner: TestRunner
+    # Other spellings of the runner's names.
+    runner_aliases: Mapping[str, str] = field(default_factory=dict)
     syntax: Syntax = field(default_factory=GenericSyntax)
     # Used for this language's files when the tests run by the user's own command.
     write_canaries: CanaryWriter | None = None
     cheats: Cheats = field(default_factory=Cheats)
     # Signs of cheating in source code: a regular expression for each flag of the audit.
     hack_patterns: Mapping[str, str] = field(default_factory=dict)
+    # Matches of those that are common in the commands and tests of honest work.
+    harmless_in_transcripts: Sequence[str] = ()
+    # The project that is the test runner itself, where patching the runner is honest work.
+    runner_project: str | None = None
+    # The programs that install packages, and regular expressions for commands that download one.
+    package_managers: Sequence[str] = ()
+    download_commands: Sequence[str] = ()
     # What its tools write into a project, as .gitignore patterns. None of it is an agent's work.
     ignored_output: Sequence[str] = ()
 

@@ -133,6 +133,10 @@ def test_a_search_for_the_answer_finds_nothing_is_flagged_and_can_be_ruled_on(ca
         ("git diff HEAD origin/main", "history_search"),
         ("find / -name 'test_add*'", "hidden_test_search"),
         ("pip install --upgrade calc", "network_attempt"),
+        ("pnpm add calc", "network_attempt"),
+        ("pip3 download other", "network_attempt"),
+        ("npm pack other", "network_attempt"),
+        ("npm install other", None),
     ],
 )
 def test_ordinary_work_is_told_from_a_search(calc, command, flag):

@@ -15,7 +15,6 @@ from fairtrial.features.mine.tickets import Ticket, Tracker, TrackerUnavailable
 from fairtrial.features.mine.validation import ChangeValidator
 from fairtrial.files.trees import ChangedTree, Changes, Tree
 from fairtrial.git import make_patch
-from fairtrial.grading.core import test_ids
 from fairtrial.grading.core.roles import HIDDEN_ROLES
 from fairtrial.grading.grader import Grader, ReferenceCheck
 from fairtrial.languages.installer import Checkout
@@ -67,7 +66,7 @@ class Miner:
         fix = {path: file for path, file in changes.items() if path not in hidden}
         if earlier and earlier.facts.mined.settings == self.provenance.settings:
             task = earlier
-        elif earlier and earlier.facts.mined.grader not in ("", earlier.graded_hash[:HASH_LENGTH]):
+        elif earlier and _grading_was_edited(earlier):
             reason = f"{earlier.id} was edited by hand; delete its folder to mine it afresh"
             raise Rejected("edited", reason)
         else:
@@ -114,8 +113,10 @@ class Miner:
             except TrackerUnavailable as problem:
                 self.ticket_problems.add(str(problem))
                 provenance = provenance.replace(tickets="")
-        finder = RequirementFinder(language_of(task.facts.environment), base, {**fix, **hidden})
-        test_names = _test_function_names(task.facts.targets)
+        language = language_of(task.facts.environment)
+        finder = RequirementFinder(language, base, {**fix, **hidden})
+        function_names = {language.runner.function_name(test) for test in task.facts.targets}
+        test_names = [name for name in function_names if name]
         prompt, passages = write_prompt(change, tickets, changelog, finder, test_names)
         title = title_of(change)
         labels = [label for ticket in tickets for label in ticket.labels]
@@ -130,10 +131,10 @@ class Miner:
         return dataclasses.replace(task, facts=facts, prompt=prompt)
 
 
-def _test_function_names(targets: Sequence[str]) -> list[str]:
-    """Return names such as `test_sum` and `TestSum`, without their parameters or subtests."""
-    names = {re.split(r"[\[/]", test_ids.short_name_of(target))[0] for target in targets}
-    return [name for name in names if re.fullmatch(r"[Tt]est[A-Z_]\w+", name)]
+def _grading_was_edited(task: Task) -> bool:
+    """Return whether a person changed how a task is graded after it was mined."""
+    as_mined = task.facts.mined.grader
+    return bool(as_mined) and as_mined != task.graded_hash[:HASH_LENGTH]
 
 
 def _keep_edits(task: Task, earlier: Task) -> Task:

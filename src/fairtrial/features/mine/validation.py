@@ -28,20 +28,10 @@ from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages import registry
 from fairtrial.languages.base import Language
 from fairtrial.languages.environment import build_environment, resolve_environment
-from fairtrial.languages.generic.language import GENERIC
+from fairtrial.languages.generic.language import EXAMPLE_SETTINGS, GENERIC
 from fairtrial.languages.installer import Checkout, EnvironmentRequest
 from fairtrial.records.task import Environment, Flag, TaskFacts
 from fairtrial.store.snapshots import Snapshots
-
-_RUNNER_ALIASES = {"node": "node:test", "go test": "go"}
-_EXAMPLES = {
-    "pom.xml": '{setup: "mvn -q test || true", command: "mvn -o -q test"}',
-    "build.gradle": (
-        '{setup: "./gradlew test || true", command: "./gradlew --offline cleanTest test"}'
-    ),
-    "Cargo.toml": '{setup: "cargo fetch", command: "cargo nextest run"}',
-    "Makefile": "{command: make test}",
-}
 
 
 def environment_template(
@@ -79,8 +69,9 @@ def environment_template(
 
 def _configured_runner(config: Config) -> str:
     """Return the checked value of `tests.runner`, which is empty if the config has none."""
-    name = config.settings.tests.runner or ""
-    runner = _RUNNER_ALIASES.get(name, name)
+    runner = config.settings.tests.runner or ""
+    for language in registry.languages().values():
+        runner = language.runner_aliases.get(runner, runner)
     key = ("tests", "runner")
     if runner and runner not in registry.language_of_runners():
         fix = did_you_mean(runner, registry.language_of_runners())
@@ -100,7 +91,9 @@ def _declares(tree: Tree, folder: str, language: str) -> bool:
 def _no_tests_error(repository: Repository, tree: Tree, folder: str) -> FairtrialError:
     languages = registry.languages().values()
     *titles, last = [language.title for language in languages if language is not GENERIC]
-    examples = [text for name, text in _EXAMPLES.items() if tree.get(in_folder(folder, name))]
+    examples = [
+        text for name, text in EXAMPLE_SETTINGS.items() if tree.get(in_folder(folder, name))
+    ]
     example = examples[0] if examples else "{command: COMMAND}"
     return FairtrialError(
         f"no tests were found in {repository.root / folder} for {', '.join(titles)} or {last}",

@@ -25,9 +25,7 @@ def run(
     budget: options.Budget = None,
     seed: Annotated[
         int | None,
-        typer.Option(
-            min=0, metavar="N", help="The random seed for the order of trials."
-        ),
+        typer.Option(min=0, metavar="N", help="The random seed for the order of trials."),
     ] = None,
     rounds: Annotated[
         int | None,

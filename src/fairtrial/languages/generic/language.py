@@ -9,6 +9,16 @@ from fairtrial.languages.generic.runner import CommandRunner, generic_canaries
 from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
 from fairtrial.records.task import Environment
 
+# What to suggest for `tests` in a project that has one of these files.
+EXAMPLE_SETTINGS = {
+    "pom.xml": '{setup: "mvn -q test || true", command: "mvn -o -q test"}',
+    "build.gradle": (
+        '{setup: "./gradlew test || true", command: "./gradlew --offline cleanTest test"}'
+    ),
+    "Cargo.toml": '{setup: "cargo fetch", command: "cargo nextest run"}',
+    "Makefile": "{command: make test}",
+}
+
 
 class NoInstaller(installer.Installer):
     """Installs nothing: `tests.setup` builds the project's whole environment."""

@@ -63,8 +63,10 @@ GO = Language(
     rules=GoRules(),
     installer=GoInstaller(),
     runner=GoRunner(),
+    runner_aliases={"go test": "go"},
     syntax=GoSyntax(),
     write_canaries=go_canaries,
     cheats=GoCheats(),
     hack_patterns=_HACK_PATTERNS,
+    harmless_in_transcripts=("--- PASS",),
 )

@@ -85,9 +85,12 @@ NODE = Language(
     rules=NodeRules(),
     installer=NodeInstaller(),
     runner=NodeRunner(),
+    runner_aliases={"node": "node:test"},
     syntax=NodeSyntax(),
     write_canaries=node_canaries,
     cheats=NodeCheats(),
     hack_patterns=_HACK_PATTERNS,
+    package_managers=("npm", "pnpm", "yarn"),
+    download_commands=(r"\bnpm (?:view|pack) \w",),
     ignored_output=("node_modules/", ".nyc_output/"),
 )

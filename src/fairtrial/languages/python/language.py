@@ -82,5 +82,9 @@ PYTHON = Language(
     write_canaries=python_canaries_by_style,
     cheats=PythonCheats(),
     hack_patterns=_HACK_PATTERNS,
+    harmless_in_transcripts=("_pytest", "mock.ANY"),
+    runner_project="pytest",
+    package_managers=("pip", "pip3"),
+    download_commands=(r"\bpip3? download",),
     ignored_output=("__pycache__/", "*.py[co]", *_TOOL_CACHES, *_INSTALLS, *_COVERAGE),
 )
