@@ -3,8 +3,26 @@
 The names in `__all__`, and those of `fairtrial.plugins`, are the Python API. The rest is private.
 """
 
-from fairtrial.errors import FairtrialError
-from fairtrial.version import __version__
+import _signal  # type: ignore[import-not-found]  # Unlike `signal`, it is loaded already.
+import os
+import sys
+
+
+def _exit_interrupted(*_: object) -> None:
+    """Handle a signal while there is nothing to clean up."""
+    os.write(2, b"\nInterrupted.\n")
+    os._exit(130)
+
+
+# This is the first code that the command runs, so Ctrl-C is handled here until `cli.main` takes
+# over. A program that imports us keeps its own handlers.
+_script_or_module = "".join(sys.orig_argv[-len(sys.argv) :][:1])
+if os.path.basename(_script_or_module) == "fairtrial":
+    _signal.signal(_signal.SIGINT, _exit_interrupted)
+    _signal.signal(_signal.SIGTERM, _exit_interrupted)
+
+from fairtrial.errors import FairtrialError  # noqa: E402
+from fairtrial.version import __version__  # noqa: E402
 
 # The command starts faster without `typing` and the features, so they load on first use.
 TYPE_CHECKING = False

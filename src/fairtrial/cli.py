@@ -3,13 +3,13 @@
 import errno
 import gc
 import os
-import signal
 import sys
 from typing import Annotated, NoReturn
 
 import typer
 
 from fairtrial.commandline.help import Command, CommandGroup
+from fairtrial.commandline.interrupts import interruptible
 from fairtrial.commandline.options import EXIT_FAILURE, EXIT_INTERRUPTED
 from fairtrial.errors import Cancelled, FairtrialError
 from fairtrial.features.audit.command import audit
@@ -78,11 +78,6 @@ def _global_options(
     pass
 
 
-def _raise_cancelled(*_: object) -> None:
-    # typer would turn KeyboardInterrupt into a silent exit.
-    raise Cancelled
-
-
 def _fail(text: str, code: int = EXIT_FAILURE) -> NoReturn:
     from fairtrial.output.blocks import escape_controls
 
@@ -102,12 +97,17 @@ def _log_bug() -> str:
     return log.name
 
 
+def _starts_sandboxes(arguments: list[str]) -> bool:
+    if "-h" in arguments or "--help" in arguments:
+        return False
+    names = [["tasks", "add"], *([command.__name__] for command in _SANDBOX_COMMANDS)]
+    return any(arguments[: len(name)] == name for name in names)
+
+
 def _enter_own_cgroup() -> None:
     """Start again in a cgroup of our own, which cgroup v2 requires before we can set limits."""
     is_in_scope = os.environ.pop(_IN_SCOPE, "")
-    if is_in_scope or len(sys.argv) < 2 or "-h" in sys.argv or "--help" in sys.argv:
-        return
-    if any(sys.argv[1] == command.__name__ for command in _SANDBOX_COMMANDS):
+    if not is_in_scope and _starts_sandboxes(sys.argv[1:]):
         from fairtrial.sandbox.cgroups import scope_command
 
         if wrapper := scope_command():
@@ -117,18 +117,15 @@ def _enter_own_cgroup() -> None:
 
 def main() -> None:
     """Run the command that the arguments name."""
-    _enter_own_cgroup()
     # Loading modules and reading results make many objects and little garbage.
     gc.set_threshold(100_000, 20, 100)
-    signal.signal(signal.SIGINT, _raise_cancelled)
-    signal.signal(signal.SIGTERM, _raise_cancelled)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it.
-        signal.signal(signal.SIGHUP, _raise_cancelled)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="fairtrial")
+        with interruptible():
+            _enter_own_cgroup()
+            app(prog_name="fairtrial")
     except Cancelled:
         message = "\nInterrupted. What was finished is kept; the same command goes on from there."
         _fail(message, EXIT_INTERRUPTED)
