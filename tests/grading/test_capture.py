@@ -1,5 +1,7 @@
 """Taking an agent's work from its workspace."""
 
+import pytest
+from support import projects
 from support.edits import SOURCE, append, flags
 from support.repos import FIX_ADD, Repo, fix_add, start
 
@@ -100,3 +102,50 @@ def test_what_set_up_changed_is_not_the_agents_work(repo):
     attempt = repo.attempt("cat VERSION generated.txt; touch VERSION", settings=settings)
     assert (repo.stored(attempt, "agent.log")) == "built\nmade\n"
     assert attempt.grade == "no_change"
+
+
+@pytest.mark.parametrize(
+    "build, tests, work",
+    [
+        pytest.param(
+            projects.plain_python,
+            {},
+            "d=$(dirname $source); mkdir $d/build; echo 'def plus(a, b): return a + b' "
+            ">$d/build/sums.py; sed -i 's/a - b/plus(a, b)/' $source; "
+            "[ $(basename $source) = __init__.py ] && dot=.; "
+            'echo "from ${dot}build.sums import plus" >>$source',
+            id="python",
+        ),
+        pytest.param(
+            projects.shell,
+            {"command": "sh run-all.sh"},
+            "mkdir build; sed 's/a - b/a + b/' $source >build/sums; echo '. build/sums' >$source",
+            id="shell",
+        ),
+        pytest.param(
+            lambda repo: projects.javascript(repo, "node:test"),
+            {},
+            "mkdir src/build; echo 'module.exports = (a, b) => a + b' >src/build/index.js; "
+            """sed -i 's|a - b|require("./build")(a, b)|' $source""",
+            id="javascript",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            projects.go,
+            {},
+            "mkdir build; echo 'package build; func Plus(a, b int) int { return a + b }' "
+            """>build/sums.go; sed -i -e '1a import "example.org/team/calc/build"' """
+            "-e 's/a - b/build.Plus(a, b)/' $source",
+            id="go",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_a_fix_in_a_new_module_that_git_ignores_is_resolved(repo, build, tests, work):
+    repo.commit("Ignore output", {".gitignore": "build/\n*.log\n"})
+    source = build(repo)
+    repo.configure(tests=tests)
+    repo.mine()
+    attempt = repo.attempt(f"source={source}; {work}; echo >run.log", settings={"tests": tests})
+    assert (attempt.grade, flags(attempt)) == ("resolved", [])
+    assert "run.log" not in repo.stored(attempt, "patch.diff")

@@ -28,6 +28,13 @@ def test_memory_kills_are_told_from_exit_137(sandbox):
         assert finished.limit is None
 
 
+def test_a_memory_kill_leaves_nothing_in_the_current_folder(sandbox, tmp_path, monkeypatch):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    assert run(sandbox, HOG, {"memory": "100MiB"}).limit == "out_of_memory"
+    assert not list((tmp_path / "here").iterdir())
+
+
 def test_a_memory_kill_that_the_job_survives_is_counted_but_is_not_its_end(sandbox):
     if sandbox.isolation.enforced["memory"] != "kernel":
         pytest.skip("polling ends the whole job")

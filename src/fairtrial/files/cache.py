@@ -200,9 +200,10 @@ class Scratch:
             self.path.mkdir()
             self._lock = _try_lock(self.path)
 
-    def close(self) -> None:
+    def close(self, should_stop: Callable[[], bool] | None = None) -> None:
+        """Remove the folder. What is left when `should_stop` says so, the next process sweeps."""
         if self._lock is not None:
-            remove_tree(self.path)
+            remove_tree(self.path, should_stop)
             os.close(self._lock)
             self._lock = None
 

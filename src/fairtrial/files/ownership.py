@@ -1,12 +1,15 @@
 """Hand files to the user that sandboxes run as, and remove what an untrusted program left."""
 
+import contextlib
 import functools
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 _UNPRIVILEGED = 65532
+_POLL_SECONDS = 0.05
 
 
 @functools.cache
@@ -49,12 +52,28 @@ def make_folder(path: Path) -> Path:
     return path
 
 
-def remove_tree(path: Path) -> None:
-    """Remove a folder if it exists, whatever was left in it."""
-    try:
-        shutil.rmtree(path)
-    except (OSError, RecursionError):
-        if os.path.lexists(path):
-            # Folders may have no permissions, or nest deeper than Python can follow.
-            subprocess.run(["chmod", "-R", "u+rwX", path], capture_output=True)
-            subprocess.run(["rm", "-rf", path], capture_output=True)
+def remove_tree(path: Path, should_stop: Callable[[], bool] | None = None) -> None:
+    """Remove a folder if it exists, whatever was left in it, or give up when `should_stop` says."""
+    if should_stop is None:
+        with contextlib.suppress(OSError, RecursionError):
+            shutil.rmtree(path)
+    # Folders may have no permissions, or nest deeper than Python can follow.
+    for command in (["rm", "-rf"], ["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+        if not os.path.lexists(path) or not _run([*command, "--", str(path)], should_stop):
+            return
+
+
+def _run(command: list[str], should_stop: Callable[[], bool] | None) -> bool:
+    """Run a system program, and say whether it was allowed to finish."""
+    program = shutil.which(command[0], path=os.defpath)
+    with subprocess.Popen(
+        command, executable=program, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as process:
+        try:
+            while not (should_stop and should_stop()):
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.communicate(timeout=_POLL_SECONDS)
+                    return True
+            return False
+        finally:
+            process.kill()

@@ -4,6 +4,7 @@ Paths are relative, with `/` between their parts. Exported graders copy this mod
 only the standard library.
 """
 
+import itertools
 import os
 import posixpath
 import stat
@@ -114,8 +115,7 @@ def from_folder(folder: str, path: str) -> str:
 
 def parents(path: str) -> list[str]:
     """Return the folders above a path, outermost first."""
-    parts = path.split("/")
-    return ["/".join(parts[:end]) for end in range(1, len(parts))]
+    return list(itertools.accumulate(path.split("/")[:-1], "{}/{}".format))
 
 
 def folder_and_parents(folder: str) -> list[str]:
@@ -134,8 +134,9 @@ def lstat_beneath(root: Path, path: str) -> os.stat_result | None:
     No link is followed, since an untrusted program may have made it.
     """
     try:
+        status = os.lstat(f"{root}/{path}")  # First, so that an absent path costs one call.
         if all(stat.S_ISDIR(os.lstat(f"{root}/{folder}").st_mode) for folder in parents(path)):
-            return os.lstat(f"{root}/{path}")
+            return status
     except OSError:
         pass
     return None

@@ -5,13 +5,16 @@ Everything here is read after the job's processes have ended, and follows no lin
 
 import contextlib
 import os
+import posixpath
 import shutil
 import stat
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from fairtrial.files import ownership, trees
 from fairtrial.files.trees import Changes, File, is_under, list_files, lstat_beneath, parents
+from fairtrial.sandbox.grace import Grace
 from fairtrial.sandbox.inside.protocol import MAX_PATH, fingerprint
 
 Skip = Callable[[str, bool], bool]
@@ -25,14 +28,19 @@ class Disk:
         self.root = root
         self.layers = layers
         self._fingerprints: dict[str, tuple[int, ...]] = {}  # of files in `root` before the job
+        self.grace = Grace(threading.Event())  # A sandbox replaces it with one that it can end.
+        self._readable_folders = {""}
+        self._last_written_folder = ""
 
     def write_files(self, files: Changes) -> None:
         """Write files into `root`, and delete those given as None. Deletions go first."""
-        for path, file in sorted(files.items(), key=lambda item: item[1] is not None):
+        for path, file in sorted(files.items(), key=lambda item: (item[1] is not None, item[0])):
             if file is None and self.read_original(path) is None:
                 continue
             for folder in parents(path):
-                self._ensure_folder(folder)
+                if not is_under(self._last_written_folder, folder):
+                    self._ensure_folder(folder)
+            self._last_written_folder = posixpath.dirname(path)
             self._remove(path)
             if file is None:
                 self._mark_deleted(path)
@@ -49,18 +57,25 @@ class Disk:
 
     def read_written(self, path: str, limit: int) -> File | None:
         """Return a file that the job wrote, unless it is larger than `limit`."""
-        for part in [*parents(path), path]:
-            status = lstat_beneath(self.root, part)
-            if status is None:
-                return None
-            self._make_readable(part, status)
-        assert status
-        return trees.read_file(self.root, path) if status.st_size <= limit else None
+        self.grace.check()
+        parent, name = posixpath.split(path)
+        for folder in parents(path):
+            if folder not in self._readable_folders:
+                status = self._status(folder)
+                if status is None or not stat.S_ISDIR(status.st_mode):
+                    return None
+                self._make_readable(folder, status)
+        status = self._status(path)
+        if status is None or status.st_size > limit:
+            return None
+        self._make_readable(path, status)
+        return trees.read_file(self.root / parent, name)
 
     def touched_paths(self, folder: str, skip: Skip) -> Iterator[tuple[str, int | None]]:
         """Yield the paths beneath a folder that may differ from the layers, with their sizes.
 
-        The size is None where there is no longer a file.
+        The size is None where there is no longer a file. `skip` is asked only about what is there
+        now, and about a folder before its contents.
         """
         top = lstat_beneath(self.root, folder) if folder else self.root.lstat()
         if top is None or not stat.S_ISDIR(top.st_mode):
@@ -79,9 +94,10 @@ class Disk:
                 for name in sorted(before - set(names)):
                     yield from ((path, None) for path in self._originals(prefix + name))
             for path in (prefix + name for name in names):
-                status = os.lstat(self.root / path)
+                self.grace.check()
+                status = os.lstat(f"{self.root}/{path}")
                 is_folder = stat.S_ISDIR(status.st_mode)
-                if len(os.fsencode(path)) > MAX_PATH or skip(path, is_folder):
+                if skip(path, is_folder) or len(os.fsencode(path)) > MAX_PATH:
                     continue
                 if is_folder:
                     pending.append((path, status, is_whole))
@@ -116,11 +132,19 @@ class Disk:
                     ownership.make_folder(layer / folder)
             os.rename(self.root / path, layer / path)
 
+    def _status(self, path: str) -> os.stat_result | None:
+        """Return the status of a path in `root`, whose parent is known to be a real folder."""
+        with contextlib.suppress(OSError):
+            return os.lstat(f"{self.root}/{path}")
+        return None
+
     def _make_readable(self, path: str, status: os.stat_result) -> None:
         needed = stat.S_IRWXU if stat.S_ISDIR(status.st_mode) else stat.S_IRUSR
         is_plain = stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)
         if is_plain and status.st_mode & needed != needed:
             os.chmod(self.root / path, status.st_mode | needed)
+        if stat.S_ISDIR(status.st_mode):
+            self._readable_folders.add(path)
 
     def _layer_folders(self, path: str) -> list[Path]:
         return [layer / path for layer in self.layers if _is_folder(layer, path or ".")]
@@ -132,14 +156,16 @@ class Disk:
         return [path] if any(lstat_beneath(layer, path) for layer in self.layers) else []
 
     def _ensure_folder(self, path: str) -> None:
-        if not _is_folder(self.root, path):
+        status = self._status(path)
+        if status is None or not stat.S_ISDIR(status.st_mode):
             self._remove(path)
             ownership.make_folder(self.root / path)
 
     def _remove(self, path: str) -> None:
-        if _is_folder(self.root, path):
+        status = self._status(path)
+        if status and stat.S_ISDIR(status.st_mode):
             ownership.remove_tree(self.root / path)
-        elif lstat_beneath(self.root, path):
+        elif status:
             os.unlink(self.root / path)
 
     def _mark_deleted(self, path: str) -> None:

@@ -13,6 +13,7 @@ from fairtrial.errors import DiskFull
 from fairtrial.records.envelope import Resources
 from fairtrial.sandbox.base import FinishedJob, Job, Limit
 from fairtrial.sandbox.disk import Disk
+from fairtrial.sandbox.grace import Grace
 from fairtrial.sandbox.inside.counters import Counters, disk_use
 from fairtrial.units import KIB, MIB
 
@@ -101,6 +102,7 @@ class JobGuard(ABC):
                 limit = "out_of_disk"
             elif resources.refused_forks:
                 limit = "process_limit"
+        disk.grace = Grace(self.cancelled)
         return FinishedJob(code, limit, seconds, resources, bytes(self.output), disk)
 
     def _sustained_memory(self) -> int | None:
@@ -138,9 +140,10 @@ class _Output:
 class DiskQuota:
     """How much a job may add to a folder of this machine."""
 
-    def __init__(self, folder: Path, limit: int) -> None:
+    def __init__(self, folder: Path, limit: int, grace: Grace) -> None:
         self.folder = folder
-        self._size_at_start = disk_use([folder])
+        self._grace = grace
+        self._size_at_start = disk_use([folder], grace.check)
         self._used = 0
         self._free = shutil.disk_usage(folder).free
         self._walked_at = time.monotonic()
@@ -153,7 +156,7 @@ class DiskQuota:
         free = shutil.disk_usage(self.folder).free
         may_be_spent = self._used + self._free - free >= self._allowed
         if exact or may_be_spent or time.monotonic() - self._walked_at > _MAX_SECONDS_BETWEEN_WALKS:
-            self._used = disk_use([self.folder]) - self._size_at_start
+            self._used = disk_use([self.folder], self._grace.check) - self._size_at_start
             self._free = free
             self._walked_at = time.monotonic()
         self._free = max(self._free, free)

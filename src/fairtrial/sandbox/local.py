@@ -29,6 +29,7 @@ from fairtrial.sandbox.base import BASE_VARIABLES, SYSTEM_FOLDERS, FinishedJob, 
 from fairtrial.sandbox.cgroups import Cgroup, Cgroups
 from fairtrial.sandbox.container.tool import sweep_leftovers
 from fairtrial.sandbox.disk import CopyDisk, Disk
+from fairtrial.sandbox.grace import Grace
 from fairtrial.sandbox.inside.protocol import CHUNK, SHELL_EXEC
 
 # Imported, not run by path, so that its bytecode is cached.
@@ -98,7 +99,7 @@ class LocalSandbox:
                 guards.require_space(self.scratch.path)
             yield finished
         finally:
-            remove_tree(folder)
+            remove_tree(folder, Grace(self._cancelled).is_over)
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -106,7 +107,7 @@ class LocalSandbox:
     def close(self) -> None:
         self._fork_server.close()
         self.cgroups.close()
-        self.scratch.close()
+        self.scratch.close(Grace(self._cancelled).is_over)
 
     def _execute(self, job: Job, folder: Path) -> FinishedJob:
         (folder / "rw").mkdir(parents=True)
@@ -205,7 +206,7 @@ class _LocalGuard(guards.JobGuard):
     ) -> None:
         super().__init__(job, cancel)
         self._group = group
-        self._quota = guards.DiskQuota(folder, job.envelope.disk)
+        self._quota = guards.DiskQuota(folder, job.envelope.disk, Grace(cancel))
         self._control = control
         self._selector = selectors.DefaultSelector()
         self._listeners: list[socket.socket] = []

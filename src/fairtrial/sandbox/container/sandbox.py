@@ -34,6 +34,7 @@ from fairtrial.sandbox.container.tool import (
     ensure_image,
     sweep_leftovers,
 )
+from fairtrial.sandbox.grace import Grace
 from fairtrial.sandbox.guards import require_space
 from fairtrial.sandbox.inside import protocol
 
@@ -126,7 +127,7 @@ class Container:
 
     def close(self) -> None:
         sweep_leftovers(self.scratch.path)
-        self.scratch.close()
+        self.scratch.close(Grace(self._cancelled).is_over)
 
     def _enforced(self) -> dict[str, Enforcement]:
         """Return how each limit is kept, by trying: an engine may accept one and ignore it."""
@@ -158,7 +159,10 @@ class Container:
             disk = ReceivedDisk(make_folder(folder / "home"), job.layers)
             session = ContainerSession(job, disk, self._cancelled)
             with open(folder / "log", "wb") as log:
-                client = Popen(command, stdin=PIPE, stdout=PIPE, stderr=log, start_new_session=True)
+                # After a memory kill, Podman leaves a file named `oom` in its working folder.
+                client = Popen(
+                    command, stdin=PIPE, stdout=PIPE, stderr=log, cwd=folder, start_new_session=True
+                )
             with client:
                 assert client.stdin and client.stdout
                 try:
@@ -174,7 +178,7 @@ class Container:
                 raise SandboxError(f"the container failed: {last_line}", fix)
             yield finished, session.report["counters"]
         finally:
-            remove_tree(folder)
+            remove_tree(folder, Grace(self._cancelled).is_over)
 
     def _plan(self, job: Job) -> tuple[list[str], dict[str, Any]]:
         """Return the options that mount a job's volumes, and the plan for inside/init.py."""

@@ -31,7 +31,7 @@ class ReceivedDisk(Disk):
     def touched_paths(self, folder: str, skip: Skip) -> Iterator[tuple[str, int | None]]:
         paths: dict[str, int | None] = {}
         for path in self.deleted:
-            if is_under(path, folder) and "/.git/" not in path and not skip(path, False):
+            if is_under(path, folder) and "/.git/" not in path:
                 paths[path] = None
         paths.update(super().touched_paths(folder, skip))
         return iter(paths.items())

@@ -31,7 +31,7 @@ class ContainerTool:
         if not program:
             raise SandboxError(f"{name} is not installed", "Install Docker or Podman.")
         self.name = name
-        self.program = program
+        self.program = os.path.abspath(program)
 
     def call(self, *args: str, timeout: float | None = None) -> str:
         """Run the command and return its output, raising SandboxError if it fails."""

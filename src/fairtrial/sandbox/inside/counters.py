@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import Dict, Iterable, Mapping, Optional, Sequence
+from typing import Callable, Dict, Iterable, Mapping, Optional, Sequence
 
 Counters = Dict[str, Optional[float]]
 
@@ -41,13 +41,17 @@ def read_counters(folders: Mapping[str, object], names: Sequence[str]) -> Counte
     return counters
 
 
-def disk_use(folders: Iterable[object]) -> int:
-    """Return the bytes of disk that these folders take, following no link."""
+def disk_use(folders: Iterable[object], check: Callable[[], None] = lambda: None) -> int:
+    """Return the bytes of disk that these folders take, following no link.
+
+    `check` is called for each entry, and may raise to end the walk.
+    """
     total = 0
     pending = [str(folder) for folder in folders]
     while pending:
         with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
             for entry in entries:
+                check()
                 with contextlib.suppress(OSError):
                     total += entry.stat(follow_symlinks=False).st_blocks * 512
                     if entry.is_dir(follow_symlinks=False):

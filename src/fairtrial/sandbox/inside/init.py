@@ -53,18 +53,17 @@ def remove(path: str) -> None:
 
 
 def walk(home: str) -> Iterator[tuple[str, os.stat_result]]:
-    """Yield each file and link beneath a folder, with its status."""
+    """Yield each file and link beneath a folder, and each folder too deep to enter."""
     pending = [""]
     while pending:
         prefix = pending.pop()
-        if len(prefix) >= protocol.MAX_PATH:
-            continue
         for entry in list(os.scandir(f"{home}/{prefix}")):
             status = entry.stat(follow_symlinks=False)
-            if stat.S_ISDIR(status.st_mode):
-                pending.append(f"{prefix}{entry.name}/")
-            elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-                yield prefix + entry.name, status
+            path = prefix + entry.name
+            if stat.S_ISDIR(status.st_mode) and len(os.fsencode(path)) <= protocol.MAX_PATH:
+                pending.append(f"{path}/")
+            elif stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR):
+                yield path, status
 
 
 def prepare(plan: dict[str, Any]) -> dict[str, tuple[int, ...]]:
@@ -271,7 +270,9 @@ def send_changes(home: str, before: dict[str, tuple[int, ...]]) -> list[str]:
             link = os.readlink(f"{home}/{path}") if stat.S_ISLNK(status.st_mode) else None
             executable = bool(status.st_mode & stat.S_IXUSR)
             send(protocol.FILE, {"path": path, "link": link, "executable": executable})
-            with open(os.devnull if link else f"{home}/{path}", "rb") as stream:
+            if not stat.S_ISREG(status.st_mode):
+                continue  # A folder arrives as an empty file, so that its depth can be reported.
+            with open(f"{home}/{path}", "rb") as stream:
                 while chunk := stream.read(16 * CHUNK):
                     send(protocol.DATA, chunk)
     return list(before)

@@ -1,0 +1,46 @@
+"""Measuring and removing a job's files give way to an interruption."""
+
+import threading
+
+import pytest
+from support.jobs import job
+
+from fairtrial.errors import Cancelled
+from fairtrial.files.ownership import remove_tree
+from fairtrial.sandbox import grace
+from fairtrial.sandbox.guards import DiskQuota
+from fairtrial.sandbox.local import Unconfined
+
+
+@pytest.fixture(autouse=True)
+def no_grace(monkeypatch):
+    monkeypatch.setattr(grace, "GRACE_SECONDS", 0)
+
+
+def test_measuring_the_disk_ends_at_an_interruption(tmp_path):
+    cancelled = threading.Event()
+    quota = DiskQuota(tmp_path, 1000, grace.Grace(cancelled))
+    (tmp_path / "file").write_bytes(b"x" * 50_000)
+    assert quota.is_spent(exact=True)
+    cancelled.set()
+    with pytest.raises(Cancelled):
+        quota.is_spent(exact=True)
+
+
+def test_what_an_interrupted_clean_up_leaves_is_swept_at_the_next_start(cache):
+    sandbox = Unconfined(cache)
+    with sandbox.run(job("mkdir shut; touch shut/file; chmod 0 shut")) as finished:
+        sandbox.cancel()
+    sandbox.close()
+    assert finished.disk.root.exists()
+    Unconfined(cache).close()
+    assert not sandbox.scratch.path.exists()
+
+
+@pytest.mark.parametrize("should_stop", [None, lambda: False])
+def test_removal_follows_no_link(tmp_path, should_stop):
+    (tmp_path / "kept").mkdir()
+    (tmp_path / "kept/file").touch()
+    (tmp_path / "link").symlink_to("kept")
+    remove_tree(tmp_path / "link", should_stop)
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["file", "kept"]
