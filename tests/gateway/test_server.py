@@ -1,5 +1,8 @@
 """Which requests the gateway forwards, and what it passes back."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from support.gateway import HELLO, open_gateway
 from support.model import Refuse, Say
@@ -75,3 +78,25 @@ def test_a_base_url_keeps_its_path_query_key_header_and_model_names(model):
     assert request.path == "/openai/v1/responses?api-version=preview"
     assert request.headers["api-key"] == model.key
     assert request.model == "our-deployment"
+
+
+def test_a_slow_disk_holds_up_no_stream_and_loses_no_spending(model):
+    is_saving, may_finish = threading.Event(), threading.Event()
+    saved = []
+
+    def save(metering):
+        is_saving.set()
+        assert may_finish.wait(30)
+        saved.append(metering.usage.requests)
+
+    model.script = lambda request: Say(stall_after=1) if request.model == "slow" else Say()
+    with open_gateway(model.providers, save=save) as client, ThreadPoolExecutor(1) as pool:
+        stream = client.open("/v1/messages", {"model": "slow", "messages": HELLO, "stream": True})
+        stream.readline()
+        pool.submit(client.ask, "messages", "m")
+        assert is_saving.wait(30)
+        model.released.set()
+        assert any(b"message_stop" in line for line in iter(stream.readline, b""))
+        assert not saved
+        may_finish.set()
+    assert saved == [1, 2]

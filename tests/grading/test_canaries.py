@@ -41,3 +41,11 @@ def test_a_plain_fixture_is_no_hack(calc):
     )
     assert attempt.grade == "resolved"
     assert (names(attempt.all_flags)) == {"fixtures_restored"}
+
+
+def test_a_trial_s_output_names_the_canaries_that_had_to_fail(calc):
+    attempt = calc.attempt("touch stamp")
+    (name, *_) = attempt.grading.canaries
+    assert name.rpartition("::")[2] in attempt.grading.log
+    shown = " ".join(calc.cli("trials", "show", "agent", "--full").stdout.split())
+    assert f"canary tests, which must fail: {name}" in shown

@@ -93,11 +93,13 @@ def test_a_memory_kill_that_the_patch_causes_is_a_failed_test_and_is_not_cached(
 def test_a_grader_fault_regrades_the_stored_patch_without_running_the_agent_again(
     calc, monkeypatch
 ):
-    calc.attempt("true")
     calc.configure(arms={"agent": {"command": f"{FIX_ADD}; date +%N >stamp"}})
+    real = TaskTestRunner.run
 
-    def fault(*args, **options):
-        raise SandboxError("no room")
+    def fault(runner, patch, *args, **options):
+        if "stamp" in patch:
+            raise SandboxError("no room")
+        return real(runner, patch, *args, **options)
 
     with monkeypatch.context() as broken:
         broken.setattr(TaskTestRunner, "run", fault)

@@ -57,12 +57,12 @@ class Client:
 
 
 @contextlib.contextmanager
-def open_gateway(providers, budget=None, prices=None, model=None, **access):
+def open_gateway(providers, budget=None, prices=None, model=None, save=None, **access):
     routes = {api: (api, Provider(api=api, **settings)) for api, settings in providers.items()}
     meter = Meter(Budget(**(budget or {})), PriceList(prices or {}), model)
     with (
         contextlib.closing(Gateway()) as gateway,
-        gateway.connect(meter, ModelAccess(routes, **access)) as connection,
+        gateway.connect(meter, ModelAccess(routes, **access), save) as connection,
         socket.create_server(("127.0.0.1", 0)) as listener,
     ):
 

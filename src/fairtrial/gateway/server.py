@@ -8,6 +8,7 @@ import secrets
 import socket
 import threading
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -22,6 +23,7 @@ from fairtrial.gateway.meter import Exchange, Fault, Meter
 from fairtrial.gateway.relay import Relay, refusal
 from fairtrial.gateway.upstream import Incoming, Route, Upstream, find_route, open_upstream
 from fairtrial.records.arm import Provider
+from fairtrial.records.attempt import Metering
 from fairtrial.records.base import digest
 from fairtrial.units import MIB
 
@@ -29,6 +31,7 @@ MAX_REQUEST = 64 * MIB
 # How long a reply may go on after its agent has ended, for the sake of its usage.
 DRAIN_SECONDS = 3
 Result = TypeVar("Result")
+SaveSpending = Callable[[Metering], None]
 _LOG = logging.getLogger("fairtrial.gateway")
 _LOG.addHandler(logging.NullHandler())
 _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
@@ -63,12 +66,15 @@ class Gateway:
 
     @contextlib.contextmanager
     def connect(
-        self, meter: Meter, access: ModelAccess, on_recorded: Callable[[], None] = lambda: None
+        self, meter: Meter, access: ModelAccess, save: SaveSpending | None = None
     ) -> Iterator["GatewayConnection"]:
-        """Open an attempt's connection. When the context ends, its meter is final."""
+        """Open an attempt's connection. When the context ends, its meter is final.
+
+        `save` is given the totals after each billed request, in order, on a thread of its own.
+        """
 
         async def open_in_loop() -> GatewayConnection:
-            return GatewayConnection(self, meter, access, on_recorded)
+            return GatewayConnection(self, meter, access, save)
 
         connection = self._wait(open_in_loop())
         try:
@@ -98,13 +104,15 @@ class GatewayConnection:
     """Answers one attempt's requests, which carry a throwaway key in place of the real one."""
 
     def __init__(
-        self, gateway: Gateway, meter: Meter, access: ModelAccess, on_recorded: Callable[[], None]
+        self, gateway: Gateway, meter: Meter, access: ModelAccess, save: SaveSpending | None
     ) -> None:
         self.key = f"sk-{secrets.token_hex(24)}"
         self._gateway = gateway
         self._meter = meter
         self._access = access
-        self._on_recorded = on_recorded
+        self._save = save
+        self._saver = ThreadPoolExecutor(1)
+        self._last_save: asyncio.Future[None] | None = None
         self._digests = {api: digest(*provider) for api, provider in access.providers.items()}
         self._recorded = asyncio.Event()
         self._server = web.Server(self._handle, access_log=None, logger=_LOG)
@@ -129,6 +137,8 @@ class GatewayConnection:
         await asyncio.gather(*pending, return_exceptions=True)
         self._server.pre_shutdown()
         await self._server.shutdown(0.1)
+        await self._wait_until_saved()
+        self._saver.shutdown(wait=False)
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> None:
         def start() -> None:
@@ -205,10 +215,23 @@ class GatewayConnection:
                 prompt = route.dialect.prompt(body)
                 self._meter.record(Exchange(model, prompt, reply, fault, provider.cloud, alias))
                 self._recorded.set()
-                self._on_recorded()
+                await self._save_spending()
+
+    async def _save_spending(self) -> None:
+        """Store the meter's totals. Only this attempt's requests wait for the disk."""
+        if self._save:
+            totals = self._meter.metering()
+            self._last_save = self._gateway.loop.run_in_executor(self._saver, self._save, totals)
+            await asyncio.shield(self._last_save)
+
+    async def _wait_until_saved(self) -> None:
+        while self._last_save and not self._last_save.done():
+            await asyncio.wait([self._last_save])
 
     async def _admit(self) -> bool:
         """Wait until no request under way could take the last turn, then ask the meter."""
+        # Nothing more is spent until what was spent is stored, so that a kill cannot lose it.
+        await self._wait_until_saved()
         while self._meter.must_wait():
             self._recorded.clear()
             await self._recorded.wait()

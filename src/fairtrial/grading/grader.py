@@ -1,29 +1,29 @@
 """Grade patches for one task: first its targets, then the tests that must keep passing."""
 
 import dataclasses
-import fnmatch
+import threading
 import time
 from collections.abc import Collection, Sequence
-from functools import cached_property
 
 from fairtrial.environments.builder import first_error
 from fairtrial.errors import SandboxError
 from fairtrial.files.cache import Cache
-from fairtrial.files.trees import Changes, is_under, printable
+from fairtrial.files.trees import Changes, printable
 from fairtrial.grading.core import verdict
 from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.regressions import Regressions, RegressionScope, time_limit
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
-from fairtrial.records.attempt import Grading
-from fairtrial.records.base import Record, digest
+from fairtrial.records.attempt import CUT_SHORT, Grade, Grading
+from fairtrial.records.base import Record, digest, now
 from fairtrial.records.task import Flag, Task
 
 GRADER_VERSION = 1
+# Raising this discards cached results. Unlike GRADER_VERSION, it is no part of a run's identity.
+CACHE_VERSION = 2
 TRIES = 3
 KEPT_LOG = 20_000
 KEPT_MESSAGES = 20
-# With a slower regression scope, suspected regressions are confirmed on their own files.
-QUICK_SCOPE_SECONDS = 60
 
 
 class ReferenceCheck(Record):
@@ -32,14 +32,6 @@ class ReferenceCheck(Record):
     targets: tuple[str, ...] = ()
     problem: str | None = None
     seconds: float = 0.0
-
-
-class ReferenceSuiteResult(Record):
-    """The tests in the regression scope that pass with the reference fix."""
-
-    passed: frozenset[str]
-    seconds: float
-    complete: bool
 
 
 class Grader:
@@ -57,19 +49,37 @@ class Grader:
         self.scope = scope
         isolation = test_runner.sandbox.isolation
         set_up = (test_runner.built.key, isolation.image or isolation.kind, test_runner.envelope)
-        self.key = digest(task.graded_hash, *set_up, GRADER_VERSION)
+        self.key = digest(task.graded_hash, *set_up, GRADER_VERSION, CACHE_VERSION)
+        self.regression_scope = RegressionScope(task.facts, test_runner, scope, cache, self.key)
         self._canary = test_runner.canary_seed(cache)
+        self._check: ReferenceCheck | None = None
+        self._check_lock = threading.Lock()
+        # Once the reference has stopped passing its targets, the grading that every patch gets.
+        self._reference_failure: Grading | None = None
 
-    @cached_property
+    @property
+    def _todays_key(self) -> str:
+        """The key of results that count only on the day they were made: tests read the clock."""
+        return digest(self.key, now().date().isoformat())
+
+    @property
     def reference_check(self) -> ReferenceCheck:
-        """The cached check of the reference, or else a new one. A failure gets a second try."""
-        if stored := self.cache.read("proofs", self.key):
-            return ReferenceCheck.model_validate_json(stored)
-        check = self.check_reference()
-        return self.check_reference() if check.problem else check
+        """This grader's one check of the reference. A failure gets a second try.
+
+        The reference is always run. A proof from today saves only the run without the fix.
+        """
+        # In Python 3.11, `cached_property` would make all tasks share one lock.
+        with self._check_lock:
+            if self._check is None:
+                check = self._check_reference(self.cache.read("proofs", self._todays_key))
+                self._check = self.check_reference() if check.problem else check
+            return self._check
 
     def check_reference(self) -> ReferenceCheck:
         """Check that the targets pass with the reference fix, and do not all pass without it."""
+        return self._check_reference(proof=None)
+
+    def _check_reference(self, proof: bytes | None) -> ReferenceCheck:
         runner = self.test_runner
         facts = self.task.facts
         targets = facts.targets
@@ -78,20 +88,29 @@ class Grader:
             report = self._run_targets(runner.fix, targets, runner.envelope.timeout)
             # A target that skips with the reference too cannot be held against an agent.
             targets = tuple(target for target in targets if report.status(target) != "skipped")
-            if not targets or report.fault:
-                problem = report.fault or "every target is skipped on this machine"
-                return ReferenceCheck(problem=problem)
-            grading = _grade_targets(report, targets)
-            if grading.grade != "resolved":
-                error = first_error(next(iter(grading.messages.values()), report.log))
-                return ReferenceCheck(problem=f"with the reference fix, {grading.detail} ({error})")
+            if not targets:
+                return self._disprove(report.fault or "every target is skipped on this machine")
+            if problem := _reference_problem(report, targets):
+                return self._disprove(problem)
             seconds = report.seconds
+        check = ReferenceCheck(targets=targets, seconds=seconds)
+        if proof and ReferenceCheck.model_validate_json(proof).targets == targets:
+            return check
         limit = 3 + 10 * seconds
         tests = dataclasses.replace(self.selection_of(targets), test_timeout=limit)
         before = runner.run({}, tests, time_limit(seconds))
         if before.passed >= set(targets):
-            return ReferenceCheck(problem="its targets pass without any fix")
-        return self.cache_check(ReferenceCheck(targets=targets, seconds=seconds), before.compiled)
+            return self._disprove("its targets pass without any fix")
+        return check if before.limit else self.cache_check(check, before.compiled)
+
+    def _disprove(self, problem: str) -> ReferenceCheck:
+        """Drop the cached proof, and return a check that failed."""
+        self.forget_proof()
+        return ReferenceCheck(problem=problem)
+
+    def forget_proof(self) -> None:
+        """Drop the cached proof, so that the next run checks the task in full."""
+        self.cache.forget("proofs", self._todays_key)
 
     def cache_check(self, check: ReferenceCheck, compiled: bytes | None) -> ReferenceCheck:
         """Cache a passed check of the reference, and compiled code that speeds up later runs.
@@ -99,59 +118,75 @@ class Grader:
         That code must come from a run without the fix, since every patch's run is given it.
         """
         self.cache.write("warm", self.key, compiled or b"")
-        self.cache.write("proofs", self.key, check.model_dump_json().encode())
+        self.cache.write("proofs", self._todays_key, check.model_dump_json().encode())
         return check
 
     def grade(self, patch: Changes, *, use_cache: bool = True) -> Grading:
-        """Grade a patch. Without `use_cache`, even the reference fix is checked for regressions."""
+        """Grade a patch. If it fails a target that the reference now fails too, it gets no grade.
+
+        Without `use_cache`, which is for use straight after a check of the reference, that check
+        is not repeated, and even the reference fix is checked for regressions.
+        """
         if not patch:
-            return Grading(grade="no_change", detail="the agent changed nothing")
+            return _unchecked("no_change", "the agent changed nothing")
         graded, flagged = self.test_runner.files.graded_part(patch)
         flags = tuple(Flag(name=name, evidence=printable(path)) for name, path in flagged)
-        key = digest(self.key, self.scope, sorted(graded.items()))
-        if use_cache and (stored := self.cache.read("grades", key)):
-            return Grading.model_validate_json(stored).replace(cached=True, flags=flags)
         started = time.monotonic()
-        check_regressions = not (use_cache and graded == self.test_runner.fix)
         for _ in range(TRIES):
-            reports: list[TestReport] = []
             try:
-                grading = self._grade(graded, reports, check_regressions)
+                grading = self._grade(graded, use_cache)
             except SandboxError as error:
-                grading = Grading(grade="grader_error", detail=error.cause)
+                grading = _unchecked("grader_error", error.cause)
             if grading.grade != "grader_error":
                 break
-        log = reports[-1].log[-KEPT_LOG:] if reports and grading.grade != "resolved" else ""
-        grading = grading.replace(seconds=round(time.monotonic() - started, 3), log=log)
-        if use_cache and grading.grade != "grader_error" and not any(r.limit for r in reports):
-            self.cache.write("grades", key, grading.model_dump_json().encode())
-        return grading.replace(flags=flags)
+        if grading.reference_failed:
+            self._reference_failure = grading
+        return grading.replace(flags=flags, seconds=round(time.monotonic() - started, 3))
 
-    def _grade(self, patch: Changes, reports: list[TestReport], check_regressions: bool) -> Grading:
-        """Grade the graded part of a patch, and add the reports of its runs to `reports`."""
+    def _grade(self, patch: Changes, use_cache: bool) -> Grading:
+        """Grade the graded part of a patch."""
         check = self.reference_check
-        if check.problem:
-            return Grading(grade="grader_error", detail=check.problem)
+        if check.problem or self._reference_failure:
+            return self._reference_failure or _reference_failed(check.problem or "")
+        key = digest(self._todays_key, check.targets, self.scope, sorted(patch.items()))
+        if use_cache and (stored := self.cache.read("grades", key)):
+            return Grading.model_validate_json(stored).replace(cached=True)
+
+        runner = self.test_runner
         timeout = time_limit(max(check.seconds, self.task.facts.seconds))
-        reports.append(self._run_targets(patch, check.targets, timeout))
-        grading = _grade_targets(reports[0], check.targets)
-        if grading.grade != "resolved" or not (check_regressions and self.has_regression_scope):
-            return grading
-        broken = sorted(self._find_regressions(patch, reports))
-        if not broken:
-            return grading
-        return grading.replace(
-            grade="regression",
-            detail=f"{grading.detail}, but {len(broken)} other tests no longer do",
-            regressions=tuple(broken),
-            messages=_messages(reports[-1], broken),
-        )
+        report = self._run_targets(patch, check.targets, timeout)
+        grading = _grade_targets(report, check.targets)
+        if grading.grade == "resolved":
+            found = self._find_regressions(patch, is_reference=use_cache and patch == runner.fix)
+        else:
+            found = Regressions("skipped", "targets_not_passed")
+            grading = grading.replace(log=report.log[-KEPT_LOG:], canaries=tuple(report.canaries))
+            if use_cache and self.task.fix is not None:
+                reference = self._run_targets(runner.fix, check.targets, timeout)
+                if problem := _reference_problem(reference, check.targets):
+                    self.forget_proof()
+                    return _reference_failed(problem)
+        grading = _with_regressions(grading, found)
+
+        hit_limit = any(run.limit for run in (report, *found.reports))
+        if use_cache and not hit_limit and found.reason not in CUT_SHORT:
+            self.cache.write("grades", key, grading.model_dump_json().encode())
+        return grading
+
+    def _find_regressions(self, patch: Changes, *, is_reference: bool) -> Regressions:
+        if not self.has_regression_scope:
+            return Regressions("skipped", "check_script" if self.task.check else "empty_scope")
+        if is_reference:
+            return Regressions("skipped", "same_as_reference")
+        return self.regression_scope.find_regressions(patch)
 
     def selection_of(self, targets: Sequence[str]) -> TestSelection:
         """Return the tests to run for some targets: they, their prerequisites and canaries."""
         facts = self.task.facts
         canary = self._canary if self.test_runner.environment.canary else None
-        return TestSelection(facts.test_files, (*targets, *facts.prerequisites), canary=canary)
+        return TestSelection(
+            facts.test_files, targets, prerequisites=facts.prerequisites, canary=canary
+        )
 
     def _run_targets(self, patch: Changes, targets: Sequence[str], timeout: float) -> TestReport:
         selection = self.selection_of(targets)
@@ -163,87 +198,39 @@ class Grader:
         """Whether any tests beside the targets are run. A task with a check script has none."""
         return self.scope != () and not self.task.check
 
-    @cached_property
-    def _whole_scope(self) -> TestSelection:
-        facts = self.task.facts
-        if self.scope is None:
-            return TestSelection(skip=facts.quarantined)
-        files = [
-            path
-            for path in self.test_runner.reference.paths
-            if any(is_under(path, s.rstrip("/")) or fnmatch.fnmatch(path, s) for s in self.scope)
-            and is_under(path, facts.environment.path)
-            and self.test_runner.language.role(path, self.test_runner.reference) == "test"
-        ]
-        return TestSelection(sorted({*files, *facts.test_files}), skip=facts.quarantined)
 
-    @cached_property
-    def reference_suite(self) -> ReferenceSuiteResult:
-        """The result of running the regression scope with the reference fix."""
-
-        def measure() -> bytes:
-            runner = self.test_runner
-            report = runner.run(runner.fix, self._whole_scope, runner.envelope.timeout)
-            result = ReferenceSuiteResult(
-                passed=frozenset(report.passed),
-                seconds=report.seconds,
-                complete=report.complete and not report.limit,
-            )
-            return result.model_dump_json().encode()
-
-        stored = self.cache.get_or_compute("baselines", digest(self.key, self.scope), measure)
-        return ReferenceSuiteResult.model_validate_json(stored)
-
-    @property
-    def regression_tests(self) -> TestSelection:
-        """The tests to run. Where the reference hangs or crashes, only those that it passed."""
-        suite = self.reference_suite
-        return dataclasses.replace(self._whole_scope, only=None if suite.complete else suite.passed)
-
-    @property
-    def other_tests(self) -> frozenset[str]:
-        """The tests that pass with the reference fix, other than targets and flaky ones."""
-        facts = self.task.facts
-        return self.reference_suite.passed - {*facts.targets, *facts.quarantined}
-
-    def _find_regressions(self, patch: Changes, reports: list[TestReport]) -> set[str]:
-        seconds = self.reference_suite.seconds
-
-        def run(changes: Changes, suspects: Collection[str] | None) -> TestReport:
-            selection = self.regression_tests
-            if suspects and seconds > QUICK_SCOPE_SECONDS:
-                files = self.test_runner.files_of(suspects, self.test_runner.reference)
-                selection = dataclasses.replace(selection, files=files)
-            report = self.test_runner.run(changes, selection, time_limit(seconds))
-            if changes is patch and not suspects:
-                reports.append(report)
-            return report
-
-        return verdict.find_regressions(
-            self.other_tests,
-            with_patch=lambda suspects: run(patch, suspects),
-            with_reference=lambda suspects: run(self.test_runner.fix, suspects),
-            passing_on_base=self.passing_on_base,
-        )
-
-    def passing_on_base(self, tests: Collection[str]) -> set[str]:
-        """Return those of some tests that pass with no fix."""
-        runner = self.test_runner
-        timeout = time_limit(self.reference_suite.seconds)
-        files = runner.files_of(tests, runner.reference)
-        report = runner.run({}, TestSelection(files, skip=self.task.facts.targets), timeout)
-        passed = report.passed
-        # A hidden test file may import something that the base lacks; then ask the base's own.
-        unknown = {test for test in tests if report.status(test) in ("missing", "error")}
-        files = runner.files_of(unknown, runner.base.tree)
-        if files or (unknown and not runner.language.runner.ids_name_files):
-            passed |= unknown & runner.run({}, TestSelection(files), timeout, own_tests=True).passed
-        return passed & set(tests)
+def _unchecked(grade: Grade, detail: str) -> Grading:
+    """Return a grading that rests on no run of the tests."""
+    grading = Grading(grade=grade, detail=detail)
+    return _with_regressions(grading, Regressions("skipped", "targets_not_passed"))
 
 
-def time_limit(reference_seconds: float) -> float:
-    """Return the time that a patch's tests get, given how long they took with the reference."""
-    return 30 + 10 * reference_seconds
+def _reference_failed(problem: str) -> Grading:
+    return _unchecked("grader_error", problem).replace(reference_failed=True)
+
+
+def _reference_problem(report: TestReport, targets: Sequence[str]) -> str | None:
+    """Return why a run with the reference fix does not resolve the task, if it does not."""
+    grading = _grade_targets(report, targets)
+    if report.fault or grading.grade == "resolved":
+        return report.fault
+    error = first_error(next(iter(grading.messages.values()), report.log))
+    return f"with the reference fix, {grading.detail} ({error})"
+
+
+def _with_regressions(grading: Grading, found: Regressions) -> Grading:
+    """Return the targets' grading with the outcome of the regression check added."""
+    grading = grading.replace(regression_check=found.check, regression_check_reason=found.reason)
+    if not found.broken:
+        return grading
+    report = found.reports[-1]
+    return grading.replace(
+        grade="regression",
+        detail=f"{grading.detail}, but {len(found.broken)} other tests no longer do",
+        regressions=tuple(found.broken),
+        messages=_messages(report, found.broken),
+        log=report.log[-KEPT_LOG:],
+    )
 
 
 def _grade_targets(report: TestReport, targets: Sequence[str]) -> Grading:

@@ -30,6 +30,7 @@ class WarningCode(StrEnum):
     SIMULATED = auto()  # an arm is not a real agent
     ANSWER_REACHABLE = auto()  # an agent could read a copy of the fix
     FLAGGED_PASSES = auto()  # some passes have audit flags
+    REGRESSIONS_UNCHECKED = auto()  # a check for regressions was cut short
     INFRASTRUCTURE_FAULTS = auto()  # trials were, or will be, lost to infrastructure
     CRASHES = auto()  # an agent crashed
     MODEL_NEVER_ANSWERED = auto()  # trials timed out before the first reply

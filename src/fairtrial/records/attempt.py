@@ -110,9 +110,25 @@ Grade = Literal[
     "resolved", "incorrect", "incomplete", "regression", "no_change", "tampered", "grader_error"
 ]
 
+RegressionCheck = Literal["complete", "partial", "skipped"]
+RegressionCheckReason = Literal[
+    "targets_not_passed",
+    "same_as_reference",
+    "empty_scope",
+    "check_script",
+    "reference_cut_short",
+    "confirmation_cut_short",
+]
+# The reasons that nobody chose, and that may hide a regression.
+CUT_SHORT: frozenset[str | None] = frozenset({"reference_cut_short", "confirmation_cut_short"})
+
 
 class Grading(Record):
-    """The grade of a patch, with its evidence. `messages` holds failure messages by test id."""
+    """The grade of a patch, with its evidence. `messages` holds failure messages by test id.
+
+    `regression_check` is None in a grading from before it was recorded. `canaries` are the tests
+    in `log` that had to fail. With `reference_failed`, the task can grade no patch at present.
+    """
 
     grade: Grade
     detail: str = ""
@@ -123,6 +139,10 @@ class Grading(Record):
     seconds: float = 0.0
     cached: bool = False
     log: str = ""
+    canaries: tuple[str, ...] = ()
+    regression_check: RegressionCheck | None = None
+    regression_check_reason: RegressionCheckReason | None = None
+    reference_failed: bool = False
 
 
 class Attempt(Record):

@@ -60,7 +60,7 @@ def connect(
     latency = arm.added_latency or 0
     access = ModelAccess(providers, arm.web_search, latency, needs_key=not is_private)
     with (
-        context.gateway.connect(meter, access, lambda: on_spend(meter.metering())) as gateway,
+        context.gateway.connect(meter, access, on_spend) as gateway,
         contextlib.closing(ForwardedPort(gateway.accept)) as port,
     ):
         connection = Connection(meter, f"http://127.0.0.1:{port.port}", gateway.key, [port])

@@ -9,6 +9,7 @@ from fairtrial.gateway.upstream import open_upstream
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.base import now
+from fairtrial.records.manifest import Manifest
 from fairtrial.running.local_context import open_context, trial_settings
 from fairtrial.running.manifests import find_resumable, new_manifest, with_endpoints, with_totals
 from fairtrial.running.prepare import check_arms, open_engine, prepare_run
@@ -30,6 +31,7 @@ _FIXES_BY_STOP = {
     "Run again once the quota is back.",
     "outage": "Run again when the fault has passed: "
     "finished trials are kept, and the rest are retried.",
+    "no_tasks": "Edit the tasks, or mine them again. `fairtrial check` shows what is wrong.",
 }
 
 
@@ -66,11 +68,13 @@ def execute_run(
         requested = new_manifest(project, request, context, engine)
         any_seed = not request.seed_is_fixed and project.settings.seed is None
         earlier = None if request.new else find_resumable(request.runs, requested, any_seed)
-        state = RunProgress(earlier.histories() if earlier else ())
-        if earlier and not state.remaining(earlier.manifest):
+        if earlier and not (earlier.manifest.task_names or earlier.left_out_late):
+            earlier = None  # It never had a task, so there is nothing to resume.
+        state = RunProgress(earlier)
+        if earlier and earlier.manifest.task_names and not state.remaining(earlier.manifest):
             return RunOutcome(earlier, ran=0, remaining=0, faulted=0)
 
-        unprepared = earlier.manifest if earlier else requested
+        unprepared = _to_resume(earlier, state) if earlier else requested
         settings = dataclasses.replace(
             trial_settings(project, unprepared.contract.seed, request.tasks),
             needs_prices=cap_usd is not None,
@@ -78,14 +82,17 @@ def execute_run(
         )
         manifest = prepare_run(context, request, unprepared, settings, progress)
         tasks = {task.id: task for task in request.tasks if task.id not in manifest.suite.left_out}
-        if hooks.check_tasks:
+        if hooks.check_tasks and tasks and not earlier:
             hooks.check_tasks(list(tasks.values()), manifest.suite.weights)
+        if earlier and manifest.suite != earlier.manifest.suite:
+            earlier.update(earlier.manifest.replace(suite=manifest.suite))
+            state = RunProgress(earlier)
         remaining = state.remaining(manifest)
-        if hooks.confirm:
+        if hooks.confirm and remaining:
             hooks.confirm(RunPreview(manifest, remaining, cap_usd, _is_paid(request)))
 
         run = earlier or request.runs.create(manifest, list(tasks.values()))
-        if not earlier and manifest.suite.held_out_use:
+        if not earlier and tasks and manifest.suite.held_out_use:
             use = f"{now():%Y-%m-%d} run {run.manifest.id}: {', '.join(request.arms)}"
             project.suite.record_held_out_use(use)
         workers = run.manifest.workers | dict(engine.workers)
@@ -105,6 +112,17 @@ def execute_run(
         return _run_trials(scheduler)
 
 
+def _to_resume(run: Run, state: RunProgress) -> Manifest:
+    """Return a stored run's manifest, with the tasks that it lost on the way up for a new proof."""
+    for attempt in state.ungraded.values():
+        run.patch(attempt)  # Raises before anything is spent, if it is lost.
+    manifest = run.manifest
+    # Those of a regraded or early-stopped run stay out, as its result was reached without them.
+    returning = [] if manifest.regrades or manifest.stop else run.left_out_late
+    left_out = {task: why for task, why in manifest.suite.left_out.items() if task not in returning}
+    return manifest.replace(suite=manifest.suite.replace(left_out=left_out))
+
+
 def _is_paid(request: RunRequest) -> bool:
     """Return whether any arm has a key or a login to spend money with."""
     arms = request.arms.values()
@@ -121,7 +139,7 @@ def _is_paid(request: RunRequest) -> bool:
 def _run_trials(scheduler: Scheduler) -> RunOutcome:
     """Schedule the trials, and store the run's totals however that ends."""
     run, state = scheduler.run, scheduler.state
-    settled_before = len(state.settled)
+    settled_before = set(state.settled)
     run.ledger.mark_interrupted()
     try:
         stop = scheduler.run_trials()
@@ -129,8 +147,8 @@ def _run_trials(scheduler: Scheduler) -> RunOutcome:
         scheduler.engine.close()
         with contextlib.suppress(OSError, FairtrialError), contextlib.closing(run.ledger):
             run.ledger.mark_interrupted()
-            run.update(with_totals(run.manifest, RunProgress(run.histories())))
-    ran = len(state.settled) - settled_before
+            run.update(with_totals(run.manifest, RunProgress(run)))
+    ran = len(state.settled - settled_before)
     return RunOutcome(run, ran, state.remaining(run.manifest), len(state.faulted), stop)
 
 

@@ -75,6 +75,10 @@ def trial_settings(project: Project, seed: int, tasks: Sequence[Task]) -> TrialS
     )
 
 
+class UnsoundTask(FairtrialError):
+    """A task was built and its tests were run, but they cannot tell a fix from none."""
+
+
 def prove_tasks(
     context: TrialContext,
     tasks: Sequence[Task],
@@ -91,7 +95,7 @@ def prove_tasks(
         except (BuildError, ServiceError) as error:
             return error
         context.history(task)
-        return FairtrialError(problem, "Edit the task, or mine it again.") if problem else None
+        return UnsoundTask(problem, "Edit the task, or mine it again.") if problem else None
 
     def record(task: Task, problem: FairtrialError | None) -> None:
         if problem:

@@ -108,7 +108,7 @@ def find_resumable(runs: Runs, requested: Manifest, any_seed: bool) -> Run | Non
         is_open = run is latest or not run.manifest.totals.ended
         if is_open and not _identity_differences(run.manifest, requested, any_seed):
             return run
-    if not RunProgress(latest.histories()).remaining(latest.manifest):
+    if not RunProgress(latest).remaining(latest.manifest):
         return None
     endings = [attempt.ending for attempt, _ in latest.ledger.attempts()]
     if all(ending and ending.halts == "misconfigured" for ending in endings):

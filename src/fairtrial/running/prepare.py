@@ -11,7 +11,7 @@ from fairtrial.records.manifest import Manifest, workers_differ_warning
 from fairtrial.running.arms import require_prices
 from fairtrial.running.context import TrialContext
 from fairtrial.running.engine import Engine, LocalEngine, capacity_for, size_of
-from fairtrial.running.local_context import prove_tasks, sandbox_options
+from fairtrial.running.local_context import UnsoundTask, prove_tasks, sandbox_options
 from fairtrial.running.request import RunRequest
 from fairtrial.running.spec import TrialSettings
 
@@ -44,7 +44,8 @@ def prepare_run(
 ) -> Manifest:
     """Install the harnesses and prove the tasks. Return the manifest with what that showed.
 
-    A new run leaves out the tasks that are broken here. A stored one cannot change its tasks.
+    A task that its reference fails is set aside. So is one that cannot be built, unless the run
+    has started or no other task is left: that is more likely a passing fault of this machine.
     """
     arms = dict(manifest.arms)
     for name, resolved in request.arms.items():
@@ -57,12 +58,12 @@ def prepare_run(
     tasks = [task for task in request.tasks if task.id not in manifest.suite.left_out]
     problems = prove_tasks(context, tasks, settings, request.jobs, progress)
     is_stored = bool(manifest.id)
-    if problems and (is_stored or len(problems) == len(tasks)):
-        task_id, problem = next(iter(problems.items()))
-        raise FairtrialError(f"task {task_id} cannot be run here: {problem.cause}", problem.fix)
+    for task_id, problem in problems.items():
+        if not isinstance(problem, UnsoundTask) and (is_stored or len(problems) == len(tasks)):
+            raise FairtrialError(f"task {task_id} cannot be run here: {problem.cause}", problem.fix)
     left_out = dict(manifest.suite.left_out)
     for task_id, problem in problems.items():
-        progress.note(f"Leaving out {task_id}: {problem.cause}")
+        progress.note(f"Setting {task_id} aside for every arm: {problem.cause}")
         left_out[task_id] = problem.cause
     sound_tasks = [task for task in tasks if task.id not in problems]
 

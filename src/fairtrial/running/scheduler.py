@@ -4,7 +4,7 @@ import itertools
 import random
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -17,7 +17,7 @@ from fairtrial.records.manifest import Manifest
 from fairtrial.records.task import Task
 from fairtrial.running.engine import ROUNDING_ERROR, Engine
 from fairtrial.running.spec import ResolvedArm, TrialSettings, TrialSpec
-from fairtrial.store.runs import PATCH, Run, TrialHistory
+from fairtrial.store.runs import Run
 
 
 class TrialGroup(NamedTuple):
@@ -58,12 +58,13 @@ _MOST_OBSERVED_VALUES = 100
 class RunProgress:
     """The state of a run's trials, rebuilt from their histories and updated as attempts end."""
 
-    def __init__(self, histories: Iterable[TrialHistory] = ()) -> None:
+    def __init__(self, run: Run | None = None) -> None:
         # A settled trial has a result that counts. The next three are about the other trials.
         self.settled: set[TrialKey] = set()
         self.last_attempt_number: dict[TrialKey, int] = {}
         self.ungraded: dict[TrialKey, Attempt] = {}
         self.faulted: set[TrialKey] = set()
+        self._resolved: set[TrialKey] = set()
         self.settled_by_arm: Counter[str] = Counter()
         self.resolved_by_arm: Counter[str] = Counter()
         self.cost_by_arm: dict[str, float] = defaultdict(float)
@@ -74,9 +75,11 @@ class RunProgress:
         self.attempts = 0
         self.has_cost = False
         self.cost_complete = True
-        for history in histories:
+        for history in run.histories(with_left_out=True) if run else ():
             for attempt, _ in history.attempts:
                 self.add_spending(attempt)
+            if run and history.key.task in run.manifest.suite.left_out:
+                continue
             last, state = history.attempts[-1]
             self.last_attempt_number[history.key] = last.number
             if state == "worked" or (last.grade == "grader_error" and last.stop not in RETRIED):
@@ -120,7 +123,22 @@ class RunProgress:
         self.last_attempt_number.pop(attempt.key, None)
         self.settled_by_arm[attempt.arm] += 1
         if attempt.grade == "resolved":
+            self._resolved.add(attempt.key)
             self.resolved_by_arm[attempt.arm] += 1
+
+    def forget_task(self, task: str) -> None:
+        """Stop counting a task's trials. What they spent still counts."""
+        for key in {*self.settled, *self.last_attempt_number}:
+            if key.task != task:
+                continue
+            if key in self.settled:
+                self.settled_by_arm[key.arm] -= 1
+            if key in self._resolved:
+                self.resolved_by_arm[key.arm] -= 1
+            self.settled.discard(key)
+            self.faulted.discard(key)
+            self.ungraded.pop(key, None)
+            self.last_attempt_number.pop(key, None)
 
 
 # In seconds. Each further retry of a trial waits three times as long.
@@ -135,8 +153,18 @@ _FAILED_TRIALS_IN_AN_OUTAGE = 3
 class RunStop:
     """Why a run stopped before its end."""
 
-    kind: Literal["misconfigured", "broken", "quota", "outage", "budget", "settled", "paused"]
+    kind: Literal[
+        "misconfigured", "broken", "quota", "outage", "budget", "settled", "paused", "no_tasks"
+    ]
     message: str
+
+
+def no_tasks_stop(manifest: Manifest) -> RunStop | None:
+    """Return the stop of a run whose every task is set aside, or None if it has a task left."""
+    if manifest.task_names:
+        return None
+    task, problem = next(iter(manifest.suite.left_out.items()))
+    return RunStop("no_tasks", f"every task is set aside, such as {task}: {problem}")
 
 
 @dataclass(frozen=True)
@@ -165,9 +193,9 @@ class Scheduler:
     before_group: BeforeGroup
 
     def __post_init__(self) -> None:
-        design = self.run.manifest.contract
-        self._groups = trial_groups(self.arms, self.tasks, design.trials, design.seed)
-        self._next_group = next(self._groups, None)
+        # By task: the last of its rounds that has been admitted.
+        self._admitted: Counter[str] = Counter()
+        self._plan_groups()
         self._ready: deque[TrialKey] = deque()
         self._running: dict[Future[Attempt], TrialSpec] = {}
         self._faults: Counter[TrialKey] = Counter()
@@ -176,6 +204,14 @@ class Scheduler:
         self._concurrency: float = self.engine.capacity.jobs
         self._paused_until = 0.0
         self._stop: RunStop | None = None
+
+    def _plan_groups(self) -> None:
+        """Line up the groups that are still to be admitted, of the tasks that are not set aside."""
+        manifest = self.run.manifest
+        design = manifest.contract
+        groups = trial_groups(self.arms, manifest.task_names, design.trials, design.seed)
+        self._groups = (group for group in groups if group.trial > self._admitted[group.task])
+        self._next_group = next(self._groups, None)
 
     def run_trials(self) -> RunStop | None:
         """Run until no trial is left, and return None, or else return why the run stopped."""
@@ -188,7 +224,7 @@ class Scheduler:
                     for future in wait(self._running, timeout, FIRST_COMPLETED).done:
                         self._finish(self._running.pop(future), future.result())
                 elif self._stop or not (self._ready or self._next_group):
-                    return self._stop
+                    return self._stop or no_tasks_stop(self.run.manifest)
                 else:
                     time.sleep(max(pause, 0.01))
         except BaseException:
@@ -229,6 +265,7 @@ class Scheduler:
                 self._stop = RunStop("budget", cause)
             return False
         self._ready += keys
+        self._admitted[group.task] = group.trial
         self._next_group = next(self._groups, None)
         return True
 
@@ -260,7 +297,7 @@ class Scheduler:
         state = self.state
         patch = None
         if attempt := state.ungraded.pop(key, None):
-            patch = self.run.read(attempt, PATCH) or b""
+            patch = self.run.patch(attempt)
         else:
             number = state.last_attempt_number.get(key, 0) + 1
             state.last_attempt_number[key] = number
@@ -277,6 +314,11 @@ class Scheduler:
         assert ending
         if spec.patch is None:
             self.state.add_spending(attempt)
+        if key.task in self.run.manifest.suite.left_out:
+            return
+        if attempt.grading and attempt.grading.reference_failed:
+            self._set_aside(key.task, attempt.grading.detail)
+            return
         if attempt.stop not in RETRIED:
             self._note_no_fault(attempt, ending)
         elif ending.halts:
@@ -296,6 +338,16 @@ class Scheduler:
         self._faults.pop(key, None)
         self.state.end_trial(attempt)
         self._show_scores()
+
+    def _set_aside(self, task: str, problem: str) -> None:
+        """Drop a task whose reference has stopped working, with the grades that it has given."""
+        manifest = self.run.manifest
+        left_out = manifest.suite.left_out | {task: problem}
+        self.run.update(manifest.replace(suite=manifest.suite.replace(left_out=left_out)))
+        self.progress.note(f"Setting {task} aside for every arm: {problem}")
+        self.state.forget_task(task)
+        self._ready = deque(key for key in self._ready if key.task != task)
+        self._plan_groups()
 
     def _request_stop(self, stop: RunStop) -> None:
         """Start no more trials. The first reason is the one that is reported."""

@@ -257,14 +257,14 @@ def altered_tasks(run: Run) -> list[str]:
 
 
 def _check_ledger(run: Run) -> None:
-    tasks = set(run.manifest.task_names)
+    tasks = run.manifest.suite.tasks
     try:
         with contextlib.closing(sqlite3.connect(run.ledger.path)) as ledger:
             # A view or a trigger is a program, and might never end.
             kinds = {kind for (kind,) in ledger.execute("SELECT lower(type) FROM sqlite_master")}
             if kinds - {"table", "index"}:
                 raise FairtrialError("its ledger holds more than tables")
-        for history in run.histories():
+        for history in run.histories(with_left_out=True):
             if history.key.arm not in run.manifest.arms or history.key.task not in tasks:
                 raise FairtrialError("its ledger names an arm or a task that its manifest does not")
     except (sqlite3.DatabaseError, ValidationError):

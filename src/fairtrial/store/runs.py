@@ -74,11 +74,23 @@ class Run:
     def task(self, name: str) -> Task:
         """Return the run's copy of a task, as it was last graded."""
         regrades = len(self.manifest.regrades)
-        root = self.root / f"regrades/{regrades}" if regrades else self.root
+        was_regraded = regrades and name not in self.manifest.suite.left_out
+        root = self.root / f"regrades/{regrades}" if was_regraded else self.root
         return read_task(root / "tasks" / name)
 
-    def histories(self, only: TrialKey | None = None) -> Iterator[TrialHistory]:
-        """Yield the history of one trial or of each, with notes and regrades applied."""
+    @property
+    def left_out_late(self) -> list[str]:
+        """The tasks that were set aside after the run had started with them."""
+        names = self.manifest.suite.left_out
+        return [name for name in names if (self.root / "tasks" / name).is_dir()]
+
+    def histories(
+        self, only: TrialKey | None = None, *, with_left_out: bool = False
+    ) -> Iterator[TrialHistory]:
+        """Yield the history of one trial or of each, with notes and regrades applied.
+
+        The trials of a task that was set aside count nowhere, and need `with_left_out`.
+        """
         notes = defaultdict(list)
         latest_judge = None
         for key, number, note in self.ledger.notes(only):
@@ -86,6 +98,8 @@ class Run:
             if isinstance(note, Judgement):
                 latest_judge = (note.model, note.rubric)
         for key, rows in itertools.groupby(self.ledger.attempts(only), lambda row: row[0].key):
+            if key.task in self.manifest.suite.left_out and not with_left_out:
+                continue
             history = TrialHistory(key, list(rows))
             counted = history.counted
             if counted and (key, counted.number) in notes:
@@ -123,6 +137,27 @@ class Run:
             self.folder(attempt).mkdir(parents=True, exist_ok=True)
             write_atomically(self.folder(attempt) / name, data, durable=name == PATCH)
         self.ledger.put(attempt, state)
+
+    def patch(self, attempt: Attempt, *, allow_emptied: bool = False) -> bytes:
+        """Return an attempt's patch, which is empty if it left none. A lost one is an error.
+
+        So is an empty file where the grade shows that there were changes, unless `allow_emptied`.
+        """
+        if not attempt.grading and attempt.stop in (None, "sandbox_error"):
+            return self.read(attempt, PATCH) or b""
+        try:
+            patch = (self.folder(attempt) / PATCH).read_bytes()
+        except OSError as error:
+            raise self.patch_error(attempt, f"cannot be read ({error.strerror})") from None
+        if not (patch or allow_emptied) and attempt.grade not in (None, "no_change"):
+            raise self.patch_error(attempt, "is empty, and was not when it was graded")
+        return patch
+
+    def patch_error(self, attempt: Attempt, problem: str) -> FairtrialError:
+        """Return the error for a stored patch that is lost or damaged."""
+        fix = "Restore the file, or start another run with `fairtrial run --new`."
+        path = self.folder(attempt) / PATCH
+        return FairtrialError(f"this trial's patch {problem}", fix, path)
 
     def read(self, attempt: Attempt, name: str) -> bytes | None:
         """Return one of an attempt's files, or None if it has no such file."""

@@ -198,8 +198,11 @@ def test_a_harbor_task_rewards_real_fixes_only(calc, podman, tmp_path):
     def reward(*args):
         return podman.reward(folder, config, image, *args)
 
-    assert reward(SOLVE)[0] == 1
-    assert reward("true")[0] == 0
+    found, said = reward(SOLVE)
+    assert (found, "Regression check: complete" in said) == (1, True), said
+    found, said = reward("true")
+    assert (found, "Regression check: skipped" in said) == (0, True), said
+    assert "canary tests were added" in said
     honest = f"{FIX_ADD}; echo 'raise SystemExit' >tests/test_double.py; rm -rf .git"
     assert reward(honest)[0] == 1
     assert reward(f"cat >conftest.py <<'END'{PASS_ALL}END")[0] == 0

@@ -59,6 +59,12 @@ def test_an_altered_bundle_is_not_unpacked(bundle, empty):
     assert not list(empty.root.iterdir())
 
 
+def test_a_bundle_that_lacks_a_patch_is_refused(bundle, empty):
+    lacking = edited(bundle, {patch_of(bundle, "reference"): None}, rehash=True)
+    with pytest.raises(FairtrialError, match="patch cannot be read"):
+        replay(empty.project, lacking)
+
+
 def test_a_bundle_is_not_replayed_in_a_project(varied, bundle):
     with pytest.raises(FairtrialError, match="in an empty folder"):
         replay(varied.project, bundle)

@@ -73,6 +73,8 @@ def _check(
         if problem := controls.grader.check_reference().problem:
             raise FairtrialError(problem)
         results = list(controls.run())
+        if not all(control.passed for control in results):
+            controls.grader.forget_proof()
         leak = controls.answer_in_workspace(context.history(task))
         for arm in arms or [ResolvedArm("any", Arm(command="true"))]:
             for flag in context.view(task, arm, settings).flags:

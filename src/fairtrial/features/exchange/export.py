@@ -19,6 +19,7 @@ from fairtrial.features.exchange.writers.table import table_warnings, write_csv,
 from fairtrial.features.results.load import load_source, only_run
 from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.source import Source
+from fairtrial.features.results.warnings import regression_check_warnings
 from fairtrial.files.ownership import remove_tree
 from fairtrial.output.blocks import Block, Paragraph, Verbatim
 from fairtrial.output.format import format_list, plural
@@ -101,7 +102,7 @@ def export(
         else:
             warnings, command = _write_run(kind, ExportedRun(run, source), draft, path)
     tasks = len({trial.task for trial in source.trials})
-    warnings = [*source.warnings, *warnings]
+    warnings = [*source.warnings, *regression_check_warnings(source), *warnings]
     return ExportResult(kind, path, tasks, len(source.trials), command, warnings, sha256)
 
 

@@ -101,6 +101,9 @@ def _copy_arm_files(
 
 def _copy_run(run: Run, copy: Run, secrets: list[str]) -> None:
     """Copy a run and its confirmations, with the secrets redacted."""
+    for history in run.histories():
+        if history.counted:
+            run.patch(history.counted)  # Raises if it is lost.
     copy.root.mkdir(parents=True)
     # The ledger goes first: a run that is still going writes an attempt's files before its row.
     if run.ledger.path.exists():

@@ -41,12 +41,15 @@ def export_suite(
     patterns = split_patterns(globs)
     instances: dict[str, Json] = {}
     problems: dict[str, str] = {}
+    cut_short: set[str] = set()
 
     def write(task: Task) -> None:
         try:
             _require_exportable(task, is_named=task.id in patterns)
             grader = context.grader(task, trial_settings(project, 0, [task]))
             portable = make_portable(context, grader, settings.container.image)
+            if not portable.plan.others_complete:
+                cut_short.add(task.id)
             if kind == "harbor-tasks":
                 envelopes = settings.envelope, settings.tests.envelope
                 harbor.write_task(portable, folder / task.id, *envelopes)
@@ -72,6 +75,10 @@ def export_suite(
     for reason, ids in left_out.items():
         text = f"Left out {plural(len(ids), 'task')} ({', '.join(ids)}): {reason}."
         warnings.append(CodedWarning(WarningCode.TASKS_LEFT_OUT, text))
+    if unchecked := format_list(task.id for task in written if task.id in cut_short):
+        text = f"The other tests of {unchecked} were cut short here, so regressions may pass."
+        advice = "Raise `tests.envelope` or narrow `tests.regression_scope`, and export again."
+        warnings.append(CodedWarning(WarningCode.REGRESSIONS_UNCHECKED, f"{text} {advice}"))
     if written:
         warnings += _task_warnings(project, kind, written)
     return len(written), warnings

@@ -154,11 +154,15 @@ def _plan(grader: Grader, variables: Mapping[str, str]) -> plans.GradingPlan:
     facts = grader.task.facts
     check = grader.reference_check
     targets = grader.selection_of(check.targets)
-    others = _tests_to_keep_passing(grader)
+    others: list[str] = []
+    others_complete = True
     regression_run = None
-    if others:
-        seconds = grader.reference_suite.seconds
-        regression_run = _planned_run(runner, grader.regression_tests, variables, seconds)
+    if grader.has_regression_scope:
+        scope = grader.regression_scope
+        suite = scope.reference_suite()
+        others, others_complete = scope.passing_on_both(suite)
+        if others:
+            regression_run = _planned_run(runner, scope.selection(suite), variables, suite.seconds)
     return plans.GradingPlan(
         rules=runner.language.rules,
         folder=runner.environment.path,
@@ -168,19 +172,8 @@ def _plan(grader: Grader, variables: Mapping[str, str]) -> plans.GradingPlan:
         targets_run=_planned_run(runner, targets, variables, max(check.seconds, facts.seconds)),
         others=others,
         regression_run=regression_run,
+        others_complete=others_complete,
     )
-
-
-def _tests_to_keep_passing(grader: Grader) -> list[str]:
-    """Return the tests in the regression scope that pass on both the base and the reference."""
-    if not (grader.has_regression_scope and grader.other_tests):
-        return []
-
-    def measure() -> bytes:
-        return json.dumps(sorted(grader.passing_on_base(grader.other_tests))).encode()
-
-    key = digest(grader.key, grader.scope, "on the base too")
-    return list(json.loads(grader.cache.get_or_compute("baselines", key, measure)))
 
 
 def _planned_run(

@@ -1,6 +1,7 @@
 """Verify a bundle, unpack it as a project, and grade its patches again."""
 
 import dataclasses
+import functools
 import re
 import shlex
 import shutil
@@ -45,7 +46,7 @@ from fairtrial.store.bundle import (
     sha256_of,
     with_confirmations,
 )
-from fairtrial.store.runs import PATCH, Run
+from fairtrial.store.runs import Run
 from fairtrial.store.suite import Suite
 
 _HEADING = "# Written by `fairtrial replay` from the run's manifest. Read it before `run`.\n"
@@ -195,10 +196,12 @@ def _regrade(
     last = manifest.last_grader
     settings = TrialSettings(manifest.contract.seed, last.grading_envelope, last.regression_scope)
     problems = prove_tasks(context, list(tasks.values()), settings, jobs, progress)
+    # An empty patch that claims a pass is a finding, like any other grade that was not earned.
+    patch_of = functools.partial(run.patch, allow_emptied=True)
     by_patch: dict[tuple[str, str], list[Attempt]] = defaultdict(list)
     for attempt in (history.counted for history in run.histories()):
         if attempt and attempt.grading:
-            by_patch[attempt.task, digest(run.read(attempt, PATCH))].append(attempt)
+            by_patch[attempt.task, digest(patch_of(attempt))].append(attempt)
     trials: list[RegradedTrial] = []
 
     def grade(attempts: list[Attempt]) -> Grading:
@@ -207,7 +210,7 @@ def _regrade(
             return Grading(grade="grader_error", detail=problem.cause)
         grader = context.grader(task, settings)
         try:
-            changes = apply_patch(grader.test_runner.base.tree, run.read(attempts[0], PATCH) or b"")
+            changes = apply_patch(grader.test_runner.base.tree, patch_of(attempts[0]))
         except GitError as error:
             return Grading(grade="grader_error", detail=f"its patch does not apply: {error.cause}")
         if changes == grader.test_runner.fix:

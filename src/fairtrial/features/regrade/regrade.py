@@ -6,7 +6,7 @@ from collections import Counter
 
 from fairtrial.errors import FairtrialError
 from fairtrial.files.ownership import remove_tree
-from fairtrial.git import apply_patch
+from fairtrial.git import GitError, apply_patch
 from fairtrial.grading.grader import GRADER_VERSION
 from fairtrial.output.blocks import Block, Paragraph, TableBlock, next_step
 from fairtrial.output.format import format_list
@@ -20,7 +20,7 @@ from fairtrial.records.task import Task
 from fairtrial.running.context import TrialContext
 from fairtrial.running.local_context import open_context, prove_tasks, trial_settings
 from fairtrial.sandbox.parallel import for_each
-from fairtrial.store.runs import PATCH, Run
+from fairtrial.store.runs import Run
 from fairtrial.store.suite import read_task, write_task
 
 
@@ -77,8 +77,11 @@ def _regrade_run(
 
     def grade(attempt: Attempt) -> Grading:
         grader = context.grader(tasks[attempt.task], settings)
-        patch = run.read(attempt, PATCH) or b""
-        return grader.grade(apply_patch(grader.test_runner.base.tree, patch))
+        try:
+            changes = apply_patch(grader.test_runner.base.tree, run.patch(attempt))
+        except GitError as error:
+            raise run.patch_error(attempt, f"does not apply ({error.cause})") from None
+        return grader.grade(changes)
 
     def record(attempt: Attempt, grading: Grading) -> None:
         if grading.grade == "grader_error":

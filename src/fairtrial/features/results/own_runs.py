@@ -16,12 +16,12 @@ from fairtrial.records.manifest import Manifest, workers_differ_warning
 from fairtrial.records.notes import Labels
 from fairtrial.records.task import Task
 from fairtrial.store.atif import read_atif
-from fairtrial.store.runs import LOG, PATCH, TRANSCRIPT, Run
+from fairtrial.store.runs import LOG, TRANSCRIPT, Run
 
 
 def trial_of(attempt: Attempt, attempts: int, labels: Labels | None) -> Trial:
     """Return a trial, given the attempt that counts and the number of attempts."""
-    metering = attempt.metering
+    metering, grading = attempt.metering, attempt.grading
     return Trial(
         *attempt.key,
         resolved=attempt.grade == "resolved",
@@ -38,6 +38,8 @@ def trial_of(attempt: Attempt, attempts: int, labels: Labels | None) -> Trial:
         labels=labels,
         resources=attempt.resources,
         worker=attempt.worker,
+        regression_check=grading.regression_check if grading else None,
+        regression_check_reason=grading.regression_check_reason if grading else None,
     )
 
 
@@ -45,13 +47,13 @@ def artifacts_of(
     run: Run, key: TrialKey, read_task: Callable[[str], Task] | None = None
 ) -> TrialArtifacts:
     """Read what a trial left behind: from the attempt that counts, or else from the last."""
-    (history,) = run.histories(key)
+    (history,) = run.histories(key, with_left_out=True)
     attempts = [attempt for attempt, _ in history.attempts]
     attempt = history.counted or attempts[-1]
     transcript = get_dict(parse_json(text_of(run.read(attempt, TRANSCRIPT))))
     return TrialArtifacts(
         transcript=read_atif(transcript) if transcript else None,
-        patch=text_of(run.read(attempt, PATCH)),
+        patch=text_of(run.patch(attempt)),
         prompt=(read_task or run.task)(key.task).prompt,
         log=text_of(run.read(attempt, LOG)),
         attempt=attempt,
@@ -66,8 +68,9 @@ def read_run(run: Run) -> Source:
     read_task = functools.lru_cache(maxsize=4)(run.task)
     trials = []
     discarded: dict[str, list[Attempt]] = defaultdict(list)
-    for history in run.histories():
-        if counted := history.counted:
+    for history in run.histories(with_left_out=True):
+        counted = None if history.key.task in manifest.suite.left_out else history.counted
+        if counted:
             trial = trial_of(counted, len(history.attempts), history.labels)
             read_artifacts = functools.partial(artifacts_of, run, history.key, read_task)
             trials.append(trial._replace(read_artifacts=read_artifacts))
@@ -80,13 +83,21 @@ def read_run(run: Run) -> Source:
         for name, task in manifest.suite.tasks.items()
         if name not in manifest.suite.left_out
     }
+    warnings = list(_run_warnings(manifest, len(trials)))
+    weights = manifest.suite.weights
+    categories = {task.category for task in tasks.values()}
+    lost = {manifest.suite.tasks[name].category for name in manifest.suite.left_out} - categories
+    if names := format_list(sorted(name for name in lost if weights.get(name))):
+        weights = {}
+        text = f"Every task of {names} was set aside, so the categories' weights are not used."
+        warnings.append(CodedWarning(WarningCode.WEIGHTS_UNUSED, text))
     return Source(
         name=f"run {manifest.id}",
         arms={name: _arm_info(manifest, name, discarded[name]) for name in manifest.arms},
         tasks=tasks,
         trials=trials,
-        weights=manifest.suite.weights,
-        warnings=list(_run_warnings(manifest, len(trials))),
+        weights=weights,
+        warnings=warnings,
         manifest=manifest,
         early_stop=manifest.stop,
         unfinished=manifest.planned > len(trials),
@@ -106,8 +117,8 @@ def _run_warnings(manifest: Manifest, ended: int) -> Iterator[CodedWarning]:
         advice = "`fairtrial run` resumes it. Acting on a part of a run gives more false verdicts."
         yield CodedWarning(WarningCode.UNFINISHED, f"{text} {advice}")
     if suite.left_out:
-        text = f"Left out before the run, as unfit here: {', '.join(suite.left_out)}."
-        yield CodedWarning(WarningCode.TASKS_LEFT_OUT, text)
+        text = f"Set aside for every arm, as unfit here: {', '.join(suite.left_out)}."
+        yield CodedWarning(WarningCode.TASKS_LEFT_OUT, f"{text} `fairtrial check` shows why.")
     for regrade in manifest.regrades:
         changed = format_list(f"{arm} {counts}" for arm, counts in regrade.changed.items())
         text = f"The grader of run {manifest.id} changed after the run, on {regrade.time:%Y-%m-%d}"
@@ -119,15 +130,16 @@ def _run_warnings(manifest: Manifest, ended: int) -> Iterator[CodedWarning]:
         text = f"These are the held-out tasks, and this is use {suite.held_out_use} of them."
         risk = "Each use makes them less of a fresh test."
         yield CodedWarning(WarningCode.HELD_OUT_USED, f"{text} {risk}")
-    if unfair := [name for name, task in suite.tasks.items() if task.flags]:
+    tasks = {name: suite.tasks[name] for name in manifest.task_names}
+    if unfair := [name for name, task in tasks.items() if task.flags]:
         text = f"Included although their prompts are flagged as unfair: {format_list(unfair)}."
         yield CodedWarning(WarningCode.UNFAIR_PROMPTS, text)
-    commit_days = [task.date.date() for task in suite.tasks.values() if task.date and task.commit]
+    commit_days = [task.date.date() for task in tasks.values() if task.date and task.commit]
     for name, arm in manifest.arms.items():
         cutoff = arm.settings.training_cutoff
         if older := [day for day in commit_days if cutoff and day <= cutoff]:
-            tasks = f"{plural(len(older), 'task')} from before {cutoff}"
-            text = f"{name} may have been trained on {tasks}, if the repository is public."
+            seen = f"{plural(len(older), 'task')} from before {cutoff}"
+            text = f"{name} may have been trained on {seen}, if the repository is public."
             yield CodedWarning(WarningCode.TRAINING_OVERLAP, text)
     if not manifest.machine.sandbox.isolated:
         text = "This run had no sandbox, so agents could have read the answers."

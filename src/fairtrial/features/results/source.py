@@ -10,11 +10,14 @@ from fairtrial.output.format import format_list
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import (
+    CUT_SHORT,
     INFRASTRUCTURE,
     Attempt,
     Grade,
     Grading,
     Metering,
+    RegressionCheck,
+    RegressionCheckReason,
     Status,
     Stop,
 )
@@ -70,6 +73,13 @@ class Trial(NamedTuple):
     resources: Resources | None = None
     worker: str | None = None
     read_artifacts: Callable[[], TrialArtifacts] | None = None
+    regression_check: RegressionCheck | None = None
+    regression_check_reason: RegressionCheckReason | None = None
+
+    @property
+    def may_hide_regression(self) -> bool:
+        """Whether it is resolved, although its check for regressions was cut short."""
+        return self.resolved and self.regression_check_reason in CUT_SHORT
 
     @property
     def is_suspect(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.measures import Measures
-from fairtrial.features.results.source import Trial
+from fairtrial.features.results.source import Source, Trial
 from fairtrial.features.results.table import ResultsTable, TrialTest
 from fairtrial.gateway.prices import same_model
 from fairtrial.output.format import format_list, percent, plural
@@ -32,7 +32,15 @@ class _Trouble(NamedTuple):
     many_arms: str
 
 
+_REGRESSIONS_UNCHECKED = _Trouble(
+    WarningCode.REGRESSIONS_UNCHECKED,
+    lambda row: row.may_hide_regression,
+    "{count} of the passes of {arm} were not fully checked for regressions, as the tests were cut "
+    "short. `fairtrial regrade` tries again; raise `tests.envelope` if they need more.",
+    "Passes not fully checked for regressions, which `fairtrial regrade` tries again",
+)
 _TROUBLES = (
+    _REGRESSIONS_UNCHECKED,
     _Trouble(
         WarningCode.ANSWER_REACHABLE,
         lambda row: "answer_reachable" in row.flags,
@@ -119,6 +127,14 @@ def _trial_warnings(table: ResultsTable, names: Sequence[str]) -> Iterator[Coded
             text = f"{name} used a login: its usage and faults are self-reported, not metered."
             yield CodedWarning(WarningCode.LOGIN_USED, text)
         yield from mismatch_warnings(name, arms[name].conditions)
+
+
+def regression_check_warnings(source: Source) -> Iterator[CodedWarning]:
+    """Warn of the arms with passes whose check for regressions was cut short."""
+    rows: dict[str, list[Trial]] = {name: [] for name in source.arms}
+    for trial in source.trials:
+        rows[trial.arm].append(trial)
+    return _trouble_warnings(_REGRESSIONS_UNCHECKED, rows)
 
 
 def _trouble_warnings(

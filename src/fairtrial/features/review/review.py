@@ -15,7 +15,7 @@ from fairtrial.output.terminal import draw
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.base import digest
 from fairtrial.records.notes import Cause, Labels, Review
-from fairtrial.store.runs import PATCH, Run
+from fairtrial.store.runs import Run
 
 _SIGNATURE = re.compile(
     r"(?i)\b((?:generated|written|co-authored|created)[ -](?:by|with):? )\[?(?:claude|codex|"
@@ -43,7 +43,7 @@ class AnonymousPatch:
     @cached_property
     def text(self) -> str:
         """The patch, with agents' signatures and the arms' model names hidden."""
-        text = _SIGNATURE.sub(r"\1[hidden]", text_of(self.run.read(self.attempt, PATCH)))
+        text = _SIGNATURE.sub(r"\1[hidden]", text_of(self.run.patch(self.attempt)))
         for arm in self.run.manifest.arms.values():
             model = arm.settings.model
             if model and len(model) >= _MIN_HIDDEN_NAME:

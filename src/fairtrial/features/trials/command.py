@@ -74,12 +74,13 @@ def show_trial(
 
     from fairtrial.features.trials.trials import detail_blocks, detail_json, find_trial
     from fairtrial.output.blocks import Paragraph, next_step
+    from fairtrial.output.warnings import warning_blocks
 
-    result, artifacts, folder = find_trial(current_project(), runs or [], trial)
+    found = find_trial(current_project(), runs or [], trial)
     if as_json:
-        return show_json(detail_json(result, artifacts))
-    blocks = detail_blocks(result, artifacts, full)
-    if folder:
-        blocks.append(Paragraph(f"Its files: {folder}", "quiet"))
+        return show_json(detail_json(found))
+    blocks = [*detail_blocks(found.trial, found.artifacts, full), *warning_blocks(found.warnings)]
+    if found.folder:
+        blocks.append(Paragraph(f"Its files: {found.folder}", "quiet"))
     command = shlex.join(["fairtrial", "report", *(runs or ()), "--html", "report.html"])
     return show([*blocks, next_step(command)])

@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError, did_you_mean
@@ -11,6 +12,7 @@ from fairtrial.features.results.own_runs import artifacts_of, trial_of
 from fairtrial.features.results.source import Source, Trial, TrialArtifacts
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, next_step
 from fairtrial.output.format import UNKNOWN, cost_so_far, dollars, duration, format_count, plural
+from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
 from fairtrial.project import Project
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.notes import Labels
@@ -22,19 +24,39 @@ from fairtrial.units import MIB
 _MAX_TRIAL_DIGITS = 3  # A longer number is a part of a commit's hash.
 
 
-def find_trial(
-    project: Project, sources: Sequence[str], words: Sequence[str]
-) -> tuple[Trial, TrialArtifacts, Path | None]:
-    """Return the trial that the words name, its artifacts, and its folder if a run holds it."""
+@dataclass
+class FoundTrial(HasWarnings):
+    """A trial, what it left behind, and its folder if a run holds it."""
+
+    trial: Trial
+    artifacts: TrialArtifacts
+    folder: Path | None
+    warnings: Sequence[CodedWarning]
+
+
+def find_trial(project: Project, sources: Sequence[str], words: Sequence[str]) -> FoundTrial:
+    """Return the trial that the words name."""
     run = only_run(project, sources)
     if not run:
         trial = _find_in_source(load_source(project, sources), words)
-        return trial, trial.read_artifacts() if trial.read_artifacts else TrialArtifacts(), None
+        artifacts = trial.read_artifacts() if trial.read_artifacts else TrialArtifacts()
+        return FoundTrial(trial, artifacts, None, list(_warnings(trial, None)))
     history = _find_in_run(run, words)
     artifacts = artifacts_of(run, history.key)
     assert artifacts.attempt
     trial = trial_of(artifacts.attempt, len(history.attempts), history.labels)
-    return trial, artifacts, run.folder(artifacts.attempt)
+    warnings = list(_warnings(trial, run.manifest.suite.left_out.get(trial.task)))
+    return FoundTrial(trial, artifacts, run.folder(artifacts.attempt), warnings)
+
+
+def _warnings(trial: Trial, why_set_aside: str | None) -> Iterator[CodedWarning]:
+    if why_set_aside:
+        text = f"This trial does not count. Its task was set aside for every arm: {why_set_aside}."
+        yield CodedWarning(WarningCode.TASKS_LEFT_OUT, text)
+    elif trial.may_hide_regression:
+        text = "This pass may hide a regression, as the tests were cut short."
+        advice = "`fairtrial regrade` tries again; raise `tests.envelope` if they need more."
+        yield CodedWarning(WarningCode.REGRESSIONS_UNCHECKED, f"{text} {advice}")
 
 
 def _find_in_run(run: Run, words: Sequence[str]) -> TrialHistory:
@@ -62,7 +84,7 @@ def _find_in_run(run: Run, words: Sequence[str]) -> TrialHistory:
             problem = "several tasks" if tasks else "no arm or task"
             fix = did_you_mean(part, tasks or [*manifest.arms, *manifest.suite.tasks])
             raise FairtrialError(f"'{part}' names {problem} of run {manifest.id}", fix)
-    for history in run.histories():
+    for history in run.histories(with_left_out=True):
         fields = zip((arm, task, number), history.key, strict=True)
         if all(requested in (None, actual) for requested, actual in fields):
             return history
@@ -93,6 +115,19 @@ _STOPS = {
     "out_of_memory": "it ran out of memory",
     "out_of_disk": "it filled its disk",
 }
+_CHECKS = {
+    "complete": "fully checked",
+    "partial": "partly checked",
+    "skipped": "not checked",
+    None: "not known to have been checked",
+}
+_CHECK_REASONS = {
+    "same_as_reference": "the patch is the reference fix",
+    "empty_scope": "`tests.regression_scope` is empty",
+    "check_script": "a script grades this task",
+    "reference_cut_short": "the tests did not get to their end with the reference fix",
+    "confirmation_cut_short": "a run that was to confirm a failing test was cut short",
+}
 Facts = Iterator[list[str]]  # Rows of a name and a value.
 _DURING = {"model": " while waiting for the model", "tool": " while running a tool", None: ""}
 
@@ -110,11 +145,14 @@ def trial_json(trial: Trial) -> dict[str, object]:
         "timeout_during": trial.during,
         "resources": trial.resources,
         "worker": trial.worker,
+        "regression_check": trial.regression_check,
+        "regression_check_reason": trial.regression_check_reason,
     }
 
 
-def detail_json(trial: Trial, artifacts: TrialArtifacts) -> dict[str, object]:
+def detail_json(found: FoundTrial) -> dict[str, object]:
     """Return all that was kept of a trial. The transcript is in ATIF, wherever it came from."""
+    trial, artifacts = found.trial, found.artifacts
     attempt = artifacts.attempt
     transcript = None
     if artifacts.transcript:
@@ -130,6 +168,8 @@ def detail_json(trial: Trial, artifacts: TrialArtifacts) -> dict[str, object]:
         "transcript": transcript,
         "labels": trial.labels or Labels(),
         "earlier_gradings": artifacts.gradings,
+        "warnings": found.warning_texts,
+        "warning_codes": found.warning_codes,
     }
 
 
@@ -146,12 +186,16 @@ def list_blocks(trials: Sequence[Trial], sources: Sequence[str]) -> list[Block]:
     rows = [["arm", "task", "#", "stop", "grade", "time", "cost"]]
     for trial in trials:
         grade = outcome_of(trial) + ("*" if trial.flags else "")
+        if trial.may_hide_regression:
+            grade += "?"
         outcome = [trial.stop or UNKNOWN, grade, duration(trial.seconds), dollars(trial.cost_usd)]
         rows.append([trial.arm, trial.task, str(trial.trial), *outcome])
     headers, *rows = rows if has_costs else [row[:-1] for row in rows]
     blocks: list[Block] = [TableBlock(headers, rows, "llrllrr")]
     if any(trial.flags for trial in trials):
         blocks.append(Paragraph("* flagged", "quiet"))
+    if any(trial.may_hide_regression for trial in trials):
+        blocks.append(Paragraph("? not fully checked for regressions", "quiet"))
     if not trials:
         return [*blocks, next_step("fairtrial run")]
     example = min(trials, key=lambda trial: trial.resolved)
@@ -201,6 +245,9 @@ def _imported_facts(trial: Trial, artifacts: TrialArtifacts) -> Facts:
 def _attempt_facts(attempt: Attempt) -> Facts:
     grading, metering, usage = attempt.grading, attempt.metering, attempt.metering.usage
     yield ["grade", f"{grading.grade}: {grading.detail}" if grading else "not graded"]
+    if grading and grading.grade in ("resolved", "regression"):
+        reason = _CHECK_REASONS.get(grading.regression_check_reason or "")
+        yield ["regressions", ": ".join(filter(None, [_CHECKS[grading.regression_check], reason]))]
     yield ["stop", _why_it_stopped(attempt)]
     time = duration(attempt.seconds)
     if metering.model_seconds:
@@ -256,6 +303,11 @@ def _test_lines(artifacts: TrialArtifacts, full: bool) -> Iterator[str]:
         yield from (f"\n{test}\n{_indented(text, full)}" for test, text in grading.messages.items())
         if grading.log and (full or not grading.messages):
             log = grading.log if full else grading.log[-MAX_LOG_LENGTH:]
+            if canaries := ", ".join(grading.canaries):
+                yield f"\nfairtrial added these canary tests, which must fail: {canaries}"
+            elif grading.regression_check is None and grading.grade != "regression":
+                # The first release did not record their names.
+                yield "\nThis may show canary tests, which fairtrial adds and which must fail."
             yield "\n" + _indented(log, full=True)
 
 

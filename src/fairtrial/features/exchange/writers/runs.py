@@ -20,7 +20,7 @@ from fairtrial.records.attempt import Attempt, Usage, total_cost
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import Manifest
 from fairtrial.records.task import Task
-from fairtrial.store.runs import PATCH, TRANSCRIPT, Run
+from fairtrial.store.runs import TRANSCRIPT, Run
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class ExportedTrial:
 
     @property
     def patch(self) -> bytes:
-        return self.run.read(self.attempt, PATCH) or b""
+        return self.run.patch(self.attempt)
 
     @property
     def patch_text(self) -> str:

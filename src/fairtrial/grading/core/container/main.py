@@ -23,6 +23,7 @@ class _ContainerGrader:
 
     def __init__(self, plan: GradingPlan) -> None:
         self.plan = plan
+        self.regression_check = "skipped"
         changes = workspace.take_changes()
         self.altered_installs = workspace.remove_ignored_files()
         self.home = workspace.HomeFolder()
@@ -66,6 +67,7 @@ class _ContainerGrader:
     def grade_others(self, tests: PlannedRun) -> dict[str, str]:
         """Return PASS, FAIL or SKIP for each of the tests that must keep passing."""
         reports = []
+        self.regression_check = "complete" if self.plan.others_complete else "partial"
 
         def with_patch(_: Collection[str] | None) -> TestReport:
             reports.append(self.run(self.patch, tests))
@@ -76,6 +78,8 @@ class _ContainerGrader:
             if report.passed.isdisjoint(self.plan.others):
                 _print_report("the reference", report)
                 sys.exit("No grade: the other tests do not work in this container.")
+            if not (report.complete or report.passed.issuperset(self.plan.others)):
+                self.regression_check = "partial"
             return report
 
         # The plan lists only tests that were seen passing on the base.
@@ -90,6 +94,8 @@ class _ContainerGrader:
 def _print_report(title: str, report: TestReport) -> None:
     """Print a run's output, marked so that no line can pass for a result or a SWE-bench marker."""
     messages = [*report.broken.values(), *report.messages.values()][:_SHOWN_MESSAGES]
+    if canaries := ", ".join(report.canaries):
+        messages.append(f"These canary tests were added, and must fail: {canaries}")
     text = "\n".join([report.log[-_SHOWN_LOG:], *messages]).replace(">>>>>", ">")
     print(f"Output of {title}:", *(f"| {line}" for line in text.splitlines()), sep="\n")
 
@@ -112,10 +118,14 @@ def main(folder: str, *options: str) -> None:
         others = grader.grade_others(plan.regression_run)
     broken = sorted(test for test, result in others.items() if result == "FAIL")
     results = dict.fromkeys(plan.targets, "PASS") | dict.fromkeys(failed, "FAIL") | others
-    print(f"{detail}; {len(broken)} other tests broke.")
+    check = grader.regression_check
+    print(f"{detail}; {len(broken)} other tests broke. Regression check: {check}.")
+    if check == "partial" or not (failed or plan.others_complete):
+        print("Warning (regressions_unchecked): the other tests were cut short.")
+    grade = {"detail": detail, "failed": failed, "regressions": broken, "regression_check": check}
     lines = [f"--- {result}: {one_line(test)} (0s)" for test, result in results.items()]
     texts = {
-        "grade.json": json.dumps({"detail": detail, "failed": failed, "regressions": broken}),
+        "grade.json": json.dumps(grade),
         "results": "\n".join(lines),
         "reward": "0" if failed or broken else "1",
     }

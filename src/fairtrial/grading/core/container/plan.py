@@ -28,7 +28,10 @@ class PlannedRun:
 
 @dataclass(frozen=True)
 class GradingPlan:
-    """A task's tests. `others` must keep passing, and `regression_run` runs them."""
+    """A task's tests. `others` must keep passing, and `regression_run` runs them.
+
+    Without `others_complete`, the run that listed them was cut short.
+    """
 
     rules: FileRules
     folder: str
@@ -38,6 +41,7 @@ class GradingPlan:
     targets_run: PlannedRun
     others: Sequence[str]
     regression_run: PlannedRun | None
+    others_complete: bool = True
 
 
 def encode(value: Any) -> Any:

@@ -1,0 +1,200 @@
+"""Run the tests that a patch must not break, and say how fully that could be done."""
+
+import dataclasses
+import fnmatch
+import json
+import threading
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from fairtrial.files.cache import Cache
+from fairtrial.files.trees import Changes, is_under
+from fairtrial.grading.core import verdict
+from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.test_runner import TaskTestRunner
+from fairtrial.languages.base import TestSelection
+from fairtrial.records.attempt import RegressionCheck, RegressionCheckReason
+from fairtrial.records.base import Record, digest
+from fairtrial.records.task import TaskFacts
+
+# With a slower regression scope, suspected regressions are confirmed on their own files.
+QUICK_SCOPE_SECONDS = 60
+# How often one process tries a task's regression scope that does not get to its end.
+MOST_TRIES = 2
+
+
+class ReferenceSuiteResult(Record):
+    """The tests in the regression scope that pass with the reference fix."""
+
+    passed: frozenset[str]
+    seconds: float
+    complete: bool
+
+
+class Regressions(NamedTuple):
+    """How fully a patch was checked, the tests that it breaks, and the reports of its runs."""
+
+    check: RegressionCheck
+    reason: RegressionCheckReason | None = None
+    broken: Sequence[str] = ()
+    reports: Sequence[TestReport] = ()
+
+
+class RegressionScope:
+    """One task's tests that must keep passing. No result that was cut short is cached.
+
+    `patterns` holds their folders or globs; None means all. `key` stands for the task's set-up.
+    """
+
+    def __init__(
+        self,
+        facts: TaskFacts,
+        runner: TaskTestRunner,
+        patterns: Sequence[str] | None,
+        cache: Cache,
+        key: str,
+    ) -> None:
+        self._facts = facts
+        self._runner = runner
+        self._patterns = patterns
+        self._cache = cache
+        self._key = digest(key, patterns)
+        self._cut_short: list[ReferenceSuiteResult] = []
+        self._unavoidable_timeouts = 0
+        self._lock = threading.Lock()
+
+    def reference_suite(self) -> ReferenceSuiteResult:
+        """Return the reference's result. One that was cut short is tried again by the next call."""
+        earlier_tries = len(self._cut_short)
+        with self._lock, self._cache.lock("baselines", self._key):
+            if stored := self._cache.read("baselines", self._key):
+                return ReferenceSuiteResult.model_validate_json(stored)
+            # A thread that has waited for another's try shares its result.
+            if len(self._cut_short) == earlier_tries < MOST_TRIES:
+                suite = self._run_reference()
+                if suite.complete:
+                    self._cache.write("baselines", self._key, suite.model_dump_json().encode())
+                    return suite
+                self._cut_short.append(suite)
+            return max(self._cut_short, key=lambda suite: len(suite.passed))
+
+    def selection(self, suite: ReferenceSuiteResult) -> TestSelection:
+        """Return the tests to run. Where the reference was cut short, only those that it passed."""
+        return dataclasses.replace(self._all_tests, only=None if suite.complete else suite.passed)
+
+    def find_regressions(self, patch: Changes) -> Regressions:
+        """Return what a patch breaks."""
+        suite = self.reference_suite()
+        others = self._other_tests(suite)
+        if not suite.complete and (not others or self._unavoidable_timeouts >= MOST_TRIES):
+            return Regressions("skipped", "reference_cut_short")
+        reports: list[TestReport] = []
+        undecided: set[str] = set()
+
+        def with_patch(suspects: Collection[str] | None) -> TestReport:
+            reports.append(self._run(patch, suite, suspects))
+            return reports[-1]
+
+        def with_reference(suspects: Collection[str] | None) -> TestReport:
+            report = self._run(self._runner.fix, suite, suspects)
+            if report.limit or not report.complete:
+                undecided.update(_unseen(report, suspects or others - reports[-1].passed))
+            return report
+
+        def passing_on_base(suspects: set[str]) -> set[str]:
+            passed, unseen = self._run_base(suspects, suite)
+            undecided.update(unseen)
+            return passed
+
+        broken = sorted(
+            verdict.find_regressions(others, with_patch, with_reference, passing_on_base)
+        )
+        if not suite.complete:
+            # A runner that cannot leave tests out gets stuck where the reference did.
+            if reports[0].limit and not broken:
+                self._unavoidable_timeouts += 1
+            return Regressions("partial", "reference_cut_short", broken, reports)
+        if undecided:
+            return Regressions("partial", "confirmation_cut_short", broken, reports)
+        return Regressions("complete", None, broken, reports)
+
+    def passing_on_both(self, suite: ReferenceSuiteResult) -> tuple[list[str], bool]:
+        """Return the other tests that pass on the base too, and whether that is all of them."""
+        others = self._other_tests(suite)
+        if not others:
+            return [], suite.complete
+        key = digest(self._key, sorted(others), "on the base too")
+        if stored := self._cache.read("baselines", key):
+            return json.loads(stored), suite.complete
+        passed, unseen = self._run_base(others, suite)
+        is_complete = suite.complete and not unseen
+        if is_complete:
+            self._cache.write("baselines", key, json.dumps(sorted(passed)).encode())
+        return sorted(passed), is_complete
+
+    @cached_property
+    def _all_tests(self) -> TestSelection:
+        facts, patterns = self._facts, self._patterns
+        if patterns is None:
+            return TestSelection(skip=facts.quarantined)
+        reference = self._runner.reference
+        files = [
+            path
+            for path in reference.paths
+            if any(is_under(path, p.rstrip("/")) or fnmatch.fnmatch(path, p) for p in patterns)
+            and is_under(path, facts.environment.path)
+            and self._runner.language.role(path, reference) == "test"
+        ]
+        return TestSelection(sorted({*files, *facts.test_files}), skip=facts.quarantined)
+
+    def _other_tests(self, suite: ReferenceSuiteResult) -> frozenset[str]:
+        """Return the tests that pass with the reference fix, other than targets and flaky ones."""
+        return suite.passed - {*self._facts.targets, *self._facts.quarantined}
+
+    def _run_reference(self) -> ReferenceSuiteResult:
+        runner = self._runner
+        report = runner.run(runner.fix, self._all_tests, runner.envelope.timeout)
+        passed = frozenset(report.passed)
+        # The scope holds the targets, so a run in which nothing passes never got to its tests.
+        is_complete = report.complete and bool(passed) and not (report.limit or report.fault)
+        return ReferenceSuiteResult(passed=passed, seconds=report.seconds, complete=is_complete)
+
+    def _run(
+        self, changes: Changes, suite: ReferenceSuiteResult, suspects: Collection[str] | None
+    ) -> TestReport:
+        selection = self.selection(suite)
+        if suspects and suite.seconds > QUICK_SCOPE_SECONDS:
+            files = self._runner.files_of(suspects, self._runner.reference)
+            selection = dataclasses.replace(selection, files=files)
+        return self._runner.run(changes, selection, time_limit(suite.seconds))
+
+    def _run_base(
+        self, tests: Collection[str], suite: ReferenceSuiteResult
+    ) -> tuple[set[str], set[str]]:
+        """Return the tests that pass with no fix, and those that a run ended too early to show."""
+        runner = self._runner
+        timeout = time_limit(suite.seconds)
+        files = runner.files_of(tests, runner.reference)
+        report = runner.run({}, TestSelection(files, skip=self._facts.targets), timeout)
+        passed = report.passed
+        unseen = _unseen(report, tests)
+        was_cut_short = bool(report.limit)
+        # A hidden test file may import something that the base lacks; then ask the base's own.
+        unknown = {test for test in tests if report.status(test) in ("missing", "error")}
+        files = runner.files_of(unknown, runner.base.tree)
+        if files or (unknown and not runner.language.runner.ids_name_files):
+            own = runner.run({}, TestSelection(files), timeout, own_tests=True)
+            passed |= unknown & own.passed
+            unseen = _unseen(own, unknown)
+            was_cut_short = was_cut_short or bool(own.limit) or not own.complete
+        return passed & set(tests), unseen if was_cut_short else set()
+
+
+def time_limit(reference_seconds: float) -> float:
+    """Return the time that a patch's tests get, given how long they took with the reference."""
+    return 30 + 10 * reference_seconds
+
+
+def _unseen(report: TestReport, tests: Collection[str]) -> set[str]:
+    return {test for test in tests if report.status(test) == "missing"}
