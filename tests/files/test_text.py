@@ -52,3 +52,19 @@ def test_line_ends_become_newlines():
 def test_what_is_not_text_is_refused(data):
     with pytest.raises(FairtrialError, match="is not a text file"):
         decode(data, PATH)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("bad", [b"\xe9", b"\xff", b"\xa0", b"\xc3"])
+@pytest.mark.parametrize("sample", ["naïve café", "é", "a – b", "日本語", "Привет", "šest", "😀"])
+def test_one_bad_byte_in_utf8_is_refused_with_its_line(sample, bad, encoding):
+    for lines in (1, 1000):
+        data = ("plain\n" * lines).encode(encoding) + bad + f"\n{sample}\n".encode()
+        with pytest.raises(FairtrialError, match="UTF-8 text with a byte") as raised:
+            decode(data, PATH)
+        assert raised.value.line == lines + 1
+
+
+@pytest.mark.parametrize("text", ["„Fuß“", "«\xa0café\xa0»", "“CAFÉ”", "Spaß… ü", "NÃO ação"])
+def test_cp1252_that_is_partly_valid_utf8_by_chance_reads_back(text):
+    assert decode(text.encode("cp1252"), PATH) == text

@@ -54,8 +54,26 @@ def decode(data: bytes, path: Path) -> str:
         # Almost any bytes are valid UTF-16, so without a byte order mark it must start in Latin.
         is_accident = match.encoding in ("utf_16_le", "utf_16_be") and text[0] > "\xff"
         if not is_accident and "\0" not in text:
+            if match.encoding == "cp1252":
+                _refuse_damaged_utf8(data, text, path)
             return text.replace("\r\n", "\n").replace("\r", "\n")
     raise FairtrialError("is not a text file", "Save it as UTF-8 text.", path)
+
+
+def _refuse_damaged_utf8(data: bytes, as_cp1252: str, path: Path) -> None:
+    """Refuse UTF-8 that has a bad byte, which cp1252 would accept and turn into "cafÃ©"."""
+    if data.decode(errors="ignore").isascii():  # This is quick, and true of nearly all cp1252.
+        return
+    from ftfy.badness import is_bad
+
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        if is_bad(as_cp1252):
+            cause = f"is UTF-8 text with a byte that is not (0x{data[error.start]:02X})"
+            line = data.count(b"\n", 0, error.start) + 1
+            fix = "Correct that character, and save the file as UTF-8."
+            raise FairtrialError(cause, fix, path, line) from None
 
 
 def read_text_file(path: Path, limit: int) -> str:

@@ -11,7 +11,8 @@ from fairtrial.errors import FairtrialError
 from fairtrial.features.results.readers.arms import ImportedArm
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict
-from fairtrial.files.text import is_packed, read_text_file, strip_code_fence
+from fairtrial.files.text import is_packed, read_bytes, read_text_file, strip_code_fence
+from fairtrial.files.trees import text_of
 from fairtrial.output.format import percent, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import Grade, Stop
@@ -64,6 +65,11 @@ class InputFile:
         return FairtrialError(cause, fix, self.path)
 
 
+def read_patch(path: Path) -> str:
+    """Return a patch as text. It may mix its files' encodings, so bad bytes are replaced."""
+    return text_of(read_bytes(path, MAX_BYTES))
+
+
 def first_json_value(text: str, path: Path) -> Any:
     """Parse the JSON value that a file's text starts with, or say what is wrong with it."""
     try:
@@ -82,7 +88,8 @@ def first_json_value(text: str, path: Path) -> Any:
 class ImportedTrial:
     """A trial as another tool recorded it. `resolved` is None if it was never graded.
 
-    Records that share an `id` are copies of one trial. A task's name holds within its `dataset`.
+    Records that share an `arm` and an `id` are copies of one trial. A task's name holds within its
+    `dataset`.
     """
 
     arm: ImportedArm

@@ -6,7 +6,12 @@ from pathlib import Path
 
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.readers import arms, trajectories, values
-from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, InputFile
+from fairtrial.features.results.readers.base import (
+    ImportedFile,
+    ImportedTrial,
+    InputFile,
+    read_patch,
+)
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str
 from fairtrial.output.format import format_list, plural
@@ -184,7 +189,7 @@ def _mean(totals: Json) -> float | None:
 def _artifacts(folder: Path, detail: str) -> TrialArtifacts:
     paths = sorted(set(folder.glob("**/agent/trajectory*.json")), key=lambda p: (len(p.name), p))
     patches = list(folder.glob("a*/**/patch.diff"))  # In agent/ or artifacts/.
-    patch = InputFile(patches[0]).text if patches else ""
+    patch = read_patch(patches[0]) if patches else ""
     return trajectories.read_artifacts(paths)._replace(detail=detail, patch=patch)
 
 

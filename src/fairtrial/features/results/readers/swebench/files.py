@@ -10,7 +10,12 @@ from pathlib import Path
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.readers import arms, values
-from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, InputFile
+from fairtrial.features.results.readers.base import (
+    ImportedFile,
+    ImportedTrial,
+    InputFile,
+    read_patch,
+)
 from fairtrial.features.results.source import TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str, parse_json
 from fairtrial.files.yaml import load_document
@@ -245,27 +250,29 @@ def _read_pro(file: InputFile) -> list[Submission]:
 
 def _read_website(file: InputFile) -> list[Submission]:
     """Read the website's leaderboards. A submission that is on two of them is read once."""
-    submissions: dict[str, Submission] = {}
-    names = set()
+    submissions: dict[object, Submission] = {}
+    entries = set()
     for board in get_dicts(file.object.get("leaderboards")):
         for row in get_dicts(board.get("results")):
             name = get_str(row, "folder") or get_str(row, "name")
-            names.add(name)
-            if name in submissions or not _is_details(row.get("per_instance_details")):
-                continue
             tags = map(str, row["tags"] if isinstance(row.get("tags"), list) else [])
             models = [tag.removeprefix("Model: ") for tag in tags if tag.startswith("Model: ")]
             effort = row.get("reasoning_effort")
             metadata = {"info": row, "model": models, "reasoning_effort": effort}
             arm = arms.ImportedArm(name, _submitted_arm(file.path, metadata).conditions, file.path)
-            run = submissions[name] = _submission(file, arm, row["per_instance_details"])
+            # A folder holds one submission, but several arms may be shown under one name.
+            entry = get_str(row, "folder") or arm
+            entries.add(entry)
+            if entry in submissions or not _is_details(row.get("per_instance_details")):
+                continue
+            run = submissions[entry] = _submission(file, arm, row["per_instance_details"])
             run.home = None
             percentage = values.amount(row.get("resolved"))
             run.published_rate = None if percentage is None else percentage / 100
             if size := _SPLIT_SIZES.get(get_str(board, "name").lower()):
                 run.planned = size, f"The board has {size} tasks"
     imported = list(submissions.values())
-    totals_only = len(names) - len(imported)
+    totals_only = len(entries) - len(imported)
     if imported and totals_only:
         text = f"{file.path.name}: {totals_only} other entries give only a total, and are left out."
         imported[0].warn(WarningCode.INPUT_IGNORED, text)
@@ -311,4 +318,4 @@ def _grade(report: Json) -> Grade | None:
 
 
 def _artifacts(patch: Path, tests: dict[str, Status]) -> TrialArtifacts:
-    return TrialArtifacts(patch=InputFile(patch).text if patch.is_file() else "", tests=tests)
+    return TrialArtifacts(patch=read_patch(patch) if patch.is_file() else "", tests=tests)
