@@ -134,9 +134,9 @@ def assemble(scans: Sequence[ScanResult], other_tasks: TaskSets = ()) -> Source:
     files = _joined_files(scans, other_tasks)
     warnings = [warning for file in files for warning in file.warnings]
     warnings += _check_planned(files)
-    warnings += _drop_copies(files)
+    arms = resolve_arms(trial.arm for file in files for trial in file.trials)
+    warnings += _drop_copies(files, arms)
     imported = [trial for file in files for trial in file.trials]
-    arms = resolve_arms(trial.arm for trial in imported)
     warnings += _separate_datasets(imported)
     tasks, task_warnings = _tasks([trial for trial in imported if trial.resolved is not None])
     warnings += task_warnings
@@ -233,23 +233,29 @@ def _check_planned(files: Sequence[ImportedFile]) -> Iterator[CodedWarning]:
         yield CodedWarning(WarningCode.MISSING_RESULTS, text)
 
 
-def _drop_copies(files: Sequence[ImportedFile]) -> Iterator[CodedWarning]:
-    """Keep each trial only in the file whose name sorts last, and yield warnings.
+def _drop_copies(
+    files: Sequence[ImportedFile], arms: dict[ImportedArm, ArmInfo]
+) -> Iterator[CodedWarning]:
+    """Keep each of an arm's trials only in the file whose name sorts last, and yield warnings.
 
     That file is the newest: a retried log is named after its time, and a rescored one has a suffix.
     """
-    outcomes: dict[str | None, bool | None] = {}
+
+    def identity(trial: ImportedTrial) -> tuple[str, str | None]:
+        return arms[trial.arm].name, trial.id
+
+    outcomes: dict[tuple[str, str | None], bool | None] = {}
     repeated: list[str] = []
     overruled: list[str] = []
     for file in sorted(files, key=lambda file: file.path.stem, reverse=True):
-        if copies := [trial for trial in file.trials if trial.id in outcomes]:
-            if all(copy.resolved == outcomes[copy.id] for copy in copies):
+        if copies := [trial for trial in file.trials if identity(trial) in outcomes]:
+            if all(copy.resolved == outcomes[identity(copy)] for copy in copies):
                 repeated.append(file.path.name)
             else:
                 overruled.append(file.path.name)
-            file.trials = [trial for trial in file.trials if trial.id not in outcomes]
+            file.trials = [trial for trial in file.trials if identity(trial) not in outcomes]
             file.unfinished = file.unfinished and bool(file.trials)
-        outcomes |= {trial.id: trial.resolved for trial in file.trials if trial.id}
+        outcomes |= {identity(trial): trial.resolved for trial in file.trials if trial.id}
     if names := format_list(repeated, 3):
         text = f"Trials that another file repeats are counted once: {names}."
         yield CodedWarning(WarningCode.DUPLICATE_TRIALS, text)

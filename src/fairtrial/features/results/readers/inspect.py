@@ -1,17 +1,20 @@
 """Read an Inspect log, as .eval or .json. Its samples are our tasks, and its epochs our trials."""
 
+import contextlib
 import functools
 import io
 import re
 import sys
 import zlib
+from collections import defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.conditions import Conditions
-from fairtrial.features.results.readers import arms, base, values
-from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, InputFile
+from fairtrial.features.results.readers import arms, base, inspect_usage, values
+from fairtrial.features.results.readers.base import ImportedFile, ImportedTrial, InputFile, TaskSets
 from fairtrial.features.results.readers.trajectories import steps_from_messages
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files import json_access
@@ -50,9 +53,18 @@ _STOPS_BY_LIMIT: dict[str, Stop] = {
     "turn": "turn_limit",
     "cost": "cost_limit",
 }
-_SUMMARY_KEYS = "id epoch input target scores error limit model_usage total_time metadata"
-_INPUT_TOKENS = ("input_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
+_SUMMARY_KEYS = (
+    "id epoch uuid input target scores error limit model_usage role_usage total_time metadata"
+)
 _SCHEDULING = ("max_connections", "max_retries", "timeout", "cache", "batch", "attempt_timeout")
+
+
+@dataclass(eq=False, kw_only=True)
+class Log(ImportedFile):
+    """One log. `finished_run` is its run's id if it succeeded, and `uuids` are its samples'."""
+
+    finished_run: str = ""
+    uuids: set[str] = field(default_factory=set)
 
 
 class Archive:
@@ -106,10 +118,33 @@ def read(file: InputFile) -> list[ImportedFile]:
     if is_zip(file.head):
         archive = Archive(file.path)
         if headers := [name for name in _HEADERS if name in archive.members]:
-            return [_read_log(file, get_dict(archive.json(headers[0])), _summaries(archive))]
+            header = get_dict(archive.json(headers[0]))
+            return [_read_log(file, header, _summaries(archive), archive)]
     elif {"task", "model"} <= get_dict(file.json, "eval").keys():
         return [_read_log(file, file.object, get_dicts(file.object.get("samples")))]
     return []
+
+
+def join(files: list[ImportedFile], _: TaskSets) -> list[ImportedFile]:
+    """Give ids of their own to an arm's separate runs, where they share a task id.
+
+    A retry follows a log that did not succeed, or copies its samples. A rescored log keeps its run.
+    """
+    logs = [file for file in files if isinstance(file, Log) and file.finished_run]
+    runs_by_task: dict[object, list[Log]] = defaultdict(list)
+    for log in sorted(logs, key=lambda log: log.path.stem):
+        first_trial = log.trials[0]
+        task_id = (first_trial.id or "").partition(" ")[0]
+        runs = runs_by_task[first_trial.arm, first_trial.dataset, task_id]
+        same = [
+            run for run in runs if run.finished_run == log.finished_run or run.uuids & log.uuids
+        ]
+        if not same:
+            runs.append(log)
+        if number := runs.index(same[0] if same else log):
+            for trial in log.trials:
+                trial.id = trial.id and f"{trial.id} run {number}"
+    return files
 
 
 def _summaries(archive: Archive) -> list[Json]:
@@ -123,8 +158,23 @@ def _summaries(archive: Archive) -> list[Json]:
     return list({(str(row.get("id")), str(row.get("epoch"))): row for row in rows}.values())
 
 
-def _read_log(file: InputFile, header: Json, samples: list[Json]) -> ImportedFile:
-    imported = ImportedFile(file.path)
+def _events(sample: Json, archive: Archive | None) -> list[Json]:
+    """Return a sample's events. In an archive they are slow to read, so only if they are needed."""
+    if archive and inspect_usage.needs_events(sample):
+        with contextlib.suppress(FairtrialError):  # Its summary still gives the result.
+            sample = get_dict(archive.json(_member_name(sample)))
+    return get_dicts(sample.get("events") or get_dict(sample, "transcript").get("events"))
+
+
+def _member_name(sample: Json) -> str:
+    return f"samples/{sample.get('id')}_epoch_{get_int(sample, 'epoch')}.json"
+
+
+def _read_log(
+    file: InputFile, header: Json, samples: list[Json], archive: Archive | None = None
+) -> Log:
+    imported = Log(file.path)
+    spec = get_dict(header, "eval")
     name = file.path.name
     status = get_str(header, "status")
     samples = [sample for sample in samples if "CancelledError" not in _error(sample)]
@@ -135,6 +185,9 @@ def _read_log(file: InputFile, header: Json, samples: list[Json]) -> ImportedFil
     if status != "success":
         ending = _ENDINGS.get(status, "was still running, or crashed")
         imported.warn(WarningCode.UNFINISHED, f"{name} {ending}.")
+    else:
+        imported.finished_run = get_str(spec, "run_id")
+        imported.uuids = {get_str(sample, "uuid") for sample in samples} - {""}
     totals = get_dicts(get_dict(header, "results").get("scores"))
     scorers = list(dict.fromkeys(key for sample in samples for key in get_dict(sample, "scores")))
     reported = [total["scorer"] for total in totals if total.get("scorer") in scorers]
@@ -142,8 +195,10 @@ def _read_log(file: InputFile, header: Json, samples: list[Json]) -> ImportedFil
     is_graded = bool(scorer) or all(map(_error, samples))
     arm = _arm(header)
     rewards = [_reward(file, sample, scorer) for sample in samples]
+    usage = inspect_usage.ArmUsage(spec, samples)
     for sample, reward in zip(samples, rewards, strict=True):
-        trial = _trial(file, sample, get_dict(header, "eval"), arm, reward)
+        trial = _trial(file, sample, spec, arm, reward)
+        _add_usage(trial, usage.of(sample, _events(sample, archive)))
         if not is_graded:
             trial.resolved = trial.grade = None
         values.restore_exported(trial, get_dict(sample, "metadata", "fairtrial"))
@@ -151,6 +206,9 @@ def _read_log(file: InputFile, header: Json, samples: list[Json]) -> ImportedFil
     if len(scorers) > 1:
         text = f"{name} has the scorers {format_list(scorers)}; we use {scorer}."
         imported.warn(WarningCode.SEVERAL_SCORERS, text)
+    if models := format_list(sorted(usage.assumed_graders)):
+        text = f"{name} does not say what called {models}, so that usage is taken for a grader's."
+        imported.warn(WarningCode.INPUT_ASSUMED, f"{text} It is not in the arm's cost or tokens.")
     if header.get("invalidated"):
         text = f"{name} has samples that were marked invalid; they still count."
         imported.warn(WarningCode.INVALID_SAMPLES, text)
@@ -197,31 +255,34 @@ def _trial(
     epoch = get_int(sample, "epoch")
     error = _error(sample)
     limit = get_str(sample, "limit") or get_str(get_dict(sample, "limit"), "type")
-    usage = get_dicts(list(get_dict(sample, "model_usage").values()))
+    dataset = _dataset(spec)
     # A retry keeps this id, and copies the samples that had finished.
-    run_id = get_str(spec, "task_id")
+    task_id = get_str(spec, "task_id")
     trial = ImportedTrial(
         arm,
         task,
         values.is_full(reward),
-        id=f"{run_id} {task} {epoch}" if run_id else None,
-        dataset=_dataset(spec),
+        id=f"{task_id} {dataset} {task} {epoch}" if task_id else None,
+        dataset=dataset,
         task_info=TaskInfo(_content_hash(sample)),
         stop=values.stop_for(error[:200]) if error else _STOPS_BY_LIMIT.get(limit),
         grade="grader_error" if reward is None and not error else None,
         seconds=values.amount(sample.get("total_time")),
-        cost_usd=values.total(usage, "total_cost"),
     )
-    if usage:
-        trial.tokens_in = sum(get_int(model, key) for model in usage for key in _INPUT_TOKENS)
-        trial.tokens_out = sum(get_int(model, "output_tokens") for model in usage)
     if file.json is None:
-        member = f"samples/{task}_epoch_{epoch}.json"
+        member = _member_name(sample)
         trial.read_artifacts = functools.partial(_archived_artifacts, file.path, member, arm)
     else:
         needed = {key: sample.get(key) for key in ("messages", "attachments", "error", "metadata")}
         trial.read_artifacts = functools.partial(_artifacts, needed, arm)
     return trial
+
+
+def _add_usage(trial: ImportedTrial, usage: list[Json]) -> None:
+    if usage:
+        trial.cost_usd = values.total(usage, "total_cost")
+        trial.tokens_in = sum(get_int(u, key) for u in usage for key in inspect_usage.INPUT_TOKENS)
+        trial.tokens_out = sum(get_int(record, "output_tokens") for record in usage)
 
 
 def _dataset(spec: Json) -> str:

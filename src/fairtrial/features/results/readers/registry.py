@@ -46,7 +46,7 @@ def _read_bundle(file: InputFile) -> list[Source]:
 READERS = (
     Reader("a bundle", _read_bundle, suffixes=()),
     Reader("a table of arm, task and resolved", table.read, (".csv", ".tsv", ".json", ".jsonl")),
-    Reader("Inspect", inspect.read, (".eval", ".json")),
+    Reader("Inspect", inspect.read, (".eval", ".json"), inspect.join),
     Reader("Harbor", harbor.read),
     Reader("Terminal-Bench", terminal_bench.read),
     Reader("tau-bench", tau.read),

@@ -74,6 +74,7 @@ def _tau1_domain(rows: list[Json]) -> str | None:
 def _read_tau2(file: InputFile) -> ImportedFile:
     info = get_dict(file.json, "info")
     environment = get_dict(info, "environment_info")
+    domain = get_str(environment, "domain_name")
     arm = _tau2_arm(file, info)
     folder = file.path.with_name("simulations")
     rows = get_dicts(file.object.get("simulations"))
@@ -94,8 +95,8 @@ def _read_tau2(file: InputFile) -> ImportedFile:
             arm,
             task,
             values.is_full(rewards[-1]) if is_graded else None,
-            id=get_str(row, "id") or None,
-            dataset=get_str(environment, "domain_name") or None,
+            id=f"{domain} {task} {get_str(row, 'id')}" if get_str(row, "id") else None,
+            dataset=domain or None,
             task_info=TaskInfo(hashes.get(task)),
             stop=_STOPS.get(get_str(row, "termination_reason")),
             seconds=values.amount(row.get("duration")),

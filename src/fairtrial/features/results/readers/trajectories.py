@@ -72,14 +72,16 @@ def read(file: InputFile) -> list[ImportedFile]:
 def join(files: list[ImportedFile], _: TaskSets) -> list[ImportedFile]:
     """Fold continuations and subagents into the trajectory that they belong to."""
     trajectories = [file for file in files if isinstance(file, Trajectory)]
-    parents = {child: parent for parent in trajectories for child in parent.children}
-    by_session = {trajectory.session: trajectory for trajectory in trajectories}
+    # Other arms may use the same session ids, so an id holds only within its folder.
+    parents = {(file.path.parent, child): file for file in trajectories for child in file.children}
+    by_session = {(file.path.parent, file.session): file for file in trajectories}
     children: dict[Trajectory, list[Trajectory]] = defaultdict(list)
     for child in sorted(trajectories, key=lambda file: (len(file.path.name), file.path)):
-        parent = parents.get(child.path) or parents.get(child.session)
+        folder = child.path.parent
+        parent = parents.get((folder, child.path)) or parents.get((folder, child.session))
         if continued := re.fullmatch(r"(.+)-cont-\d+", child.session):
-            parent = by_session.get(continued[1], parent)
-        if parent and parent is not child and parent.path.parent == child.path.parent:
+            parent = by_session.get((folder, continued[1]), parent)
+        if parent and parent is not child:
             children[parent].append(child)
     for parent, direct in children.items():
         indirect = [file for child in direct for file in children.get(child, [])]

@@ -98,7 +98,10 @@ def _attach(files: Sequence[ImportedFile], trial_files: Sequence[TrialFile]) -> 
 def _possible_runs(runs: list[Submission], file: InstanceReport | Trajectory) -> list[Submission]:
     """Return the runs that a trial's file names, or lies beside, or was given together with."""
     if isinstance(file, InstanceReport) and file.run:
-        return [run for run in runs if run.path.stem == file.run]
+        # Several arms' runs may have one name. The harness writes each beside its `logs` folder.
+        namesakes = [run for run in runs if run.path.stem == file.run]
+        beside = [run for run in namesakes if run.path.parent == file.folder.parents[2].parent]
+        return beside or namesakes
     folder = run_folder(file.path, file.trials[0].task)
     homes = (folder, folder.parent) if folder.name in _TRIAL_FOLDERS else (folder,)
     beside = [run for run in runs if run.home in homes]
