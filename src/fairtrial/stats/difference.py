@@ -70,19 +70,24 @@ def _wilson_bound(x: float, design: Weighting, alpha: float) -> float:
 
 
 def suite_difference(
-    baseline: ArrayLike, candidate: ArrayLike, trials: int, alpha: float = ALPHA
+    baseline: ArrayLike, candidate: ArrayLike, trials: ArrayLike, alpha: float = ALPHA
 ) -> Difference:
     """Return the gap on exactly these tasks, which must not justify a swap.
 
     Each of the n tasks is a stratum (Cochran, 1977). With the shares of passes a and b, the
     variance is Σ(a(1 - a) + b(1 - b)) / ((trials - 1)n²), plus that of one trial that flips.
+    `trials` is one number, or a row for each arm with a number for each task. A lone trial shows
+    no variance, and is given the largest possible, 1/4.
     """
     a, b = floats(baseline), floats(candidate)
     n = len(a)
     mean = float(np.mean(b - a))
-    within = float(np.sum(a * (1 - a) + b * (1 - b))) / ((trials - 1) * n**2)
-    error = math.sqrt(within + 1 / (n * trials) ** 2)
-    df = n * (trials - 1)
+    shares = np.stack([a, b])
+    counts = np.broadcast_to(floats(trials), shares.shape)
+    variances = np.where(counts > 1, shares * (1 - shares) / np.maximum(counts - 1, 1), 1 / 4)
+    trials_per_arm = int(counts.sum()) // 2
+    error = math.sqrt(float(variances.sum()) / n**2 + 1 / trials_per_arm**2)
+    df = max(1, trials_per_arm - n)
     half_width = t_upper(df, alpha / 2) * error
     low, high = max(-1.0, mean - half_width), min(1.0, mean + half_width)
     return Difference(mean, low, high, float(2 * special.stdtr(df, -abs(mean) / error)), alpha)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -122,15 +123,19 @@ def compare(
     old, new = (table.arms[name] for name in names)
     old_counts, new_counts = on_shared_tasks(old.counts, new.counts)
     tasks = old_counts.tasks
-    gap = _gap(table, old_counts, new_counts, suite_only)
+    # Every check of the verdict uses the verdict's own kind of interval.
+    gap_between = partial(_gap, table, exact=suite_only)
+    gap = gap_between(old_counts, new_counts)
     if not gap:
         cause = f"{names[0]} and {names[1]} have no task in common"
         rule = "Tasks are paired by their id, so long as their content and their dataset agree."
         raise FairtrialError(cause, f"{rule} `fairtrial trials` lists the ids.")
+    if suite_only:
+        _require_even_design(table, old_counts, new_counts)
     # A verdict or a claim must also hold without the trials that infrastructure ended.
     clean_gap: Difference | None = gap
     if any(row.lost_to_infrastructure for arm in (old, new) for row in arm.rows):
-        clean_gap = _gap(table, old.without_infrastructure, new.without_infrastructure)
+        clean_gap = gap_between(old.without_infrastructure, new.without_infrastructure)
     verdict = gap.verdict if clean_gap and clean_gap.verdict == gap.verdict else "inconclusive"
     claims = [claim for claim in _claims(gap, margin) if claim in _claims(clean_gap, margin)]
 
@@ -139,12 +144,12 @@ def compare(
     left_out = [table.tasks[index] for index in np.setxor1d(old.counts.tasks, new.counts.tasks)]
     gap_with_missing = None
     if left_out and not contrast.conditions_known:
-        gap_with_missing = _gap_with_missing(table, old.counts, new.counts)
+        gap_with_missing = gap_between(*_with_missing_as_failures(old.counts, new.counts))
     warnings = [
         *evidence_warnings(table, names, tasks),
         *_task_warnings(table, tasks, left_out),
         *_condition_warnings(table, names, contrast, gap),
-        *_verdict_warnings(table, names, verdict, gap_with_missing),
+        *_verdict_warnings(table, names, verdict, gap_with_missing, suite_only),
     ]
 
     arms = _compared_arm(table, names[0], old_counts), _compared_arm(table, names[1], new_counts)
@@ -184,7 +189,7 @@ def _compared_arm(table: ResultsTable, name: str, counts: Counts) -> ComparedArm
     return ComparedArm(name, arm.model, arm.harness, rate_of(table, counts), cost)
 
 
-def _gap(table: ResultsTable, old: Counts, new: Counts, exact: bool = False) -> Difference | None:
+def _gap(table: ResultsTable, old: Counts, new: Counts, exact: bool) -> Difference | None:
     """Return the candidate's lead on the shared tasks, if any. `exact` does not generalise it."""
     old, new = on_shared_tasks(old, new)
     if not len(old.tasks):
@@ -192,20 +197,29 @@ def _gap(table: ResultsTable, old: Counts, new: Counts, exact: bool = False) -> 
     if not exact:
         gaps = new.shares - old.shares
         return difference.paired_difference(gaps, table.weighting(old.tasks), table.alpha)
+    trials = [old.trials, new.trials]
+    return difference.suite_difference(old.shares, new.shares, trials, table.alpha)
+
+
+def _require_even_design(table: ResultsTable, old: Counts, new: Counts) -> None:
+    """Refuse a verdict on exactly these tasks, unless they all have the same weight and trials."""
     trials = {*old.trials, *new.trials}
     if table.weights or len(trials) > 1 or min(trials) < 2:
         needs = "no weights, and the same two or more trials of each"
         cause = f"a verdict on exactly these tasks needs {needs}"
         raise FairtrialError(cause, "Leave out `--suite-only`.")
-    return difference.suite_difference(old.shares, new.shares, int(min(trials)), table.alpha)
 
 
-def _gap_with_missing(table: ResultsTable, old: Counts, new: Counts) -> Difference:
-    gaps = np.zeros(len(table.tasks))
-    gaps[new.tasks] += new.shares
-    gaps[old.tasks] -= old.shares
+def _with_missing_as_failures(old: Counts, new: Counts) -> Iterator[Counts]:
+    """Yield each arm's counts on the tasks of both, with every trial of a missing task failed."""
     tasks = np.union1d(old.tasks, new.tasks)
-    return difference.paired_difference(gaps[tasks], table.weighting(tasks), table.alpha)
+    for counts in (old, new):
+        passes = np.zeros(len(tasks))
+        trials = np.full(len(tasks), counts.trials.max())
+        present = np.searchsorted(tasks, counts.tasks)
+        passes[present] = counts.passes
+        trials[present] = counts.trials
+        yield Counts(tasks, passes, trials)
 
 
 def _claims(gap: Difference | None, margin: float | None) -> list[str]:
@@ -285,7 +299,11 @@ def _condition_warnings(
 
 
 def _verdict_warnings(
-    table: ResultsTable, names: Sequence[str], verdict: Verdict, gap_with_missing: Difference | None
+    table: ResultsTable,
+    names: Sequence[str],
+    verdict: Verdict,
+    gap_with_missing: Difference | None,
+    exact: bool,
 ) -> Iterator[CodedWarning]:
     """Warn if a verdict would not survive a stricter count."""
     if verdict == "inconclusive":
@@ -296,7 +314,7 @@ def _verdict_warnings(
         yield CodedWarning(WarningCode.RESTS_ON_MISSING_TASKS, f"{text}, the gap is {gap} points.")
     old, new = (table.arms[name] for name in names)
     if any(row.flags and row.is_suspect for arm in (old, new) for row in arm.rows):
-        strict_gap = _gap(table, old.without_flagged, new.without_flagged)
+        strict_gap = _gap(table, old.without_flagged, new.without_flagged, exact)
         if strict_gap and strict_gap.verdict != verdict:
             gap = with_interval(strict_gap.estimate, points)
             text = f"The verdict rests on flagged passes: without them the gap is {gap} points."
