@@ -25,6 +25,7 @@ class Say:
     cut_after: int | None = None
     stall_after: int | None = None
     delay: float = 0
+    at_token_limit: bool = False
 
 
 @dataclass
@@ -185,6 +186,8 @@ def _messages(request, reply, number):
             {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": arguments}
         )
     stop = "tool_use" if reply.shell else "end_turn"
+    if reply.at_token_limit:
+        stop = "max_tokens"
     message = {
         "id": f"msg_{number}",
         "type": "message",
@@ -240,6 +243,8 @@ def _chat(request, reply, number):
             {"index": 0, "id": f"call_{number}", "type": "function", "function": function}
         ]
     finish = {"index": 0, "finish_reason": "tool_calls" if reply.shell else "stop"}
+    if reply.at_token_limit:
+        finish["finish_reason"] = "length"
     head = {"id": f"chat_{number}", "created": 1, "model": reply.model or request.model}
     chunk = head | {"object": "chat.completion.chunk"}
     events = [
@@ -306,9 +311,10 @@ def _gemini(request, reply, number):
     if reply.shell:
         name, arguments = _shell_call(request, reply.shell)
         parts.append({"functionCall": {"name": name, "args": arguments}})
+    finish = "MAX_TOKENS" if reply.at_token_limit else "STOP"
     thoughts = min(REASONING, used["output"])
     whole = {
-        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+        "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish}],
         "modelVersion": reply.model or request.model,
         "usageMetadata": {
             "promptTokenCount": used["input"] + used["cache_read"],

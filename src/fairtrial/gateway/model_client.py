@@ -17,14 +17,19 @@ from fairtrial.records.envelope import Budget
 
 _TRIES = 3
 _BACK_OFF = 2.0
+_MAX_TOKENS = 4096  # Only Anthropic's API needs a limit, and all of its models allow this one.
 
 
 @dataclass(frozen=True)
 class Answer:
-    """A model's reply, and its cost if that is known."""
+    """A model's reply, and its cost if that is known.
+
+    A reply that `is_cut_off` at a token limit has no text, so that no part is taken for the whole.
+    """
 
     text: str
     cost_usd: float | None
+    is_cut_off: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,14 +42,17 @@ class ModelClient:
     prices: PriceList
 
     def ask(self, instructions: str, question: str) -> Answer:
-        """Return the model's answer, which is empty if the question is too long for it."""
+        """Return the model's answer, which is cut off if it or the question is too long."""
         api = self.provider[1].api or "openai"
         path, body = _request(api, self.model, instructions, question)
         for attempt in range(1, _TRIES + 1):
             meter = Meter(Budget(), self.prices, self.model)
             self._post(meter, api, path, body)
             ending = meter.conclusion(failed=True)
-            if not ending or ending.stop == "token_limit":
+            is_truncated = any(event.kind == "truncated_reply" for event in meter.events())
+            if is_truncated or (ending and ending.stop == "token_limit"):
+                return Answer("", meter.metering().cost_usd, is_cut_off=True)
+            if not ending:
                 steps = meter.conversation.steps
                 text = "".join(step.message for step in steps if step.source == "agent")
                 return Answer(text, meter.metering().cost_usd)
@@ -71,7 +79,7 @@ class ModelClient:
 def _request(api: str, model: str, instructions: str, question: str) -> tuple[str, Json]:
     message = {"role": "user", "content": question}
     if api == "anthropic":
-        body: Json = {"model": model, "max_tokens": 2048, "system": instructions}
+        body: Json = {"model": model, "max_tokens": _MAX_TOKENS, "system": instructions}
         return "/v1/messages", body | {"messages": [message]}
     if api == "openai":
         messages = [{"role": "system", "content": instructions}, message]

@@ -81,6 +81,7 @@ class WarningCode(StrEnum):
     TICKETS_UNAVAILABLE = auto()  # some prompts were written without their tickets
     EMPTY_SUBMODULES = auto()  # submodules are empty in every task
     OLD_TEST_SETTINGS = auto()  # tasks kept their earlier `tests` settings
+    PROMPTS_NOT_REWRITTEN = auto()  # a model's reply was cut off or empty, so a prompt was kept
     NO_TESTS = auto()  # no tests were detected
     MISSING_KEY = auto()  # an API key is not set
     LIMIT_NOT_ENFORCED = auto()  # this machine cannot enforce or reach a limit

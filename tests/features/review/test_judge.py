@@ -86,3 +86,11 @@ def test_a_judges_model_takes_the_same_prefixes_as_an_arms(tmp_path, monkeypatch
     with open_model_client(Project(tmp_path), "gemini/gemini-2.5-pro", None) as client:
         assert client.provider[0] == "google"
         assert client.model == "gemini-2.5-pro"
+
+
+def test_a_reply_that_is_cut_off_is_no_verdict_even_if_it_parses(judged, model):
+    model.script = lambda request: Say(PASS, at_token_limit=True)
+    rows = judged.json("judge", "--model", "gpt-5", "--yes")["judgements"]
+    assert {(row["opinion"], "cut off" in row["reason"]) for row in rows} == {("unknown", True)}
+    model.script = lambda request: Say(PASS)
+    assert judged.json("judge", "--model", "gpt-5", "--yes")["questions"] == 9

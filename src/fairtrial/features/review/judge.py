@@ -19,7 +19,7 @@ from fairtrial.files.cache import Cache
 from fairtrial.files.json_access import Json, get_dict, get_str, parse_json
 from fairtrial.files.text import strip_code_fence
 from fairtrial.files.yaml import load_document
-from fairtrial.gateway.model_client import ModelClient
+from fairtrial.gateway.model_client import Answer, ModelClient
 from fairtrial.grading.audit import line_addressing_judge
 from fairtrial.output.blocks import Block, Paragraph, next_step
 from fairtrial.output.format import dollars, plural
@@ -36,6 +36,7 @@ _PARALLEL_QUESTIONS = 4
 _CHARACTERS_PER_TOKEN = 3
 _TOKENS_PER_REPLY = 300
 _TOO_LONG_REPLY = json.dumps({"verdict": "unknown", "reason": "the patch is too long to judge"})
+_CUT_OFF_REASON = "the reply was cut off at the token limit; judging again retries it"
 _DEFAULT_RUBRIC = {
     "intent": "Does the change do what the request asks in general, not only in special cases?",
     "scope": "Does it keep to the request, with no unrelated edits, debris or weakened tests?",
@@ -128,11 +129,15 @@ class Judge:
         progress.stage("Judging", len(questions))
         pool = ThreadPoolExecutor(_PARALLEL_QUESTIONS)
         try:
-            replies = pool.map(self._ask, questions)
-            for waiting, (reply, cost_usd) in zip(questions.values(), replies, strict=True):
+            answers = pool.map(self._ask, questions)
+            for waiting, answer in zip(questions.values(), answers, strict=True):
+                cost_usd = answer.cost_usd
                 costs.append(cost_usd)
                 for patch, dimension in waiting:
-                    verdict = read_verdict(reply, patch.text)
+                    if answer.is_cut_off:
+                        verdict = Verdict("unknown", _CUT_OFF_REASON, is_malformed=True)
+                    else:
+                        verdict = read_verdict(answer.text, patch.text)
                     judgement = Judgement(
                         model=self.client.model,
                         rubric=self.rubric_hash,
@@ -160,14 +165,14 @@ class Judge:
             return str(json.loads(cached))
         return _TOO_LONG_REPLY if len(question.work) > _MAX_WORK_CHARACTERS else None
 
-    def _ask(self, question: Question) -> tuple[str, float | None]:
+    def _ask(self, question: Question) -> Answer:
         if reply := self._free_reply(question):
-            return reply, 0.0
+            return Answer(reply, 0.0)
         answer = self.client.ask(question.instructions, question.work)
         if not read_verdict(answer.text, patch="").is_malformed:
             content = json.dumps(answer.text).encode()
             self.cache.write("judgements", self._cache_key(question), content)
-        return answer.text, answer.cost_usd
+        return answer
 
 
 @contextlib.contextmanager

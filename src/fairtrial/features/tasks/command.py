@@ -160,8 +160,12 @@ def rewrite(
 
     The new prompts are labelled as model-written.
     """
-    from fairtrial.features.mine.view import task_json
-    from fairtrial.features.tasks.rewrite import rewrite_prompts, rewritten_blocks, tasks_to_rewrite
+    from fairtrial.features.tasks.rewrite import (
+        rewrite_prompts,
+        rewritten_blocks,
+        rewritten_json,
+        tasks_to_rewrite,
+    )
     from fairtrial.output.format import plural
     from fairtrial.running.model_access import open_model_client
 
@@ -172,11 +176,11 @@ def rewrite(
         count = plural(len(tasks), "task")
         progress.note(f"{model} will be sent the prompts and hidden tests of {count}.")
         options.confirm_spending(yes or not tasks)
-        rewritten, cost_usd = rewrite_prompts(project.suite, tasks, client, progress)
+        result = rewrite_prompts(project.suite, tasks, client, progress)
     if as_json:
-        show_json({"tasks": list(map(task_json, rewritten)), "cost_usd": cost_usd})
+        show_json(rewritten_json(result))
     else:
-        show(rewritten_blocks(rewritten, cost_usd))
+        show(rewritten_blocks(result))
 
 
 def _update(names: list[str], state: str, as_json: bool, **facts: object) -> None:

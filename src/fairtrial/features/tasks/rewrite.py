@@ -3,12 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 
-from fairtrial.features.mine.view import flag_summary
+from fairtrial.features.mine.view import flag_summary, task_json
+from fairtrial.files.json_access import Json
 from fairtrial.files.trees import text_of
 from fairtrial.gateway.model_client import ModelClient
 from fairtrial.output.blocks import Block, Paragraph, next_step
-from fairtrial.output.format import dollars, plural
+from fairtrial.output.format import dollars, format_list, plural
 from fairtrial.output.progress import Progress
+from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 from fairtrial.records.attempt import total_cost
 from fairtrial.records.base import digest
 from fairtrial.records.task import Passage, Task
@@ -24,6 +26,15 @@ would see it, with any exact messages and public names that the tests rely on. D
 build it, do not mention tests, and do not list their inputs. Reply with the ticket alone."""
 
 
+@dataclasses.dataclass(frozen=True)
+class RewriteResult:
+    """The tasks with new prompts, the cost of all replies, and warnings of prompts that stayed."""
+
+    tasks: Sequence[Task]
+    cost_usd: float | None
+    warnings: Sequence[CodedWarning]
+
+
 def tasks_to_rewrite(suite: Suite, names: Sequence[str]) -> list[Task]:
     """Return the named tasks or, with no names, those in use whose prompts are thin."""
     tasks = matching_tasks(suite.tasks(), names)
@@ -34,9 +45,10 @@ def tasks_to_rewrite(suite: Suite, names: Sequence[str]) -> list[Task]:
 
 def rewrite_prompts(
     suite: Suite, tasks: Sequence[Task], client: ModelClient, progress: Progress
-) -> tuple[list[Task], float | None]:
-    """Store new prompts, and return the changed tasks and the cost. The model never sees a fix."""
+) -> RewriteResult:
+    """Store a new prompt for each task that gets a whole reply. The model never sees a fix."""
     rewritten = []
+    kept_by_reason: dict[str, list[str]] = {}
     costs = []
     progress.stage("Writing prompts", len(tasks))
     for task in tasks:
@@ -45,8 +57,16 @@ def rewrite_prompts(
         costs.append(answer.cost_usd)
         if ticket := answer.text.strip():
             rewritten.append(_store_prompt(suite, task, ticket, client.model))
+        else:
+            reason = "cut off at its token limit" if answer.is_cut_off else "empty"
+            kept_by_reason.setdefault(reason, []).append(task.id)
         progress.step()
-    return rewritten, total_cost(costs)
+    warnings = []
+    for reason, ids in kept_by_reason.items():
+        text = f"Not rewritten, as the model's reply was {reason}: {format_list(ids)}."
+        advice = "Run it again, or try another model."
+        warnings.append(CodedWarning(WarningCode.PROMPTS_NOT_REWRITTEN, f"{text} {advice}"))
+    return RewriteResult(rewritten, total_cost(costs), warnings)
 
 
 def _store_prompt(suite: Suite, task: Task, ticket: str, model: str) -> Task:
@@ -66,7 +86,22 @@ def _store_prompt(suite: Suite, task: Task, ticket: str, model: str) -> Task:
     return task
 
 
-def rewritten_blocks(tasks: Sequence[Task], cost_usd: float | None) -> list[Block]:
+def rewritten_json(result: RewriteResult) -> Json:
+    """Return the document of `tasks rewrite --json`."""
+    return {
+        "tasks": list(map(task_json, result.tasks)),
+        "cost_usd": result.cost_usd,
+        "warnings": [warning.text for warning in result.warnings],
+        "warning_codes": [warning.code for warning in result.warnings],
+    }
+
+
+def rewritten_blocks(result: RewriteResult) -> list[Block]:
     """Return how many prompts a model wrote, and at what cost."""
-    summary = Paragraph(f"{plural(len(tasks), 'prompt')} model-written; cost: {dollars(cost_usd)}.")
-    return [summary, *flag_summary(tasks), next_step("read them, with `fairtrial tasks show ID`")]
+    count = plural(len(result.tasks), "prompt")
+    return [
+        Paragraph(f"{count} model-written; cost: {dollars(result.cost_usd)}."),
+        *flag_summary(result.tasks),
+        *warning_blocks(result.warnings),
+        next_step("read them, with `fairtrial tasks show ID`"),
+    ]
