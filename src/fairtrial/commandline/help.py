@@ -4,6 +4,8 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
+from fairtrial.commandline.pipes import ignore_closed_pipes
+
 _MAX_SUMMARY = 200
 _SECTIONS = {
     "Start": ("demo", "doctor", "init"),
@@ -28,6 +30,10 @@ class Command(TyperCommand):
 
 class CommandGroup(TyperGroup):
     """A group of commands. The top-level group lists them in sections."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        ignore_closed_pipes()
+        return super().main(*args, **kwargs)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections = _SECTIONS if ctx.parent is None else {"Commands": tuple(self.commands)}

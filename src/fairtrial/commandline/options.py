@@ -136,10 +136,24 @@ def write_output_file(path: Path, content: str | bytes) -> None:
     from fairtrial.files.text import write_atomically
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path.exists() and not path.is_file():
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    if _is_stream(path):
+        with contextlib.suppress(BrokenPipeError), open(path, "ab") as stream:
+            stream.write(content.encode() if isinstance(content, str) else content)
     else:
         write_atomically(path, content)
+
+
+def remove_output_files(paths: Iterable[Path]) -> None:
+    """Remove the output files that exist. Devices and pipes are left alone."""
+    for path in paths:
+        if path.is_file() and not _is_stream(path):
+            path.unlink(missing_ok=True)
+
+
+def _is_stream(path: Path) -> bool:
+    """Return whether a path is no ordinary file. /dev/stdout is none, even if it leads to one."""
+    names_open_file = str(path.absolute()).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    return names_open_file or (path.exists() and not path.is_file())
 
 
 def show(blocks: Iterable[Block], *, to_stderr: bool = False) -> None:

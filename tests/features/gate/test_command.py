@@ -55,3 +55,26 @@ def test_the_memo_escapes_names(passed):
 def test_the_memo_has_all_its_parts(passed, part):
     _, memo = passed
     assert part in memo
+
+
+@pytest.mark.parametrize("fault", ["unknown arm", "bad config", "unwritable JUnit file"])
+def test_an_error_leaves_no_decision_in_any_output_file(fault, tmp_path):
+    write_inputs(tmp_path)
+    for name in ("memo.md", "gate.xml"):
+        (tmp_path / name).write_text("PASS")
+    if fault == "bad config":
+        (tmp_path / "fairtrial.yaml").write_text("arms: [")
+    if fault == "unwritable JUnit file":
+        (tmp_path / "gate.xml").unlink()
+        (tmp_path / "gate.xml").mkdir()
+    candidate = "nobody" if fault == "unknown arm" else "same"
+    cli("gate", "r.csv", *FILES, "--candidate", candidate, cwd=tmp_path, code=2)
+    assert not (tmp_path / "memo.md").is_file()
+    assert not (tmp_path / "gate.xml").is_file()
+
+
+def test_an_input_that_is_named_as_an_output_is_kept(tmp_path):
+    write_inputs(tmp_path)
+    done = cli("gate", "r.csv", "--junit", "./r.csv", cwd=tmp_path, code=2)
+    assert "both an input and an output" in done.stderr
+    assert (tmp_path / "r.csv").is_file()

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fairtrial.commandline import options
+from fairtrial.errors import FairtrialError
 
 _MEMO_FILE = "decision.md"
 _JUNIT_FILE = "gate.xml"
@@ -59,10 +60,13 @@ def gate(
     from fairtrial.output.markdown import render
     from fairtrial.project import STATE_FOLDER
 
+    # An error must not leave an earlier decision looking like this one's.
+    named_outputs = [path for path in (markdown, junit) if path]
+    _refuse_to_overwrite(named_outputs, sources or [], criteria_file)
+    options.remove_output_files(named_outputs)
     project = options.current_project()
-    for name in (_MEMO_FILE, _JUNIT_FILE):
-        # An error must not leave an earlier decision looking like this one's.
-        (project.root / STATE_FOLDER / name).unlink(missing_ok=True)
+    state_folder = project.root / STATE_FOLDER
+    options.remove_output_files([state_folder / _MEMO_FILE, state_folder / _JUNIT_FILE])
     with options.terminal_progress() as progress:
         decision, source = gate(
             project,
@@ -75,8 +79,12 @@ def gate(
         )
     memo = markdown or project.make_state_folder() / _MEMO_FILE
     junit = junit or project.make_state_folder() / _JUNIT_FILE
-    options.write_output_file(memo, render(view.memo(decision, source)))
-    options.write_output_file(junit, view.junit(decision))
+    try:
+        options.write_output_file(memo, render(view.memo(decision, source)))
+        options.write_output_file(junit, view.junit(decision))
+    except BaseException:
+        options.remove_output_files([memo, junit])
+        raise
     if as_json:
         options.show_json({**json_fields(decision), "memo": memo, "junit": junit})
     else:
@@ -84,3 +92,13 @@ def gate(
         advice = next_step(_NEXT_STEPS[decision.outcome])
         options.show([*view.decision_blocks(decision), paths, advice])
     raise typer.Exit(_EXIT_CODES[decision.outcome])
+
+
+def _refuse_to_overwrite(outputs: list[Path], sources: list[str], criteria: Path | None) -> None:
+    """Refuse an output file that is also an input, which would be removed before it is read."""
+    inputs = [Path(name) for source in sources for name in (source, source.partition("=")[2])]
+    if criteria:
+        inputs.append(criteria)
+    for output in filter(Path.is_file, outputs):
+        if any(path.is_file() and path.samefile(output) for path in inputs):
+            raise FairtrialError("is both an input and an output", "Write to another file.", output)
