@@ -14,10 +14,14 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from fairtrial.errors import Cancelled, FairtrialError
+from fairtrial.files.lfs import FETCH_ADVICE, MAX_POINTER_SIZE, Pointer, parse_pointer, pointer_to
 from fairtrial.files.trees import Changes, File, Tree, is_inside, read_file, write_file
 
 SUBMODULE = 0o160000
 _BLOBS_PER_CALL = 1000
+_MAX_PATH_CHARACTERS = 100_000
+_BARE_PATCH = ("-p", "-U0", "--full-index")
+_COMMIT_LINE = re.compile(rb"^([0-9a-f]{40,64})\n", re.M)
 _UNCONFIGURED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
@@ -81,6 +85,7 @@ class Repository:
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._lfs_pointers: dict[str, dict[str, Pointer]] = {}
 
     @classmethod
     def containing(cls, folder: Path) -> Self:
@@ -176,19 +181,82 @@ class Repository:
                 yield data[body : offset - 1]
 
     def read_changes(self, changed: Mapping[str, Entry | None]) -> dict[str, File | None]:
-        """Read the contents of changed entries, leaving out submodules."""
+        """Read the contents of changed entries, from Git LFS too, leaving out submodules."""
         files: dict[str, File | None] = {path: None for path in changed if not changed[path]}
         present = {path: new for path, new in changed.items() if new and new.mode != SUBMODULE}
         contents = self.blobs([entry.object for entry in present.values()])
         for (path, entry), data in zip(present.items(), contents, strict=True):
-            files[path] = File(data, entry.mode)
+            files[path] = File(self.with_lfs_content(data), entry.mode)
         return files
 
-    def patch_id(self, base: str, commit: str, paths: Sequence[str]) -> str:
-        """Return a hash of the change to some paths, which a cherry-pick of it shares."""
-        options = ("-p", "-U0", "--no-renames", "--binary")
-        patch = git(self.root, "diff-tree", *options, base, commit, "--", *paths)
-        return git(self.root, "patch-id", "--stable", stdin=patch).decode().partition(" ")[0]
+    @cached_property
+    def lfs_store(self) -> Path:
+        """The folder in which Git LFS keeps the content that this clone has fetched."""
+        git_folder = self.root / self.text("rev-parse", "--git-common-dir")
+        storage = self.text_or_none("config", "--type=path", "--get", "lfs.storage")
+        return git_folder / (storage or "lfs") / "objects"
+
+    def lfs_pointers(self, commit: str) -> dict[str, Pointer]:
+        """Return the files of a commit that are kept in Git LFS, by path."""
+        if commit not in self._lfs_pointers:
+            attributes, small = [], {}
+            for [row] in _records(git(self.root, "ls-tree", "-rlz", "--full-tree", commit)):
+                header, _, path = row.partition(b"\t")
+                _, kind, object_id, size = header.decode().split()
+                if kind == "blob" and os.path.basename(path) == b".gitattributes":
+                    attributes.append(object_id)
+                elif size.isdigit() and int(size) < MAX_POINTER_SIZE:
+                    small[os.fsdecode(path)] = object_id
+            pointers = {}
+            if self.lfs_store.is_dir() or b"filter=lfs" in b"".join(self.blobs(attributes)):
+                for name, data in zip(small, self.blobs(list(small.values())), strict=True):
+                    if pointer := parse_pointer(data):
+                        pointers[name] = pointer
+            self._lfs_pointers[commit] = pointers
+        return self._lfs_pointers[commit]
+
+    def with_lfs_content(self, data: bytes) -> bytes:
+        """Return the content that a Git LFS pointer names, if it is here, or else the data."""
+        pointer = parse_pointer(data)
+        if not pointer or not pointer.is_in(self.lfs_store):
+            return data
+        path = pointer.path_in(self.lfs_store)
+        content = path.read_bytes()
+        if pointer_to(content) != pointer:
+            raise GitError("this Git LFS object is damaged", f"Delete it. {FETCH_ADVICE}", path)
+        return content
+
+    def existing(self, commits: Iterable[str]) -> set[str]:
+        """Return those of these commits that the clone has."""
+        names = "".join(f"{commit}\n" for commit in commits).encode()
+        output = git(self.root, "cat-file", "--batch-check", stdin=names) if names else b""
+        rows = [line.split() for line in output.decode().splitlines()]
+        return {row[0] for row in rows if row[1] == "commit"}
+
+    def is_ancestor(self, earlier: str, later: str) -> bool:
+        """Return whether a commit is in the history of another, or is that commit."""
+        return self.text_or_none("merge-base", earlier, later) == earlier
+
+    def diff(self, base: str, commit: str, *, find_renames: bool = False) -> bytes:
+        """Return the lines that differ between two commits, as a patch with no context."""
+        renames = "--find-renames" if find_renames else "--no-renames"
+        return git(self.root, "diff-tree", *_BARE_PATCH, renames, base, commit)
+
+    def patches(self, paths: Sequence[str], limit: int) -> Iterator[tuple[str, bytes]]:
+        """Yield the id and the patch of each recent commit to some files, newest first.
+
+        A merge is compared with its first parent. The first commit is left out.
+        """
+        if not paths:
+            return
+        # Where the files are too many for a command line, all files are read.
+        names = paths if sum(map(len, paths)) < _MAX_PATH_CHARACTERS else []
+        options = ("--full-history", "--topo-order", "--min-parents=1", f"--max-count={limit}")
+        commits = self.log(*options, "HEAD", "--", *names)
+        pairs = "".join(f"{commit.id} {commit.parents[0]}\n" for commit in commits).encode()
+        command = ("diff-tree", "--stdin", *_BARE_PATCH, "--no-renames", "--", *names)
+        _, *parts = _COMMIT_LINE.split(git(self.root, *command, stdin=pairs))
+        yield from zip(map(bytes.decode, parts[::2]), parts[1::2], strict=True)
 
     def describe(self, commit: str) -> tuple[str, int] | None:
         """Return the nearest version tag at or before a commit, and the commits since."""
@@ -262,9 +330,27 @@ def apply_patch(base: Tree, patch: bytes) -> dict[str, File | None]:
             paths |= {os.fsdecode(row.split(b"\t", 2)[2]) for [row] in _records(rows)}
         if outside := [path for path in paths if not is_inside(path) or path.startswith(".git/")]:
             raise GitError(f"the patch writes outside the repository: {outside[0]}")
+        absent = []
         for path in paths:
             if file := base.get(path):
+                if parse_pointer(file.data):
+                    absent.append(path)
+                elif b"\n-oid sha256:" in patch:
+                    file = _as_patched(file, patch)
                 (root / path).parent.mkdir(parents=True, exist_ok=True)
                 write_file(root / path, file)
-        private_git(root, "apply", "--whitespace=nowarn", stdin=patch)
+        try:
+            private_git(root, "apply", "--whitespace=nowarn", stdin=patch)
+        except GitError:
+            if not absent:
+                raise
+            cause = f"this clone lacks the Git LFS content of {min(absent)}. {FETCH_ADVICE}"
+            raise GitError(cause) from None
         return {path: read_file(root, path) for path in sorted(paths)}
+
+
+def _as_patched(file: File, patch: bytes) -> File:
+    """Return a file's LFS pointer if the patch was made without the content, or else the file."""
+    pointer = pointer_to(file.data)
+    is_of_pointer = f"\n-oid sha256:{pointer.sha256}".encode() in patch
+    return File(pointer.text, file.mode) if is_of_pointer else file

@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -61,6 +62,50 @@ class Project:
     def runs(self) -> Runs:
         return Runs(self.state / "runs")
 
+    def tasks(self) -> list[Task]:
+        """Return the suite's tasks, newest first, with one name for each repository."""
+        tasks = self.suite.tasks()
+        names = self.repository_names(_origins(tasks))
+        return [
+            replace(task, facts=task.facts.replace(repository=names[task.facts.repository]))
+            for task in tasks
+        ]
+
+    def tasks_from(self, repository: Repository) -> list[Task]:
+        """Return the tasks that come from one clone, whatever it was called at the time."""
+        tasks = self.tasks()
+        clones = self._clones_by_name(_origins(tasks))
+        return [task for task in tasks if clones.get(task.facts.repository) is repository]
+
+    def repository_names(self, origins: Mapping[str, Collection[str]]) -> dict[str, str]:
+        """Return the name to use for each stored name of a repository, given its commits.
+
+        A folder or a remote may be renamed. All the names of one clone become the first of them.
+        """
+        clones = {}
+        if len(origins) > 1:
+            with contextlib.suppress(FairtrialError):  # Results can be read outside a repository.
+                clones = self._clones_by_name(origins)
+        first_names: dict[tuple[Repository, str], str] = {}
+        names = {name: name for name in origins}
+        for name, clone in clones.items():
+            # One clone may have fetched unrelated histories, which have other first commits.
+            commits = sorted(clone.existing(origins[name]))[:1] or ["HEAD"]
+            root = clone.text("rev-list", "--first-parent", "--max-parents=0", *commits, "--")
+            names[name] = first_names.setdefault((clone, root), name)
+        return names
+
+    def _clones_by_name(self, origins: Mapping[str, Collection[str]]) -> dict[str, Repository]:
+        """Return the clone that has each name, or else the one that has most of its commits."""
+        clones = [self.repository, *self.other_repositories]
+        found = {}
+        for name, commits in origins.items():
+            counts = {clone: len(clone.existing(commits)) for clone in clones}
+            best = max(clones, key=lambda clone: (clone.name == name, counts[clone]))
+            if best.name == name or counts[best]:
+                found[name] = best
+        return found
+
     def repository_of(self, task: Task) -> Repository:
         """Return a clone with a task's base: this one, one in the config, or where it was mined."""
         name = task.facts.repository
@@ -75,12 +120,15 @@ class Project:
             if clone.resolve(base):
                 return clone
         cause = f"task {task.id} starts from commit {base[:10]} of {name}, which is not here"
-        fix = "Run `git fetch`, or add a clone of it to fairtrial.yaml: `repositories: [../NAME]`."
+        fix = (
+            "Run `git fetch`, or after a rebase `fairtrial mine`, or add a clone of it to "
+            "fairtrial.yaml: `repositories: [../NAME]`."
+        )
         raise FairtrialError(cause, fix)
 
-    def remember_location(self, repository: Repository) -> None:
-        """Record where a repository is on this machine, for `repository_of`."""
-        key = self._location_key(repository.name)
+    def remember_location(self, repository: Repository, name: str = "") -> None:
+        """Record where a repository is, for `repository_of`. `name` is what its tasks call it."""
+        key = self._location_key(name or repository.name)
         self.cache.write("repositories", key, os.fsencode(repository.root))
 
     def _location_key(self, repository_name: str) -> str:
@@ -128,3 +176,12 @@ class Project:
             yield
         finally:
             lock.release()
+
+
+def _origins(tasks: Sequence[Task]) -> dict[str, set[str]]:
+    """Return the commits of tasks by their repository's name, the oldest task's name first."""
+    origins: dict[str, set[str]] = {}
+    for task in reversed(tasks):
+        commits = filter(None, (task.facts.commit, task.facts.base))
+        origins.setdefault(task.facts.repository, set()).update(commits)
+    return origins

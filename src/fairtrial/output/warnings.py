@@ -82,6 +82,8 @@ class WarningCode(StrEnum):
     EMPTY_SUBMODULES = auto()  # submodules are empty in every task
     OLD_TEST_SETTINGS = auto()  # tasks kept their earlier `tests` settings
     PROMPTS_NOT_REWRITTEN = auto()  # a model's reply was cut off or empty, so a prompt was kept
+    NOT_REEXAMINED = auto()  # tasks of an older miner could not be examined again
+    LFS_MISSING = auto()  # tasks have Git LFS pointers in place of files
     NO_TESTS = auto()  # no tests were detected
     MISSING_KEY = auto()  # an API key is not set
     LIMIT_NOT_ENFORCED = auto()  # this machine cannot enforce or reach a limit

@@ -22,6 +22,8 @@ from fairtrial.units import Duration
 SUITE_FORMAT = 1
 # The flags of a task whose targets are not those of the published instance that it came from.
 UNLIKE_PUBLISHED = ("targets_unseen", "targets_added")
+# The flag of a task whose fix was in the history before its base, and was reverted.
+REAPPLIES = "reapplies"
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
 Name = Annotated[str, Field(pattern=_NAME)]
 CommitId = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
@@ -92,8 +94,12 @@ class PromptRequirements(UserConfig):
 
 
 class Provenance(UserConfig):
-    """Hashes of mining's inputs and outputs. They show whether a task is outdated or was edited."""
+    """Hashes of mining's inputs and outputs. They show whether a task is outdated or was edited.
 
+    `miner` is the version of the rules that made the task. The first release recorded none.
+    """
+
+    miner: int = 1
     settings: str = ""
     tickets: str = ""
     prompt: str = ""
@@ -147,6 +153,10 @@ class Task:
     def id(self) -> str:
         return self.facts.id
 
+    def has_flag(self, name: str) -> bool:
+        """Return whether the task has a stored flag of this name."""
+        return any(flag.name == name for flag in self.facts.flags)
+
     @property
     def prompt_kind(self) -> str:
         """The prompt's origin: ticket, history, enriched (a mixture), or who wrote it."""
@@ -175,7 +185,10 @@ class Task:
 
 
 class Rejection(Record):
-    """Why a commit gave no task. It is tried again when `basis`, a hash of settings, changes."""
+    """Why a commit gave no task. It is tried again when `basis` changes.
+
+    That is a hash of the settings and of the miner's version.
+    """
 
     commit: str
     path: str = ""

@@ -43,9 +43,12 @@ def matching_tasks(tasks: Sequence[Task], patterns: Sequence[str]) -> list[Task]
     return [task for task in tasks if task.id in chosen or not patterns]
 
 
-def choose_tasks(project: Project, selection: RunSelection, progress: Progress) -> list[Task]:
+def choose_tasks(
+    project: Project, selection: RunSelection, progress: Progress, *, may_resume: bool = False
+) -> list[Task]:
     """Return the tasks to run: those selected, less the retired, held-out and unfair ones."""
-    matched = matching_tasks(project.suite.tasks(), selection.tasks)
+    suite = _as_in_unfinished_run(project, progress) if may_resume else project.tasks()
+    matched = matching_tasks(suite, selection.tasks)
     active = [task for task in matched if not task.facts.retired]
     if not active:
         fix = "Mine new ones, or `fairtrial tasks retire --undo ID`."
@@ -61,6 +64,27 @@ def choose_tasks(project: Project, selection: RunSelection, progress: Progress) 
     if not selection.flagged:
         tasks = _without_unfair(tasks, split_patterns(selection.tasks), progress)
     return _sample(tasks, selection.sample, project.settings.seed) if selection.sample else tasks
+
+
+def _as_in_unfinished_run(project: Project, progress: Progress) -> list[Task]:
+    """Return the suite's tasks, without the corrections made since an unfinished run began."""
+    tasks = project.tasks()
+    runs = project.runs.all()
+    if not runs or runs[-1].manifest.totals.ended:
+        return tasks
+    run = runs[-1]
+    earlier = {
+        id: run.task(id)
+        for id, entry in run.manifest.suite.tasks.items()
+        if project.suite.has_earlier_version(id, entry.hash)
+    }
+    if not earlier or not any(history.counted for history in run.histories()):
+        return tasks
+    progress.note(
+        f"Run {run.manifest.id} began before `mine` corrected {plural(len(earlier), 'task')}, and "
+        "keeps its own versions. `--new` starts a run on the corrected ones."
+    )
+    return [earlier.get(task.id, task) for task in tasks]
 
 
 def _without_unfair(tasks: list[Task], named: Sequence[str], progress: Progress) -> list[Task]:

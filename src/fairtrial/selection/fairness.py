@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from fairtrial.files.trees import text_of
 from fairtrial.output.format import plural
-from fairtrial.records.task import Flag, Task
+from fairtrial.records.task import REAPPLIES, Flag, Task
 
 NAMES_HEADING = "Use these names, which other code relies on:"
 FEWEST_WORDS = 8
@@ -19,7 +19,7 @@ _WORD = re.compile(r"[^\W\d][\w.]*\w|[\u3040-\u9fff]")
 _DECLARATION_OR_COMMENT = re.compile(
     r"(async def|def|class|func|type|import|from|export|function|#|//|/?\*|@|\.\.|:\w+)\W"
 )
-_PROSE_FILE = re.compile(r"\.(md|rst|txt|adoc)$|(^|/)(docs?/|CHANGE|NEWS)")
+PROSE_FILE = re.compile(r"\.(md|rst|txt|adoc)$|(^|/)(docs?/|CHANGE|NEWS)")
 
 
 def normalized_words(text: str) -> str:
@@ -49,7 +49,7 @@ def is_thin(prompt: str) -> bool:
 
 
 def fairness_flags(task: Task) -> list[Flag]:
-    """Return a flag for each way in which a task's prompt says too little or too much."""
+    """Return a flag for each way in which a prompt says too little, or the fix is given away."""
     prompt, required = task.prompt, task.facts.needs
     unstated_wording = [text for text in required.wording if not has_wording(prompt, text)]
     evidence = {
@@ -57,6 +57,7 @@ def fairness_flags(task: Task) -> list[Flag]:
         "prompt_has_fix": _quoted_fix(prompt, text_of(task.fix)),
         "unstated_name": [name for name in required.names if not mentions_name(prompt, name)],
         "unstated_wording": [json.dumps(text, ensure_ascii=False) for text in unstated_wording],
+        REAPPLIES: [flag.evidence for flag in task.facts.flags if flag.name == REAPPLIES],
     }
     return [
         Flag(name=name, evidence=", ".join(items)[:300])
@@ -67,7 +68,7 @@ def fairness_flags(task: Task) -> list[Flag]:
 
 def all_flags(task: Task) -> list[Flag]:
     """Return a task's fairness flags, followed by its stored ones."""
-    return [*fairness_flags(task), *task.facts.flags]
+    return list(dict.fromkeys([*fairness_flags(task), *task.facts.flags]))
 
 
 def is_unfair(task: Task) -> bool:
@@ -89,7 +90,7 @@ def _quoted_fix(prompt: str, patch: str) -> list[str]:
     for line in patch.splitlines():
         sign, code = line[:1], " ".join(line[1:].split())
         if line.startswith(("+++ ", "--- ")):
-            is_code_file = not _PROSE_FILE.search(line.strip())
+            is_code_file = not PROSE_FILE.search(line.strip())
         elif is_code_file and sign in statements and _is_statement(code):
             statements[sign].append(code.rstrip(";"))
     added = [line for line in dict.fromkeys(statements["+"]) if line not in statements["-"]]

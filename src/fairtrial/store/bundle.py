@@ -24,7 +24,7 @@ from fairtrial.git import GitError, Repository, git, private_git
 from fairtrial.records.base import Record, digest
 from fairtrial.records.task import CommitId, is_name
 from fairtrial.store.runs import Run
-from fairtrial.store.snapshots import init_repository, object_format, submodules
+from fairtrial.store.snapshots import fetched_lfs_files, init_repository, object_format, submodules
 from fairtrial.store.suite import read_task
 from fairtrial.store.versions import require_readable
 from fairtrial.units import MIB
@@ -292,8 +292,16 @@ def _write_histories(bases: Iterable[tuple[Repository, str]], root: Path) -> tup
     for number, ((folder, clone), tips) in enumerate(sorted(commits.items()), 1):
         history = GitBundle(file=f"git/{number}.bundle", submodule=folder, commits=sorted(tips))
         _write_git_bundle(Repository(clone), history.commits, root / history.file)
+        _copy_lfs_files(Repository(clone), history.commits, root / f"{history.file}.lfs")
         histories.append(history)
     return tuple(histories)
+
+
+def _copy_lfs_files(repository: Repository, commits: Sequence[str], store: Path) -> None:
+    fetched = {p for commit in commits for p in fetched_lfs_files(repository, commit).values()}
+    for pointer in fetched:
+        pointer.path_in(store).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(pointer.path_in(repository.lfs_store), pointer.path_in(store))
 
 
 def _branch(commit: str) -> str:
@@ -329,6 +337,8 @@ def restore_histories(histories: Sequence[GitBundle], root: Path, target: Path) 
             updates = "".join(f"update {_branch(commit)} {commit}\n" for commit in history.commits)
             private_git(folder, "update-ref", "--stdin", stdin=updates.encode())
             private_git(folder, "rev-list", "--objects", "--quiet", "--branches")
+            if (lfs_files := root / f"{history.file}.lfs").is_dir():
+                shutil.copytree(lfs_files, Repository(folder).lfs_store, dirs_exist_ok=True)
         except GitError as error:
             last_line = error.cause.splitlines()[-1].replace(f"{root}/", "")
             raise GitError(f"{history.file} is not whole ({last_line})") from None

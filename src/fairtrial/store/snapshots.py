@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fairtrial.errors import FairtrialError
 from fairtrial.files.cache import Cache
+from fairtrial.files.lfs import Pointer
 from fairtrial.files.ownership import chown_to_sandbox, chown_tree_to_sandbox, make_folder
 from fairtrial.files.sandbox_paths import PROJECT
 from fairtrial.files.trees import File, is_inside, parents, write_file
@@ -28,12 +29,16 @@ class Snapshots:
     def files(self, repository: Repository, commit: str) -> Path:
         """Return the layer of a commit's files. Layers share unchanged files by hard link."""
         modules = repository.root / ".git/modules"
-        key = digest(commit, sorted(os.listdir(modules)) if modules.is_dir() else [])
+        module_names = sorted(os.listdir(modules)) if modules.is_dir() else []
+        # The key of a commit that has nothing in LFS stays as the first release made it.
+        lfs_paths = _lfs_paths(repository, commit)
+        key = digest(commit, module_names, lfs_paths) if lfs_paths else digest(commit, module_names)
         return self.cache.entry("snapshots", key, partial(self._write_files, repository, commit))
 
     def history(self, repository: Repository, commit: str) -> Path:
         """Return the layer of a .git folder with only the objects that a commit can reach."""
         files = self.files(repository, commit) / PROJECT
+        lfs_paths = sorted(fetched_lfs_files(repository, commit))
 
         def build(layer: Path) -> None:
             root = make_folder(layer / PROJECT)
@@ -45,11 +50,16 @@ class Snapshots:
             with open(root / ".git/config", "a") as config:
                 config.write(_GIT_CONFIG)
             private_git(root, "read-tree", commit)
+            if lfs_paths:
+                # Or git would show them as modified, and `git stash` would put the pointers back.
+                names = b"".join(os.fsencode(path) + b"\0" for path in lfs_paths)
+                private_git(root, "update-index", "--skip-worktree", "-z", "--stdin", stdin=names)
             refresh = ("update-index", "-q", "--ignore-submodules", "--refresh")
             private_git(root, f"--git-dir={root}/.git", f"--work-tree={files}", *refresh)
             chown_tree_to_sandbox(layer)
 
-        return self.cache.entry("histories", commit, build)
+        key = digest(commit, lfs_paths) if lfs_paths else commit
+        return self.cache.entry("histories", key, build)
 
     def _borrow_packs(self, repository: Repository, commit: str, root: Path) -> str | None:
         """Link the packs of the nearest ancestor that has some, so a long history is kept once."""
@@ -67,19 +77,24 @@ class Snapshots:
     def _write_files(self, repository: Repository, commit: str, layer: Path) -> None:
         if not repository.resolve(commit):
             cause = f"commit {commit[:10]} is not in {repository.root}"
-            raise FairtrialError(cause, "Run `git fetch`, or retire the task that starts from it.")
+            fix = "Run `git fetch`, or after a rebase `fairtrial mine`, or retire its task."
+            raise FairtrialError(cause, fix)
         root = make_folder(layer / PROJECT)
         blobs = self.cache.folder("blobs")
         folders_made = set()
+        lfs_paths = set(_lfs_paths(repository, commit))
         for owner, entries in _walk(repository, commit, ""):
             # Keyed by path too, so that no two files of one tree are the same inode.
             stored = {path: blobs / digest(path, *entry)[:32] for path, entry in entries.items()}
+            for path in lfs_paths & entries.keys():
+                stored[path] = blobs / digest(path, *entries[path], "lfs")[:32]
             files = [path for path, entry in entries.items() if entry.mode != SUBMODULE]
             missing = [path for path in files if not os.path.lexists(stored[path])]
             contents = owner.blobs([entries[path].object for path in missing])
             for path, data in zip(missing, contents, strict=True):
+                content = owner.with_lfs_content(data) if path in lfs_paths else data
                 draft = layer / "draft"
-                write_file(draft, File(data, entries[path].mode))
+                write_file(draft, File(content, entries[path].mode))
                 chown_to_sandbox(draft)
                 draft.rename(stored[path])
             for path, entry in entries.items():
@@ -108,6 +123,24 @@ def submodules(parent: Repository, tree: dict[str, Entry]) -> Iterator[tuple[str
             submodule = Repository(parent.root / path)
             if submodule.resolve(entry.object):
                 yield path, submodule, entry.object
+
+
+def fetched_lfs_files(repository: Repository, commit: str) -> dict[str, Pointer]:
+    """Return the Git LFS files of a commit whose content the clone has, by path."""
+    store = repository.lfs_store
+    if not store.is_dir() or not repository.resolve(commit):
+        return {}
+    pointers = repository.lfs_pointers(commit)
+    return {path: pointer for path, pointer in pointers.items() if pointer.is_in(store)}
+
+
+def _lfs_paths(repository: Repository, commit: str) -> list[str]:
+    """Return the paths of the fetched Git LFS files of a commit and its submodules."""
+    paths = sorted(fetched_lfs_files(repository, commit))
+    if (repository.root / ".gitmodules").exists() and repository.resolve(commit):
+        for folder, submodule, tip in submodules(repository, repository.entries(commit)):
+            paths += [f"{folder}/{path}" for path in _lfs_paths(submodule, tip)]
+    return paths
 
 
 def _link(source: Path, target: Path) -> None:

@@ -84,6 +84,17 @@ class Suite:
             if json.loads(rejection.read_bytes()).get("path", "") == task.facts.environment.path:
                 rejection.unlink()
 
+    def keep_earlier_version(self, task: Task) -> None:
+        """Keep a copy of a task that mining is about to correct."""
+        write_task(task, self._earlier_folder(task.id, task.hash))
+
+    def has_earlier_version(self, task: str, hash: str) -> bool:
+        """Return whether mining has corrected the version of a task that had this hash."""
+        return self._earlier_folder(task, hash).is_dir()
+
+    def _earlier_folder(self, task: str, hash: str) -> Path:
+        return self.root / "earlier" / task / hash[:12]
+
     def update(self, task: Task, **facts: object) -> None:
         """Change fields of a task's task.yaml."""
         text = _task_yaml(task.facts.replace(**facts))

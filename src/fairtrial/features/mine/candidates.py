@@ -39,7 +39,7 @@ MAX_GAP_BETWEEN_JOINED = timedelta(hours=12)
 RejectionKind = Literal[
     # Seen in history.
     "first_commit", "branch_sync", "no_code", "no_tests", "no_source", "too_large",
-    "duplicate", "joined", "edited",
+    "duplicate", "joined", "edited", "lfs_missing",
     # Seen by running tests.
     "environment", "tests_fail", "no_tests_ran", "already_passes", "flaky", "no_canary",
     # Seen in a task that a person brings.

@@ -33,7 +33,7 @@ def mine(
       fairtrial mine
       fairtrial mine --since 2026-01-01 --path services/billing
 
-    Run it again at any time: it examines only what is new.
+    Run it again at any time: it examines what is new, and corrects tasks of an older version.
     """
     from fairtrial.features.mine import view
     from fairtrial.features.mine.mine import mine, require_tasks

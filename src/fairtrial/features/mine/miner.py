@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from fairtrial.features.mine import lfs
 from fairtrial.features.mine.candidates import Candidate, Change, Rejected, files_to_run
 from fairtrial.features.mine.prompt import changelog_entry, guess_category, title_of, write_prompt
 from fairtrial.features.mine.prompt_requirements import RequirementFinder
+from fairtrial.features.mine.reverts import REVERT_FLAGS
 from fairtrial.features.mine.targets import find_targets
 from fairtrial.features.mine.tickets import Ticket, Tracker, TrackerUnavailable
 from fairtrial.features.mine.validation import ChangeValidator
@@ -22,7 +24,9 @@ from fairtrial.languages.registry import language_of
 from fairtrial.records.base import digest
 from fairtrial.records.task import Provenance, Task
 
-MINER_VERSION = 1
+# Raise this when the same change may give another task or rejection. `mine` then examines again
+# whatever an earlier version stored.
+MINER_VERSION = 2
 HASH_LENGTH = 12
 _UNHASHED_SETTINGS = {"envelope", "regression_scope", "build_env"}
 
@@ -31,11 +35,13 @@ _UNHASHED_SETTINGS = {"envelope", "regression_scope", "build_env"}
 class Miner:
     """Validates the changes of one project, and writes their prompts.
 
-    `ticket_problems` gathers the reasons why tickets could not be read.
+    `repository_name` overrides the repository's present name. `ticket_problems` gathers the
+    reasons why tickets could not be read.
     """
 
     validator: ChangeValidator
     tracker: Tracker | None = None
+    repository_name: str = ""
     ticket_problems: set[str] = field(default_factory=set)
 
     @property
@@ -44,15 +50,25 @@ class Miner:
         settings = self.validator.settings
         hashed = settings.model_dump(mode="json", exclude_defaults=True, exclude=_UNHASHED_SETTINGS)
         tickets = digest(self.tracker.identity)[:HASH_LENGTH] if self.tracker else ""
-        return Provenance(settings=digest(hashed)[:HASH_LENGTH], tickets=tickets)
+        settings_hash = digest(hashed)[:HASH_LENGTH]
+        return Provenance(miner=MINER_VERSION, settings=settings_hash, tickets=tickets)
 
     def is_current(self, task: Task) -> bool:
         """Whether a task needs no mining again. One that a person added or retired never does."""
         stored = task.facts.mined
         if not stored.settings or task.facts.retired:
             return True
-        current = self.provenance
-        return stored.settings == current.settings and current.tickets in ("", stored.tickets)
+        return self._grades_as_today(task) and self.provenance.tickets in ("", stored.tickets)
+
+    def _grades_as_today(self, task: Task) -> bool:
+        """Whether a task's tests were run by this miner, with today's settings and LFS files."""
+        facts = task.facts
+        if facts.mined.settings != self.provenance.settings or is_from_older_miner(task):
+            return False
+        if facts.commit and task.has_flag(lfs.LFS_MISSING):
+            flags = lfs.missing_flags(self.validator.repository, facts.base, facts.commit)
+            return any(flag in facts.flags for flag in flags)
+        return True
 
     def mine(self, candidate: Candidate, earlier: Task | None = None) -> Task:
         """Return a candidate's task, or raise `Rejected`.
@@ -60,11 +76,13 @@ class Miner:
         `earlier` is the same change as it was mined before. A person's edits to it are kept.
         """
         assert candidate.change.base
+        commit = candidate.change.commit.id
+        lfs.require_changed_content(self.validator.repository, candidate)
         base = self.validator.checkout(candidate.change.base)
         changes = self.validator.repository.read_changes(candidate.changed)
         hidden = {path: changes[path] for path in changes if candidate.roles[path] in HIDDEN_ROLES}
         fix = {path: file for path, file in changes.items() if path not in hidden}
-        if earlier and earlier.facts.mined.settings == self.provenance.settings:
+        if earlier and earlier.facts.commit == commit and self._grades_as_today(earlier):
             task = earlier
         elif earlier and _grading_was_edited(earlier):
             reason = f"{earlier.id} was edited by hand; delete its folder to mine it afresh"
@@ -86,12 +104,18 @@ class Miner:
         if not files and validator.language.runner.ids_name_files:
             raise Rejected("no_tests", "it changes test data that no test file seems to use")
         examine = partial(find_targets, files, cache)
-        validated = validator.validate(base, hidden, fix, commit.date, examine)
-        repository = validator.repository.name
+        try:
+            validated = validator.validate(base, hidden, fix, commit.date, examine)
+        except Rejected as rejected:
+            missing = lfs.missing_files(validator.repository, base.commit, commit.id)
+            raise lfs.with_missing_files(rejected, missing) from None
+        repository = self.repository_name or validator.repository.name
         folder = posixpath.basename(validator.template.path)
         project = re.sub(r"[^A-Za-z0-9._-]+", "-", folder).strip("._-") or repository
         facts = validated.facts(f"{project}-{commit.id[:8]}", repository, commit.date)
         facts = facts.replace(commit=commit.id)
+        lfs_flags = lfs.missing_flags(validator.repository, base.commit, commit.id)
+        facts = facts.replace(flags=(*facts.flags, *lfs_flags))
         task = Task(facts, "", make_patch(base.tree, hidden), make_patch(base.tree, fix))
         # A run begins by checking the reference fix. That was just done, so store the result.
         check = ReferenceCheck(targets=facts.targets, seconds=facts.seconds)
@@ -137,16 +161,32 @@ def _grading_was_edited(task: Task) -> bool:
     return bool(as_mined) and as_mined != task.graded_hash[:HASH_LENGTH]
 
 
+def is_from_older_miner(task: Task) -> bool:
+    """Whether an older miner made a task that is in use. A task that a person added has none."""
+    mined = task.facts.mined
+    return bool(mined.settings) and mined.miner < MINER_VERSION and not task.facts.retired
+
+
 def _keep_edits(task: Task, earlier: Task) -> Task:
     """Return a task that was mined again, with what a person had changed in its earlier form."""
     old = earlier.facts
     facts = task.facts.replace(
-        id=old.id, accepted=old.accepted, held_out=old.held_out, retired=old.retired
+        id=old.id,
+        title=old.title,
+        accepted=old.accepted,
+        held_out=old.held_out,
+        retired=old.retired,
     )
+    if old.commit == facts.commit:
+        from_history = [flag for flag in old.flags if flag.name in REVERT_FLAGS]
+        facts = facts.replace(flags=tuple(dict.fromkeys([*facts.flags, *from_history])))
     if old.category != old.mined.category:
         facts = facts.replace(category=old.category)
     # A ticket that cannot be read today must not take yesterday's away.
     lost_its_ticket = old.mined.tickets and not facts.mined.tickets
+    if lost_its_ticket:
+        facts = facts.replace(category=old.category)
+        facts = facts.replace(mined=facts.mined.replace(category=old.mined.category))
     if earlier.prompt_kind not in ("edited", "model-written") and not lost_its_ticket:
         return dataclasses.replace(task, facts=facts)
     facts = facts.replace(passages=old.passages, mined=facts.mined.replace(prompt=old.mined.prompt))

@@ -5,19 +5,24 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from fairtrial.output.blocks import Block, Paragraph, TableBlock
-from fairtrial.output.format import plural
+from fairtrial.output.format import format_list, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 from fairtrial.records.task import UNLIKE_PUBLISHED, Rejection, Task
 from fairtrial.selection.fairness import all_flags, describe_unfair_tasks, is_unfair
 
 if TYPE_CHECKING:  # Listing tasks should not load the miner.
-    from fairtrial.features.mine.mine import MiningResult
+    from fairtrial.features.mine.corrections import Correction
+    from fairtrial.features.mine.suite_update import MiningResult
 
 _TASK_KEYS = (
     "id title commit base date category targets quarantined repository passages accepted "
     "held_out retired"
 )
 _ENVIRONMENT_FLAGS = ("other_runtime", "no_canary", "check_visible")
+_HISTORY_FLAGS = {
+    "reverted": "Reverted later, so the reference fix may be wrong",
+    "reverts": "Reverts of earlier commits, which an agent can read in the history",
+}
 _MAX_ENVIRONMENT_WARNINGS = 3
 MIN_USEFUL_TASKS = 10
 MAX_FIXES_SHOWN = 2
@@ -37,7 +42,8 @@ _REASONS = {
     "flaky": "has only flaky targets",
     "duplicate": "repeats another commit",
     "joined": "is the first half of a task",
-    "too_large": "changes too many files",
+    "too_large": "changes too many files, or too large ones",
+    "lfs_missing": "needs Git LFS files that this clone lacks",
     "first_commit": "is the first commit",
 }
 
@@ -80,6 +86,9 @@ def flag_summary(tasks: Sequence[Task]) -> list[Block]:
     if unfair := [task for task in tasks if is_unfair(task) and not task.facts.retired]:
         cause = f"{describe_unfair_tasks(unfair)} `fairtrial tasks show ID` says why"
         blocks.append(Paragraph(f"{cause}; edit its prompt.md, or `fairtrial tasks accept ID`."))
+    for name, text in _HISTORY_FLAGS.items():
+        if ids := [task.id for task in tasks if task.has_flag(name) and not task.facts.retired]:
+            blocks.append(Paragraph(f"{text}: {format_list(ids)}.", "warning"))
     flags = [flag for task in tasks for flag in task.facts.flags]
     counts = Counter(flag.evidence for flag in flags if flag.name in _ENVIRONMENT_FLAGS)
     for evidence, count in counts.most_common(_MAX_ENVIRONMENT_WARNINGS):
@@ -101,13 +110,16 @@ def mining_summary(result: "MiningResult") -> list[Block]:
     )
     if flaky := sum(len(task.facts.quarantined) for task in result.tasks):
         text += f" {plural(flaky, 'flaky test')} quarantined."
-    inside_merges = len(result.tasks) + len(result.rejected) - result.commits
-    if inside_merges > 0:
-        text += f" {inside_merges:,} more commits were read inside merges."
+    if result.commits_in_merges:
+        text += f" {result.commits_in_merges:,} more commits were read inside merges."
     warnings = list(result.warnings)
     if 0 < len(result.tasks) < MIN_USEFUL_TASKS:
         warnings.append(_FEW_TASKS)
-    details = [*_rejection_summary(result.rejected), *flag_summary(result.tasks)]
+    details = [
+        *_rejection_summary(result.rejected),
+        *_correction_summary(result),
+        *flag_summary(result.tasks),
+    ]
     return [Paragraph(text, "strong"), *details, *warning_blocks(warnings)]
 
 
@@ -119,9 +131,39 @@ def mining_json(result: "MiningResult") -> dict[str, object]:
         "new": result.new,
         "tasks": [task_json(task) for task in result.tasks],
         "rejected": [rejection_json(rejection) for rejection in result.rejected],
+        "reexamined": result.reexamined,
+        "corrected": [_correction_json(correction) for correction in result.corrected],
         "warnings": result.warning_texts,
         "warning_codes": result.warning_codes,
     }
+
+
+def _correction_json(correction: "Correction") -> dict[str, object]:
+    return {
+        "id": correction.task.id,
+        "changed": correction.changed,
+        "hash": correction.task.hash,
+        "earlier_hash": correction.earlier.hash,
+        "retired": correction.task.facts.retired,
+    }
+
+
+def _correction_summary(result: "MiningResult") -> list[Block]:
+    sentences = []
+    if result.reexamined:
+        sentences.append(f"Examined {plural(result.reexamined, 'task')} of an older miner again.")
+    if not result.corrected:
+        return [Paragraph(f"{sentence} None needed correcting.") for sentence in sentences]
+    sentences.append(
+        f"Corrected {plural(len(result.corrected), 'task')}. Earlier runs keep the versions that "
+        "they ran; `fairtrial regrade` applies the new tests to one."
+    )
+    rows = []
+    for correction in result.corrected:
+        reason = correction.task.facts.retired
+        changed = f"retired: {reason}" if reason else ", ".join(correction.changed)
+        rows.append([correction.task.id, changed])
+    return [Paragraph(" ".join(sentences)), TableBlock(["corrected", "what changed"], rows, "ll")]
 
 
 def _rejection_summary(rejected: Sequence[Rejection]) -> list[Block]:

@@ -49,6 +49,8 @@ def _corrected_task(project: Project, run: Run, name: str) -> Task:
     folder = project.suite.folder(name)
     new = read_task(folder) if folder.is_dir() else old
     if new.facts.base != old.facts.base:
+        if project.suite.has_earlier_version(name, old.hash):
+            return old  # Mining moved the task to a rebased commit, which the patches may not fit.
         cause = f"task {name} now starts from another commit, so the patches do not fit it"
         raise FairtrialError(cause, "Restore its base.")
     return dataclasses.replace(new, prompt=old.prompt)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.results.own_runs import read_run
+from fairtrial.features.results.own_runs import read_run, with_one_name_per_repository
 from fairtrial.features.results.readers.collect import ScanResult, assemble, scan_path
 from fairtrial.features.results.source import Source, merge, rename_arms
 from fairtrial.output.format import format_list
@@ -48,6 +48,8 @@ def load_source(project: Project, names: Sequence[str]) -> Source:
     """Read the named runs, files and folders as one source; the latest run by default."""
     runs = named_runs(project, names)
     source = merge(_read_sources(project, _distinct_names(project, names)))
+    if len(runs) > 1:
+        source = with_one_name_per_repository(source, runs, project)
     warnings = list(source.warnings)
     runs_with_criteria = [run.manifest.id for run in runs if run.manifest.contract.bar]
     if len(runs) > 1 and runs_with_criteria:

@@ -1,9 +1,12 @@
 """Read one of our own runs as a source."""
 
+import contextlib
+import dataclasses
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from fairtrial.errors import FairtrialError
 from fairtrial.features.results import source
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial, TrialArtifacts
@@ -11,11 +14,13 @@ from fairtrial.files.json_access import get_dict, parse_json
 from fairtrial.files.trees import text_of
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
+from fairtrial.project import Project
 from fairtrial.records.attempt import Attempt, TrialKey
 from fairtrial.records.manifest import Manifest, workers_differ_warning
 from fairtrial.records.notes import Labels
 from fairtrial.records.task import Task
 from fairtrial.store.atif import read_atif
+from fairtrial.store.bundle import Bundle
 from fairtrial.store.runs import LOG, TRANSCRIPT, Run
 
 
@@ -62,6 +67,47 @@ def artifacts_of(
     )
 
 
+def with_one_name_per_repository(source: Source, runs: Sequence[Run], project: Project) -> Source:
+    """Return a source in which a repository that was renamed between tasks is one cluster."""
+    if len({task.cluster for task in source.tasks.values()}) < 2:
+        return source
+    origins = _bases_by_repository(runs)
+    for run in runs:
+        for entry in run.manifest.suite.tasks.values():
+            origins[entry.repository].update(filter(None, [entry.commit]))
+    return _with_cluster_names(source, project.repository_names(origins))
+
+
+def read_bundled_run(bundle: Bundle) -> Source:
+    """Return a bundle's run. A bundle has one history for each clone, whatever its names were."""
+    origins = _bases_by_repository([bundle.run])
+    names: dict[str, str] = {}
+    for history in bundle.index.histories:
+        aliases = [name for name, bases in origins.items() if bases & set(history.commits)]
+        if aliases:
+            names |= dict.fromkeys(aliases, aliases[0])
+    return _with_cluster_names(read_run(bundle.run), names)
+
+
+def _bases_by_repository(runs: Sequence[Run]) -> dict[str, set[str]]:
+    """Return the base commit of one task for each name of a repository."""
+    bases: dict[str, set[str]] = defaultdict(set)
+    for run in runs:
+        for name, entry in run.manifest.suite.tasks.items():
+            if not bases[entry.repository]:
+                with contextlib.suppress(FairtrialError):  # Scores do not need the tasks' files.
+                    bases[entry.repository].add(run.task(name).facts.base)
+    return bases
+
+
+def _with_cluster_names(source: Source, names: Mapping[str, str]) -> Source:
+    tasks = {
+        name: task._replace(cluster=names.get(task.cluster or "", task.cluster))
+        for name, task in source.tasks.items()
+    }
+    return dataclasses.replace(source, tasks=tasks)
+
+
 def read_run(run: Run) -> Source:
     """Return a run's counted trials, with its arms, tasks and warnings."""
     manifest = run.manifest
@@ -91,7 +137,7 @@ def read_run(run: Run) -> Source:
         weights = {}
         text = f"Every task of {names} was set aside, so the categories' weights are not used."
         warnings.append(CodedWarning(WarningCode.WEIGHTS_UNUSED, text))
-    return Source(
+    results = Source(
         name=f"run {manifest.id}",
         arms={name: _arm_info(manifest, name, discarded[name]) for name in manifest.arms},
         tasks=tasks,
@@ -102,6 +148,7 @@ def read_run(run: Run) -> Source:
         early_stop=manifest.stop,
         unfinished=manifest.planned > len(trials),
     )
+    return with_one_name_per_repository(results, [run], Project(run.root))
 
 
 def read_confirmations(run: Run) -> Source | None:

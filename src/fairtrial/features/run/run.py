@@ -63,7 +63,7 @@ def run(
         name: resolve_arm(config, name, arm, check_keys=not options.scheduler)
         for name, arm in choose_arms(config, selection.arms).items()
     }
-    tasks = choose_tasks(project, selection, progress)
+    tasks = choose_tasks(project, selection, progress, may_resume=not options.new)
     is_subset = bool(selection.tasks or selection.sample or selection.held_out)
     weights = category_weights(config, tasks, is_subset, progress)
     is_partial = is_subset or arms.keys() != config.arms.keys()

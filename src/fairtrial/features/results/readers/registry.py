@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fairtrial.features.results.own_runs import read_run
+from fairtrial.features.results.own_runs import read_bundled_run
 from fairtrial.features.results.readers import harbor, inspect, table, tau, terminal_bench
 from fairtrial.features.results.readers import trajectories as transcripts
 from fairtrial.features.results.readers.base import ImportedFile, InputFile, TaskSets
@@ -39,7 +39,7 @@ def _read_bundle(file: InputFile) -> list[Source]:
         return []
     unpacked = contextlib.ExitStack()
     atexit.register(unpacked.close)
-    return [read_run(unpacked.enter_context(open_bundle(file.path)).run)]
+    return [read_bundled_run(unpacked.enter_context(open_bundle(file.path)))]
 
 
 # The first reader that recognises a file takes it. The later steps run in this order too.

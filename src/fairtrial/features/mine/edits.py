@@ -1,0 +1,127 @@
+"""The lines that a change adds and removes, by which it is known under any commit id."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from fairtrial.features.mine.candidates import Candidate
+from fairtrial.git import Repository
+from fairtrial.grading.core.roles import HIDDEN_ROLES
+from fairtrial.records.task import Task
+from fairtrial.selection.fairness import PROSE_FILE
+
+_NEARLY_ALL = 0.8
+_HALF = 0.5
+_FILE_HEADER = re.compile(rb"^diff --git ", re.M)
+_QUOTED_NEW_PATH = re.compile(rb'"b/(.*)"$')
+_BLOB_IDS = re.compile(rb"^index (\w+)\.\.(\w+)", re.M)
+
+
+class Edit(NamedTuple):
+    """A line, without its white space, that was added to a file or removed from it."""
+
+    path: str
+    is_added: bool
+    line: bytes
+
+
+Edits = frozenset[Edit]
+
+
+def edits_of(patch: bytes) -> Edits:
+    """Return a git patch's edits. Prose, and lines that only move within a file, are left out."""
+    counts: Counter[tuple[str, bytes]] = Counter()
+    for section in _FILE_HEADER.split(patch)[1:]:
+        header, _, hunks = section.partition(b"\n@@")
+        path = _new_path(header.partition(b"\n")[0])
+        if PROSE_FILE.search(path):
+            continue
+        lines = hunks.split(b"\n")[1:]
+        if not hunks and (blobs := _BLOB_IDS.search(header)):
+            # A binary file counts as one line: the id of its content.
+            lines = [b"-" + blobs[1].lstrip(b"0"), b"+" + blobs[2].lstrip(b"0")]
+        for line in lines:
+            text = b"".join(line[1:].split())
+            if text and line.startswith((b"+", b"-")):
+                counts[path, text] += 1 if line.startswith(b"+") else -1
+    return frozenset(Edit(path, count > 0, line) for (path, line), count in counts.items() if count)
+
+
+def _new_path(names: bytes) -> str:
+    """Return the second path of a `diff --git` line, in which git may have quoted it."""
+    if quoted := _QUOTED_NEW_PATH.search(names):
+        path = quoted[1].decode("unicode_escape").encode("latin-1")
+    else:
+        path = names.rpartition(b" b/")[2]
+    return path.decode(errors="surrogateescape")
+
+
+def in_files(edits: Edits, paths: Collection[str]) -> Edits:
+    """Return the edits to some files."""
+    return frozenset(edit for edit in edits if edit.path in paths)
+
+
+def inverse(edits: Edits) -> Edits:
+    """Return the edits that undo these."""
+    return frozenset(edit._replace(is_added=not edit.is_added) for edit in edits)
+
+
+@dataclass(frozen=True)
+class ChangeContent:
+    """What a commit changed, split into its fix and its tests."""
+
+    commit: str
+    base: str
+    subject: str
+    fix: Edits
+    tests: Edits
+
+    @classmethod
+    def of_task(cls, task: Task) -> Self:
+        facts = task.facts
+        assert facts.commit
+        fix = edits_of(task.fix or b"")
+        return cls(facts.commit, facts.base, facts.title, fix, edits_of(task.tests))
+
+    @classmethod
+    def of_candidate(cls, repository: Repository, candidate: Candidate, subject: str) -> Self:
+        base, commit = candidate.change.base, candidate.change.commit.id
+        assert base
+        edits = edits_of(repository.diff(base, commit))
+        tests = in_files(
+            edits, {path for path, role in candidate.roles.items() if role in HIDDEN_ROLES}
+        )
+        return cls(commit, base, subject, edits - tests, tests)
+
+
+def is_same_change(repository: Repository, a: ChangeContent, b: ChangeContent) -> bool:
+    """Return whether two commits are versions of one change, or one is a squash of the other."""
+    all_a, all_b = a.fix | a.tests, b.fix | b.tests
+    if all_a.isdisjoint(all_b):
+        # It may have been rebased over a move of its files.
+        lines_a, lines_b = ({edit[1:] for edit in edits} for edits in (all_a, all_b))
+        return bool(lines_a) and lines_a == lines_b and a.subject == b.subject
+    has_same_tests = _share_of_larger(a.tests, b.tests) >= _NEARLY_ALL
+    if all_a == all_b or (has_same_tests and _share_of_smaller(a.fix, b.fix) >= _HALF):
+        return True
+    shares_both_parts = bool(a.fix & b.fix and a.tests & b.tests)
+    is_alike = (
+        a.subject == b.subject
+        or has_same_tests
+        or _share_of_larger(a.fix, b.fix) >= _NEARLY_ALL
+        or (shares_both_parts and _share_of_smaller(all_a, all_b) >= _HALF)
+    )
+    # A change that was made on top of the other is further work, however alike they look.
+    return is_alike and not any(
+        repository.is_ancestor(first.commit, second.base) for first, second in ((a, b), (b, a))
+    )
+
+
+def _share_of_larger(a: Edits, b: Edits) -> float:
+    return len(a & b) / (max(len(a), len(b)) or 1)
+
+
+def _share_of_smaller(a: Edits, b: Edits) -> float:
+    return len(a & b) / (min(len(a), len(b)) or 1)

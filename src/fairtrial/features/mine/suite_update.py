@@ -1,0 +1,306 @@
+"""Bring the suite up to date with one project's changes, storing each outcome when it is known."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from fairtrial.features.mine import candidates
+from fairtrial.features.mine.candidates import Candidate, Change, Rejected, RejectionKind
+from fairtrial.features.mine.corrections import Correction, changed_parts
+from fairtrial.features.mine.edits import ChangeContent, is_same_change
+from fairtrial.features.mine.miner import MINER_VERSION, Miner, is_from_older_miner
+from fairtrial.features.mine.prompt import title_of
+from fairtrial.features.mine.reverts import REVERT_FLAGS, revert_flags
+from fairtrial.output.format import plural
+from fairtrial.output.progress import Progress
+from fairtrial.output.warnings import CodedWarning, HasWarnings
+from fairtrial.records.base import digest
+from fairtrial.records.task import Rejection, Task
+from fairtrial.sandbox.parallel import for_each
+from fairtrial.store.suite import Suite
+
+# What went wrong with these may be fixed outside the repository, so they are always tried again.
+_ALWAYS_RETRIED: tuple[RejectionKind, ...] = ("environment", "tests_fail", "lfs_missing")
+# These do not show that a stored task is unsound.
+_INCONCLUSIVE: tuple[RejectionKind, ...] = (*_ALWAYS_RETRIED, "no_tests_ran", "edited")
+
+
+@dataclass
+class MiningResult(HasWarnings):
+    """What the commits in the window gave, whether examined now or earlier.
+
+    `outdated_reasons` says why tasks that were left as they are fail under today's config.
+    `reexamined` counts the tasks of an older miner that were examined again, and `not_reexamined`
+    says by id why others could not be. These and `corrected` include tasks outside the window.
+    """
+
+    commits: int = 0
+    commits_in_merges: int = 0
+    candidates: int = 0
+    new: int = 0
+    reexamined: int = 0
+    tasks: list[Task] = field(default_factory=list)
+    rejected: list[Rejection] = field(default_factory=list)
+    corrected: list[Correction] = field(default_factory=list)
+    outdated_reasons: list[str] = field(default_factory=list)
+    not_reexamined: dict[str, str] = field(default_factory=dict)
+    warnings: list[CodedWarning] = field(default_factory=list)
+
+
+class SuiteUpdate:
+    """Mines one project, given `stored`, the suite's tasks from the same repository."""
+
+    def __init__(
+        self, suite: Suite, stored: list[Task], miner: Miner, result: MiningResult
+    ) -> None:
+        self.suite = suite
+        self.miner = miner
+        self.result = result
+        self.validator = miner.validator
+        self.repository = self.validator.repository
+        template = self.validator.template
+        self.path = template.path
+        self.settings_hash = digest(MINER_VERSION, template, self.validator.settings)[:16]
+        self.rejections = {r.commit: r for r in suite.rejections() if r.path == self.path}
+        # Tasks by id, oldest first: as they were when mining began, and as they are now.
+        self.before = {
+            task.id: task
+            for task in reversed(stored)
+            if task.facts.commit and task.facts.environment.path == self.path
+        }
+        self.tasks = dict(self.before)
+        self._contents = {id: ChangeContent.of_task(task) for id, task in self.before.items()}
+        self._id_by_commit = {task.facts.commit: id for id, task in self.before.items()}
+        self._commits_here = self.repository.existing(filter(None, self._id_by_commit))
+        self._window: set[str] = set()
+        self._ids_in_window: set[str] = set()
+        self._joined_to_next: list[Candidate] = []
+
+    def mine(self, changes: list[Change], jobs: int | None, progress: Progress) -> None:
+        """Settle every change, running in parallel the tests of those that need it."""
+
+        def record(candidate: Candidate, outcome: Task | Rejected) -> None:
+            self._record(candidate, outcome)
+            progress.step(plural(len(self.result.tasks) + len(self._ids_in_window), "task"))
+
+        self._window = {change.commit.id for change in changes}
+        self._retire_stored_copies()
+        waiting = self._triage(changes)
+        while waiting:
+            pending, waiting = self._without_copies(waiting)
+            progress.stage("Validating changes", len(pending))
+            for_each(self.validator.builder.sandbox, jobs, pending[::-1], self._validate, record)
+        self._record_joined_commits()
+        self._flag_reverts()
+        self._report()
+
+    def _stored_task(self, candidate: Candidate) -> Task | None:
+        return self.tasks.get(self._id_by_commit.get(candidate.change.commit.id, ""))
+
+    def _validate(self, candidate: Candidate) -> Task | Rejected:
+        try:
+            return self.miner.mine(candidate, self._stored_task(candidate))
+        except Rejected as rejected:
+            return rejected
+
+    def _triage(self, changes: list[Change]) -> list[Candidate]:
+        """Record the changes that need no test run, and return the rest, oldest first."""
+        unique = {change.commit.id: change for change in changes}
+        classified = [self.validator.classify(change) for change in unique.values()]
+        joined = candidates.join_fix_and_test_commits(classified)
+        first_of_pair = {change.inner[0].id for change in joined.values()}
+        pending = []
+        for candidate in [*self._outdated_outside_window(), *reversed(classified)]:
+            commit = candidate.change.commit.id
+            task = self._stored_task(candidate)
+            if task and task.facts.base != candidate.change.base:
+                # Its first half may lie outside this window.
+                candidate = self._candidate_of(task)
+            elif commit in joined:
+                candidate = self.validator.classify(joined[commit])
+            elif commit in first_of_pair:
+                self._joined_to_next.append(candidate)
+                continue
+            try:
+                candidate.require_source_and_tests()
+            except Rejected as rejected:
+                self._record(candidate, rejected)
+                continue
+            self.result.candidates += commit in self._window
+            if task and self.miner.is_current(task):
+                self._ids_in_window.add(task.id)
+            else:
+                pending.append(candidate)
+        return pending
+
+    def _outdated_outside_window(self) -> Iterator[Candidate]:
+        for task in self.tasks.values():
+            commit = task.facts.commit
+            if is_from_older_miner(task) and commit in self._commits_here - self._window:
+                yield self._candidate_of(task)
+
+    def _candidate_of(self, task: Task) -> Candidate:
+        """Return the change that a stored task was mined from."""
+        base = task.facts.base
+        commit, *others = self.repository.log("--topo-order", f"{base}..{task.facts.commit}", "--")
+        inner = tuple(other for other in reversed(others) if len(other.parents) == 1)
+        return self.validator.classify(Change(commit, base, inner))
+
+    def _without_copies(self, waiting: list[Candidate]) -> tuple[list[Candidate], list[Candidate]]:
+        """Return the candidates to validate now, and their copies, which wait for the outcome."""
+        pending, copies = [], []
+        contents: list[ChangeContent] = []
+        for candidate in waiting:
+            if self._stored_task(candidate):
+                pending.append(candidate)
+                continue
+            change = candidate.change
+            content = ChangeContent.of_candidate(self.repository, candidate, title_of(change))
+            if versions := self._versions_of(content):
+                if self._settle_copy(candidate, versions):
+                    pending.append(candidate)
+            elif rejection := self._final_rejection(candidate):
+                self.result.rejected.append(rejection)
+            elif any(is_same_change(self.repository, content, other) for other in contents):
+                copies.append(candidate)
+            else:
+                pending.append(candidate)
+                contents.append(content)
+        return pending, copies
+
+    def _versions_of(self, content: ChangeContent) -> list[Task]:
+        """Return the tasks that hold the same change, with any retired ones last."""
+        tasks = [
+            self.tasks[id]
+            for id, other in self._contents.items()
+            # A person's task may span many changes, each of which can still be mined.
+            if self.tasks[id].facts.mined.settings or content.fix == other.fix
+            if is_same_change(self.repository, content, other)
+        ]
+        return sorted(tasks, key=lambda task: bool(task.facts.retired))
+
+    def _settle_copy(self, candidate: Candidate, versions: list[Task]) -> bool:
+        """Account for a change that is a task already. Return whether to mine it in its place.
+
+        That is needed only once git has dropped the task's commit. Until then it keeps its hash.
+        """
+        task = versions[0]
+        unseen = [other for other in versions if other.facts.commit not in self._window]
+        if task not in unseen or task.id in self._ids_in_window:
+            self._record(candidate, Rejected("duplicate", f"it is the same change as {task.id}"))
+            return False
+        self._ids_in_window.update(other.id for other in unseen if other is task or _is_live(other))
+        is_lost = task.facts.commit not in self._commits_here
+        if is_lost and _is_live(task) and task.facts.mined.settings:
+            self._id_by_commit[candidate.change.commit.id] = task.id
+            return True
+        return False
+
+    def _retire_stored_copies(self) -> None:
+        """Retire the second task for one change, which an older miner could store."""
+        outdated = [task for task in reversed(self.tasks.values()) if is_from_older_miner(task)]
+        # Those that history no longer has go first, and then the later ones.
+        for task in sorted(outdated, key=lambda task: task.facts.commit in self._window):
+            others = self._versions_of(self._contents[task.id])
+            if kept := [other for other in others if other.id != task.id and _is_live(other)]:
+                self._retire(task, f"it is the same change as {kept[0].id}")
+
+    def _retire(self, task: Task, reason: str) -> None:
+        # With today's version, the task stays in use if a person undoes this.
+        mined = task.facts.mined.replace(miner=MINER_VERSION)
+        facts = task.facts.replace(retired=reason, mined=mined)
+        self._store(dataclasses.replace(task, facts=facts))
+
+    def _store(self, task: Task) -> None:
+        earlier = self.before.get(task.id)
+        if earlier and changed_parts(earlier, task):
+            self.suite.keep_earlier_version(earlier)
+        self.suite.add(task)
+        self.tasks[task.id] = task
+        self._contents[task.id] = ChangeContent.of_task(task)
+
+    def _record(self, candidate: Candidate, outcome: Task | Rejected) -> None:
+        """Store an outcome and count it."""
+        task = self._stored_task(candidate)
+        if isinstance(outcome, Task):
+            self._store(outcome)
+            task = outcome
+        elif task:
+            self._record_failure(task, outcome)
+        else:
+            self._record_rejection(candidate, outcome)
+        if task and candidate.change.commit.id in self._window:
+            self._ids_in_window.add(task.id)
+
+    def _record_failure(self, task: Task, rejected: Rejected) -> None:
+        """Deal with a stored task whose change is now rejected. It is never deleted."""
+        if task.facts.mined.settings != self.miner.provenance.settings:
+            if not self.miner.is_current(task):
+                self.result.outdated_reasons.append(rejected.reason)
+        elif is_from_older_miner(task) and rejected.kind in _INCONCLUSIVE:
+            self.result.not_reexamined[task.id] = rejected.reason
+        elif is_from_older_miner(task):
+            self._retire(task, rejected.reason)
+
+    def _record_rejection(self, candidate: Candidate, rejected: Rejected) -> None:
+        commit = candidate.change.commit
+        rejection = Rejection(
+            commit=commit.id,
+            path=self.path,
+            title=title_of(candidate.change),
+            date=commit.date,
+            kind=rejected.kind,
+            reason=rejected.reason,
+            fix=rejected.fix,
+            basis=self._rejection_key(candidate),
+        )
+        if rejection != self.rejections.get(commit.id):
+            self.suite.reject(rejection)
+        self.result.rejected.append(rejection)
+
+    def _final_rejection(self, candidate: Candidate) -> Rejection | None:
+        """Return a candidate's stored rejection, unless trying again might give a task."""
+        rejection = self.rejections.get(candidate.change.commit.id)
+        if not rejection or rejection.kind in (*_ALWAYS_RETRIED, "duplicate"):
+            return None
+        return rejection if rejection.basis == self._rejection_key(candidate) else None
+
+    def _rejection_key(self, candidate: Candidate) -> str:
+        return f"{self.settings_hash} {candidate.change.base}"
+
+    def _record_joined_commits(self) -> None:
+        """Account for the first commit of each joined pair, once the pair's outcome is known."""
+        by_base = {self.tasks[id].facts.base: id for id in self._ids_in_window}
+        for candidate in self._joined_to_next:
+            try:
+                if id := by_base.get(candidate.change.base or ""):
+                    raise Rejected("joined", f"it is the first half of task {id}")
+                candidate.require_source_and_tests()
+            except Rejected as rejected:
+                self._record(candidate, rejected)
+
+    def _flag_reverts(self) -> None:
+        """Flag old tasks as well as new ones, since a change may be reverted at any time."""
+        tasks = [task for task in self.tasks.values() if _is_live(task)]
+        for id, found in revert_flags(self.repository, tasks).items():
+            task = self.tasks[id]
+            stored = {flag.name: flag for flag in task.facts.flags}
+            if stored.keys() & REVERT_FLAGS < {flag.name for flag in found}:
+                flags = tuple((stored | {flag.name: flag for flag in found}).values())
+                self._store(dataclasses.replace(task, facts=task.facts.replace(flags=flags)))
+
+    def _report(self) -> None:
+        result = self.result
+        result.new += len(self.tasks) - len(self.before)
+        result.tasks += [task for id, task in self.tasks.items() if id in self._ids_in_window]
+        for id, earlier in self.before.items():
+            task = self.tasks[id]
+            if changed := changed_parts(earlier, task):
+                result.corrected.append(Correction(earlier, task, changed))
+            if is_from_older_miner(task) and task.facts.commit not in self._commits_here:
+                result.not_reexamined.setdefault(id, "its commit is not in this clone")
+            result.reexamined += is_from_older_miner(earlier) and not is_from_older_miner(task)
+
+
+def _is_live(task: Task) -> bool:
+    return not task.facts.retired
