@@ -62,14 +62,18 @@ def test_a_task_moves_to_the_rebased_commit_once_git_drops_the_old_one(calc):
     assert task.facts.commit == calc.git("rev-parse", "HEAD")
 
 
-def test_an_older_miners_second_task_for_one_change_is_retired(calc):
-    old = store_as_older(calc, calc.task("shout"))
+@pytest.mark.parametrize("held_out", [False, True])
+def test_an_older_miners_second_task_for_one_change_is_retired(calc, held_out):
+    old = store_as_older(calc, calc.task("shout"), held_out=held_out)
     calc.git("commit", "-q", "--amend", "--no-edit", date=LATER)
-    store_as_older(calc, old, id="copy", commit=calc.git("rev-parse", "HEAD"))
-    (correction,) = calc.mine().corrected
-    assert correction.task.id == old.id
-    assert correction.task.facts.retired == "it is the same change as copy"
+    store_as_older(calc, old, id="copy", commit=calc.git("rev-parse", "HEAD"), held_out=False)
+    kept, retired = (old.id, "copy") if held_out else ("copy", old.id)
+    mined = calc.mine()
+    (correction,) = mined.corrected
+    assert correction.task.id == retired
+    assert correction.task.facts.retired == f"it is the same change as {kept}"
     assert len(hashes(calc)) == 2
+    assert hashes(calc).keys() <= {task.id for task in mined.tasks}
 
 
 def test_a_stored_task_is_flagged_when_history_reverts_it(calc):

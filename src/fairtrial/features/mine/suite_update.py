@@ -129,6 +129,9 @@ class SuiteUpdate:
             self.result.candidates += commit in self._window
             if task and self.miner.is_current(task):
                 self._ids_in_window.add(task.id)
+                if not _is_live(task):  # It may have been retired in favour of another version.
+                    versions = self._versions_of(self._contents[task.id])
+                    self._ids_in_window.update(other.id for other in versions if _is_live(other))
             else:
                 pending.append(candidate)
         return pending
@@ -199,8 +202,9 @@ class SuiteUpdate:
     def _retire_stored_copies(self) -> None:
         """Retire the second task for one change, which an older miner could store."""
         outdated = [task for task in reversed(self.tasks.values()) if is_from_older_miner(task)]
-        # Those that history no longer has go first, and then the later ones.
-        for task in sorted(outdated, key=lambda task: task.facts.commit in self._window):
+        # Keep the one that a person worked on, or else the one in history, or else the first.
+        outdated.sort(key=lambda task: (_has_edits(task), task.facts.commit in self._window))
+        for task in outdated:
             others = self._versions_of(self._contents[task.id])
             if kept := [other for other in others if other.id != task.id and _is_live(other)]:
                 self._retire(task, f"it is the same change as {kept[0].id}")
@@ -304,3 +308,9 @@ class SuiteUpdate:
 
 def _is_live(task: Task) -> bool:
     return not task.facts.retired
+
+
+def _has_edits(task: Task) -> bool:
+    facts = task.facts
+    has_own_prompt = task.prompt_kind in ("edited", "model-written")
+    return has_own_prompt or facts.accepted or facts.held_out
