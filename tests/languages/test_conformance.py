@@ -24,11 +24,7 @@ JUNIT = {"command": "python -m pytest --junitxml=out/results.xml"}
 
 
 def grades(repo, commands, **settings):
-    repo.configure(
-        arms={name: {"command": command} for name, command in commands.items()}, **settings
-    )
-    repo.run(new=True)
-    return {attempt.arm: attempt.grade for attempt in repo.attempts()}
+    return repo.grades(settings, **commands)
 
 
 @pytest.mark.parametrize(

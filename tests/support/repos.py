@@ -133,6 +133,13 @@ class Repo:
         (attempt,) = self.attempts()
         return attempt
 
+    def grades(self, settings=None, **commands):
+        """The grade of each shell command as an agent, on the only task."""
+        arms = {name: {"command": command} for name, command in commands.items()}
+        self.configure(arms=arms, **(settings or {}))
+        self.run(new=True)
+        return {attempt.arm: attempt.grade for attempt in self.attempts()}
+
     def stored(self, attempt, name):
         return self.project.runs.find().read(attempt, name).decode()
 

@@ -177,11 +177,12 @@ class RegressionScope:
         timeout = time_limit(suite.seconds)
         files = runner.files_of(tests, runner.reference)
         report = runner.run({}, TestSelection(files, skip=self._facts.targets), timeout)
-        passed = report.passed
+        # After a run that was cut short, an id that another fix lacks looks like a broken test.
+        passed = verdict.passing_under_any_id(report, tests) if suite.complete else report.passed
         unseen = _unseen(report, tests)
         was_cut_short = bool(report.limit)
         # A hidden test file may import something that the base lacks; then ask the base's own.
-        unknown = {test for test in tests if report.status(test) in ("missing", "error")}
+        unknown = {test for test in tests if report.status(test) in ("missing", "error")} - passed
         files = runner.files_of(unknown, runner.base.tree)
         if files or (unknown and not runner.language.runner.ids_name_files):
             own = runner.run({}, TestSelection(files), timeout, own_tests=True)

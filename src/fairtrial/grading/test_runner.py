@@ -93,7 +93,7 @@ class TaskTestRunner:
         services = self.environment.services
         timeout += sum(service.timeout for service in services.values())
         job = Job(
-            self.after_builds(tests, needs_rebuild=any(map(tests.needs_rebuild, changes))),
+            self.after_builds(tests, changes),
             self.envelope.replace(timeout=min(timeout, self.envelope.timeout)),
             layers=[self.base.layer, *self.built.layers],
             files=files,
@@ -114,10 +114,20 @@ class TaskTestRunner:
         report.add_families(selection.only or ())
         return report
 
-    def after_builds(self, tests: TestCommand, *, needs_rebuild: bool) -> Sequence[str]:
-        """Return a test command with the builds that must succeed first put in front of it."""
-        builds = (tests.rebuild if needs_rebuild else None, self.environment.build)
-        script = "".join(f"({build}) >&2\n" for build in builds if build)
+    def after_builds(self, tests: TestCommand, changes: Changes | None = None) -> Sequence[str]:
+        """Return a test command with the builds that some changes need put in front of it.
+
+        With no `changes` given, these are the builds that any patch may need.
+        """
+        needs_rebuild = changes is None or any(map(tests.needs_rebuild, changes))
+        # If one fails, as when a patch asks for a new build tool, the tests use the old install.
+        builds: list[str | None] = [
+            f"({reinstall.command}) || true"
+            for reinstall in self.built.reinstalls
+            if changes is None or reinstall.is_needed(changes)
+        ]
+        builds += [tests.rebuild if needs_rebuild else None, self.environment.build]
+        script = "".join(f"( {build}) >&2\n" for build in builds if build)
         wrapper = ["sh", "-ec", f'{script}exec "$@"', "sh"] if script else []
         return [*wrapper, *tests.command]
 

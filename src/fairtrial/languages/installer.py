@@ -52,6 +52,21 @@ class EnvironmentRequest:
 
 
 @dataclass(frozen=True)
+class Reinstall:
+    """A shell command that brings a project's installed entry points up to date, with no network.
+
+    It is needed if a patch changes one of `paths`, or always if that is None.
+    """
+
+    command: str
+    paths: frozenset[str] | None = None
+
+    def is_needed(self, changes: Changes) -> bool:
+        """Return whether these changes to the base take effect only after the command has run."""
+        return self.paths is None or not self.paths.isdisjoint(changes)
+
+
+@dataclass(frozen=True)
 class BuiltEnvironment:
     """An environment ready to use. Its layers go on top of the base commit's."""
 
@@ -59,6 +74,7 @@ class BuiltEnvironment:
     layers: Sequence[Path] = ()
     mounts: Sequence[Mount] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
+    reinstalls: Sequence[Reinstall] = ()
 
 
 @dataclass(frozen=True)

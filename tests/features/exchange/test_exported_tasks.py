@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from support import projects
 from support.peers import run_peer
-from support.repos import FIX_ADD, Repo, fix_add, start
+from support.repos import FIX_ADD, PYPROJECT, Repo, fix_add, start
 from support.sandboxes import local_image
 
 from fairtrial.environments.builder import registry_access
@@ -327,3 +327,22 @@ def test_the_image_gets_no_answer_and_the_grader_needs_no_package(calc, tmp_path
     subprocess.run(
         [sys.executable, "-SE", "-c", f"import {','.join(modules)}"], cwd=grader, check=True
     )
+
+
+@slow
+def test_an_export_installs_entry_points_again_and_accepts_any_case(repo, podman, tmp_path):
+    tests = "import subprocess, pytest, calc\n\n@pytest.mark.parametrize('name', calc.NAMES)\n"
+    tests += "def test_greets(name):\n    subprocess.run(['greet', name], check=True)\n"
+    source = "NAMES = ['%s']\ndef main(): pass\n"
+    script = '[project.scripts]\ngreet = "calc:main"\n'
+    repo.commit("Start", {"pyproject.toml": PYPROJECT, "src/calc/__init__.py": ""})
+    change = {"pyproject.toml": PYPROJECT + script, "src/calc/__init__.py": source % "ann"}
+    repo.commit("Add the command greet", change | {"tests/test_greet.py": tests})
+    (task,) = repo.mine().tasks
+    export(repo, "harbor-tasks", tmp_path / "out", task.id)
+    folder = tmp_path / "out" / task.id
+    config, image = podman.load(folder), podman.build(folder / "environment")
+    half = f"cat >src/calc/__init__.py <<'END'\n{source % 'bob'}END\n"
+    for work, wanted in ((f"{half}echo '{script}' >>pyproject.toml", 1), (half, 0)):
+        found, said = podman.reward(folder, config, image, work)
+        assert found == wanted, said

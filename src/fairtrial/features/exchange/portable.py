@@ -184,7 +184,7 @@ def _planned_run(
     # The other machine may be slower than this one, and has nothing cached.
     timeout = 120 + 20 * seconds + (600 if tests.rebuild or runner.environment.build else 0)
     return plans.PlannedRun(
-        command=runner.after_builds(tests, needs_rebuild=True),
+        command=runner.after_builds(tests),
         variables={**variables, **tests.variables},
         files=tests.files,
         timeout=round(min(timeout, runner.envelope.timeout)),

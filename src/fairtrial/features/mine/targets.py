@@ -1,12 +1,14 @@
 """Find a change's targets by running its tests with and without the fix."""
 
 import dataclasses
+import posixpath
 import re
 from collections.abc import Collection
 from typing import NoReturn
 
 from fairtrial.environments.builder import first_error
 from fairtrial.features.mine.candidates import Rejected
+from fairtrial.features.mine.generated_ids import GeneratedIds
 from fairtrial.features.mine.validation import ValidatedChange
 from fairtrial.files.cache import Cache
 from fairtrial.files.trees import Tree, read_text
@@ -29,11 +31,10 @@ _ADVICE = (
 
 def find_targets(files: list[str], cache: Cache, test_runner: TaskTestRunner) -> ValidatedChange:
     """Return the targets in these test files, or raise `Rejected` if there are none."""
-    whole_files = TestSelection(files, plain_asserts=True)
-    after = test_runner.run(test_runner.fix, whole_files, test_runner.envelope.timeout)
+    files, after = _run_with_needed_files(files, test_runner)
     _require_a_passing_test(after)
     search = _TargetSearch(test_runner, files, after, test_runner.canary_seed(cache))
-    before = search.run_without_fix(whole_files)
+    before = search.run_without_fix(TestSelection(files, plain_asserts=True))
     failing = {test for test in after.passed if _fails(before, test)}
     if not failing:
         _reject_for_no_targets(after)
@@ -44,14 +45,56 @@ def find_targets(files: list[str], cache: Cache, test_runner: TaskTestRunner) ->
     has_unedited_target = any(before.status(test) == "failed" for test in targets - edited)
     breaks_a_test = any(after.status(test) in ("failed", "error") for test in before.passed)
     repeats = REPEATS_WHEN_IN_DOUBT if has_unedited_target or breaks_a_test else REPEATS
-    flaky = search.flaky_tests(targets, repeats)
-    if targets <= flaky:
-        raise Rejected("flaky", f"its only targets are flaky: {min(targets)}")
-    seconds = round(after.seconds, 2)
-    stable = sorted(targets - flaky)
+    targets = search.with_families(targets, search.generated.families(targets, before), before)
+    if targets <= before.passed:
+        raise Rejected("already_passes", "the fix only adds cases to tests that pass without it")
+    targets, flaky = search.repeat(targets, before, repeats)
+    if targets - flaky <= before.passed:
+        example = min(targets & flaky, default="their ids change from run to run")
+        raise Rejected("flaky", f"its only targets are flaky: {example}")
+    stable = targets - flaky
     return ValidatedChange(
-        test_runner, files, stable, sorted(flaky), seconds, search.bytecode_cache, search.has_canary
+        test_runner,
+        files,
+        sorted(stable),
+        sorted(flaky),
+        round(after.seconds, 2),
+        search.bytecode_cache,
+        search.has_canary,
+        sorted(search.prerequisites - stable),
     )
+
+
+def _run_with_needed_files(
+    files: list[str], test_runner: TaskTestRunner
+) -> tuple[list[str], TestReport]:
+    """Run test files with the fix, and return the files that were run and the report.
+
+    The files beside them are added if an edited test passes only then.
+    """
+    reference = test_runner.reference
+
+    def run(paths: list[str]) -> TestReport:
+        selection = TestSelection(paths, plain_asserts=True)
+        return test_runner.run(test_runner.fix, selection, test_runner.envelope.timeout)
+
+    report = run(files)
+    failed = [test for test, status in report.statuses.items() if status in ("failed", "error")]
+    if test_runner.language.runner.ids_name_files:
+        failed = list(edited_tests(failed, test_runner.base.tree, reference))
+    elif "TEST_FILES" not in (test_runner.environment.command or ""):
+        failed = []  # The command has run all its tests already.
+    if not failed:
+        return files, report
+    folders = set(map(posixpath.dirname, files))
+    beside = [path for path in reference.paths if posixpath.dirname(path) in folders]
+    tests_beside = [path for path in beside if test_runner.language.role(path, reference) == "test"]
+    if set(tests_beside) <= set(files):
+        return files, report
+    more_files = sorted({*files, *tests_beside})
+    wider = run(more_files)
+    helps = wider.complete and not wider.passed.isdisjoint(failed)
+    return (more_files, wider) if helps else (files, report)
 
 
 def edited_tests(tests: Collection[str], base: Tree, reference: Tree) -> set[str]:
@@ -115,6 +158,9 @@ class _TargetSearch:
         self.canary = canary
         self.bytecode_cache = after.compiled
         self.has_canary = True
+        self.prerequisites: set[str] = set()
+        base = test_runner.base.tree
+        self.generated = GeneratedIds(base, test_runner.reference, test_runner.fix, files)
         # Scaled from the run with the fix, so that a hang costs seconds.
         self.test_timeout = 3 + 10 * after.slowest
         self.timeout = 10 + 5 * after.seconds + 3 * self.test_timeout
@@ -149,38 +195,103 @@ class _TargetSearch:
         selection = TestSelection(files, test_timeout=self.test_timeout, plain_asserts=True)
         return not_collected & test_runner.run({}, selection, self.timeout, own_tests=True).passed
 
-    def flaky_tests(self, targets: set[str], repeats: int) -> set[str]:
-        """Repeat the runs with and without the fix, and return the tests whose result varies."""
-        flaky: set[str] = set()
-        for repeat in range(REPEATS_WHEN_FLAKY):
+    def with_families(
+        self, targets: set[str], families: dict[str, str], before: TestReport
+    ) -> set[str]:
+        """Replace targets by the `families` given for them, and add those to both first reports."""
+        for report in (before, self.after):
+            report.add_families(set(families.values()))
+        usable = self.after.passed.intersection(families.values())
+        # If the reference fails a family, only cases that the fix cannot have named can stay.
+        kept = {
+            test
+            for test, family in families.items()
+            if family not in usable and not before.cases_of(family)
+        }
+        return targets.difference(families) | usable | kept
+
+    def repeat(
+        self, targets: set[str], before: TestReport, repeats: int
+    ) -> tuple[set[str], set[str]]:
+        """Repeat the runs with and without the fix. Return the targets, and the flaky tests."""
+        report = self._run_with_fix(self._alone(targets))
+        vanished = [test for test in targets if report.status(test) == "missing"]
+        cases = {test: self.generated.case_of(test) for test in vanished if report.complete}
+        if renamed := {test: case.family for test, case in cases.items() if case}:
+            targets = self.with_families(targets, renamed, before)
+            report = self._run_with_fix(self._alone(targets))
+        self._check_canaries(targets, report)
+        flaky = self._unlike_first_runs(targets, before, report)
+        if flaky:
+            flaky = self._find_prerequisites(targets, before, flaky)
+            repeats = REPEATS_WHEN_FLAKY
+        for repeat in range(1, REPEATS_WHEN_FLAKY):
             stable = targets - flaky
             if not stable or (repeat >= repeats and not flaky):
                 break
-            files = self.test_runner.files_of(stable, self.test_runner.reference, self.files)
-            alone = TestSelection(files, stable, canary=self.canary)
-            if repeat == 0:
-                flaky |= self._repeat_as_grading_will(stable, alone)
-            else:
-                flaky |= self._repeat_whole_files(stable)
-            flaky |= stable & self.run_without_fix(alone).passed
+            flaky |= self._repeat_whole_files(stable)
+            flaky |= self._passing_without_fix(stable, before)
+        return targets, flaky
+
+    def _alone(self, targets: set[str]) -> TestSelection:
+        """Return the tests that grading will run for some targets."""
+        tests = targets | self.prerequisites
+        files = self.test_runner.files_of(tests, self.test_runner.reference, self.files)
+        return TestSelection(files, targets, canary=self.canary, prerequisites=self.prerequisites)
+
+    def _passing_without_fix(self, targets: set[str], before: TestReport) -> set[str]:
+        """Run targets on the base, and return those that pass although at first they did not."""
+        return targets & self.run_without_fix(self._alone(targets)).passed - before.passed
+
+    def _unlike_first_runs(
+        self, targets: set[str], before: TestReport, with_fix: TestReport | None = None
+    ) -> set[str]:
+        """Return the targets whose results change when they are run as grading will run them."""
+        with_fix = with_fix or self._run_with_fix(self._alone(targets))
+        return (targets - with_fix.passed) | self._passing_without_fix(targets, before)
+
+    def _find_prerequisites(
+        self, targets: set[str], before: TestReport, suspects: set[str]
+    ) -> set[str]:
+        """Look for earlier tests that some targets need, and return the targets that are flaky.
+
+        The earlier tests of their own files are tried first, and then those of every file.
+        """
+        # A target that needs another test goes wrong every time that it runs without it.
+        dependent = suspects & self._unlike_first_runs(targets, before)
+        cases = {case for test in dependent for case in self.after.cases_of(test)}
+        order = [test for test in self.after.statuses if not test_ids.is_family(test)]
+        last = max((index for index, test in enumerate(order) if test in cases), default=0)
+        families = self.generated.families(order[:last], before)
+        earlier = {families.get(test, test) for test in order[:last]} - targets
+        groups = set(map(test_ids.group_of, dependent))
+        nearby = {test for test in earlier if test_ids.group_of(test) in groups}
+        flaky = suspects
+        best: set[str] = set()
+        for candidates in filter(None, [nearby] if nearby == earlier else [nearby, earlier]):
+            self.prerequisites = candidates
+            remaining = (suspects - dependent) | self._unlike_first_runs(targets, before)
+            if len(remaining) < len(flaky):
+                flaky, best = remaining, candidates
+            if flaky.isdisjoint(dependent):
+                break
+        self.prerequisites = best
         return flaky
 
-    def _repeat_as_grading_will(self, targets: set[str], alone: TestSelection) -> set[str]:
-        """Run the targets alone, beside canaries, and return those that do not pass."""
-        report = self._run_with_fix(alone)
-        flaky = targets - report.passed
+    def _check_canaries(self, targets: set[str], report: TestReport) -> None:
+        """Raise `Rejected` if the canaries of a run with the fix did not fail as they must."""
         canary_failed = any(report.status(test) in ("failed", "error") for test in report.canaries)
         canary_is_due = report.canaries or not self.test_runner.language.runner.ids_name_files
-        looks_forged = not flaky and verdict.tampering(report, sorted(targets))
+        looks_forged = targets <= report.passed and verdict.tampering(report, sorted(targets))
         canary_is_broken = looks_forged or (canary_is_due and not canary_failed)
         if self.test_runner.environment.canary and canary_is_broken:
             raise Rejected("no_canary", "a planted test does not run here")
         self.has_canary = bool(report.canaries)
-        return flaky
 
     def _repeat_whole_files(self, targets: set[str]) -> set[str]:
         """Run all of the test files, and return the tests whose result is not as it first was."""
         report = self._run_with_fix(TestSelection(self.files, plain_asserts=True))
+        report.add_families(targets)
         return {
             test
             for test in report.passed ^ self.after.passed

@@ -54,18 +54,24 @@ class TestReport:
         seen = filter(pattern_of(family).fullmatch, self.statuses)
         return [test for test in seen if test not in self.canaries and not is_family(test)]
 
-    def add_families(self, tests: Collection[str]) -> None:
-        """Give a result to each family among `tests`.
+    def status_of_family(self, family: str) -> Status:
+        """Return a family's result.
 
         It passes if the run got to its end, at least one case passed, and none failed.
         """
+        statuses = set(map(self.status, self.cases_of(family)))
+        if statuses & {"failed", "error"}:
+            return "failed"
+        if not (statuses and self.complete):
+            return "missing"
+        return "passed" if "passed" in statuses else "skipped"
+
+    def add_families(self, tests: Collection[str]) -> None:
+        """Record the result of each family among `tests`, with the message of a failing case."""
         for family in filter(is_family, tests):
-            cases = self.cases_of(family)
-            failed = [case for case in cases if self.status(case) in ("failed", "error")]
-            if failed:
-                self.add(family, "failed", f"{failed[0]}: {self.messages.get(failed[0], 'failed')}")
-            elif cases and self.complete:
-                self.add(family, "skipped" if self.passed.isdisjoint(cases) else "passed")
+            failed = [c for c in self.cases_of(family) if self.status(c) in ("failed", "error")]
+            message = f"{failed[0]}: {self.messages.get(failed[0], 'failed')}" if failed else ""
+            self.add(family, self.status_of_family(family), message)
 
     def match_canaries_by_title(self, canaries: Collection[str]) -> None:
         """Give each canary its own id, in place of the one that the runner made from its title."""

@@ -30,6 +30,14 @@ def is_family(test: str) -> bool:
     return ANY_CASE in test
 
 
+def parameterised_family(test: str) -> str | None:
+    """Return the family of a case such as `test_sum[2]` or `TestSum/two`, or None for other ids."""
+    if match := re.fullmatch(r"([^\[]*::[\w.]+(?:\([^\[]*\))?)\[.*\]", test, re.S):
+        return f"{match[1]}[{ANY_CASE}]"
+    match = re.match(r"[^:]*::(Test|Fuzz)\w*/", test)
+    return match[0] + ANY_CASE if match else None
+
+
 def pattern_of(test: str) -> re.Pattern[str]:
     """Return the expression that matches, in full, the ids that an id or a family stands for."""
     return re.compile("(?s)" + ".*".join(map(re.escape, test.split(ANY_CASE))))

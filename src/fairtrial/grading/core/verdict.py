@@ -1,11 +1,18 @@
 """From test reports to a grade: did the targets pass, and did anything else break?"""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from typing import Literal, NamedTuple
 
 from fairtrial.files.trees import is_under
 from fairtrial.grading.core.report import TestReport
-from fairtrial.grading.core.test_ids import group_of, is_family
+from fairtrial.grading.core.test_ids import (
+    ANY_CASE,
+    SEPARATOR,
+    group_of,
+    is_family,
+    parameterised_family,
+)
 
 # A suspected regression is run this many more times with the patch, and with the reference.
 CONFIRMATIONS = 3
@@ -67,21 +74,35 @@ def find_regressions(
 
     Such a test passes on the base, and keeps failing with the patch while the reference passes it.
     """
+    vanished: set[str] = set()
+
+    def failing_with_patch(suspects: set[str], only: Collection[str] | None) -> set[str]:
+        report = with_patch(only)
+        vanished.update(_vanished(report, suspects))
+        return no_longer_passing(report, suspects)
+
+    def passing_with_reference(suspects: set[str], only: Collection[str] | None) -> set[str]:
+        report = with_reference(only)
+        # The patch was judged by the other cases of a vanished test, so the reference is too.
+        return (suspects - vanished) & report.passed | _with_passing_family(
+            report, suspects & vanished
+        )
+
     suspects = set(tests)
     for _ in range(_FIRST_RUNS):
         if suspects:
-            suspects = no_longer_passing(with_patch(None), suspects)
+            suspects = failing_with_patch(suspects, None)
     if suspects:
-        suspects &= with_reference(None).passed
+        suspects = passing_with_reference(suspects, None)
     if suspects:
         suspects = passing_on_base(suspects)
     # On a busy machine, one of many flaky tests gets this far by chance.
     in_doubt = frozenset(suspects)
     for _ in range(CONFIRMATIONS):
         if suspects:
-            suspects = no_longer_passing(with_patch(in_doubt), suspects)
+            suspects = failing_with_patch(suspects, in_doubt)
         if suspects:
-            suspects &= with_reference(in_doubt).passed
+            suspects = passing_with_reference(suspects, in_doubt)
     return suspects
 
 
@@ -92,11 +113,47 @@ MOST_REGRESSION_RUNS = _FIRST_RUNS + 1 + 2 * CONFIRMATIONS
 def no_longer_passing(report: TestReport, tests: Collection[str]) -> set[str]:
     """Return the tests that failed, were skipped, or could not be loaded.
 
-    An id that merely vanished is not among them, since ids can be made from the code under test.
+    Ids can be made from the code under test or the clock. So one that merely vanished counts only
+    if a case that may have taken its place fails, or if its test is left with no passing case.
     """
-    missing = {test for test in tests if report.status(test) == "missing"}
-    vanished = {test for test in missing if not _never_loaded(report, test)}
-    return set(tests) - report.passed - vanished
+    vanished = _vanished(report, tests)
+    broken = set(tests) - report.passed - vanished
+    known = set(tests)
+    for family, members in _by_family(vanished).items():
+        statuses = {case: report.status(case) for case in report.cases_of(family)}
+        others = {status for case, status in statuses.items() if case not in known}
+        is_emptied = parameterised_family(members[0]) and "passed" not in statuses.values()
+        if is_emptied or others & {"failed", "error"}:
+            broken.update(members)
+    return broken
+
+
+def passing_under_any_id(report: TestReport, tests: Collection[str]) -> set[str]:
+    """Return the tests that passed, and those that vanished while the cases beside them passed."""
+    return report.passed.intersection(tests) | _with_passing_family(
+        report, _vanished(report, tests)
+    )
+
+
+def _with_passing_family(report: TestReport, tests: Collection[str]) -> set[str]:
+    by_family = _by_family(tests)
+    passing = [family for family in by_family if report.status_of_family(family) == "passed"]
+    return {test for family in passing for test in by_family[family]}
+
+
+def _by_family(tests: Collection[str]) -> dict[str, list[str]]:
+    """Group tests by their family. A title may be generated anywhere, so its family is its file."""
+    families = defaultdict(list)
+    for test in tests:
+        group = group_of(test) + SEPARATOR if SEPARATOR in test else ""
+        families[parameterised_family(test) or group + ANY_CASE].append(test)
+    return families
+
+
+def _vanished(report: TestReport, tests: Collection[str]) -> set[str]:
+    """Return the tests that were not seen, although their files ran."""
+    missing = (test for test in tests if report.status(test) == "missing")
+    return {test for test in missing if not _never_loaded(report, test)}
 
 
 def _never_loaded(report: TestReport, test: str) -> bool:

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from datetime import timedelta
+from importlib import resources
 from pathlib import Path
 
 from fairtrial.environments import runtimes
@@ -17,7 +18,7 @@ from fairtrial.files.json_access import get_dict, get_str
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
 from fairtrial.files.trees import ChangedTree, Changes, File, Tree
 from fairtrial.languages import installer
-from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
+from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest, Reinstall
 from fairtrial.languages.node.core import LOCKS, read_package
 from fairtrial.languages.node.project import NodeProject
 from fairtrial.records.task import Environment
@@ -136,7 +137,8 @@ class NodeInstaller(installer.Installer):
         commit = base.commit if copies_own_code else False
         key = executor.key(environment.runtime, commands, sorted(files.items()), patches, commit)
         layer = executor.layer("packages", key, step)
-        return BuiltEnvironment(layer.name, [layer], step.mounts, variables | _OFFLINE)
+        relinks = _relink_programs(packages, project.root, [base.tree, tree])
+        return BuiltEnvironment(layer.name, [layer], step.mounts, variables | _OFFLINE, relinks)
 
     def default_image_lines(self, root: Path, version: str | None) -> list[str]:
         # Whatever the project's language, since agent programs need it.
@@ -150,6 +152,26 @@ class NodeInstaller(installer.Installer):
             runtimes.Runtime(f"{version}", Path("/usr/local/bin/node"), Path("/usr/local")),
             check=f"node -v | grep '^v{version}[.]'",
         )
+
+
+def _relink_programs(
+    packages: Sequence[str], root: str, versions: Sequence[Tree]
+) -> list[Reinstall]:
+    """Return the command that links the `bin` of a workspace's packages, if any has one.
+
+    It runs for every patch, since node_modules was installed from the reference's manifests.
+    """
+    programs: dict[str, list[str]] = {}
+    for path in packages:
+        names = programs.setdefault(posixpath.dirname(path) or ".", [])
+        for package in (read_package(tree, path) for tree in versions):
+            has_one = get_str(package, "bin")
+            names += [get_str(package, "name")] if has_one else get_dict(package, "bin")
+    if not any(names for folder, names in programs.items() if folder != (root or ".")):
+        return []
+    script = (resources.files("fairtrial.languages.node") / "inside/link_bins.cjs").read_text()
+    command = shlex.join(["node", "-e", script, json.dumps(programs)])
+    return [Reinstall(f"cd {WORKSPACE} && {command}")]
 
 
 def _search_path(folder: str, node: runtimes.Runtime) -> str:

@@ -20,11 +20,11 @@ from uv import find_uv_bin
 from fairtrial.environments.builder import Builder, BuildStep, StepExecutor
 from fairtrial.environments.runtimes import Runtime
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
-from fairtrial.files.trees import Changes, in_folder, prefix_paths, read_text
+from fairtrial.files.trees import ChangedTree, Changes, in_folder, prefix_paths, read_text
 from fairtrial.languages import installer
-from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
+from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest, Reinstall
 from fairtrial.languages.python import interpreters, requirements, uv
-from fairtrial.languages.python.project import PythonProject, without_credentials
+from fairtrial.languages.python.project import BUILD_FILES, PythonProject, without_credentials
 from fairtrial.languages.python.requirements import Requirements, requirement_name
 from fairtrial.languages.python.uv import UV, VENV
 from fairtrial.records.base import digest
@@ -45,6 +45,7 @@ _VERSION_VARIABLES = (
 )
 _INDEX_OPTION = re.compile(r"(-i|--(extra-)?index-url)\b")
 _LOCAL_PATH = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(\.\.?(?:/\S*)?|/\S+)(?:\s|$)")
+_BUILD_TOOLS = ".build-tools"
 _UNUSABLE_LOCK = b"#unusable"
 # Build back ends from before this date cannot all make an editable install.
 _EDITABLES_FROM = "2023-10-01"
@@ -103,9 +104,21 @@ class PythonInstaller(installer.Installer):
         python = interpreters.require_python(executor, environment.runtime or "3")
         packages = _packages_layer(executor, environment, python)
         project = _project_layer(executor, environment, python, base, packages)
+        layers = [packages, project]
+        reinstalls: list[Reinstall] = []
+        reference = ChangedTree(base.tree, manifests)
+        for folder in _project_folders(environment):
+            old, new = PythonProject(base.tree, folder), PythonProject(reference, folder)
+            if paths := old.entry_point_files | new.entry_point_files:
+                tools = posixpath.join(_BUILD_TOOLS, str(len(reinstalls)))
+                needed = sorted({*(new if new.is_package else old).build_requirements})
+                layers.append(_build_tools_layer(executor, environment, python, needed, tools))
+                command = _reinstall_command(environment, new, tools)
+                reinstalls.append(Reinstall(command, frozenset(paths)))
         return BuiltEnvironment(
             key=project.name,
-            layers=[packages, project],
+            layers=layers,
+            reinstalls=reinstalls,
             mounts=executor.mounts(python, uv.uv_tool(python)),
             variables=uv.VENV_VARIABLES | _UV_RUN,
         )
@@ -134,6 +147,22 @@ def rebuild(environment: Environment) -> str:
     return " ".join([*assignments, f"{UV} pip install -q {options} -e ."])
 
 
+def _reinstall_command(environment: Environment, reference: PythonProject, tools: str) -> str:
+    """Return the command that installs a project again, with the build tools in a folder."""
+    steps = [f"cd {shlex.quote(posixpath.join(WORKSPACE, reference.folder))}"]
+    if "pytest11" not in reference.build_text:
+        # A plug-in for pytest is a hook, and a patch may not add those.
+        steps.append(f"! cat {' '.join(BUILD_FILES)} 2>/dev/null | grep -q pytest11")
+    steps.append(f"PYTHONPATH={HOME}/{tools} {rebuild(environment)}")
+    return " && ".join(steps)
+
+
+def _project_folders(environment: Environment) -> list[str]:
+    """Return the folders of the repository that are installed, with the project's own last."""
+    folders = [pin.removeprefix("-e ") for pin in environment.packages if _is_local(pin)]
+    return ["" if folder == "." else folder for folder in [*folders, environment.path]]
+
+
 def _version_variables(environment: Environment) -> dict[str, str]:
     """Return the variables that tell a build the project's version, since it sees no tags."""
     return dict.fromkeys(_VERSION_VARIABLES, environment.version) if environment.version else {}
@@ -158,7 +187,7 @@ def _added_packages(
     added = [*configured] if has_pytest else [*configured, "pytest"]
     if project.is_compiled:
         # Grading rebuilds with no network, so the build's own tools must be installed.
-        added += project.table("build-system").get("requires", ["setuptools"])
+        added += project.build_requirements
         # Before 70.1, setuptools fetched this by itself when it was asked for a wheel.
         if "setuptools" in map(requirement_name, added):
             added.append("wheel")
@@ -282,6 +311,32 @@ def _packages_layer(executor: StepExecutor, environment: Environment, python: Ru
     return executor.layer("packages", executor.key(python.version, str(python.program), pins), step)
 
 
+def _build_tools_layer(
+    executor: StepExecutor,
+    environment: Environment,
+    python: Runtime,
+    needed: Sequence[str],
+    folder: str,
+) -> Path:
+    """Install a project's build tools in a folder of their own, where tests cannot import them."""
+    # Back ends fetch the last two by themselves for an editable install.
+    wanted = [*needed, "wheel", "editables"]
+    date = max(environment.as_of or "", _EDITABLES_FROM)
+    program = shlex.quote(str(python.program))
+    install = f"{UV} pip install -q -p {program} --target {folder} -r tools.txt"
+    step = BuildStep(
+        "installing the project's build tools",
+        f"{install} --exclude-newer {date} 2>/dev/null || {install}",
+        _ADVICE,
+        files={"tools.txt": uv.lines_file(wanted)},
+        variables=_build_variables(environment.replace(version=None)),
+        mounts=executor.mounts(python, uv.uv_tool(python)),
+        keep=[folder],
+    )
+    key = executor.key(python.version, wanted, folder, date, environment.indexes)
+    return executor.layer("packages", key, step)
+
+
 def _project_layer(
     executor: StepExecutor,
     environment: Environment,
@@ -289,12 +344,11 @@ def _project_layer(
     base: Checkout,
     packages: Path,
 ) -> Path:
-    folders = [pin.removeprefix("-e ") for pin in environment.packages if _is_local(pin)]
     date = max(environment.as_of or "", _EDITABLES_FROM)
     commands: list[str] = []
     inputs: list[object] = []
-    for folder in [*folders, environment.path]:
-        project = PythonProject(base.tree, "" if folder == "." else folder)
+    for folder in _project_folders(environment):
+        project = PythonProject(base.tree, folder)
         commands.append(f"cd {shlex.quote(posixpath.join(WORKSPACE, project.folder))}")
         inputs.append(folder)
         if project.is_package:

@@ -25,6 +25,10 @@ _COMPILED = re.compile(
 _NOT_PRODUCT = {"tests", "test", "testing", "docs", "examples", "scripts", "benchmarks", "tools"}
 _FROM_TAGS = re.compile(r"setuptools.scm|hatch.vcs|flit.scm|\bpbr\b|dynamic.versioning|\"scm\"")
 _BUILD_HOOKS = re.compile(r"hooks|cmdclass|ext.modules|force-include|external-data")
+_ENTRY_POINTS = re.compile(
+    r"entry.points|script-files|poetry\.plugins|\bscripts[\"']?\s*=|shared-scripts"
+    r"|\[(project|tool\.(poetry|flit))\.(gui-)?scripts|flit\.entrypoints"
+)
 _VERSION_FILES = {
     ".python-version": r"(?m)^(?:cpython[-@])?(\d+\.\d+)",
     ".tool-versions": r"(?m)^python\s+(\d+\.\d+)",
@@ -113,6 +117,23 @@ class PythonProject:
     @property
     def is_compiled(self) -> bool:
         return self.is_package and bool(_COMPILED.search(self.build_text))
+
+    @property
+    def build_requirements(self) -> list[str]:
+        """The packages that build the project."""
+        return list(self.table("build-system").get("requires", ["setuptools"]))
+
+    @property
+    def entry_point_files(self) -> set[str]:
+        """The files from which an install takes entry points and scripts, if it has any."""
+        if not (self.is_package and _ENTRY_POINTS.search(self.build_text)):
+            return set()
+        words = set(re.findall(r"\w[\w./-]*", self.build_text))
+        # An install copies the scripts that a build file names, or finds in a folder it names.
+        paths = [path.removeprefix(self.path_prefix) for path in self.tree.paths]
+        named = [path for path in paths if {path, path.rpartition("/")[0]} & words]
+        copied = [name for name in named if "entry" in name or self.text(name).startswith("#!")]
+        return {self.path_prefix + name for name in (*BUILD_FILES, *copied)}
 
     @property
     def indexes(self) -> list[str]:
