@@ -41,7 +41,8 @@ def test_which_ids_are_generated(text, name, on_base, family):
     base = MemoryTree({"t": text, "units": "UNITS = [\n'km',\n]"})
     fix = {"units": File(b"UNITS = [\n'km',\n'mi',\n]"), "02_miles.sql": File(b"")}
     before = TestReport({f"t::{test}": "passed" for test in on_base}, complete=True)
-    found = GeneratedIds(base, ChangedTree(base, fix), fix, ["t"]).families([f"t::{name}"], before)
+    ids = GeneratedIds(base, ChangedTree(base, fix), fix, ["t"], lambda *_: "source")
+    found = ids.families([f"t::{name}"], before)
     assert found == ({f"t::{name}": "t::" + family.replace("*", "<any case>")} if family else {})
 
 

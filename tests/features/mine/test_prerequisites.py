@@ -83,3 +83,13 @@ def test_every_runner_runs_what_a_target_needs(repo, files, settings):
     right = f"sed -i 's/a - b/b + a/' {source}"
     grades = repo.grades({"tests": settings}, right=right, half=HALF_FIX + source)
     assert grades == {"right": "resolved", "half": "incomplete"}
+
+
+def test_an_old_test_that_only_a_failing_new_one_upsets_is_no_target(repo):
+    header = "from calc import add\n\nopened = []\n\ndef test_open():\n    opened.append(1)\n"
+    old = "\ndef test_close():\n    assert len(opened) != 2\n"
+    new = "\ndef test_sum():\n    opened.append(1)\n    assert add(1, 2) == 3\n    opened.pop()\n"
+    start(repo, {"tests/test_add.py": header + old})
+    fix_add(repo, header + new + old)
+    (task,) = repo.mine().tasks
+    assert (task.facts.targets, task.facts.prerequisites) == (("tests/test_add.py::test_sum",), ())

@@ -3,14 +3,16 @@
 Another right fix, or another day, gives such a test another id.
 """
 
+import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
-from fairtrial.files.trees import Changes, Tree, read_text
+from fairtrial.files.trees import Changes, Tree, folder_and_parents, read_text
 from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.core.roles import Role
 from fairtrial.grading.core.test_ids import ANY_CASE, SEPARATOR, group_of, parameterised_family
 
 _TITLE_SEPARATOR = re.compile(f"({SEPARATOR}| > )")
@@ -42,6 +44,7 @@ class GeneratedIds:
     reference: Tree
     fix: Changes
     test_files: Sequence[str]
+    role: Callable[[str, Tree], Role]
 
     def case_of(self, test: str) -> Case | None:
         """Return a test as a case of its family, or None if the tests spell out its whole id."""
@@ -76,7 +79,7 @@ class GeneratedIds:
 
     def _is_from_fix(self, case: Case, text: str, before: TestReport) -> bool:
         """Whether an id that is absent without the fix was made by it, and not just unreached."""
-        unwritten = set(_WORD.findall(case.label)) - set(_WORD.findall(text))
+        unwritten = set(_WORD.findall(case.label)) - {*_WORD.findall(text), *self._helper_words}
         if case.label in self._added_strings:
             return True
         if case.has_template:
@@ -88,6 +91,18 @@ class GeneratedIds:
         files = [group_of(test)] if group_of(test) in self.test_files else self.test_files
         text = "\n".join(read_text(self.reference, file) for file in files)
         return re.sub(r"""\\(["'`\\])""", r"\1", text)
+
+    @cached_property
+    def _helper_words(self) -> set[str]:
+        """The words of the helpers beside and above the test files, such as conftest.py."""
+        folders = {
+            f for path in self.test_files for f in folder_and_parents(posixpath.dirname(path))
+        }
+        nearby = [path for path in self.reference.paths if posixpath.dirname(path) in folders]
+        helpers = [
+            path for path in nearby if self.role(path, self.reference) in ("hook", "support")
+        ]
+        return {word for path in helpers for word in _WORD.findall(read_text(self.reference, path))}
 
     @cached_property
     def _added_text(self) -> str:

@@ -159,8 +159,13 @@ class _TargetSearch:
         self.bytecode_cache = after.compiled
         self.has_canary = True
         self.prerequisites: set[str] = set()
-        base = test_runner.base.tree
-        self.generated = GeneratedIds(base, test_runner.reference, test_runner.fix, files)
+        self.generated = GeneratedIds(
+            test_runner.base.tree,
+            test_runner.reference,
+            test_runner.fix,
+            files,
+            test_runner.language.role,
+        )
         # Scaled from the run with the fix, so that a hang costs seconds.
         self.test_timeout = 3 + 10 * after.slowest
         self.timeout = 10 + 5 * after.seconds + 3 * self.test_timeout
@@ -222,8 +227,11 @@ class _TargetSearch:
             report = self._run_with_fix(self._alone(targets))
         self._check_canaries(targets, report)
         flaky = self._unlike_first_runs(targets, before, report)
-        if flaky:
-            flaky = self._find_prerequisites(targets, before, flaky)
+        # An old test that passes alone with and without the fix was only upset by a failing one.
+        edited = edited_tests(flaky, self.test_runner.base.tree, self.test_runner.reference)
+        upset = (flaky & report.passed) - edited
+        if flaky - upset:
+            flaky = upset | self._find_prerequisites(targets - upset, before, flaky - upset)
             repeats = REPEATS_WHEN_FLAKY
         for repeat in range(1, REPEATS_WHEN_FLAKY):
             stable = targets - flaky

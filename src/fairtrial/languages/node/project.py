@@ -158,7 +158,9 @@ def _parse_command(words: list[str]) -> Script | None:
     arguments = iter(words[start + 1 :])
     for argument in arguments:
         if argument.startswith("-"):
-            value = [next(arguments, "")] if _TAKES_A_VALUE.fullmatch(argument) else []
+            is_switch = (script.runner, argument) == ("vitest", "--globals")
+            takes_a_value = _TAKES_A_VALUE.fullmatch(argument) and not is_switch
+            value = [next(arguments, "")] if takes_a_value else []
             is_mocha_interface = argument == "-u" and script.runner == "mocha"
             if is_mocha_interface or not _DROPPED_OPTION.match(argument):
                 script.options += [argument, *value]
