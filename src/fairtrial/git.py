@@ -14,7 +14,14 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from fairtrial.errors import Cancelled, FairtrialError
-from fairtrial.files.lfs import FETCH_ADVICE, MAX_POINTER_SIZE, Pointer, parse_pointer, pointer_to
+from fairtrial.files.lfs import (
+    FETCH_ADVICE,
+    MAX_POINTER_SIZE,
+    Pointer,
+    describe_missing,
+    parse_pointer,
+    pointer_to,
+)
 from fairtrial.files.trees import Changes, File, Tree, is_inside, read_file, write_file
 
 SUBMODULE = 0o160000
@@ -344,8 +351,7 @@ def apply_patch(base: Tree, patch: bytes) -> dict[str, File | None]:
         except GitError:
             if not absent:
                 raise
-            cause = f"this clone lacks the Git LFS content of {min(absent)}. {FETCH_ADVICE}"
-            raise GitError(cause) from None
+            raise GitError(f"{describe_missing(sorted(absent))}. {FETCH_ADVICE}") from None
         return {path: read_file(root, path) for path in sorted(paths)}
 
 

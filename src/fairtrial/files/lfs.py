@@ -2,8 +2,11 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from fairtrial.files.trees import Tree, printable
 
 MAX_POINTER_SIZE = 1024
 FETCH_ADVICE = "Run `git lfs fetch --all`, which also gets the files of earlier commits."
@@ -44,3 +47,14 @@ def parse_pointer(data: bytes) -> Pointer | None:
 def pointer_to(content: bytes) -> Pointer:
     """Return the pointer that stands for some content."""
     return Pointer(hashlib.sha256(content).hexdigest(), len(content))
+
+
+def pointer_paths(tree: Tree) -> list[str]:
+    """Return the files of a tree that are pointers, with no content in their place."""
+    return [path for path in tree.paths if (file := tree.get(path)) and parse_pointer(file.data)]
+
+
+def describe_missing(paths: Sequence[str]) -> str:
+    """Return a clause that says which files are absent."""
+    others = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
+    return f"this clone lacks the Git LFS content of {printable(paths[0])}{others}"

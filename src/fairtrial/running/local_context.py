@@ -7,6 +7,7 @@ from pathlib import Path
 from fairtrial.environments.builder import Builder
 from fairtrial.environments.services import ServiceError
 from fairtrial.errors import BuildError, FairtrialError
+from fairtrial.files import lfs
 from fairtrial.grading.leaks import file_names
 from fairtrial.languages.environment import default_image
 from fairtrial.output.progress import Progress
@@ -91,11 +92,16 @@ def prove_tasks(
 
     def prove(task: Task) -> FairtrialError | None:
         try:
-            problem = context.grader(task, settings).reference_check.problem
+            grader = context.grader(task, settings)
+            problem = grader.reference_check.problem
         except (BuildError, ServiceError) as error:
             return error
         context.history(task)
-        return UnsoundTask(problem, "Edit the task, or mine it again.") if problem else None
+        if not problem:
+            return None
+        if absent := lfs.pointer_paths(grader.test_runner.reference):
+            return UnsoundTask(f"{problem}; {lfs.describe_missing(absent)}", lfs.FETCH_ADVICE)
+        return UnsoundTask(problem, "Edit the task, or mine it again.")
 
     def record(task: Task, problem: FairtrialError | None) -> None:
         if problem:

@@ -28,6 +28,7 @@ def fetch(store, content):
     return path
 
 
+@pytest.mark.slow
 def test_mining_names_absent_content_and_uses_it_once_it_is_fetched(repo):
     store = repo.root / ".git/lfs/objects"
     pointers = {"assets/terms.bin": pointer_to(TERMS).text, "logo.bin": pointer_to(b"logo").text}
@@ -45,6 +46,8 @@ def test_mining_names_absent_content_and_uses_it_once_it_is_fetched(repo):
     )
     fetch(store, b"logo")
     assert repo.mine().warning_codes == []
+    pointer_to(TERMS).path_in(store).unlink()
+    assert "Git LFS content of assets/terms.bin" in repo.cli("run", "--new", "-y", code=2).stderr
 
 
 def test_a_bundles_history_brings_its_content_from_a_configured_store(repo, cache, tmp_path):

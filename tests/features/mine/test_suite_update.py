@@ -38,6 +38,11 @@ def rebase_last_commit(repo):
     repo.git("cherry-pick", commit)
 
 
+def drop_old_commits(repo):
+    repo.git("reflog", "expire", "--expire=now", "--all")
+    repo.git("gc", "-q", "--prune=now")
+
+
 def test_rebased_and_squashed_changes_keep_their_tasks(calc):
     before = hashes(calc)
     rebase_last_commit(calc)
@@ -47,14 +52,23 @@ def test_rebased_and_squashed_changes_keep_their_tasks(calc):
     mined = calc.mine()
     assert {task.id: task.hash for task in mined.tasks} == hashes(calc) == before
     assert (mined.new, mined.corrected) == (0, [])
+    drop_old_commits(calc)
+    assert calc.mine().new == 0
+    (moved,) = [task for task in calc.project.tasks() if not task.facts.retired]
+    assert moved.id in before and moved.facts.commit == calc.git("rev-parse", "HEAD")
+
+
+def test_a_rebased_commit_cannot_be_added_by_hand_either(calc):
+    rebase_last_commit(calc)
+    done = calc.cli("tasks", "add", "HEAD", code=2)
+    assert f"has it already, as {calc.task('shout').id}" in done.stdout + done.stderr
 
 
 def test_a_task_moves_to_the_rebased_commit_once_git_drops_the_old_one(calc):
     old = calc.task("shout")
     calc.project.suite.update(old, held_out=True)
     rebase_last_commit(calc)
-    calc.git("reflog", "expire", "--expire=now", "--all")
-    calc.git("gc", "-q", "--prune=now")
+    drop_old_commits(calc)
     (correction,) = calc.mine().corrected
     task = calc.task("shout")
     assert correction.changed == ["commit", "base"]

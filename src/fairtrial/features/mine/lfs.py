@@ -1,10 +1,8 @@
 """Tell the user which Git LFS files a change needs and the clone lacks."""
 
 from fairtrial.features.mine.candidates import Candidate, Rejected
-from fairtrial.files.lfs import FETCH_ADVICE
-from fairtrial.files.trees import printable
+from fairtrial.files.lfs import FETCH_ADVICE, describe_missing
 from fairtrial.git import Repository
-from fairtrial.output.format import format_list
 from fairtrial.records.task import Flag
 from fairtrial.units import MIB, format_size
 
@@ -21,7 +19,7 @@ def missing_files(repository: Repository, base: str, commit: str) -> list[str]:
 def missing_flags(repository: Repository, base: str, commit: str) -> tuple[Flag, ...]:
     """Return a flag if a task has pointers in place of some files."""
     paths = missing_files(repository, base, commit)
-    return (Flag(name=LFS_MISSING, evidence=_describe(paths)),) if paths else ()
+    return (Flag(name=LFS_MISSING, evidence=describe_missing(paths)),) if paths else ()
 
 
 def require_changed_content(repository: Repository, candidate: Candidate) -> None:
@@ -35,7 +33,7 @@ def require_changed_content(repository: Repository, candidate: Candidate) -> Non
     for path in candidate.paths_with_role("source", "test", "support"):
         needed.append((path, after.get(path)))
     if absent := {path for path, pointer in needed if pointer and not pointer.is_in(store)}:
-        raise Rejected("lfs_missing", _describe(sorted(absent)), FETCH_ADVICE)
+        raise Rejected("lfs_missing", describe_missing(sorted(absent)), FETCH_ADVICE)
     changed = [side[path] for side in (before, after) for path in side if path in candidate.changed]
     size = sum(pointer.size for pointer in changed if pointer.is_in(store))
     if size > MAX_CHANGED_CONTENT:
@@ -49,8 +47,4 @@ def with_missing_files(rejected: Rejected, paths: list[str]) -> Rejected:
     if not paths:
         return rejected
     fix = f"{FETCH_ADVICE} {rejected.fix or ''}".strip()
-    return Rejected(rejected.kind, f"{rejected.reason}; {_describe(paths)}", fix)
-
-
-def _describe(paths: list[str]) -> str:
-    return f"this clone lacks the Git LFS content of {format_list(map(printable, paths), 3)}"
+    return Rejected(rejected.kind, f"{rejected.reason}; {describe_missing(paths)}", fix)

@@ -193,7 +193,8 @@ class SuiteUpdate:
             self._record(candidate, Rejected("duplicate", f"it is the same change as {task.id}"))
             return False
         self._ids_in_window.update(other.id for other in unseen if other is task or _is_live(other))
-        is_lost = task.facts.commit not in self._commits_here
+        live = filter(_is_live, versions)
+        is_lost = not any(other.facts.commit in self._commits_here for other in live)
         if is_lost and _is_live(task) and task.facts.mined.settings:
             self._id_by_commit[candidate.change.commit.id] = task.id
             return True
@@ -208,6 +209,12 @@ class SuiteUpdate:
             others = self._versions_of(self._contents[task.id])
             if kept := [other for other in others if other.id != task.id and _is_live(other)]:
                 self._retire(task, f"it is the same change as {kept[0].id}")
+
+    def _retire_squashed_into(self, task: Task) -> None:
+        """Retire the other tasks whose changes are part of the commit that a task has moved to."""
+        for other in self._versions_of(self._contents[task.id]):
+            if other.id != task.id and _is_live(other):
+                self._retire(other, f"it was squashed into {task.id}")
 
     def _retire(self, task: Task, reason: str) -> None:
         # With today's version, the task stays in use if a person undoes this.
@@ -228,6 +235,9 @@ class SuiteUpdate:
         task = self._stored_task(candidate)
         if isinstance(outcome, Task):
             self._store(outcome)
+            self._commits_here.add(candidate.change.commit.id)
+            if task and task.facts.commit != outcome.facts.commit:
+                self._retire_squashed_into(outcome)
             task = outcome
         elif task:
             self._record_failure(task, outcome)

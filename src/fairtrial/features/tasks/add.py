@@ -7,6 +7,7 @@ from pathlib import Path
 from fairtrial.errors import FairtrialError
 from fairtrial.features.mine import candidates
 from fairtrial.features.mine.candidates import Rejected
+from fairtrial.features.mine.edits import ChangeContent
 from fairtrial.features.mine.miner import Miner
 from fairtrial.features.mine.tickets import ticket_tracker
 from fairtrial.features.mine.validation import ChangeValidator, environment_template
@@ -145,12 +146,21 @@ def validate_and_add(
 def _store_unless_duplicate(project: Project, task: Task) -> Task | FairtrialError:
     for other in project.suite.tasks():
         grades_alike = other.graded_hash == task.graded_hash and not other.facts.retired
-        if other.id == task.id or grades_alike:
+        if other.id == task.id or grades_alike or _is_copy(task, other):
             fix = f"Edit it in {project.suite.folder(other.id)}."
             return FairtrialError(f"the suite has it already, as {other.id}", fix)
     project.suite.add(task)
     remove_tree(drafts_folder(project) / task.id)
     return task
+
+
+def _is_copy(task: Task, other: Task) -> bool:
+    """Return whether a task is the same change as one in use, under another commit id."""
+    commits = {task.facts.commit, other.facts.commit}
+    if None in commits or len(commits) == 1 or other.facts.retired or task.check:
+        return False
+    new, stored = ChangeContent.of_task(task), ChangeContent.of_task(other)
+    return bool(new.fix) and (new.fix, new.tests) == (stored.fix, stored.tests)
 
 
 def added_json(added: AddedTasks) -> Json:
