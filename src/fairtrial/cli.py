@@ -131,8 +131,6 @@ def main() -> None:
         _fail(message, EXIT_INTERRUPTED)
     except FairtrialError as error:
         _fail(f"Error: {error}")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         fix = "Check that path."
         if error.errno in (errno.ENOSPC, errno.EDQUOT):

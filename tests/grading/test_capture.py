@@ -25,7 +25,8 @@ def test_strays_and_litter_do_not_spoil_a_right_fix(calc):
 
 
 def test_binary_files_and_missing_final_newlines_are_graded_byte_for_byte(repo):
-    start(repo, {".gitattributes": "* text=auto eol=crlf\n"})
+    reader = "DATA_FILES = ['table.bin', 'word.txt']\n"
+    start(repo, {".gitattributes": "* text=auto eol=crlf\n", "src/calc/files.py": reader})
     tests = """\
         import pathlib
 
@@ -75,7 +76,8 @@ def test_untracked_staged_committed_and_branched_work_give_one_patch(calc):
 def test_an_edit_inside_a_submodule_is_captured(repo, tmp_path):
     inner = Repo.new(tmp_path / "inner")
     inner.commit("Start", {"offset.txt": "0"})
-    start(repo)
+    reader = "def offset():\n    return int(open('vendor/offset.txt').read())\n"
+    start(repo, {"src/calc/offsets.py": reader})
     repo.git(
         "-c", "protocol.file.allow=always", "submodule", "-q", "add", str(inner.root), "vendor"
     )
@@ -83,8 +85,8 @@ def test_an_edit_inside_a_submodule_is_captured(repo, tmp_path):
     fix_add(
         repo,
         (
-            "from calc import add\n\ndef test_add():\n    assert add(1, 2) == 3 + "
-            "int(open('vendor/offset.txt').read())\n"
+            "from calc import add\nfrom calc.offsets import offset\n\n"
+            "def test_add():\n    assert add(1, 2) == 3 + offset()\n"
         ),
     )
     repo.mine()
