@@ -10,7 +10,7 @@ from typing import Protocol, runtime_checkable
 from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import Json, nested_dicts, parse_json
 from fairtrial.files.text import read_text_file
-from fairtrial.gateway.meter import Fault
+from fairtrial.gateway.faults import Fault
 from fairtrial.records.arm import Login
 from fairtrial.records.attempt import Ending, Usage
 from fairtrial.records.transcript import Step

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 
+from fairtrial.gateway.dialects.base import Reply
+from fairtrial.gateway.exchange import Exchange
 from fairtrial.records.arm import Prices
 from fairtrial.records.attempt import Usage
 
@@ -24,6 +26,17 @@ class PriceList:
 
     def __init__(self, overrides: Mapping[str, Prices]) -> None:
         self.overrides = overrides
+
+    def cost_of(self, exchange: Exchange, reply: Reply) -> float | None:
+        """Return what a reply cost, or None if that is unknown."""
+        if not reply.usage:
+            return None
+        served = reply.model or exchange.model
+        names = [served]
+        # Another model's price says nothing about this one, unless the user has stated it.
+        if same_model(exchange.model, served) or exchange.model in self.overrides:
+            names = [exchange.model, served]
+        return self.cost(names, reply.usage, exchange.cloud, reply.extra_units)
 
     def cost(
         self,

@@ -14,7 +14,7 @@ from yarl import URL
 from fairtrial.files import json_access
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_str, parse_json
 from fairtrial.gateway.dialects.base import Dialect, Reply
-from fairtrial.gateway.meter import Fault
+from fairtrial.gateway.faults import Fault
 from fairtrial.gateway.upstream import Outgoing
 from fairtrial.units import MIB
 

@@ -19,7 +19,9 @@ from aiohttp import web
 from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import Json, get_dict, get_str, parse_json
 from fairtrial.gateway import egress
-from fairtrial.gateway.meter import Exchange, Fault, Meter
+from fairtrial.gateway.exchange import Exchange
+from fairtrial.gateway.faults import Fault
+from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.relay import Relay, refusal
 from fairtrial.gateway.upstream import Incoming, Route, Upstream, find_route, open_upstream
 from fairtrial.records.arm import Provider

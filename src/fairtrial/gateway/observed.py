@@ -1,0 +1,37 @@
+"""The conditions that an attempt's traffic shows, which may differ from those it was given."""
+
+from fairtrial.gateway.dialects.base import Reply
+from fairtrial.gateway.exchange import Exchange
+from fairtrial.records.base import digest
+
+_MAX_VALUES = 20
+
+
+class Observations:
+    """The distinct values seen for each condition, such as the models that were served."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, list[str]] = {}
+
+    def add(self, exchange: Exchange, reply: Reply, is_side: bool) -> None:
+        """Take note of one request and its reply."""
+        self._observe("models_served", reply.model)
+        efforts = "side_efforts" if is_side else "efforts_sent"
+        self._observe(efforts, exchange.prompt.effort or "none")
+        if "system_prompt" not in self._values:
+            texts = [part.text for part in exchange.prompt.messages if part.role == "system"]
+            self._observe("system_prompt", digest(texts)[:12])
+
+    def by_name(self) -> dict[str, tuple[str, ...]]:
+        """Return each condition's values, in the order in which they were seen."""
+        observed = {name: tuple(values) for name, values in self._values.items()}
+        # Side requests have efforts of their own, which matter only if the arm's model was unused.
+        if side_efforts := observed.pop("side_efforts", None):
+            observed.setdefault("efforts_sent", side_efforts)
+        return observed
+
+    def _observe(self, name: str, value: str | None) -> None:
+        if value:
+            values = self._values.setdefault(name, [])
+            if value[:200] not in values and len(values) < _MAX_VALUES:
+                values.append(value[:200])
