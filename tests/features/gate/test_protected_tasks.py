@@ -6,6 +6,8 @@ from support.results import table_of
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.gate.decision import decide
+from fairtrial.features.results.own_runs import read_run
+from fairtrial.features.results.table import UNCATEGORISED, ResultsTable
 
 
 def outcome_with(passes, confirmations=None):
@@ -35,3 +37,18 @@ def test_many_small_losses_in_a_protected_category_are_a_regression():
     table = table_of({"a": [3] * 40, "b": [2] * 40}, 3, category=lambda *_: "safety")
     criteria = criteria_of("require: nothing\nmust_not_regress: {categories: safety}")
     assert decide(table, criteria).outcome == "fail"
+
+
+def test_a_protected_task_that_its_run_set_aside_keeps_the_gate_from_passing(calc):
+    calc.configure(arms={"a": {"command": "true"}, "b": {"command": "false"}}, trials=1)
+    run = calc.run().run
+    task = calc.task("add")
+    suite = run.manifest.suite.replace(left_out={task.id: "its reference fails"})
+    run.update(run.manifest.replace(suite=suite))
+    table = ResultsTable(read_run(run))
+    category = task.facts.category or UNCATEGORISED
+    for protected in (f"tasks: {task.id}", "tasks: '*'", f"categories: {category}"):
+        criteria = criteria_of(f"require: nothing\nmust_not_regress: {{{protected}}}")
+        decision = decide(table, criteria)
+        assert decision.outcome == "inconclusive"
+        assert f"set aside by the run: {task.id}" in decision.criteria[0].evidence

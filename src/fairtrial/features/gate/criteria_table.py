@@ -142,6 +142,9 @@ def _screening_outcome(screening: Screening) -> tuple[Outcome, str]:
         if not screening.has_enough_trials:
             advice += ", as the run has too few trials to show a regression"
         return "inconclusive", f"suspect: {fmt.format_list(screening.unsettled)}; {advice}"
+    if screening.set_aside:
+        tasks = fmt.format_list(screening.set_aside)
+        return "inconclusive", f"set aside by the run: {tasks}; `fairtrial check` shows why"
     if screening.not_run:
         return "inconclusive", f"not run by both arms: {fmt.format_list(screening.not_run)}"
     if screening.suspects:

@@ -49,7 +49,13 @@ def decide(
     names = table.find_arm(criteria.baseline), table.find_arm(criteria.candidate)
     criteria = criteria.replace(baseline=names[0], candidate=names[1])
     comparison = compare(table, *names, margin=criteria.margin)
+    manifest = table.source.manifest
+    # A task that the run set aside is still protected, and so keeps the gate from passing.
     categories = {name: task.category for name, task in table.source.tasks.items()}
+    if manifest:
+        categories |= {
+            name: manifest.suite.tasks[name].category for name in manifest.suite.left_out
+        }
     protected = protected_tasks(criteria.must_not_regress, categories)
     screening = Screening(table, names, protected, confirmations) if protected else None
     context = GateContext(criteria, comparison, Measures(table, names[1]), screening)
@@ -63,7 +69,7 @@ def decide(
         raise FairtrialError("the gate has no criteria", fix)
     incomplete = list(_check_completeness(table, names))
 
-    frozen = table.source.manifest.contract.bar if table.source.manifest else None
+    frozen = manifest.contract.bar if manifest else None
     set_after_results = frozen is None or frozen.model_dump() != criteria.model_dump()
     frozen_outcome = None
     warnings = list(comparison.warnings)

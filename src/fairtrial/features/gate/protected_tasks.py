@@ -28,6 +28,8 @@ class Screening:
         clean_counts = _task_counts(table, arms, tasks, without_infrastructure=True)
         self.tasks = tasks
         self.not_run = [task for task in tasks if task not in counts]
+        left_out = table.source.manifest.suite.left_out if table.source.manifest else {}
+        self.set_aside = [task for task in self.not_run if task in left_out]
         self.suspects = [task for task in counts if counts[task].is_suspect]
         self.combined_loss = _combined_loss(clean_counts, table.alpha)
         worst_cases = [cell._replace(a=cell.a_trials, b=0) for cell in counts.values()]
