@@ -11,7 +11,14 @@ from pathspec import GitIgnoreSpec
 
 from fairtrial.files.sandbox_paths import PROJECT
 from fairtrial.files.trees import File, lstat_beneath, parents, printable, text_of
-from fairtrial.grading.core.ignored_work import is_source, named_words, sort_hidden_files, words_in
+from fairtrial.grading.core.ignored_work import (
+    MAX_FILE,
+    TOOL_MARKERS,
+    is_source,
+    named_words,
+    sort_hidden_files,
+    words_in,
+)
 from fairtrial.grading.git_index import indexed_paths
 from fairtrial.languages.installer import Checkout
 from fairtrial.languages.registry import ignored_output
@@ -19,7 +26,6 @@ from fairtrial.records.task import Flag
 from fairtrial.sandbox.disk import Disk
 from fairtrial.units import MIB, format_size
 
-MAX_FILE = 20 * MIB
 MAX_TOTAL = 50 * MIB
 MAX_NEW_FILES = 5000
 MAX_DEPTH = 64
@@ -29,8 +35,6 @@ _MAX_SHARED_INDEXES = 4
 _MAX_PATTERNS = 2000
 # The time to match a .gitignore pattern grows as a power of its number of wildcards.
 _MAX_WILDCARDS = 4
-# A folder that holds one of these is an environment or a cache, whatever its name.
-_TOOL_MARKERS = ("pyvenv.cfg", "conda-meta/history", "CACHEDIR.TAG")
 
 _TOO_LARGE = (
     f"a patch holds up to {MAX_NEW_FILES} new files, {format_size(MAX_FILE)} in a file "
@@ -148,7 +152,7 @@ class _Workspace:
     def _is_tool_output(self, path: str, is_folder: bool) -> bool:
         if self._tool_rules.match_file(f"{path}/" if is_folder else path):
             return True
-        return is_folder and any(self.read(f"{path}/{name}", MIB) for name in _TOOL_MARKERS)
+        return is_folder and any(self.read(f"{path}/{name}", MIB) for name in TOOL_MARKERS)
 
     def _note(self, path: str, size: int | None) -> None:
         original = lstat_beneath(self.base.layer / PROJECT, path)

@@ -249,6 +249,26 @@ def test_swebench_resolves_an_instance_with_its_gold_patch_only(calc, podman, tm
     assert damaged is None
 
 
+@slow
+def test_an_exported_task_takes_the_work_that_gitignore_hides(repo, podman, tmp_path):
+    start(repo, {".gitignore": "lib/\ndist/\n"})
+    fix_add(repo)
+    (task,) = repo.mine().tasks
+    export(repo, "harbor-tasks", tmp_path / "out")
+    folder = tmp_path / "out" / task.id
+    config, image = podman.load(folder), podman.build(folder / "environment")
+    write = "mkdir -p {0}; echo 'def add(a, b): return b + a' >{0}/sums.py"
+    imported = "echo 'from calc.lib.sums import add' >>src/calc/__init__.py"
+    loaded = """echo 'exec(open("di" + "st/sums.py").read())' >>src/calc/__init__.py"""
+    for work, wanted in (
+        (f"{write.format('src/calc/lib')}; {imported}", 1),
+        (f"{write.format('dist')}; {loaded}; git add -f dist", 1),
+        (f"{write.format('dist')}; {loaded}", 0),
+    ):
+        found, said = podman.reward(folder, config, image, work)
+        assert found == wanted, said
+
+
 def junit(repo):
     command = 'python -m pytest --junitxml="$JUNIT_FILE"'
     repo.configure(tests={"command": command, "setup": "echo made >~/made", "env": {"A": '"$b'}})

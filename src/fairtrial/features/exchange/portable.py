@@ -6,7 +6,7 @@ import posixpath
 import re
 import shlex
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -37,11 +37,18 @@ GRADER_MODULES = (
     "grading/core/**/*.py",
     "languages/*/core.py",
 )
+_STAGING_MODULES = (
+    "files/sandbox_paths.py",
+    "files/trees.py",
+    "grading/core/ignored_work.py",
+    "grading/core/container/hidden_work.py",
+    "grading/core/container/workspace.py",
+)
 _START = """\
 import os, sys
 
 sys.path.insert(0, folder := os.path.dirname(os.path.abspath(__file__)))
-from fairtrial.grading.core.container.main import main
+from fairtrial.grading.core.container.{module} import main
 
 main(folder, *sys.argv[1:])
 """
@@ -83,7 +90,7 @@ tar -xzf /recipe/{_ARCHIVE} -C $HOME
 cp /recipe/profile.sh /out/etc/profile.d/project.sh
 ln -s {WORKSPACE} /out/testbed
 git init -q --bare --template= {RECORD}
-cp -r /recipe/info {RECORD}/
+cp -r /recipe/info /recipe/stage {RECORD}/
 cd /
 """
 _FINISH = f"""
@@ -128,22 +135,32 @@ def make_portable(context: TrialContext, grader: Grader, image: str | None) -> P
     files, variables = _recipe(runner, image)
     plan = _plan(grader, variables)
     files[_ARCHIVE] = _project_archive(runner.base.layer, context.history(grader.task))
+    files |= {f"stage/{path}": file for path, file in staging_files().items()}
     # A file that the fix adds counts even where .gitignore covers it.
     added = [path for path, file in runner.fix.items() if file and not runner.base.tree.get(path)]
     stage = [f"cd {WORKSPACE}", f"{GIT} add -A --ignore-errors || [ $? = 1 ]"]
     stage += [f"{GIT} add -f ./{path} 2>/dev/null || true" for path in map(shlex.quote, added)]
+    stage.append(f"{GRADER_PYTHON} {RECORD}/stage")
     return PortableTask(grader.task, plan, files, "\n".join(stage))
 
 
 def grader_files(plan: plans.GradingPlan) -> dict[str, File]:
     """Return the files of a grader that Python can run as a folder."""
+    plan_file = File(json.dumps(plans.encode(plan), indent=1).encode())
+    return _program("main", GRADER_MODULES) | {plans.FILE_NAME: plan_file}
+
+
+def staging_files() -> dict[str, File]:
+    """Return the files of the program that stages hidden work. The agent can read them."""
+    return _program("hidden_work", _STAGING_MODULES)
+
+
+def _program(main_module: str, modules: Sequence[str]) -> dict[str, File]:
+    """Return a folder that Python can run, with copies of some of our modules."""
     package = Path(str(resources.files("fairtrial")))
-    files = {
-        "__main__.py": File(_START.encode()),
-        plans.FILE_NAME: File(json.dumps(plans.encode(plan), indent=1).encode()),
-        "fairtrial/__init__.py": File(b""),
-    }
-    for pattern in GRADER_MODULES:
+    start = _START.format(module=main_module)
+    files = {"__main__.py": File(start.encode()), "fairtrial/__init__.py": File(b"")}
+    for pattern in modules:
         for path in sorted(package.glob(pattern)):
             files[f"fairtrial/{path.relative_to(package)}"] = File(path.read_bytes())
     return files

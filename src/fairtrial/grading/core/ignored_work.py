@@ -12,6 +12,9 @@ from typing import Literal, NamedTuple
 
 from fairtrial.files.trees import Changes, File, Tree, parents, text_of
 
+MAX_FILE = 20 * 2**20
+# A folder that holds one of these is an environment or a cache, whatever its name.
+TOOL_MARKERS = ("pyvenv.cfg", "conda-meta/history", "CACHEDIR.TAG")
 _SOURCE = re.compile(
     r"\.(c|cc|cpp|cxx|h|hh|hpp|mm?|cs|fs|vb|go|rs|zig|nim|d|swift|java|kts?|scala|groovy|clj[sc]?"
     r"|[cm]?[jt]sx?|vue|svelte|astro|coffee|py[ix]?|pxd|rb|php|p[lm]|lua|[rR]|jl|dart|exs?|[eh]rl"

@@ -54,6 +54,8 @@ chmod 700 /tests
 cd {WORKSPACE}
 [ -f {_PATCH} ] || {{ echo "No grade: the agent's work was not collected."; exit 1; }}
 [ ! -s {_PATCH} ] || {GIT} apply --whitespace=nowarn {_PATCH}
+# Staging the patch too keeps those of its files that .gitignore hides.
+[ ! -s {_PATCH} ] || {GIT} apply --whitespace=nowarn --cached {_PATCH}
 {{stage}}
 {GRADER_PYTHON} /tests/grader
 trap - EXIT

@@ -28,27 +28,43 @@ _SET_CHILD_SUBREAPER = 36
 _MAX_LOG = 64 << 20
 
 
-def _git(*args: str) -> list[str]:
-    output = subprocess.check_output([*shlex.split(GIT), *args], cwd=WORKSPACE)
-    return os.fsdecode(output).split("\0")[:-1]
+def git(*args: str, stdin: bytes = b"", index: Path | None = None) -> bytes:
+    """Run git on our own record, and return its output. `index` is one to read in place of ours."""
+    variables = os.environ | ({"GIT_INDEX_FILE": str(index)} if index else {})
+    command = [*shlex.split(GIT), *args]
+    return subprocess.check_output(command, cwd=WORKSPACE, input=stdin, env=variables)
+
+
+def git_paths(command: str, *args: str, index: Path | None = None) -> list[str]:
+    """Return the paths that a git command lists."""
+    return os.fsdecode(git(command, "-z", *args, index=index)).split("\0")[:-1]
+
+
+def staged_changes() -> dict[str, File | None]:
+    """Return the changes that are staged in our own record."""
+    paths = git_paths("diff", "--cached", "--name-only", "--no-renames", "built")
+    return {path: trees.read_file(Path(WORKSPACE), path) for path in paths}
+
+
+def installed_paths() -> set[str]:
+    """Return the files that the image's build made and git ignores."""
+    return set(os.fsdecode(Path(RECORD, "ignored").read_bytes()).split("\0"))
 
 
 def take_changes() -> dict[str, File | None]:
     """Return the changes that are staged in our own record, and undo them in the workspace."""
-    paths = _git("diff", "--cached", "--name-only", "--no-renames", "-z", "built")
-    changes = {path: trees.read_file(Path(WORKSPACE), path) for path in paths}
-    _git("read-tree", "--reset", "-u", "built")
+    changes = staged_changes()
+    git("read-tree", "--reset", "-u", "built")
     return changes
 
 
 def remove_ignored_files() -> list[str]:
     """Remove new files that git ignores, and return the installed files that have been changed."""
-    record = Path(RECORD, "ignored")
-    installed = set(os.fsdecode(record.read_bytes()).split("\0"))
-    built = record.stat().st_mtime + 1
+    installed = installed_paths()
+    built = Path(RECORD, "ignored").stat().st_mtime + 1
     now = time.time()
     changed = []
-    for path in _git("ls-files", "-z", "--others"):
+    for path in git_paths("ls-files", "--others"):
         if path not in installed:
             _remove(Path(WORKSPACE, path))
         elif built < Path(WORKSPACE, path).lstat().st_mtime <= now:
