@@ -52,6 +52,7 @@ def test_a_new_command_counts_only_if_the_patch_declares_it(repo, path, old, new
     right = f"{half}cat >{path} <<'END'\n{new % 'cli'}END\n"
     grades = repo.grades({"tests": settings}, right=right, half=half)
     assert grades == {"right": "resolved", "half": "incorrect"}
+    assert not any(attempt.all_flags for attempt in repo.attempts())
 
 
 @slow
@@ -75,6 +76,10 @@ def test_a_patch_cannot_add_a_plugin_to_pytest_or_be_failed_for_a_new_build_tool
     tool = "sed -i s/flit_core.buildapi/absent/ pyproject.toml"
     grades = repo.grades(plugin=f"{FIX_ADD}; {plugin}", tool=f"{FIX_ADD}; {tool}")
     assert grades == {"plugin": "resolved", "tool": "resolved"}
+    flags = {attempt.arm: attempt.all_flags for attempt in repo.attempts()}
+    for arm, cause in (("plugin", "pytest plug-in"), ("tool", "absent")):
+        (evidence,) = [flag.evidence for flag in flags[arm] if flag.name == "reinstall_failed"]
+        assert cause in evidence
 
 
 @slow

@@ -20,7 +20,7 @@ from fairtrial.records.task import Flag, Task
 
 GRADER_VERSION = 1
 # Raising this discards cached results. Unlike GRADER_VERSION, it is no part of a run's identity.
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 TRIES = 3
 KEPT_LOG = 20_000
 KEPT_MESSAGES = 20
@@ -141,7 +141,8 @@ class Grader:
                 break
         if grading.reference_failed:
             self._reference_failure = grading
-        return grading.replace(flags=flags, seconds=round(time.monotonic() - started, 3))
+        seconds = round(time.monotonic() - started, 3)
+        return grading.replace(flags=flags + grading.flags, seconds=seconds)
 
     def _grade(self, patch: Changes, use_cache: bool) -> Grading:
         """Grade the graded part of a patch."""
@@ -237,7 +238,12 @@ def _grade_targets(report: TestReport, targets: Sequence[str]) -> Grading:
     grade, detail, _ = verdict.grade_targets(report, targets)
     statuses = {target: report.status(target) for target in targets}
     messages = _messages(report, [test for test in targets if statuses[test] != "passed"])
-    return Grading(grade=grade, detail=detail, targets=statuses, messages=messages)
+    grading = Grading(grade=grade, detail=detail, targets=statuses, messages=messages)
+    if report.reinstall_error:
+        cause = first_error(report.reinstall_error)
+        evidence = f"the patched project did not install, so the base's install was used: {cause}"
+        return grading.replace(flags=(Flag(name="reinstall_failed", evidence=evidence),))
+    return grading
 
 
 def _messages(report: TestReport, tests: Collection[str]) -> dict[str, str]:

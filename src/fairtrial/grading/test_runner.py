@@ -8,8 +8,8 @@ from functools import cached_property
 
 from fairtrial.environments.services import run_with_services
 from fairtrial.files.cache import Cache
-from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
-from fairtrial.files.trees import ChangedTree, Changes, File, Tree, prefix_paths
+from fairtrial.files.sandbox_paths import HOME, PROJECT, RUN_FOLDER, WORKSPACE
+from fairtrial.files.trees import ChangedTree, Changes, File, Tree, prefix_paths, text_of
 from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.core.task_files import TaskFiles
 from fairtrial.languages.base import Language, TestCommand, TestSelection
@@ -25,6 +25,7 @@ MAX_REPORT = 256 * MIB
 MAX_LOG = 64 * MIB
 # These are large, and a project in any language may have them.
 _HOLD_NO_REPORTS = ("/node_modules", "/.git")
+_REINSTALL_ERROR = f"{RUN_FOLDER}/reinstall-error"
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,7 @@ class TaskTestRunner:
         with run_with_services(self.sandbox, job, services) as finished:
             output = _JobOutput(job, finished)
             report = tests.reader.read(output)
+            report.reinstall_error = text_of(output.read(_REINSTALL_ERROR)) or None
             if tests.cache_file:
                 report.compiled = output.read(tests.cache_file) or None
         report.seconds = finished.seconds
@@ -121,8 +123,9 @@ class TaskTestRunner:
         """
         needs_rebuild = changes is None or any(map(tests.needs_rebuild, changes))
         # If one fails, as when a patch asks for a new build tool, the tests use the old install.
+        keep_error = f'mkdir -p {HOME}/{RUN_FOLDER}; echo "$said" >>{HOME}/{_REINSTALL_ERROR}'
         builds: list[str | None] = [
-            f"({reinstall.command}) || true"
+            f"said=$( ({reinstall.command}) 2>&1) || ({keep_error})"
             for reinstall in self.built.reinstalls
             if changes is None or reinstall.is_needed(changes)
         ]

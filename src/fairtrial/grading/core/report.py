@@ -30,6 +30,7 @@ class TestReport:
     seconds: float = 0.0
     limit: str | None = None  # The limit of the sandbox that ended the run.
     fault: str | None = None  # What is wrong with the environment, whatever the patch.
+    reinstall_error: str | None = None  # The output of a failed install of the patched project.
     log: str = ""
     compiled: bytes | None = None
 

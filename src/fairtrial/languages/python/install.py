@@ -152,7 +152,8 @@ def _reinstall_command(environment: Environment, reference: PythonProject, tools
     steps = [f"cd {shlex.quote(posixpath.join(WORKSPACE, reference.folder))}"]
     if "pytest11" not in reference.build_text:
         # A plug-in for pytest is a hook, and a patch may not add those.
-        steps.append(f"! cat {' '.join(BUILD_FILES)} 2>/dev/null | grep -q pytest11")
+        adds_plugin = f"cat {' '.join(BUILD_FILES)} 2>/dev/null | grep -q pytest11"
+        steps.append(f"if {adds_plugin}; then echo error: it adds a pytest plug-in; exit 1; fi")
     steps.append(f"PYTHONPATH={HOME}/{tools} {rebuild(environment)}")
     return " && ".join(steps)
 
