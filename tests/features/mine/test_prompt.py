@@ -121,3 +121,14 @@ def test_labels_come_before_a_prefix_and_then_the_first_telling_word(
     title, prompt, labels, category
 ):
     assert guess_category(title, prompt, labels) == category
+
+
+def test_a_script_that_is_named_like_a_changelog_stays_out_of_the_prompt(repo):
+    start(repo, {"bin/history": "#!/bin/sh\n"})
+    script = "#!/bin/sh\necho the list of past sums\n"
+    fix_add(
+        repo, files={"bin/history": script, "HISTORY": "Sums of two numbers are right again.\n"}
+    )
+    (task,) = repo.mine().tasks
+    assert "right again" in task.prompt
+    assert "past sums" not in task.prompt

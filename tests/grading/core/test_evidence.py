@@ -62,6 +62,10 @@ PRODUCT_NAMED_LIKE_TESTS = [
         "lib/main.js": "const client = require('./test/client');"}),
     case("imported from testdata", "go", "source", {
         "cart/testdata/demo/demo.go": "", "main.go": 'import "example.org/x/cart/testdata/demo"'}),
+    case("script named like prose", "command", "source", {"bin/release": "#!/bin/sh\n"}),
+    case("tested code among the docs", "node", "source", {
+        "docs/link.js": "", "test/link.test.js": "require('../docs/link');"}),
+    case("untested code among the docs", "python", "other", {"docs/conf.py": ""}),
     case("Java's main tree", "command", "source", {"src/main/java/shop/spec/Rule.java": ""}),
     case("Rust module", "command", "source", {"src/spec/mod.rs": "", "src/lib.rs": "mod spec;"}),
     case("Ruby library", "command", "source", {
@@ -85,6 +89,24 @@ HELPERS_OF_TESTS = [
         "spec/helpers.js": "", "spec/helpers.spec.js": JS_TEST}),
     case("helper in a comment", "node", "support", {
         "test/mock.js": "", "main.js": "// require('./test/mock')"}),
+    case("package of helpers", "go", "support", {
+        "internal/testutil/equal.go": "", "a_test.go": 'import "example.org/x/internal/testutil"'}),
+    case("helper among the source", "node", "support", {
+        "src/test-utils.ts": "", "src/ui/a.test.ts": "import { same } from '../test-utils';"}),
+    case("cases as code", "python", "support", {
+        "shop/testcases.py": "", "shop/test_cart.py": "from .testcases import ALL\n" + PY_TEST}),
+    case("helpers that the product exports", "node", "source", {
+        "src/testUtils.js": "", "src/index.js": "export * from './testUtils';",
+        "src/a.test.js": "import { same } from './testUtils';"}),
+    case("helpers that one product module imports", "go", "source", {
+        "testutil/equal.go": "", "a_test.go": 'import "example.org/x/testutil"',
+        "main.go": 'import "example.org/x/testutil"'}),
+    case("expected output in a t folder", "command", "support", {"t/two.ok": "", "t/run.sh": ""}),
+    case("translations in a t folder", "command", "source", {"t/de.po": ""}),
+    case("helper in a .NET test project", "command", "test", {
+        "src/Shop.Tests/Helper.cs": "", "src/Shop.Tests/CartTests.cs": ""}),
+    case("a mock", "node", "support", {
+        "src/api.mock.ts": "", "src/api.test.ts": "import api from './api.mock';"}),
     case("RSpec's helper", "command", "test", {"spec/spec_helper.rb": "", "lib/shop.rb": ""}),
 ]  # fmt: skip
 
@@ -124,6 +146,35 @@ DATA = [
         "web/web_test.go": 'render("a.html")'}),
     case("a program with no extension", "command", "source", {
         "bin/calc": "", "tests/sum.sh": "bin/calc 1 2"}),
+    case("in a folder named after a test", "python", "support", {
+        "shop/test_cart/test_total.yml": "", "shop/test_cart.py": PY_TEST}),
+    case("named after a test", "go", "support", {"cart_test.hcl": "", "cart_test.go": ""}),
+    case("named after the module of a test", "node", "source", {
+        "src/cart.json": "", "src/cart.test.js": JS_TEST}),
+    case("expected SQL", "node", "support", {
+        "src/cases/limit.sql": "", "src/query.test.js": "read('cases', 'limit.sql')"}),
+    case("archives of cases", "go", "support", {
+        "cases/two.txtar": "", "run_test.go": 'filepath.Glob("cases/*.txtar")'}),
+    case("a grammar that a test imports", "node", "source", {
+        "src/sums.pegjs": "", "src/sums.test.js": "import parser from './sums.pegjs';"}),
+    case("SQL that the product reads", "python", "source", {
+        "shop/cases/all.sql": "", "shop/db.py": "read('all.sql')", "tests/test_a.py": "'all.sql'"}),
+    case("a migration", "node", "source", {
+        "migrations/1_users.sql": "", "test/db.test.js": "readdirSync('migrations')"}),
+    case("SQL that only a test names", "go", "source", {
+        "db/schema.sql": "", "db/db_test.go": 'os.ReadFile("schema.sql")'}, doubt=True),
+    case("snapshottest", "python", "support", {
+        "shop/snapshots/snap_test_cart.py": "", "shop/test_cart.py": PY_TEST}),
+    case("VCR", "python", "support", {"shop/cassettes/test_total.yaml": ""}),
+    case("ApprovalTests", "python", "support", {"shop/Cart.test_total.approved.txt": ""}),
+    case("node:test's snapshot", "node", "support", {
+        "src/a.test.js.snapshot": "", "src/a.test.js": JS_TEST}),
+    case("Playwright", "node", "support", {
+        "src/a.spec.ts-snapshots/home.png": "", "src/a.spec.ts": JS_TEST}),
+    case("cupaloy", "go", "support", {"cart/.snapshots/TestTotal": ""}),
+    case("a page about tests", "python", "source", {
+        "lab/pages/tests.html": "", "lab/tests.py": PY_TEST}),
+    case("a baseline that nothing names", "python", "source", {"shop/baseline/a.png": ""}, True),
     case("a framework's template", "python", "source", {
         "shop/templates/404.html": "", "tests/test_it.py": "used('404.html')"}, doubt=True),
     case("in a folder that the product lists", "python", "source", {

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from fairtrial.features.mine import lfs
-from fairtrial.features.mine.candidates import Candidate, Change, Rejected, files_to_run
+from fairtrial.features.mine.candidates import Candidate, Rejected, files_to_run
 from fairtrial.features.mine.prompt import changelog_entry, guess_category, title_of, write_prompt
 from fairtrial.features.mine.prompt_requirements import RequirementFinder
 from fairtrial.features.mine.reverts import REVERT_FLAGS
@@ -89,7 +89,7 @@ class Miner:
             raise Rejected("edited", reason)
         else:
             task = self._validate(candidate, base, hidden, fix)
-        task = self._describe(task, candidate.change, base.tree, hidden, fix)
+        task = self._describe(task, candidate, base.tree, hidden, fix)
         return _keep_edits(task, earlier) if earlier else task
 
     def _validate(
@@ -124,10 +124,13 @@ class Miner:
         return task
 
     def _describe(
-        self, task: Task, change: Change, base: Tree, hidden: Changes, fix: Changes
+        self, task: Task, candidate: Candidate, base: Tree, hidden: Changes, fix: Changes
     ) -> Task:
         """Return the task with its prompt, title and category."""
-        changelog = changelog_entry(base, fix)
+        change = candidate.change
+        # A file of the product can be named like a changelog, and its new lines are the answer.
+        prose = {path: fix[path] for path in candidate.paths_with_role("other")}
+        changelog = changelog_entry(base, prose)
         provenance = self.provenance
         tickets: Sequence[Ticket] = ()
         if self.tracker:

@@ -12,8 +12,18 @@ from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, cast
 
-from fairtrial.files.trees import PLAIN, Changes, Tree, is_under, parents, read_text, text_of
+from fairtrial.files.trees import (
+    PLAIN,
+    Changes,
+    Tree,
+    folder_and_parents,
+    is_under,
+    parents,
+    read_text,
+    text_of,
+)
 from fairtrial.grading.core import roles
+from fairtrial.grading.core.ignored_work import is_source
 from fairtrial.grading.core.roles import FileRules, Role
 
 MAX_SEARCHED_FILE = 2**20
@@ -24,12 +34,22 @@ _DATA = re.compile(
 )
 # Data that can name other files, as a template names a style sheet.
 _NAMES_OTHER_FILES = re.compile(r".*\.(html?|ya?ml|toml|xml|in)|(.*/)?package\.json")
+_TEST_HELPER = r"(^|[/.])_*test(ing)?[_-]?(utils?|helpers?|support|data|cases)_*[/.]"
+# The names that snapshot libraries choose, so that no test need mention them.
+_SNAPSHOT = re.compile(
+    r"\.(golden|(snap|ambr)$|(approved|verified)\.)|(^|/)(\.snapshots|__\w*snapshots__|cassettes)/"
+)
 _NAMED_AS_TEST_DATA = re.compile(
     r"(^|[/._-])(goldens?|snap|ambr|approved|expected|want)([/._-]|$)"
     r"|(^|/)_*(fixtures?|snapshots?|cassettes|baselines?|test[_-]?(data|cases|files|assets))_*/"
-    r"|[._](fixtures?|snapshot|baseline)\.",
+    r"|[._](fixtures?|snapshot|baseline|mocks?)\."
+    rf"|{_TEST_HELPER}|{_SNAPSHOT.pattern}",
     re.I,
 )
+_CODE_FOR_TESTS = re.compile(
+    rf"\.(golden|expected|fixtures?|mocks?)\.|(^|/)(_*fixtures_*/|snap_test)|{_TEST_HELPER}", re.I
+)
+_FOLDER_OF_CASES = re.compile(r"(^|/)(cases|samples|inputs|outputs|corpus|scenarios)/")
 # Frameworks load these folders by convention, so no code need name them.
 _LOADED_BY_CONVENTION = re.compile(
     r"(^|/)(templates|views|static|public|assets|locales?|i18n|migrations|config|src/main)/"
@@ -90,13 +110,24 @@ class Roles:
         role = self.by_name(path)
         if role in ("hook", "manifest") or self.rules.is_settled(path) or not self.tree.get(path):
             return Finding(role)
+        file = self.tree.get(path)
+        is_plain = file is not None and file.mode == PLAIN
         if role in ("source", "other") and _may_be_test_data(path):
-            file = self.tree.get(path)
-            return self._weigh_readers(path, role) if file and file.mode == PLAIN else Finding(role)
+            return self._weigh_readers(path, role) if is_plain else Finding(role)
+        if role == "source" and is_plain and _is_of_unknown_kind(path):
+            return self._weigh_unknown_kind(path)
+        if role == "other" and self._is_program(path):
+            return Finding("source")
         could_be_imported = role in ("support", "test") or not _DATA.fullmatch(path)
         if role != "source" and could_be_imported and self.is_imported_by_product(path):
             return Finding("source")
         return Finding(role)
+
+    def _is_program(self, path: str) -> bool:
+        """Return whether a file taken for prose is a script, or code that tests import."""
+        if roles.is_code(path):
+            return any(self.by_name(other) == "test" for other in self._importers(path))
+        return read_text(self.tree, path).startswith("#!/")
 
     def is_imported_by_product(self, path: str) -> bool:
         """Return whether the product imports a file, directly or through files taken for tests."""
@@ -152,10 +183,13 @@ class Roles:
         words = {word for text in texts.values() for word in re.findall(r"[\w-]+", text)}
         folders = {posixpath.dirname(test) for test in tests}
         paths = []
-        for path in filter(_may_be_test_data, self.tree.paths):
+        for path in self.tree.paths:
+            if not (_may_be_test_data(path) or _is_of_unknown_kind(path)):
+                continue
             names = (_stem(path), *self._data_folders(path))
             is_likely = posixpath.dirname(path) in folders or not words.isdisjoint(names)
-            if is_likely and any(self.mention(test, text, path) for test, text in texts.items()):
+            is_read = is_likely and any(self.mention(t, text, path) for t, text in texts.items())
+            if is_read or any(_is_named_after(path, test) for test in tests):
                 paths.append(path)
         return paths
 
@@ -167,8 +201,10 @@ class Roles:
         if _NAMED_AS_TEST_DATA.search(path):
             if by_product == Mention.NAME or by_product > by_tests:
                 return Finding("source", doubt if by_tests and not roles.is_code(path) else None)
-            if by_tests or ".golden" in path or path.endswith(".snap"):
+            if by_tests or (_SNAPSHOT.search(path) and not by_product):
                 return Finding("support")
+            if role == "source" and not roles.is_code(path):
+                return Finding("source", "it is named like test data, and no file refers to it")
         if _LOADED_BY_CONVENTION.search(path) and by_tests and not by_product:
             return Finding("source", doubt)
         if by_product:
@@ -179,8 +215,22 @@ class Roles:
             return Finding("support")
         return Finding("support", f"only {test} seems to read it, but it lies outside the tests")
 
+    def _weigh_unknown_kind(self, path: str) -> Finding:
+        """Return the role of a file such as `limit.sql`, which may be source as well as data."""
+        by_tests, test = self._best_mention(path, by_tests=True)
+        if not by_tests or _LOADED_BY_CONVENTION.search(path):
+            return Finding("source")
+        is_imported = self.rules.imports(test, read_text(self.tree, test), path, self.tree)
+        if is_imported or self._best_mention(path, by_tests=False)[0]:
+            return Finding("source")
+        if _is_named_after(path, test) or _FOLDER_OF_CASES.search(path):
+            return Finding("support")
+        return Finding("source", f"only {test} seems to read it")
+
     def _best_mention(self, path: str, *, by_tests: bool) -> tuple[Mention, str]:
         """Return the plainest mention of a file by the tests, or else by the product, and where."""
+        if by_tests and (test := self._namesake_test(path)):
+            return Mention.NAME, test
         best = Mention.NONE, ""
         words = (_stem(path), posixpath.splitext(path)[1], *self._data_folders(path))
         for other, text in self._texts_with(words):
@@ -199,6 +249,22 @@ class Roles:
             if counts:
                 best = mention, other
         return best
+
+    def _namesake_test(self, path: str) -> str | None:
+        """Return the test that a file is named after. Plug-ins find such data with no mention."""
+        folders = folder_and_parents(posixpath.dirname(path))
+        named = (other for folder in folders for other in self._named_as_tests.get(folder, ()))
+        tests = (t for t in named if _is_named_after(path, t) and self.by_name(t) == "test")
+        return next(tests, None)
+
+    @functools.cached_property
+    def _named_as_tests(self) -> dict[str, list[str]]:
+        """The code files with a name such as `test_cart` or `cart.spec`, by folder."""
+        by_folder: dict[str, list[str]] = {}
+        for path in self.tree.paths:
+            if roles.is_code(path) and _TEST_AFFIX.search(_without_extension(path)):
+                by_folder.setdefault(posixpath.dirname(path), []).append(path)
+        return by_folder
 
     def mention(self, reader: str, text: str, path: str) -> Mention:
         """Return how plainly the file `reader`, which holds `text`, refers to the file `path`."""
@@ -263,12 +329,28 @@ def _without_comments(text: str) -> str:
 def _may_be_test_data(path: str) -> bool:
     if roles.is_code(path):
         # `snapshots/store.py` may be product code; `cart.expected.js` is not.
-        return bool(re.search(r"\.(golden|expected|fixtures?)\.|(^|/)_*fixtures_*/", path))
+        return bool(_CODE_FOR_TESTS.search(path))
     if _NAMED_AS_TEST_DATA.search(path):
         return True
     # A test that reads the README or the manual checks something that is to be delivered.
     is_manual = roles.is_prose(path) and ("/" not in path or path.startswith(("doc", ".")))
     return bool(_DATA.fullmatch(path)) and not is_manual
+
+
+def _is_of_unknown_kind(path: str) -> bool:
+    """Return whether a file has an extension that is known neither as code nor as data."""
+    is_known = is_source(path) or _DATA.fullmatch(path) or roles.is_prose(path)
+    return bool(posixpath.splitext(path)[1]) and not is_known
+
+
+def _is_named_after(path: str, test: str) -> bool:
+    """Return whether data has the name of a test beside or above it, as `test_cart/a.csv` has."""
+    folder = posixpath.dirname(test)
+    name = _without_extension(test)
+    if name not in path or not (_TEST_AFFIX.search(name) and is_under(path, folder)):
+        return False
+    has_name = re.search(rf"(^|/|snap_){re.escape(name)}[/.-]", path.removeprefix(folder))
+    return bool(has_name) and (not roles.is_code(path) or _may_be_test_data(path))
 
 
 def _stem(path: str) -> str:

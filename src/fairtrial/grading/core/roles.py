@@ -21,7 +21,7 @@ FRAGMENT_FOLDERS = re.compile(
 )
 # Folders that are for tests whatever they hold, and those that are if they hold a test.
 _ALWAYS_TESTS = {"tests", "__tests__", "__snapshots__", "__fixtures__", "__mocks__", "testdata"}
-_TEST_FOLDER = re.compile(r"(unit|integration|functional|e2e)?[_-]?tests?", re.I)
+_TEST_FOLDER = re.compile(r"(.+\.)?(unit|integration|functional|e2e)?[_-]?tests?", re.I)
 # A product has folders called like this too.
 AMBIGUOUS_FOLDER = re.compile(r"specs?|(?!(unit|integration|functional|e2e)_)\w+_tests", re.I)
 _PROSE_FOLDERS = {"doc", "docs", ".github", ".gitlab", ".circleci", ".devcontainer", ".changeset"}

@@ -11,7 +11,7 @@ from fairtrial.files.sandbox_paths import CHECK_SCRIPT, PROJECT
 from fairtrial.files.trees import Changes, Tree, in_folder, read_text
 from fairtrial.grading.core.report import MAX_MESSAGE, CommandOutput, TestReport
 from fairtrial.grading.core.report_formats import read_junit, read_tap
-from fairtrial.grading.core.roles import FileRules, Role, is_code, is_prose
+from fairtrial.grading.core.roles import FileRules, Role, files_in, is_code, is_prose
 
 # The runners that run the user's own `tests.command`, or a task's check script.
 USER_RUNNERS = ("command", "script")
@@ -38,7 +38,7 @@ class GenericRules(FileRules):
     def role(self, path: str, tree: Tree, in_test_folder: bool) -> Role:
         name = posixpath.basename(path)
         is_runnable = is_code(name) and not name.endswith(".h")
-        if in_test_folder:
+        if in_test_folder or _is_in_t_folder(path, tree):
             return "test" if is_runnable or _TEST_NAME.fullmatch(name) else "support"
         if is_prose(path):
             return "other"
@@ -55,6 +55,12 @@ class GenericRules(FileRules):
     def runner_settings(self, path: str, tree: Tree) -> object:
         # Any line of a build file can change what the tests report.
         return read_text(tree, path) if _MANIFEST.fullmatch(posixpath.basename(path)) else None
+
+
+def _is_in_t_folder(path: str, tree: Tree) -> bool:
+    """Return whether a file is in a top-level `t` of scripts, where Perl and git keep tests."""
+    scripts = (".t", ".sh", ".bats")
+    return path.startswith("t/") and any(other.endswith(scripts) for other in files_in(tree, "t"))
 
 
 @dataclass(frozen=True)
