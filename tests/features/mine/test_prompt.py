@@ -3,7 +3,7 @@
 import pytest
 from support.mining import REPORT
 from support.model import Say
-from support.repos import SOURCE, start
+from support.repos import SOURCE, fix_add, start
 
 from fairtrial.features.mine.prompt import clean, guess_category
 from fairtrial.selection.fairness import fairness_flags
