@@ -135,5 +135,5 @@ def test_a_paused_run_is_resumed_by_a_bare_run_or_after_another_run(calc, model)
     first = calc.run("add", trials=3, cap_usd=1).run
     assert calc.run(cap_usd=2).run.root == first.root
     calc.run("add", arms=["noop"], new=True)
-    assert calc.run("add", trials=3).run.root == first.root
+    assert calc.run("add", trials=3, cap_usd=3).run.root == first.root
     assert len(model.requests) == 3

@@ -64,7 +64,10 @@ Sample = Annotated[
 Budget = Annotated[
     float | None,
     typer.Option(
-        min=0, metavar="USD", help="Stop once the run has cost this much. Raise it to resume."
+        min=0,
+        metavar="USD",
+        help="Pause once the run has cost this much, plus at most about one reply for each trial "
+        "under way. It lasts until you give another; `inf` lifts it.",
     ),
 ]
 New = Annotated[bool, typer.Option("--new", help="Start afresh instead of resuming.")]

@@ -3,17 +3,17 @@
 import time
 from collections import Counter
 
+from fairtrial.gateway.caps import ROUNDING_USD, Estimator, Reservation, all_but_largest
 from fairtrial.gateway.conversation import Conversation
 from fairtrial.gateway.dialects.base import Reply
 from fairtrial.gateway.exchange import Exchange
 from fairtrial.gateway.faults import Fault, FaultHistory
 from fairtrial.gateway.observed import Observations
 from fairtrial.gateway.prices import PriceList, missing_price_advice, same_model
-from fairtrial.records.attempt import Ending, Event, Metering, Usage
+from fairtrial.records.attempt import CUT_OFF_BY_RUN_CAP, Ending, Event, Metering, Usage
 from fairtrial.records.envelope import Budget
 
 _MAX_EVENTS = 200
-_ROUNDING_USD = 1e-9
 
 
 class Meter:
@@ -35,6 +35,10 @@ class Meter:
         self.cost = 0.0
         self.ending: Ending | None = None
         self.in_flight = 0
+        self.estimator = Estimator(prices)
+        # One for each request that is under way, or is asking the run's cap for room.
+        self.reservations: list[Reservation] = []
+        self.waits_for_other_trials = False
         self._has_cost = False
         self._cost_complete = True
         self._retries = 0
@@ -49,11 +53,27 @@ class Meter:
         if len(self._events) < _MAX_EVENTS:
             self._events[kind, detail[:300]] += 1
 
-    def must_wait(self) -> bool:
-        """Return whether the requests under way could use up the last turn."""
-        if not self.in_flight or not self.budget.turns:
+    @property
+    def reserved_usd(self) -> float:
+        """The dollars that are reserved for all of the requests under way but one."""
+        return all_but_largest(reservation.usd for reservation in self.reservations)
+
+    def must_wait(self, request: Reservation) -> bool:
+        """Return whether a limit leaves no room for a request beside those under way."""
+        if not self.in_flight or self.ending:
             return False
-        return self.usage.requests + self.in_flight >= self.budget.turns
+        budget, together = self.budget, [*self.reservations, request]
+        if budget.turns and self.usage.requests + self.in_flight >= budget.turns:
+            return True
+        tokens = self.usage.tokens + all_but_largest(each.tokens for each in together)
+        if budget.tokens and tokens >= budget.tokens:
+            return True
+        usd = self.cost + all_but_largest(each.usd for each in together)
+        return budget.cost_usd is not None and usd >= budget.cost_usd - ROUNDING_USD
+
+    def cut_off(self) -> None:
+        """End the attempt because the run's cap is spent, unless its own limit has ended it."""
+        self.ending = self.ending or self._limit_reached() or CUT_OFF_BY_RUN_CAP
 
     def admit(self) -> bool:
         """Start a request, or return False. A limit ends an agent only when it asks for more."""
@@ -113,7 +133,7 @@ class Meter:
             return Ending(stop="turn_limit", detail=f"it used its {budget.turns} turns")
         if budget.tokens and self.usage.tokens >= budget.tokens:
             return Ending(stop="token_limit", detail=f"it used {self.usage.tokens:,} tokens")
-        if budget.cost_usd is not None and self.cost >= budget.cost_usd - _ROUNDING_USD:
+        if budget.cost_usd is not None and self.cost >= budget.cost_usd - ROUNDING_USD:
             return Ending(stop="cost_limit", detail=f"it spent ${self.cost:.2f}")
         return None
 
@@ -124,6 +144,8 @@ class Meter:
             reply.model = exchange.model
         cost = self.prices.cost_of(exchange, reply)
         self.usage += (reply.usage or Usage()).replace(requests=1 if is_turn else 0)
+        if is_turn and reply.usage:
+            self.estimator.learn(exchange.model, reply.usage.tokens, cost)
         if cost is not None:
             self.cost += cost
             self._has_cost = True

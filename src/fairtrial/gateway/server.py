@@ -19,6 +19,7 @@ from aiohttp import web
 from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import Json, get_dict, get_str, parse_json
 from fairtrial.gateway import egress
+from fairtrial.gateway.caps import Claim, Permission, Reservation
 from fairtrial.gateway.exchange import Exchange
 from fairtrial.gateway.faults import Fault
 from fairtrial.gateway.meter import Meter
@@ -32,6 +33,8 @@ from fairtrial.units import MIB
 MAX_REQUEST = 64 * MIB
 # How long a reply may go on after its agent has ended, for the sake of its usage.
 DRAIN_SECONDS = 3
+# How often a request asks the run's cap again, while other trials have reserved what is left.
+_ASK_AGAIN_SECONDS = 0.1
 Result = TypeVar("Result")
 SaveSpending = Callable[[Metering], None]
 _LOG = logging.getLogger("fairtrial.gateway")
@@ -68,15 +71,20 @@ class Gateway:
 
     @contextlib.contextmanager
     def connect(
-        self, meter: Meter, access: ModelAccess, save: SaveSpending | None = None
+        self,
+        meter: Meter,
+        access: ModelAccess,
+        save: SaveSpending | None = None,
+        claim: Claim | None = None,
     ) -> Iterator["GatewayConnection"]:
         """Open an attempt's connection. When the context ends, its meter is final.
 
         `save` is given the totals after each billed request, in order, on a thread of its own.
+        `claim` is asked before each, if the run has a cap.
         """
 
         async def open_in_loop() -> GatewayConnection:
-            return GatewayConnection(self, meter, access, save)
+            return GatewayConnection(self, meter, access, save, claim)
 
         connection = self._wait(open_in_loop())
         try:
@@ -106,13 +114,21 @@ class GatewayConnection:
     """Answers one attempt's requests, which carry a throwaway key in place of the real one."""
 
     def __init__(
-        self, gateway: Gateway, meter: Meter, access: ModelAccess, save: SaveSpending | None
+        self,
+        gateway: Gateway,
+        meter: Meter,
+        access: ModelAccess,
+        save: SaveSpending | None,
+        claim: Claim | None,
     ) -> None:
         self.key = f"sk-{secrets.token_hex(24)}"
         self._gateway = gateway
         self._meter = meter
         self._access = access
         self._save = save
+        self._claim = claim
+        self._admitting = asyncio.Lock()
+        self._is_closing = False
         self._saver = ThreadPoolExecutor(1)
         self._last_save: asyncio.Future[None] | None = None
         self._digests = {api: digest(*provider) for api, provider in access.providers.items()}
@@ -131,6 +147,7 @@ class GatewayConnection:
 
     async def close(self) -> None:
         """Give the requests under way a moment to end, then cancel them."""
+        self._is_closing = True
         if active := set(self._requests):
             await asyncio.wait(active, timeout=DRAIN_SECONDS)
         pending = self._requests | self._tasks
@@ -191,9 +208,10 @@ class GatewayConnection:
     ) -> web.StreamResponse:
         """Relay a request that has been checked, and meter it if it is billed."""
         name, provider = self._access.providers[route.dialect.api]
-        if route.billed and not await self._admit():
-            return refusal(400, "this key's allowance is used up")
         incoming = _incoming(request, route, body, raw)
+        reservation = self._estimate(route, body, len(raw), provider)
+        if route.billed and not await self._admit(request, reservation):
+            return refusal(400, "this key's allowance is used up")
         relay = reply = fault = None
         try:
             if self._access.added_latency:
@@ -209,6 +227,7 @@ class GatewayConnection:
             return refusal(401, "the gateway has no credentials for this API")
         finally:
             if route.billed:
+                self._meter.reservations.remove(reservation)
                 if relay:
                     reply = relay.read_reply(route.dialect)
                     fault = relay.fault
@@ -221,6 +240,8 @@ class GatewayConnection:
 
     async def _save_spending(self) -> None:
         """Store the meter's totals. Only this attempt's requests wait for the disk."""
+        if self._claim:
+            self._saver.submit(self._claim, self._meter.cost, self._meter.reserved_usd)
         if self._save:
             totals = self._meter.metering()
             self._last_save = self._gateway.loop.run_in_executor(self._saver, self._save, totals)
@@ -230,14 +251,51 @@ class GatewayConnection:
         while self._last_save and not self._last_save.done():
             await asyncio.wait([self._last_save])
 
-    async def _admit(self) -> bool:
-        """Wait until no request under way could take the last turn, then ask the meter."""
-        # Nothing more is spent until what was spent is stored, so that a kill cannot lose it.
-        await self._wait_until_saved()
-        while self._meter.must_wait():
-            self._recorded.clear()
-            await self._recorded.wait()
-        return self._meter.admit()
+    def _estimate(self, route: Route, body: Json, size: int, provider: Provider) -> Reservation:
+        """Return what to reserve for a request, which is nothing if no cap needs it."""
+        meter = self._meter
+        if not route.billed or not (meter.needs_prices or meter.budget.tokens or self._claim):
+            return Reservation()
+        model = route.model or get_str(body, "model")
+        return meter.estimator.estimate(model, body, size, provider.cloud)
+
+    async def _admit(self, request: web.BaseRequest, reservation: Reservation) -> bool:
+        """Wait until every cap has room for a request, and return whether it may be sent."""
+        meter = self._meter
+        async with self._admitting:
+            while True:
+                # Nothing more is spent until what was spent is stored, so a kill cannot lose it.
+                await self._wait_until_saved()
+                if self._is_closing or not request.transport:
+                    return False  # Nobody is left to read the reply.
+                if meter.must_wait(reservation):
+                    self._recorded.clear()
+                    await self._recorded.wait()
+                elif await self._reserve(reservation) == "wait":
+                    await asyncio.sleep(_ASK_AGAIN_SECONDS)
+                elif meter.admit():
+                    meter.reservations.append(reservation)
+                    return True
+                else:
+                    return False
+
+    async def _reserve(self, reservation: Reservation) -> Permission:
+        """Ask the run's cap for room for one more request, and end the attempt if it is spent."""
+        meter = self._meter
+        if not self._claim or meter.ending:
+            return "granted"
+        # Listed meanwhile, or a reply that ends now would give the room back to the run.
+        meter.reservations.append(reservation)
+        try:
+            permission = await self._gateway.loop.run_in_executor(
+                self._saver, self._claim, meter.cost, meter.reserved_usd
+            )
+        finally:
+            meter.reservations.remove(reservation)
+        meter.waits_for_other_trials = permission == "wait" and not meter.in_flight
+        if permission == "spent":
+            meter.cut_off()
+        return permission
 
 
 def _must_request_usage(route: Route, body: Json) -> bool:

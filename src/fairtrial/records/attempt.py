@@ -92,9 +92,12 @@ class Ending(Record):
 
     stop: Stop
     detail: str = ""
-    halts: Literal["misconfigured", "quota"] | None = None
+    halts: Literal["misconfigured", "quota", "budget"] | None = None
     retry_after: float | None = None
     during: Literal["model", "tool"] | None = None
+
+
+CUT_OFF_BY_RUN_CAP = Ending(stop="cost_limit", detail="the run's cap cut it off", halts="budget")
 
 
 class Event(Record):
@@ -169,6 +172,11 @@ class Attempt(Record):
     @property
     def stop(self) -> Stop | None:
         return self.ending.stop if self.ending else None
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether the run's cap ended it. Such an attempt says nothing about its agent."""
+        return self.ending is not None and self.ending.halts == "budget"
 
     @property
     def grade(self) -> Grade | None:

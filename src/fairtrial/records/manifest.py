@@ -157,6 +157,13 @@ class Totals(Record):
     cost_complete: bool = False
 
 
+class StoredCap(Record):
+    """A run's dollar cap, and the config's `run_budget_usd` at the time when that was settled."""
+
+    usd: float | None = None
+    configured_usd: float | None = None
+
+
 class Regrade(Record):
     """A change of grader after the run.
 
@@ -191,6 +198,7 @@ class Manifest(Record):
     machine: Machine
     workers: dict[str, Machine] = Field(default_factory=dict)
     totals: Totals
+    cap: StoredCap = StoredCap()
     looks: tuple[InterimAnalysis, ...] = ()
     regrades: tuple[Regrade, ...] = ()
     suite: SuiteEntry

@@ -17,6 +17,7 @@ from typing import Any
 import distributed
 
 from fairtrial.errors import Cancelled, FairtrialError
+from fairtrial.gateway.caps import Claim
 from fairtrial.output.progress import Progress
 from fairtrial.records.attempt import Attempt, Ending
 from fairtrial.records.manifest import Machine
@@ -72,8 +73,8 @@ class DaskEngine:
         enough_jobs = len(setup.arms) * sum(self._slots.values())
         self.capacity = Capacity(jobs or enough_jobs, math.inf, math.inf)
 
-    def submit(self, spec: TrialSpec, save: Save) -> Future[Attempt]:
-        return self._pool.submit(self._run_attempt, spec, save, self._choose_worker(spec))
+    def submit(self, spec: TrialSpec, save: Save, claim: Claim | None = None) -> Future[Attempt]:
+        return self._pool.submit(self._run_attempt, spec, save, claim, self._choose_worker(spec))
 
     def cancel(self) -> None:
         self._closing.set()
@@ -139,7 +140,9 @@ class DaskEngine:
             self._load[address] += 1
             return address
 
-    def _run_attempt(self, spec: TrialSpec, save: Save, address: str) -> Attempt:
+    def _run_attempt(
+        self, spec: TrialSpec, save: Save, claim: Claim | None, address: str
+    ) -> Attempt:
         """Run an attempt on a worker. If that is lost after the patch came, another grades it."""
         latest = spec
         if spec.patch is None:
@@ -152,10 +155,10 @@ class DaskEngine:
 
         try:
             self._send_commit(latest, address)
-            return self._submit_and_wait(latest, save_latest, address)
+            return self._submit_and_wait(latest, save_latest, claim, address)
         except _WorkerLost:
             if latest.patch is not None:
-                return self._run_attempt(latest, save, self._choose_worker(latest))
+                return self._run_attempt(latest, save, claim, self._choose_worker(latest))
             ending = Ending(stop="sandbox_error", detail=f"worker {self._names[address]} was lost")
             lost = latest.attempt.replace(ending=ending)
             save(lost, "done", {})
@@ -164,16 +167,20 @@ class DaskEngine:
             with self._load_lock:
                 self._load[address] -= 1
 
-    def _submit_and_wait(self, spec: TrialSpec, save: Save, address: str) -> Attempt:
-        """Submit an attempt to a worker, and save each state that it sends until it is done."""
+    def _submit_and_wait(
+        self, spec: TrialSpec, save: Save, claim: Claim | None, address: str
+    ) -> Attempt:
+        """Submit an attempt to a worker, and save its states and answer its claims to its end."""
         name = f"fairtrial-{uuid.uuid4().hex}"
         inbox: Any = distributed.Queue(name, client=self._client)  # type: ignore[no-untyped-call]
+        answers: Any = distributed.Queue(worker.answer_queue(name), client=self._client)  # type: ignore[no-untyped-call]
         envelope = spec.arm.envelope
         future = self._client.submit(
             worker.run_on_worker,
             self._setup.id,
             name,
             spec,
+            claim is not None,
             key=name,
             workers=[address],
             resources={"CPU": envelope.cpus.floor, "MEMORY": envelope.memory.floor},
@@ -184,18 +191,24 @@ class DaskEngine:
                 # Checked first, so that whatever was sent before the end is still read.
                 is_over = future.done() or address not in self._slots
                 for message in inbox.get(batch=True):
-                    attempt, state, files = pickle.loads(message)
+                    kind, *contents = pickle.loads(message)
+                    if kind == "claim":
+                        assert claim
+                        answers.put(claim(*contents))
+                        continue
+                    attempt, state, files = contents
                     save(attempt, state, files)
-                    if state == "done":
+                    if state in ("done", "interrupted"):
                         assert isinstance(attempt, Attempt)
                         return attempt
                 if is_over:
                     raise self._failure(future, address)
-                time.sleep(0.1)
+                time.sleep(worker.POLL_SECONDS if claim else 0.1)
             raise Cancelled
         finally:
             future.release()
             inbox.close()
+            answers.close()
 
     def _failure(self, future: Any, address: str) -> Exception:
         """Return the error to raise for an attempt that ended without a result."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from fairtrial.agents.logins import Subscribable
 from fairtrial.agents.registry import harness_named
 from fairtrial.files.json_access import get_str, nested_dicts, parse_json
+from fairtrial.gateway.caps import Claim
 from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.prices import PriceList
 from fairtrial.records.arm import Arm
@@ -39,7 +40,10 @@ class Connection:
 
 @contextlib.contextmanager
 def connect(
-    spec: TrialSpec, context: TrialContext, on_spend: Callable[[Metering], None]
+    spec: TrialSpec,
+    context: TrialContext,
+    on_spend: Callable[[Metering], None],
+    claim: Claim | None = None,
 ) -> Iterator[Connection]:
     """Open the gateway to an agent, and a proxy too if its envelope lists hosts."""
     arm = spec.arm
@@ -60,7 +64,7 @@ def connect(
     latency = arm.added_latency or 0
     access = ModelAccess(providers, arm.web_search, latency, needs_key=not is_private)
     with (
-        context.gateway.connect(meter, access, on_spend) as gateway,
+        context.gateway.connect(meter, access, on_spend, claim) as gateway,
         contextlib.closing(ForwardedPort(gateway.accept)) as port,
     ):
         connection = Connection(meter, f"http://127.0.0.1:{port.port}", gateway.key, [port])
@@ -85,6 +89,8 @@ def account_for(spec: TrialSpec, connection: Connection, job: FinishedJob) -> At
     metering = meter.metering()
     # A reply may go on for a moment after its agent has ended.
     metering = metering.replace(model_seconds=min(metering.model_seconds or 0, seconds))
+    if job.limit == "timeout" and meter.waits_for_other_trials:
+        meter.cut_off()  # Its time ran out while others had reserved the rest of the run's cap.
     ending = meter.conclusion(failed=job.exit_code != 0)
     if arm.login and isinstance(harness, Subscribable):
         report = harness.self_report(job.log)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from fairtrial.errors import FairtrialError
+from fairtrial.gateway.caps import Claim
 from fairtrial.output.progress import Progress
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import Attempt
@@ -46,8 +47,11 @@ class Engine(Protocol):
     # The other machines that it uses, by name.
     workers: dict[str, Machine]
 
-    def submit(self, spec: TrialSpec, save: Save) -> Future[Attempt]:
-        """Start an attempt. By the time that its future is done, `save` has stored it."""
+    def submit(self, spec: TrialSpec, save: Save, claim: Claim | None = None) -> Future[Attempt]:
+        """Start an attempt. By the time that its future is done, `save` has stored it.
+
+        With `claim`, each of its model requests first asks the run's cap for room.
+        """
 
     def cancel(self) -> None:
         """End the attempts under way."""
@@ -64,8 +68,8 @@ class LocalEngine:
         self.workers: dict[str, Machine] = {}
         self._pool = ThreadPoolExecutor(capacity.jobs)
 
-    def submit(self, spec: TrialSpec, save: Save) -> Future[Attempt]:
-        return self._pool.submit(run_trial, spec, self._context, save)
+    def submit(self, spec: TrialSpec, save: Save, claim: Claim | None = None) -> Future[Attempt]:
+        return self._pool.submit(run_trial, spec, self._context, save, claim)
 
     def cancel(self) -> None:
         self._context.sandbox.cancel()

@@ -5,6 +5,7 @@ import dataclasses
 from dataclasses import dataclass
 
 from fairtrial.errors import FairtrialError
+from fairtrial.gateway.caps import RunCap
 from fairtrial.gateway.upstream import open_upstream
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
@@ -14,6 +15,7 @@ from fairtrial.running.local_context import open_context, trial_settings
 from fairtrial.running.manifests import find_resumable, new_manifest, with_endpoints, with_totals
 from fairtrial.running.prepare import check_arms, open_engine, prepare_run
 from fairtrial.running.request import RunHooks, RunPreview, RunRequest
+from fairtrial.running.run_cap import spending_limit
 from fairtrial.running.scheduler import (
     BeforeGroup,
     RunProgress,
@@ -58,8 +60,6 @@ def execute_run(
     project: Project, request: RunRequest, progress: Progress, hooks: RunHooks
 ) -> RunOutcome:
     """Run the trials of a request. If the same run is stored unfinished, resume that one."""
-    cap_usd = project.settings.run_budget_usd if request.cap_usd is None else request.cap_usd
-    check_arms(project.config, request, cap_usd, progress)
     with (
         project.lock("run"),
         open_context(project, request.sandbox, progress) as context,
@@ -74,6 +74,9 @@ def execute_run(
         if earlier and earlier.manifest.task_names and not state.remaining(earlier.manifest):
             return RunOutcome(earlier, ran=0, remaining=0, faulted=0)
 
+        cap = spending_limit(request, project.settings.run_budget_usd, earlier)
+        cap_usd = cap.usd
+        check_arms(project.config, request, cap_usd, progress)
         unprepared = _to_resume(earlier, state) if earlier else requested
         settings = dataclasses.replace(
             trial_settings(project, unprepared.contract.seed, request.tasks),
@@ -95,6 +98,9 @@ def execute_run(
         if not earlier and tasks and manifest.suite.held_out_use:
             use = f"{now():%Y-%m-%d} run {run.manifest.id}: {', '.join(request.arms)}"
             project.suite.record_held_out_use(use)
+        cap_owner = request.confirms or run
+        if cap_owner.manifest.cap != cap.stored:
+            cap_owner.update(cap_owner.manifest.replace(cap=cap.stored))
         workers = run.manifest.workers | dict(engine.workers)
         run.update(with_endpoints(run.manifest, request.arms).replace(workers=workers))
         progress.stage("Running trials", remaining)
@@ -104,7 +110,7 @@ def execute_run(
             tasks=tasks,
             arms=request.arms,
             settings=settings,
-            cap_usd=cap_usd,
+            cap=None if cap_usd is None else RunCap(cap_usd, state.spent + cap.spent_elsewhere_usd),
             state=state,
             progress=progress,
             before_group=_before_group(run, state, progress, hooks),

@@ -102,8 +102,11 @@ class RunRequest:
     # If neither the caller nor the config fixes the seed, a run with any seed may be resumed.
     seed_is_fixed: bool = False
     new: bool = False
-    # None stands for the config's value, or else for what suits this machine.
+    # The run that these trials confirm, whose cap they share.
+    confirms: Run | None = None
+    # None stands for the cap that the run has, or else the config's. Infinity lifts it.
     cap_usd: float | None = None
+    # None stands for the config's value, or else for what suits this machine.
     jobs: int | None = None
     sandbox: str | None = None
     # The address of a Dask scheduler. Without one, trials run on this machine.

@@ -1,5 +1,6 @@
 """A run's trials: their order and state, and the loop that starts, retries and stops them."""
 
+import functools
 import itertools
 import random
 import time
@@ -9,6 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from fairtrial.gateway.caps import RunCap
 from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
 from fairtrial.records.attempt import MAX_ATTEMPTS, RETRIED, Attempt, Ending, TrialKey, Usage
@@ -68,6 +70,7 @@ class RunProgress:
         self.settled_by_arm: Counter[str] = Counter()
         self.resolved_by_arm: Counter[str] = Counter()
         self.cost_by_arm: dict[str, float] = defaultdict(float)
+        self._cut_off_cost_by_arm: dict[str, float] = defaultdict(float)
         # The values that the gateway saw, by arm and then by setting.
         self.observed: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         self.round_began: dict[int, float] = {}
@@ -92,6 +95,10 @@ class RunProgress:
         """The dollars spent on all attempts."""
         return sum(self.cost_by_arm.values())
 
+    def cost_per_trial(self, arm: str) -> float:
+        """Return what an arm has spent for each settled trial, leaving out what a cap cut off."""
+        return (self.cost_by_arm[arm] - self._cut_off_cost_by_arm[arm]) / self.settled_by_arm[arm]
+
     def remaining(self, manifest: Manifest) -> int:
         """Return how many of the run's planned trials are not settled."""
         return manifest.planned - len(self.settled)
@@ -104,6 +111,8 @@ class RunProgress:
         self.round_began[attempt.trial] = min(began, self.round_began.get(attempt.trial, began))
         self.usage += metering.usage
         self.cost_by_arm[attempt.arm] += metering.cost_usd or 0
+        if attempt.is_cut_off:
+            self._cut_off_cost_by_arm[attempt.arm] += metering.cost_usd or 0
         if metering.cost_usd is not None:
             self.has_cost = True
         if not metering.cost_complete:
@@ -145,6 +154,7 @@ class RunProgress:
 FIRST_RETRY_DELAY = 2.0
 _LONGEST_RETRY_DELAY = 300
 _LONGEST_SLEEP = 60
+_CUT_OFF = "the trials that it cut off count for nothing and will be run again"
 _FAILED_TRIALS_IN_AN_OUTAGE = 3
 
 
@@ -187,7 +197,7 @@ class Scheduler:
     tasks: Mapping[str, Task]
     arms: Mapping[str, ResolvedArm]
     settings: TrialSettings
-    cap_usd: float | None
+    cap: RunCap | None
     state: RunProgress
     progress: Progress
     before_group: BeforeGroup
@@ -258,28 +268,33 @@ class Scheduler:
                 self._paused_until = time.monotonic() + min(order.seconds, _LONGEST_SLEEP)
             return False
         keys = [key for key in group.keys if key not in self.state.settled]
-        if keys == group.keys and not self._is_affordable(keys):
+        if not self._is_affordable(group, keys):
             if is_idle:
-                spent = f"${self.state.spent:.2f} of the run's cap of ${self.cap_usd:.2f} is spent"
-                cause = f"{spent}, and one more trial of each arm would pass it"
-                self._stop = RunStop("budget", cause)
+                self._stop = self._budget_stop("one more trial of each arm would pass it")
             return False
         self._ready += keys
         self._admitted[group.task] = group.trial
         self._next_group = next(self._groups, None)
         return True
 
-    def _is_affordable(self, keys: list[TrialKey]) -> bool:
+    def _budget_stop(self, consequence: str) -> RunStop:
+        assert self.cap
+        spent = f"${self.cap.spent:.2f} of the run's cap of ${self.cap.usd:.2f} is spent"
+        return RunStop("budget", f"{spent}, and {consequence}")
+
+    def _is_affordable(self, group: TrialGroup, keys: list[TrialKey]) -> bool:
         """Return whether these trials and the running ones are expected to stay within the cap."""
-        cap, state = self.cap_usd, self.state
-        if cap is None:
+        cap, state = self.cap, self.state
+        if cap is None or all(key in state.ungraded for key in keys):
             return True
+        if keys != group.keys:
+            return not cap.is_spent  # Finishing a group completes its pairs.
         arms = [key.arm for key in keys] + [spec.attempt.arm for spec in self._running.values()]
         if not all(state.settled_by_arm[arm] for arm in arms):
             # Nothing says yet what a trial costs, so one group goes first, alone.
-            return not self._running and state.spent < cap
-        expected = sum(state.cost_by_arm[arm] / state.settled_by_arm[arm] for arm in arms)
-        return state.spent + expected <= cap + ROUNDING_ERROR
+            return not self._running and not cap.is_spent
+        expected = sum(state.cost_per_trial(arm) for arm in arms)
+        return cap.spent_by_ended + expected <= cap.usd + ROUNDING_ERROR
 
     def _fits(self, key: TrialKey) -> bool:
         """Return whether the CPU and memory that a trial is guaranteed are free."""
@@ -306,7 +321,8 @@ class Scheduler:
             self.run.record(attempt, "running", {})
             state.round_began.setdefault(key.trial, time.time())
         spec = TrialSpec(attempt, self.tasks[key.task], self.arms[key.arm], self.settings, patch)
-        self._running[self.engine.submit(spec, self.run.record)] = spec
+        claim = functools.partial(self.cap.claim, key) if self.cap else None
+        self._running[self.engine.submit(spec, self.run.record, claim)] = spec
 
     def _finish(self, spec: TrialSpec, attempt: Attempt) -> None:
         """Count an attempt that has ended, and queue its trial again if a fault allows that."""
@@ -314,7 +330,14 @@ class Scheduler:
         assert ending
         if spec.patch is None:
             self.state.add_spending(attempt)
+            if self.cap:
+                self.cap.end(key, attempt.metering.cost_usd or 0)
         if key.task in self.run.manifest.suite.left_out:
+            return
+        if attempt.is_cut_off:
+            self.state.faulted.discard(key)
+            if not self._stop or self._stop.kind == "budget":
+                self._stop = self._budget_stop(_CUT_OFF)  # With the latest sum.
             return
         if attempt.grading and attempt.grading.reference_failed:
             self._set_aside(key.task, attempt.grading.detail)

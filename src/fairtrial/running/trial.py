@@ -2,7 +2,7 @@
 
 import dataclasses
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from fairtrial.agents.base import PROMPT_FILE, PROMPT_PATH, Brief, Launch
@@ -12,6 +12,7 @@ from fairtrial.environments.services import run_with_services
 from fairtrial.errors import Cancelled, DiskFull, SandboxError
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
 from fairtrial.files.trees import Changes, File, prefix_paths, text_of
+from fairtrial.gateway.caps import Claim
 from fairtrial.git import GitError, apply_patch, make_patch
 from fairtrial.grading.audit import find_flags
 from fairtrial.grading.capture import capture
@@ -22,21 +23,32 @@ from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import Save, TrialSpec
 from fairtrial.sandbox.base import Job
 from fairtrial.store.atif import write_atif
+from fairtrial.store.ledger import State
 from fairtrial.store.runs import LOG, PATCH, TRANSCRIPT
 
 Value = TypeVar("Value")
 
 
-def run_trial(spec: TrialSpec, context: TrialContext, save: Save) -> Attempt:
+def run_trial(
+    spec: TrialSpec, context: TrialContext, save: Save, claim: Claim | None = None
+) -> Attempt:
     """Run the agent, grade its changes in a fresh sandbox, and return the saved attempt."""
     grader = context.grader(spec.task, spec.settings)
     attempt = spec.attempt
+
+    def save_latest(latest: Attempt, state: State, files: Mapping[str, bytes]) -> None:
+        nonlocal attempt
+        attempt = latest  # What it has spent is kept if it then fails.
+        save(latest, state, files)
+
     if spec.patch is None:
         try:
-            attempt, changes = _run_agent(spec, context, save)
+            attempt, changes = _run_agent(spec, context, save_latest, claim)
         except SandboxError as error:
             attempt = attempt.replace(ending=Ending(stop="sandbox_error", detail=error.cause))
             save(attempt, "done", {})
+            return attempt
+        if attempt.is_cut_off:
             return attempt
     try:
         if spec.patch is not None:
@@ -49,7 +61,9 @@ def run_trial(spec: TrialSpec, context: TrialContext, save: Save) -> Attempt:
     return attempt
 
 
-def _run_agent(spec: TrialSpec, context: TrialContext, save: Save) -> tuple[Attempt, Changes]:
+def _run_agent(
+    spec: TrialSpec, context: TrialContext, save: Save, claim: Claim | None
+) -> tuple[Attempt, Changes]:
     """Run the agent in a sandbox, save all that it did, and return the attempt and its changes."""
     test_runner = context.grader(spec.task, spec.settings).test_runner
     view = context.view(spec.task, spec.resolved_arm, spec.settings)
@@ -59,7 +73,7 @@ def _run_agent(spec: TrialSpec, context: TrialContext, save: Save) -> tuple[Atte
         save(spec.attempt.replace(metering=metering.replace(cost_complete=False)), "running", {})
 
     # Let the agent work, and take its changes before the sandbox is discarded.
-    with connect(spec, context, save_spending) as connection:
+    with connect(spec, context, save_spending, claim) as connection:
         launch = _launch(spec, connection, login, test_runner.fix)
         job = _job(spec, context, connection, launch)
         not_by_agent = {*spec.resolved_arm.files, *launch.litter}
@@ -87,7 +101,8 @@ def _run_agent(spec: TrialSpec, context: TrialContext, save: Save) -> tuple[Atte
 
     # The paid part is safe from here on: a resume only has to grade it.
     log = _redact(finished.output, secrets)
-    save(attempt, "worked", {PATCH: patch, TRANSCRIPT: _as_atif(transcript, attempt), LOG: log})
+    state: State = "interrupted" if attempt.is_cut_off else "worked"
+    save(attempt, state, {PATCH: patch, TRANSCRIPT: _as_atif(transcript, attempt), LOG: log})
     return attempt, changes
 
 

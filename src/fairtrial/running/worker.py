@@ -12,13 +12,14 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from fairtrial.environments.builder import Builder
 from fairtrial.errors import Cancelled, FairtrialError
 from fairtrial.files.cache import Cache
 from fairtrial.files.ownership import chown_tree_to_sandbox
 from fairtrial.files.trees import EXECUTABLE, PLAIN, SYMLINK, File, is_inside
+from fairtrial.gateway.caps import Permission
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.manifest import Machine
 from fairtrial.records.task import Task
@@ -32,6 +33,8 @@ from fairtrial.store.ledger import State
 
 # A supervisor that has been silent for this long is gone, and its trials are ended.
 LEASE_SECONDS = 30
+# Under a run's cap each model request waits for the supervisor's answer, so both sides look often.
+POLL_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,7 @@ class _HostedRun:
     def _close_at_end(self, run_id: str) -> None:
         while not self.has_left and time.monotonic() - self.renewed_at < LEASE_SECONDS:
             time.sleep(0.1)
+        self.has_left = True
         self.context.sandbox.cancel()
         while self.running:
             time.sleep(0.1)
@@ -162,7 +166,12 @@ async def receive_layer(run_id: str, layer_hash: str, archive: bytes) -> None:
     await asyncio.to_thread(_RUNS[run_id].cache.entry, "received", layer_hash, unpack)
 
 
-def run_on_worker(run_id: str, name: str, spec: TrialSpec) -> None:
+def answer_queue(name: str) -> str:
+    """Return the name of the queue on which an attempt's claims on the run's cap are answered."""
+    return f"{name}-answers"
+
+
+def run_on_worker(run_id: str, name: str, spec: TrialSpec, is_capped: bool) -> None:
     """Run an attempt. Each state is sent at once to the queue `name`, in case this worker dies."""
     from distributed import Queue
 
@@ -173,13 +182,23 @@ def run_on_worker(run_id: str, name: str, spec: TrialSpec) -> None:
     run.begun.add(name)
     run.running.add(name)
     outbox: Any = Queue(name)  # type: ignore[no-untyped-call]
+    answers: Any = Queue(answer_queue(name))  # type: ignore[no-untyped-call]
 
     def save(attempt: Attempt, state: State, files: Mapping[str, bytes]) -> None:
-        outbox.put(pickle.dumps((attempt, state, dict(files))))
+        outbox.put(pickle.dumps(("save", attempt, state, dict(files))))
+
+    def claim(spent: float, reserved: float) -> Permission:
+        outbox.put(pickle.dumps(("claim", spent, reserved)))
+        while not run.has_left:
+            if received := answers.get(batch=True):
+                return cast(Permission, received[0])
+            time.sleep(POLL_SECONDS)
+        return "wait"  # The supervisor is gone, and this trial is being ended.
 
     try:
         with contextlib.suppress(Cancelled):
-            run_trial(spec, run.context, save)
+            run_trial(spec, run.context, save, claim if is_capped else None)
     finally:
         run.running.discard(name)
         outbox.close()
+        answers.close()

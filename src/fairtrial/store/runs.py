@@ -42,7 +42,9 @@ class TrialHistory:
 
     @property
     def counted(self) -> Attempt | None:
-        """The last attempt that ended."""
+        """The last attempt that ended, unless the run's cap has cut a later one off."""
+        if self.attempts[-1][0].is_cut_off:
+            return None
         ended = [attempt for attempt, state in self.attempts if state == "done"]
         return ended[-1] if ended else None
 

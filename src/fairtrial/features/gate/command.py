@@ -40,6 +40,7 @@ def gate(
             help="Run fresh trials of tasks that seem to have regressed. [default: confirm]"
         ),
     ] = True,
+    budget: options.Budget = None,
     yes: options.Yes = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -74,6 +75,7 @@ def gate(
             criteria_file=criteria_file,
             baseline=baseline,
             candidate=candidate,
+            cap_usd=budget,
             progress=progress,
             confirm=(lambda preview: options.confirm_run(preview, yes)) if confirm else None,
         )

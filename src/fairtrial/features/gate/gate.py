@@ -32,6 +32,7 @@ def gate(
     criteria_file: Path | None = None,
     baseline: str | None = None,
     candidate: str | None = None,
+    cap_usd: float | None = None,
     progress: Progress | None = None,
     confirm: Callable[[RunPreview], None] | None = None,
 ) -> tuple[Decision, Source]:
@@ -61,7 +62,7 @@ def gate(
     if run and confirm and needs_trials:
         try:
             hooks = RunHooks(confirm=confirm, arm_warnings=arm_warnings)
-            _rerun_suspects(project, run, decision, progress or Progress(), hooks)
+            _rerun_suspects(project, run, decision, cap_usd, progress or Progress(), hooks)
             decision = decide(table, criteria, read_confirmations(run))
         except FairtrialError as error:
             text = f"The suspect tasks were not run again: {error.cause}. {error.fix or ''}"
@@ -71,7 +72,12 @@ def gate(
 
 
 def _rerun_suspects(
-    project: Project, run: Run, decision: Decision, progress: Progress, hooks: RunHooks
+    project: Project,
+    run: Run,
+    decision: Decision,
+    cap_usd: float | None,
+    progress: Progress,
+    hooks: RunHooks,
 ) -> None:
     """Run fresh trials of the suspect tasks that have none, with the arms as they were."""
     manifest = run.manifest
@@ -92,9 +98,12 @@ def _rerun_suspects(
         arms=arms,
         tasks=[run.task(name) for name in suspects],
         runs=run.confirmations,
+        confirms=run,
+        cap_usd=cap_usd,
         earlier_trials=manifest.contract.trials,
         seed_is_fixed=True,
         sandbox=manifest.machine.sandbox.kind,
     )
     if stop := execute_run(project, request, progress, hooks).stop:
-        raise FairtrialError(stop.message, "Run `fairtrial gate` again to go on.")
+        option = " with a larger `--budget`" if stop.kind == "budget" else ""
+        raise FairtrialError(stop.message, f"Run `fairtrial gate` again{option} to go on.")
