@@ -53,3 +53,19 @@ def test_one_refused_prompt_does_not_block_the_others(calc, model):
     assert outcome.stop is None
     assert outcome.ran == 2
     assert outcome.faulted == 2
+    assert len(calc.attempts()) == 4
+
+
+@pytest.mark.parametrize("kind, trials_lost", [("error", 3), ("unsupported_parameter", 1)])
+def test_a_fixed_400_is_not_retried_and_is_no_outage(calc, model, kind, trials_lost):
+    model.script = lambda request: Refuse(400, "`temperature` is not allowed", kind=kind)
+    calc.configure(arms={"agent": talker()}, providers=model.providers, trials=10)
+    outcome = calc.run(jobs=1)
+    assert outcome.stop.kind == "misconfigured"
+    assert "`temperature` is not allowed" in outcome.stop.message
+    assert len(model.requests) == trials_lost
+    assert {(a.stop, a.number) for a in calc.attempts()} == {("provider_error", 1)}
+    # Nothing was paid for, so the corrected arm needs no `--new`.
+    model.script = lambda request: Say()
+    calc.configure(arms={"agent": talker("stream")}, providers=model.providers, trials=1)
+    assert calc.run().remaining == 0

@@ -100,3 +100,11 @@ def test_a_slow_disk_holds_up_no_stream_and_loses_no_spending(model):
         assert not saved
         may_finish.set()
     assert saved == [1, 2]
+
+
+def test_counting_input_tokens_is_forwarded_and_is_no_turn(model):
+    model.script = lambda request: lambda handler: handler._send(200, b'{"input_tokens": 5}')
+    with open_gateway(model.providers) as client:
+        answer = client.post("/v1/responses/input_tokens", {"model": "m", "input": "hello"})
+    assert answer == (200, '{"input_tokens": 5}')
+    assert client.meter.usage.requests == 0

@@ -96,7 +96,7 @@ class Meter:
         if exchange.reply:
             self._record_reply(exchange, exchange.reply)
         if exchange.fault:
-            self._record_fault(exchange.fault, exchange.model)
+            self.record_fault(exchange.fault, exchange.model)
         elif exchange.reply and exchange.reply.complete:
             self._faults.clear()
 
@@ -180,7 +180,8 @@ class Meter:
     def _is_side(self, model: str) -> bool:
         return self.model is not None and not same_model(self.model, model)
 
-    def _record_fault(self, fault: Fault, model: str) -> None:
+    def record_fault(self, fault: Fault, model: str) -> None:
+        """Count a failed request, and end the attempt if no retry could help."""
         self.note("context_overflow" if fault.kind == "overflow" else "provider_fault", str(fault))
         self._faults.add(fault, is_side=self._is_side(model))
         if not self.ending and self._faults.should_give_up(self.usage.requests):

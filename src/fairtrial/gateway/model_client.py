@@ -56,7 +56,7 @@ class ModelClient:
                 steps = meter.conversation.steps
                 text = "".join(step.message for step in steps if step.source == "agent")
                 return Answer(text, meter.metering().cost_usd)
-            if ending.halts or attempt == _TRIES:
+            if ending.halts or ending.is_final or attempt == _TRIES:
                 break
             time.sleep(min(ending.retry_after or _BACK_OFF**attempt, 60))
         assert ending

@@ -2,26 +2,26 @@
 
 import asyncio
 import contextlib
-import functools
 import re
-import urllib.request
-from urllib.parse import urlsplit
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from fairtrial.files import json_access
-from fairtrial.files.json_access import Json, get_dict, get_dicts, get_str, parse_json
+from fairtrial.files.json_access import Json, get_dict, get_dicts, parse_json
 from fairtrial.gateway.dialects.base import Dialect, Reply
 from fairtrial.gateway.faults import Fault
+from fairtrial.gateway.network import connection_fault, proxy_for
+from fairtrial.gateway.provider_errors import fault_in_event, fault_in_refusal
 from fairtrial.gateway.upstream import Outgoing
 from fairtrial.units import MIB
 
 MAX_REPLY = 256 * MIB
+PING_SECONDS = 15.0
+_PING = b'event: ping\ndata: {"type": "ping"}\n\n'
 _MIN_SECRET_LENGTH = 8
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
-_ERROR_TYPES = {401: "authentication_error", 403: "permission_error"}
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large"}
 _NOT_RETURNED = {
     *("connection", "keep-alive", "transfer-encoding", "content-length", "content-encoding"),
     *("set-cookie", "alt-svc", "location"),
@@ -35,13 +35,6 @@ def refusal(status: int, message: str) -> web.Response:
     error = {"type": kind, "code": status, "message": message}
     headers = {} if is_server_error else {"x-should-retry": "false"}
     return web.json_response({"type": "error", "error": error}, status=status, headers=headers)
-
-
-@functools.cache
-def _proxy_for(scheme: str, host: str) -> str | None:
-    if host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host):
-        return None
-    return urllib.request.getproxies().get(scheme)
 
 
 class Relay:
@@ -65,21 +58,20 @@ class Relay:
     ) -> web.StreamResponse:
         """Send the request, and return the provider's response to the agent."""
         outgoing = self.outgoing
-        address = urlsplit(outgoing.url)
+        url = URL(outgoing.url, encoded=True)  # A signature covers the exact path.
         try:
             async with client.post(
-                URL(outgoing.url, encoded=True),  # A signature covers the exact path.
+                url,
                 data=outgoing.data,
                 headers=outgoing.headers,
                 allow_redirects=False,
-                proxy=_proxy_for(address.scheme, address.hostname or ""),
+                proxy=proxy_for(url),
             ) as upstream:
                 if upstream.status >= 300:
                     return await self._pass_refusal(upstream)
                 return await self._pass_reply(upstream, request)
         except (aiohttp.ClientError, TimeoutError) as error:
-            cause = self._redact(f"{type(error).__name__}: {error}".encode()).decode()
-            self.fault = Fault(0, f"cannot reach {address.netloc} ({cause})")
+            self.fault = connection_fault(url, error)
             return refusal(502, "the model's server cannot be reached")
 
     def read_reply(self, dialect: Dialect) -> Reply | None:
@@ -89,15 +81,17 @@ class Relay:
             return None if self.fault else Reply(complete=False)
         data = self._redact(bytes(self._received))
         if self._is_stream or data.lstrip().startswith((b"data:", b"event:")):
-            reply = dialect.streamed_reply(
-                [_parse_event(event) for event in _EVENT_END.split(data)]
-            )
+            events = [_parse_event(event) for event in _EVENT_END.split(data)]
+            reply = dialect.streamed_reply(events)
         elif isinstance(body := parse_json(data), dict):
+            events = [body]
             reply = dialect.reply(body)
         else:
-            reply = dialect.streamed_reply(get_dicts(body))
-        if reply.error:
-            self.fault = Fault(0, reply.error[:500])
+            events = get_dicts(body)
+            reply = dialect.streamed_reply(events)
+        # The first error is the cause. Any later one only says that the reply has failed.
+        if fault := next(filter(None, map(fault_in_event, events)), None):
+            self.fault = fault
         elif reply.complete:
             self.fault = None
         elif self._reply_ended and not self.fault:
@@ -123,14 +117,8 @@ class Relay:
 
     async def _pass_refusal(self, upstream: aiohttp.ClientResponse) -> web.Response:
         data = self._redact(await upstream.read())
-        parsed = parse_json(data)
-        items = get_dicts(parsed)
-        body = items[0] if items else get_dict(parsed)
-        start = data[:500].decode(errors="replace")
-        message = json_access.error_message(body) or get_str(body, "message") or start
-        header = upstream.headers.get("retry-after", "")
-        retry_after = int(header) if header.isdigit() else None
-        self.fault = Fault(upstream.status, " ".join(message.split())[:500], retry_after)
+        headers = {name.lower(): value for name, value in upstream.headers.items()}
+        self.fault = fault_in_refusal(upstream.status, data, headers)
         return web.Response(status=upstream.status, body=data, headers=self._headers(upstream))
 
     async def _pass_reply(
@@ -152,7 +140,10 @@ class Relay:
             await response.prepare(request)
         splitter = EventSplitter()
         try:
-            async for chunk in upstream.content.iter_any():
+            while (chunk := await self._read(upstream)) != b"":
+                if chunk is None:
+                    await send(_PING)
+                    continue
                 if self.outgoing.translate:
                     chunk = self.outgoing.translate(chunk)
                 self._received += chunk
@@ -170,6 +161,20 @@ class Relay:
                 request.transport.close()
         self._reply_ended = True
         return response
+
+    async def _read(self, upstream: aiohttp.ClientResponse) -> bytes | None:
+        """Return a reply's next chunk, which is empty at its end, or None when a ping is due.
+
+        Bedrock sends none of Anthropic's pings, and an agent takes a long silence for a failure.
+        """
+        limit = asyncio.timeout(PING_SECONDS if self.outgoing.as_events else None)
+        try:
+            async with limit:
+                return await upstream.content.readany()
+        except TimeoutError:
+            if not limit.expired():
+                raise
+        return None
 
 
 def _is_only_usage(event: bytes) -> bool:
@@ -199,5 +204,9 @@ class EventSplitter:
 def _parse_event(event: bytes) -> Json:
     """Return an event's data as a JSON object, which is empty if it has none."""
     data = b"\n".join(line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))
+    if not data:
+        # Gemini sends an error as bare JSON, and some llama.cpp servers in a field of its own.
+        name, _, value = event.strip().partition(b":")
+        return {"error": parse_json(value)} if name == b"error" else get_dict(parse_json(event))
     parsed = {"done": True} if data == b"[DONE]" else parse_json(data)
     return parsed if isinstance(parsed, dict) else {}

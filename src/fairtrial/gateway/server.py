@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
-import aiohttp
 from aiohttp import web
 
 from fairtrial.errors import FairtrialError
@@ -23,6 +22,7 @@ from fairtrial.gateway.caps import Claim, Permission, Reservation
 from fairtrial.gateway.exchange import Exchange
 from fairtrial.gateway.faults import Fault
 from fairtrial.gateway.meter import Meter
+from fairtrial.gateway.network import open_client
 from fairtrial.gateway.relay import Relay, refusal
 from fairtrial.gateway.upstream import Incoming, Route, Upstream, find_route, open_upstream
 from fairtrial.records.arm import Provider
@@ -30,7 +30,7 @@ from fairtrial.records.attempt import Metering
 from fairtrial.records.base import digest
 from fairtrial.units import MIB
 
-MAX_REQUEST = 64 * MIB
+MAX_REQUEST = 128 * MIB
 # How long a reply may go on after its agent has ended, for the sake of its usage.
 DRAIN_SECONDS = 3
 # How often a request asks the run's cap again, while other trials have reserved what is left.
@@ -39,6 +39,7 @@ Result = TypeVar("Result")
 SaveSpending = Callable[[Metering], None]
 _LOG = logging.getLogger("fairtrial.gateway")
 _LOG.addHandler(logging.NullHandler())
+_TOO_LARGE = frozenset({"request_too_large"})
 _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 _NOT_FORWARDED = {
     *_KEY_HEADERS,
@@ -67,7 +68,7 @@ class Gateway:
         self._thread = threading.Thread(target=self.loop.run_forever, daemon=True)
         self._thread.start()
         self.upstreams: dict[str, Upstream] = {}
-        self.client = self._wait(_open_client())
+        self.client = self._wait(open_client())
 
     @contextlib.contextmanager
     def connect(
@@ -100,14 +101,6 @@ class Gateway:
 
     def _wait(self, work: Coroutine[Any, Any, Result]) -> Result:
         return asyncio.run_coroutine_threadsafe(work, self.loop).result()
-
-
-async def _open_client() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=1800),
-        cookie_jar=aiohttp.DummyCookieJar(),
-    )
 
 
 class GatewayConnection:
@@ -182,7 +175,10 @@ class GatewayConnection:
         async for chunk in request.content.iter_any():
             raw += chunk
             if len(raw) > MAX_REQUEST:
-                return refusal(413, "the request is too large")
+                fault = Fault(413, "the request is too large", codes=_TOO_LARGE)
+                if route.billed:
+                    self._meter.record_fault(fault, self._meter.model or "")
+                return refusal(fault.status, fault.message)
         body = parse_json(bytes(raw))
         if not isinstance(body, dict):
             return refusal(400, "the request is not a JSON object")

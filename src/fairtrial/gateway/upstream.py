@@ -51,6 +51,7 @@ _DIALECTS_BY_PATH: dict[str, Dialect] = {
     "/v1/chat/completions": Chat(),
     "/v1/responses": Responses(),
     "/v1/responses/compact": Responses(),
+    "/v1/responses/input_tokens": Responses(),
 }
 _GEMINI_ROUTE = re.compile(
     r"(/v1(?:beta|alpha)?)?(/models/(\w[\w.@-]*):((?:streamG|g)enerateContent|countTokens))"
@@ -64,7 +65,8 @@ def find_route(path: str) -> Route | None:
         return Route(Gemini(), (version or "/v1beta") + rest, action != "countTokens", model)
     path = "/v1" + re.sub(r"^(/v1)+(?=/)", "", path)
     dialect = _DIALECTS_BY_PATH.get(path)
-    return Route(dialect, path, billed=not path.endswith("/count_tokens")) if dialect else None
+    only_counts = path.endswith(("/count_tokens", "/input_tokens"))
+    return Route(dialect, path, billed=not only_counts) if dialect else None
 
 
 @dataclass(frozen=True)

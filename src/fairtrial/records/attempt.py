@@ -87,7 +87,8 @@ class Ending(Record):
     """Why an agent stopped.
 
     `halts` is a reason why going on with the run would be pointless. `during` says whether a
-    timeout came while the agent waited for its model or ran a tool.
+    timeout came while the agent waited for its model or ran a tool. `is_final` marks a refusal
+    that a retry would only meet again.
     """
 
     stop: Stop
@@ -95,6 +96,7 @@ class Ending(Record):
     halts: Literal["misconfigured", "quota", "budget"] | None = None
     retry_after: float | None = None
     during: Literal["model", "tool"] | None = None
+    is_final: bool = False
 
 
 CUT_OFF_BY_RUN_CAP = Ending(stop="cost_limit", detail="the run's cap cut it off", halts="budget")

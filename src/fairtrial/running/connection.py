@@ -11,7 +11,7 @@ from fairtrial.gateway.caps import Claim
 from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.prices import PriceList
 from fairtrial.records.arm import Arm
-from fairtrial.records.attempt import Attempt, Ending, Event, Metering
+from fairtrial.records.attempt import INFRASTRUCTURE, Attempt, Ending, Event, Metering
 from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import TrialSpec
 from fairtrial.sandbox.base import FinishedJob, ForwardedPort
@@ -127,6 +127,18 @@ def _ending_in_sandbox(
     arm: Arm, connection: Connection, job: FinishedJob, metering: Metering
 ) -> Ending:
     """Return the ending that the sandbox shows. An exit code is believed last."""
+    is_packaged = harness_named(arm.harness).package is not None
+    has_asked = bool(metering.usage.requests) or connection.was_waiting_for_model
+    never_asked = is_packaged and not arm.login and not has_asked
+    exit_detail = f"exit code {job.exit_code}: {_last_message(job.log)}".rstrip(": ")
+    if never_asked and arm.envelope.network == "gateway" and job.limit not in INFRASTRUCTURE:
+        # The gateway was its only way to a model, so it has not tried the task.
+        how = f"{job.limit}: {_last_message(job.log)}".rstrip(": ") if job.limit else exit_detail
+        detail = f"no request reached its model ({how})"
+        return Ending(stop="sandbox_error", detail=detail, halts="misconfigured")
+    if job.limit == "timeout" and never_asked:
+        detail = "no request reached the gateway before its time ran out"
+        return Ending(stop="timeout", detail=detail, halts="misconfigured")
     if job.limit == "timeout" and not arm.login:
         return Ending(
             stop="timeout", during="model" if connection.was_waiting_for_model else "tool"
@@ -135,11 +147,9 @@ def _ending_in_sandbox(
         return Ending(stop=job.limit)
     if not job.exit_code:
         return Ending(stop="finished")
-    detail = f"exit code {job.exit_code}: {_last_message(job.log)}".rstrip(": ")
-    is_installed = harness_named(arm.harness).package is not None
-    if not metering.usage.requests and (is_installed or job.exit_code in _COULD_NOT_START):
-        return Ending(stop="crashed", detail=detail, halts="misconfigured")
-    return Ending(stop="crashed", detail=detail)
+    if not metering.usage.requests and (is_packaged or job.exit_code in _COULD_NOT_START):
+        return Ending(stop="crashed", detail=exit_detail, halts="misconfigured")
+    return Ending(stop="crashed", detail=exit_detail)
 
 
 def _last_message(log: str) -> str:

@@ -27,7 +27,8 @@ from fairtrial.running.scheduler import (
 from fairtrial.store.runs import Run
 
 _FIXES_BY_STOP = {
-    "misconfigured": "Correct the key, the model's name or the provider, and run again.",
+    "misconfigured": "Correct the key, the provider, or the arm's model or settings, "
+    "and run again.",
     "broken": "Correct the arm, and run again with `--new`. A program outside /usr needs `mounts`.",
     "quota": "The run is paused, and nothing is held against the agent. "
     "Run again once the quota is back.",

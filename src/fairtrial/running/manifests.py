@@ -111,8 +111,8 @@ def find_resumable(runs: Runs, requested: Manifest, any_seed: bool) -> Run | Non
     if not RunProgress(latest).remaining(latest.manifest):
         return None
     endings = [attempt.ending for attempt, _ in latest.ledger.attempts()]
-    if all(ending and ending.halts == "misconfigured" for ending in endings):
-        return None  # No trial got past a wrong key or model name, so nothing can be lost.
+    if all(ending and (ending.halts == "misconfigured" or ending.is_final) for ending in endings):
+        return None  # No trial got past a wrong key, model or setting, so nothing can be lost.
     differences = _identity_differences(latest.manifest, requested, any_seed)
     summary = "; ".join(differences[:_DIFFERENCES_SHOWN])
     if len(differences) > _DIFFERENCES_SHOWN:

@@ -344,23 +344,34 @@ class Scheduler:
             return
         if attempt.stop not in RETRIED:
             self._note_no_fault(attempt, ending)
-        elif ending.halts:
+        elif ending.halts and attempt.stop == "provider_error":
             self._request_stop(RunStop(ending.halts, f"arm {key.arm}: {ending.detail}"))
+        elif ending.halts and not self.state.settled_by_arm[key.arm]:
+            self._request_stop(RunStop("broken", f"arm {key.arm} cannot start: {ending.detail}"))
+        elif ending.is_final:
+            self.progress.note(
+                f"{key.arm} on {key.task}: refused, and not retried ({ending.detail})"
+            )
+            self._count_lost_trial(key, ending)
         else:
             self._faults[key] += 1
             self._slow_down(attempt, ending)
             if self._faults[key] < MAX_ATTEMPTS:
                 self._ready.appendleft(key)
                 return
-            # A trial that also failed before this resume must not keep the rest from running.
-            if key not in self.state.faulted:
-                self._failed_in_a_row[key.arm] += 1
-            if self._failed_in_a_row[key.arm] >= _FAILED_TRIALS_IN_AN_OUTAGE:
-                cause = f"arm {key.arm} failed on {key.task} and the two trials before"
-                self._request_stop(RunStop("outage", f"{cause}: {ending.detail}"))
+            self._count_lost_trial(key, ending)
         self._faults.pop(key, None)
         self.state.end_trial(attempt)
         self._show_scores()
+
+    def _count_lost_trial(self, key: TrialKey, ending: Ending) -> None:
+        """Count a trial that a fault has ended, and stop the run at an arm's third in a row."""
+        # A trial that also failed before this resume must not keep the rest from running.
+        if key not in self.state.faulted:
+            self._failed_in_a_row[key.arm] += 1
+        if self._failed_in_a_row[key.arm] >= _FAILED_TRIALS_IN_AN_OUTAGE:
+            cause = f"arm {key.arm} failed on {key.task} and the two trials before: {ending.detail}"
+            self._request_stop(RunStop("misconfigured" if ending.is_final else "outage", cause))
 
     def _set_aside(self, task: str, problem: str) -> None:
         """Drop a task whose reference has stopped working, with the grades that it has given."""

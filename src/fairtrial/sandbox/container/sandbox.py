@@ -210,6 +210,7 @@ class Container:
             "folder": job.folder,
             "variables": BASE_VARIABLES | dict(job.variables),
             "system_path": SYSTEM_PATH,
+            "network": job.network,
             "ports": [forwarded.port for forwarded in job.forwarded_ports],
             "disk": job.envelope.disk,
         }

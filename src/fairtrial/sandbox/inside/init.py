@@ -25,6 +25,7 @@ from fairtrial.sandbox.inside import protocol
 from fairtrial.sandbox.inside.counters import CONTROLLERS, Counters, disk_use, read_counters
 from fairtrial.sandbox.inside.protocol import CHUNK, JOB_UID, fingerprint
 
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
 MAX_SILENT_SECONDS = 60
 POLL_SECONDS = 0.1
 STDIN, STDOUT = 0, 1
@@ -122,6 +123,21 @@ def write_file(home: str, path: str, file: tuple[str, int] | None) -> None:
     os.lchown(target, JOB_UID, JOB_UID)
 
 
+def _mend_proxies(variables: dict[str, str], plan: dict[str, Any]) -> None:
+    """Keep the proxy that the engine or the image has set from coming between a job and loopback.
+
+    A job with no network cannot reach that proxy, and need not see its password.
+    """
+    names = [name for name in variables if name.lower() in _PROXY_VARIABLES]
+    if not plan["network"]:
+        for name in names:
+            del variables[name]
+    elif names:
+        listed = variables.get("no_proxy") or variables.get("NO_PROXY")
+        direct = "*" if listed == "*" else ",".join(filter(None, [listed, "127.0.0.1,localhost"]))
+        variables.update(no_proxy=direct, NO_PROXY=direct)
+
+
 def start(plan: dict[str, Any]) -> subprocess.Popen[bytes]:
     """Start the job's command as the unprivileged user."""
 
@@ -137,6 +153,7 @@ def start(plan: dict[str, Any]) -> subprocess.Popen[bytes]:
 
     # The image's own variables say where its tools are.
     variables = {name: value for name, value in os.environ.items() if name != "container"}
+    _mend_proxies(variables, plan)
     variables.update(plan["variables"])
     image_path = f"{os.environ.get('PATH', '')}:{plan['system_path']}"
     variables["PATH"] = variables["PATH"].replace(plan["system_path"], image_path)
