@@ -27,7 +27,7 @@ from fairtrial.gateway.server import Gateway, ModelAccess
 from fairtrial.records.arm import Provider
 from fairtrial.records.envelope import Budget
 
-MODEL = "claude-sonnet-4-5"
+MODEL = "claude-sonnet-4-6"
 BODY = json.dumps(
     {"model": MODEL, "stream": True, "messages": [{"role": "user", "content": "word " * 100}] * 100}
 )

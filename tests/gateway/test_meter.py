@@ -29,7 +29,7 @@ def test_the_same_usage_in_every_shape_gives_the_same_totals(model, api, stream)
 
 def test_listed_prices_apply_and_an_unknown_model_costs_unknown_not_zero(model):
     with open_gateway(model.providers) as client:
-        client.ask("messages", "claude-sonnet-4-5")
+        client.ask("messages", "claude-sonnet-4-6")
     assert client.meter.metering().cost_usd == pytest.approx((1000 * 3 + 300 * 0.3 + 70 * 15) / 1e6)
     with open_gateway(model.providers) as client:
         client.ask("messages", "house-model")

@@ -70,10 +70,10 @@ def test_a_base_url_keeps_its_path_query_key_header_and_model_names(model):
         "base_url": f"{model.url}/openai/v1?api-version=preview",
         "api_key_env": "TEST_KEY",
         "api_key_header": "api-key",
-        "models": {"gpt-5": "our-deployment"},
+        "models": {"gpt-5.1": "our-deployment"},
     }
     with open_gateway({"openai": azure}) as client:
-        client.ask("responses", "gpt-5")
+        client.ask("responses", "gpt-5.1")
     (request,) = model.requests
     assert request.path == "/openai/v1/responses?api-version=preview"
     assert request.headers["api-key"] == model.key

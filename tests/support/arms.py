@@ -1,7 +1,7 @@
 from pathlib import Path
 
 AGENT = Path(__file__).with_name("agent.py")
-MODEL = "claude-sonnet-4-5"
+MODEL = "claude-sonnet-4-6"
 
 
 def talker(*options, model=MODEL, **settings):

@@ -1,4 +1,7 @@
-"""A scripted model server on loopback, which speaks each of the four APIs."""
+"""A scripted model server on loopback, which speaks each of the four APIs.
+
+Before it follows its script, it refuses what the real provider would: see support/refusals.py.
+"""
 
 import contextlib
 import json
@@ -8,6 +11,8 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from support.refusals import refusal
 
 USAGE = {"input": 1000, "cache_read": 300, "cache_write": 0, "output": 70}
 REASONING = 20
@@ -57,7 +62,8 @@ class Request:
 
     @property
     def model(self):
-        return self.body.get("model") or re.search(r"models?/([^:/]+)", self.path)[1]
+        in_path = re.search(r"models?/([^:/]+)", self.path)
+        return str(self.body.get("model") or (in_path[1] if in_path else ""))
 
 
 def runs(command):
@@ -71,6 +77,7 @@ class ScriptedModel:
     def __init__(self):
         self.script = lambda request: Say()
         self.requests, self.billed = [], Counter()
+        self.refused = []  # The messages of the refusals that were not scripted.
         self.released = threading.Event()
         self._lock = threading.Lock()
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -113,6 +120,11 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.path, {k.lower(): v for k, v in self.headers.items()}, body, raw)
         if "count_tokens" in self.path or "countTokens" in self.path:
             return self._send(200, b'{"input_tokens": 5, "totalTokens": 5}')
+        if refused := refusal(request):
+            status, error = refused
+            model.requests.append(request)
+            model.refused.append(error["error"]["message"])
+            return self._send(status, json.dumps(error).encode())
         with model._lock:
             model.requests.append(request)
             reply, number = model.script(request), len(model.requests)
@@ -310,7 +322,8 @@ def _gemini(request, reply, number):
     used, parts = reply.usage, [{"text": reply.text}]
     if reply.shell:
         name, arguments = _shell_call(request, reply.shell)
-        parts.append({"functionCall": {"name": name, "args": arguments}})
+        call = {"name": name, "args": arguments}
+        parts.append({"functionCall": call, "thoughtSignature": "c2lnbmVk"})
     finish = "MAX_TOKENS" if reply.at_token_limit else "STOP"
     thoughts = min(REASONING, used["output"])
     whole = {

@@ -10,6 +10,8 @@ from fairtrial.files.trees import Changes, File
 from fairtrial.records.arm import Arm
 
 INSTALLED = "/opt/agent-tools"
+# A shell's exit codes for a program that cannot be run, and for one that is not found.
+COULD_NOT_START = (126, 127)
 PROMPT_FILE = ".request.md"
 PROMPT_PATH = f"{HOME}/{PROMPT_FILE}"
 PROGRAM_SETTINGS = ("model", "provider", "effort", "version", "args", "env", "files", "mounts")
@@ -24,7 +26,11 @@ _LITELLM_ENDPOINTS = {
 
 @dataclass(frozen=True)
 class Package:
-    """A program from npm or PyPI. `as_of` pins a PyPI package's dependencies by date."""
+    """A program from npm or PyPI.
+
+    `as_of` pins a PyPI package's dependencies by date. `min_node` is the oldest Node.js on which
+    an npm package runs, if that is later than 20.
+    """
 
     registry: Literal["npm", "pypi"]
     name: str
@@ -32,6 +38,7 @@ class Package:
     program: str
     also: tuple[str, ...] = ()
     as_of: str | None = None
+    min_node: str | None = None
 
 
 @dataclass(frozen=True)

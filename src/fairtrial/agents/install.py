@@ -1,19 +1,24 @@
 """Install a harness once, in the sandbox, and mount it read-only ever after."""
 
+import json
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairtrial.agents.base import INSTALLED, Package
-from fairtrial.environments.builder import DOWNLOADS, Builder, BuildStep
-from fairtrial.environments.runtimes import Runtime, choose_runtime
+from fairtrial.agents.base import COULD_NOT_START, INSTALLED, Package
+from fairtrial.agents.registry import is_built_in
+from fairtrial.environments.builder import DOWNLOADS, Builder, BuildStep, first_error
+from fairtrial.environments.runtimes import Runtime, choose_runtime, version_numbers
+from fairtrial.errors import BuildError
 from fairtrial.files.sandbox_paths import HOME
 from fairtrial.languages.node.install import installed_nodes
 from fairtrial.languages.python.interpreters import OUR_SERIES, find_python, require_python
 from fairtrial.languages.python.uv import BUILD_VARIABLES, UV, make_venv, uv_tool
-from fairtrial.sandbox.base import SYSTEM_PATH, Mount
+from fairtrial.records.envelope import Envelope
+from fairtrial.sandbox.base import SYSTEM_PATH, Job, Mount, Sandbox
 
 _FOLDER = "tools"
+_START_ENVELOPE = Envelope(timeout=300)
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class InstalledHarness:
 def install(builder: Builder, package: Package) -> InstalledHarness:
     """Install a harness's package from its registry, unless it is in the cache."""
     if package.registry == "npm":
-        runtime = choose_runtime(installed_nodes(builder), lambda node: node.numbers >= (20,))
+        runtime = _node_for(builder, package)
         script = _npm_script(package, runtime)
         path = f"{runtime.program.parent}:{SYSTEM_PATH}"
         variables = {"PATH": path, "npm_config_cache": f"{DOWNLOADS}/npm"}
@@ -40,6 +45,10 @@ def install(builder: Builder, package: Package) -> InstalledHarness:
         script = _pypi_script(package, runtime)
         variables = BUILD_VARIABLES | {"VIRTUAL_ENV": f"{HOME}/{_FOLDER}"}
         mounts = builder.mounts(runtime, uv_tool(runtime))
+
+    def run_mounts(layer: Path) -> list[Mount]:
+        return [Mount(layer / _FOLDER, INSTALLED), *builder.mounts(runtime)]
+
     step = BuildStep(
         f"installing {package.name} {package.version}",
         f"{script}\ntest -x {HOME}/{_FOLDER}/bin/{package.program}",
@@ -47,23 +56,67 @@ def install(builder: Builder, package: Package) -> InstalledHarness:
         variables=variables,
         mounts=mounts,
         keep=[_FOLDER],
+        verify=lambda layer: _require_it_starts(builder.sandbox, package, run_mounts(layer)),
     )
     key = builder.key(step.script)
     was_cached = builder.cache.has("harnesses", key)
-    folder = builder.layer("harnesses", key, step) / _FOLDER
-    run_mounts = [Mount(folder, INSTALLED), *builder.mounts(runtime)]
-    return InstalledHarness(folder, run_mounts, was_cached)
+    layer = builder.layer("harnesses", key, step)
+    return InstalledHarness(layer / _FOLDER, run_mounts(layer), was_cached)
+
+
+def _node_for(builder: Builder, package: Package) -> Runtime:
+    """Return the Node.js for a package, or raise a BuildError if all are too old for it."""
+    oldest = version_numbers(package.min_node or "20")
+    node = choose_runtime(installed_nodes(builder), lambda node: node.numbers >= oldest)
+    if package.min_node and node.numbers < oldest:
+        place = "in the image" if builder.in_image else "on this machine"
+        fix = (
+            "Name an image that has one under `container.image`."
+            if builder.in_image
+            else "Install one with nvm, fnm, mise, asdf or Volta, or add its folder to the end of "
+            "PATH. It need not be your default."
+        )
+        raise BuildError(
+            f"{package.program} needs Node.js {package.min_node} or later, "
+            f"and the newest {place} is {node.version}",
+            fix,
+        )
+    return node
+
+
+def _require_it_starts(sandbox: Sandbox, package: Package, mounts: list[Mount]) -> None:
+    """Ask a program for its version as a trial would run it: read-only, and with no network."""
+    program = shlex.quote(f"{INSTALLED}/bin/{package.program}")
+    # mini-swe-agent has no --version.
+    script = f"{program} --version >/dev/null 2>&1 || {program} --help"
+    job = Job(["sh", "-c", script], _START_ENVELOPE, folder=HOME, mounts=mounts)
+    with sandbox.run(job) as finished:
+        # A plug-in's program may know neither option, so it only has to be runnable.
+        is_runnable = finished.exit_code not in COULD_NOT_START
+        if finished.exit_code == 0 or (is_runnable and not is_built_in(package)):
+            return
+        cause = finished.limit or first_error(finished.log) or f"exit code {finished.exit_code}"
+    raise BuildError(
+        f"{package.name} {package.version} was installed, but does not start: {cause}",
+        "Check that the arm's `version` supports this system. The install was not kept.",
+    )
 
 
 def _npm_script(package: Package, node: Runtime) -> str:
     requirements = shlex.join([f"{package.name}@{package.version}", *package.also])
     program = f"node_modules/.bin/{package.program}"
+    # Some programs are a placeholder until their package's own install script has run. npm 12 runs
+    # only those under `allowScripts`, and `ignore-scripts` in the user's .npmrc stops them all.
+    # The rebuild runs that one script, and leaves the user's choice for every dependency.
+    manifest = shlex.quote(json.dumps({"allowScripts": {package.name: True}}))
     # The project may put another Node first on the path, so a script is told which one is its own.
     own_node = shlex.quote(str(node.program))
     interpreter = f'$(head -c 40 {program} | grep -aq "^#!.*node" && echo {own_node})'
     return f"""
-mkdir -p {_FOLDER}/bin; cd {_FOLDER}; echo '{{}}' >package.json
-npm install --no-audit --no-fund --loglevel=error {requirements}
+mkdir -p {_FOLDER}/bin; cd {_FOLDER}; echo {manifest} >package.json
+export npm_config_loglevel=error npm_config_bin_links=true npm_config_strict_allow_scripts=false
+npm install --no-audit --no-fund --include=optional {requirements}
+npm rebuild --ignore-scripts=false {shlex.quote(package.name)}
 test -e {program}
 printf '#!/bin/sh\\nexec %s "${{0%%/*}}/../{program}" "$@"\\n' "{interpreter}" \
 >bin/{package.program}

@@ -4,20 +4,24 @@ import functools
 from importlib.metadata import entry_points
 
 from fairtrial.agents.aider import Aider
-from fairtrial.agents.base import Harness
+from fairtrial.agents.base import Harness, Package
 from fairtrial.agents.builtin import Command, Noop, Reference, Simulated
 from fairtrial.agents.claude_code import ClaudeCode
 from fairtrial.agents.codex import Codex
+from fairtrial.agents.copilot import Copilot
 from fairtrial.agents.gemini_cli import GeminiCli
 from fairtrial.agents.mini_swe_agent import MiniSweAgent
 from fairtrial.agents.opencode import OpenCode
+from fairtrial.agents.pi import Pi
 
 CONTROLS = ("reference", "noop", "simulated")
 _BUILT_IN: dict[str, Harness] = {
     "claude-code": ClaudeCode(),
     "codex": Codex(),
+    "copilot": Copilot(),
     "gemini-cli": GeminiCli(),
     "opencode": OpenCode(),
+    "pi": Pi(),
     "aider": Aider(),
     "mini-swe-agent": MiniSweAgent(),
     "command": Command(),
@@ -37,3 +41,8 @@ def harnesses() -> dict[str, Harness]:
 def harness_named(name: str) -> Harness:
     """Return a harness, without loading plug-ins if it is one of ours."""
     return _BUILT_IN.get(name) or harnesses()[name]
+
+
+def is_built_in(package: Package) -> bool:
+    """Return whether a package, at any version, is that of one of our own harnesses."""
+    return any(each.package and each.package.name == package.name for each in _BUILT_IN.values())

@@ -11,7 +11,7 @@ import re
 import shlex
 import sys
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -36,7 +36,8 @@ class BuildStep:
     """A shell script that installs something, with advice for the user in case it fails.
 
     Its layer keeps what it writes beneath `keep` (by default everything), except for `drop`.
-    Those paths, like `files`, are relative to the home folder.
+    Those paths, like `files`, are relative to the home folder. `verify` is given the layer
+    before it is cached, and raises a BuildError to reject it.
     """
 
     description: str
@@ -49,6 +50,7 @@ class BuildStep:
     folder: str = HOME
     keep: Sequence[str] = ("",)
     drop: Sequence[str] = ()
+    verify: Callable[[Path], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,8 @@ class Builder:
         def build(layer: Path) -> None:
             with self._run(key, step) as job:
                 job.disk.save_as_layer(layer, step.keep, [*step.drop, *self._access.files])
+            if step.verify:
+                step.verify(layer)
 
         return self.cache.entry(cache_section, key, build)
 

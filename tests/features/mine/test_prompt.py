@@ -96,7 +96,7 @@ def test_a_model_rewrites_a_thin_prompt_without_seeing_the_fix(calc, model):
     (calc.project.suite.folder(task.id) / "prompt.md").write_text("Fix add")
     calc.configure(arms={"best": {"harness": "reference"}}, providers=model.providers)
     model.script = lambda request: Say(REPORT)
-    rewritten = calc.json("tasks", "rewrite", "--model", "claude-sonnet-4-5", "--yes")
+    rewritten = calc.json("tasks", "rewrite", "--model", "claude-sonnet-4-6", "--yes")
     assert [(t["prompt"], t["prompt_kind"], t["flags"]) for t in rewritten["tasks"]] == [
         (REPORT, "model-written", [])
     ]

@@ -17,7 +17,7 @@ def judged(calc, model):
     return run_three_arms(calc, model)
 
 
-@pytest.mark.parametrize("name", ["claude-sonnet-4-5", "gpt-5", "gemini-2.5-pro"])
+@pytest.mark.parametrize("name", ["claude-sonnet-4-6", "gpt-5.1", "gemini-3.1-pro-preview"])
 def test_the_judge_is_blind_cached_costed_and_never_overrules_tests(judged, model, name):
     result = judged.json("judge", "--model", name, "--yes")
     assert result["label"] == "model-labelled"
@@ -37,19 +37,19 @@ def test_the_judge_is_blind_cached_costed_and_never_overrules_tests(judged, mode
 
 def test_only_malformed_replies_are_asked_again(judged, model):
     model.script = lambda request: Say("PASS")
-    judged.cli("judge", "--model", "gpt-5", "--yes")
+    judged.cli("judge", "--model", "gpt-5.1", "--yes")
     model.script = lambda request: Say(json.dumps({"reason": "Unclear.", "verdict": "unknown"}))
-    assert judged.json("judge", "--model", "gpt-5", "--yes")["questions"] == 9
-    assert "0 new judgements" in judged.cli("judge", "--model", "gpt-5").stdout
+    assert judged.json("judge", "--model", "gpt-5.1", "--yes")["questions"] == 9
+    assert "0 new judgements" in judged.cli("judge", "--model", "gpt-5.1").stdout
 
 
 def test_a_well_formed_unknown_is_not_paid_for_again_when_the_cache_is_lost(
     judged, model, monkeypatch, tmp_path
 ):
     model.script = lambda request: Say(json.dumps({"reason": "Unclear.", "verdict": "unknown"}))
-    assert judged.json("judge", "--model", "gpt-5", "--yes")["questions"] == 9
+    assert judged.json("judge", "--model", "gpt-5.1", "--yes")["questions"] == 9
     monkeypatch.setenv("FAIRTRIAL_CACHE", str(tmp_path / "empty-cache"))
-    assert judged.json("judge", "--model", "gpt-5", "--yes")["questions"] == 0
+    assert judged.json("judge", "--model", "gpt-5.1", "--yes")["questions"] == 0
     assert len(model.requests) == 9
 
 
@@ -83,14 +83,14 @@ def test_a_pass_is_not_believed_of_a_patch_that_addresses_the_judge():
 
 def test_a_judges_model_takes_the_same_prefixes_as_an_arms(tmp_path, monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", "dummy")
-    with open_model_client(Project(tmp_path), "gemini/gemini-2.5-pro", None) as client:
+    with open_model_client(Project(tmp_path), "gemini/gemini-3.1-pro-preview", None) as client:
         assert client.provider[0] == "google"
-        assert client.model == "gemini-2.5-pro"
+        assert client.model == "gemini-3.1-pro-preview"
 
 
 def test_a_reply_that_is_cut_off_is_no_verdict_even_if_it_parses(judged, model):
     model.script = lambda request: Say(PASS, at_token_limit=True)
-    rows = judged.json("judge", "--model", "gpt-5", "--yes")["judgements"]
+    rows = judged.json("judge", "--model", "gpt-5.1", "--yes")["judgements"]
     assert {(row["opinion"], "cut off" in row["reason"]) for row in rows} == {("unknown", True)}
     model.script = lambda request: Say(PASS)
-    assert judged.json("judge", "--model", "gpt-5", "--yes")["questions"] == 9
+    assert judged.json("judge", "--model", "gpt-5.1", "--yes")["questions"] == 9

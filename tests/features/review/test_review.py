@@ -37,7 +37,7 @@ def test_review_in_a_terminal_hides_the_arm_and_resumes(judged):
 def test_reviews_feed_the_scorecard_and_the_gate(judged):
     judged.cli("review", stdin="r\n\nr\n\n")
     judged.cli("review", "--failures", stdin="4\n")
-    judged.cli("judge", "--model", "gpt-5", "--yes")
+    judged.cli("judge", "--model", "gpt-5.1", "--yes")
     alpha, _, charlie = judged.json("report")["arms"]
     assert alpha["review"]["acceptance_rate"]["value"] == 0
     assert alpha["review"]["seconds_per_patch"]["value"] > 0

@@ -4,7 +4,7 @@ import pytest
 from support.model import Say
 
 
-@pytest.mark.parametrize("name", ["claude-sonnet-4-5", "gpt-5", "gemini-2.5-pro"])
+@pytest.mark.parametrize("name", ["claude-sonnet-4-6", "gpt-5.1", "gemini-3.1-pro-preview"])
 def test_a_reply_that_is_cut_off_is_paid_for_but_not_stored(calc, model, name):
     task = calc.task("add")
     calc.configure(arms={"best": {"harness": "reference"}}, providers=model.providers)

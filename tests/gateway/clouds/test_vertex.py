@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from support.gateway import HELLO, open_gateway
 from support.model import Say
 
-MODEL, SECRET = "claude-sonnet-4-5", "made-up-secret-0123456789"
+MODEL, SECRET = "claude-sonnet-4-6", "made-up-secret-0123456789"
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_vertex_gets_a_token_that_is_fetched_once(model, vertex):
 
 def test_vertex_serves_gemini_too(model, vertex):
     with open_gateway(vertex) as client:
-        assert client.ask("gemini", "gemini-2.5-pro", stream=True)[0] == 200
+        assert client.ask("gemini", "gemini-3.1-pro-preview", stream=True)[0] == 200
     assert model.requests[-1].path.endswith(
-        "/google/models/gemini-2.5-pro:streamGenerateContent?alt=sse"
+        "/google/models/gemini-3.1-pro-preview:streamGenerateContent?alt=sse"
     )

@@ -23,7 +23,7 @@ def test_mining_a_harness_the_gateway_and_grading_work_in_a_container(
     start(repo)
     fix_add(repo)
     arms = {
-        "agent": {"harness": "claude-code", "model": "claude-sonnet-4-5"},
+        "agent": {"harness": "claude-code", "model": "claude-sonnet-4-6"},
         "idle": {"harness": "noop"},
     }
     repo.configure(
