@@ -7,10 +7,10 @@ from pathlib import Path
 from fairtrial.config.settings import load_config
 from fairtrial.errors import FairtrialError
 from fairtrial.features.mine import candidates
+from fairtrial.features.mine.code_hosts import ticket_tracker
 from fairtrial.features.mine.lfs import LFS_MISSING
 from fairtrial.features.mine.miner import Miner
 from fairtrial.features.mine.suite_update import MiningResult, SuiteUpdate
-from fairtrial.features.mine.tickets import ticket_tracker
 from fairtrial.features.mine.validation import ChangeValidator, environment_template
 from fairtrial.files.lfs import FETCH_ADVICE
 from fairtrial.git import SUBMODULE

@@ -13,6 +13,7 @@ from fairtrial.features.mine.prompt import changelog_entry, guess_category, titl
 from fairtrial.features.mine.prompt_requirements import RequirementFinder
 from fairtrial.features.mine.reverts import REVERT_FLAGS
 from fairtrial.features.mine.targets import find_targets
+from fairtrial.features.mine.ticket_references import templates_in
 from fairtrial.features.mine.tickets import Ticket, Tracker, TrackerUnavailable
 from fairtrial.features.mine.validation import ChangeValidator
 from fairtrial.files.trees import ChangedTree, Changes, Tree
@@ -135,8 +136,9 @@ class Miner:
         tickets: Sequence[Ticket] = ()
         if self.tracker:
             messages = [commit.message for commit in change.commits]
+            text = "\n\n".join([*messages, changelog])
             try:
-                tickets = self.tracker.find(change.commit.id, "\n".join([*messages, changelog]))
+                tickets = self.tracker.find(change.commit.id, text, templates_in(base))
             except TrackerUnavailable as problem:
                 self.ticket_problems.add(str(problem))
                 provenance = provenance.replace(tickets="")

@@ -7,9 +7,9 @@ from pathlib import Path
 from fairtrial.errors import FairtrialError
 from fairtrial.features.mine import candidates
 from fairtrial.features.mine.candidates import Rejected
+from fairtrial.features.mine.code_hosts import ticket_tracker
 from fairtrial.features.mine.edits import ChangeContent
 from fairtrial.features.mine.miner import Miner
-from fairtrial.features.mine.tickets import ticket_tracker
 from fairtrial.features.mine.validation import ChangeValidator, environment_template
 from fairtrial.features.mine.view import flag_summary, task_json
 from fairtrial.features.tasks.authoring import task_from_draft
