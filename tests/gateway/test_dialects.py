@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from fairtrial.gateway.dialects.anthropic import Messages
 from fairtrial.gateway.dialects.gemini import Gemini
 from fairtrial.gateway.dialects.openai import Chat, Responses
+from fairtrial.gateway.upstream import find_route
 
 _KEYS = "type usage content choices delta message output response candidates parts text index role"
 _JSON = st.recursive(
@@ -32,3 +33,12 @@ def test_no_body_breaks_a_dialect(bodies):
         dialect.web_tool(bodies[0])
         for reply in (dialect.reply(bodies[0]), dialect.streamed_reply(bodies)):
             assert reply.usage is None or min(reply.usage.model_dump().values()) >= 0
+
+
+def test_an_effort_that_is_changed_within_the_conversation_is_the_one_that_was_sent():
+    update = {"type": "configuration_update", "reasoning": {"effort": "low"}}
+    responses = {"reasoning": {"effort": "medium"}, "input": [update]}
+    assert find_route("/v1/responses").dialect.prompt(responses).effort == "low"
+    message = {"role": "system", "content": [], "output_config": {"effort": "low"}}
+    messages = {"output_config": {"effort": "high"}, "messages": [message]}
+    assert find_route("/v1/messages").dialect.prompt(messages).effort == "low"

@@ -83,3 +83,14 @@ def test_added_latency_counts_as_waiting_for_the_model(model):
     with open_gateway(model.providers, added_latency=0.2) as client:
         client.ask("messages", "m")
     assert client.meter.metering().model_seconds >= 0.2
+
+
+@pytest.mark.parametrize("lengths, is_ended", [((9, 9, 9), True), ((9, 8, 7, 6), False)])
+def test_an_agent_is_ended_for_overflows_only_if_it_does_not_shorten_its_prompt(
+    model, lengths, is_ended
+):
+    model.script = lambda request: Refuse(400, "prompt is too long")
+    with open_gateway(model.providers) as client:
+        for length in lengths:
+            client.ask("messages", "m", system="a" * length)
+    assert bool(client.meter.ending) == is_ended

@@ -195,3 +195,8 @@ def test_a_wait_may_be_a_date():
 @pytest.mark.parametrize("event", [{}, {"error": None}, {"response": {"error": None}}])
 def test_a_good_event_holds_no_fault(event):
     assert fault_in_event(event) is None
+
+
+@pytest.mark.parametrize("echoed", ["services/billing", "rate_limit.py"])
+def test_a_word_that_a_400_repeats_from_the_agents_work_decides_nothing(echoed):
+    assert Fault(400, f"attempted to call tool '{echoed}'").kind == "rejected"

@@ -53,7 +53,9 @@ def test_only_model_routes_are_forwarded(model, path):
     [
         ("messages", {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}),
         ("chat", {"web_search_options": {}}),
+        ("chat", {"plugins": [{"id": "web"}]}),
         ("responses", {"tools": [{"type": "web_search"}]}),
+        ("responses", {"models": ["vendor/m:online"]}),
         ("gemini", {"tools": [{"google_search": {}}]}),
     ],
 )

@@ -275,7 +275,8 @@ def _chat(request, reply, number):
 
 def _responses(request, reply, number):
     item = {"id": f"item_{number}", "status": "completed"}
-    if reply.shell and '"additional_tools"' in json.dumps(request.body):
+    offered = json.dumps(request.body)
+    if reply.shell and '"additional_tools"' in offered and "exec_command" in offered:
         code = (
             f"const r = await tools.exec_command({json.dumps({'cmd': reply.shell})}); "
             "text(r.output);"

@@ -4,19 +4,28 @@ Exported graders copy this file, so it needs only the standard library of Python
 """
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 Json = dict[str, Any]
 _MAX_COUNT = 1e12
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def parse_json(data: str | bytes) -> object:
-    """Return the parsed value, or None if this is not valid JSON."""
+    """Return the parsed value, or None if this is not valid JSON.
+
+    Half of a character, as a program leaves when it cuts an emoji in two, becomes a `?`.
+    """
+    text = data.decode("utf-8-sig", "replace") if isinstance(data, bytes) else data
     try:
-        return json.loads(data)
+        value = json.loads(text)
+        if _SURROGATE_ESCAPE.search(text):
+            return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     except (ValueError, RecursionError):
         return None
+    return value
 
 
 def get_dict(value: object, *keys: str) -> Json:
@@ -56,15 +65,6 @@ def tool_arguments(value: object) -> Json:
         return value
     parsed = parse_json(value) if isinstance(value, str) and value else {}
     return parsed if isinstance(parsed, dict) else {"input": value}
-
-
-def error_message(body: Json) -> str | None:
-    """Return the code and message of the error in an API response, if it has one."""
-    error = body.get("error")
-    if isinstance(error, dict):
-        kind = get_str(error, "code") or get_str(error, "type") or get_str(error, "status")
-        return ": ".join(filter(None, [kind, get_str(error, "message")])) or "error"
-    return error if isinstance(error, str) and error else None
 
 
 def nested_dicts(value: object, depth: int = 8) -> Iterator[Json]:

@@ -10,16 +10,15 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from fairtrial.files.json_access import Json, get_dict, get_int
+from fairtrial.gateway.dialects.base import Prompt, Reply
+from fairtrial.gateway.exchange import Exchange
 from fairtrial.gateway.prices import PriceList
 from fairtrial.records.attempt import Usage
 
 ROUNDING_USD = 1e-9
 # A full context window and the longest output, which stand in until a model has replied once.
 _LARGEST_EXCHANGE = Usage(input=1_000_000, output=128_000)
-_OUTPUT_IF_UNSTATED = 4096
 _BYTES_PER_TOKEN = 3
-_OUTPUT_LIMIT_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
 
 Permission = Literal["granted", "wait", "spent"]
 Claim = Callable[[float, float], Permission]
@@ -32,6 +31,9 @@ class Reservation:
 
     usd: float = 0.0
     tokens: int = 0
+
+    def __add__(self, other: "Reservation") -> "Reservation":
+        return Reservation(self.usd + other.usd, self.tokens + other.tokens)
 
 
 def all_but_largest(amounts: Iterable[float]) -> float:
@@ -51,17 +53,28 @@ class Estimator:
         largest = self._largest.get(model, Reservation())
         self._largest[model] = Reservation(max(largest.usd, usd or 0), max(largest.tokens, tokens))
 
-    def estimate(self, model: str, body: Json, size: int, cloud: str | None) -> Reservation:
+    def estimate(self, model: str, prompt: Prompt, size: int, seller: str | None) -> Reservation:
         """Return what to reserve for a request whose body has `size` bytes."""
         largest = self._largest.get(model)
         if largest is None:
-            usd = self._prices.cost([model], _LARGEST_EXCHANGE, cloud)
+            usd = self._prices.cost(model, _LARGEST_EXCHANGE, seller)
             return Reservation(math.inf if usd is None else usd, _LARGEST_EXCHANGE.tokens)
-        settings = get_dict(body, "generationConfig") or body
-        output = max(get_int(settings, key) for key in _OUTPUT_LIMIT_KEYS) or _OUTPUT_IF_UNSTATED
+        output = prompt.output_limit or _LARGEST_EXCHANGE.output
         usage = Usage(input=size // _BYTES_PER_TOKEN, output=output)
-        usd = self._prices.cost([model], usage, cloud)
+        usd = self._prices.cost(model, usage, seller, prompt.tier)
         return Reservation(max(largest.usd, usd or 0), max(largest.tokens, usage.tokens))
+
+    def guess_unbilled(self, exchange: Exchange, reply: Reply) -> Reservation:
+        """Return what a reply that broke off has probably used, beyond the counts that it gave."""
+        counted = reply.usage or Usage()
+        sent = sum(len(message.text) for message in exchange.prompt.messages)
+        received = len(reply.text) + len(reply.reasoning) + len(str(reply.calls))
+        usage = Usage(
+            input=0 if counted.tokens_in else sent // _BYTES_PER_TOKEN,
+            output=max(0, received // _BYTES_PER_TOKEN - counted.output),
+        )
+        usd = self._prices.cost(exchange.model, usage, exchange.seller, exchange.prompt.tier)
+        return Reservation(usd or 0, usage.tokens)
 
 
 class RunCap:

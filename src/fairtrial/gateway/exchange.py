@@ -10,12 +10,13 @@ from fairtrial.gateway.faults import Fault
 class Exchange:
     """A request, and its reply or fault. A reply that was cut off has both.
 
-    The alias is the provider's own name for the model, if the config gives one.
+    The seller is the provider's name in the table of prices. The alias is the provider's own name
+    for the model, if the config gives one.
     """
 
     model: str
     prompt: Prompt
     reply: Reply | None = None
     fault: Fault | None = None
-    cloud: str | None = None
+    seller: str | None = None
     alias: str | None = None

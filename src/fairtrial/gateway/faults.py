@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
+from fairtrial.gateway.dialects.base import Prompt
 from fairtrial.records.attempt import Ending
 
 Kind = Literal["outage", "overflow", "misconfigured", "rejected"]
@@ -12,7 +13,7 @@ Kind = Literal["outage", "overflow", "misconfigured", "rejected"]
 # With nothing done yet, an attempt is cheap to give up; with work at stake, it is worth a wait.
 FAULTS_BEFORE_ANY_TURN = 5
 OUTAGE_SECONDS = 300
-_SAME_REJECTIONS_BEFORE_ANY_TURN = 3
+_MOST_SAME_FAULTS = 3
 
 # Codes of our own, for faults that come with none.
 MODERATION = "moderation"
@@ -32,7 +33,7 @@ _KINDS_BY_CODE: dict[str, Kind] = {
     r"rate_limit_(error|exceeded)|throttlingexception|overloaded_error": "outage",
     r"server_is_overloaded|slow_down": "outage",
     r"(content|misalignment)_policy_violation|(bio|cyber)_policy|content_filter": "rejected",
-    rf"{MODERATION}|previous_response_not_found": "rejected",
+    rf"{MODERATION}|previous_response_not_found|tool_use_failed": "rejected",
 }
 # An error in a stream has no status. These are the ones that its codes have outside a stream.
 _STATUSES_BY_CODE = {
@@ -50,13 +51,14 @@ _REFUSED_SETTING_CODES = frozenset(
 )
 # The last resort, for the many servers that give one status and code to every bad request.
 _KINDS_BY_WORDING: dict[str, Kind] = {
-    r"rate.?limit|tokens per min|too many requests|too many tokens, please wait": "outage",
+    r"\brate[ -]limit|tokens per min|too many requests|too many tokens, please wait": "outage",
     r"context.?(length|window|limit|size)|(prompt|input) (is )?too long": "overflow",
     r"too many (input )?tokens|(input|prompt) token count|model token limit": "overflow",
     r"maximum (model|prompt) length|reduce the length of the messages": "overflow",
     r"(invalid|incorrect|missing).{0,12}api.?key": "misconfigured",
     r"api.?key.{0,20}(invalid|not valid|expired|missing|not found)": "misconfigured",
-    r"credit balance|insufficient.quota|\bbilling\b|(usage|spend(ing)?) limit": "misconfigured",
+    r"credit balance|insufficient.quota|(usage|spend(ing)?) limit": "misconfigured",
+    r"\bbilling (details|hard limit|account|is not)|enable billing": "misconfigured",
     r"\bbudget (has been |is )?exceeded|exceeded.?budget\b": "misconfigured",
     r"\bmodel\b.{0,80}(not.found|not exist|decommissioned|end of (its )?life)": "misconfigured",
     r"(invalid|unknown|not a valid) model\b|model identifier is invalid": "misconfigured",
@@ -138,15 +140,19 @@ class FaultHistory:
         self._in_a_row = 0
         self._same_in_a_row = 0
         self._failing_since = 0.0
+        self._last_prompt: Prompt | None = None
 
-    def add(self, fault: Fault, is_side: bool) -> None:
+    def add(self, fault: Fault, is_side: bool, prompt: Prompt | None = None) -> None:
         """Count a fault. A side request is one to another model than the arm's."""
         if not self.last:
             self._failing_since = time.monotonic()
         elif is_side and not self._last_was_side and not fault.affects_every_model:
             return  # The fault of the arm's own model says more about why the agent stops.
-        self._same_in_a_row = self._same_in_a_row + 1 if fault == self.last else 1
+        # An agent that shortens its prompt after an overflow may yet get through.
+        is_same = fault == self.last and (fault.kind != "overflow" or prompt == self._last_prompt)
+        self._same_in_a_row = self._same_in_a_row + 1 if is_same else 1
         self.last = fault
+        self._last_prompt = prompt
         self._last_was_side = is_side
         self._in_a_row += 1
 
@@ -163,10 +169,12 @@ class FaultHistory:
         if fault.affects_every_model or (fault.kind == "misconfigured" and is_arms_model):
             return True
         # An agent may drop what was refused and try again, so one rejection is not yet the end.
-        is_repeated = self._same_in_a_row >= _SAME_REJECTIONS_BEFORE_ANY_TURN
+        is_repeated = self._same_in_a_row >= _MOST_SAME_FAULTS
+        if fault.kind == "overflow":
+            return is_repeated and not self._last_was_side
         if fault.kind == "rejected" and is_repeated and not turns:
             return True
-        if self._in_a_row < FAULTS_BEFORE_ANY_TURN or fault.kind == "overflow":
+        if self._in_a_row < FAULTS_BEFORE_ANY_TURN:
             return False
         if not turns:
             return True

@@ -5,15 +5,16 @@ from collections import Counter
 
 from fairtrial.gateway.caps import ROUNDING_USD, Estimator, Reservation, all_but_largest
 from fairtrial.gateway.conversation import Conversation
-from fairtrial.gateway.dialects.base import Reply
+from fairtrial.gateway.dialects.base import Prompt, Reply
 from fairtrial.gateway.exchange import Exchange
 from fairtrial.gateway.faults import Fault, FaultHistory
 from fairtrial.gateway.observed import Observations
-from fairtrial.gateway.prices import PriceList, missing_price_advice, same_model
+from fairtrial.gateway.prices import PriceList, missing_price_advice, same_model, special_terms
 from fairtrial.records.attempt import CUT_OFF_BY_RUN_CAP, Ending, Event, Metering, Usage
 from fairtrial.records.envelope import Budget
 
 _MAX_EVENTS = 200
+_NOTABLE_HOLD_SECONDS = 5
 
 
 class Meter:
@@ -38,7 +39,10 @@ class Meter:
         self.estimator = Estimator(prices)
         # One for each request that is under way, or is asking the run's cap for room.
         self.reservations: list[Reservation] = []
-        self.waits_for_other_trials = False
+        # The time in which a request was kept waiting for room under a cap.
+        self.held_seconds = 0.0
+        self.ends_at_first_answer = False
+        self._unbilled = Reservation()
         self._has_cost = False
         self._cost_complete = True
         self._retries = 0
@@ -51,12 +55,21 @@ class Meter:
     def note(self, kind: str, detail: str = "") -> None:
         """Count an event, for the attempt's record."""
         if len(self._events) < _MAX_EVENTS:
-            self._events[kind, detail[:300]] += 1
+            self._events[kind, detail[:300].encode(errors="replace").decode()] += 1
 
     @property
     def reserved_usd(self) -> float:
         """The dollars that are reserved for all of the requests under way but one."""
         return all_but_largest(reservation.usd for reservation in self.reservations)
+
+    @property
+    def capped_usd(self) -> float:
+        """The dollars that count toward a cap, with a guess for the replies that broke off."""
+        return self.cost + self._unbilled.usd
+
+    @property
+    def _capped_tokens(self) -> int:
+        return self.usage.tokens + self._unbilled.tokens
 
     def must_wait(self, request: Reservation) -> bool:
         """Return whether a limit leaves no room for a request beside those under way."""
@@ -65,10 +78,10 @@ class Meter:
         budget, together = self.budget, [*self.reservations, request]
         if budget.turns and self.usage.requests + self.in_flight >= budget.turns:
             return True
-        tokens = self.usage.tokens + all_but_largest(each.tokens for each in together)
+        tokens = self._capped_tokens + all_but_largest(each.tokens for each in together)
         if budget.tokens and tokens >= budget.tokens:
             return True
-        usd = self.cost + all_but_largest(each.usd for each in together)
+        usd = self.capped_usd + all_but_largest(each.usd for each in together)
         return budget.cost_usd is not None and usd >= budget.cost_usd - ROUNDING_USD
 
     def cut_off(self) -> None:
@@ -96,9 +109,11 @@ class Meter:
         if exchange.reply:
             self._record_reply(exchange, exchange.reply)
         if exchange.fault:
-            self.record_fault(exchange.fault, exchange.model)
+            self.record_fault(exchange.fault, exchange.model, exchange.prompt)
         elif exchange.reply and exchange.reply.complete:
             self._faults.clear()
+            if self.ends_at_first_answer and not self._is_side(exchange.model):
+                self.ending = self.ending or Ending(stop="finished")
 
     def conclusion(self, failed: bool) -> Ending | None:
         """Return why an agent has stopped, if its traffic explains it."""
@@ -123,18 +138,28 @@ class Meter:
         """Return what was noted, and the number of tool calls that failed."""
         counts = self._events.items()
         events = [Event(kind=kind, detail=detail, count=count) for (kind, detail), count in counts]
+        if self.held_seconds >= _NOTABLE_HOLD_SECONDS:
+            events.append(Event(kind="held_by_cap", detail=f"{self.held_seconds:.0f} s"))
         if self.conversation.failed_calls:
             events.append(Event(kind="failed_tool_call", count=self.conversation.failed_calls))
         return events
 
     def _limit_reached(self) -> Ending | None:
+        """Return the ending for a limit that is used up, unless the provider's faults used it."""
+        ending = self._used_up_limit()
+        fault = self._faults.last
+        if ending and ending.stop != "turn_limit" and fault and self._unbilled.tokens:
+            return fault.ending()
+        return ending
+
+    def _used_up_limit(self) -> Ending | None:
         budget = self.budget
         if budget.turns and self.usage.requests >= budget.turns:
             return Ending(stop="turn_limit", detail=f"it used its {budget.turns} turns")
-        if budget.tokens and self.usage.tokens >= budget.tokens:
-            return Ending(stop="token_limit", detail=f"it used {self.usage.tokens:,} tokens")
-        if budget.cost_usd is not None and self.cost >= budget.cost_usd - ROUNDING_USD:
-            return Ending(stop="cost_limit", detail=f"it spent ${self.cost:.2f}")
+        if budget.tokens and self._capped_tokens >= budget.tokens:
+            return Ending(stop="token_limit", detail=f"it used {self._capped_tokens:,} tokens")
+        if budget.cost_usd is not None and self.capped_usd >= budget.cost_usd - ROUNDING_USD:
+            return Ending(stop="cost_limit", detail=f"it spent ${self.capped_usd:.2f}")
         return None
 
     def _record_reply(self, exchange: Exchange, reply: Reply) -> None:
@@ -153,10 +178,17 @@ class Meter:
             self._cost_complete = False
         if not reply.complete:
             self._cost_complete = False
+        if not is_turn and reply.has_output:
+            self._unbilled += self.estimator.guess_unbilled(exchange, reply)
+        if reply.bill and reply.complete and not reply.is_bill_plausible:
+            self._cost_complete = False
+            self.note("usage_inconsistent", exchange.model)
         if is_turn and cost is None:
             self._end_if_cap_cannot_be_kept(exchange, reply)
         if reply.truncated:
             self.note("truncated_reply")
+        if reply.refusal:
+            self.note("refusal", reply.refusal)
         if not reply.complete and not exchange.fault:
             self.note("reply_abandoned", "the agent left before the reply ended")
         if is_turn or reply.text or reply.calls:
@@ -168,21 +200,23 @@ class Meter:
         if reply.usage:
             is_capped = self.needs_prices
             model = reply.model or exchange.model
-            cause = f"a dollar cap cannot be kept, as {model} has no price. "
+            terms = special_terms(exchange, reply).items()
+            on_terms = "".join(f" with {name} {value}" for name, value in terms)
+            cause = f"a dollar cap cannot be kept, as {model} has no price{on_terms}. "
             cause += missing_price_advice(model)
         else:
             self.note("usage_missing", exchange.model)
             is_capped = self.needs_prices or bool(self.budget.tokens)
-            cause = "a token or dollar cap cannot be kept, as the provider reports no usage"
+            cause = "a token or dollar cap cannot be kept, as the provider's usage cannot be read"
         if is_capped and not self.ending:
             self.ending = Ending(stop="provider_error", detail=cause, halts="misconfigured")
 
     def _is_side(self, model: str) -> bool:
         return self.model is not None and not same_model(self.model, model)
 
-    def record_fault(self, fault: Fault, model: str) -> None:
+    def record_fault(self, fault: Fault, model: str, prompt: Prompt | None = None) -> None:
         """Count a failed request, and end the attempt if no retry could help."""
         self.note("context_overflow" if fault.kind == "overflow" else "provider_fault", str(fault))
-        self._faults.add(fault, is_side=self._is_side(model))
+        self._faults.add(fault, self._is_side(model), prompt)
         if not self.ending and self._faults.should_give_up(self.usage.requests):
             self.ending = fault.ending()

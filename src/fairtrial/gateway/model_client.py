@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import Json
 from fairtrial.gateway.meter import Meter
-from fairtrial.gateway.prices import PriceList
+from fairtrial.gateway.prices import PriceList, seller_of
 from fairtrial.gateway.server import Gateway, ModelAccess
 from fairtrial.records.arm import Provider
+from fairtrial.records.attempt import Usage
 from fairtrial.records.envelope import Budget
 
 _TRIES = 3
@@ -40,6 +41,10 @@ class ModelClient:
     model: str
     provider: tuple[str, Provider]
     prices: PriceList
+
+    def cost_of(self, usage: Usage) -> float | None:
+        """Return what some usage would cost, if the model has a price."""
+        return self.prices.cost(self.model, usage, seller_of(*self.provider))
 
     def ask(self, instructions: str, question: str) -> Answer:
         """Return the model's answer, which is cut off if it or the question is too long."""

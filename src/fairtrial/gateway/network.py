@@ -61,7 +61,7 @@ def _open_socket(address: aiohttp.AddrInfoType) -> socket.socket:
 
 
 def proxy_for(url: URL) -> URL | None:
-    """Return the proxy through which a URL is reached, or None. Raise BadProxy if it is unusable."""
+    """Return the proxy for a URL, or None. Raise BadProxy if its setting is unusable."""
     settings = urllib.request.getproxies()
     setting = settings.get(url.scheme, "").strip()
     if not setting or _is_reached_directly(url, settings.get("no", "")):

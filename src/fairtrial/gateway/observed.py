@@ -2,9 +2,11 @@
 
 from fairtrial.gateway.dialects.base import Reply
 from fairtrial.gateway.exchange import Exchange
+from fairtrial.gateway.prices import special_terms
 from fairtrial.records.base import digest
 
 _MAX_VALUES = 20
+_SIDE = "side "
 
 
 class Observations:
@@ -16,8 +18,17 @@ class Observations:
     def add(self, exchange: Exchange, reply: Reply, is_side: bool) -> None:
         """Take note of one request and its reply."""
         self._observe("models_served", reply.model)
-        efforts = "side_efforts" if is_side else "efforts_sent"
-        self._observe(efforts, exchange.prompt.effort or "none")
+        prompt = exchange.prompt
+        terms = special_terms(exchange, reply)
+        sent = {
+            "efforts_sent": prompt.effort or "none",
+            "output_limits_sent": prompt.output_limit,
+            "thinking_sent": prompt.thinking,
+            "temperatures_sent": None if prompt.temperature is None else f"{prompt.temperature:g}",
+            "tiers_served": " ".join(terms.values()) or "standard",
+        }
+        for name, value in sent.items():
+            self._observe(f"{_SIDE}{name}" if is_side else name, str(value or "unset"))
         if "system_prompt" not in self._values:
             texts = [part.text for part in exchange.prompt.messages if part.role == "system"]
             self._observe("system_prompt", digest(texts)[:12])
@@ -25,9 +36,9 @@ class Observations:
     def by_name(self) -> dict[str, tuple[str, ...]]:
         """Return each condition's values, in the order in which they were seen."""
         observed = {name: tuple(values) for name, values in self._values.items()}
-        # Side requests have efforts of their own, which matter only if the arm's model was unused.
-        if side_efforts := observed.pop("side_efforts", None):
-            observed.setdefault("efforts_sent", side_efforts)
+        # Side requests have settings of their own, which matter only if the arm's model was unused.
+        for name in [name for name in observed if name.startswith(_SIDE)]:
+            observed.setdefault(name.removeprefix(_SIDE), observed.pop(name))
         return observed
 
     def _observe(self, name: str, value: str | None) -> None:

@@ -7,6 +7,7 @@ import logging
 import secrets
 import socket
 import threading
+import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from fairtrial.gateway.exchange import Exchange
 from fairtrial.gateway.faults import Fault
 from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.network import open_client
+from fairtrial.gateway.prices import seller_of
 from fairtrial.gateway.relay import Relay, refusal
 from fairtrial.gateway.upstream import Incoming, Route, Upstream, find_route, open_upstream
 from fairtrial.records.arm import Provider
@@ -33,8 +35,8 @@ from fairtrial.units import MIB
 MAX_REQUEST = 128 * MIB
 # How long a reply may go on after its agent has ended, for the sake of its usage.
 DRAIN_SECONDS = 3
-# How often a request asks the run's cap again, while other trials have reserved what is left.
-_ASK_AGAIN_SECONDS = 0.1
+# How often a request asks again, while others have reserved what is left under a cap.
+_ASK_AGAIN_SECONDS = 0.05
 Result = TypeVar("Result")
 SaveSpending = Callable[[Metering], None]
 _LOG = logging.getLogger("fairtrial.gateway")
@@ -125,7 +127,6 @@ class GatewayConnection:
         self._saver = ThreadPoolExecutor(1)
         self._last_save: asyncio.Future[None] | None = None
         self._digests = {api: digest(*provider) for api, provider in access.providers.items()}
-        self._recorded = asyncio.Event()
         self._server = web.Server(self._handle, access_log=None, logger=_LOG)
         self._requests: set[asyncio.Task[Any]] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -205,7 +206,12 @@ class GatewayConnection:
         """Relay a request that has been checked, and meter it if it is billed."""
         name, provider = self._access.providers[route.dialect.api]
         incoming = _incoming(request, route, body, raw)
-        reservation = self._estimate(route, body, len(raw), provider)
+        model = route.model or get_str(body, "model")
+        prompt = route.dialect.prompt(body)
+        seller = seller_of(name, provider)
+        reservation = Reservation()
+        if route.billed and self._has_cap():
+            reservation = self._meter.estimator.estimate(model, prompt, len(raw), seller)
         if route.billed and not await self._admit(request, reservation):
             return refusal(400, "this key's allowance is used up")
         relay = reply = fault = None
@@ -227,17 +233,14 @@ class GatewayConnection:
                 if relay:
                     reply = relay.read_reply(route.dialect)
                     fault = relay.fault
-                model = route.model or get_str(body, "model")
                 alias = provider.models.get(model)
-                prompt = route.dialect.prompt(body)
-                self._meter.record(Exchange(model, prompt, reply, fault, provider.cloud, alias))
-                self._recorded.set()
+                self._meter.record(Exchange(model, prompt, reply, fault, seller, alias))
                 await self._save_spending()
 
     async def _save_spending(self) -> None:
         """Store the meter's totals. Only this attempt's requests wait for the disk."""
         if self._claim:
-            self._saver.submit(self._claim, self._meter.cost, self._meter.reserved_usd)
+            self._saver.submit(self._claim, self._meter.capped_usd, self._meter.reserved_usd)
         if self._save:
             totals = self._meter.metering()
             self._last_save = self._gateway.loop.run_in_executor(self._saver, self._save, totals)
@@ -247,13 +250,8 @@ class GatewayConnection:
         while self._last_save and not self._last_save.done():
             await asyncio.wait([self._last_save])
 
-    def _estimate(self, route: Route, body: Json, size: int, provider: Provider) -> Reservation:
-        """Return what to reserve for a request, which is nothing if no cap needs it."""
-        meter = self._meter
-        if not route.billed or not (meter.needs_prices or meter.budget.tokens or self._claim):
-            return Reservation()
-        model = route.model or get_str(body, "model")
-        return meter.estimator.estimate(model, body, size, provider.cloud)
+    def _has_cap(self) -> bool:
+        return bool(self._meter.needs_prices or self._meter.budget.tokens or self._claim)
 
     async def _admit(self, request: web.BaseRequest, reservation: Reservation) -> bool:
         """Wait until every cap has room for a request, and return whether it may be sent."""
@@ -264,11 +262,10 @@ class GatewayConnection:
                 await self._wait_until_saved()
                 if self._is_closing or not request.transport:
                     return False  # Nobody is left to read the reply.
-                if meter.must_wait(reservation):
-                    self._recorded.clear()
-                    await self._recorded.wait()
-                elif await self._reserve(reservation) == "wait":
+                if meter.must_wait(reservation) or await self._reserve(reservation) == "wait":
+                    began = time.monotonic()
                     await asyncio.sleep(_ASK_AGAIN_SECONDS)
+                    meter.held_seconds += time.monotonic() - began
                 elif meter.admit():
                     meter.reservations.append(reservation)
                     return True
@@ -284,11 +281,10 @@ class GatewayConnection:
         meter.reservations.append(reservation)
         try:
             permission = await self._gateway.loop.run_in_executor(
-                self._saver, self._claim, meter.cost, meter.reserved_usd
+                self._saver, self._claim, meter.capped_usd, meter.reserved_usd
             )
         finally:
             meter.reservations.remove(reservation)
-        meter.waits_for_other_trials = permission == "wait" and not meter.in_flight
         if permission == "spent":
             meter.cut_off()
         return permission

@@ -17,8 +17,8 @@ from fairtrial.errors import FairtrialError
 from fairtrial.gateway.upstream import open_upstream
 from fairtrial.records.arm import Provider
 
-MODEL, SECRET = "claude-sonnet-4-5", "made-up-secret-0123456789"
-PROFILE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+MODEL, SECRET = "claude-haiku-4-5", "made-up-secret-0123456789"
+PROFILE = "us.anthropic.claude-haiku-4-5-20251001-v1:0"
 
 
 @pytest.fixture
@@ -109,6 +109,22 @@ def test_bedrocks_binary_stream_reaches_the_agent_as_events(model, bedrock):
     assert re.findall(r"event: (\w+)", text)[::5] == ["message_start", "message_stop"]
     assert client.meter.usage.input == 1000
     assert client.meter.usage.output == 70
+
+
+def test_a_silence_in_bedrocks_stream_is_filled_with_pings(model, bedrock, monkeypatch):
+    def silent(handler):
+        handler.send_response(200)
+        handler.send_header("connection", "close")
+        handler.end_headers()
+        model.released.wait(60)
+
+    monkeypatch.setattr("fairtrial.gateway.relay.PING_SECONDS", 0.01)
+    model.script = lambda request: silent
+    with open_gateway(bedrock) as client:
+        stream = client.open("/v1/messages", {"model": MODEL, "messages": HELLO, "stream": True})
+        first_line = stream.readline()
+        model.released.set()
+    assert first_line == b"event: ping\n"
 
 
 def test_a_fault_inside_bedrocks_stream_is_the_providers(model, bedrock):

@@ -6,11 +6,22 @@ from dataclasses import replace
 
 from fairtrial.files import json_access
 from fairtrial.files.json_access import Json, content_text, get_dict, get_dicts, get_int, get_str
-from fairtrial.gateway.dialects.base import Message, Prompt, Reply
+from fairtrial.gateway.dialects.base import (
+    Bill,
+    Charge,
+    Message,
+    Prompt,
+    Reply,
+    number_in,
+    read_bill,
+)
+from fairtrial.gateway.dialects.counts import count, required_count
 from fairtrial.records.attempt import Usage
 from fairtrial.records.transcript import ToolCall
 
 _WEB_TOOLS = ("googlesearch", "urlcontext", "enterprisewebsearch")
+_THINKING_BY_BUDGET = {"0": "disabled", "-1": "adaptive"}
+_REFUSALS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR")
 
 
 def _camel_case(body: Json) -> Json:
@@ -19,6 +30,30 @@ def _camel_case(body: Json) -> Json:
         key.split("_")[0] + "".join(part.title() for part in key.split("_")[1:]): value
         for key, value in body.items()
     }
+
+
+def _bill(event: Json) -> Bill:
+    counts = get_dict(event, "usageMetadata")
+    sent = required_count(counts, "promptTokenCount") + count(counts, "toolUsePromptTokenCount")
+    cached = count(counts, "cachedContentTokenCount")
+    output, total = count(counts, "candidatesTokenCount"), count(counts, "totalTokenCount")
+    # Thinking is counted apart from the output, unless the total shows that it is within.
+    if total != sent + output:
+        output += count(counts, "thoughtsTokenCount")
+    adds_up = cached <= sent and total in (0, sent + output)
+    usage = Usage(input=max(0, sent - cached), cache_read=cached, output=max(output, total - sent))
+    # Vertex gives the tier as a type of traffic, such as ON_DEMAND_PRIORITY.
+    tier = get_str(counts, "serviceTier") or get_str(counts, "trafficType")
+    tier = tier.lower().removeprefix("service_tier_").removeprefix("on_demand_")
+    queries = [
+        query
+        for candidate in get_dicts(event.get("candidates"))
+        if isinstance(
+            query := get_dict(candidate, "groundingMetadata").get("webSearchQueries"), list
+        )
+    ]
+    charge = Charge(usage, {"web_searches": sum(map(len, queries))})
+    return Bill([charge], {"service_tier": tier}, adds_up=adds_up)
 
 
 class Gemini:
@@ -48,7 +83,15 @@ class Gemini:
         effort = effort or (f"{budget} thinking tokens" if budget else "")
         groups = map(_camel_case, get_dicts(body.get("tools")))
         tools = [tool for group in groups for tool in get_dicts(group.get("functionDeclarations"))]
-        return Prompt(messages, tools, effort or None)
+        return Prompt(
+            messages,
+            tools,
+            effort or None,
+            output_limit=get_int(config, "maxOutputTokens") or None,
+            thinking=_THINKING_BY_BUDGET.get(str(thinking.get("thinkingBudget"))),
+            temperature=number_in(config, "temperature"),
+            tier=get_str(body, "serviceTier").lower() or None,
+        )
 
     def web_tool(self, body: Json) -> str | None:
         for name in (name for tool in get_dicts(body.get("tools")) for name in _camel_case(tool)):
@@ -79,14 +122,9 @@ class Gemini:
             reply.complete = reply.complete or bool(finish)
             reply.truncated = reply.truncated or finish == "MAX_TOKENS"
             reply.model = get_str(event, "modelVersion") or reply.model
-            reply.error = json_access.error_message(event) or reply.error
-            if counts := get_dict(event, "usageMetadata"):
-                cached = get_int(counts, "cachedContentTokenCount")
-                sent = get_int(counts, "promptTokenCount")
-                sent += get_int(counts, "toolUsePromptTokenCount")
-                # Unlike the other APIs, this one leaves thinking out of its output count.
-                output = get_int(counts, "candidatesTokenCount")
-                output += get_int(counts, "thoughtsTokenCount")
-                fresh = max(0, sent - cached)
-                reply.usage = Usage(requests=1, input=fresh, cache_read=cached, output=output)
+            if block_reason or finish in _REFUSALS:
+                reply.refusal = finish.lower()
+            # Vertex sends a `usageMetadata` with no counts before the last event.
+            if "promptTokenCount" in get_dict(event, "usageMetadata"):
+                reply.bill = read_bill(_bill, event)
         return reply

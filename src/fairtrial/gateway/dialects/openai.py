@@ -4,24 +4,34 @@ from collections.abc import Sequence
 
 from fairtrial.files import json_access
 from fairtrial.files.json_access import Json, content_text, get_dict, get_dicts, get_int, get_str
-from fairtrial.gateway.dialects.base import Message, Prompt, Reply
-from fairtrial.records.attempt import Usage
+from fairtrial.gateway.dialects.base import (
+    Message,
+    Prompt,
+    Reply,
+    number_in,
+    read_bill,
+    router_web_tool,
+)
+from fairtrial.gateway.dialects.openai_usage import chat_bill, responses_bill
 from fairtrial.records.transcript import ToolCall
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call", "shell_call", "apply_patch_call")
-_CHAT_STREAM_KEYS = ("model", "usage", "error", "done")
+_CHAT_STREAM_KEYS = ("model", "usage", "service_tier", "done")
+_OUTPUT_LIMIT_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _ARGUMENT_KEYS = ("arguments", "input", "action", "operation")
 
 
-def _usage(counts: Json, sent: str, received: str) -> Usage | None:
-    """Return the usage in some counts. These APIs count cached tokens as input too."""
-    details = get_dict(counts, f"{sent}_details")
-    read = get_int(details, "cached_tokens")
-    written = get_int(details, "cache_write_tokens")
-    fresh = max(0, get_int(counts, sent) - read - written)
-    output = get_int(counts, received)
-    usage = Usage(requests=1, input=fresh, cache_read=read, cache_write=written, output=output)
-    return usage if counts else None
+def _prompt(body: Json, messages: list[Message], tools: list[Json]) -> Prompt:
+    effort = get_str(body, "reasoning_effort") or get_str(get_dict(body, "reasoning"), "effort")
+    return Prompt(
+        messages,
+        tools,
+        effort or None,
+        output_limit=max(get_int(body, key) for key in _OUTPUT_LIMIT_KEYS) or None,
+        thinking=get_str(get_dict(body, "thinking"), "type") or None,
+        temperature=number_in(body, "temperature"),
+        tier=get_str(body, "service_tier") or None,
+    )
 
 
 def _message(item: Json) -> Message:
@@ -40,19 +50,18 @@ class Chat:
     api = "openai"
 
     def prompt(self, body: Json) -> Prompt:
-        effort = get_str(body, "reasoning_effort") or get_str(get_dict(body, "reasoning"), "effort")
         messages = [_message(item) for item in get_dicts(body.get("messages"))]
-        return Prompt(messages, get_dicts(body.get("tools")), effort or None)
+        return _prompt(body, messages, get_dicts(body.get("tools")))
 
     def web_tool(self, body: Json) -> str | None:
         model = get_str(body, "model")
-        if "-search" in model or model.endswith(":online"):
+        if "-search" in model:
             return model
         if "web_search_options" in body:
             return "web_search_options"
         kinds = [get_str(tool, "type") for tool in get_dicts(body.get("tools"))]
         searches = [kind for kind in kinds if "search" in kind]
-        return searches[0] if searches else None
+        return searches[0] if searches else router_web_tool(body)
 
     def reply(self, body: Json) -> Reply:
         choices = get_dicts(body.get("choices"))
@@ -63,24 +72,31 @@ class Chat:
             function = get_dict(call, "function")
             arguments = json_access.tool_arguments(function.get("arguments"))
             calls.append(ToolCall(get_str(call, "id"), get_str(function, "name"), arguments))
+        finish = choice.get("finish_reason")
+        is_filtered = finish == "content_filter"
         return Reply(
             model=get_str(body, "model") or None,
             text=content_text(message.get("content")),
             reasoning=get_str(message, "reasoning_content"),
             calls=calls,
-            usage=_usage(get_dict(body, "usage"), "prompt_tokens", "completion_tokens"),
-            truncated=choice.get("finish_reason") == "length",
-            error=json_access.error_message(body),
+            bill=read_bill(chat_bill, body),
+            truncated=finish == "length",
+            refusal="content_filter" if is_filtered else get_str(message, "refusal") or None,
         )
 
     def streamed_reply(self, events: Sequence[Json]) -> Reply:
         body: Json = {}
-        texts: dict[str, list[str]] = {"content": [], "reasoning_content": []}
+        texts: dict[str, list[str]] = {"content": [], "reasoning_content": [], "refusal": []}
         calls: dict[int, Json] = {}
         finish = None
         for event in events:
             body |= {key: event[key] for key in _CHAT_STREAM_KEYS if event.get(key)}
-            for choice in get_dicts(event.get("choices"))[:1]:
+            choices = get_dicts(event.get("choices"))[:1]
+            # Groq and Moonshot put a stream's usage in places of their own.
+            for holder in (get_dict(event, "x_groq"), *choices):
+                if usage := get_dict(holder, "usage"):
+                    body["usage"] = get_dict(event, "usage") or usage
+            for choice in choices:
                 delta = get_dict(choice, "delta")
                 finish = choice.get("finish_reason") or finish
                 for name, pieces in texts.items():
@@ -116,8 +132,12 @@ class Responses:
                 messages.append(Message("agent", ""))
             elif "role" in item:
                 messages.append(_message(item))
-        effort = get_str(get_dict(body, "reasoning"), "effort")
-        return Prompt(messages, self._tools(body), effort or None)
+        prompt = _prompt(body, messages, self._tools(body))
+        for item in get_dicts(body.get("input")):
+            # An agent may change the effort here, which keeps the cache. The last one holds.
+            if item.get("type") == "configuration_update":
+                prompt.effort = get_str(get_dict(item, "reasoning"), "effort") or prompt.effort
+        return prompt
 
     def _tools(self, body: Json) -> list[Json]:
         """Return a request's tools, which may also sit in an input item or in namespaces."""
@@ -131,7 +151,9 @@ class Responses:
             if get_str(tool, "type").startswith(("web_search", "mcp")):
                 return get_str(tool, "type")
         links = (get_str(part, "file_url") for part in json_access.nested_dicts(body.get("input")))
-        return "an attachment by URL" if any(link.startswith("http") for link in links) else None
+        if any(link.startswith("http") for link in links):
+            return "an attachment by URL"
+        return router_web_tool(body)
 
     def reply(self, body: Json) -> Reply:
         output = get_dicts(body.get("output"))
@@ -146,16 +168,17 @@ class Responses:
             name = get_str(item, "name") or item["type"]
             return ToolCall(get_str(item, "call_id"), name, arguments)
 
-        searches = [item for item in output if item.get("type") == "web_search_call"]
+        parts = [part for item in output for part in get_dicts(item.get("content"))]
+        refusal = "".join(get_str(part, "refusal") for part in parts)
+        is_filtered = get_dict(body, "incomplete_details").get("reason") == "content_filter"
         return Reply(
             model=get_str(body, "model") or None,
             text=joined("message", "content"),
             reasoning=joined("reasoning", "summary").strip(),
             calls=[call(item) for item in output if item.get("type") in _CALLS],
-            usage=_usage(get_dict(body, "usage"), "input_tokens", "output_tokens"),
-            extra_units={"web_searches": len(searches)},
-            truncated=body.get("status") == "incomplete",
-            error=json_access.error_message(body),
+            bill=read_bill(responses_bill, body),
+            truncated=body.get("status") == "incomplete" and not is_filtered,
+            refusal="content_filter" if is_filtered else refusal or None,
         )
 
     def streamed_reply(self, events: Sequence[Json]) -> Reply:
@@ -167,8 +190,6 @@ class Responses:
             body |= {key: value for key, value in get_dict(event, "response").items() if value}
             if kind == "response.output_item.done":
                 items.append(get_dict(event, "item"))
-            elif kind == "error":
-                body["error"] = get_dict(event, "error") or event
             ended = ended or kind in ("response.completed", "response.incomplete")
         reply = self.reply({"output": items} | body)
         reply.complete = ended
