@@ -25,6 +25,7 @@ from fairtrial.records.base import (
 from fairtrial.records.envelope import Budget, Envelope, with_overrides
 from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.records.task import Name, Service
+from fairtrial.records.variables import EnvValue
 from fairtrial.units import Dollars, Duration
 
 CONFIG_NAME = "fairtrial.yaml"
@@ -106,7 +107,7 @@ class TestSettings(UserConfig):
     mounts: Strings = ()
     build_env: Annotated[tuple[Variable, ...], OneOrMany] = ()
     services: Services = Field(default_factory=dict)
-    env: dict[Variable, str] = Field(default_factory=dict)
+    env: dict[Variable, EnvValue] = Field(default_factory=dict)
     regression_scope: Strings | None = None
     envelope: Envelope = Envelope()
 

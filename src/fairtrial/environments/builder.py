@@ -11,16 +11,18 @@ import re
 import shlex
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from fairtrial.environments.registry_access import registry_access
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe, host_output
 from fairtrial.errors import BuildError
 from fairtrial.files.cache import Cache
+from fairtrial.files.redaction import Redactor
 from fairtrial.files.sandbox_paths import HOME
-from fairtrial.files.trees import Changes, File, text_of
+from fairtrial.files.trees import Changes
 from fairtrial.output.progress import Progress
 from fairtrial.records.base import digest
 from fairtrial.records.envelope import Cpus, Envelope, Memory
@@ -51,6 +53,7 @@ class BuildStep:
     keep: Sequence[str] = ("",)
     drop: Sequence[str] = ()
     verify: Callable[[Path], None] | None = None
+    redactor: Redactor = field(default_factory=Redactor)
 
 
 @dataclass(frozen=True)
@@ -95,35 +98,6 @@ _ENVELOPE = Envelope(
 )
 _IMAGE_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _ERROR_LINE = re.compile(r"error|fatal|failed|not found|no such|cannot|unable|×|╰─▶", re.I)
-_PASSED_VARIABLES = re.compile(
-    r"(?i:(https?|all|no)_proxy)"
-    r"|UV_(DEFAULT_INDEX|INDEX.*|EXTRA_INDEX_URL|INSECURE_HOST|NATIVE_TLS|SYSTEM_CERTS|HTTP_.*)"
-    r"|PIP_(INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST)"
-    r"|(?i:npm_config_registry)|NPM_TOKEN|NODE_AUTH_TOKEN|YARN_NPM_(REGISTRY_SERVER|AUTH_TOKEN)"
-    r"|GO(PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB|INSECURE)"
-)
-_CERTIFICATES = (
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO",
-    "PIP_CERT",
-)
-_HOME_FILES = (
-    ".netrc",
-    ".npmrc",
-    ".yarnrc.yml",
-    ".config/uv/uv.toml",
-    ".m2/settings.xml",
-    ".gradle/gradle.properties",
-)
-_PIP_FILES = ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
-_MIN_SECRET_LENGTH = 6
-_SECRET_NAME = re.compile(r"password|token|secret|_auth|key", re.I)
-_SECRET_IN_FILE = re.compile(r"(?i)(?:password|token|_auth)\w*[\s=:>\"']+([^\s\"'<]+)")
-_URL_PASSWORD = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 
 
 class Builder:
@@ -236,7 +210,7 @@ class Builder:
             if finished.exit_code == 0:
                 yield finished
                 return
-            log = access.redact(finished.log)
+            log = access.redactor.text(step.redactor.text(finished.log))
         self.cache.write("logs", key, log.encode())
         cause = finished.limit or first_error(log) or f"exit code {finished.exit_code}"
         advice = f"{step.advice} The whole log is {self.cache.root / 'logs' / key[:32]}"
@@ -256,62 +230,3 @@ def first_error(log: str) -> str:
     if is_one_message:
         return " ".join(lines[first : last + 3])[:400]
     return f"{lines[first][:160]} … {lines[last][:240]}"
-
-
-@dataclass(frozen=True)
-class RegistryAccess:
-    """The settings and credentials for reaching package registries.
-
-    Only build steps are given them. `files` go in the step's home folder.
-    """
-
-    variables: dict[str, str]
-    files: dict[str, File]
-    mounts: list[Mount]
-    secrets: list[str]
-
-    def redact(self, text: str) -> str:
-        """Return a log without the secrets and the passwords of URLs."""
-        for secret in self.secrets:
-            text = text.replace(secret, "[secret]")
-        return _URL_PASSWORD.sub("[secret]", text)
-
-
-def registry_access(secret_names: Collection[str] = ()) -> RegistryAccess:
-    """Collect this machine's registry settings, and further variables that are all secret."""
-    variables = _pip_settings()
-    for name, value in os.environ.items():
-        if _PASSED_VARIABLES.fullmatch(name) or name in secret_names:
-            variables[name] = value
-    for name in ("INDEX_URL", "EXTRA_INDEX_URL"):
-        if f"PIP_{name}" in variables:
-            variables.setdefault(f"UV_{name}", variables[f"PIP_{name}"])
-    mounts = []
-    for name in _CERTIFICATES:
-        value = os.environ.get(name, "")
-        path = Path(value)
-        if value and path.exists():
-            variables[name] = f"/opt/certificates/{name.lower()}"
-            if path.is_relative_to("/etc/ssl/certs") and path.is_dir():
-                variables[name] = value
-            else:
-                mounts.append(Mount(path.resolve(), variables[name]))
-    files = {name: File(data) for name in _HOME_FILES if (data := _read_if_present(f"~/{name}"))}
-    secrets = [variables[n] for n in variables if _SECRET_NAME.search(n) or n in secret_names]
-    for file in files.values():
-        secrets += _SECRET_IN_FILE.findall(text_of(file.data))
-    secrets = [secret for secret in secrets if len(secret) >= _MIN_SECRET_LENGTH]
-    return RegistryAccess(variables, files, mounts, secrets)
-
-
-def _read_if_present(path: str) -> bytes:
-    with contextlib.suppress(OSError, RuntimeError):
-        return Path(path).expanduser().read_bytes()
-    return b""
-
-
-def _pip_settings() -> dict[str, str]:
-    """Return the indexes in pip's files, where companies name a mirror and uv does not look."""
-    text = "\n".join(text_of(_read_if_present(path)) for path in _PIP_FILES)
-    settings = re.findall(r"(?m)^((?:extra-)?index-url)\s*[=:]\s*(http.*\S)", text)
-    return {f"PIP_{key.upper().replace('-', '_')}": value for key, value in settings}

@@ -12,6 +12,7 @@ from fairtrial.errors import FairtrialError, SandboxError
 from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import File
 from fairtrial.records.task import Service
+from fairtrial.records.variables import redactor_for
 from fairtrial.sandbox.base import FinishedJob, Job, Sandbox
 
 ADVICE = "Correct its `command` or `ready` under `tests.services` in fairtrial.yaml."
@@ -61,6 +62,7 @@ def run_with_services(
         if services and finished.log.startswith(marker):
             header, _, log = finished.log.partition("\n")
             name = header.split()[1]
-            cause = f"the service {name} did not become ready: {first_error(log)}"
+            error = first_error(redactor_for(job.variables).text(log))
+            cause = f"the service {name} did not become ready: {error}"
             raise ServiceError(cause, ADVICE)
         yield finished

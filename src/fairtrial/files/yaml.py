@@ -66,6 +66,9 @@ class YamlDocument:
     def _explain(self, problem: ErrorDetails) -> FairtrialError:
         key_path = tuple(str(key) for key in problem["loc"] if key != "[key]")
         name = ".".join(key_path)
+        if "env" in key_path:
+            # In `TOKEN:value`, where a space is missing, the value may be a secret.
+            name = re.sub(r"(?<=[:=])[^.].*", "…", name)
         prefix = f"{name}: " if name else ""
         kind = problem["type"]
         context = problem.get("ctx", {})
@@ -115,6 +118,9 @@ def parse_document(text: str, path: Path) -> YamlDocument:
         if "'\\t'" in str(error.problem):
             fix = "Indent with spaces: YAML does not allow tabs."
         cause = f"not valid YAML: {error.problem}"
+        if "undefined alias" in cause:
+            # The value is not echoed, as it may be a password.
+            cause, fix = "a value that starts with * is read as an alias", "Put it in quotes."
         raise FairtrialError(cause, fix, path, mark.line + 1 if mark else None) from None
     except YAMLError as error:
         cause = f"not valid YAML: {str(error).splitlines()[0]}"

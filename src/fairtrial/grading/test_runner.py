@@ -8,6 +8,7 @@ from functools import cached_property
 
 from fairtrial.environments.services import run_with_services
 from fairtrial.files.cache import Cache
+from fairtrial.files.redaction import Redactor
 from fairtrial.files.sandbox_paths import HOME, PROJECT, RUN_FOLDER, WORKSPACE
 from fairtrial.files.trees import ChangedTree, Changes, File, Tree, prefix_paths, text_of
 from fairtrial.grading.core.report import TestReport
@@ -18,6 +19,7 @@ from fairtrial.languages.registry import language_of
 from fairtrial.records.base import digest
 from fairtrial.records.envelope import Envelope
 from fairtrial.records.task import Environment
+from fairtrial.records.variables import redactor_for
 from fairtrial.sandbox.base import FinishedJob, Job, Sandbox
 from fairtrial.units import MIB
 
@@ -50,6 +52,10 @@ class TaskTestRunner:
         """The task's files, which know which edits of a patch are graded."""
         folder = self.environment.path
         return TaskFiles(self.language.rules, folder, self.base.tree, self.hidden, self.fix)
+
+    @cached_property
+    def _redactor(self) -> Redactor:
+        return redactor_for(self.environment.variables)
 
     @property
     def reference(self) -> Tree:
@@ -111,7 +117,13 @@ class TaskTestRunner:
                 report.compiled = output.read(tests.cache_file) or None
         report.seconds = finished.seconds
         report.limit = finished.limit
-        report.log = output.log
+        redactor = self._redactor
+        report.log = redactor.text(output.log)
+        report.messages = {test: redactor.text(text) for test, text in report.messages.items()}
+        report.broken = {path: redactor.text(text) for path, text in report.broken.items()}
+        report.fault, report.reinstall_error = redactor.within(
+            (report.fault, report.reinstall_error)
+        )
         report.canaries = tests.canaries
         report.add_families(selection.only or ())
         return report

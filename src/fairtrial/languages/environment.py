@@ -13,6 +13,7 @@ from fairtrial.languages.installer import BuiltEnvironment, Checkout, Environmen
 from fairtrial.languages.registry import language_of, languages
 from fairtrial.records.base import digest
 from fairtrial.records.task import Environment
+from fairtrial.records.variables import read_values, redactor_for
 from fairtrial.sandbox.base import SYSTEM_PATH, Mount
 from fairtrial.sandbox.container.tool import Image
 from fairtrial.sandbox.disk import OverlayDisk
@@ -73,7 +74,7 @@ def install_environment(
     }
     built = language.installer.build(executor, environment, base, manifests)
     variables = dict(built.variables)
-    for name, value in environment.variables.items():
+    for name, value in read_values(environment.variables).items():
         variables[name] = value.replace("$PATH", variables.get("PATH", SYSTEM_PATH))
     mounts = [*built.mounts, *map(_user_mount, environment.mounts)]
     built = dataclasses.replace(built, variables=variables, mounts=mounts)
@@ -94,6 +95,7 @@ def install_environment(
         mounts=mounts,
         folder=posixpath.join(WORKSPACE, environment.path),
         drop=list(manifest_files),
+        redactor=redactor_for(environment.variables),
     )
     inputs = (built.key, base.commit, environment.replace(canary=True), sorted(manifests.items()))
     return _with_layer(built, executor.layer("projects", executor.key(*inputs), step))

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from fairtrial.errors import InvalidValue
 from fairtrial.records.base import Lowercase, Strings, UserConfig, Variable
 from fairtrial.records.envelope import Budget, Envelope
+from fairtrial.records.variables import EnvValue
 from fairtrial.units import Dollars, Duration
 
 
@@ -96,7 +97,7 @@ class Arm(UserConfig):
     version: Annotated[str, Field(pattern=r"^[0-9][\w.+-]*$")] | None = None
     edit_format: Annotated[str | None, Lowercase] = None
     args: Annotated[tuple[str, ...], _ShellWords] = ()
-    env: dict[Variable, str] = Field(default_factory=dict)
+    env: dict[Variable, EnvValue] = Field(default_factory=dict)
     files: dict[str, str] = Field(default_factory=dict)
     mounts: Strings = ()
     web_search: bool = False

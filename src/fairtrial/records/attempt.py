@@ -27,6 +27,8 @@ Stop = Literal[
     "sandbox_error",
 ]
 RETRIED: frozenset[str | None] = frozenset({"provider_error", "sandbox_error"})
+NOT_RECORDED = "not recorded"
+REDACTED_PATCH = "secret_left_out_of_patch"
 INFRASTRUCTURE = RETRIED | {"out_of_memory", "out_of_disk"}
 MAX_ATTEMPTS = 3
 
@@ -174,6 +176,16 @@ class Attempt(Record):
     @property
     def stop(self) -> Stop | None:
         return self.ending.stop if self.ending else None
+
+    @property
+    def has_redacted_patch(self) -> bool:
+        """Whether its stored patch lacks a secret, and so is not quite the one that was graded."""
+        return any(event.kind == REDACTED_PATCH for event in self.events)
+
+    @property
+    def is_false_start(self) -> bool:
+        """Whether a wrong key, model or setting ended it."""
+        return bool(self.ending and (self.ending.halts == "misconfigured" or self.ending.is_final))
 
     @property
     def is_cut_off(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from fairtrial.records.arm import Arm
-from fairtrial.records.attempt import MAX_ATTEMPTS, Usage
+from fairtrial.records.attempt import MAX_ATTEMPTS, Metering, Usage
 from fairtrial.records.base import Record
 from fairtrial.records.envelope import Envelope
 from fairtrial.records.estimate import Estimate
@@ -147,7 +147,7 @@ def workers_differ_warning(workers: Mapping[str, Machine]) -> str | None:
 
 
 class Totals(Record):
-    """Spending on every attempt, discarded ones included."""
+    """Spending on every attempt, with the discarded ones and the preflights."""
 
     started: datetime
     ended: datetime | None = None
@@ -162,6 +162,15 @@ class StoredCap(Record):
 
     usd: float | None = None
     configured_usd: float | None = None
+
+
+class Preflight(Record):
+    """One small turn of an arm before its trials, and the problem that it showed, if any."""
+
+    arm: str
+    time: datetime
+    metering: Metering
+    problem: str | None = None
 
 
 class Regrade(Record):
@@ -199,6 +208,7 @@ class Manifest(Record):
     workers: dict[str, Machine] = Field(default_factory=dict)
     totals: Totals
     cap: StoredCap = StoredCap()
+    preflights: tuple[Preflight, ...] = ()
     looks: tuple[InterimAnalysis, ...] = ()
     regrades: tuple[Regrade, ...] = ()
     suite: SuiteEntry

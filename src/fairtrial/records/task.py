@@ -17,6 +17,7 @@ from fairtrial.records.base import (
     Variable,
     digest,
 )
+from fairtrial.records.variables import EnvValue
 from fairtrial.units import Duration
 
 SUITE_FORMAT = 1
@@ -72,7 +73,7 @@ class Environment(UserConfig):
     reports: Strings = ()
     test_patterns: Patterns = ()
     canary: bool = True
-    variables: dict[str, str] = Field(default_factory=dict)
+    variables: dict[str, EnvValue] = Field(default_factory=dict)
     indexes: Strings = ()
     mounts: Strings = ()
     services: dict[Name, Service] = Field(default_factory=dict)

@@ -45,7 +45,6 @@ _METHODS = (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED)
 _GET_AGAIN = "Get the bundle again, or make it again with `fairtrial export bundle`."
 # What zipfile raises for bytes that are not as it wrote them.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
-REDACTED = "REDACTED"
 
 
 class BundleAltered(FairtrialError):

@@ -55,6 +55,10 @@ class Ledger:
         for record, state in self._rows("attempts", "record, state", order, only):
             yield Attempt.model_validate_json(record), state
 
+    def count_attempts(self) -> int:
+        """Return how many attempts are stored. A ledger that is missing or empty has none."""
+        return sum(count for (count,) in self._rows("attempts", "count(*)", "1", None))
+
     def add_note(self, attempt: Attempt, note: Note) -> None:
         """Store a note on an attempt."""
         with self._writing() as database:

@@ -9,18 +9,22 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.files.ownership import remove_tree
+from fairtrial.files.redaction import Redactor
 from fairtrial.files.text import write_atomically
 from fairtrial.files.yaml import dump
 from fairtrial.records.attempt import Attempt, Grading, TrialKey
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import RUN_FORMAT, Manifest
 from fairtrial.records.notes import Judgement, Labels, Note, Regrading
+from fairtrial.records.secrets import task_redactor
 from fairtrial.records.task import Task
+from fairtrial.records.variables import redactor_for
 from fairtrial.store.ledger import Ledger, State
 from fairtrial.store.suite import read_task, write_task
 from fairtrial.store.versions import load_versioned
@@ -55,6 +59,7 @@ class Run:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.ledger = Ledger(root / "ledger.sqlite")
+        self._is_ledger_checked = False
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -80,6 +85,11 @@ class Run:
         root = self.root / f"regrades/{regrades}" if was_regraded else self.root
         return read_task(root / "tasks" / name)
 
+    def redactor(self, task: Task) -> Redactor:
+        """Return a redactor for the secrets that the first release stored with a task's trials."""
+        arms = (redactor_for(entry.settings.env) for entry in self.manifest.arms.values())
+        return reduce(or_, arms, task_redactor(task))
+
     @property
     def left_out_late(self) -> list[str]:
         """The tasks that were set aside after the run had started with them."""
@@ -93,6 +103,7 @@ class Run:
 
         The trials of a task that was set aside count nowhere, and need `with_left_out`.
         """
+        self._require_whole_ledger()
         notes = defaultdict(list)
         latest_judge = None
         for key, number, note in self.ledger.notes(only):
@@ -107,6 +118,22 @@ class Run:
             if counted and (key, counted.number) in notes:
                 history = self._with_notes(history, notes[key, counted.number], latest_judge)
             yield history
+
+    def _require_whole_ledger(self) -> None:
+        """Refuse a ledger that lacks attempts of which the run's other files have a record."""
+        if self._is_ledger_checked:
+            return
+        # A row is written before an attempt's files, so those are looked for first.
+        expected = self.manifest.totals.attempts or int(any(self.root.glob("attempts/*")))
+        stored = self.ledger.count_attempts()
+        if stored < expected:
+            state = "is empty" if self.ledger.path.exists() else "is missing"
+            if stored:
+                state = f"holds only {stored:,} of {expected:,} attempts"
+            cause = f"the ledger {state}, so results of run {self.manifest.id} are lost"
+            fix = "Restore the file, or start another run with `fairtrial run --new`."
+            raise FairtrialError(cause, fix, self.ledger.path)
+        self._is_ledger_checked = True
 
     def _with_notes(
         self, history: TrialHistory, notes: Sequence[Note], judge: tuple[str, str] | None

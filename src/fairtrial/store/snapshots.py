@@ -11,7 +11,7 @@ from fairtrial.files.cache import Cache
 from fairtrial.files.lfs import Pointer
 from fairtrial.files.ownership import chown_to_sandbox, chown_tree_to_sandbox, make_folder
 from fairtrial.files.sandbox_paths import PROJECT
-from fairtrial.files.trees import File, is_inside, parents, write_file
+from fairtrial.files.trees import File, is_inside, parents, printable, write_file
 from fairtrial.git import SUBMODULE, Entry, Repository, private_git
 from fairtrial.records.base import digest
 
@@ -101,8 +101,10 @@ class Snapshots:
                 for folder in parents(path + "/" if entry.mode == SUBMODULE else path):
                     if folder not in folders_made:
                         folders_made.add(folder)
+                        _require_unused(root, folder)
                         make_folder(root / folder)
                 if entry.mode != SUBMODULE:
+                    _require_unused(root, path)
                     _link(stored[path], root / path)
 
 
@@ -141,6 +143,13 @@ def _lfs_paths(repository: Repository, commit: str) -> list[str]:
         for folder, submodule, tip in submodules(repository, repository.entries(commit)):
             paths += [f"{folder}/{path}" for path in _lfs_paths(submodule, tip)]
     return paths
+
+
+def _require_unused(root: Path, path: str) -> None:
+    """Refuse a path that a disk which ignores case, as macOS's does, takes for an earlier one."""
+    if os.path.lexists(root / path):
+        cause = f"{printable(path)} differs from another path only in case, which this disk ignores"
+        raise FairtrialError(cause, "Set FAIRTRIAL_CACHE to a folder on a case-sensitive disk.")
 
 
 def _link(source: Path, target: Path) -> None:

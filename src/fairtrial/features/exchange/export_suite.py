@@ -14,6 +14,7 @@ from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
+from fairtrial.records.secrets import task_without_secrets
 from fairtrial.records.task import UNLIKE_PUBLISHED, Task
 from fairtrial.running.local_context import open_context, trial_settings
 from fairtrial.sandbox.parallel import for_each
@@ -91,7 +92,7 @@ def _require_exportable(task: Task, is_named: bool) -> None:
     if is_unfair(task) and not is_named:
         flags = format_list(flag.name for flag in fairness_flags(task))
         raise FairtrialError(f"flagged {flags}; accept a task, or name it in full, to export it")
-    require_portable(task.facts.environment)
+    require_portable(task_without_secrets(task)[0].facts.environment)
 
 
 def _repository_name(project: Project, task: Task) -> str:
@@ -124,6 +125,10 @@ def _task_warnings(project: Project, kind: str, tasks: Sequence[Task]) -> Iterat
         )
     if variables := format_list(settings.tests.build_env):
         text = f"The images need {variables} to build, and do not hold it."
+        yield CodedWarning(WarningCode.NOT_EXPORTED, text)
+    if secrets := format_list(sorted({n for task in tasks for n in task_without_secrets(task)[1]})):
+        place = "where Harbor runs" if kind == "harbor-tasks" else "in the containers"
+        text = f"The secret values of {secrets} are left out. If tests need them, set them {place}."
         yield CodedWarning(WarningCode.NOT_EXPORTED, text)
     if kind == "harbor-tasks" and settings.envelope.network != "open":
         yield CodedWarning(

@@ -1,5 +1,6 @@
 """A task that any container can run: a Dockerfile of the steps that build it here, and a grader."""
 
+import dataclasses
 import io
 import json
 import posixpath
@@ -25,7 +26,9 @@ from fairtrial.languages.environment import install_environment, offline_variabl
 from fairtrial.languages.installer import ExportImage
 from fairtrial.languages.registry import ignored_output, languages
 from fairtrial.records.base import digest
+from fairtrial.records.secrets import task_without_secrets
 from fairtrial.records.task import Environment, Task
+from fairtrial.records.variables import read_values
 from fairtrial.running.context import TrialContext
 from fairtrial.sandbox.base import BASE_VARIABLES, Mount
 
@@ -118,6 +121,8 @@ class PortableTask:
     plan: plans.GradingPlan
     image: Mapping[str, File]
     stage: str
+    # The variables that lost a secret, with what stands in for each.
+    left_out: Mapping[str, str]
 
 
 def write_files(folder: Path, files: Mapping[str, File]) -> None:
@@ -132,8 +137,12 @@ def make_portable(context: TrialContext, grader: Grader, image: str | None) -> P
     if grader.reference_check.problem:
         raise FairtrialError(grader.reference_check.problem)
     runner = grader.test_runner
-    files, variables = _recipe(runner, image)
-    plan = _plan(grader, variables)
+    task, secret_names = task_without_secrets(grader.task)
+    shareable = dataclasses.replace(runner, environment=task.facts.environment)
+    files, variables = _recipe(shareable, image)
+    # The image has stand-ins for these, which its user can override.
+    left_out = {name: variables.pop(name) for name in secret_names if name in variables}
+    plan = _plan(grader, shareable, variables)
     files[_ARCHIVE] = _project_archive(runner.base.layer, context.history(grader.task))
     files |= {f"stage/{path}": file for path, file in staging_files().items()}
     # A file that the fix adds counts even where .gitignore covers it.
@@ -141,7 +150,7 @@ def make_portable(context: TrialContext, grader: Grader, image: str | None) -> P
     stage = [f"cd {WORKSPACE}", f"{GIT} add -A --ignore-errors || [ $? = 1 ]"]
     stage += [f"{GIT} add -f ./{path} 2>/dev/null || true" for path in map(shlex.quote, added)]
     stage.append(f"{GRADER_PYTHON} {RECORD}/stage")
-    return PortableTask(grader.task, plan, files, "\n".join(stage))
+    return PortableTask(grader.task, plan, files, "\n".join(stage), left_out)
 
 
 def grader_files(plan: plans.GradingPlan) -> dict[str, File]:
@@ -166,8 +175,9 @@ def _program(main_module: str, modules: Sequence[str]) -> dict[str, File]:
     return files
 
 
-def _plan(grader: Grader, variables: Mapping[str, str]) -> plans.GradingPlan:
-    runner = grader.test_runner
+def _plan(
+    grader: Grader, runner: TaskTestRunner, variables: Mapping[str, str]
+) -> plans.GradingPlan:
     facts = grader.task.facts
     check = grader.reference_check
     targets = grader.selection_of(check.targets)
@@ -264,7 +274,9 @@ def require_portable(environment: Environment) -> None:
     if environment.mounts:
         raise FairtrialError(f"its tests need a folder of this machine ({environment.mounts[0]})")
     _export_image(environment)
-    if any("\n" in text for text in (environment.path, *environment.variables.values())):
+    if any(
+        "\n" in text for text in (environment.path, *read_values(environment.variables).values())
+    ):
         raise FairtrialError("a variable's value spans lines, which a Dockerfile cannot hold")
 
 

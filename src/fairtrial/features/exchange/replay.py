@@ -15,6 +15,7 @@ from pathlib import Path
 from fairtrial.config.settings import CONFIG_NAME
 from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import Json
+from fairtrial.files.redaction import REDACTED
 from fairtrial.files.trees import PLAIN
 from fairtrial.files.yaml import dump
 from fairtrial.gateway.upstream import API_DEFAULTS
@@ -31,6 +32,7 @@ from fairtrial.records.attempt import Attempt, Grade, Grading
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import ArmEntry, Manifest
 from fairtrial.records.task import Task
+from fairtrial.records.variables import FromEnv
 from fairtrial.running.context import TrialContext
 from fairtrial.running.local_context import open_context, prove_tasks
 from fairtrial.running.spec import TrialSettings
@@ -38,7 +40,6 @@ from fairtrial.sandbox.parallel import for_each
 from fairtrial.selection.fairness import is_unfair
 from fairtrial.store.bundle import (
     ARM_FILES,
-    REDACTED,
     Bundle,
     modes_by_hash,
     open_bundle,
@@ -112,6 +113,7 @@ def replay(
     trials: list[RegradedTrial] = []
     with open_bundle(path) as bundle:
         summary = _summary(bundle)
+        _refuse_own_variables(bundle.run)
         if not allow_mounts:
             _refuse_mounts(bundle.run)
         _unpack_once(bundle, summary.sha256, project.folder)
@@ -178,6 +180,15 @@ def _refuse_mounts(run: Run) -> None:
         folders = format_list(mounts, len(mounts))
         cause = f"this bundle's tasks ask to read {folders} on this machine"
         raise FairtrialError(cause, "If you trust it with that, pass `--allow-mounts`.")
+
+
+def _refuse_own_variables(run: Run) -> None:
+    """Refuse tasks that read this user's variables, which no bundle that we write does."""
+    for task in (task for stored in with_confirmations(run) for task in stored.tasks()):
+        for value in task.facts.environment.variables.values():
+            if isinstance(value, FromEnv):
+                cause = f"task {task.id} of this bundle asks to read your {value.from_env}"
+                raise FairtrialError(cause, _GET_AGAIN)
 
 
 def _rerun_command(run: Run) -> str:
@@ -307,7 +318,9 @@ def _arm_config(entry: ArmEntry) -> Json:
     arm = entry.settings.replace(
         version=entry.harness_version,
         files={target: _arm_file(entry, target) for target in entry.settings.files},
-        env={name: value for name, value in entry.settings.env.items() if value != REDACTED},
+        env={
+            name: value for name, value in entry.settings.env.items() if REDACTED not in str(value)
+        },
     )
     return arm.model_dump(mode="json", exclude_defaults=True)
 
@@ -323,7 +336,10 @@ def _missing_for_rerun(bundle: Bundle) -> Iterator[CodedWarning]:
     for name, entry in bundle.run.manifest.arms.items():
         arm = entry.settings
         needs = [f"{path} to mount" for path in arm.mounts]
-        needs += [f"a value for {key}" for key, value in arm.env.items() if value == REDACTED]
+        needs += [f"a value for {key}" for key, value in arm.env.items() if REDACTED in str(value)]
+        needs += [f"your {each.from_env}" for each in arm.env.values() if isinstance(each, FromEnv)]
+        if REDACTED in " ".join([arm.command or "", *arm.args]):
+            needs.append(f"a secret in place of {REDACTED}")
         for target in arm.files:
             if not (bundle.root / _arm_file(entry, target)).is_file():
                 needs.append(f"its {target}")

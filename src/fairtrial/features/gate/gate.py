@@ -18,7 +18,7 @@ from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
 from fairtrial.records.gate_criteria import GateCriteria, with_default_arms
 from fairtrial.records.manifest import RunDesign
-from fairtrial.running.arms import arm_entry, resolve_arm
+from fairtrial.running.arms import arm_entry, arm_with_secrets, resolve_arm
 from fairtrial.running.execute import execute_run
 from fairtrial.running.request import RunHooks, RunPreview, RunRequest
 from fairtrial.stats.regressions import CONFIRMING_TRIALS
@@ -83,7 +83,8 @@ def _rerun_suspects(
     manifest = run.manifest
     arms = {}
     for name in (decision.comparison.baseline.name, decision.comparison.candidate.name):
-        arms[name] = resolve_arm(project.config, name, manifest.arms[name].settings)
+        arm = arm_with_secrets(project.config, name, manifest.arms[name].settings)
+        arms[name] = resolve_arm(project.config, name, arm)
         if arm_entry(arms[name]).config_hash != manifest.arms[name].config_hash:
             cause = f"the files of arm {name} have changed since the run"
             raise FairtrialError(cause, "Restore them.")

@@ -89,6 +89,13 @@ def _regrade_run(
         if grading.grade == "grader_error":
             cause = f"nothing was regraded, as grading {attempt.task} failed: {grading.detail}"
             raise FairtrialError(cause, "Try again.")
+        lost_its_pass = attempt.grade == "resolved" and grading.grade != "resolved"
+        if lost_its_pass and attempt.has_redacted_patch and attempt.grading:
+            progress.note(
+                f"Trial {attempt.trial} of {attempt.arm} on {attempt.task} stays resolved: its "
+                f"stored patch is {grading.grade}, but a secret was taken out of it."
+            )
+            grading = attempt.grading
         run.ledger.add_note(attempt, Regrading(number=number, grading=grading))
         if grading.grade == "resolved":
             resolved_after[attempt.arm] += 1

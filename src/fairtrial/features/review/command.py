@@ -26,8 +26,8 @@ def judge(
 
     \b
     Examples:
-      fairtrial judge --model claude-sonnet-4-5
-      fairtrial judge 3 --model gpt-5 --rubric rubric.yaml
+      fairtrial judge --model {claude}
+      fairtrial judge 3 --model {gpt} --rubric rubric.yaml
     """
     from fairtrial.features.results.load import find_run
     from fairtrial.features.review.judge import judged_blocks, judged_json, open_judge

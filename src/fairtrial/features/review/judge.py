@@ -119,7 +119,7 @@ class Judge:
         characters = sum(len(question.instructions) + len(question.work) for question in paid)
         input_tokens = characters // _CHARACTERS_PER_TOKEN
         usage = Usage(input=input_tokens, output=_TOKENS_PER_REPLY * len(paid))
-        cost_usd = self.client.prices.cost([self.client.model], usage)
+        cost_usd = self.client.cost_of(usage)
         return JudgingCost(sum(map(len, questions.values())), len(paid), cost_usd)
 
     def answer(self, run: Run, questions: OpenQuestions, progress: Progress) -> JudgingCost:

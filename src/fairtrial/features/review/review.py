@@ -43,7 +43,8 @@ class AnonymousPatch:
     @cached_property
     def text(self) -> str:
         """The patch, with agents' signatures and the arms' model names hidden."""
-        text = _SIGNATURE.sub(r"\1[hidden]", text_of(self.run.patch(self.attempt)))
+        redactor = self.run.redactor(self.run.task(self.attempt.task))
+        text = _SIGNATURE.sub(r"\1[hidden]", text_of(redactor.patch(self.run.patch(self.attempt))))
         for arm in self.run.manifest.arms.values():
             model = arm.settings.model
             if model and len(model) >= _MIN_HIDDEN_NAME:

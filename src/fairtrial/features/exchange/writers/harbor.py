@@ -24,7 +24,6 @@ from fairtrial.output.warnings import CodedWarning
 from fairtrial.records.envelope import Envelope
 from fairtrial.records.manifest import Manifest
 from fairtrial.sandbox.base import SYSTEM_PATH
-from fairtrial.store.runs import LOG
 from fairtrial.units import MIB
 
 # The exception for each stop or grade, under Harbor's own name where it has one.
@@ -182,7 +181,7 @@ def _write_trial(trial: ExportedTrial, result: Json, folder: Path) -> None:
     files = {
         "config.json": json_bytes(result["config"]),
         "result.json": json_bytes(result),
-        "agent/agent.log": trial.run.read(trial.attempt, LOG),
+        "agent/agent.log": trial.log,
         "artifacts/patch.diff": trial.patch,
         "verifier/reward.txt": b"%d\n" % trial.reward,
     }
@@ -248,12 +247,14 @@ def _task_config(portable: PortableTask, agent: Envelope, grading: Envelope) -> 
     seconds = 120 + 2 * portable.plan.targets_run.timeout
     if portable.plan.regression_run:
         seconds += MOST_REGRESSION_RUNS * portable.plan.regression_run.timeout
+    left_out = {name: f"${{{name}:-{value}}}" for name, value in portable.left_out.items()}
     return {
         "": {"schema_version": "1.4", "artifacts": [_PATCH]},
         "[metadata]": metadata,
         "[agent]": {"user": "dev", "timeout_sec": agent.timeout},
         "[environment]": _resources(agent),
         "[verifier]": {"environment_mode": "separate", "user": "root", "timeout_sec": seconds},
+        **({"[verifier.env]": left_out, "[environment.env]": left_out} if left_out else {}),
         "[verifier.environment]": _resources(grading) | {"network_mode": "no-network"},
         "[[verifier.collect]]": {"command": collect, "user": "root", "timeout_sec": 300},
     }

@@ -14,13 +14,15 @@ from fairtrial.features.results.measures import rate_of
 from fairtrial.features.results.source import Source
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.files.json_access import Json, get_dict, parse_json
+from fairtrial.files.redaction import Redactor
 from fairtrial.output.format import dollars, format_list, percent, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import Attempt, Usage, total_cost
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import Manifest
+from fairtrial.records.secrets import attempt_without_secrets
 from fairtrial.records.task import Task
-from fairtrial.store.runs import TRANSCRIPT, Run
+from fairtrial.store.runs import LOG, TRANSCRIPT, Run
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class ExportedTrial:
     run: Run
     attempt: Attempt
     task: Task
+    redactor: Redactor
 
     @property
     def reward(self) -> int:
@@ -65,7 +68,7 @@ class ExportedTrial:
 
     @property
     def patch(self) -> bytes:
-        return self.run.patch(self.attempt)
+        return self.redactor.patch(self.run.patch(self.attempt))
 
     @property
     def patch_text(self) -> str:
@@ -73,7 +76,13 @@ class ExportedTrial:
 
     @property
     def trajectory(self) -> Json:
-        return get_dict(parse_json(self.run.read(self.attempt, TRANSCRIPT) or b""))
+        stored = self.run.read(self.attempt, TRANSCRIPT) or b""
+        return self.redactor.within(get_dict(parse_json(stored)))
+
+    @property
+    def log(self) -> bytes | None:
+        stored = self.run.read(self.attempt, LOG)
+        return stored and self.redactor.log(stored)
 
     @property
     def metadata(self) -> Json:
@@ -105,9 +114,12 @@ class ExportedRun:
         self.source = source
         self.arms: dict[str, list[ExportedTrial]] = defaultdict(list)
         tasks = {name: run.task(name) for name in source.tasks}
+        redactors = {name: run.redactor(task) for name, task in tasks.items()}
         for attempt in (history.counted for history in run.histories()):
             if attempt and attempt.task in tasks:
-                self.arms[attempt.arm].append(ExportedTrial(run, attempt, tasks[attempt.task]))
+                task, redactor = tasks[attempt.task], redactors[attempt.task]
+                cleaned = attempt_without_secrets(attempt, redactor)
+                self.arms[attempt.arm].append(ExportedTrial(run, cleaned, task, redactor))
         self.trials = [trial for trials in self.arms.values() for trial in trials]
         self.ended = run.manifest.totals.ended
         if not self.ended and not source.unfinished:
@@ -188,11 +200,20 @@ def viewer_warnings(source: Source, tool: Literal["Harbor", "Inspect"]) -> Itera
 
 
 def patch_warnings(run: ExportedRun) -> Iterator[CodedWarning]:
-    """Yield the warning for a format that holds patches as text, if any patch is not text."""
+    """Yield the warnings for a format that holds patches as text, if any is not as it was made."""
+    yield from redaction_warnings(trial.attempt for trial in run.trials)
     lossy = [t.attempt.key for t in run.trials if t.patch_text.encode() != t.patch]
     if names := format_list("/".join(map(str, key)) for key in lossy):
         text = f"These patches are not UTF-8, so their exported text may not apply: {names}."
         text += " A bundle keeps their bytes."
+        yield CodedWarning(WarningCode.EXPORT_READS_DIFFERENTLY, text)
+
+
+def redaction_warnings(attempts: Iterable[Attempt]) -> Iterator[CodedWarning]:
+    """Yield a warning if a secret was taken out of any patch."""
+    redacted = [attempt.key for attempt in attempts if attempt.has_redacted_patch]
+    if names := format_list("/".join(map(str, key)) for key in redacted):
+        text = f"A secret was taken out of these patches, so they may be graded otherwise: {names}."
         yield CodedWarning(WarningCode.EXPORT_READS_DIFFERENTLY, text)
 
 
@@ -202,7 +223,7 @@ def cost_warnings(source: Source) -> Iterator[CodedWarning]:
         text = f"The cost of {plural(count, 'trial')} is known only in part, and is left unknown."
         yield CodedWarning(WarningCode.COST_INCOMPLETE, text)
     if cost := sum(arm.discarded_usd for arm in source.arms.values()):
-        text = f"Discarded attempts are left out, and so is the {dollars(cost)} that they cost."
+        text = f"Preflights and discarded attempts are left out, with their {dollars(cost)}."
         yield CodedWarning(WarningCode.COST_INCOMPLETE, text)
 
 

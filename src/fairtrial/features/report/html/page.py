@@ -25,6 +25,7 @@ from fairtrial.features.results.view import describe_kind
 from fairtrial.features.trials.trials import detail_blocks, outcome_of
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, escape_controls
 from fairtrial.output.format import UNKNOWN, format_list, percent, plural, with_interval
+from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import Grade, Stop
 from fairtrial.records.manifest import Manifest
 from fairtrial.version import __version__
@@ -36,6 +37,13 @@ MAX_TRIALS = 100_000
 MAX_ARMS_AS_COLUMNS = 12
 MAX_TEXT = 80_000_000  # Characters in one page, before packing.
 _LONG_TEXTS_IN_TRIAL = 3  # A patch, a transcript and a log.
+# Groups of conditions whose very names are paths or variables.
+_NAMED_BY_USER = ("env.", "files.")
+_WITHHELD_WARNINGS = {
+    WarningCode.REGRADED: "The grader changed after the run. The reason is withheld.",
+    WarningCode.GRADER_DIFFERS: "The graders differ, so some of the gap may be theirs.",
+    WarningCode.WORKERS_DIFFER: "The workers are not alike, which adds noise to times.",
+}
 
 
 def render(overview: Overview, redact: bool = False) -> str:
@@ -72,7 +80,7 @@ def render(overview: Overview, redact: bool = False) -> str:
         is_widened=overview.is_widened,
         difference=plots.difference(comparison, margin) if comparison else None,
         kind=describe_kind(comparison) if comparison else "",
-        warnings=list(dict.fromkeys(warning.text for warning in warnings)),
+        warnings=list(dict.fromkeys(_warning_text(warning, redact) for warning in warnings)),
         decision=decision,
         gate_outcome=gate_view.describe_outcome(decision) if decision else "",
         gate_criteria=gate_view.criteria_block(decision) if decision else None,
@@ -111,6 +119,11 @@ def _template() -> jinja2.Template:
     environment.tests["verbatim"] = lambda block: isinstance(block, Verbatim)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template("page.html")
+
+
+def _warning_text(warning: CodedWarning, redact: bool) -> str:
+    """Return a warning's text. With `redact`, one that may hold a path or a reason is withheld."""
+    return _WITHHELD_WARNINGS.get(warning.code, warning.text) if redact else warning.text
 
 
 def _causes(arm: ArmScore, redact: bool) -> Counter[str]:
@@ -164,10 +177,13 @@ def _condition_tables(overview: Overview, redact: bool) -> ConditionTables:
         is_same = len(set(values)) == 1
         if redact and not traits[name].is_shareable:
             values = [value if value in ("unset", UNKNOWN) else "withheld" for value in values]
-        if is_same:
-            tables.same.append([name, values[0]])
-        else:
-            tables.different.append([name, *values])
+            if name.startswith(_NAMED_BY_USER):
+                name = name.partition(".")[0]
+        rows, row = (
+            (tables.same, [name, values[0]]) if is_same else (tables.different, [name, *values])
+        )
+        if row not in rows:
+            rows.append(row)
     return tables
 
 
