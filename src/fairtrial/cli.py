@@ -79,9 +79,10 @@ def _global_options(
 
 
 def _fail(text: str, code: int = EXIT_FAILURE) -> NoReturn:
+    from fairtrial.files.redaction import without_url_passwords
     from fairtrial.output.blocks import escape_controls
 
-    print(escape_controls(text), file=sys.stderr)
+    print(escape_controls(without_url_passwords(text)), file=sys.stderr)
     sys.exit(code)
 
 

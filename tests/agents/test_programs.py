@@ -1,24 +1,28 @@
 """The real agent programs, freshly installed, in the sandbox, against a scripted server."""
 
 import json
+import os
 import socket
 
 import pytest
+from support.conda import new_node
 from support.model import SUBMIT, Refuse, Say, runs
 from support.peers import validate_atif
 from support.repos import FIX_ADD
 
 from fairtrial.agents.claude_code import ClaudeCode
 from fairtrial.agents.codex import Codex
+from fairtrial.model_names import CLAUDE, GEMINI, GPT, SMALL_GEMINI
 
 pytestmark = pytest.mark.slow
 
-CLAUDE, GPT, GEMINI = "claude-sonnet-4-5", "gpt-5", "gemini-3-pro-preview"
 ARMS = {
-    "claude-code": {"model": "claude-opus-4-6"},
+    "claude-code": {"model": CLAUDE},
     "codex": {"model": GPT},
     "gemini-cli": {"model": GEMINI},
+    "copilot": {"model": CLAUDE},
     "opencode": {"model": GPT},
+    "pi": {"model": GPT},
     "aider": {"model": GPT, "edit_format": "diff"},
     "mini-swe-agent": {"model": GPT},
 }
@@ -42,13 +46,26 @@ def fixing(harness):
 
 
 @pytest.fixture
-def attempt_of(calc, model, kept):
+def configure(calc, model, kept, monkeypatch):
+    def write(harness, **arms):
+        if harness == "pi":
+            monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{new_node(kept)}")
+        shared = {"harness": harness, "envelope": {"timeout": "4m"}, **ARMS[harness]}
+        local = {"api": "openai", "base_url": model.url, "api_key_env": "TEST_KEY"}
+        arms = {name: shared | settings for name, settings in arms.items()}
+        calc.configure(arms=arms, providers=model.providers | {"local": local})
+
+    return write
+
+
+@pytest.fixture
+def attempt_of(calc, configure, kept, monkeypatch):
     """Run one arm on one task. Whatever happens, every transcript must be valid ATIF."""
+    # Preflights have their own tests, and would start each program twice.
+    monkeypatch.setattr("fairtrial.running.execute.run_preflights", lambda scheduler: None)
 
     def attempt(harness, **settings):
-        arm = {"harness": harness, "envelope": {"timeout": "4m"}, **ARMS[harness], **settings}
-        local = {"api": "openai", "base_url": model.url, "api_key_env": "TEST_KEY"}
-        calc.configure(arms={"agent": arm}, providers=model.providers | {"local": local})
+        configure(harness, agent=settings)
         calc.run("add", new=True)
         return calc.attempts()[0]
 
@@ -63,12 +80,15 @@ def attempt_of(calc, model, kept):
         ("codex", {"model": None}),
         *(
             (h, {"model": m, "effort": "low"})
-            for h in ("opencode", "mini-swe-agent")
+            for h in ("opencode", "pi", "aider", "mini-swe-agent")
             for m in (CLAUDE, GEMINI)
         ),
-        ("opencode", {"model": "qwen", "provider": "local", "effort": "low"}),
-        ("aider", {"model": CLAUDE}),
-        ("aider", {"model": GEMINI}),
+        ("copilot", {"model": GPT, "effort": "low"}),
+        ("opencode", {"model": GPT, "provider": "local", "effort": "low"}),
+        *(
+            (h, {"model": "qwen", "provider": "local", "effort": "low"})
+            for h in ("copilot", "opencode", "pi", "mini-swe-agent")
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else value.get("model") or "usual",
 )
@@ -78,6 +98,7 @@ def test_it_resolves_a_task_is_metered_exactly_and_leaves_nothing(
     model.script = fixing(harness)
     (tmp_path / "rules.md").write_text("Keep changes small.\n")
     attempt = attempt_of(harness, files={"AGENTS.md": str(tmp_path / "rules.md")}, **settings)
+    assert not model.refused
     assert attempt.stop == "finished", calc.stored(attempt, "agent.log")
     assert attempt.grade == "resolved", calc.stored(attempt, "agent.log")
     assert attempt.metering.usage.model_dump() == dict(model.billed)
@@ -89,6 +110,57 @@ def test_it_resolves_a_task_is_metered_exactly_and_leaves_nothing(
     if harness != "aider":
         steps = json.loads(calc.stored(attempt, "transcript.json"))["steps"]
         assert any(step.get("observation") for step in steps)
+
+
+OLDER_AND_NEWER = {
+    "anthropic": ("claude-haiku-4-5", CLAUDE),
+    "google": ("gemini-3.1-pro-preview", SMALL_GEMINI),
+}
+
+
+@pytest.mark.parametrize(
+    "harness, api",
+    [
+        *((harness, "anthropic") for harness in ("copilot", "opencode", "pi", "aider")),
+        *(("mini-swe-agent", api) for api in OLDER_AND_NEWER),
+    ],
+)
+def test_an_older_and_a_newer_model_pass_the_preflight_with_the_same_limits(
+    configure, calc, model, harness, api
+):
+    older, newer = OLDER_AND_NEWER[api]
+    configure(harness, older={"model": older}, newer={"model": newer})
+    outcome = calc.run("add", cap_usd=0.0001)
+    assert outcome.stop.kind == "budget", outcome.stop
+    assert len(model.requests) == 2
+    sent = [preflight.metering.observed for preflight in outcome.run.manifest.preflights]
+    limit = "32000" if harness == "copilot" else "64000"
+    assert sent[0]["output_limits_sent"] == sent[1]["output_limits_sent"] == (limit,)
+    assert sent[0]["temperatures_sent"] == sent[1]["temperatures_sent"]
+    if harness in ("aider", "mini-swe-agent"):
+        assert sent[0]["efforts_sent"] == sent[1]["efforts_sent"] == ("none",)
+
+
+def test_a_retired_model_stops_the_run_at_its_preflight(configure, calc, model):
+    configure("claude-code", current={}, retired={"model": "claude-sonnet-4-5"})
+    message = calc.cli("run", "--yes", code=2).stderr
+    assert "arm retired failed its preflight: HTTP 404: not_found_error: model: claude" in message
+    assert not calc.attempts()
+    assert model.billed["requests"] == 1
+
+
+def test_a_model_that_never_answers_stops_the_run_at_its_preflight(configure, calc, model):
+    model.script = lambda request: lambda handler: model.released.wait(120)
+    configure("codex", agent={"envelope": {"timeout": "15s"}})
+    assert "its model did not answer" in calc.run("add").stop.message
+    assert not calc.attempts()
+
+
+def test_an_agent_that_never_reaches_the_gateway_stops_the_run(configure, calc, model):
+    astray = {"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}, "envelope": {"timeout": "5s"}}
+    configure("claude-code", astray=astray)
+    assert "no request reached its model" in calc.run("add").stop.message
+    assert not calc.attempts()
 
 
 @pytest.mark.parametrize("harness", ARMS)

@@ -3,7 +3,10 @@
 import pytest
 from support.arms import MODEL
 
+from fairtrial.agents.base import Brief
+from fairtrial.agents.claude_code import ClaudeCode
 from fairtrial.errors import FairtrialError
+from fairtrial.records.arm import Arm
 from fairtrial.running.arms import choose_arms, resolve_arm
 
 
@@ -39,3 +42,12 @@ def test_a_matrix_expands_into_arms(repo):
     assert arms["b+aider"].budget.turns == 7
     assert arms["c+high"].harness == "mini-swe-agent"
     assert arms["c+high"].budget.turns is None
+
+
+@pytest.mark.parametrize(
+    "named, expected", [((MODEL,), MODEL), ((MODEL, "claude-haiku-5-5"), "claude-haiku-5-5")]
+)
+def test_on_bedrock_claude_codes_small_model_is_one_that_the_config_names(named, expected):
+    arm = Arm(harness="claude-code", model=MODEL)
+    brief = Brief(arm, "", "anthropic", "url", "key", cloud="bedrock", provider_models=named)
+    assert ClaudeCode().launch(brief).variables["ANTHROPIC_DEFAULT_HAIKU_MODEL"] == expected

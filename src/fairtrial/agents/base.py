@@ -29,7 +29,7 @@ class Package:
     """A program from npm or PyPI.
 
     `as_of` pins a PyPI package's dependencies by date. `min_node` is the oldest Node.js on which
-    an npm package runs, if that is later than 20.
+    an npm package runs, if that is later than 20. `needs_old_python` rules out 3.13 and later.
     """
 
     registry: Literal["npm", "pypi"]
@@ -39,6 +39,7 @@ class Package:
     also: tuple[str, ...] = ()
     as_of: str | None = None
     min_node: str | None = None
+    needs_old_python: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Brief:
     reference: Changes = field(default_factory=dict, repr=False)
     luck: tuple[str, str] = ("", "")
     cloud: str | None = None
+    provider_models: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

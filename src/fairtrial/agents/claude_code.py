@@ -44,6 +44,10 @@ class ClaudeCode:
         if brief.cloud:
             # The clouds reject beta features that they do not know.
             variables["CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"] = "1"
+        if brief.cloud == "bedrock" and arm.model:
+            # Bedrock knows no model by its plain name, so sub-agents get one that the config names.
+            small = (name for name in brief.provider_models if "haiku" in name)
+            variables["ANTHROPIC_DEFAULT_HAIKU_MODEL"] = next(small, arm.model)
         if not arm.login:
             variables |= {"ANTHROPIC_BASE_URL": brief.url, "ANTHROPIC_API_KEY": brief.key}
         elif arm.login.file:

@@ -2,7 +2,11 @@
 
 from fairtrial.agents import base
 from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, Brief, Launch, Package
+from fairtrial.agents.model_settings import needs_responses, output_limit
 from fairtrial.records.arm import Arm
+
+# It holds some models to this, whatever it is told.
+_OUTPUT_LIMIT = 32_000
 
 
 class Copilot:
@@ -13,7 +17,9 @@ class Copilot:
     settings = PROGRAM_SETTINGS
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
-        return base.check_has_model(arm)
+        return base.check_has_model(arm) or base.check_choice(
+            "effort", arm.effort, base.ALL_EFFORTS
+        )
 
     def launch(self, brief: Brief) -> Launch:
         arm = brief.arm
@@ -26,11 +32,13 @@ class Copilot:
             "COPILOT_PROVIDER_TYPE": brief.api or "openai",
             "COPILOT_PROVIDER_BASE_URL": brief.url,
             "COPILOT_PROVIDER_API_KEY": brief.key,
-            "COPILOT_PROVIDER_MAX_OUTPUT_TOKENS": "32000",
         }
+        if limit := output_limit(arm.model):
+            variables["COPILOT_PROVIDER_MAX_OUTPUT_TOKENS"] = str(min(limit, _OUTPUT_LIMIT))
         if brief.api == "openai":
             variables["COPILOT_PROVIDER_BASE_URL"] += "/v1"
-            variables["COPILOT_PROVIDER_WIRE_API"] = "responses" if "gpt" in arm.model else "completions"
+            on_responses = needs_responses(brief.api, arm.model)
+            variables["COPILOT_PROVIDER_WIRE_API"] = "responses" if on_responses else "completions"
         command = [f"{INSTALLED}/bin/copilot", "--allow-all", "--no-ask-user", "--no-auto-update"]
         command += ["--disable-client-telemetry", "--no-color"]
         command += base.option("--reasoning-effort", arm.effort)

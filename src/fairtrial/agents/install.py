@@ -39,9 +39,7 @@ def install(builder: Builder, package: Package) -> InstalledHarness:
         variables = {"PATH": path, "npm_config_cache": f"{DOWNLOADS}/npm"}
         mounts = builder.mounts(runtime)
     else:
-        # Agents' pinned dependencies lag behind new Pythons.
-        preferred = find_python(builder, "3.11") or find_python(builder, "3.12")
-        runtime = preferred or require_python(builder, OUR_SERIES)
+        runtime = _python_for(builder, package)
         script = _pypi_script(package, runtime)
         variables = BUILD_VARIABLES | {"VIRTUAL_ENV": f"{HOME}/{_FOLDER}"}
         mounts = builder.mounts(runtime, uv_tool(runtime))
@@ -82,6 +80,18 @@ def _node_for(builder: Builder, package: Package) -> Runtime:
             fix,
         )
     return node
+
+
+def _python_for(builder: Builder, package: Package) -> Runtime:
+    """Return the Python for a package. Agents' pinned dependencies lag behind new ones."""
+    if python := find_python(builder, "3.11") or find_python(builder, "3.12"):
+        return python
+    if package.needs_old_python:
+        fix = "Run `uv python install 3.12`."
+        if builder.in_image:
+            fix = "Name an image that has one under `container.image`."
+        raise BuildError(f"{package.program} needs Python 3.11 or 3.12", fix)
+    return require_python(builder, OUR_SERIES)
 
 
 def _require_it_starts(sandbox: Sandbox, package: Package, mounts: list[Mount]) -> None:

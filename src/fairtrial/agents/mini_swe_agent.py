@@ -2,6 +2,7 @@
 
 from fairtrial.agents import base
 from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, Brief, Launch, Package
+from fairtrial.agents.model_settings import litellm_options, needs_responses
 from fairtrial.files.json_access import Json
 from fairtrial.files.sandbox_paths import HOME
 from fairtrial.records.arm import Arm
@@ -29,26 +30,22 @@ class MiniSweAgent:
         )
 
     def launch(self, brief: Brief) -> Launch:
+        arm = brief.arm
+        on_responses = needs_responses(brief.api, arm.model)
+        settings: Json = {
+            "model_kwargs": litellm_options(brief.api, arm.model, arm.effort, on_responses)
+        }
+        if on_responses:
+            settings["model_class"] = "litellm_response"
         # Its own limits are off, so that every harness is held to the same ones.
         config = {
             "run": {"task": brief.prompt},
             "agent": {"cost_limit": 0, "step_limit": 0},
-            "model": {"model_kwargs": _effort_options(brief.api, brief.arm.effort)},
+            "model": settings,
         }
         model = base.litellm_model(brief)
         command = [f"{INSTALLED}/bin/mini", "-m", model, "-y", "--exit-immediately"]
         command += ["-o", f"{HOME}/.history.json", "-c", "mini.yaml", "-c", f"{HOME}/.mini.yaml"]
         variables = base.litellm_variables(brief) | _UNATTENDED_SETTINGS
-        command += brief.arm.args
+        command += arm.args
         return Launch(command, variables, {".mini.yaml": base.json_file(config)})
-
-
-def _effort_options(api: str | None, effort: str | None) -> Json:
-    """Return the API's own option, as LiteLLM drops or converts an unknown model's effort."""
-    if not effort:
-        return {}
-    if api == "anthropic":
-        return {"output_config": {"effort": effort}}
-    if api == "google":
-        return {"thinkingConfig": {"thinkingLevel": effort}}
-    return {"extra_body": {"reasoning_effort": effort}}

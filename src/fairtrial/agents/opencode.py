@@ -4,6 +4,7 @@ import json
 
 from fairtrial.agents import base
 from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, Brief, Launch, Package
+from fairtrial.agents.model_settings import needs_responses, output_limit
 from fairtrial.files.json_access import Json
 from fairtrial.records.arm import Arm
 
@@ -35,7 +36,8 @@ class OpenCode:
         url = f"{brief.url}/{'v1beta' if name == 'google' else 'v1'}"
         options = {"baseURL": url, "apiKey": brief.key}
         provider: Json = {"options": options, "models": {arm.model: model}}
-        if name == "openai" and arm.provider not in (None, "openai"):
+        is_imitation = name == "openai" and arm.provider not in (None, "openai")
+        if is_imitation and not needs_responses(name, arm.model):
             # Servers that imitate OpenAI seldom speak Responses.
             name = "team"
             provider["npm"] = "@ai-sdk/openai-compatible"
@@ -48,6 +50,8 @@ class OpenCode:
         variables = {f"OPENCODE_DISABLE_{feature}": "1" for feature in _DISABLED_FEATURES}
         variables |= {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
         variables |= {"npm_config_offline": "true"}
+        if limit := output_limit(arm.model):
+            variables["OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX"] = str(limit)
         command = [f"{INSTALLED}/bin/opencode", "run", "--format", "json", "--pure", "--auto"]
         # A title of our own saves a request to another model.
         command += ["--title", "work", "-m", f"{name}/{arm.model}"]

@@ -4,6 +4,7 @@ import json
 
 from fairtrial.agents import base
 from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, Brief, Launch, Package
+from fairtrial.agents.model_settings import needs_responses, output_limit
 from fairtrial.files.json_access import Json
 from fairtrial.files.trees import File
 from fairtrial.records.arm import Arm
@@ -28,17 +29,22 @@ class Pi:
     settings = PROGRAM_SETTINGS
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
-        return base.check_has_model(arm)
+        return base.check_has_model(arm) or base.check_choice(
+            "effort", arm.effort, base.ALL_EFFORTS
+        )
 
     def launch(self, brief: Brief) -> Launch:
         arm = brief.arm
         name = brief.api or "openai"
         provider: Json = {"baseUrl": brief.url + _PATHS[name], "apiKey": brief.key}
-        if name == "openai" and "gpt" not in arm.model:
+        is_imitation = name == "openai" and arm.provider not in (None, "openai")
+        if is_imitation and not needs_responses(name, arm.model):
             name = "team"
             provider["api"] = "openai-completions"
             provider["models"] = [{"id": arm.model, "reasoning": bool(arm.effort)}]
-        exact = {"id": arm.model, "maxTokens": 32000}
+        exact: Json = {"id": arm.model}
+        if limit := output_limit(arm.model):
+            exact["maxTokens"] = limit
         files = {
             ".pi/agent/models.json": base.json_file({"providers": {name: provider}}),
             ".pi/agent/extensions/model.js": File((_EXTENSION % json.dumps(exact)).encode()),

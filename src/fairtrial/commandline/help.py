@@ -5,6 +5,7 @@ from typing import Any
 from typer.core import TyperCommand, TyperGroup
 
 from fairtrial.commandline.pipes import ignore_closed_pipes
+from fairtrial.model_names import CLAUDE, GPT
 
 _MAX_SUMMARY = 200
 _SECTIONS = {
@@ -18,7 +19,12 @@ _SECTIONS = {
 
 
 class Command(TyperCommand):
-    """A command with our layout of help."""
+    """A command with our layout of help. Its examples name current models as {claude} and {gpt}."""
+
+    def format_help_text(self, ctx: Any, formatter: Any) -> None:
+        if self.help:
+            self.help = self.help.replace("{claude}", CLAUDE).replace("{gpt}", GPT)
+        super().format_help_text(ctx, formatter)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         arguments = [param for param in self.get_params(ctx) if param.param_type_name == "argument"]

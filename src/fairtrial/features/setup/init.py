@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from fairtrial import model_names
 from fairtrial.config.settings import CONFIG_NAME
 from fairtrial.errors import FairtrialError
 from fairtrial.features.mine.candidates import CommitTree
@@ -18,9 +19,9 @@ from fairtrial.project import Project
 
 # For each API key: a harness, a model, and a smaller model to compare that with.
 _AGENTS_BY_KEY = {
-    "ANTHROPIC_API_KEY": ("claude-code", "claude-sonnet-4-5", "claude-haiku-4-5"),
-    "OPENAI_API_KEY": ("codex", "gpt-5", "gpt-5-mini"),
-    "GEMINI_API_KEY": ("gemini-cli", "gemini-2.5-pro", "gemini-2.5-flash"),
+    "ANTHROPIC_API_KEY": ("claude-code", model_names.CLAUDE, model_names.SMALL_CLAUDE),
+    "OPENAI_API_KEY": ("codex", model_names.GPT, model_names.SMALL_GPT),
+    "GEMINI_API_KEY": ("gemini-cli", model_names.GEMINI, model_names.SMALL_GEMINI),
 }
 _TEMPLATE = """\
 # yaml-language-server: $schema=.fairtrial/schema.json
@@ -29,7 +30,7 @@ _TEMPLATE = """\
 arms:
   current: {{harness: {harness}, model: {model}}}
   candidate: {{harness: {candidate_harness}, model: {candidate_model}}}
-  # Harnesses: claude-code, codex, gemini-cli, opencode, aider, mini-swe-agent.
+  # Harnesses: claude-code, codex, gemini-cli, copilot, opencode, pi, aider, mini-swe-agent.
   # Any program can be an arm. It gets the prompt on stdin.
   # in-house: {{command: /opt/agent/run, mounts: [/opt/agent]}}
 

@@ -156,7 +156,7 @@ def rewrite(
 
     \b
     Example:
-      fairtrial tasks rewrite --model claude-sonnet-4-5
+      fairtrial tasks rewrite --model {claude}
 
     The new prompts are labelled as model-written.
     """
