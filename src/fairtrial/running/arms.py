@@ -12,20 +12,24 @@ from fairtrial.agents.base import Harness
 from fairtrial.agents.registry import harness_named, harnesses
 from fairtrial.config.settings import Config
 from fairtrial.errors import FairtrialError, did_you_mean
+from fairtrial.files.redaction import REDACTED
 from fairtrial.files.text import read_bytes
 from fairtrial.files.trees import EXECUTABLE, PLAIN, File, is_inside
-from fairtrial.gateway.prices import PriceList, missing_price_advice
+from fairtrial.gateway.prices import OPENROUTER, PriceList, missing_price_advice, seller_of
 from fairtrial.gateway.upstream import API_DEFAULTS
 from fairtrial.records.arm import Arm, Provider
 from fairtrial.records.attempt import Usage
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import ArmEntry
+from fairtrial.records.secrets import arm_without_secrets
+from fairtrial.records.variables import FromEnv
 from fairtrial.running.model_access import configured_providers, native_api, split_provider
 from fairtrial.running.spec import ResolvedArm
 from fairtrial.units import MIB
 
 _COMMON_SETTINGS = ("harness", "envelope", "budget", "declared", "training_cutoff", "added_latency")
 _HASHED_SETTINGS = {"harness", "command", "args", "env", "edit_format", "web_search"}
+_MAY_HOLD_SECRETS = {"env", "command", "args"}
 _BUILT_IN_ARMS = {"reference": Arm(harness="reference"), "noop": Arm(harness="noop")}
 
 
@@ -88,9 +92,10 @@ def _checked_harness(arm: Arm) -> Harness:
     for key in arm.model_dump(exclude_defaults=True):
         if key not in (*_COMMON_SETTINGS, *harness.settings):
             raise _BadSetting(key, f"{arm.harness} cannot honour `{key}`", "Remove it.")
-    for variable in arm.env:
+    sources = [value.from_env for value in arm.env.values() if isinstance(value, FromEnv)]
+    for variable in (*arm.env, *sources):
         if any(variable in defaults.key_variables for defaults in API_DEFAULTS.values()):
-            cause = f"`env` would show {variable} to the agent, and store it with the run"
+            cause = f"`env` would show {variable} to the agent"
             fix = "Remove it: the gateway takes the key from your own environment."
             raise _BadSetting("env", cause, fix)
     return harness
@@ -176,7 +181,12 @@ def require_prices(config: Config, resolved: ResolvedArm, run_cap: float | None)
         cause = f"arm {name} has a dollar cap but names no model, so its price is unknown"
         raise config.document.error(place, cause, "Add `model:`.")
     prices = PriceList(config.settings.prices)
-    if arm.model and prices.cost([arm.model], Usage(input=1), resolved.cloud) is None:
+    # A command may speak to any of the providers.
+    apis = [api for api in resolved.providers if resolved.api in (api, None)]
+    sellers = [seller_of(*resolved.providers[api]) for api in apis] or [None]
+    costs = [prices.cost(arm.model, Usage(input=1), seller) for seller in sellers]
+    # OpenRouter states each reply's cost itself.
+    if arm.model and OPENROUTER not in sellers and all(cost is None for cost in costs):
         cause = f"arm {name} has a dollar cap, but {arm.model} has no known price"
         raise config.document.error(place, cause, missing_price_advice(arm.model))
 
@@ -194,13 +204,25 @@ def arm_entry(resolved: ResolvedArm) -> ArmEntry:
         endpoints[api] = provider.cloud or urlsplit(url).netloc
         provider_model = provider_model or provider.models.get(arm.model or "")
     return ArmEntry(
-        settings=arm,
+        settings=arm_without_secrets(arm),
         config_hash=digest(arm.model_dump(include=_HASHED_SETTINGS), contents)[:12],
         harness_version=arm.version or (package.version if package else None),
         provider_model=provider_model or None,
         contents=contents,
         endpoints=endpoints,
     )
+
+
+def arm_with_secrets(config: Config, name: str, stored: Arm) -> Arm:
+    """Return a stored arm with its secrets, which are taken from the config."""
+    if REDACTED not in stored.model_dump_json(include=_MAY_HOLD_SECRETS):
+        return stored
+    for arm in config.arms.values():
+        values = {key: getattr(arm, key) for key in _MAY_HOLD_SECRETS}
+        if arm_without_secrets(stored.replace(**values)) == stored:
+            return stored.replace(**values)
+    cause = f"a run does not store secrets, and the config no longer has those of arm {name}"
+    raise FairtrialError(cause, "Restore its `env`, `command` and `args`.")
 
 
 def _hash_mount(root: Path) -> str:

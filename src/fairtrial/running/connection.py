@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from fairtrial.agents.base import COULD_NOT_START
 from fairtrial.agents.logins import Subscribable
-from fairtrial.agents.registry import harness_named
+from fairtrial.agents.registry import harness_named, is_built_in
 from fairtrial.files.json_access import get_str, nested_dicts, parse_json
 from fairtrial.gateway.caps import Claim
 from fairtrial.gateway.meter import Meter
@@ -15,9 +16,6 @@ from fairtrial.records.attempt import INFRASTRUCTURE, Attempt, Ending, Event, Me
 from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import TrialSpec
 from fairtrial.sandbox.base import FinishedJob, ForwardedPort
-
-# A shell's exit codes for a program that cannot be run, and for one that is not found.
-_COULD_NOT_START = (126, 127)
 
 
 @dataclass
@@ -50,6 +48,7 @@ def connect(
     harness = harness_named(arm.harness)
     prices = PriceList(spec.settings.prices)
     meter = Meter(arm.budget, prices, arm.model, spec.settings.needs_prices)
+    meter.ends_at_first_answer = spec.is_preflight
     if not harness.apis:
         yield Connection(meter)
         return
@@ -89,8 +88,6 @@ def account_for(spec: TrialSpec, connection: Connection, job: FinishedJob) -> At
     metering = meter.metering()
     # A reply may go on for a moment after its agent has ended.
     metering = metering.replace(model_seconds=min(metering.model_seconds or 0, seconds))
-    if job.limit == "timeout" and meter.waits_for_other_trials:
-        meter.cut_off()  # Its time ran out while others had reserved the rest of the run's cap.
     ending = meter.conclusion(failed=job.exit_code != 0)
     if arm.login and isinstance(harness, Subscribable):
         report = harness.self_report(job.log)
@@ -98,7 +95,7 @@ def account_for(spec: TrialSpec, connection: Connection, job: FinishedJob) -> At
         ending = report.ending
         cost = report.cost_usd
         if cost is None and report.usage:
-            cost = meter.prices.cost([arm.model], report.usage)
+            cost = meter.prices.cost(arm.model, report.usage)
         metering = Metering(
             usage=report.usage or metering.usage,
             cost_usd=cost,
@@ -127,9 +124,10 @@ def _ending_in_sandbox(
     arm: Arm, connection: Connection, job: FinishedJob, metering: Metering
 ) -> Ending:
     """Return the ending that the sandbox shows. An exit code is believed last."""
-    is_packaged = harness_named(arm.harness).package is not None
+    package = harness_named(arm.harness).package
     has_asked = bool(metering.usage.requests) or connection.was_waiting_for_model
-    never_asked = is_packaged and not arm.login and not has_asked
+    # Another package's program may need no model.
+    never_asked = package and is_built_in(package) and not arm.login and not has_asked
     exit_detail = f"exit code {job.exit_code}: {_last_message(job.log)}".rstrip(": ")
     if never_asked and arm.envelope.network == "gateway" and job.limit not in INFRASTRUCTURE:
         # The gateway was its only way to a model, so it has not tried the task.
@@ -147,7 +145,7 @@ def _ending_in_sandbox(
         return Ending(stop=job.limit)
     if not job.exit_code:
         return Ending(stop="finished")
-    if not metering.usage.requests and (is_packaged or job.exit_code in _COULD_NOT_START):
+    if not metering.usage.requests and (package or job.exit_code in COULD_NOT_START):
         return Ending(stop="crashed", detail=exit_detail, halts="misconfigured")
     return Ending(stop="crashed", detail=exit_detail)
 

@@ -13,12 +13,13 @@ from fairtrial.records.base import now
 from fairtrial.records.manifest import Manifest
 from fairtrial.running.local_context import open_context, trial_settings
 from fairtrial.running.manifests import find_resumable, new_manifest, with_endpoints, with_totals
+from fairtrial.running.preflight import run_preflights
 from fairtrial.running.prepare import check_arms, open_engine, prepare_run
 from fairtrial.running.request import RunHooks, RunPreview, RunRequest
 from fairtrial.running.run_cap import spending_limit
+from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.scheduler import (
     BeforeGroup,
-    RunProgress,
     RunStop,
     Scheduler,
     TrialGroup,
@@ -104,7 +105,6 @@ def execute_run(
             cap_owner.update(cap_owner.manifest.replace(cap=cap.stored))
         workers = run.manifest.workers | dict(engine.workers)
         run.update(with_endpoints(run.manifest, request.arms).replace(workers=workers))
-        progress.stage("Running trials", remaining)
         scheduler = Scheduler(
             run=run,
             engine=engine,
@@ -116,7 +116,7 @@ def execute_run(
             progress=progress,
             before_group=_before_group(run, state, progress, hooks),
         )
-        return _run_trials(scheduler)
+        return _run_trials(scheduler, needs_preflight=not request.confirms)
 
 
 def _to_resume(run: Run, state: RunProgress) -> Manifest:
@@ -143,13 +143,16 @@ def _is_paid(request: RunRequest) -> bool:
     return any(resolved.arm.login for resolved in arms)
 
 
-def _run_trials(scheduler: Scheduler) -> RunOutcome:
+def _run_trials(scheduler: Scheduler, needs_preflight: bool) -> RunOutcome:
     """Schedule the trials, and store the run's totals however that ends."""
     run, state = scheduler.run, scheduler.state
     settled_before = set(state.settled)
     run.ledger.mark_interrupted()
     try:
-        stop = scheduler.run_trials()
+        stop = run_preflights(scheduler) if needs_preflight else None
+        if not stop:
+            scheduler.progress.stage("Running trials", state.remaining(run.manifest))
+            stop = scheduler.run_trials()
     finally:
         scheduler.engine.close()
         with contextlib.suppress(OSError, FairtrialError), contextlib.closing(run.ledger):

@@ -7,12 +7,13 @@ from fairtrial.grading.grader import GRADER_VERSION
 from fairtrial.project import Project
 from fairtrial.records.base import digest, flatten, now
 from fairtrial.records.manifest import RUN_FORMAT, Manifest, SuiteEntry, TaskEntry, Totals
+from fairtrial.records.secrets import arm_without_secrets
 from fairtrial.records.task import Task
 from fairtrial.running.arms import arm_entry
 from fairtrial.running.context import TrialContext
 from fairtrial.running.engine import Engine, describe_machine
 from fairtrial.running.request import RunRequest
-from fairtrial.running.scheduler import RunProgress
+from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.spec import ResolvedArm
 from fairtrial.selection.fairness import fairness_flags, is_unfair
 from fairtrial.store.runs import Run, Runs
@@ -66,6 +67,7 @@ def with_endpoints(manifest: Manifest, arms: Mapping[str, ResolvedArm]) -> Manif
     """Return the manifest with the arms' present endpoints added to those that it records.
 
     A run may be resumed through another address. The stored form joins the addresses with commas.
+    Any secret that the first release stored is taken out on the way.
     """
     entries = {}
     for name, entry in manifest.arms.items():
@@ -74,7 +76,9 @@ def with_endpoints(manifest: Manifest, arms: Mapping[str, ResolvedArm]) -> Manif
             recorded = endpoints.setdefault(api, address)
             if address not in recorded.split(", "):
                 endpoints[api] = f"{recorded}, {address}"
-        entries[name] = entry.replace(endpoints=endpoints)
+        entries[name] = entry.replace(
+            endpoints=endpoints, settings=arm_without_secrets(entry.settings)
+        )
     return manifest.replace(arms=entries)
 
 
@@ -110,8 +114,7 @@ def find_resumable(runs: Runs, requested: Manifest, any_seed: bool) -> Run | Non
             return run
     if not RunProgress(latest).remaining(latest.manifest):
         return None
-    endings = [attempt.ending for attempt, _ in latest.ledger.attempts()]
-    if all(ending and (ending.halts == "misconfigured" or ending.is_final) for ending in endings):
+    if all(attempt.is_false_start for attempt, _ in latest.ledger.attempts()):
         return None  # No trial got past a wrong key, model or setting, so nothing can be lost.
     differences = _identity_differences(latest.manifest, requested, any_seed)
     summary = "; ".join(differences[:_DIFFERENCES_SHOWN])
@@ -148,7 +151,12 @@ def _identity(manifest: Manifest, detailed_arms: set[str]) -> dict[str, str]:
     stopping_rule = design.model_dump(mode="json", include={"bar"}) | {"weights": suite.weights}
     fields = {"settings", "harness_version", "provider_model", "contents"}
     grader_fields = {"grader", "grading_envelope", "regression_scope"}
-    arms = {name: entry for name, entry in manifest.arms.items() if name in detailed_arms}
+    arms = {
+        # The first release stored an arm's secrets.
+        name: entry.replace(settings=arm_without_secrets(entry.settings))
+        for name, entry in manifest.arms.items()
+        if name in detailed_arms
+    }
     identity = {
         "identity version": IDENTITY_VERSION,
         "arms": sorted(manifest.arms),

@@ -45,7 +45,7 @@ def configured_providers(config: Config) -> dict[str, Provider]:
 
 
 def split_provider(model: str, providers: Collection[str]) -> tuple[str | None, str]:
-    """Return the provider, if any, and the model in a name such as `openai/gpt-5`."""
+    """Return the provider, if any, and the model in a name such as `openai/MODEL`."""
     prefix, _, rest = model.partition("/")
     provider = _ALIASES.get(prefix, prefix)
     return (provider, rest) if rest and provider in providers else (None, model)

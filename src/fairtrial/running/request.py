@@ -11,7 +11,8 @@ from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import total_cost
 from fairtrial.records.manifest import Manifest, RunDesign
 from fairtrial.records.task import Task
-from fairtrial.running.scheduler import BeforeGroup, RunProgress
+from fairtrial.running.run_progress import RunProgress
+from fairtrial.running.scheduler import BeforeGroup
 from fairtrial.running.spec import ResolvedArm
 from fairtrial.store.runs import Run, Runs
 from fairtrial.units import format_duration

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fairtrial.errors import FairtrialError
 from fairtrial.records.manifest import StoredCap
 from fairtrial.running.request import RunRequest
-from fairtrial.running.scheduler import RunProgress
+from fairtrial.running.run_progress import RunProgress
 from fairtrial.store.runs import Run
 
 
@@ -46,10 +46,20 @@ def spending_limit(
     """
     owner = request.confirms or earlier
     if owner is None:
-        return SpendingLimit(choose_cap(request.cap_usd, configured, StoredCap()))
+        return SpendingLimit(choose_cap(request.cap_usd, configured, _inherited_cap(request)))
     cap = choose_cap(request.cap_usd, configured, owner.manifest.cap)
     if cap.usd is None:
         return SpendingLimit(cap)
     sharing = [owner, *owner.confirmations.all()]
     others = [run for run in sharing if not earlier or run.root != earlier.root]
     return SpendingLimit(cap, sum(RunProgress(run).spent for run in others))
+
+
+def _inherited_cap(request: RunRequest) -> StoredCap:
+    """Return the cap of the latest run if no trial of that one worked, as this is another try."""
+    runs = request.runs.all()
+    if not runs or not runs[-1].manifest.cap.usd:
+        return StoredCap()
+    attempts = [attempt for attempt, _ in runs[-1].ledger.attempts()]
+    is_false_start = all(attempt.is_false_start for attempt in attempts)
+    return runs[-1].manifest.cap if is_false_start else StoredCap()

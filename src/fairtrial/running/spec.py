@@ -10,7 +10,10 @@ from fairtrial.records.arm import Arm, Prices, Provider
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.envelope import Envelope
 from fairtrial.records.task import Task
+from fairtrial.records.variables import read_values
 from fairtrial.store.ledger import State
+
+_PREFLIGHT_PROMPT = "This is only a test of the connection. Use no tools, and reply with: OK"
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,10 @@ class ResolvedArm:
     required_providers: Sequence[tuple[str, Provider]] = ()
 
     def require_keys(self) -> None:
-        """Raise unless this process has the arm's login and its required providers' keys."""
+        """Raise unless this process has the arm's login, variables and providers' keys."""
         if self.arm.login:
             read_login(self.arm.login)
+        read_values(self.arm.env)
         for name, provider in self.required_providers:
             open_upstream(name, provider)
 
@@ -38,6 +42,11 @@ class ResolvedArm:
             return None
         _, provider = self.providers[self.api]
         return provider.cloud
+
+    @property
+    def provider_models(self) -> tuple[str, ...]:
+        """The models for which the config gives the provider's own names."""
+        return tuple(name for _, provider in self.providers.values() for name in provider.models)
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,11 @@ class TrialSpec:
     resolved_arm: ResolvedArm
     settings: TrialSettings
     patch: bytes | None = None
+    is_preflight: bool = False
+
+    @property
+    def prompt(self) -> str:
+        return _PREFLIGHT_PROMPT if self.is_preflight else self.task.prompt
 
     @property
     def arm(self) -> Arm:

@@ -2,22 +2,25 @@
 
 import dataclasses
 import posixpath
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Mapping
+from functools import partial
 
 from fairtrial.agents.base import PROMPT_FILE, PROMPT_PATH, Brief, Launch
 from fairtrial.agents.logins import read_login, secrets_in
 from fairtrial.agents.registry import CONTROLS, harness_named
 from fairtrial.environments.services import run_with_services
 from fairtrial.errors import Cancelled, DiskFull, SandboxError
+from fairtrial.files.redaction import Redactor
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
-from fairtrial.files.trees import Changes, File, prefix_paths, text_of
+from fairtrial.files.trees import Changes, File, Tree, prefix_paths, text_of
 from fairtrial.gateway.caps import Claim
 from fairtrial.git import GitError, apply_patch, make_patch
 from fairtrial.grading.audit import find_flags
 from fairtrial.grading.capture import capture
-from fairtrial.records.attempt import Attempt, Ending, Grading, Metering
+from fairtrial.records.attempt import REDACTED_PATCH, Attempt, Ending, Event, Grading, Metering
+from fairtrial.records.secrets import attempt_without_secrets, task_redactor
 from fairtrial.records.transcript import Step, Transcript
+from fairtrial.records.variables import read_values, redactor_for
 from fairtrial.running.connection import Connection, account_for, connect
 from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import Save, TrialSpec
@@ -26,8 +29,6 @@ from fairtrial.store.atif import write_atif
 from fairtrial.store.ledger import State
 from fairtrial.store.runs import LOG, PATCH, TRANSCRIPT
 
-Value = TypeVar("Value")
-
 
 def run_trial(
     spec: TrialSpec, context: TrialContext, save: Save, claim: Claim | None = None
@@ -35,18 +36,23 @@ def run_trial(
     """Run the agent, grade its changes in a fresh sandbox, and return the saved attempt."""
     grader = context.grader(spec.task, spec.settings)
     attempt = spec.attempt
+    redactor = _redactor(spec)
 
     def save_latest(latest: Attempt, state: State, files: Mapping[str, bytes]) -> None:
         nonlocal attempt
-        attempt = latest  # What it has spent is kept if it then fails.
-        save(latest, state, files)
+        # What it has spent is kept if it then fails.
+        attempt = attempt_without_secrets(latest, redactor)
+        save(attempt, state, files)
 
     if spec.patch is None:
         try:
-            attempt, changes = _run_agent(spec, context, save_latest, claim)
+            if spec.is_preflight:
+                _run_preflight(spec, context, save_latest)
+                return attempt
+            changes = _run_agent(spec, context, redactor, save_latest, claim)
         except SandboxError as error:
-            attempt = attempt.replace(ending=Ending(stop="sandbox_error", detail=error.cause))
-            save(attempt, "done", {})
+            ending = Ending(stop="sandbox_error", detail=error.cause)
+            save_latest(attempt.replace(ending=ending), "done", {})
             return attempt
         if attempt.is_cut_off:
             return attempt
@@ -54,23 +60,38 @@ def run_trial(
         if spec.patch is not None:
             changes = apply_patch(grader.test_runner.base.tree, spec.patch)
         grading = grader.grade(changes)
+        if spec.patch is not None and attempt.has_redacted_patch and grading.grade != "resolved":
+            detail = f"its stored patch is {grading.grade}, but a secret was taken out of it"
+            grading = Grading(grade="grader_error", detail=detail)
     except GitError as error:
         grading = Grading(grade="grader_error", detail=f"the stored patch does not apply: {error}")
-    attempt = attempt.replace(grading=grading)
-    save(attempt, "done", {})
+    save_latest(attempt.replace(grading=grading), "done", {})
     return attempt
 
 
+def _run_preflight(spec: TrialSpec, context: TrialContext, save: Save) -> None:
+    """Run the agent until its model has answered once, and save only how that went."""
+    login = read_login(spec.arm.login) if spec.arm.login else None
+    with connect(spec, context, partial(_save_spending, spec, save)) as connection:
+        job = _job(spec, context, connection, _launch(spec, connection, login, {}))
+        with context.sandbox.run(job) as finished:
+            pass
+    save(account_for(spec, connection, finished), "done", {})
+
+
+def _save_spending(spec: TrialSpec, save: Save, metering: Metering) -> None:
+    save(spec.attempt.replace(metering=metering.replace(cost_complete=False)), "running", {})
+
+
 def _run_agent(
-    spec: TrialSpec, context: TrialContext, save: Save, claim: Claim | None
-) -> tuple[Attempt, Changes]:
-    """Run the agent in a sandbox, save all that it did, and return the attempt and its changes."""
+    spec: TrialSpec, context: TrialContext, redactor: Redactor, save: Save, claim: Claim | None
+) -> Changes:
+    """Run the agent in a sandbox, save all that it did, and return its changes."""
     test_runner = context.grader(spec.task, spec.settings).test_runner
     view = context.view(spec.task, spec.resolved_arm, spec.settings)
     login = read_login(spec.arm.login) if spec.arm.login else None
 
-    def save_spending(metering: Metering) -> None:
-        save(spec.attempt.replace(metering=metering.replace(cost_complete=False)), "running", {})
+    save_spending = partial(_save_spending, spec, save)
 
     # Let the agent work, and take its changes before the sandbox is discarded.
     with connect(spec, context, save_spending, claim) as connection:
@@ -82,28 +103,26 @@ def _run_agent(
             with run_with_services(context.sandbox, job, services) as finished:
                 captured = capture(finished.disk, test_runner.base, test_runner.fix, not_by_agent)
         except (Cancelled, SandboxError, DiskFull):
-            _save_interrupted(spec, connection, save)
+            _save_interrupted(spec, connection, redactor, save)
             raise
     attempt = account_for(spec, connection, finished)
 
-    # The agent could read its login, so that is removed from all that is stored or quoted.
-    secrets = secrets_in(login) if login else []
-    changes = {path: _redact(file, secrets) for path, file in captured.changes.items()}
-    transcript = _redact(_transcript(spec, connection, attempt.metering), secrets)
-    assert attempt.ending
-    detail = _redact(attempt.ending.detail, secrets).encode(errors="replace").decode()
-
-    patch = make_patch(test_runner.base.tree, changes)
+    # The changes are graded as they are, but no secret is stored or quoted.
+    stored_changes = _without_secrets(captured.changes, test_runner.base.tree, redactor)
+    if stored_changes != captured.changes:
+        attempt = attempt.replace(events=(*attempt.events, Event(kind=REDACTED_PATCH)))
+    patch = make_patch(test_runner.base.tree, stored_changes)
+    transcript = redactor.within(_transcript(spec, connection, attempt.metering))
     flags = view.flags + captured.flags
     if spec.arm.harness not in CONTROLS:
         flags += find_flags(transcript, text_of(patch), spec.task, attempt.events)
-    attempt = attempt.replace(ending=attempt.ending.replace(detail=detail), flags=flags)
+    attempt = attempt.replace(flags=flags)
 
     # The paid part is safe from here on: a resume only has to grade it.
-    log = _redact(finished.output, secrets)
+    log = redactor.log(finished.output)
     state: State = "interrupted" if attempt.is_cut_off else "worked"
     save(attempt, state, {PATCH: patch, TRANSCRIPT: _as_atif(transcript, attempt), LOG: log})
-    return attempt, changes
+    return captured.changes
 
 
 def _launch(spec: TrialSpec, connection: Connection, login: str | None, fix: Changes) -> Launch:
@@ -112,7 +131,7 @@ def _launch(spec: TrialSpec, connection: Connection, login: str | None, fix: Cha
     trial_number = spec.attempt.trial + spec.settings.earlier_trials
     brief = Brief(
         spec.arm,
-        spec.task.prompt,
+        spec.prompt,
         spec.resolved_arm.api,
         connection.url,
         connection.key,
@@ -120,6 +139,7 @@ def _launch(spec: TrialSpec, connection: Connection, login: str | None, fix: Cha
         reference=fix if spec.arm.harness in CONTROLS else {},
         luck=(task_seed, f"{task_seed} {spec.resolved_arm.name} {trial_number}"),
         cloud=spec.resolved_arm.cloud,
+        provider_models=spec.resolved_arm.provider_models,
     )
     return harness_named(spec.arm.harness).launch(brief)
 
@@ -129,7 +149,7 @@ def _job(spec: TrialSpec, context: TrialContext, connection: Connection, launch:
     task, arm = spec.task, spec.arm
     test_runner = context.grader(task, spec.settings).test_runner
     view = context.view(task, spec.resolved_arm, spec.settings)
-    prompt = f"{task.prompt}\n".encode()
+    prompt = f"{spec.prompt}\n".encode()
     arm_files = prefix_paths(PROJECT, spec.resolved_arm.files)
     variables = {**test_runner.built.variables, "PROMPT_FILE": PROMPT_PATH, **launch.variables}
     job = Job(
@@ -137,7 +157,7 @@ def _job(spec: TrialSpec, context: TrialContext, connection: Connection, launch:
         arm.envelope,
         layers=[test_runner.base.layer, context.history(task), *test_runner.built.layers],
         files={PROMPT_FILE: File(prompt), **launch.files, **arm_files},
-        variables={**variables, **connection.variables, **arm.env},
+        variables={**variables, **connection.variables, **read_values(arm.env)},
         folder=posixpath.join(WORKSPACE, task.facts.environment.path).rstrip("/"),
         mounts=view.mounts,
         hidden=view.hidden,
@@ -145,17 +165,20 @@ def _job(spec: TrialSpec, context: TrialContext, connection: Connection, launch:
         network=arm.envelope.network == "open",
         forwarded_ports=connection.ports,
         should_stop=connection.should_stop,
+        extra_seconds=lambda: connection.meter.held_seconds,
     )
     # With a login, the program's output is the only record, so all of it is kept.
     return dataclasses.replace(job, max_output_kept=2 * arm.envelope.output) if arm.login else job
 
 
-def _save_interrupted(spec: TrialSpec, connection: Connection, save: Save) -> None:
+def _save_interrupted(
+    spec: TrialSpec, connection: Connection, redactor: Redactor, save: Save
+) -> None:
     """Save what an attempt that was cut short has spent and said."""
     metering = connection.meter.metering()
     if spec.arm.login or connection.meter.in_flight:
         metering = metering.replace(cost_complete=False)
-    transcript = _as_atif(_transcript(spec, connection, metering), spec.attempt)
+    transcript = _as_atif(redactor.within(_transcript(spec, connection, metering)), spec.attempt)
     save(spec.attempt.replace(metering=metering), "running", {TRANSCRIPT: transcript})
 
 
@@ -179,25 +202,20 @@ def _as_atif(transcript: Transcript, attempt: Attempt) -> bytes:
     return write_atif(transcript, f"{attempt.arm}/{attempt.task}/{attempt.trial}.{attempt.number}")
 
 
-def _redact(value: Value, secrets: Sequence[str]) -> Value:
-    """Return text, bytes, or data that holds them, with each secret replaced by `[token]`."""
+def _redactor(spec: TrialSpec) -> Redactor:
+    """Return a redactor for all the secrets that an agent can read."""
+    login = secrets_in(read_login(spec.arm.login)) if spec.arm.login else []
+    return Redactor(login) | redactor_for(spec.arm.env) | task_redactor(spec.task)
 
-    def replaced(secret: str, part: Any) -> Any:
-        if isinstance(part, str):
-            return part.replace(secret, "[token]")
-        if isinstance(part, bytes):
-            return part.replace(secret.encode(), b"[token]")
-        if isinstance(part, File):
-            return File(replaced(secret, part.data), part.mode)
-        if isinstance(part, list):
-            return [replaced(secret, item) for item in part]
-        if isinstance(part, dict):
-            return {replaced(secret, key): replaced(secret, item) for key, item in part.items()}
-        if dataclasses.is_dataclass(part):
-            fields = {name: replaced(secret, item) for name, item in vars(part).items()}
-            return dataclasses.replace(cast(Any, part), **fields)
-        return part
 
-    for secret in secrets:
-        value = replaced(secret, value)
-    return value
+def _without_secrets(changes: Changes, base: Tree, redactor: Redactor) -> Changes:
+    """Return changes without secrets. A value that a file held before the change is none."""
+    if not redactor.secrets:
+        return changes
+    cleaned = dict(changes)
+    for path, file in changes.items():
+        if file:
+            before = base.get(path)
+            for_file = redactor.except_those_in(before.data) if before else redactor
+            cleaned[path] = File(for_file.file(file.data), file.mode)
+    return cleaned

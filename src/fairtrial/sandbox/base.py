@@ -64,6 +64,7 @@ class Job:
 
     The home folder is `layers` (lowest first) with `files` on top; writes never reach a layer.
     `hidden` paths look empty, even within a mount. `max_output_kept` is in bytes.
+    `extra_seconds` gives the time so far that does not count toward the timeout.
     """
 
     command: Sequence[str]
@@ -78,6 +79,7 @@ class Job:
     network: bool = False
     forwarded_ports: Sequence[ForwardedPort] = ()
     should_stop: Callable[[], bool] | None = None
+    extra_seconds: Callable[[], float] = lambda: 0.0
     max_output_kept: int = 4 * MIB
 
 

@@ -59,7 +59,7 @@ class JobGuard(ABC):
         """End the job if its caller wants it stopped, or its time is up."""
         if self.job.should_stop and self.job.should_stop():
             self.end(None)
-        elif time.monotonic() - self.started > self.job.envelope.timeout:
+        elif time.monotonic() - self.started > self.job.envelope.timeout + self.job.extra_seconds():
             self.end("timeout")
 
     def add_output(self, chunk: bytes) -> None:

@@ -15,7 +15,8 @@ from fairtrial.records.base import now
 from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.records.manifest import InterimAnalysis
 from fairtrial.running.engine import ROUNDING_ERROR
-from fairtrial.running.scheduler import RunProgress, RunStop, TrialGroup, Wait
+from fairtrial.running.run_progress import RunProgress
+from fairtrial.running.scheduler import RunStop, TrialGroup, Wait
 from fairtrial.stats import stopping
 from fairtrial.stats.difference import paired_difference
 from fairtrial.store.runs import Run

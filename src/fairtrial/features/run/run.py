@@ -21,7 +21,8 @@ from fairtrial.records.task import Task
 from fairtrial.running.arms import choose_arms, resolve_arm
 from fairtrial.running.execute import RunOutcome, execute_run
 from fairtrial.running.request import RunHooks, RunPreview, RunRequest
-from fairtrial.running.scheduler import BeforeGroup, RunProgress
+from fairtrial.running.run_progress import RunProgress
+from fairtrial.running.scheduler import BeforeGroup
 from fairtrial.selection.choose import choose_tasks
 from fairtrial.store.runs import Run, Runs
 
