@@ -37,6 +37,10 @@ class WarningCode(StrEnum):
     COST_INCOMPLETE = auto()  # some cost is unknown or not counted
     MODEL_MISMATCH = auto()  # another model was served than was asked for
     EFFORT_MISMATCH = auto()  # another effort was sent than was asked for
+    REQUESTS_DIFFER = auto()  # two arms sent another output limit, thinking, temperature or tier
+    REPLIES_TRUNCATED = auto()  # replies ended at the output limit
+    REFUSALS = auto()  # a model or its filter declined to answer
+    HELD_BY_CAP = auto()  # a cap kept parallel requests waiting
     # Evidence
     FEW_TASKS = auto()  # there are too few independent tasks
     UNEVEN_TRIALS = auto()  # arms have different numbers of trials for each task

@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.results.conditions import ConditionKind
+from fairtrial.features.results.conditions import SENT_SETTINGS, ConditionKind
 from fairtrial.features.results.measures import Measures, rate_of
 from fairtrial.features.results.source import ArmInfo, OtherRun
 from fairtrial.features.results.table import Counts, ResultsTable, on_shared_tasks
-from fairtrial.features.results.warnings import evidence_warnings, token_warning
+from fairtrial.features.results.warnings import evidence_warnings, request_warnings, token_warning
 from fairtrial.output.format import confidence, format_list, percent, plural, points, with_interval
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
@@ -98,6 +98,13 @@ class _Contrast:
         if not self.conditions_known:
             # Outside our own runs, a condition that one arm lacks is unknown, not different.
             self.changes = [change for change in self.changes if None not in change.texts]
+        # A run of the first release did not record what was sent, so that is unknown too.
+        self.changes = [
+            change
+            for change in self.changes
+            if change.name not in SENT_SETTINGS or None not in change.texts
+        ]
+        self.sent_differently = [change for change in self.changes if change.name in SENT_SETTINGS]
         causes = {_CAUSES[change.kind] for change in self.changes if change.kind in _CAUSES}
         self.same_infrastructure = self.conditions_known and "infrastructure" not in causes
         agents_known = all(arm.model and arm.harness for arm in (baseline, candidate))
@@ -293,6 +300,9 @@ def _condition_warnings(
     if graders := [change.name for change in contrast.changes if change.kind == "grader"]:
         text = f"The graders differ ({format_list(graders)}), so some of the gap may be theirs."
         yield CodedWarning(WarningCode.GRADER_DIFFERS, text)
+    # Other harnesses are expected to send other settings.
+    if contrast.kind not in ("harness", "product"):
+        yield from request_warnings([table.source.arms[name] for name in names])
     if gap.value:
         lower, higher = names if gap.value > 0 else reversed(names)
         yield from token_warning(table, higher, lower)

@@ -7,6 +7,13 @@ from typing import Any, Literal, NamedTuple
 from fairtrial.records.base import flatten
 
 ConditionKind = Literal["model", "harness", "limits", "machine", "grader", "observed"]
+# What the requests carried, whatever the arm's settings say, with the words for each.
+SENT_SETTINGS = {
+    "output_limits_sent": "output limit",
+    "thinking_sent": "thinking",
+    "temperatures_sent": "temperature",
+    "tiers_served": "tier",
+}
 
 
 class Traits(NamedTuple):
@@ -56,6 +63,7 @@ _TRAITS = {
     "grader.user_model": Traits("grader", is_shareable=True),
     "models_served": Traits("observed", in_memo=True, is_incidental=True),
     "efforts_sent": Traits("observed", in_memo=True, is_shareable=True, is_incidental=True),
+    **dict.fromkeys(SENT_SETTINGS, Traits("observed", is_shareable=True, is_incidental=True)),
     "system_prompt": Traits("observed", is_incidental=True),
     "tools": Traits("observed", is_incidental=True),
 }

@@ -18,6 +18,11 @@ from fairtrial.project import Project
 from fairtrial.records.attempt import Attempt, TrialKey
 from fairtrial.records.manifest import Manifest, workers_differ_warning
 from fairtrial.records.notes import Labels
+from fairtrial.records.secrets import (
+    arm_without_secrets,
+    attempt_without_secrets,
+    grading_without_secrets,
+)
 from fairtrial.records.task import Task
 from fairtrial.store.atif import read_atif
 from fairtrial.store.bundle import Bundle
@@ -45,6 +50,7 @@ def trial_of(attempt: Attempt, attempts: int, labels: Labels | None) -> Trial:
         worker=attempt.worker,
         regression_check=grading.regression_check if grading else None,
         regression_check_reason=grading.regression_check_reason if grading else None,
+        events=tuple(dict.fromkeys(event.kind for event in attempt.events)),
     )
 
 
@@ -55,15 +61,18 @@ def artifacts_of(
     (history,) = run.histories(key, with_left_out=True)
     attempts = [attempt for attempt, _ in history.attempts]
     attempt = history.counted or attempts[-1]
-    transcript = get_dict(parse_json(text_of(run.read(attempt, TRANSCRIPT))))
+    task = (read_task or run.task)(key.task)
+    redactor = run.redactor(task)
+    transcript = redactor.within(get_dict(parse_json(run.read(attempt, TRANSCRIPT) or b"")))
+    discarded = [other for other in attempts if other is not attempt]
     return TrialArtifacts(
         transcript=read_atif(transcript) if transcript else None,
-        patch=text_of(run.patch(attempt)),
-        prompt=(read_task or run.task)(key.task).prompt,
-        log=text_of(run.read(attempt, LOG)),
-        attempt=attempt,
-        discarded_attempts=[other for other in attempts if other is not attempt],
-        gradings=history.earlier_gradings,
+        patch=text_of(redactor.patch(run.patch(attempt))),
+        prompt=task.prompt,
+        log=redactor.text(text_of(run.read(attempt, LOG))),
+        attempt=attempt_without_secrets(attempt, redactor),
+        discarded_attempts=[attempt_without_secrets(other, redactor) for other in discarded],
+        gradings=[grading_without_secrets(each, redactor) for each in history.earlier_gradings],
     )
 
 
@@ -197,7 +206,9 @@ def _arm_info(manifest: Manifest, name: str, discarded: list[Attempt]) -> ArmInf
     arm = manifest.arms[name]
     grader = manifest.last_grader
     values = {
-        **arm.settings.model_dump(mode="json", exclude={"version", "files", "mounts"}),
+        **arm_without_secrets(arm.settings).model_dump(
+            mode="json", exclude={"version", "files", "mounts"}
+        ),
         "harness_version": arm.harness_version,
         "provider_model": arm.provider_model,
         "config_hash": arm.config_hash,
@@ -212,13 +223,15 @@ def _arm_info(manifest: Manifest, name: str, discarded: list[Attempt]) -> ArmInf
             "version": grader.grader,
         },
     }
-    started = [attempt for attempt in discarded if attempt.stop != "sandbox_error"]
+    # These cost money, and belong to no trial that counts.
+    unused = [a.metering for a in discarded if a.stop != "sandbox_error" or a.metering.cost_usd]
+    unused += [preflight.metering for preflight in manifest.preflights if preflight.arm == name]
     return ArmInfo(
         name=name,
         model=arm.settings.model,
         harness=arm.settings.harness,
         conditions=Conditions.from_values(values),
         run=manifest.id,
-        discarded_usd=sum((attempt.metering.cost_usd or 0 for attempt in discarded), 0.0),
-        discarded_complete=all(attempt.metering.cost_complete for attempt in started),
+        discarded_usd=sum((metering.cost_usd or 0 for metering in unused), 0.0),
+        discarded_complete=all(metering.cost_complete for metering in unused),
     )

@@ -156,11 +156,13 @@ def score(table: ResultsTable) -> Scorecard:
     arms.sort(key=lambda arm: (-round(arm.resolve_rate.value or 0, 12), arm.name))
     names = [arm.name for arm in arms]
     all_tasks = np.arange(len(table.tasks))
+    model_comparisons = _model_comparisons(source.arms[name] for name in names)
+    groups = [[source.arms[name] for name in group] for group in model_comparisons]
     return Scorecard(
         source=source.name,
         scope=table.describe_scope(all_tasks),
         arms=arms,
-        model_comparisons=_model_comparisons(source.arms[name] for name in names),
+        model_comparisons=model_comparisons,
         model_or_harness=_split_grid(table),
         manual_fix_seconds=source.manual_seconds,
         stopped_early=source.early_stop is not None,
@@ -168,6 +170,7 @@ def score(table: ResultsTable) -> Scorecard:
         warnings=[
             *arm_warnings.evidence_warnings(table, names, all_tasks),
             *arm_warnings.coverage_warnings(table),
+            *itertools.chain.from_iterable(map(arm_warnings.request_warnings, groups)),
             *_ranking_warnings(table, arms),
         ],
     )

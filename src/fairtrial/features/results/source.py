@@ -75,6 +75,7 @@ class Trial(NamedTuple):
     read_artifacts: Callable[[], TrialArtifacts] | None = None
     regression_check: RegressionCheck | None = None
     regression_check_reason: RegressionCheckReason | None = None
+    events: tuple[str, ...] = ()
 
     @property
     def may_hide_regression(self) -> bool:
@@ -139,7 +140,7 @@ class TaskInfo(NamedTuple):
 class ArmInfo:
     """What a source says of an arm. Only an arm with a `run` has all its conditions recorded.
 
-    `discarded_usd` is the cost of attempts that do not count; it may be incomplete.
+    `discarded_usd` is the cost of preflights and attempts that do not count; it may be partial.
     """
 
     name: str

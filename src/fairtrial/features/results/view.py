@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from fairtrial.features.results.comparison import Comparison
+from fairtrial.features.results.conditions import SENT_SETTINGS
 from fairtrial.features.results.measures import TAIL_TIME
 from fairtrial.features.results.scorecard import ArmScore, GridSplit, Scorecard, Scores
 from fairtrial.features.results.source import OtherRun
 from fairtrial.output import format as fmt
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock
 from fairtrial.output.format import UNKNOWN, shortened, with_interval
-from fairtrial.output.warnings import warning_blocks
+from fairtrial.output.warnings import WarningCode, warning_blocks
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.manifest import run_number
 
@@ -83,6 +84,8 @@ def kind_and_scope(card: Scorecard) -> list[str]:
     kind = "Product comparison: a score belongs to the whole arm, not to its model."
     if _only_models_differ(card):
         kind = "Model comparison: the harness and all recorded conditions are the same."
+        if any(warning.code == WarningCode.REQUESTS_DIFFER for warning in card.warnings):
+            kind = "Model comparison: the harness is the same, but its requests were not."
     return [kind, f"{card.scope} Ranks hold together, adjusted for every pair.{costs}"]
 
 
@@ -292,6 +295,10 @@ _KINDS = {
     "repeat": "No setting differs, so any gap is chance or drift",
     "unknown": "Too little is recorded to say what this compares",
 }
+_KINDS_WITH_OTHER_REQUESTS = {
+    "model": "This compares models",
+    "repeat": "The arms have the same settings",
+}
 
 
 def comparison_blocks(comparison: Comparison) -> list[Block]:
@@ -319,6 +326,10 @@ def rates_table(comparison: Comparison) -> TableBlock:
 
 def describe_kind(comparison: Comparison) -> str:
     """Return a sentence that says what is being compared: models, harnesses or more."""
+    sent = [SENT_SETTINGS[name] for name in comparison.differs_in if name in SENT_SETTINGS]
+    if sent and comparison.kind in _KINDS_WITH_OTHER_REQUESTS:
+        subject = _KINDS_WITH_OTHER_REQUESTS[comparison.kind]
+        return f"{subject}, but their requests also differed in {fmt.format_list(sent)}."
     if comparison.conditions_known or comparison.kind in ("unknown", "product"):
         return f"{_KINDS[comparison.kind]}."
     return f"{_KINDS[comparison.kind]}, as far as the source says."

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairtrial.features.results.conditions import Conditions
+from fairtrial.features.results.conditions import SENT_SETTINGS, Conditions
 from fairtrial.features.results.measures import Measures
-from fairtrial.features.results.source import Source, Trial
+from fairtrial.features.results.source import ArmInfo, Source, Trial
 from fairtrial.features.results.table import ResultsTable, TrialTest
 from fairtrial.gateway.prices import same_model
 from fairtrial.output.format import format_list, percent, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.arm import Arm
+from fairtrial.records.attempt import NOT_RECORDED
 from fairtrial.stats.core import Ints
 
 _ENOUGH_TASKS = 10
@@ -71,6 +72,26 @@ _TROUBLES = (
         lambda row: row.during == "model" and not (row.metering and row.metering.usage.requests),
         "{arm} timed out in {trials} before its model had answered once.",
         "Trials that timed out before the model had answered once",
+    ),
+    _Trouble(
+        WarningCode.REPLIES_TRUNCATED,
+        lambda row: "truncated_reply" in row.events,
+        "{arm} had replies cut off at the output limit in {count} of {total}, which may lower its "
+        "rate.",
+        "Trials with replies that were cut off at the output limit",
+    ),
+    _Trouble(
+        WarningCode.REFUSALS,
+        lambda row: "refusal" in row.events,
+        "The model of {arm} refused to answer in {count} of {total}.",
+        "Trials in which the model refused to answer",
+    ),
+    _Trouble(
+        WarningCode.HELD_BY_CAP,
+        lambda row: "held_by_cap" in row.events,
+        "A cap kept parallel requests of {arm} waiting in {count} of {total}, so its times are "
+        "longer than they would be. Its timeout allowed for the wait.",
+        "Trials whose times are longer because a cap kept parallel requests waiting",
     ),
 )
 _UNKNOWN_COST = _Trouble(
@@ -169,6 +190,13 @@ def mismatch_warnings(arm: str, conditions: Conditions) -> Iterator[CodedWarning
         also = "also " if len(others) < len(served) else ""
         text = f"{arm} asked for {model}, and was {also}served {format_list(others)}."
         yield CodedWarning(WarningCode.MODEL_MISMATCH, text)
+    limits = conditions.observed("output_limits_sent")
+    if NOT_RECORDED in limits and len(limits) > 1:
+        text = (
+            f"Some trials of {arm} were run by an earlier fairtrial, which may have sent another "
+            "output limit or temperature. Start a new run to have them all alike."
+        )
+        yield CodedWarning(WarningCode.REQUESTS_DIFFER, text)
     effort = conditions.text_of("effort")
     sent = conditions.text_of("efforts_sent")
     if effort and sent and sent != effort:
@@ -231,3 +259,17 @@ def token_warning(table: ResultsTable, higher: str, lower: str) -> Iterator[Code
         text = f"{higher} scored above {lower} with {used / other:.1f} times the tokens"
         caveat = "an equal budget may close the gap"
         yield CodedWarning(WarningCode.UNEQUAL_TOKENS, f"{text}; {caveat}.")
+
+
+def request_warnings(arms: Sequence[ArmInfo]) -> Iterator[CodedWarning]:
+    """Warn where arms that differ only in their model were sent other settings."""
+    differences = []
+    for name, words in SENT_SETTINGS.items():
+        sent = {arm.name: text for arm in arms if (text := arm.conditions.text_of(name))}
+        if len(set(sent.values())) > 1:
+            values = format_list(f"{text} for {arm}" for arm, text in sorted(sent.items()))
+            differences.append(f"{words} {values}")
+    if differences:
+        settings = "; ".join(differences)
+        text = f"The arms' requests differed ({settings}), which may explain some of the gap."
+        yield CodedWarning(WarningCode.REQUESTS_DIFFER, text)
