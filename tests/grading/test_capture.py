@@ -7,6 +7,8 @@ from support.repos import FIX_ADD, Repo, fix_add, start
 
 from fairtrial.files.trees import File, FolderTree
 from fairtrial.git import apply_patch
+from fairtrial.grading import capture
+from fairtrial.sandbox.disk import Disk
 
 
 def test_strays_and_litter_do_not_spoil_a_right_fix(calc):
@@ -151,3 +153,11 @@ def test_a_fix_in_a_new_module_that_git_ignores_is_resolved(repo, build, tests, 
     attempt = repo.attempt(f"source={source}; {work}; echo >run.log", settings={"tests": tests})
     assert (attempt.grade, flags(attempt)) == ("resolved", [])
     assert "run.log" not in repo.stored(attempt, "patch.diff")
+
+
+def test_a_rename_that_changes_only_case_is_captured_on_a_disk_that_ignores_case(calc, monkeypatch):
+    read, status = Disk.read_original, capture.lstat_beneath
+    monkeypatch.setattr(Disk, "read_original", lambda disk, path: read(disk, path.lower()))
+    monkeypatch.setattr(capture, "lstat_beneath", lambda root, path: status(root, path.lower()))
+    attempt = calc.attempt("mv tests/test_double.py tests/test_Double.py")
+    assert "b/tests/test_Double.py" in calc.stored(attempt, "patch.diff")

@@ -13,6 +13,11 @@ def test_the_hosts_variables_are_not_inherited(sandbox, monkeypatch):
     assert "planted-value" not in run(sandbox, "env").log
 
 
+def test_a_job_with_no_network_is_not_sent_to_the_hosts_proxy(isolated, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "http://ann:password@proxy.test:3128")
+    assert "proxy.test" not in run(isolated, "env").log
+
+
 def test_there_is_no_network_and_no_view_of_the_host(isolated, model, tmp_path):
     (tmp_path / "secret").write_text("secret")
     port = model.url.rpartition(":")[2]

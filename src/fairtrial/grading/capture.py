@@ -209,6 +209,7 @@ class _Patch:
         self.workspace = workspace
         self.changes: dict[str, File | None] = dict.fromkeys(workspace.deleted)
         self.left_out: list[str] = []
+        self._deleted = {path.casefold() for path in workspace.deleted}
         self._total = 0
         self._new_files = 0
         self._named: set[str] = set()  # the words with which the edits may name a file
@@ -220,7 +221,9 @@ class _Patch:
         workspace = self.workspace
         for path in sorted(paths, key=self._priority):
             size = workspace.sizes[path]
-            before = workspace.base.tree.get(path)
+            # On a disk that ignores case, `foo` would be found unchanged after `mv Foo foo`.
+            is_renamed = path.casefold() in self._deleted and path not in workspace.base.tree.paths
+            before = None if is_renamed else workspace.base.tree.get(path)
             has_room = self._total + size <= MAX_TOTAL and (
                 before or self._new_files < MAX_NEW_FILES
             )
@@ -229,7 +232,8 @@ class _Patch:
                     self.left_out.append(path)
                 continue
             file = workspace.read(path)
-            if file and file not in (before, workspace.disk.read_original(f"{PROJECT}/{path}")):
+            built = None if is_renamed else workspace.disk.read_original(f"{PROJECT}/{path}")
+            if file and file not in (before, built):
                 self.changes[path] = file
                 self._total += size
                 if before:

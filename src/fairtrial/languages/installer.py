@@ -127,3 +127,8 @@ def nearest_folder(tree: Tree, folder: str, name: str) -> str | None:
         if tree.get(trees.in_folder(parent, name)):
             return parent
     return None
+
+
+def official_image(name: str, version: str | None) -> str:
+    """Return the full name of a runtime's official image. Podman knows few by their short names."""
+    return f"docker.io/library/{name}:{version}-bookworm"

@@ -15,7 +15,7 @@ from support.peers import run_peer
 from support.repos import FIX_ADD, PYPROJECT, Repo, fix_add, start
 from support.sandboxes import local_image
 
-from fairtrial.environments.builder import registry_access
+from fairtrial.environments.registry_access import registry_access
 from fairtrial.features.exchange.export_suite import export_suite
 from fairtrial.sandbox.container.tool import ContainerTool, sweep_leftovers
 
@@ -76,7 +76,7 @@ class Podman:
         base.mkdir()
         lines = [f"FROM {local_image(self.kept)}"]
         lines += [f"ENV {name}={json.dumps(value)}" for name, value in access.variables.items()]
-        if "FROM golang" in (context / "Dockerfile").read_text():
+        if "library/golang" in (context / "Dockerfile").read_text():
             root = subprocess.check_output(["go", "env", "GOROOT"], text=True).strip()
             shutil.copytree(root, base / "go", ignore=shutil.ignore_patterns("test", "testdata"))
             lines += ["COPY go /usr/local/go", "ENV PATH=/usr/local/go/bin:$PATH CGO_ENABLED=0"]

@@ -32,7 +32,7 @@ class NoInstaller(installer.Installer):
         return BuiltEnvironment("bare")
 
     def export_image(self, environment: Environment) -> installer.ExportImage:
-        return installer.ExportImage("buildpack-deps:bookworm")
+        return installer.ExportImage("docker.io/library/buildpack-deps:bookworm")
 
 
 GENERIC = Language(

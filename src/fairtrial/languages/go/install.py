@@ -116,15 +116,16 @@ class GoInstaller(installer.Installer):
     def default_image_lines(self, root: Path, version: str | None) -> list[str]:
         if not (version or (root / "go.mod").exists() or any(root.glob("*.go"))):
             return []
+        folder = "/usr/local/go"
         return [
-            f"COPY --from=golang:{version or '1'}-bookworm /usr/local/go /usr/local/go",
+            f"COPY --from={installer.official_image('golang', version or '1')} {folder} {folder}",
             "ENV PATH=/usr/local/go/bin:$PATH",
         ]
 
     def export_image(self, environment: Environment) -> installer.ExportImage:
         version = environment.runtime
         return installer.ExportImage(
-            f"golang:{version}-bookworm",
+            installer.official_image("golang", version),
             Runtime(f"{version}", Path("/usr/local/go/bin/go"), Path("/usr/local/go")),
             check=f"go version | grep 'go{version}[. ]'",
             variables={"GOPATH": f"{HOME}/go"},

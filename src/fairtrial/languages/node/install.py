@@ -35,6 +35,12 @@ _VERSION_FILES = {
     ".tool-versions": r"(?m)^nodejs\s+(\d+)",
 }
 _SETTINGS_FILES = (".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", *LOCKS)
+_INSTALL_KEYS = (
+    *("name", "version", "workspaces", "bin", "private"),
+    *("overrides", "resolutions", "pnpm", "allowScripts"),
+)
+# npm 12 runs only the install scripts that a project lists. One with no list expects them all.
+_ALL_SCRIPTS = {"npm_config_dangerously_allow_all_scripts": "true"}
 _NPM_INSTALL = "npm install --no-audit --no-fund --loglevel=error --fetch-retries=1"
 # A lock that has fallen behind its package.json is completed, as it would be for a developer.
 _INSTALL_COMMANDS = {
@@ -119,13 +125,14 @@ class NodeInstaller(installer.Installer):
         variables = _VARIABLES | {"PATH": _search_path(environment.path, node)}
         commands = _install_commands(project.manager, environment)
         folders = [posixpath.dirname(path) for path in packages]
+        scripts = {} if "allowScripts" in project.root_package else _ALL_SCRIPTS
         step = BuildStep(
             "installing the project's packages",
             "\n".join(commands),
             _ADVICE,
             layers=[base.layer],
             files=trees.prefix_paths(PROJECT, files),
-            variables=variables | _BUILD_VARIABLES,
+            variables=variables | _BUILD_VARIABLES | scripts,
             mounts=executor.mounts(node),
             folder=posixpath.join(WORKSPACE, project.root),
             keep=[_TOOLS, *(posixpath.join(PROJECT, folder, "node_modules") for folder in folders)],
@@ -143,12 +150,12 @@ class NodeInstaller(installer.Installer):
     def default_image_lines(self, root: Path, version: str | None) -> list[str]:
         # Whatever the project's language, since agent programs need it.
         tag = (version or "22").lstrip("v")
-        return [f"COPY --from=node:{tag}-bookworm /usr/local /usr/local"]
+        return [f"COPY --from={installer.official_image('node', tag)} /usr/local /usr/local"]
 
     def export_image(self, environment: Environment) -> installer.ExportImage:
         version = environment.runtime
         return installer.ExportImage(
-            f"node:{version}-bookworm",
+            installer.official_image("node", version),
             runtimes.Runtime(f"{version}", Path("/usr/local/bin/node"), Path("/usr/local")),
             check=f"node -v | grep '^v{version}[.]'",
         )
@@ -200,9 +207,8 @@ def _package_files(tree: Tree, root: str) -> list[str]:
 
 def _without_scripts(tree: Tree, path: str) -> File:
     """Return a package.json with only what installing needs: its scripts would build it."""
-    keys = ("name", "version", "workspaces", "bin", "overrides", "resolutions", "pnpm", "private")
     entries = read_package(tree, path).items()
-    package = {key: value for key, value in entries if key in keys or "ependencies" in key}
+    package = {key: value for key, value in entries if key in _INSTALL_KEYS or "ependencies" in key}
     return File(json.dumps(package, sort_keys=True).encode())
 
 

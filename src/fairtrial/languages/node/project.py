@@ -12,6 +12,7 @@ from fairtrial.files.trees import Tree, folder_and_parents, in_folder, read_text
 from fairtrial.languages.node.core import LOCKS, read_package
 
 _PNPM_BY_LOCK = {"5.3": "6", "5.4": "7", "6.0": "8", "6.1": "8"}
+_PNPM_SETTING = re.compile(r"(?m)^(?!packages:|catalogs?:)\w+:")
 _RUNNERS = {
     "vitest": "vitest",
     "jest": "jest",
@@ -96,7 +97,10 @@ class NodeProject:
         if name == "pnpm":
             match = re.search(r"lockfileVersion: '?(\d+\.?\d?)", lock_header)
             lock_version = match[1] if match else ""
-            return f"pnpm@{version or _PNPM_BY_LOCK.get(lock_version, '9')}"
+            # pnpm 9 and 10 write the same lock, and only 10 reads settings from this file.
+            workspace = read_text(self.tree, in_folder(self.root, "pnpm-workspace.yaml"))
+            latest = "10" if _PNPM_SETTING.search(workspace) else "9"
+            return f"pnpm@{version or _PNPM_BY_LOCK.get(lock_version, latest)}"
         if name != "yarn":
             return "npm"
         if "__metadata:" in lock_header or version.startswith(("2", "3", "4")):

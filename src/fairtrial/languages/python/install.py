@@ -20,7 +20,15 @@ from uv import find_uv_bin
 from fairtrial.environments.builder import Builder, BuildStep, StepExecutor
 from fairtrial.environments.runtimes import Runtime
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
-from fairtrial.files.trees import ChangedTree, Changes, in_folder, prefix_paths, read_text
+from fairtrial.files.trees import (
+    ChangedTree,
+    Changes,
+    File,
+    Tree,
+    in_folder,
+    prefix_paths,
+    read_text,
+)
 from fairtrial.languages import installer
 from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest, Reinstall
 from fairtrial.languages.python import interpreters, requirements, uv
@@ -51,6 +59,12 @@ _UNUSABLE_LOCK = b"#unusable"
 _EDITABLES_FROM = "2023-10-01"
 # Agents type `uv run pytest`, which must use this environment as it is.
 _UV_RUN = {"UV_OFFLINE": "1", "UV_NO_SYNC": "1", "UV_PROJECT_ENVIRONMENT": f"{HOME}/{VENV}"}
+_REQUIRED_UV = re.compile(r"(?m)^[ \t]*(?:tool\.)?(?:uv\.)?required-version\b.*")
+# With a file named, uv reads the user's settings and not the project's.
+_USERS_UV_SETTINGS = (
+    f"export UV_CONFIG_FILE={HOME}/.config/uv/uv.toml; "
+    '[ -e "$UV_CONFIG_FILE" ] || UV_CONFIG_FILE=/dev/null'
+)
 
 
 class PythonInstaller(installer.Installer):
@@ -115,22 +129,25 @@ class PythonInstaller(installer.Installer):
                 layers.append(_build_tools_layer(executor, environment, python, needed, tools))
                 command = _reinstall_command(environment, new, tools)
                 reinstalls.append(Reinstall(command, frozenset(paths)))
+        variables = uv.VENV_VARIABLES | _UV_RUN
+        if _without_required_uv(base.tree) or _without_required_uv(reference):
+            variables["UV_NO_CONFIG"] = "1"
         return BuiltEnvironment(
             key=project.name,
             layers=layers,
             reinstalls=reinstalls,
             mounts=executor.mounts(python, uv.uv_tool(python)),
-            variables=uv.VENV_VARIABLES | _UV_RUN,
+            variables=variables,
         )
 
     def default_image_lines(self, root: Path, version: str | None) -> list[str]:
         # Whatever the project's language, since agent programs need it.
-        return [f"FROM python:{version or interpreters.OUR_SERIES}-bookworm"]
+        return [f"FROM {installer.official_image('python', version or interpreters.OUR_SERIES)}"]
 
     def export_image(self, environment: Environment) -> installer.ExportImage:
         series = f"{environment.runtime}"
         return installer.ExportImage(
-            f"python:{series}-bookworm",
+            installer.official_image("python", series),
             Runtime(f"{series}.0", Path(f"python{series}"), Path("/usr/local")),
             check=f"python{series} -V",
             setup=uv.export_uv_commands(series),
@@ -174,6 +191,17 @@ def _build_variables(environment: Environment) -> dict[str, str]:
     if indexes := [*os.environ.get("UV_INDEX", "").split(), *environment.indexes]:
         variables["UV_INDEX"] = " ".join(indexes)
     return variables
+
+
+def _without_required_uv(tree: Tree) -> dict[str, File]:
+    """Return the files that require a version of uv, without that line, as ours may be another."""
+    paths = [p for p in tree.paths if posixpath.basename(p) in ("pyproject.toml", "uv.toml")]
+    texts = {path: read_text(tree, path) for path in paths}
+    return {
+        path: File(_REQUIRED_UV.sub("", text).encode())
+        for path, text in texts.items()
+        if _REQUIRED_UV.search(text)
+    }
 
 
 def _is_local(pin: str) -> bool:
@@ -241,7 +269,7 @@ def _export_lock(files: dict[str, str], python: Runtime, options: Sequence[str])
     with tempfile.TemporaryDirectory() as folder:
         for path, text in files.items():
             Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, path).write_text(re.sub(r"(?m)^required-version\b.*", "", text))
+            Path(folder, path).write_text(_REQUIRED_UV.sub("", text))
         export = "export -q --frozen --offline --no-cache --no-config --no-hashes --no-header"
         export += " --no-annotate --no-default-groups --no-python-downloads -o pins.txt"
         program = str(python.program if python.program.exists() else sys.executable)
@@ -260,7 +288,8 @@ def _compile_pins(
 ) -> list[str]:
     """Resolve requirements in the reference's tree. Only the list of versions leaves this step."""
     project = PythonProject(request.reference, request.path)
-    files: Changes = prefix_paths(PROJECT, request.changes) | {
+    changes = {**request.changes, **_without_required_uv(request.reference)}
+    files: Changes = prefix_paths(PROJECT, changes) | {
         "wanted.in": uv.lines_file(needed.lines),
         "locked.txt": uv.lines_file(needed.constraints),
     }
@@ -346,7 +375,7 @@ def _project_layer(
     packages: Path,
 ) -> Path:
     date = max(environment.as_of or "", _EDITABLES_FROM)
-    commands: list[str] = []
+    commands = [_USERS_UV_SETTINGS] if _without_required_uv(base.tree) else []
     inputs: list[object] = []
     for folder in _project_folders(environment):
         project = PythonProject(base.tree, folder)

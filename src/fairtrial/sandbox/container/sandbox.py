@@ -31,6 +31,7 @@ from fairtrial.sandbox.container.tool import (
     LABEL,
     ContainerTool,
     Image,
+    container_failure,
     ensure_image,
     sweep_leftovers,
 )
@@ -172,10 +173,7 @@ class Container:
                         self.tool.remove([name])
                         client.kill()
             if not finished:
-                errors = (folder / "log").read_text(errors="replace").strip()
-                last_line = errors.rpartition("\n")[2][-300:] or "it gave no result"
-                fix = "The image needs python3 (3.8 or later), sh, cp and tar."
-                raise SandboxError(f"the container failed: {last_line}", fix)
+                raise container_failure((folder / "log").read_text(errors="replace"))
             yield finished, session.report["counters"]
         finally:
             remove_tree(folder, Grace(self._cancelled).is_over)
@@ -219,12 +217,17 @@ class Container:
         envelope = job.envelope
         options = ["--hostname=dev", "--security-opt=no-new-privileges", "--cap-drop=ALL"]
         options += [f"--cap-add={capability}" for capability in _CAPABILITIES]
-        options += [f"--pids-limit={envelope.processes}", f"--cpu-shares={cpu_shares(envelope)}"]
+        options.append(f"--pids-limit={envelope.processes}")
+        if self.tool.name == "podman":
+            # Its settings can share the host's processes, and inside/init.py ends all that it sees.
+            options.append("--pid=private")
         if not job.network:
             options.append("--network=none")
         elif not job.forwarded_ports:  # On the host's network, those would be taken already.
             options.append("--network=host")
-        if envelope.cpus.ceiling:
+        if self.tool.limits_cpu:
+            options.append(f"--cpu-shares={cpu_shares(envelope)}")
+        if self.tool.limits_cpu and envelope.cpus.ceiling:
             cores, _ = self.tool.capacity
             options.append(f"--cpus={min(envelope.cpus.ceiling, cores)}")
         if ceiling := envelope.memory.ceiling:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import resource
 import shutil
 import signal
@@ -21,6 +22,8 @@ from fairtrial.sandbox.cgroups import record_groups, sweep_groups
 CONTAINER_TOOLS = ("docker", "podman")
 LABEL = "fairtrial"
 _RECORD = "engine"
+# An attestation holds the time of its build, so even a fully cached image would get a new id.
+_STABLE_IMAGE_IDS = {"BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
 
 
 class ContainerTool:
@@ -36,8 +39,11 @@ class ContainerTool:
     def call(self, *args: str, timeout: float | None = None) -> str:
         """Run the command and return its output, raising SandboxError if it fails."""
         command = [self.program, *args]
+        variables = os.environ | _STABLE_IMAGE_IDS
         try:
-            process = subprocess.run(command, input=b"", capture_output=True, timeout=timeout)
+            process = subprocess.run(
+                command, input=b"", capture_output=True, timeout=timeout, env=variables
+            )
         except subprocess.TimeoutExpired:
             raise SandboxError(f"{self.name} does not answer", "Restart its engine.") from None
         if process.returncode in (-signal.SIGINT, 128 + signal.SIGINT):
@@ -74,6 +80,13 @@ class ContainerTool:
         memory = self.info.get("MemTotal") or host.get("memTotal") or 0
         return get_int(self.info, "NCPU") or get_int(host, "cpus"), int(memory)
 
+    @property
+    def limits_cpu(self) -> bool:
+        """Whether it takes CPU limits. A rootless engine refuses them unless systemd allows it."""
+        if host := get_dict(self.info, "host"):
+            return "cpu" in (host.get("cgroupControllers") or ())
+        return self.info.get("CpuCfsQuota") is not False
+
     def ownership_options(self, scratch: Path) -> list[str]:
         """Return `run` options that mark containers as ours, so that leftovers can be swept."""
         (scratch / _RECORD).write_text(self.name)
@@ -93,6 +106,16 @@ class ContainerTool:
         at_once = ["--time=0"] if self.name == "podman" else []
         with contextlib.suppress(SandboxError):
             self.call("rm", "--force", *at_once, *names, timeout=120)
+
+
+def container_failure(errors: str) -> SandboxError:
+    """Return the error for a container that gave no result, from what its engine printed."""
+    lines = [line for line in errors.splitlines() if line.strip() and "run --help" not in line]
+    cause = " ".join(" ".join(lines[-3:]).split())[-400:] or "it gave no result"
+    fix = "Check that the engine can run a container, with `fairtrial doctor`."
+    if re.search(r"python3|not found|No such file|SyntaxError", cause):
+        fix = "The image needs python3 (3.8 or later), sh, cp and tar."
+    return SandboxError(f"the container failed: {cause}", fix)
 
 
 def _ulimit_options() -> list[str]:
