@@ -15,7 +15,7 @@ test:
 # Everything: also real agent programs, other toolchains, containers, workers, peers and a browser.
 test-all: test
 	@sh scripts/setup.sh test-all
-	$(BIN)/pytest -q -n auto --maxprocesses 2 -m slow
+	$(BIN)/pytest -q -n auto --maxprocesses 2 --dist worksteal -m slow
 
 lint:
 	@sh scripts/setup.sh lint

@@ -5,9 +5,11 @@ import threading
 import zipfile
 from base64 import b64encode
 
+import pytest
 from support.repos import PYPROJECT, fix_add, start
 
 
+@pytest.mark.slow
 def test_a_private_index_gets_its_password_from_the_build_step_only(repo, tmp_path, monkeypatch):
     password, wheel = (
         "made-up-password-91c7",

@@ -6,6 +6,7 @@ import pytest
 from support.repos import FIX_ADD
 
 
+@pytest.mark.slow
 def test_no_sandbox_must_be_asked_for_and_is_recorded(calc, tmp_path):
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: No permissions' >&2\nexit 1\n")
     (tmp_path / "bwrap").chmod(0o755)

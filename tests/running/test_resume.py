@@ -35,6 +35,7 @@ def test_a_resume_runs_only_provider_faults_and_what_was_not_started(calc, model
 
 
 @pytest.mark.parametrize(("sign", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_one_row_for_each_trial(calc, model, sign, code):
     model.script = lambda request: Say(shell="sleep 600") if len(model.requests) == 3 else Say()
     calc.configure(arms={"a": talker(), "b": talker()}, providers=model.providers, trials=2)

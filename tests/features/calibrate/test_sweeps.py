@@ -27,6 +27,7 @@ def test_calibration_tells_brief_spikes_from_a_hungry_method(calc):
     assert not calc.project.runs.all()
 
 
+@pytest.mark.slow
 def test_calibration_admits_that_it_cannot_tell_and_sweeps_time(calc):
     calc.configure(arms={"a": {"command": FIX_ADD}})
     assert "cannot tell" in calc.cli("calibrate").stdout
@@ -37,6 +38,7 @@ def test_calibration_admits_that_it_cannot_tell_and_sweeps_time(calc):
     assert [level["fault_rate"]["value"] for level in result["levels"]][::3] == [1, 0]
 
 
+@pytest.mark.slow
 def test_calibration_warns_when_the_envelope_that_it_prints_has_faults(calc):
     hog = "python -c 'import time; x = bytearray(b\"x\") * (400 << 20); time.sleep(0.5)'"
     envelope = {"cpus": 1, "memory": {"floor": "32MiB", "ceiling": "64MiB"}}

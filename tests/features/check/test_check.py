@@ -42,6 +42,7 @@ def test_check_fails_when_a_cheat_works(repo, monkeypatch):
     ]
 
 
+@pytest.mark.slow
 def test_check_names_weak_tests_and_a_fix_that_history_holds(repo):
     start(repo)
     fix_add(repo, files={"src/calc/extra.py": "def untested():\n    return 1\n"})
@@ -74,6 +75,7 @@ def test_check_shows_that_test_data_alone_passes_nothing(repo):
     assert [flag.name for flag in task.facts.flags] == ["uncertain_role"]
 
 
+@pytest.mark.slow
 def test_check_fails_a_task_whose_test_data_an_agent_could_edit(repo):
     task = with_expected_output(repo)
     _, data, tests = task.tests.split(b"diff --git")

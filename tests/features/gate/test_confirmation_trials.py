@@ -1,9 +1,11 @@
 """Fresh trials of a task that seems to have regressed."""
 
+import pytest
 from support.repos import FIX_ADD
 from support.runs import GATE
 
 
+@pytest.mark.slow
 def test_a_suspect_task_is_confirmed_by_fresh_trials_that_stay_out_of_the_score(calc):
     task = calc.task("add").id
     criteria = GATE | {"require": "nothing", "must_not_regress": {"tasks": [task]}}

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import time
 
+import pytest
 from support.mining import feature
 from support.repos import COMMAND, start
 
@@ -24,6 +25,7 @@ def test_mining_is_incremental_and_writes_only_to_its_own_folder(calc):
     assert calc.git("status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_finished_tasks_and_the_next_call_goes_on(repo):
     start(repo)
     for name in ("one", "two", "three"):

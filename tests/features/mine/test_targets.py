@@ -7,6 +7,7 @@ from support.repos import PYPROJECT, SOURCE, fix_add, start
 from fairtrial.features.mine.targets import edited_tests
 
 
+@pytest.mark.slow
 def test_flaky_tests_are_quarantined_and_the_task_is_kept(repo):
     start(repo)
     fix_add(
@@ -31,6 +32,7 @@ def test_flaky_tests_are_quarantined_and_the_task_is_kept(repo):
     assert "quarantined" in repo.cli("mine").stdout
 
 
+@pytest.mark.slow
 def test_tests_swept_up_by_an_import_error_are_not_targets(repo):
     old = "".join(f"\n\ndef test_old_{n}():\n    assert double({n}) == {2 * n}\n" for n in range(5))
     start(repo, {"tests/test_double.py": f"from calc import double\n{old}"})

@@ -30,6 +30,7 @@ def test_a_project_that_imports_from_elsewhere_is_rejected(repo):
     assert "imports do not reach the workspace" in rejection.reason
 
 
+@pytest.mark.slow
 def test_packages_come_from_the_lock_file_or_else_from_the_commits_date(repo):
     start(repo)
     fix_add(repo)
@@ -82,6 +83,7 @@ def test_a_unittest_project_with_no_packaging_is_mined(repo):
     assert task.facts.environment.runner == "unittest"
 
 
+@pytest.mark.slow
 def test_a_version_from_tags_is_supplied_and_a_new_dependency_is_flagged(repo):
     project = """\
         [project]

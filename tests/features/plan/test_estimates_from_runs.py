@@ -10,6 +10,7 @@ def many(calc):
     return with_twenty_tasks(calc)
 
 
+@pytest.mark.slow
 def test_plan_uses_limits_and_then_earlier_runs(many):
     many.configure(
         arms={"a": {"command": "true"}, "b": {"command": FIX_ADD}}, budget={"cost_usd": 2}, trials=3

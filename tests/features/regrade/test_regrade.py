@@ -1,6 +1,8 @@
+import pytest
 from support.repos import FIX_ADD
 
 
+@pytest.mark.slow
 def test_a_regrade_applies_to_every_arm_keeps_old_grades_and_is_announced(calc):
     half = "sed -i 's/return a - b  # add/return min(a + b, 3)/' src/calc/__init__.py"
     calc.configure(arms={"half": {"command": half}, "whole": {"command": FIX_ADD}})

@@ -16,6 +16,7 @@ def many(calc):
     return with_twenty_tasks(calc)
 
 
+@pytest.mark.slow
 def test_a_clear_run_survives_a_kill_stops_early_and_passes_its_gate(many):
     many.configure(arms=simulated_arms(0.1, 0.95), gate=GATE, stop_early=True, trials=5, seed=1)
     with subprocess.Popen([*COMMAND, "run"], cwd=many.root, stderr=subprocess.DEVNULL) as process:
@@ -41,6 +42,7 @@ def test_a_clear_run_survives_a_kill_stops_early_and_passes_its_gate(many):
     assert late["frozen_outcome"] == "pass"
 
 
+@pytest.mark.slow
 def test_success_waits_for_every_criterion_and_failure_does_not(many):
     settings = {
         "gate": GATE | {"max_infrastructure_rate": "1%"},

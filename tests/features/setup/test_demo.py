@@ -1,6 +1,8 @@
+import pytest
 from support.repos import cli, cli_json
 
 
+@pytest.mark.slow
 def test_the_demo_mines_runs_and_compares(tmp_path):
     comparison = cli_json("demo", "--keep", tmp_path)
     assert comparison["verdict"] == "better"
