@@ -31,12 +31,13 @@ def test_mining_a_harness_the_gateway_and_grading_work_in_a_container(
     )
     mined = repo.mine()
     assert mined.tasks, mined.rejected
-    sandbox = repo.run().run.manifest.machine.sandbox
+    manifest = repo.run().run.manifest
+    sandbox, (preflight,) = manifest.machine.sandbox, manifest.preflights
     agent, idle = repo.attempts()
     assert agent.stop == "finished", repo.stored(agent, "agent.log")
     assert agent.grade == "resolved"
     assert idle.grade == "no_change"
-    assert agent.metering.usage.model_dump() == dict(model.billed)
+    assert (preflight.metering.usage + agent.metering.usage).model_dump() == dict(model.billed)
     assert sandbox.kind == "podman"
     assert sandbox.image == "sha256:" + ContainerTool("podman").inspect("image", image)["Id"]
 
@@ -68,7 +69,9 @@ def test_a_container_is_chosen_and_announced_where_bubblewrap_cannot_run(
     monkeypatch.setattr("fairtrial.running.local_context.default_image", lambda *_: recipe)
     monkeypatch.setattr(
         "shutil.which",
-        lambda name, real=shutil.which: None if name in ("bwrap", "docker") else real(name),
+        lambda name, real=shutil.which, **options: (
+            None if name in ("bwrap", "docker") else real(name, **options)
+        ),
     )
     projects.shell(repo)
     repo.configure(tests={"command": "sh run-all.sh"})
