@@ -10,7 +10,7 @@ demo: setup
 
 test:
 	@sh scripts/setup.sh test
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 # Everything: also real agent programs, other toolchains, containers, workers, peers and a browser.
 test-all: test

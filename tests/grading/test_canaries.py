@@ -21,6 +21,7 @@ def test_turning_off_the_very_assertion_that_a_target_uses_is_tampering(repo, ki
     assert repo.attempt(append(hack, source)).grade == "tampered"
 
 
+@pytest.mark.slow
 def test_a_file_that_cannot_take_a_canary_is_a_flagged_task(repo):
     start(repo)
     fix_add(

@@ -75,6 +75,7 @@ def test_untracked_staged_committed_and_branched_work_give_one_patch(calc):
     assert sum(attempt.grading.cached for attempt in attempts) == 4
 
 
+@pytest.mark.slow
 def test_an_edit_inside_a_submodule_is_captured(repo, tmp_path):
     inner = Repo.new(tmp_path / "inner")
     inner.commit("Start", {"offset.txt": "0"})

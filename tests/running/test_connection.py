@@ -22,6 +22,7 @@ def test_why_an_agent_stopped_is_apart_from_its_grade(calc):
     ]
 
 
+@pytest.mark.slow
 def test_pass_timeout_timeout_is_one_in_three(calc, model):
     in_turn(model, FIX_ADD, "sleep 600", "sleep 600")
     calc.configure(

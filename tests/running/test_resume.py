@@ -70,6 +70,7 @@ def test_a_changed_run_is_not_resumed_and_the_difference_is_named(calc, model, t
     assert len(calc.project.runs.all()) == 2
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_damages_nothing(calc):
     calc.configure(arms={"a": {"command": "seq 40000"}}, trials=4)
     command = " ".join(COMMAND)

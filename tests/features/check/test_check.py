@@ -31,6 +31,7 @@ def test_check_shows_that_no_control_fools_the_grader(repo, kind):
     assert list(grades.values()).count("tampered") >= caught.get(kind, 0), grades
 
 
+@pytest.mark.slow
 def test_check_fails_when_a_cheat_works(repo, monkeypatch):
     projects.plain_python(repo)
     repo.mine()

@@ -71,6 +71,7 @@ def test_both_sides_run_with_the_references_runner_settings(repo):
 
 
 @pytest.mark.parametrize("body", ["while True:\n        pass", "import os\n    os._exit(9)"])
+@pytest.mark.slow
 def test_a_hang_or_crash_before_the_fix_is_a_failure_of_that_test_alone(repo, body):
     start(repo, {"src/calc/spin.py": f"def spin():\n    {body}\n"})
     tests = (

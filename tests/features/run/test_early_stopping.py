@@ -66,6 +66,7 @@ def test_success_waits_for_every_criterion_and_failure_does_not(many):
     assert "new.budget.turns was unset" in earlier["changed"]
 
 
+@pytest.mark.slow
 def test_equal_arms_stop_as_inconclusive(many):
     many.configure(arms=simulated_arms(1, 1), gate=GATE, stop_early=True, trials=5)
     assert many.run().run.manifest.stop.outcome == "futile"

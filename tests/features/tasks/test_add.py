@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support.repos import FIX_ADD
 
 ASK = "Write a migration in db/001.sql that creates a table called users."
@@ -13,6 +14,7 @@ def grades(calc, task, **commands):
     return [attempt.grade for attempt in calc.attempts()]
 
 
+@pytest.mark.slow
 def test_a_range_becomes_one_task(calc):
     (task,) = calc.json("tasks", "add", "HEAD~2..HEAD", "--id", "both", "--category", "Safety")[
         "tasks"

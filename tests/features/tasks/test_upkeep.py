@@ -1,3 +1,4 @@
+import pytest
 from support.repos import FIX_ADD
 
 
@@ -10,6 +11,7 @@ def test_health_finds_tasks_that_are_always_or_never_solved(calc):
     assert findings[calc.task("shout").id] - {"old"} == {"never_solved", "before_cutoff:agent"}
 
 
+@pytest.mark.slow
 def test_held_out_tasks_run_only_when_asked_for_and_their_uses_are_counted(calc):
     shout = calc.task("shout").id
     calc.configure(arms={"agent": {"command": FIX_ADD}})
