@@ -141,6 +141,15 @@ def test_an_older_and_a_newer_model_pass_the_preflight_with_the_same_limits(
         assert sent[0]["efforts_sent"] == sent[1]["efforts_sent"] == ("none",)
 
 
+def test_a_program_that_needs_its_install_script_works_under_npm_12(
+    attempt_of, calc, model, kept, monkeypatch
+):
+    monkeypatch.setenv("PATH", str(new_node(kept)), prepend=":")
+    model.script = runs(FIX_ADD)
+    attempt = attempt_of("claude-code")
+    assert attempt.grade == "resolved", calc.stored(attempt, "agent.log")
+
+
 def test_a_retired_model_stops_the_run_at_its_preflight(configure, calc, model):
     configure("claude-code", current={}, retired={"model": "claude-sonnet-4-5"})
     message = calc.cli("run", "--yes", code=2).stderr
