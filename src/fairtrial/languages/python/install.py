@@ -1,65 +1,44 @@
-"""Pin a Python project's packages, from its lock file or else as of its date, and install them.
+"""Describe a Python project's environment, and install its pinned packages.
 
 They take two layers: the packages, which many commits share, and the project itself.
 """
 
-import functools
-import os
 import posixpath
 import re
 import shlex
-import subprocess
-import sys
-import tempfile
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from uv import find_uv_bin
-
 from fairtrial.environments.builder import Builder, BuildStep, StepExecutor
 from fairtrial.environments.runtimes import Runtime
-from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
+from fairtrial.files.sandbox_paths import HOME, WORKSPACE
 from fairtrial.files.trees import (
     ChangedTree,
     Changes,
-    File,
-    Tree,
-    in_folder,
-    prefix_paths,
-    read_text,
 )
 from fairtrial.languages import installer
 from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest, Reinstall
 from fairtrial.languages.python import interpreters, requirements, uv
+from fairtrial.languages.python.build_settings import (
+    ADVICE,
+    TOUCH_BUILD_FILES,
+    build_variables,
+    version_variables,
+    without_required_uv,
+)
+from fairtrial.languages.python.pins import compile_pins, is_local, uv_lock_pins
 from fairtrial.languages.python.project import BUILD_FILES, PythonProject, without_credentials
 from fairtrial.languages.python.requirements import Requirements, requirement_name
 from fairtrial.languages.python.uv import UV, VENV
-from fairtrial.records.base import digest
 from fairtrial.records.task import Environment
 
-_ADVICE = (
-    'Name another Python or more packages in fairtrial.yaml: `tests: {python: "3.12", '
-    "packages: [NAME]}`."
-)
-# Every project sits at the same path, and uv would reuse a build unless these look new.
-_TOUCH_BUILD_FILES = "touch -c pyproject.toml setup.py setup.cfg"
-_VERSION_VARIABLES = (
-    "SETUPTOOLS_SCM_PRETEND_VERSION",
-    "PBR_VERSION",
-    "PDM_BUILD_SCM_VERSION",
-    "POETRY_DYNAMIC_VERSIONING_BYPASS",
-    "UV_DYNAMIC_VERSIONING_BYPASS",
-)
 _INDEX_OPTION = re.compile(r"(-i|--(extra-)?index-url)\b")
-_LOCAL_PATH = re.compile(r"(?:-e )?(?:[\w.-]+ @ )?(?:file://)?(\.\.?(?:/\S*)?|/\S+)(?:\s|$)")
 _BUILD_TOOLS = ".build-tools"
-_UNUSABLE_LOCK = b"#unusable"
 # Build back ends from before this date cannot all make an editable install.
 _EDITABLES_FROM = "2023-10-01"
 # Agents type `uv run pytest`, which must use this environment as it is.
 _UV_RUN = {"UV_OFFLINE": "1", "UV_NO_SYNC": "1", "UV_PROJECT_ENVIRONMENT": f"{HOME}/{VENV}"}
-_REQUIRED_UV = re.compile(r"(?m)^[ \t]*(?:tool\.)?(?:uv\.)?required-version\b.*")
 # With a file named, uv reads the user's settings and not the project's.
 _USERS_UV_SETTINGS = (
     f"export UV_CONFIG_FILE={HOME}/.config/uv/uv.toml; "
@@ -81,11 +60,11 @@ class PythonInstaller(installer.Installer):
             python = interpreters.require_python(builder, settings.python)
         else:
             python = interpreters.choose_python(builder, project, day)
-        locked = _uv_lock_pins(builder, project, python, request.all_extras)
+        locked = uv_lock_pins(builder, project, python, request.all_extras)
         if locked is None:
             needed = requirements.requirements_of(project, request.all_extras)
         else:
-            needed = Requirements([pin for pin in locked if not _is_local(pin)], lock="uv.lock")
+            needed = Requirements([pin for pin in locked if not is_local(pin)], lock="uv.lock")
         names = {requirement_name(line) for line in needed.lines} | {project.name}
         added = _added_packages(project, settings.packages, has_pytest="pytest" in names)
         index_lines = list(filter(_INDEX_OPTION.match, needed.lines))
@@ -107,8 +86,8 @@ class PythonInstaller(installer.Installer):
         ).replace(indexes=(*project.indexes, *index_urls))
         pins = locked or []
         if locked is None or added:
-            local_pins = [pin for pin in pins if _is_local(pin)]
-            pins = _compile_pins(builder, request, environment, python, needed) + local_pins
+            local_pins = [pin for pin in pins if is_local(pin)]
+            pins = compile_pins(builder, request, environment, python, needed) + local_pins
         own_pin = f"-e {request.path or '.'}"
         return environment.replace(packages=tuple(pin for pin in pins if pin != own_pin))
 
@@ -130,7 +109,7 @@ class PythonInstaller(installer.Installer):
                 command = _reinstall_command(environment, new, tools)
                 reinstalls.append(Reinstall(command, frozenset(paths)))
         variables = uv.VENV_VARIABLES | _UV_RUN
-        if _without_required_uv(base.tree) or _without_required_uv(reference):
+        if without_required_uv(base.tree) or without_required_uv(reference):
             variables["UV_NO_CONFIG"] = "1"
         return BuiltEnvironment(
             key=project.name,
@@ -158,7 +137,7 @@ class PythonInstaller(installer.Installer):
 
 def rebuild(environment: Environment) -> str:
     """Return the command that compiles the project again, with no network."""
-    variables = _version_variables(environment)
+    variables = version_variables(environment)
     assignments = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
     options = "--offline --no-cache --no-build-isolation --no-deps --no-sources --reinstall"
     return " ".join([*assignments, f"{UV} pip install -q {options} -e ."])
@@ -177,36 +156,8 @@ def _reinstall_command(environment: Environment, reference: PythonProject, tools
 
 def _project_folders(environment: Environment) -> list[str]:
     """Return the folders of the repository that are installed, with the project's own last."""
-    folders = [pin.removeprefix("-e ") for pin in environment.packages if _is_local(pin)]
+    folders = [pin.removeprefix("-e ") for pin in environment.packages if is_local(pin)]
     return ["" if folder == "." else folder for folder in [*folders, environment.path]]
-
-
-def _version_variables(environment: Environment) -> dict[str, str]:
-    """Return the variables that tell a build the project's version, since it sees no tags."""
-    return dict.fromkeys(_VERSION_VARIABLES, environment.version) if environment.version else {}
-
-
-def _build_variables(environment: Environment) -> dict[str, str]:
-    variables = uv.BUILD_VARIABLES | _version_variables(environment)
-    if indexes := [*os.environ.get("UV_INDEX", "").split(), *environment.indexes]:
-        variables["UV_INDEX"] = " ".join(indexes)
-    return variables
-
-
-def _without_required_uv(tree: Tree) -> dict[str, File]:
-    """Return the files that require a version of uv, without that line, as ours may be another."""
-    paths = [p for p in tree.paths if posixpath.basename(p) in ("pyproject.toml", "uv.toml")]
-    texts = {path: read_text(tree, path) for path in paths}
-    return {
-        path: File(_REQUIRED_UV.sub("", text).encode())
-        for path, text in texts.items()
-        if _REQUIRED_UV.search(text)
-    }
-
-
-def _is_local(pin: str) -> bool:
-    """Return whether a pin names a folder of the repository."""
-    return pin.startswith("-e ")
 
 
 def _added_packages(
@@ -223,106 +174,8 @@ def _added_packages(
     return added
 
 
-def _parse_pins(text: str, folder: str) -> list[str]:
-    """Return uv's output as pins. A folder of the repository is an editable path from its root."""
-    pins = []
-    for line in map(str.strip, text.splitlines()):
-        local = _LOCAL_PATH.match(line)
-        if local and not local[1].endswith((".whl", ".gz", ".zip")):
-            without_extras = re.sub(r"\[.*\]$", "", local[1])
-            path = re.sub(f"^/.*?/{PROJECT}(/|$)", "./", posixpath.join(folder, without_extras))
-            pins.append(f"-e {posixpath.normpath(path)}")
-        elif line and not line.startswith("#"):
-            pins.append(line)
-    return pins
-
-
-def _uv_lock_pins(
-    builder: Builder, project: PythonProject, python: Runtime, all_extras: bool
-) -> list[str] | None:
-    """Return the pins that tests need from uv.lock, or None if there is no usable one."""
-    tree = project.tree
-    folder = installer.nearest_folder(tree, project.folder, "uv.lock")
-    if folder is None:
-        return None
-    lock = read_text(tree, in_folder(folder, "uv.lock"))
-    paths = {in_folder(folder, "pyproject.toml"), in_folder(project.folder, "pyproject.toml")}
-    manifests = {posixpath.relpath(path, folder or "."): read_text(tree, path) for path in paths}
-    groups = set(project.table("dependency-groups"))
-    if "dev-dependencies" in project.table("tool", "uv"):
-        groups.add("dev")
-    extras = project.table("project", "optional-dependencies")
-    chosen = requirements.groups_for_tests({*groups, *extras}, all_extras)
-    options = [f"--group={name}" for name in chosen if name in groups]
-    options += [f"--extra={name}" for name in chosen if name in extras]
-    if project.folder != folder:
-        options.append(f"--package={project.name}")
-    elif project.table("tool", "uv", "workspace"):
-        options.append("--all-packages")
-    export = functools.partial(_export_lock, {"uv.lock": lock, **manifests}, python, options)
-    exported = builder.cache.get_or_compute("resolutions", digest(lock, manifests, options), export)
-    return None if exported == _UNUSABLE_LOCK else _parse_pins(exported.decode(), folder)
-
-
-def _export_lock(files: dict[str, str], python: Runtime, options: Sequence[str]) -> bytes:
-    """Run `uv export` outside the sandbox: with --frozen it runs no code and needs no network."""
-    with tempfile.TemporaryDirectory() as folder:
-        for path, text in files.items():
-            Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, path).write_text(_REQUIRED_UV.sub("", text))
-        export = "export -q --frozen --offline --no-cache --no-config --no-hashes --no-header"
-        export += " --no-annotate --no-default-groups --no-python-downloads -o pins.txt"
-        program = str(python.program if python.program.exists() else sys.executable)
-        command = [find_uv_bin(), *export.split(), "--python", program, *options]
-        if subprocess.run(command, cwd=folder, env={}, capture_output=True).returncode:
-            return _UNUSABLE_LOCK
-        return Path(folder, "pins.txt").read_bytes() + b"\n"
-
-
-def _compile_pins(
-    builder: Builder,
-    request: EnvironmentRequest,
-    environment: Environment,
-    python: Runtime,
-    needed: Requirements,
-) -> list[str]:
-    """Resolve requirements in the reference's tree. Only the list of versions leaves this step."""
-    project = PythonProject(request.reference, request.path)
-    changes = {**request.changes, **_without_required_uv(request.reference)}
-    files: Changes = prefix_paths(PROJECT, changes) | {
-        "wanted.in": uv.lines_file(needed.lines),
-        "locked.txt": uv.lines_file(needed.constraints),
-    }
-    command = (
-        f"{UV} pip compile -q --no-header --no-annotate -p {shlex.quote(str(python.program))} "
-        f"-o {HOME}/pins.txt - <{HOME}/wanted.in -c {HOME}/locked.txt"
-    )
-    # A private index may not know upload dates, so the date is the first thing given up.
-    script = f"{_TOUCH_BUILD_FILES}\n{command} --exclude-newer {environment.as_of} || {command}"
-    step = BuildStep(
-        "resolving the project's packages",
-        script,
-        _ADVICE,
-        layers=[request.base.layer],
-        files=files,
-        variables=_build_variables(environment),
-        mounts=builder.mounts(python, uv.uv_tool(python)),
-        folder=posixpath.join(WORKSPACE, request.path),
-    )
-    reads_other_files = re.search(r"requirements|dynamic", project.build_text)
-    inputs = [
-        read_text(project.tree, path)
-        for path in project.tree.paths
-        if path.endswith("pyproject.toml") or (reads_other_files and "requirements" in path)
-    ]
-    key = builder.key(
-        python.series, script, project.build_text, inputs, vars(needed), environment.indexes
-    )
-    return _parse_pins(builder.output(key, step, "pins.txt"), request.path)
-
-
 def _packages_layer(executor: StepExecutor, environment: Environment, python: Runtime) -> Path:
-    pins = [pin for pin in environment.packages if not _is_local(pin)]
+    pins = [pin for pin in environment.packages if not is_local(pin)]
     commands = [
         uv.make_venv(python),
         f"{UV} pip install -q --no-deps --compile-bytecode -r pins.txt",
@@ -332,9 +185,9 @@ def _packages_layer(executor: StepExecutor, environment: Environment, python: Ru
     step = BuildStep(
         "installing the project's packages",
         "\n".join(commands),
-        _ADVICE,
+        ADVICE,
         files={"pins.txt": uv.lines_file(pins)},
-        variables=_build_variables(environment.replace(version=None)),
+        variables=build_variables(environment.replace(version=None)),
         mounts=executor.mounts(python, uv.uv_tool(python)),
         keep=[VENV],
     )
@@ -357,9 +210,9 @@ def _build_tools_layer(
     step = BuildStep(
         "installing the project's build tools",
         f"{install} --exclude-newer {date} 2>/dev/null || {install}",
-        _ADVICE,
+        ADVICE,
         files={"tools.txt": uv.lines_file(wanted)},
-        variables=_build_variables(environment.replace(version=None)),
+        variables=build_variables(environment.replace(version=None)),
         mounts=executor.mounts(python, uv.uv_tool(python)),
         keep=[folder],
     )
@@ -375,7 +228,7 @@ def _project_layer(
     packages: Path,
 ) -> Path:
     date = max(environment.as_of or "", _EDITABLES_FROM)
-    commands = [_USERS_UV_SETTINGS] if _without_required_uv(base.tree) else []
+    commands = [_USERS_UV_SETTINGS] if without_required_uv(base.tree) else []
     inputs: list[object] = []
     for folder in _project_folders(environment):
         project = PythonProject(base.tree, folder)
@@ -383,7 +236,7 @@ def _project_layer(
         inputs.append(folder)
         if project.is_package:
             install = f"{UV} pip install -q --no-deps --no-sources -e ."
-            commands.append(_TOUCH_BUILD_FILES)
+            commands.append(TOUCH_BUILD_FILES)
             commands.append(f"{install} --exclude-newer {date} 2>/dev/null || {install}")
             inputs.append(project.static_inputs() or base.commit)
         else:
@@ -392,9 +245,9 @@ def _project_layer(
     step = BuildStep(
         "installing the project",
         "\n".join(commands),
-        _ADVICE,
+        ADVICE,
         layers=[base.layer, packages],
-        variables=_build_variables(environment),
+        variables=build_variables(environment),
         mounts=executor.mounts(python, uv.uv_tool(python)),
         drop=[".cache"],
     )
