@@ -21,10 +21,8 @@ class Aider:
     settings = (*PROGRAM_SETTINGS, "edit_format")
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
-        return (
-            base.check_has_model(arm)
-            or base.check_choice("effort", arm.effort, base.ALL_EFFORTS)
-            or base.check_choice("edit_format", arm.edit_format, _FORMATS)
+        return base.check_model_and_effort(arm) or base.check_choice(
+            "edit_format", arm.edit_format, _FORMATS
         )
 
     def launch(self, brief: Brief) -> Launch:

@@ -102,6 +102,13 @@ def check_choice(setting: str, value: str | None, choices: Sequence[str]) -> tup
     return None if value in (None, *choices) else (setting, f"Use one of: {', '.join(choices)}.")
 
 
+def check_model_and_effort(
+    arm: Arm, efforts: Sequence[str] = ALL_EFFORTS
+) -> tuple[str, str] | None:
+    """Return an objection if an arm names no model, or an effort that is not one of these."""
+    return check_has_model(arm) or check_choice("effort", arm.effort, efforts)
+
+
 def check_has_model(arm: Arm) -> tuple[str, str] | None:
     """Return an objection if an arm names no model."""
     return None if arm.model else ("model", "Add `model:`.")

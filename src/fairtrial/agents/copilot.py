@@ -17,9 +17,7 @@ class Copilot:
     settings = PROGRAM_SETTINGS
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
-        return base.check_has_model(arm) or base.check_choice(
-            "effort", arm.effort, base.ALL_EFFORTS
-        )
+        return base.check_model_and_effort(arm)
 
     def launch(self, brief: Brief) -> Launch:
         arm = brief.arm

@@ -7,6 +7,7 @@ model refuses. Either would count against the newer model in a comparison.
 import re
 
 from fairtrial.files.json_access import Json
+from fairtrial.records.arm import Arm
 
 # The largest limit that every current model of Anthropic, OpenAI and Google accepts.
 OUTPUT_LIMIT = 64_000
@@ -34,6 +35,12 @@ def needs_responses(api: str | None, model: str | None, uses_tools: bool = True)
     return bool(_ONLY_ON_RESPONSES.search(model)) or (
         uses_tools and version >= _TOOLS_NEED_RESPONSES
     )
+
+
+def needs_chat(api: str, arm: Arm) -> bool:
+    """Return whether to use Chat, since servers that imitate OpenAI seldom speak Responses."""
+    is_imitation = api == "openai" and arm.provider not in (None, "openai")
+    return is_imitation and not needs_responses(api, arm.model)
 
 
 def litellm_options(

@@ -4,7 +4,7 @@ import json
 
 from fairtrial.agents import base
 from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, Brief, Launch, Package
-from fairtrial.agents.model_settings import needs_responses, output_limit
+from fairtrial.agents.model_settings import needs_chat, output_limit
 from fairtrial.files.json_access import Json
 from fairtrial.records.arm import Arm
 
@@ -26,8 +26,7 @@ class OpenCode:
     settings = PROGRAM_SETTINGS
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
-        efforts = _EFFORTS[api or "openai"]
-        return base.check_has_model(arm) or base.check_choice("effort", arm.effort, efforts)
+        return base.check_model_and_effort(arm, _EFFORTS[api or "openai"])
 
     def launch(self, brief: Brief) -> Launch:
         arm = brief.arm
@@ -36,9 +35,7 @@ class OpenCode:
         url = f"{brief.url}/{'v1beta' if name == 'google' else 'v1'}"
         options = {"baseURL": url, "apiKey": brief.key}
         provider: Json = {"options": options, "models": {arm.model: model}}
-        is_imitation = name == "openai" and arm.provider not in (None, "openai")
-        if is_imitation and not needs_responses(name, arm.model):
-            # Servers that imitate OpenAI seldom speak Responses.
+        if needs_chat(name, arm):
             name = "team"
             provider["npm"] = "@ai-sdk/openai-compatible"
         config = {

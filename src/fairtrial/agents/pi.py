@@ -4,7 +4,7 @@ import json
 
 from fairtrial.agents import base
 from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, Brief, Launch, Package
-from fairtrial.agents.model_settings import needs_responses, output_limit
+from fairtrial.agents.model_settings import needs_chat, output_limit
 from fairtrial.files.json_access import Json
 from fairtrial.files.trees import File
 from fairtrial.records.arm import Arm
@@ -29,16 +29,13 @@ class Pi:
     settings = PROGRAM_SETTINGS
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
-        return base.check_has_model(arm) or base.check_choice(
-            "effort", arm.effort, base.ALL_EFFORTS
-        )
+        return base.check_model_and_effort(arm)
 
     def launch(self, brief: Brief) -> Launch:
         arm = brief.arm
         name = brief.api or "openai"
         provider: Json = {"baseUrl": brief.url + _PATHS[name], "apiKey": brief.key}
-        is_imitation = name == "openai" and arm.provider not in (None, "openai")
-        if is_imitation and not needs_responses(name, arm.model):
+        if needs_chat(name, arm):
             name = "team"
             provider["api"] = "openai-completions"
             provider["models"] = [{"id": arm.model, "reasoning": bool(arm.effort)}]

@@ -114,8 +114,8 @@ def find_resumable(runs: Runs, requested: Manifest, any_seed: bool) -> Run | Non
             return run
     if not RunProgress(latest).remaining(latest.manifest):
         return None
-    if all(attempt.is_false_start for attempt, _ in latest.ledger.attempts()):
-        return None  # No trial got past a wrong key, model or setting, so nothing can be lost.
+    if latest.is_false_start:
+        return None  # It has no result that a new run could lose.
     differences = _identity_differences(latest.manifest, requested, any_seed)
     summary = "; ".join(differences[:_DIFFERENCES_SHOWN])
     if len(differences) > _DIFFERENCES_SHOWN:

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from fairtrial.agents.registry import harness_named, is_built_in
-from fairtrial.output.format import dollars
+from fairtrial.output.format import cost_so_far
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.base import now
 from fairtrial.records.envelope import Budget
@@ -107,8 +107,8 @@ def _stop(attempt: Attempt) -> RunStop | None:
 
 
 def _cost(preflights: list[Preflight]) -> str:
+    """Return what the preflights cost, in words."""
     meterings = [preflight.metering for preflight in preflights]
     known = sum(metering.cost_usd or 0 for metering in meterings)
-    if all(metering.cost_complete for metering in meterings):
-        return dollars(known)
-    return f"at least {dollars(known)}" if known else "an unknown amount"
+    is_complete = all(metering.cost_complete for metering in meterings)
+    return cost_so_far(known, is_complete) if known or is_complete else "an unknown amount"

@@ -58,8 +58,6 @@ def spending_limit(
 def _inherited_cap(request: RunRequest) -> StoredCap:
     """Return the cap of the latest run if no trial of that one worked, as this is another try."""
     runs = request.runs.all()
-    if not runs or not runs[-1].manifest.cap.usd:
-        return StoredCap()
-    attempts = [attempt for attempt, _ in runs[-1].ledger.attempts()]
-    is_false_start = all(attempt.is_false_start for attempt in attempts)
-    return runs[-1].manifest.cap if is_false_start else StoredCap()
+    if runs and runs[-1].manifest.cap.usd and runs[-1].is_false_start:
+        return runs[-1].manifest.cap
+    return StoredCap()

@@ -91,10 +91,8 @@ def _run_agent(
     view = context.view(spec.task, spec.resolved_arm, spec.settings)
     login = read_login(spec.arm.login) if spec.arm.login else None
 
-    save_spending = partial(_save_spending, spec, save)
-
     # Let the agent work, and take its changes before the sandbox is discarded.
-    with connect(spec, context, save_spending, claim) as connection:
+    with connect(spec, context, partial(_save_spending, spec, save), claim) as connection:
         launch = _launch(spec, connection, login, test_runner.fix)
         job = _job(spec, context, connection, launch)
         not_by_agent = {*spec.resolved_arm.files, *launch.litter}

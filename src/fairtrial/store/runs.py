@@ -91,6 +91,11 @@ class Run:
         return reduce(or_, arms, task_redactor(task))
 
     @property
+    def is_false_start(self) -> bool:
+        """Whether no trial got past a wrong key, model or setting."""
+        return all(attempt.is_false_start for attempt, _ in self.ledger.attempts())
+
+    @property
     def left_out_late(self) -> list[str]:
         """The tasks that were set aside after the run had started with them."""
         names = self.manifest.suite.left_out

@@ -104,7 +104,6 @@ class _Contrast:
             for change in self.changes
             if change.name not in SENT_SETTINGS or None not in change.texts
         ]
-        self.sent_differently = [change for change in self.changes if change.name in SENT_SETTINGS]
         causes = {_CAUSES[change.kind] for change in self.changes if change.kind in _CAUSES}
         self.same_infrastructure = self.conditions_known and "infrastructure" not in causes
         agents_known = all(arm.model and arm.harness for arm in (baseline, candidate))
