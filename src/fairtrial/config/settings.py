@@ -45,6 +45,17 @@ def _check_arm_name(name: str) -> str:
     return name
 
 
+def _check_download_source(source: str) -> str:
+    if source.lower() in ("none", "off", "no", "false"):
+        return "none"
+    if source.lower() == "conda-forge":
+        return source.lower()
+    if "://" not in source:
+        fix = "Write conda-forge, the URL of a mirror of it, or none."
+        raise InvalidValue(f"'{source}' is no place to download from", fix)
+    return source.rstrip("/")
+
+
 def _services_by_name(value: object) -> object:
     """Accept a list of services, as well as a block of them by name."""
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
@@ -98,6 +109,9 @@ class TestSettings(UserConfig):
     python: Annotated[str | None, Field(pattern=r"^\d+\.\d+(\.\d+)?$")] = None
     node: Annotated[str | None, Field(pattern=r"^v?\d+(\.\d+)*$")] = None
     go: Annotated[str | None, Field(pattern=r"^\d+\.\d+(\.\d+)?$")] = None
+    java: Annotated[str | None, Field(pattern=r"^\d+(\.\d+)*$")] = None
+    rust: Annotated[str | None, Field(pattern=r"^\d+\.\d+(\.\d+)?$")] = None
+    download_from: Annotated[str, AfterValidator(_check_download_source)] = "conda-forge"
     packages: Strings = ()
     setup: Strings = ()
     build: str | None = None

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from fairtrial.environments.conda import CHANNEL, Downloader, Program
 from fairtrial.environments.registry_access import registry_access
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe, host_output
 from fairtrial.errors import BuildError
@@ -56,6 +57,14 @@ class BuildStep:
     redactor: Redactor = field(default_factory=Redactor)
 
 
+class StepFailed(BuildError):
+    """A build step's script failed. `log` is all that it printed, without secrets."""
+
+    def __init__(self, cause: str, fix: str, log: str) -> None:
+        super().__init__(cause, fix)
+        self.log = log
+
+
 @dataclass(frozen=True)
 class HostTool:
     """A program of this machine that jobs need.
@@ -77,6 +86,9 @@ class StepExecutor(Protocol):
 
     def runtimes(self, probe: RuntimeProbe) -> list[Runtime]:
         """Return the runtimes that steps can use, in order of preference."""
+
+    def provide(self, package: str, version: str = "") -> Program:
+        """Return a package of conda-forge whose version begins so, or raise a BuildError."""
 
     def mounts(self, runtime: Runtime, *tools: HostTool) -> list[Mount]:
         """Return what a job must mount in order to use a runtime and some tools."""
@@ -109,12 +121,15 @@ class Builder:
         cache: Cache,
         secrets: Sequence[str] = (),
         progress: Progress | None = None,
+        download_from: str = CHANNEL,
     ) -> None:
         self.sandbox = sandbox
         self.cache = cache
         self.progress = progress or Progress()
         self._access = registry_access(secrets)
         self._failures: dict[str, BuildError] = {}
+        architecture = sandbox.isolation.architecture if self.in_image else None
+        self._downloader = Downloader(cache, download_from, self.progress, architecture)
 
     @property
     def in_image(self) -> bool:
@@ -133,8 +148,13 @@ class Builder:
         parsed = [probe.parse(output.strip().splitlines()) for output in outputs]
         return list(dict.fromkeys(filter(None, parsed)))
 
+    def provide(self, package: str, version: str = "") -> Program:
+        return self._downloader.provide(package, version)
+
     def mounts(self, runtime: Runtime, *tools: HostTool) -> list[Mount]:
         runtime_mounts = [] if self.in_image else [Mount.in_place(runtime.prefix)]
+        if runtime.download:
+            runtime_mounts = [runtime.download.mount]
         return runtime_mounts + [self._tool_mount(tool) for tool in tools]
 
     def layer(self, cache_section: str, key: str, step: BuildStep) -> Path:
@@ -214,7 +234,7 @@ class Builder:
         self.cache.write("logs", key, log.encode())
         cause = finished.limit or first_error(log) or f"exit code {finished.exit_code}"
         advice = f"{step.advice} The whole log is {self.cache.root / 'logs' / key[:32]}"
-        self._failures[key] = BuildError(f"{step.description} failed: {cause}", advice)
+        self._failures[key] = StepFailed(f"{step.description} failed: {cause}", advice, log)
         raise self._failures[key]
 
 

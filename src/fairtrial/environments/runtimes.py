@@ -9,17 +9,27 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fairtrial.environments.conda import Program
 from fairtrial.errors import BuildError
 from fairtrial.files.trees import Tree, folder_and_parents, in_folder, read_text
 
 
 @dataclass(frozen=True)
 class Runtime:
-    """An installed interpreter or compiler. Its prefix is the folder that a job must mount."""
+    """An installed interpreter or compiler. Its prefix is the folder that a job must mount.
+
+    The paths are as jobs see them. A `download` lies elsewhere on this machine.
+    """
 
     version: str
     program: Path
     prefix: Path
+    download: Program | None = None
+
+    def has_version(self, version: str) -> bool:
+        """Return whether this runtime's version begins with the numbers of another."""
+        numbers = version_numbers(version)
+        return self.numbers[: len(numbers)] == numbers
 
     @property
     def numbers(self) -> tuple[int, ...]:

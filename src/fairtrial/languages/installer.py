@@ -35,6 +35,7 @@ class EnvironmentRequest:
 
     Calling `version` gives the project's own version, from its tags. `all_extras` marks a second
     try, after tests missed something: it asks for optional packages and steps too.
+    `tested_versions` are the runtime's versions in the project's CI or Dockerfile, newest first.
     """
 
     base: Checkout
@@ -44,6 +45,7 @@ class EnvironmentRequest:
     version: Callable[[], str]
     settings: TestSettings
     all_extras: bool = False
+    tested_versions: Sequence[str] = ()
 
     @cached_property
     def reference(self) -> Tree:

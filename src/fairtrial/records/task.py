@@ -55,7 +55,7 @@ class Environment(UserConfig):
     """Everything needed to build a task's environment again, on any machine.
 
     `toolchain` is the language, `origin` says where the pinned `packages` came from, and `as_of`
-    is the latest release date allowed for them.
+    is the latest release date allowed for them. `programs` pins what came from conda-forge.
     """
 
     toolchain: str
@@ -63,6 +63,7 @@ class Environment(UserConfig):
     path: str = ""
     runtime: str | None = None
     declared_runtime: str | None = None
+    programs: Strings = ()
     packages: Strings = ()
     origin: str = ""
     as_of: str | None = None

@@ -42,7 +42,8 @@ def open_builder(project: Project, kind: str | None, progress: Progress) -> Iter
     """Open a sandbox, and yield a builder of environments that works in it."""
     sandbox = open_sandbox(sandbox_options(project, kind), project.cache, progress.note)
     with contextlib.closing(sandbox):
-        yield Builder(sandbox, project.cache, project.settings.tests.build_env, progress)
+        tests = project.settings.tests
+        yield Builder(sandbox, project.cache, tests.build_env, progress, tests.download_from)
 
 
 @contextlib.contextmanager

@@ -95,8 +95,9 @@ def open_engine(
     if options.image.dockerfile:
         fix = "Push the image, and name it under `container.image`."
         raise FairtrialError("workers cannot build this machine's Dockerfile", fix)
-    build_env = project.settings.tests.build_env
-    setup = WorkerSetup(uuid.uuid4().hex, options, build_env, list(request.arms.values()))
+    tests = project.settings.tests
+    resolved = list(request.arms.values())
+    setup = WorkerSetup(uuid.uuid4().hex, options, tests.build_env, tests.download_from, resolved)
     engine = DaskEngine(request.scheduler, context, setup, request.jobs, progress)
     if warning := workers_differ_warning(engine.workers):
         progress.note(f"Warning: {warning}")

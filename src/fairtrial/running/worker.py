@@ -44,6 +44,7 @@ class WorkerSetup:
     id: str
     sandbox: SandboxOptions
     build_env: Sequence[str]
+    download_from: str
     arms: Sequence[ResolvedArm]
 
 
@@ -61,7 +62,7 @@ class _HostedRun:
         # By commit: the folders of its files' layer and of its history's layer.
         self.layers: dict[str, list[Path]] = {}
         sandbox = open_sandbox(setup.sandbox, self.cache, lambda _: None)
-        builder = Builder(sandbox, self.cache, setup.build_env)
+        builder = Builder(sandbox, self.cache, setup.build_env, download_from=setup.download_from)
         self.context = TrialContext(builder, self, setup.sandbox.private)
         self.renewed_at = time.monotonic()
         self.has_left = False

@@ -20,6 +20,7 @@ _BYTES_PER_BLOCK = 512
 _TITLES_BY_FOLDER = {
     "harnesses": "agent programs",
     "packages": "tasks' packages",
+    "programs": "runtimes and servers",
     "projects": "built projects",
     "downloads": "package managers' downloads",
     "snapshots": "commits' files",

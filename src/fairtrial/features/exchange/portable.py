@@ -13,6 +13,7 @@ from importlib import resources
 from pathlib import Path
 
 from fairtrial.environments.builder import BuildStep, HostTool
+from fairtrial.environments.conda import NotProvided, Program
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe
 from fairtrial.errors import FairtrialError
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
@@ -233,6 +234,9 @@ class _ScriptWriter:
 
     def runtimes(self, probe: RuntimeProbe) -> list[Runtime]:
         return [self._image.runtime] if self._image.runtime else []
+
+    def provide(self, package: str, version: str = "") -> Program:
+        raise NotProvided(f"the image has no {package}", "Name an image that has it.")
 
     def mounts(self, runtime: Runtime, *tools: HostTool) -> list[Mount]:
         # The image has the runtime, and its set-up installs the tools.

@@ -29,7 +29,7 @@ from fairtrial.records.task import Provenance, Task
 # whatever an earlier version stored.
 MINER_VERSION = 2
 HASH_LENGTH = 12
-_UNHASHED_SETTINGS = {"envelope", "regression_scope", "build_env"}
+_UNHASHED_SETTINGS = {"envelope", "regression_scope", "build_env", "download_from"}
 
 
 @dataclass(frozen=True)
