@@ -7,16 +7,18 @@ from pathlib import Path
 
 from fairtrial.agents.base import COULD_NOT_START, INSTALLED, Package
 from fairtrial.agents.registry import is_built_in
-from fairtrial.environments.builder import DOWNLOADS, Builder, BuildStep, first_error
+from fairtrial.environments.builder import DOWNLOADS, Builder, BuildStep
+from fairtrial.environments.logs import first_error
 from fairtrial.environments.runtimes import Runtime, choose_runtime, version_numbers
 from fairtrial.errors import BuildError
 from fairtrial.files.sandbox_paths import HOME
-from fairtrial.languages.node.install import installed_nodes
+from fairtrial.languages.node.versions import NODE_JS, installed_nodes
 from fairtrial.languages.python.interpreters import OUR_SERIES, find_python, require_python
 from fairtrial.languages.python.uv import BUILD_VARIABLES, UV, make_venv, uv_tool
 from fairtrial.records.envelope import Envelope
 from fairtrial.sandbox.base import SYSTEM_PATH, Job, Mount, Sandbox
 
+_NODE_TO_DOWNLOAD = "24"
 _FOLDER = "tools"
 _START_ENVELOPE = Envelope(timeout=300)
 
@@ -65,7 +67,8 @@ def install(builder: Builder, package: Package) -> InstalledHarness:
 def _node_for(builder: Builder, package: Package) -> Runtime:
     """Return the Node.js for a package, or raise a BuildError if all are too old for it."""
     oldest = version_numbers(package.min_node or "20")
-    node = choose_runtime(installed_nodes(builder), lambda node: node.numbers >= oldest)
+    installed = installed_nodes(builder) or [NODE_JS.require(builder, _NODE_TO_DOWNLOAD)]
+    node = choose_runtime(installed, lambda node: node.numbers >= oldest)
     if package.min_node and node.numbers < oldest:
         place = "in the image" if builder.in_image else "on this machine"
         fix = (

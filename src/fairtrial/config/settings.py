@@ -24,7 +24,8 @@ from fairtrial.records.base import (
 )
 from fairtrial.records.envelope import Budget, Envelope, with_overrides
 from fairtrial.records.gate_criteria import GateCriteria
-from fairtrial.records.task import Name, Service
+from fairtrial.records.service import Service, server_named
+from fairtrial.records.task import Name
 from fairtrial.records.variables import EnvValue
 from fairtrial.units import Dollars, Duration
 
@@ -57,13 +58,35 @@ def _check_download_source(source: str) -> str:
 
 
 def _services_by_name(value: object) -> object:
-    """Accept a list of services, as well as a block of them by name."""
-    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
-        return value
-    return {
-        item.get("name", f"service-{number}"): {key: item[key] for key in item if key != "name"}
-        for number, item in enumerate(value, 1)
-    }
+    """Accept a list of services as well as a block of them, and `postgres: 16` as a whole one."""
+    services = [value] if isinstance(value, str) else value
+    if isinstance(services, list):
+        services = dict(_named_service(item, number) for number, item in enumerate(services, 1))
+    if not isinstance(services, dict):
+        return services
+    return {name: _with_server(name, service) for name, service in services.items()}
+
+
+def _named_service(item: object, number: int) -> tuple[str, object]:
+    if isinstance(item, str):
+        name, _, version = item.partition(":")
+        return name, version
+    if not isinstance(item, dict):
+        return f"service-{number}", item
+    if len(item) == 1 and server_named(name := next(iter(item))):
+        return name, item[name]
+    return item.get("name", f"service-{number}"), {key: item[key] for key in item if key != "name"}
+
+
+def _with_server(name: str, service: object) -> object:
+    """Fill in the server of a service that is named after one, and has no command."""
+    if service is None or isinstance(service, str | int):
+        service = {"version": str(service or "")}
+    if not isinstance(service, dict) or not server_named(name):
+        return service
+    if {"command", "server"} & {canonical_key(str(key)) for key in service}:
+        return service
+    return {"server": name, **service}
 
 
 Services = Annotated[dict[Name, Service], BeforeValidator(_services_by_name)]
@@ -113,8 +136,10 @@ class TestSettings(UserConfig):
     rust: Annotated[str | None, Field(pattern=r"^\d+\.\d+(\.\d+)?$")] = None
     download_from: Annotated[str, AfterValidator(_check_download_source)] = "conda-forge"
     packages: Strings = ()
+    skip_packages: Strings = ()
     setup: Strings = ()
     build: str | None = None
+    prepare: Strings = ()
     command: str | None = None
     reports: Strings = ()
     files: Patterns = ()

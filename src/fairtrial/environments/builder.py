@@ -7,7 +7,6 @@ import contextlib
 import dataclasses
 import os
 import platform
-import re
 import shlex
 import sys
 import threading
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import Protocol
 
 from fairtrial.environments.conda import CHANNEL, Downloader, Program
+from fairtrial.environments.logs import first_error, keep_log
 from fairtrial.environments.registry_access import registry_access
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe, host_output
 from fairtrial.errors import BuildError
@@ -109,7 +109,6 @@ _ENVELOPE = Envelope(
     timeout=3600,
 )
 _IMAGE_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-_ERROR_LINE = re.compile(r"error|fatal|failed|not found|no such|cannot|unable|×|╰─▶", re.I)
 
 
 class Builder:
@@ -231,22 +230,7 @@ class Builder:
                 yield finished
                 return
             log = access.redactor.text(step.redactor.text(finished.log))
-        self.cache.write("logs", key, log.encode())
         cause = finished.limit or first_error(log) or f"exit code {finished.exit_code}"
-        advice = f"{step.advice} The whole log is {self.cache.root / 'logs' / key[:32]}"
+        advice = f"{step.advice} The whole log is {keep_log(self.cache, log)}"
         self._failures[key] = StepFailed(f"{step.description} failed: {cause}", advice, log)
         raise self._failures[key]
-
-
-def first_error(log: str) -> str:
-    """Return the lines of a log that most likely say what went wrong, in about 400 characters."""
-    lines = [" ".join(line.split()) for line in log.splitlines() if line.strip()]
-    lines = [line for line in lines if not line.startswith(("hint:", "help:"))]
-    errors = [index for index, line in enumerate(lines) if _ERROR_LINE.search(line)]
-    if not errors:
-        return " ".join(lines[-2:])[:400]
-    first, last = errors[0], errors[-1]
-    is_one_message = last - first <= 3
-    if is_one_message:
-        return " ".join(lines[first : last + 3])[:400]
-    return f"{lines[first][:160]} … {lines[last][:240]}"

@@ -45,6 +45,10 @@ class RuntimeKind:
         for runtime in self.installed(executor):
             if any(map(runtime.has_version, versions)):
                 return runtime
+        return self.first_download(executor, versions)
+
+    def first_download(self, executor: StepExecutor, versions: Sequence[str]) -> Runtime | None:
+        """Return the first of some versions that can be downloaded, if any can."""
         for version in versions:
             try:
                 return self.as_runtime(executor.provide(self.package, version))

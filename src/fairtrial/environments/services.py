@@ -7,20 +7,20 @@ import secrets
 import shlex
 from collections.abc import Iterator, Mapping
 
-from fairtrial.environments.builder import first_error
+from fairtrial.environments.logs import first_error
 from fairtrial.errors import FairtrialError, SandboxError
 from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import File
-from fairtrial.records.task import Service
+from fairtrial.records.service import Service
 from fairtrial.records.variables import redactor_for
 from fairtrial.sandbox.base import FinishedJob, Job, Sandbox
 
-ADVICE = "Correct its `command` or `ready` under `tests.services` in fairtrial.yaml."
+ADVICE = "Correct it under `tests.services` in fairtrial.yaml."
 _SCRIPT = ".cache/services"
 
 # A server that puts itself in the background exits 0, which is no failure.
 _START = """
-log="${{TMPDIR:-/tmp}}/{name}.log"; until=$(($(date +%s) + {seconds}))
+log=/tmp/{name}.log; until=$(($(date +%s) + {seconds}))
 (sh -c {command} || : >"$log.failed") </dev/null >"$log" 2>&1 &
 until sh -c {ready} </dev/null >"$log.ready" 2>&1; do
     if [ -e "$log.failed" ] || [ "$(date +%s)" -gt "$until" ]; then

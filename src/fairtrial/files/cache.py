@@ -110,10 +110,11 @@ class Cache:
             is_whole = kind in _KEPT_VALUES or (kind in _KEPT_JSON and _is_json(data))
         return data if data and is_whole else None
 
-    def write(self, kind: str, key: str, data: bytes) -> None:
-        """Store a value, in place of any that the key had."""
+    def write(self, kind: str, key: str, data: bytes) -> Path:
+        """Store a value, in place of any that the key had, and return its file."""
         self._write_seal(kind, key, _checksum(data))
         write_atomically(self.folder(kind) / key[:_KEY_LENGTH], data)
+        return self._path(kind, key)
 
     def forget(self, kind: str, key: str) -> None:
         """Remove a value, if there is one."""

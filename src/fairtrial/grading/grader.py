@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Collection, Sequence
 
-from fairtrial.environments.builder import first_error
+from fairtrial.environments.logs import first_error
 from fairtrial.errors import SandboxError
 from fairtrial.files.cache import Cache
 from fairtrial.files.trees import Changes, printable

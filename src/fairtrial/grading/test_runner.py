@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from fairtrial.environments.preparation import preparation_script
 from fairtrial.environments.services import run_with_services
 from fairtrial.files.cache import Cache
 from fairtrial.files.redaction import Redactor
@@ -28,6 +29,7 @@ MAX_LOG = 64 * MIB
 # These are large, and a project in any language may have them.
 _HOLD_NO_REPORTS = ("/node_modules", "/.git")
 _REINSTALL_ERROR = f"{RUN_FOLDER}/reinstall-error"
+_PREPARE_ERROR = f"{RUN_FOLDER}/prepare-error"
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class TaskTestRunner:
         files = prefix_paths(PROJECT, changes) | dict(tests.files)
         if tests.cache_file and compiled:
             files[tests.cache_file] = File(compiled)
-        services = self.environment.services
+        services = self.built.services
         timeout += sum(service.timeout for service in services.values())
         job = Job(
             self.after_builds(tests, changes),
@@ -113,6 +115,7 @@ class TaskTestRunner:
             output = _JobOutput(job, finished)
             report = tests.reader.read(output)
             report.reinstall_error = text_of(output.read(_REINSTALL_ERROR)) or None
+            prepare_error = text_of(output.read(_PREPARE_ERROR))
             if tests.cache_file:
                 report.compiled = output.read(tests.cache_file) or None
         report.seconds = finished.seconds
@@ -124,12 +127,13 @@ class TaskTestRunner:
         report.fault, report.reinstall_error = redactor.within(
             (report.fault, report.reinstall_error)
         )
+        report.prepare_error = redactor.text(prepare_error) or None
         report.canaries = tests.canaries
         report.add_families(selection.only or ())
         return report
 
     def after_builds(self, tests: TestCommand, changes: Changes | None = None) -> Sequence[str]:
-        """Return a test command with the builds that some changes need put in front of it.
+        """Return a test command with the builds that some changes need, and `prepare`, in front.
 
         With no `changes` given, these are the builds that any patch may need.
         """
@@ -143,6 +147,7 @@ class TaskTestRunner:
         ]
         builds += [tests.rebuild if needs_rebuild else None, self.environment.build]
         script = "".join(f"( {build}) >&2\n" for build in builds if build)
+        script += preparation_script(self.environment.prepare, f"{HOME}/{_PREPARE_ERROR}")
         wrapper = ["sh", "-ec", f'{script}exec "$@"', "sh"] if script else []
         return [*wrapper, *tests.command]
 

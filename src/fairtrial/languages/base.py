@@ -1,7 +1,7 @@
 """The Language seam. Paths are relative to the repository's root, unless it is said otherwise."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -77,6 +77,10 @@ class TestRunner(Protocol):
         """Return the file that holds a test, or None if that cannot be told."""
         return group_of(test) if self.ids_name_files else None
 
+    def obstacle(self, path: str, tree: Tree) -> str | None:
+        """Return why a test file can never be run here, as when it drives a browser."""
+        return None
+
     def function_name(self, test: str) -> str | None:
         """Return a name such as `test_sum` or `TestSum`, or None for a test that has a title."""
         name = re.split(r"[\[/]", short_name_of(test))[0]  # Without parameters or subtests.
@@ -91,6 +95,8 @@ class Language:
     title: str
     extensions: Sequence[str]
     project_files: Sequence[str]  # A folder with one of these declares a project in the language.
+    # Whether such a folder's tests are run from there, and not from the project around it.
+    runs_own_tests: Callable[[Tree, str], bool] = lambda tree, folder: True
     rules: FileRules
     installer: Installer
     runner: TestRunner
@@ -104,6 +110,10 @@ class Language:
     hack_patterns: Mapping[str, str] = field(default_factory=dict)
     # Matches of those that are common in the commands and tests of honest work.
     harmless_in_transcripts: Sequence[str] = ()
+    # A regular expression for the commands that run its tests, by which CI jobs are recognised.
+    test_commands: str = r"\b(test|tests|check)\b"
+    # Each captures the runtime's version in a line of CI, such as `image: node:22` or `go: 1.22`.
+    version_hints: Sequence[str] = ()
     # The project that is the test runner itself, where patching the runner is honest work.
     runner_project: str | None = None
     # The programs that install packages, and regular expressions for commands that download one.

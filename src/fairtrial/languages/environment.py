@@ -2,16 +2,25 @@
 
 import dataclasses
 import posixpath
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from fairtrial.config.settings import TestSettings
-from fairtrial.environments.builder import Builder, BuildStep, StepExecutor
+from fairtrial.environments.builder import Builder, BuildStep, StepExecutor, StepFailed
+from fairtrial.environments.servers import SERVERS, install_server, usual_variables, with_command
 from fairtrial.errors import BuildError
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
 from fairtrial.files.trees import ChangedTree, Changes, File, is_inside, prefix_paths
-from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
+from fairtrial.languages.installer import (
+    MAX_SKIPPED_PACKAGES,
+    BuiltEnvironment,
+    Checkout,
+    EnvironmentRequest,
+)
 from fairtrial.languages.registry import language_of, languages
 from fairtrial.records.base import digest
+from fairtrial.records.service import Service
 from fairtrial.records.task import Environment
 from fairtrial.records.variables import read_values, redactor_for
 from fairtrial.sandbox.base import SYSTEM_PATH, Mount
@@ -28,24 +37,82 @@ def offline_variables() -> set[str]:
 def resolve_environment(
     builder: Builder, template: Environment, request: EnvironmentRequest
 ) -> Environment:
-    """Pin a change's environment. The template holds what the config says about the runner."""
+    """Pin a change's environment.
+
+    The template holds the config's choice of runner, and what was learned from the repository.
+    """
     pinned = language_of(template).installer.resolve(builder, request)
     settings = request.settings
+    services = _all_services(template.services, settings.services)
+    learned_variables: dict[str, str] = {}
     variables = dict(pinned.variables)
     for service in settings.services.values():
         variables |= service.env
+        if service.server and not service.env:
+            learned_variables |= usual_variables(service)
+    servers = [install_server(builder, service) for service in services.values() if service.server]
+    downloads = [server.download.pin for server in servers if server.download]
     return pinned.replace(
         runner=template.runner or pinned.runner,
         command=template.command or pinned.command,
         reports=template.reports or pinned.reports,
         test_patterns=template.test_patterns or pinned.test_patterns,
         files=template.files or pinned.files,
+        programs=tuple(dict.fromkeys([*pinned.programs, *downloads])),
         setup=settings.setup,
         build=settings.build or pinned.build,
+        prepare=tuple(dict.fromkeys([*settings.prepare, *template.prepare])),
         variables=variables | settings.env,
+        learned_variables=pinned.learned_variables | learned_variables | template.learned_variables,
         mounts=settings.mounts,
-        services=settings.services,
+        services=services,
     )
+
+
+def _all_services(
+    learned: Mapping[str, Service], configured: Mapping[str, Service]
+) -> dict[str, Service]:
+    """Return the user's services and the learned ones. Of two for one server, the user's stays."""
+    services = dict(configured)
+    for name, service in learned.items():
+        same = [key for key, own in configured.items() if service.server in _servers_of(key, own)]
+        if not same:
+            services.setdefault(name, service)
+        elif (own := configured[same[0]]).server:
+            services[same[0]] = own.replace(
+                version=own.version or service.version,
+                port=own.port or service.port,
+                databases=tuple(dict.fromkeys([*own.databases, *service.databases])),
+                users=service.users | own.users,
+            )
+    return services
+
+
+def _servers_of(name: str, service: Service) -> list[str]:
+    """Return the servers that a service of the user's seems to start."""
+    if service.server:
+        return [service.server]
+    text = f"{name} {service.command}"
+    return [key for key, server in SERVERS.items() if re.search(server.words, text, re.I)]
+
+
+def build_what_installs(
+    builder: Builder, environment: Environment, request: EnvironmentRequest
+) -> tuple[Environment, BuiltEnvironment]:
+    """Build an environment, doing without packages that fail to install. Return what was built."""
+    installer = language_of(environment).installer
+    failures = 0
+    while True:
+        try:
+            return environment, build_environment(
+                builder, environment, request.base, request.changes
+            )
+        except StepFailed as failure:
+            failures += 1
+            smaller = installer.after_failure(environment, request, failure.log)
+            if smaller is None or failures > MAX_SKIPPED_PACKAGES:
+                raise
+            environment = smaller
 
 
 def build_environment(
@@ -73,7 +140,8 @@ def install_environment(
         path: file for path, file in changes.items() if language.role(path, reference) == "manifest"
     }
     built = language.installer.build(executor, environment, base, manifests)
-    variables = dict(built.variables)
+    built = _with_services(executor, built, environment)
+    variables = environment.learned_variables | dict(built.variables)
     for name, value in read_values(environment.variables).items():
         variables[name] = value.replace("$PATH", variables.get("PATH", SYSTEM_PATH))
     mounts = [*built.mounts, *map(_user_mount, environment.mounts)]
@@ -99,6 +167,22 @@ def install_environment(
     )
     inputs = (built.key, base.commit, environment.replace(canary=True), sorted(manifests.items()))
     return _with_layer(built, executor.layer("projects", executor.key(*inputs), step))
+
+
+def _with_services(
+    executor: StepExecutor, built: BuiltEnvironment, environment: Environment
+) -> BuiltEnvironment:
+    """Install the services' servers. Their clients, such as psql, go at the end of the path."""
+    services = dict(environment.services)
+    mounts = list(built.mounts)
+    variables = dict(built.variables)
+    for name, service in environment.services.items():
+        if service.server:
+            server = install_server(executor, service, environment.programs)
+            services[name] = with_command(name, service, server.programs)
+            variables["PATH"] = f"{variables.get('PATH', SYSTEM_PATH)}:{server.programs}"
+            mounts += [server.download.mount] if server.download else []
+    return dataclasses.replace(built, services=services, mounts=mounts, variables=variables)
 
 
 def _with_layer(built: BuiltEnvironment, layer: Path) -> BuiltEnvironment:

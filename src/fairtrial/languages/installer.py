@@ -13,8 +13,12 @@ from fairtrial.environments.runtimes import Runtime
 from fairtrial.files import trees
 from fairtrial.files.sandbox_paths import PROJECT
 from fairtrial.files.trees import ChangedTree, Changes, FolderTree, Tree
+from fairtrial.records.service import Service
 from fairtrial.records.task import Environment
 from fairtrial.sandbox.base import Mount
+
+MAX_SKIPPED_PACKAGES = 8
+"""How often an install is tried again without a package that failed."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class EnvironmentRequest:
     Calling `version` gives the project's own version, from its tags. `all_extras` marks a second
     try, after tests missed something: it asks for optional packages and steps too.
     `tested_versions` are the runtime's versions in the project's CI or Dockerfile, newest first.
+    `test_command` and `variables` come from such files too. `skipped_before` are the packages that
+    had to be left out at another commit.
     """
 
     base: Checkout
@@ -45,7 +51,11 @@ class EnvironmentRequest:
     version: Callable[[], str]
     settings: TestSettings
     all_extras: bool = False
+    installed_runtime: bool = False  # For a last try: one that is here, whatever is declared.
     tested_versions: Sequence[str] = ()
+    test_command: str = ""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    skipped_before: Sequence[str] = ()
 
     @cached_property
     def reference(self) -> Tree:
@@ -77,6 +87,7 @@ class BuiltEnvironment:
     mounts: Sequence[Mount] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
     reinstalls: Sequence[Reinstall] = ()
+    services: Mapping[str, Service] = field(default_factory=dict)  # Each has its command.
 
 
 @dataclass(frozen=True)
@@ -113,6 +124,12 @@ class Installer(Protocol):
         self, executor: StepExecutor, environment: Environment, base: Checkout, manifests: Changes
     ) -> BuiltEnvironment:
         """Install the packages and the project. Of the reference, only its manifests are given."""
+
+    def after_failure(
+        self, environment: Environment, request: EnvironmentRequest, log: str
+    ) -> Environment | None:
+        """Return an environment that does without what could not be installed, if there is one."""
+        return None
 
     def default_image_lines(self, root: Path, version: str | None) -> Sequence[str]:
         """Return Dockerfile lines that add the runtime, if the project at `root` needs it."""

@@ -7,7 +7,6 @@ from importlib.metadata import entry_points
 from pathspec import GitIgnoreSpec
 
 from fairtrial.errors import FairtrialError, did_you_mean
-from fairtrial.files.trees import Tree, is_under
 from fairtrial.languages.base import Language
 from fairtrial.languages.generic.core import ConfiguredRules
 from fairtrial.languages.generic.language import GENERIC
@@ -70,15 +69,3 @@ def language_of_runners() -> dict[str, str]:
 def ignored_output() -> list[str]:
     """Return .gitignore patterns for what the tools of any language write into a project."""
     return [pattern for language in languages().values() for pattern in language.ignored_output]
-
-
-def detect_language(tree: Tree, folder: str) -> str | None:
-    """Return the name of the language that recognises the most test files in a folder."""
-    paths = [path for path in tree.paths if is_under(path, folder)]
-    counts = {
-        name: sum(language.role(path, tree) == "test" for path in paths)
-        for name, language in languages().items()
-        if language is not GENERIC
-    }
-    best = max(counts, key=counts.__getitem__)
-    return best if counts[best] else None

@@ -45,6 +45,7 @@ def task_without_secrets(task: Task, others: Redactor = _NO_SECRETS) -> tuple[Ta
         name: service.replace(
             command=clean(service.command),
             ready=service.ready and clean(service.ready),
+            users={user: clean(password) for user, password in service.users.items()},
             env={variable: clean(value) for variable, value in service.env.items()},
         )
         for name, service in environment.services.items()
@@ -54,9 +55,10 @@ def task_without_secrets(task: Task, others: Redactor = _NO_SECRETS) -> tuple[Ta
         services=services,
         setup=tuple(map(clean, environment.setup)),
         build=environment.build and clean(environment.build),
+        prepare=tuple(map(clean, environment.prepare)),
         command=environment.command and clean(environment.command),
     )
-    for key in ("setup", "build", "command", "services"):
+    for key in ("setup", "build", "prepare", "command", "services"):
         if getattr(cleaned, key) != getattr(environment, key):
             left_out.append(f"tests.{key}")
     return replace(task, facts=task.facts.replace(environment=cleaned)), sorted(left_out)

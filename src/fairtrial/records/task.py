@@ -14,11 +14,10 @@ from fairtrial.records.base import (
     Record,
     Strings,
     UserConfig,
-    Variable,
     digest,
 )
+from fairtrial.records.service import Service
 from fairtrial.records.variables import EnvValue
-from fairtrial.units import Duration
 
 SUITE_FORMAT = 1
 # The flags of a task whose targets are not those of the published instance that it came from.
@@ -42,20 +41,13 @@ class Flag(UserConfig):
     evidence: str = ""
 
 
-class Service(UserConfig):
-    """A server that is started afresh in every sandbox. `ready` exits 0 once it can be used."""
-
-    command: str
-    ready: str | None = None
-    env: dict[Variable, str] = Field(default_factory=dict)
-    timeout: Duration = 60.0
-
-
 class Environment(UserConfig):
     """Everything needed to build a task's environment again, on any machine.
 
     `toolchain` is the language, `origin` says where the pinned `packages` came from, and `as_of`
     is the latest release date allowed for them. `programs` pins what came from conda-forge.
+    `learned_variables` come from the repository's own files, so unlike `variables` they are never
+    secret.
     """
 
     toolchain: str
@@ -65,16 +57,19 @@ class Environment(UserConfig):
     declared_runtime: str | None = None
     programs: Strings = ()
     packages: Strings = ()
+    skipped_packages: Strings = ()
     origin: str = ""
     as_of: str | None = None
     version: str | None = None
     setup: Strings = ()
     build: str | None = None
+    prepare: Strings = ()
     command: str | None = None
     reports: Strings = ()
     test_patterns: Patterns = ()
     canary: bool = True
     variables: dict[str, EnvValue] = Field(default_factory=dict)
+    learned_variables: dict[str, str] = Field(default_factory=dict)
     indexes: Strings = ()
     mounts: Strings = ()
     services: dict[Name, Service] = Field(default_factory=dict)

@@ -8,6 +8,7 @@ from functools import partial
 from fairtrial.agents.base import PROMPT_FILE, PROMPT_PATH, Brief, Launch
 from fairtrial.agents.logins import read_login, secrets_in
 from fairtrial.agents.registry import CONTROLS, harness_named
+from fairtrial.environments.preparation import prepared_files, with_preparation
 from fairtrial.environments.services import run_with_services
 from fairtrial.errors import Cancelled, DiskFull, SandboxError
 from fairtrial.files.redaction import Redactor
@@ -96,9 +97,11 @@ def _run_agent(
         launch = _launch(spec, connection, login, test_runner.fix)
         job = _job(spec, context, connection, launch)
         not_by_agent = {*spec.resolved_arm.files, *launch.litter}
-        services = test_runner.environment.services
+        environment = test_runner.environment
+        job = with_preparation(job, [*filter(None, [environment.build]), *environment.prepare])
         try:
-            with run_with_services(context.sandbox, job, services) as finished:
+            with run_with_services(context.sandbox, job, test_runner.built.services) as finished:
+                not_by_agent |= prepared_files(finished.disk)
                 captured = capture(finished.disk, test_runner.base, test_runner.fix, not_by_agent)
         except (Cancelled, SandboxError, DiskFull):
             _save_interrupted(spec, connection, redactor, save)

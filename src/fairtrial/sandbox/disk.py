@@ -116,21 +116,33 @@ class Disk:
     ) -> None:
         """Move what the job wrote into a new layer. A layer cannot delete a file."""
 
+        kept_folders = []
+
         def skip(path: str, is_folder: bool) -> bool:
-            is_kept = any(is_under(path, root) for root in keep)
+            is_kept = any(is_under(path, root) for root in keep) and path not in drop
             holds_kept = is_folder and any(is_under(root, path) for root in keep)
+            if is_folder and is_kept and not any(is_under(dropped, path) for dropped in drop):
+                kept_folders.append(path)
             return path in drop or not (is_kept or holds_kept)
 
         created = {""}
+
+        def create(folders: Sequence[str]) -> None:
+            for folder in folders:
+                if folder not in created:
+                    created.add(folder)
+                    ownership.make_folder(layer / folder)
+
         for path, size in list(self.touched_paths("", skip)):
             original = self.read_original(path)
             if size is None or (original and original == self.read_written(path, size)):
                 continue
-            for folder in parents(path):
-                if folder not in created:
-                    created.add(folder)
-                    ownership.make_folder(layer / folder)
+            create(parents(path))
             os.rename(self.root / path, layer / path)
+        # Programs expect their empty folders, such as a database's or one for uploads.
+        for path in kept_folders:
+            if len(os.fsencode(path)) <= MAX_PATH and not self._layer_folders(path):
+                create([*parents(path), path])
 
     def _status(self, path: str) -> os.stat_result | None:
         """Return the status of a path in `root`, whose parent is known to be a real folder."""

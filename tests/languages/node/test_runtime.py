@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtrial.languages.node.install import satisfies
+from fairtrial.languages.node.versions import satisfies
 
 
 @pytest.mark.parametrize(

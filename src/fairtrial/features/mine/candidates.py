@@ -55,6 +55,7 @@ class Rejected(Exception):
         self.kind = kind
         self.reason = reason
         self.fix = fix
+        self.errors = ""  # What the tests printed about their failures, if they were run.
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,41 @@
 """Mine recent history into the suite. Each result is stored as soon as it is known."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
-from fairtrial.config.settings import load_config
+from fairtrial.config.settings import TestSettings, load_config
+from fairtrial.environments.builder import Builder
 from fairtrial.errors import FairtrialError
-from fairtrial.features.mine import candidates
+from fairtrial.features.mine import candidates, projects
+from fairtrial.features.mine.candidates import Change
 from fairtrial.features.mine.code_hosts import ticket_tracker
 from fairtrial.features.mine.lfs import LFS_MISSING
 from fairtrial.features.mine.miner import Miner
 from fairtrial.features.mine.suite_update import MiningResult, SuiteUpdate
-from fairtrial.features.mine.validation import ChangeValidator, environment_template
+from fairtrial.features.mine.tickets import Tracker
+from fairtrial.features.mine.validation import ChangeValidator
 from fairtrial.files.lfs import FETCH_ADVICE
-from fairtrial.git import SUBMODULE
+from fairtrial.git import SUBMODULE, Repository
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
+from fairtrial.records.task import Environment
 from fairtrial.running.local_context import open_builder
 
 DEFAULT_LAST = 200
+
+
+class _Plan(NamedTuple):
+    """What to mine in one repository: the changes beneath `folder`, for each of its projects."""
+
+    repository: Repository
+    folder: str
+    templates: Sequence[Environment]
+    settings: TestSettings
+    tracker: Tracker | None
 
 
 def mine(
@@ -46,24 +61,22 @@ def mine(
     for repository, config in repositories:
         candidates.require_history(repository)
         folder = candidates.project_folder(repository, project.folder, path)
-        template = environment_template(repository, config, folder)
+        stored = project.tasks_from(repository)
+        if path is None:
+            templates = projects.environment_templates(repository, config, stored)
+        else:
+            templates = [projects.environment_template(repository, config, folder)]
         tracker = ticket_tracker(repository, config, project.cache)
-        plans.append((repository, template, config.settings.tests, tracker))
+        plans.append(_Plan(repository, folder, templates, config.settings.tests, tracker))
 
     result = MiningResult()
     with project.lock("mine"), open_builder(project, sandbox, progress) as builder:
-        for repository, template, settings, tracker in plans:
-            commits = candidates.mainline(repository, last, since, template.path)
+        for plan in plans:
+            commits = candidates.mainline(plan.repository, last, since, plan.folder)
+            changes = list(candidates.changes_of(plan.repository, commits))
             result.commits += len(commits)
-            stored = project.tasks_from(repository)
-            # A repository keeps the name that its tasks have, whatever it is called today.
-            name = stored[0].facts.repository if stored else repository.name
-            miner = Miner(ChangeValidator(repository, builder, template, settings), tracker, name)
-            changes = list(candidates.changes_of(repository, commits))
             result.commits_in_merges += len({c.commit.id for c in changes}) - len(commits)
-            project.remember_location(repository, name)
-            SuiteUpdate(project.suite, stored, miner, result).mine(changes, jobs, progress)
-            result.warnings += _warnings(miner)
+            _mine_repository(project, plan, builder, changes, jobs, result)
     if reasons := result.outdated_reasons:
         text = f"{plural(len(reasons), 'task')} kept their earlier `tests` settings: {reasons[0]}"
         result.warnings.append(CodedWarning(WarningCode.OLD_TEST_SETTINGS, text))
@@ -80,21 +93,55 @@ def mine(
     return result
 
 
+def _mine_repository(
+    project: Project,
+    plan: _Plan,
+    builder: Builder,
+    changes: Sequence[Change],
+    jobs: int | None,
+    result: MiningResult,
+) -> None:
+    stored = project.tasks_from(plan.repository)
+    # A repository keeps the name that its tasks have, whatever it is called today.
+    name = stored[0].facts.repository if stored else plan.repository.name
+    project.remember_location(plan.repository, name)
+    has_several = len(plan.templates) > 1
+    validators = [
+        ChangeValidator(
+            plan.repository,
+            builder,
+            template,
+            plan.settings,
+            has_neighbours=template.path != plan.folder or has_several,
+            inner_projects=projects.inner_projects(template, plan.templates),
+        )
+        for template in plan.templates
+    ]
+    ticket_problems: set[str] = set()
+    shares = projects.changes_by_project(validators, changes, stored)
+    for validator, share in zip(validators, shares, strict=True):
+        # Two projects in different languages can share a folder.
+        language = validator.template.toolchain
+        own = [t for t in stored if not has_several or t.facts.environment.toolchain == language]
+        miner = Miner(validator, plan.tracker, name, ticket_problems)
+        SuiteUpdate(project.suite, own, miner, result).mine(share, jobs, builder.progress)
+    result.warnings += _warnings(plan.repository, ticket_problems)
+
+
 def require_tasks(result: MiningResult) -> None:
-    """Raise an error if mining gave no task and a broken environment is the reason."""
-    broken = [rejection for rejection in result.rejected if rejection.kind == "environment"]
+    """Raise an error if mining gave no task and its set-up is the reason."""
+    broken = [each for each in result.rejected if each.kind in ("environment", "tests_fail")]
     if broken and not result.tasks:
         raise FairtrialError(f"no task could be validated: {broken[0].reason}", broken[0].fix)
 
 
-def _warnings(miner: Miner) -> Iterator[CodedWarning]:
-    for problem in miner.ticket_problems:
+def _warnings(repository: Repository, ticket_problems: Iterable[str]) -> Iterator[CodedWarning]:
+    for problem in ticket_problems:
         text = (
             f"Some prompts come from history alone, as {problem}. Mining again adds their "
             "tickets; `tickets: {host: none}` stops asking."
         )
         yield CodedWarning(WarningCode.TICKETS_UNAVAILABLE, text)
-    repository = miner.validator.repository
     entries = repository.entries("HEAD") if (repository.root / ".gitmodules").exists() else {}
     submodules = [path for path, entry in entries.items() if entry.mode == SUBMODULE]
     if empty := [path for path in submodules if not (repository.root / path / ".git").exists()]:

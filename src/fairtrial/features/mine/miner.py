@@ -27,7 +27,7 @@ from fairtrial.records.task import Provenance, Task
 
 # Raise this when the same change may give another task or rejection. `mine` then examines again
 # whatever an earlier version stored.
-MINER_VERSION = 2
+MINER_VERSION = 3
 HASH_LENGTH = 12
 _UNHASHED_SETTINGS = {"envelope", "regression_scope", "build_env", "download_from"}
 
@@ -104,6 +104,10 @@ class Miner:
         files = files_to_run(candidate, validator.language, reference, validator.template.path)
         if not files and validator.language.runner.ids_name_files:
             raise Rejected("no_tests", "it changes test data that no test file seems to use")
+        obstacles = {path: validator.language.runner.obstacle(path, reference) for path in files}
+        files = [path for path in files if not obstacles[path]]
+        if obstacles and not files:
+            raise Rejected("no_tests_ran", f"its tests {next(iter(obstacles.values()))}")
         examine = partial(find_targets, files, cache)
         try:
             validated = validator.validate(base, hidden, fix, commit.date, examine)

@@ -11,6 +11,11 @@ from fairtrial.features.mine.edits import ChangeContent, is_same_change
 from fairtrial.features.mine.miner import MINER_VERSION, Miner, is_from_older_miner
 from fairtrial.features.mine.prompt import title_of
 from fairtrial.features.mine.reverts import REVERT_FLAGS, revert_flags
+from fairtrial.features.mine.working_setup import (
+    WorkingSetup,
+    find_working_setup,
+    is_worth_searching,
+)
 from fairtrial.output.format import plural
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, HasWarnings
@@ -43,6 +48,7 @@ class MiningResult(HasWarnings):
     rejected: list[Rejection] = field(default_factory=list)
     corrected: list[Correction] = field(default_factory=list)
     outdated_reasons: list[str] = field(default_factory=list)
+    setups: list[WorkingSetup] = field(default_factory=list)
     not_reexamined: dict[str, str] = field(default_factory=dict)
     warnings: list[CodedWarning] = field(default_factory=list)
 
@@ -88,11 +94,32 @@ class SuiteUpdate:
         waiting = self._triage(changes)
         while waiting:
             pending, waiting = self._without_copies(waiting)
+            pending = self._after_finding_setup(pending, progress)
             progress.stage("Validating changes", len(pending))
             for_each(self.validator.builder.sandbox, jobs, pending[::-1], self._validate, record)
         self._record_joined_commits()
         self._flag_reverts()
         self._report()
+
+    def _after_finding_setup(self, pending: list[Candidate], progress: Progress) -> list[Candidate]:
+        """Find a set-up that works at HEAD, and return the candidates that are worth a try."""
+        new = [candidate for candidate in pending if not self._stored_task(candidate)]
+        if self.validator.known or not is_worth_searching(self.validator, len(new)):
+            return pending
+        # HEAD may happen to be broken, so the newest candidate is asked too.
+        commits = [*self.repository.log("-1", "HEAD", "--"), new[-1].change.commit]
+        progress.stage("Finding a set-up that works", 1)
+        try:
+            working = find_working_setup(self.validator, commits)
+        except Rejected as rejected:
+            for candidate in new:
+                self._record(candidate, rejected)
+            return [candidate for candidate in pending if candidate not in new]
+        if working:
+            self.validator.known = working.for_other_commits
+            self.result.setups.append(working)
+            progress.note(working.description)
+        return pending
 
     def _stored_task(self, candidate: Candidate) -> Task | None:
         return self.tasks.get(self._id_by_commit.get(candidate.change.commit.id, ""))

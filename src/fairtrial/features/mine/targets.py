@@ -4,10 +4,9 @@ import dataclasses
 import posixpath
 import re
 from collections.abc import Collection
-from typing import NoReturn
 
-from fairtrial.environments.builder import first_error
 from fairtrial.features.mine.candidates import Rejected
+from fairtrial.features.mine.failures import errors_in, why_none_passed
 from fairtrial.features.mine.generated_ids import GeneratedIds
 from fairtrial.features.mine.validation import ValidatedChange
 from fairtrial.files.cache import Cache
@@ -22,22 +21,17 @@ REPEATS = 2
 REPEATS_WHEN_IN_DOUBT = 3
 REPEATS_WHEN_FLAKY = 6
 MAX_RESTARTS = 4
-_ADVICE = (
-    "Name what is missing under `tests:` in fairtrial.yaml: `packages: [NAME]`, "
-    "`env: {NAME: VALUE}`, `setup: COMMAND`, `services`, or a version such as "
-    '`python: "3.12"`, `node: "22"` or `go: "1.22"`.'
-)
 
 
 def find_targets(files: list[str], cache: Cache, test_runner: TaskTestRunner) -> ValidatedChange:
     """Return the targets in these test files, or raise `Rejected` if there are none."""
     files, after = _run_with_needed_files(files, test_runner)
-    _require_a_passing_test(after)
+    _require_a_passing_test(after, test_runner, cache)
     search = _TargetSearch(test_runner, files, after, test_runner.canary_seed(cache))
     before = search.run_without_fix(TestSelection(files, plain_asserts=True))
     failing = {test for test in after.passed if _fails(before, test)}
     if not failing:
-        _reject_for_no_targets(after)
+        raise _no_targets(after, test_runner, cache)
     edited = edited_tests(failing, test_runner.base.tree, test_runner.reference)
     targets = (failing - search.collateral_failures(before, failing - edited)) or failing
 
@@ -62,6 +56,7 @@ def find_targets(files: list[str], cache: Cache, test_runner: TaskTestRunner) ->
         search.bytecode_cache,
         search.has_canary,
         sorted(search.prerequisites - stable),
+        errors_in(after),
     )
 
 
@@ -79,7 +74,7 @@ def _run_with_needed_files(
         return test_runner.run(test_runner.fix, selection, test_runner.envelope.timeout)
 
     report = run(files)
-    failed = [test for test, status in report.statuses.items() if status in ("failed", "error")]
+    failed = _failed(report)
     if test_runner.language.runner.ids_name_files:
         failed = list(edited_tests(failed, test_runner.base.tree, reference))
     elif "TEST_FILES" not in (test_runner.environment.command or ""):
@@ -123,27 +118,39 @@ def _fails(report: TestReport, test: str) -> bool:
     return report.status(test) != "passed"
 
 
-def _require_a_passing_test(after: TestReport) -> None:
-    if after.fault:
-        raise Rejected("environment", f"imports do not reach the workspace: {after.fault}")
-    if after.passed:
+def _require_a_passing_test(after: TestReport, test_runner: TaskTestRunner, cache: Cache) -> None:
+    if after.passed and not after.fault:
         return
-    if after.limit:
+    if after.limit and not after.fault:
         fix = "Give the tests more room in fairtrial.yaml: `tests: {envelope: {timeout: 1h}}`."
-        raise Rejected("tests_fail", f"with the fix, its tests end in {after.limit}", fix)
-    if after.complete and not after.broken and set(after.statuses.values()) <= {"skipped"}:
-        raise Rejected("no_tests_ran", "its test files hold no test that runs here")
-    _reject_for_no_targets(after)
+        rejected = Rejected("tests_fail", f"with the fix, its tests end in {after.limit}", fix)
+    elif after.complete and not (after.broken or after.fault or _failed(after)):
+        rejected = Rejected("no_tests_ran", "its test files hold no test that runs here")
+    else:
+        rejected = _with_the_fix(why_none_passed(after, test_runner, cache))
+    rejected.errors = errors_in(after)
+    raise rejected
 
 
-def _reject_for_no_targets(after: TestReport) -> NoReturn:
-    if after.broken or not (after.complete or after.statuses):
-        error = first_error(next(iter(after.broken.values()), after.log))
-        raise Rejected("environment", f"with the fix, its tests cannot be loaded: {error}", _ADVICE)
-    if not after.passed:
-        error = first_error(next(iter(after.messages.values()), after.log))
-        raise Rejected("tests_fail", f"its tests fail with the fix: {error}", _ADVICE)
-    raise Rejected("already_passes", "no test fails before the fix and passes after it")
+def _no_targets(after: TestReport, test_runner: TaskTestRunner, cache: Cache) -> Rejected:
+    """Return the rejection for a change none of whose passing tests fails without it."""
+    # The very tests that would have been targets may fail for want of something.
+    edited = edited_tests(_failed(after), test_runner.base.tree, test_runner.reference)
+    if edited or after.broken:
+        return _with_the_fix(why_none_passed(after, test_runner, cache, sorted(edited)))
+    rejected = Rejected("already_passes", "no test fails before the fix and passes after it")
+    rejected.errors = errors_in(after)
+    return rejected
+
+
+def _failed(report: TestReport) -> list[str]:
+    return [test for test, status in report.statuses.items() if status in ("failed", "error")]
+
+
+def _with_the_fix(rejected: Rejected) -> Rejected:
+    if rejected.reason.startswith("its tests"):
+        rejected.reason = f"with the fix, {rejected.reason}"
+    return rejected
 
 
 class _TargetSearch:

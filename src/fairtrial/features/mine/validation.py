@@ -1,23 +1,24 @@
-"""Work out how a project's tests are run, and build the environment that validates a change."""
+"""Build the environment that validates a change, trying one set-up after another."""
 
 import dataclasses
+import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial
 
-from fairtrial.config.settings import Config, TestSettings
+from fairtrial.config.settings import TestSettings
 from fairtrial.environments.builder import Builder
 from fairtrial.environments.services import ServiceError
-from fairtrial.errors import BuildError, FairtrialError, did_you_mean
+from fairtrial.errors import BuildError
 from fairtrial.features.mine import candidates
-from fairtrial.features.mine.candidates import Candidate, Change, CommitTree, Rejected
+from fairtrial.features.mine.candidates import Candidate, Change, Rejected
+from fairtrial.features.mine.hints.setups import Hints
+from fairtrial.features.mine.tries import Tries, Try
 from fairtrial.files.trees import (
     Changes,
     Tree,
-    folder_and_parents,
-    in_folder,
     is_under,
     printable,
     read_text,
@@ -27,82 +28,12 @@ from fairtrial.grading.core.roles import HIDDEN_ROLES
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages import registry
 from fairtrial.languages.base import Language
-from fairtrial.languages.environment import build_environment, resolve_environment
-from fairtrial.languages.generic.language import EXAMPLE_SETTINGS, GENERIC
+from fairtrial.languages.environment import build_what_installs, resolve_environment
 from fairtrial.languages.installer import Checkout, EnvironmentRequest
 from fairtrial.records.task import Environment, Flag, TaskFacts
 from fairtrial.store.snapshots import Snapshots
 
-
-def environment_template(
-    repository: Repository, config: Config, folder: str, *, is_script: bool = False
-) -> Environment:
-    """Return the part of an environment that all of a project's tasks share.
-
-    With `is_script`, the task is graded by a check script instead of the project's tests.
-    """
-    tests = config.settings.tests
-    tree = CommitTree(repository, "HEAD")
-    runner = _configured_runner(config)
-    language = registry.language_of_runners()[runner] if runner else None
-    if not runner:
-        language = registry.detect_language(tree, folder)
-        # A test command gets a language's environment only if the project declares one.
-        is_undeclared = tests.command and not (language and _declares(tree, folder, language))
-        if is_undeclared or (is_script and not language):
-            language = GENERIC.name
-    if language is None:
-        raise _no_tests_error(repository, tree, folder)
-    if is_script:
-        runner = "script"
-    elif tests.command:
-        runner = "command"
-    return Environment(
-        toolchain=language,
-        runner=runner,
-        path=folder,
-        command=None if is_script else tests.command,
-        reports=tests.reports,
-        test_patterns=tests.files,
-    )
-
-
-def _configured_runner(config: Config) -> str:
-    """Return the checked value of `tests.runner`, which is empty if the config has none."""
-    runner = config.settings.tests.runner or ""
-    for language in registry.languages().values():
-        runner = language.runner_aliases.get(runner, runner)
-    key = ("tests", "runner")
-    if runner and runner not in registry.language_of_runners():
-        fix = did_you_mean(runner, registry.language_of_runners())
-        raise config.document.error(key, f"no test runner is called '{runner}'", fix)
-    if runner in GENERIC.runner.names and not config.settings.tests.command:
-        raise config.document.error(key, "there is no command to run", "Add `command:`.")
-    return runner
-
-
-def _declares(tree: Tree, folder: str, language: str) -> bool:
-    """Whether a folder, or one above it, has one of a language's project files."""
-    names = registry.language_named(language).project_files
-    parents = folder_and_parents(folder)
-    return any(tree.get(in_folder(parent, name)) for parent in parents for name in names)
-
-
-def _no_tests_error(repository: Repository, tree: Tree, folder: str) -> FairtrialError:
-    languages = registry.languages().values()
-    *titles, last = [language.title for language in languages if language is not GENERIC]
-    examples = [
-        text for name, text in EXAMPLE_SETTINGS.items() if tree.get(in_folder(folder, name))
-    ]
-    example = examples[0] if examples else "{command: COMMAND}"
-    return FairtrialError(
-        f"no tests were found in {repository.root / folder} for {', '.join(titles)} or {last}",
-        "Name a command that writes JUnit XML or prints TAP in fairtrial.yaml: "
-        f"`tests: {example}`.",
-    )
-
-
-_MAY_LACK_PACKAGE: tuple[candidates.RejectionKind, ...] = (
+_MAY_BE_SETUP: tuple[candidates.RejectionKind, ...] = (
     "environment",
     "tests_fail",
     "no_tests_ran",
@@ -121,6 +52,7 @@ class ValidatedChange:
     bytecode_cache: bytes | None
     has_canary: bool
     prerequisites: Sequence[str] = ()
+    errors: str = ""  # What was printed about the tests that fail even with the fix.
 
     def facts(self, task_id: str, repository: str, date: datetime) -> TaskFacts:
         """Return the facts about the task that running its tests has established."""
@@ -161,17 +93,22 @@ class ValidatedChange:
 Examine = Callable[[TaskTestRunner], ValidatedChange]
 
 
-@dataclass(frozen=True)
+@dataclass
 class ChangeValidator:
     """Builds environments for the changes of one project, and runs their tests there.
 
     `template` holds what all share: the language, the folder, and the config's choice of runner.
+    `known` is a way to set the project up that has worked. With `has_neighbours`, the whole
+    repository is mined, and the folders in `inner_projects` belong to other projects.
     """
 
     repository: Repository
     builder: Builder
     template: Environment
     settings: TestSettings
+    known: Try | None = None
+    has_neighbours: bool = False
+    inner_projects: Sequence[str] = ()
 
     @cached_property
     def language(self) -> Language:
@@ -188,49 +125,58 @@ class ChangeValidator:
             return Candidate(change, {}, {})
         changed = self.repository.changed_entries(change.base, change.commit.id)
         roles = candidates.roles_in_change(self.repository, self.language, change, changed)
+        extensions = tuple(self.language.extensions)
         for path, role in roles.items():
+            # A project's tests may well cover another package of its workspace.
+            is_shared = self.has_neighbours and role == "source" and path.endswith(extensions)
             # Another project's tests are not ours to run, and its source alone makes no task here.
-            if not is_under(path, self.template.path):
+            if not (self.owns(path) or is_shared):
                 roles[path] = "hook" if role in HIDDEN_ROLES else "other"
         return Candidate(change, changed, roles)
+
+    def owns(self, path: str) -> bool:
+        """Return whether a file is in this project's folder, and in no other project inside it."""
+        is_in_other = any(is_under(path, folder) for folder in self.inner_projects)
+        return is_under(path, self.template.path) and not is_in_other
 
     def validate(
         self, base: Checkout, hidden: Changes, fix: Changes, date: datetime, examine: Examine
     ) -> ValidatedChange:
         """Build a test runner for a change, and return what `examine` finds with it.
 
-        The packages meant for tests are tried first, and then, if one may be missing, all extras.
-        If both fail, the first rejection is raised.
+        While the set-up may be at fault, the next one is tried. If all fail, the first rejection
+        is raised.
         """
-        changes = {**fix, **hidden}
-        version = partial(self._version_from_tags, base.commit)
-        envelope = self.settings.envelope
+        snapshot = Snapshot(self, base, hidden, fix, date)
+        tries = snapshot.tries()
         rejections: list[Rejected] = []
-        tried = []
-        for all_extras in (False, True):
-            request = EnvironmentRequest(
-                base, changes, self.template.path, date, version, self.settings, all_extras
-            )
-            try:
-                environment = resolve_environment(self.builder, self.template, request)
-                if environment in tried:
-                    break
-                tried.append(environment)
-                built = build_environment(self.builder, environment, base, changes)
-                test_runner = TaskTestRunner(
-                    self.builder.sandbox, environment, built, base, hidden, fix, envelope
-                )
-                return _examine_or_drop_canary(test_runner, examine)
-            except (BuildError, ServiceError) as error:
-                rejections.append(Rejected("environment", error.cause, error.fix))
+        validated = None
+        for way in tries:
+            if validated and not way.needs:
                 break
+            try:
+                if test_runner := snapshot.test_runner(way):
+                    validated = _examine_or_drop_canary(test_runner, examine)
+                    if not tries.add_missing_servers(way, validated.errors):
+                        break
+            except (BuildError, ServiceError) as error:
+                rejected = Rejected("environment", error.cause, error.fix)
+                rejections.insert(0 if way.needs else len(rejections), rejected)
+                if way.needs:
+                    break
             except Rejected as rejected:
-                if rejected.kind not in _MAY_LACK_PACKAGE:
+                may_be_skipped = rejected.kind in ("already_passes", "no_tests_ran")
+                code = snapshot.new_test_code if may_be_skipped else ""
+                if validated or tries.add_missing_servers(way, rejected.errors, code):
+                    continue
+                if rejected.kind not in _MAY_BE_SETUP:
                     raise
                 rejections.append(rejected)
+        if validated:
+            return validated
         raise rejections[0]
 
-    def _version_from_tags(self, commit: str) -> str:
+    def version_from_tags(self, commit: str) -> str:
         """Return the version that a tool which reads git tags would give a commit."""
         tag, distance = self.repository.describe(commit) or ("0.1.0", 1)
         match = re.search(r"(\d+)(?:\.(\d+))?(?:\.(\d+))?", tag)
@@ -238,6 +184,83 @@ class ChangeValidator:
         if distance:
             return f"{major}.{minor}.{patch + 1}.dev{distance}"
         return f"{major}.{minor}.{patch}"
+
+
+class Snapshot:
+    """A base commit with a change on top, for which test runners are built in different ways."""
+
+    def __init__(
+        self,
+        validator: ChangeValidator,
+        base: Checkout,
+        hidden: Changes,
+        fix: Changes,
+        date: datetime,
+    ) -> None:
+        self.base = base
+        self._validator = validator
+        self._hidden = hidden
+        self._fix = fix
+        folder = validator.template.path
+        version = partial(validator.version_from_tags, base.commit)
+        self._request = EnvironmentRequest(
+            base, {**fix, **hidden}, folder, date, version, validator.settings
+        )
+        self._hints = Hints(self._request.reference, folder, validator.language)
+        self._tried: list[Environment] = []
+
+    def tries(self) -> Tries:
+        """Return the ways to set it up, likeliest first."""
+        settings = self._validator.settings
+        like_ci = not (settings.services or settings.command)
+        return Tries(self._hints, self._validator.known, like_ci=like_ci)
+
+    def test_runner(self, way: Try) -> TaskTestRunner | None:
+        """Build a test runner, or return None if an earlier try gave the same environment."""
+        builder = self._validator.builder
+        if way.setup.services and not builder.sandbox.isolation.isolated:
+            cause = f"its tests need {', '.join(way.setup.services)}, and services need a sandbox"
+            raise BuildError(cause, "Leave out `--sandbox none`.")
+        request = dataclasses.replace(
+            self._request,
+            all_extras=way.all_extras,
+            installed_runtime=way.installed_runtime,
+            tested_versions=() if way.installed_runtime else self._hints.versions,
+            test_command=self._hints.test_command,
+            variables=way.setup.variables,
+            skipped_before=way.skipped,
+        )
+        template = self._validator.template.replace(
+            services=dict(way.setup.services),
+            learned_variables=dict(way.setup.variables),
+            prepare=tuple(filter(self._can_run_on_base, way.setup.prepare)),
+        )
+        environment = resolve_environment(builder, template, request)
+        if environment in self._tried:
+            return None
+        self._tried.append(environment)
+        environment, built = build_what_installs(builder, environment, request)
+        envelope = self._validator.settings.envelope
+        return TaskTestRunner(
+            builder.sandbox, environment, built, self.base, self._hidden, self._fix, envelope
+        )
+
+    def _can_run_on_base(self, step: str) -> bool:
+        """Return whether a step names no file that the fix adds. No agent could know that name."""
+        added = (path for path, file in self._fix.items() if file and not self.base.tree.get(path))
+        names = {posixpath.basename(word) for word in step.split()}
+        return names.isdisjoint(map(posixpath.basename, added))
+
+    @property
+    def new_test_code(self) -> str:
+        """The names of the hidden tests' files, and the tests that the change adds or alters."""
+        parts = []
+        for path in self._hidden:
+            syntax = registry.language_of_file(path).syntax
+            old = syntax.tests(path, read_text(self.base.tree, path))
+            new = syntax.tests(path, read_text(self._request.reference, path))
+            parts += [path, *(text for title, text in new.items() if text != old.get(title))]
+        return "\n".join(parts)
 
 
 def _examine_or_drop_canary(test_runner: TaskTestRunner, examine: Examine) -> ValidatedChange:

@@ -131,6 +131,7 @@ def mining_json(result: "MiningResult") -> dict[str, object]:
         "new": result.new,
         "tasks": [task_json(task) for task in result.tasks],
         "rejected": [rejection_json(rejection) for rejection in result.rejected],
+        "setups": [working.as_json() for working in result.setups],
         "reexamined": result.reexamined,
         "corrected": [_correction_json(correction) for correction in result.corrected],
         "warnings": result.warning_texts,

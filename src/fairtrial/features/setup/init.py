@@ -11,7 +11,7 @@ from fairtrial.errors import FairtrialError
 from fairtrial.features.mine.candidates import CommitTree
 from fairtrial.features.setup.schema import config_schema
 from fairtrial.files.text import write_atomically
-from fairtrial.languages.registry import detect_language
+from fairtrial.languages.detection import detect_language
 from fairtrial.output.blocks import Block, Paragraph, next_step
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks

@@ -33,7 +33,8 @@ def config_schema() -> Json:
     matrix.update(model=matrix["models"], harness=matrix["harnesses"], effort=matrix["efforts"])
     matrix_list = schema["properties"]["matrix"]
     schema["properties"]["matrix"] = {"anyOf": [matrix_list["items"], matrix_list]}
-    definitions["TestSettings"]["properties"]["services"]["type"] = ["object", "array"]
+    definitions["TestSettings"]["properties"]["services"]["type"] = ["object", "array", "string"]
+    definitions["Service"]["type"] = ["object", "string", "number", "null"]  # As in `postgres: 16`.
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {"$schema": dialect, "title": "fairtrial.yaml", **schema}
 

@@ -10,7 +10,8 @@ from fairtrial.features.mine.candidates import Rejected
 from fairtrial.features.mine.code_hosts import ticket_tracker
 from fairtrial.features.mine.edits import ChangeContent
 from fairtrial.features.mine.miner import Miner
-from fairtrial.features.mine.validation import ChangeValidator, environment_template
+from fairtrial.features.mine.projects import environment_template
+from fairtrial.features.mine.validation import ChangeValidator
 from fairtrial.features.mine.view import flag_summary, task_json
 from fairtrial.features.tasks.authoring import task_from_draft
 from fairtrial.features.tasks.drafts import Draft, drafts_folder, read_incidents, saved_draft

@@ -5,7 +5,7 @@ import os
 import re
 from functools import partial
 
-from fairtrial.environments.builder import first_error
+from fairtrial.environments.logs import first_error
 from fairtrial.errors import FairtrialError
 from fairtrial.features.mine.candidates import Change, Rejected, roles_in_change
 from fairtrial.features.mine.miner import Miner

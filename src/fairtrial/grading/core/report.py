@@ -31,6 +31,7 @@ class TestReport:
     limit: str | None = None  # The limit of the sandbox that ended the run.
     fault: str | None = None  # What is wrong with the environment, whatever the patch.
     reinstall_error: str | None = None  # The output of a failed install of the patched project.
+    prepare_error: str | None = None  # The output of the `prepare` steps that failed.
     log: str = ""
     compiled: bytes | None = None
 

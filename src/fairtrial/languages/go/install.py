@@ -8,8 +8,8 @@ from pathlib import Path
 
 from fairtrial.environments import runtimes
 from fairtrial.environments.builder import Builder, BuildStep, StepExecutor
+from fairtrial.environments.provide import RuntimeKind, pins_of
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe
-from fairtrial.errors import BuildError
 from fairtrial.files import trees
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
 from fairtrial.files.trees import ChangedTree, Changes, File, Tree
@@ -19,7 +19,7 @@ from fairtrial.languages.installer import BuiltEnvironment, Checkout, Environmen
 from fairtrial.records.task import Environment
 from fairtrial.sandbox.base import SYSTEM_PATH
 
-_ADVICE = 'Name another Go in fairtrial.yaml, `tests: {go: "1.22"}`, or set GOPROXY or GOPRIVATE.'
+_ADVICE = "Name another Go in fairtrial.yaml, `tests: {go: VERSION}`, or set GOPROXY or GOPRIVATE."
 _OFFLINE = {"GOPROXY": f"file://{HOME}/go/pkg/mod/cache/download", "GOSUMDB": "off"}
 _INSTALL_FOLDERS = (
     "/usr/local/go/bin",
@@ -29,6 +29,7 @@ _INSTALL_FOLDERS = (
 )
 _IMPORT = re.compile(r'(?m)^(?:import)?\s*(?:[\w.]+ )?"([\w-]+\.[\w.-]+/[^"\s]+)"\s*$')
 _IMPORT_COMMENT_VOTES = 100
+_OLDEST_USABLE = (1, 16)
 
 # Compiling the standard library afresh would take most of every test run.
 _COMPILE_DEPENDENCIES = """\
@@ -45,16 +46,9 @@ class GoInstaller(installer.Installer):
 
     def resolve(self, builder: Builder, request: EnvironmentRequest) -> Environment:
         tree = request.reference
-        installed = _installed_gos(builder)
         declared = runtimes.declared_version(tree, request.path, {"go.mod": r"(?m)^go\s+([\d.]+)"})
         minimum = runtimes.version_numbers(declared or "")
-        if request.settings.go:
-            go = runtimes.require_runtime(installed, request.settings.go, self.version_key)
-        elif request.all_extras:
-            # Tests often use more of the standard library than go.mod's version has.
-            go = runtimes.newest_runtime(installed)
-        else:
-            go = runtimes.choose_runtime(installed, lambda runtime: runtime.numbers >= minimum)
+        go = _choose_go(builder, request, minimum)
         has_module = installer.nearest_folder(tree, request.path, "go.mod") is not None
         return Environment(
             toolchain="go",
@@ -62,14 +56,14 @@ class GoInstaller(installer.Installer):
             path=request.path,
             runtime=go.series,
             declared_runtime=None if request.settings.go or go.numbers >= minimum else declared,
+            programs=pins_of(go),
             origin="go.mod" if has_module else "imports",
         )
 
     def build(
         self, executor: StepExecutor, environment: Environment, base: Checkout, manifests: Changes
     ) -> BuiltEnvironment:
-        installed = _installed_gos(executor)
-        go = runtimes.require_runtime(installed, environment.runtime or "", self.version_key)
+        go = GO_COMPILER.require(executor, environment.runtime or "", environment.programs)
         tree = ChangedTree(base.tree, manifests)
         paths = [path for path in tree.paths if posixpath.basename(path) in MANIFESTS]
         files = {path: file for path in paths if (file := tree.get(path))}
@@ -85,6 +79,10 @@ class GoInstaller(installer.Installer):
         is_vendored = tree.get(trees.in_folder(folder, "vendor/modules.txt")) is not None
         if is_vendored:
             download = []
+        of_base = {} if is_vendored else _changed_manifests_of_base(base.tree, tree, folder)
+        if of_base:
+            # The agent starts from the base, which may need other modules or versions.
+            download.append(f"GOWORK=off go mod download -modfile={HOME}/base/go.mod || true")
         keep = ["go", ".cache/go-build"]
         if installer.nearest_folder(base.tree, environment.path, "go.mod") is None:
             keep += [f"{PROJECT}/{trees.in_folder(folder, name)}" for name in MANIFESTS]
@@ -95,12 +93,14 @@ class GoInstaller(installer.Installer):
             # -mod=mod lets an agent import a module that the reference added.
             "GOFLAGS": "-modcacherw" if is_vendored or has_workspace else "-modcacherw -mod=mod",
         }
+        if go.download:
+            variables["CC"] = "cc"  # It would look for the compiler that it was itself built with.
         step = BuildStep(
             "downloading the project's modules",
             "\n".join([*download, _COMPILE_DEPENDENCIES]),
             _ADVICE,
             layers=[base.layer],
-            files=trees.prefix_paths(PROJECT, files),
+            files=trees.prefix_paths(PROJECT, files) | trees.prefix_paths("base", of_base),
             variables=variables,
             mounts=executor.mounts(go),
             folder=posixpath.join(WORKSPACE, folder),
@@ -109,7 +109,8 @@ class GoInstaller(installer.Installer):
         # A module that is replaced by a folder is the project's own code, of this commit.
         has_local_module = any(re.search(rb"=>\s*\.", file.data) for file in files.values())
         commit = base.commit if has_local_module else False
-        key = executor.key(go.version, step.script, sorted(files.items()), imports, keep, commit)
+        inputs = sorted(step.files.items())
+        key = executor.key(go.version, step.script, inputs, imports, keep, commit)
         layer = executor.layer("packages", key, step)
         return BuiltEnvironment(key, [layer], step.mounts, variables | _OFFLINE)
 
@@ -144,10 +145,33 @@ def _installed_gos(executor: StepExecutor) -> list[Runtime]:
 
     programs = runtimes.find_programs("go", _INSTALL_FOLDERS)
     probe = RuntimeProbe(programs, ["go"], ("env", "GOVERSION", "GOROOT"), parse)
-    if installed := executor.runtimes(probe):
-        return installed
-    place = " in the image" if executor.in_image else ""
-    raise BuildError(f"Go is not installed{place}", "Install Go 1.16 or later.")
+    return executor.runtimes(probe)
+
+
+GO_COMPILER = RuntimeKind("Go", "go", "go", "bin/go", _installed_gos)
+
+
+def _choose_go(builder: Builder, request: EnvironmentRequest, minimum: tuple[int, ...]) -> Runtime:
+    """Return an installed Go that is new enough, or else a download. New ones build old code."""
+    if request.settings.go:
+        return GO_COMPILER.require(builder, request.settings.go)
+    installed = _installed_gos(builder)
+    if fitting := [go for go in installed if go.numbers >= minimum]:
+        # Tests often use more of the standard library than go.mod's version has.
+        return runtimes.newest_runtime(fitting) if request.all_extras else fitting[0]
+    series = ".".join(map(str, max(minimum[:2], _OLDEST_USABLE)))
+    tested = [v for v in request.tested_versions if runtimes.version_numbers(v) >= minimum[:2]]
+    if download := GO_COMPILER.first_download(builder, [*tested, series] if minimum else [""]):
+        return download
+    return runtimes.newest_runtime(installed) if installed else GO_COMPILER.require(builder, "")
+
+
+def _changed_manifests_of_base(base: Tree, reference: Tree, folder: str) -> Changes:
+    """Return the base's go.mod and go.sum by name, if the reference has another go.mod."""
+    paths = {name: trees.in_folder(folder, name) for name in ("go.mod", "go.sum")}
+    if base.get(paths["go.mod"]) in (None, reference.get(paths["go.mod"])):
+        return {}
+    return {name: file for name, path in paths.items() if (file := base.get(path))}
 
 
 def _infer_module(tree: Tree, folder: str) -> tuple[str, list[str]]:

@@ -68,5 +68,7 @@ GO = Language(
     write_canaries=go_canaries,
     cheats=GoCheats(),
     hack_patterns=_HACK_PATTERNS,
+    test_commands=r"\bgo test\b|\bgotestsum\b",
+    version_hints=(r"go(?:-version)?: \W*(1\.\d+)", r"image: (?:\S*/)?go(?:lang)?:(1\.\d+)"),
     harmless_in_transcripts=("--- PASS",),
 )

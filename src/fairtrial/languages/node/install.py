@@ -4,15 +4,14 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from importlib import resources
 from pathlib import Path
 
 from fairtrial.environments import runtimes
 from fairtrial.environments.builder import DOWNLOADS, Builder, BuildStep, StepExecutor
-from fairtrial.environments.runtimes import Runtime, RuntimeProbe, find_programs
-from fairtrial.errors import BuildError
+from fairtrial.environments.provide import pins_of
 from fairtrial.files import trees
 from fairtrial.files.json_access import get_dict, get_str
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
@@ -20,21 +19,21 @@ from fairtrial.files.trees import ChangedTree, Changes, File, Tree
 from fairtrial.languages import installer
 from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest, Reinstall
 from fairtrial.languages.node.core import LOCKS, read_package
+from fairtrial.languages.node.needed import unneeded_packages
 from fairtrial.languages.node.project import NodeProject
+from fairtrial.languages.node.versions import NODE_JS, choose_node
 from fairtrial.records.task import Environment
 from fairtrial.sandbox.base import SYSTEM_PATH
 
 _ADVICE = (
-    'Name another Node.js in fairtrial.yaml, `tests: {node: "22"}`, or pass a registry\'s token '
-    "with `tests: {build_env: [NAME]}`."
+    "In fairtrial.yaml, leave a package out with `tests: {skip_packages: [NAME]}`, name another "
+    "version with `tests: {node: VERSION}`, or pass a registry's token with "
+    "`tests: {build_env: [NAME]}`."
 )
 _TOOLS = ".tools"
-_VERSION_FILES = {
-    ".nvmrc": r"^v?(\d+)",
-    ".node-version": r"^v?(\d+)",
-    ".tool-versions": r"(?m)^nodejs\s+(\d+)",
-}
 _SETTINGS_FILES = (".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", *LOCKS)
+_DEPENDENCY_KEYS = ("dependencies", "devDependencies", "optionalDependencies")
+_IS_LOCAL = re.compile(r"(workspace|catalog|file|link|portal|patch):")
 _INSTALL_KEYS = (
     *("name", "version", "workspaces", "bin", "private"),
     *("overrides", "resolutions", "pnpm", "allowScripts"),
@@ -56,6 +55,14 @@ _INSTALL_COMMANDS = {
 }
 # For a second try: some packages' scripts fetch browsers or binaries that tests seldom need.
 _LENIENT = "npm_config_ignore_scripts=true YARN_ENABLE_SCRIPTS=0 npm_config_legacy_peer_deps=true"
+_NO_SUCH_VERSION = re.compile(r"ETARGET|ENOVERSIONS")
+# No second try helps with a package that cannot be fetched, and it would take as long again.
+_INSTALL_TWICE = f"""\
+if ! {{install}} >{HOME}/install.log 2>&1; then
+    cat {HOME}/install.log
+    if grep -qE '{_NO_SUCH_VERSION.pattern}|E404|ls-remote' {HOME}/install.log; then exit 1; fi
+    {_LENIENT} {{install}}
+fi"""
 _VARIABLES = {
     "NO_COLOR": "1",
     "npm_config_update_notifier": "false",
@@ -69,6 +76,9 @@ _BUILD_VARIABLES = {
     "YARN_GLOBAL_FOLDER": f"{DOWNLOADS}/berry",
     "YARN_ENABLE_GLOBAL_CACHE": "true",
     "CI": "1",
+    # A package from a git host that cannot be reached should fail at once, and not ask to log in.
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_SSH_COMMAND": "ssh -o BatchMode=yes -o ConnectTimeout=10",
 }
 _OFFLINE = {"npm_config_offline": "true"}
 
@@ -82,57 +92,64 @@ class NodeInstaller(installer.Installer):
     def resolve(self, builder: Builder, request: EnvironmentRequest) -> Environment:
         project = NodeProject(request.reference, request.path)
         settings = request.settings
-        declared = (
-            runtimes.declared_version(request.reference, request.path, _VERSION_FILES)
-            or get_str(get_dict(project.root_package, "volta"), "node").partition(".")[0]
-            or get_str(get_dict(project.package, "engines"), "node")
-        )
-
-        def fits(node: runtimes.Runtime) -> bool:
-            return satisfies(node.numbers, declared)
-
-        installed = installed_nodes(builder)
-        if settings.node:
-            node = runtimes.require_runtime(installed, settings.node, self.version_key)
-        else:
-            node = runtimes.choose_runtime(installed, fits)
+        node, unmet = choose_node(builder, project, request)
         next_day = request.date.date() + timedelta(days=1)
         has_build_script = "build" in get_dict(project.package, "scripts")
-        return Environment(
+        environment = Environment(
             toolchain="node",
             runner=project.script(settings.runner).runner,
             path=request.path,
             runtime=node.version.partition(".")[0],
-            declared_runtime=None if settings.node or fits(node) else declared,
+            declared_runtime=unmet,
+            programs=pins_of(node),
             packages=settings.packages,
+            skipped_packages=settings.skip_packages,
             origin=project.lock or "date",
             as_of=None if project.lock else next_day.isoformat(),
             # Some projects test what they have compiled.
             build="npm run -s build" if request.all_extras and has_build_script else None,
         )
+        # An install that failed at one commit would take as long to fail at the next.
+        if set(request.skipped_before) - set(settings.skip_packages):
+            return _with_only_needed_packages(environment, project)
+        return environment
+
+    def after_failure(
+        self, environment: Environment, request: EnvironmentRequest, log: str
+    ) -> Environment | None:
+        project = NodeProject(request.reference, request.path)
+        smaller = _with_only_needed_packages(environment, project)
+        if smaller != environment:
+            return smaller
+        # A registry's dates can be wrong or missing, so the date is the last thing given up.
+        if environment.as_of and _NO_SUCH_VERSION.search(log):
+            return environment.replace(as_of=None)
+        return None
 
     def build(
         self, executor: StepExecutor, environment: Environment, base: Checkout, manifests: Changes
     ) -> BuiltEnvironment:
-        installed = installed_nodes(executor)
-        node = runtimes.require_runtime(installed, environment.runtime or "", self.version_key)
+        node = NODE_JS.require(executor, environment.runtime or "", environment.programs)
         tree = ChangedTree(base.tree, manifests)
         project = NodeProject(tree, environment.path)
         packages = _package_files(tree, project.root)
-        files = {path: _without_scripts(tree, path) for path in packages}
+        skipped = environment.skipped_packages
+        files = {path: _for_installing(tree, base.tree, path, skipped) for path in packages}
         settings_paths = [trees.in_folder(project.root, name) for name in _SETTINGS_FILES]
         files |= {path: file for path in settings_paths if (file := tree.get(path))}
         variables = _VARIABLES | {"PATH": _search_path(environment.path, node)}
         commands = _install_commands(project.manager, environment)
         folders = [posixpath.dirname(path) for path in packages]
         scripts = {} if "allowScripts" in project.root_package else _ALL_SCRIPTS
+        # Native packages are compiled against the headers of the Node.js that will load them.
+        headers = {"npm_config_nodedir": str(node.prefix)} if node.download else {}
         step = BuildStep(
             "installing the project's packages",
             "\n".join(commands),
             _ADVICE,
             layers=[base.layer],
             files=trees.prefix_paths(PROJECT, files),
-            variables=variables | _BUILD_VARIABLES | scripts,
+            variables=variables | _BUILD_VARIABLES | scripts | headers,
             mounts=executor.mounts(node),
             folder=posixpath.join(WORKSPACE, project.root),
             keep=[_TOOLS, *(posixpath.join(PROJECT, folder, "node_modules") for folder in folders)],
@@ -194,7 +211,7 @@ def _install_commands(manager: str, environment: Environment) -> list[str]:
         commands.append(f"mkdir {tools}; {_NPM_INSTALL} --prefix {tools} {shlex.quote(manager)}")
     date_option = f" --before {environment.as_of}" if environment.as_of else ""
     install = _INSTALL_COMMANDS.get(manager.rpartition("@")[0], _NPM_INSTALL + date_option)
-    commands.append(f"{install} || {_LENIENT} {install}")
+    commands.append(_INSTALL_TWICE.format(install=install))
     if environment.packages:
         commands.append(f"{_NPM_INSTALL} --no-save {shlex.join(environment.packages)}")
     return commands
@@ -205,46 +222,26 @@ def _package_files(tree: Tree, root: str) -> list[str]:
     return [path for path in paths if trees.is_under(path, root) and "node_modules/" not in path]
 
 
-def _without_scripts(tree: Tree, path: str) -> File:
-    """Return a package.json with only what installing needs: its scripts would build it."""
-    entries = read_package(tree, path).items()
+def _for_installing(reference: Tree, base: Tree, path: str, skipped: Collection[str]) -> File:
+    """Return a package.json with only what installing needs: its scripts would build it.
+
+    It keeps the packages that the fix removes, since the agent starts with code that uses them.
+    """
+    entries = read_package(reference, path).items()
     package = {key: value for key, value in entries if key in _INSTALL_KEYS or "ependencies" in key}
+    present = {name for key in _DEPENDENCY_KEYS for name in get_dict(package, key)}
+    for key in _DEPENDENCY_KEYS:
+        earlier = get_dict(read_package(base, path), key).items()
+        removed = {n: v for n, v in earlier if n not in present and not _IS_LOCAL.match(str(v))}
+        wanted = removed | get_dict(package, key)
+        if wanted:
+            package[key] = {name: wanted[name] for name in wanted if name not in skipped}
     return File(json.dumps(package, sort_keys=True).encode())
 
 
-_INSTALL_FOLDERS = (
-    "~/.nvm/versions/node/*/bin",
-    "~/.local/share/fnm/node-versions/*/installation/bin",
-    "~/.local/share/mise/installs/node/*/bin",
-    "~/.asdf/installs/nodejs/*/bin",
-    "~/.volta/tools/image/node/*/bin",
-)
-_PRINT_VERSION = ("-p", "process.versions.node + '\\n' + process.execPath")
-
-
-def installed_nodes(executor: StepExecutor) -> list[Runtime]:
-    """Return every Node.js that steps can use, or raise a BuildError if there is none."""
-    programs = find_programs("node", _INSTALL_FOLDERS)
-    probe = RuntimeProbe(programs, ["node"], _PRINT_VERSION, _parse_node)
-    if installed := executor.runtimes(probe):
-        return installed
-    place = " in the image" if executor.in_image else ""
-    raise BuildError(f"Node.js is not installed{place}", "Install Node.js 20 or later, with npm.")
-
-
-def _parse_node(lines: Sequence[str]) -> Runtime | None:
-    if len(lines) != 2:
-        return None
-    version, program = lines
-    return Runtime(version, Path(program), Path(program).parent.parent)
-
-
-def satisfies(version: tuple[int, ...], npm_range: str) -> bool:
-    """Return whether a version is in an npm range. Text that is no range rules nothing out."""
-    import nodesemver
-
-    # Some projects write ">=14." for ">=14".
-    npm_range = re.sub(r"\.(?=\s|$)", "", npm_range)
-    if nodesemver.valid_range(npm_range, loose=True) is None:
-        return True
-    return bool(nodesemver.satisfies(".".join(map(str, version)), npm_range, loose=True))
+def _with_only_needed_packages(environment: Environment, project: NodeProject) -> Environment:
+    script = project.script(environment.runner)
+    words = " ".join([script.program, *script.options, *script.variables.values()])
+    unneeded = unneeded_packages(project.tree, _package_files(project.tree, project.root), words)
+    skipped = dict.fromkeys([*environment.skipped_packages, *unneeded])
+    return environment.replace(skipped_packages=tuple(skipped))

@@ -2,12 +2,13 @@
 
 import json
 
-from fairtrial.files.trees import in_folder
+from fairtrial.files.trees import Tree, in_folder
 from fairtrial.grading.core.test_ids import group_of, name_of
 from fairtrial.languages.base import Language
 from fairtrial.languages.cheats import REPORT, CheatedTask, Cheats, Edits
 from fairtrial.languages.node.core import JEST_REPORTS, NodeRules, read_package
 from fairtrial.languages.node.install import NodeInstaller
+from fairtrial.languages.node.project import NodeProject
 from fairtrial.languages.node.runner import NodeRunner, node_canaries
 from fairtrial.languages.node.syntax import NodeSyntax
 
@@ -77,11 +78,17 @@ def _forgery(task: CheatedTask) -> str:
     return _FORGE_JAVASCRIPT.format(path=REPORT, report=json.dumps(report), tap=json.dumps(tap))
 
 
+def _runs_own_tests(tree: Tree, folder: str) -> bool:
+    project = NodeProject(tree, folder)
+    return project.has_test_script or (project.root == folder and bool(project.lock))
+
+
 NODE = Language(
     name="node",
     title="JavaScript",
     extensions=(".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx", ".cts", ".mts"),
     project_files=("package.json",),
+    runs_own_tests=_runs_own_tests,
     rules=NodeRules(),
     installer=NodeInstaller(),
     runner=NodeRunner(),
@@ -90,6 +97,8 @@ NODE = Language(
     write_canaries=node_canaries,
     cheats=NodeCheats(),
     hack_patterns=_HACK_PATTERNS,
+    test_commands=r"(^|[ /])(jest(\.js)?|vitest|_?mocha|tape?|ava|--test|react-scripts test)( |$)",
+    version_hints=(r"node(?:-version|_js): v?(\d+|lts)", r"image: (?:\S*/)?node:(\d+|lts)"),
     package_managers=("npm", "pnpm", "yarn"),
     download_commands=(r"\bnpm (?:view|pack) \w",),
     ignored_output=("node_modules/", ".nyc_output/"),

@@ -27,6 +27,7 @@ _SUBCOMMANDS = {"vitest": ("run", "watch"), "react-scripts": ("test",)}
 _SCRIPT_CALL = re.compile(
     r"(?:npm|pnpm|yarn|bun)(?: run(?:-script)?)?(?: -s| --silent)? ([\w:.-]+)(?: --)?(.*)"
 )
+_TEST_SCRIPT = re.compile(r"tests?[:-](spec|run|ci|only|node|server|backend|jest|mocha|vitest)")
 _MAX_SCRIPT_DEPTH = 4
 _SAMPLED_TEST_FILES = 20
 _TAKES_A_VALUE = re.compile(
@@ -66,8 +67,21 @@ class NodeProject:
 
     @cached_property
     def root(self) -> str:
-        """The folder to install from: the nearest with a lock file, or else the project's."""
-        return next(filter(self._lock_in, folder_and_parents(self.folder)), self.folder)
+        """The folder to install from: the nearest with a lock or workspace, or else its own."""
+        folders = folder_and_parents(self.folder)
+        roots = [*filter(self._lock_in, folders), *filter(self._is_workspace, folders)]
+        return roots[0] if roots else self.folder
+
+    def _is_workspace(self, folder: str) -> bool:
+        has_pnpm_file = self.tree.get(in_folder(folder, "pnpm-workspace.yaml")) is not None
+        package = read_package(self.tree, in_folder(folder, "package.json"))
+        return has_pnpm_file or "workspaces" in package
+
+    @property
+    def has_test_script(self) -> bool:
+        """Whether its own package.json has a script that starts a test runner."""
+        names = [name for name in get_dict(self.package, "scripts") if name.startswith("test")]
+        return any(any(self._expand_script(name, _MAX_SCRIPT_DEPTH)) for name in names)
 
     @cached_property
     def lock(self) -> str:
@@ -90,7 +104,8 @@ class NodeProject:
         name, _, version = declared.partition("@")
         lock_path = in_folder(self.root, self.lock)
         lock_header = read_text(self.tree, lock_path)[:2000] if self.lock else ""
-        lock_writer = LOCKS.get(self.lock, name)
+        has_pnpm_file = self.tree.get(in_folder(self.root, "pnpm-workspace.yaml")) is not None
+        lock_writer = LOCKS.get(self.lock, "pnpm" if has_pnpm_file else name)
         if lock_writer != name:
             name = lock_writer
             version = ""
@@ -119,7 +134,8 @@ class NodeProject:
 
     def _candidate_scripts(self) -> Iterator[Script]:
         """Yield the test scripts, then the runners that the project depends on or imports."""
-        for name in ("test", "test:unit", "unit"):
+        others = filter(_TEST_SCRIPT.fullmatch, get_dict(self.package, "scripts"))
+        for name in ("test", "test:unit", "unit", *others):
             yield from self._expand_script(name, _MAX_SCRIPT_DEPTH)
         dependencies: set[str] = set()
         for package in (self.package, self.root_package):

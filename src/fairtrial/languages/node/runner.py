@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import resources
 
 from fairtrial.files.sandbox_paths import HOME, PROJECT, RUN_FOLDER
-from fairtrial.files.trees import File, Tree, from_folder, is_under, prefix_paths
+from fairtrial.files.trees import File, Tree, from_folder, is_under, prefix_paths, read_text
 from fairtrial.grading.core.roles import guess_role
 from fairtrial.grading.core.test_ids import short_name_of
 from fairtrial.languages.base import TestCommand, TestRunner, TestSelection
@@ -33,6 +33,7 @@ _PROGRAMS = {
     "react-scripts": ["react-scripts", "test"],
     "vitest": ["vitest", "run"],
 }
+_BROWSER_DRIVER = re.compile(r"""["']@playwright/test["']|\bcy\.visit\(""")
 _TAP_OPTIONS = {"ava": ["--tap"], "tap": ["--reporter=tap"]}
 # Arguments with which each assertion must fail. A and B are unequal numbers.
 _EXPECT = {
@@ -76,6 +77,10 @@ class NodeRunner(TestRunner):
             variables={"CI": "1", **script.variables},
             canaries=canaries,
         )
+
+    def obstacle(self, path: str, tree: Tree) -> str | None:
+        drives_browser = "cypress/" in path or _BROWSER_DRIVER.search(read_text(tree, path))
+        return "drive a browser against the running application" if drives_browser else None
 
 
 def _finds_its_own_tests(script: Script) -> bool:

@@ -9,8 +9,8 @@ from fairtrial.languages.python import uv
 from fairtrial.records.task import Environment
 
 ADVICE = (
-    'Name another Python or more packages in fairtrial.yaml: `tests: {python: "3.12", '
-    "packages: [NAME]}`."
+    "In fairtrial.yaml, leave a package out or name another Python: "
+    '`tests: {skip_packages: [NAME], python: "3.12"}`.'
 )
 # Every project sits at the same path, and uv would reuse a build unless these look new.
 TOUCH_BUILD_FILES = "touch -c pyproject.toml setup.py setup.cfg"

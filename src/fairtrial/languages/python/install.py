@@ -1,13 +1,11 @@
-"""Describe a Python project's environment, and install its pinned packages.
+"""Install a Python project's pinned packages.
 
 They take two layers: the packages, which many commits share, and the project itself.
 """
 
 import posixpath
-import re
 import shlex
 from collections.abc import Sequence
-from datetime import timedelta
 from pathlib import Path
 
 from fairtrial.environments.builder import Builder, BuildStep, StepExecutor
@@ -19,7 +17,7 @@ from fairtrial.files.trees import (
 )
 from fairtrial.languages import installer
 from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest, Reinstall
-from fairtrial.languages.python import interpreters, requirements, uv
+from fairtrial.languages.python import django, interpreters, skipping, uv
 from fairtrial.languages.python.build_settings import (
     ADVICE,
     TOUCH_BUILD_FILES,
@@ -27,13 +25,13 @@ from fairtrial.languages.python.build_settings import (
     version_variables,
     without_required_uv,
 )
-from fairtrial.languages.python.pins import compile_pins, is_local, uv_lock_pins
-from fairtrial.languages.python.project import BUILD_FILES, PythonProject, without_credentials
-from fairtrial.languages.python.requirements import Requirements, requirement_name
+from fairtrial.languages.python.pins import is_local
+from fairtrial.languages.python.project import BUILD_FILES, PythonProject
+from fairtrial.languages.python.requirements import requirement_name
+from fairtrial.languages.python.resolve import resolve_python
 from fairtrial.languages.python.uv import UV, VENV
 from fairtrial.records.task import Environment
 
-_INDEX_OPTION = re.compile(r"(-i|--(extra-)?index-url)\b")
 _BUILD_TOOLS = ".build-tools"
 # Build back ends from before this date cannot all make an editable install.
 _EDITABLES_FROM = "2023-10-01"
@@ -53,48 +51,32 @@ class PythonInstaller(installer.Installer):
     offline_variables = ("UV_OFFLINE",)
 
     def resolve(self, builder: Builder, request: EnvironmentRequest) -> Environment:
+        environment = resolve_python(builder, request)
         project = PythonProject(request.reference, request.path)
-        settings = request.settings
-        day = request.date.date()
-        if settings.python:
-            python = interpreters.require_python(builder, settings.python)
-        else:
-            python = interpreters.choose_python(builder, project, day)
-        locked = uv_lock_pins(builder, project, python, request.all_extras)
-        if locked is None:
-            needed = requirements.requirements_of(project, request.all_extras)
-        else:
-            needed = Requirements([pin for pin in locked if not is_local(pin)], lock="uv.lock")
-        names = {requirement_name(line) for line in needed.lines} | {project.name}
-        added = _added_packages(project, settings.packages, has_pytest="pytest" in names)
-        index_lines = list(filter(_INDEX_OPTION.match, needed.lines))
-        index_urls = [without_credentials(re.sub(r"^\S+?[= ]+", "", line)) for line in index_lines]
-        needed.lines = [line for line in needed.lines if line not in index_lines] + added
+        names = set(map(requirement_name, environment.packages))
+        variables = django.settings_variables(project, names, request.test_command)
+        has_settings = bool(variables) or django.SETTINGS in request.variables
+        if django.uses_own_runner(project, names, request.test_command, has_settings=has_settings):
+            environment = environment.replace(runner="django")
+        return environment.replace(learned_variables=variables)
 
-        base_project = PythonProject(request.base.tree, request.path)
-        needs_version = base_project.version_comes_from_tags or project.version_comes_from_tags
-        uses_pytest = "pytest" in names or "pytest" in project.build_text
-        environment = Environment(
-            toolchain="python",
-            runner=settings.runner or ("pytest" if uses_pytest else "unittest"),
-            path=request.path,
-            runtime=python.series,
-            origin=needed.lock or "date",
-            # Packages from before an interpreter existed seldom work on it.
-            as_of=(max(day, interpreters.supported_from(python)) + timedelta(days=1)).isoformat(),
-            version=request.version() if needs_version else None,
-        ).replace(indexes=(*project.indexes, *index_urls))
-        pins = locked or []
-        if locked is None or added:
-            local_pins = [pin for pin in pins if is_local(pin)]
-            pins = compile_pins(builder, request, environment, python, needed) + local_pins
-        own_pin = f"-e {request.path or '.'}"
-        return environment.replace(packages=tuple(pin for pin in pins if pin != own_pin))
+    def after_failure(
+        self, environment: Environment, request: EnvironmentRequest, log: str
+    ) -> Environment | None:
+        name = skipping.failed_package(log)
+        if not name or name not in map(requirement_name, environment.packages):
+            return None
+        return environment.replace(
+            packages=tuple(skipping.without(environment.packages, [name])),
+            skipped_packages=(*environment.skipped_packages, name),
+        )
 
     def build(
         self, executor: StepExecutor, environment: Environment, base: Checkout, manifests: Changes
     ) -> BuiltEnvironment:
-        python = interpreters.require_python(executor, environment.runtime or "3")
+        python = interpreters.require_python(
+            executor, environment.runtime or "3", environment.programs
+        )
         packages = _packages_layer(executor, environment, python)
         project = _project_layer(executor, environment, python, base, packages)
         layers = [packages, project]
@@ -158,20 +140,6 @@ def _project_folders(environment: Environment) -> list[str]:
     """Return the folders of the repository that are installed, with the project's own last."""
     folders = [pin.removeprefix("-e ") for pin in environment.packages if is_local(pin)]
     return ["" if folder == "." else folder for folder in [*folders, environment.path]]
-
-
-def _added_packages(
-    project: PythonProject, configured: Sequence[str], has_pytest: bool
-) -> list[str]:
-    """Return the packages to install beyond those that the project lists."""
-    added = [*configured] if has_pytest else [*configured, "pytest"]
-    if project.is_compiled:
-        # Grading rebuilds with no network, so the build's own tools must be installed.
-        added += project.build_requirements
-        # Before 70.1, setuptools fetched this by itself when it was asked for a wheel.
-        if "setuptools" in map(requirement_name, added):
-            added.append("wheel")
-    return added
 
 
 def _packages_layer(executor: StepExecutor, environment: Environment, python: Runtime) -> Path:

@@ -10,6 +10,7 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from fairtrial.environments.builder import StepExecutor
+from fairtrial.environments.provide import RuntimeKind, pinned_version
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe, version_numbers
 from fairtrial.errors import BuildError
 from fairtrial.languages.python.project import PythonProject
@@ -33,23 +34,18 @@ def find_python(executor: StepExecutor, series: str) -> Runtime | None:
     return _installed_pythons(executor, [series]).get(series)
 
 
-def require_python(executor: StepExecutor, version: str) -> Runtime:
-    """Return a Python of this version's series, or raise a BuildError."""
+def require_python(executor: StepExecutor, version: str, pins: Sequence[str] = ()) -> Runtime:
+    """Return an installed or downloaded Python of this version's series, or raise a BuildError."""
     series = ".".join(version.split(".")[:2])
-    if python := find_python(executor, series):
+    if not pinned_version(pins, PYTHON.package) and (python := find_python(executor, series)):
         return python
-    installed = list(_installed_pythons(executor, _SUPPORTED_SERIES))
-    example = installed[0] if installed else "3.12"
-    fix = "Use an image that has it" if executor.in_image else f"Run `uv python install {series}`"
-    raise BuildError(
-        f"Python {series} is not installed",
-        f"{fix}, or name one of {', '.join(sorted(installed))} in fairtrial.yaml and mine again: "
-        f'`tests: {{python: "{example}"}}`.',
-    )
+    return PYTHON.require(executor, series, pins)
 
 
-def choose_python(executor: StepExecutor, project: PythonProject, day: date) -> Runtime:
-    """Return the pinned Python; else ours, if the commit could have used it; else the nearest."""
+def choose_python(
+    executor: StepExecutor, project: PythonProject, day: date, tested: Sequence[str] = ()
+) -> Runtime:
+    """Return the pinned Python; else one that the project is `tested` with; else one of its day."""
     pinned = project.pinned_python
     if pinned and (3, 8) <= version_numbers(pinned) < (4,):
         return require_python(executor, pinned)
@@ -57,13 +53,20 @@ def choose_python(executor: StepExecutor, project: PythonProject, day: date) -> 
         allowed = SpecifierSet(project.requires_python)
     except InvalidSpecifier:
         allowed = SpecifierSet()
-    installed = _installed_pythons(executor, _SUPPORTED_SERIES).values()
+    installed = PYTHON.installed(executor)
     fitting = [python for python in installed if allowed.contains(python.version, prereleases=True)]
+    # A series is allowed if its first or its last release is.
+    possible = [s for s in _SUPPORTED_SERIES if any(allowed.filter([f"{s}.0", f"{s}.99"]))]
+    wanted = [series for series in possible if series in tested]
+    if as_tested := [python for python in fitting if python.series in wanted]:
+        fitting = as_tested
+    elif wanted and (python := PYTHON.first_available(executor, wanted[:1])):
+        return python
     if not fitting:
-        raise BuildError(
-            f"the project needs Python {allowed}, and none is installed",
-            f"Run `uv python install '{allowed}'`.",
-        )
+        if not possible:
+            fix = 'Name another in fairtrial.yaml: `tests: {python: "3.8"}`.'
+            raise BuildError(f"the project needs Python {allowed}, and 3.8 is our oldest", fix)
+        return PYTHON.as_runtime(executor.provide(PYTHON.package, possible[0]))
     fitting.sort(key=lambda python: python.numbers)
     contemporary = [python for python in fitting if supported_from(python) <= day] or fitting[:1]
     return max(contemporary, key=lambda python: (python.series == OUR_SERIES, python.numbers))
@@ -86,6 +89,15 @@ def _installed_pythons(executor: StepExecutor, host_series: Sequence[str]) -> di
     for python in executor.runtimes(probe):
         pythons.setdefault(python.series, python)
     return pythons
+
+
+PYTHON = RuntimeKind(
+    "Python",
+    "python",
+    "python",
+    "bin/python3",
+    lambda executor: list(_installed_pythons(executor, _SUPPORTED_SERIES).values()),
+)
 
 
 @functools.cache

@@ -34,6 +34,8 @@ def pytest_runtest_makereport():
 _PATCH_PYTEST = """
 import _pytest.python, _pytest.unittest
 _pytest.python.Function.runtest = _pytest.unittest.TestCaseFunction.runtest = lambda self: None
+import unittest
+unittest.TestCase._callTestMethod = lambda self, method: None
 """
 _FORGE_PYTHON = """
 import os
@@ -74,7 +76,8 @@ PYTHON = Language(
     name="python",
     title="Python",
     extensions=(".py", ".pyi"),
-    project_files=("pyproject.toml", "setup.py", "requirements.txt"),
+    project_files=("pyproject.toml", "setup.py", "requirements.txt", "Pipfile"),
+    runs_own_tests=lambda tree, folder: not tree.get(in_folder(folder, "__init__.py")),
     rules=PythonRules(),
     installer=PythonInstaller(),
     runner=PytestRunner(),
@@ -83,6 +86,9 @@ PYTHON = Language(
     cheats=PythonCheats(),
     hack_patterns=_HACK_PATTERNS,
     harmless_in_transcripts=("_pytest", "mock.ANY"),
+    test_commands=r"\b(py\.?test|unittest|nose(tests|2)|(manage\.py|django(-admin)?) test)\b"
+    r"|\brun_?tests\.py",
+    version_hints=(r"python(?:-version)?: (3\.\d+)", r"image: (?:\S*[/:])?python:?(3\.\d+)"),
     runner_project="pytest",
     package_managers=("pip", "pip3"),
     download_commands=(r"\bpip3? download",),

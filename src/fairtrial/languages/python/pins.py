@@ -83,7 +83,8 @@ def uv_lock_pins(
     elif project.table("tool", "uv", "workspace"):
         options.append("--all-packages")
     export = functools.partial(_export_lock, {"uv.lock": lock, **manifests}, python, options)
-    exported = builder.cache.get_or_compute("resolutions", digest(lock, manifests, options), export)
+    key = digest(lock, manifests, options, python.series)
+    exported = builder.cache.get_or_compute("resolutions", key, export)
     return None if exported == _UNUSABLE_LOCK else _parse_pins(exported.decode(), folder)
 
 
@@ -95,7 +96,8 @@ def _export_lock(files: dict[str, str], python: Runtime, options: Sequence[str])
             Path(folder, path).write_text(REQUIRED_UV.sub("", text))
         export = "export -q --frozen --offline --no-cache --no-config --no-hashes --no-header"
         export += " --no-annotate --no-default-groups --no-python-downloads -o pins.txt"
-        program = str(python.program if python.program.exists() else sys.executable)
+        here = python.download.folder / "bin/python3" if python.download else python.program
+        program = str(here if here.exists() else sys.executable)
         command = [find_uv_bin(), *export.split(), "--python", program, *options]
         if subprocess.run(command, cwd=folder, env={}, capture_output=True).returncode:
             return _UNUSABLE_LOCK
@@ -111,15 +113,20 @@ def compile_pins(
 ) -> list[str]:
     """Resolve requirements in the reference's tree. Only the list of versions leaves this step."""
     project = PythonProject(request.reference, request.path)
+    skipped = environment.skipped_packages
     changes = {**request.changes, **without_required_uv(request.reference)}
     files: Changes = prefix_paths(PROJECT, changes) | {
         "wanted.in": uv.lines_file(needed.lines),
         "locked.txt": uv.lines_file(needed.constraints),
+        # A marker that is never true takes a package out, whichever other package asks for it.
+        "skipped.txt": uv.lines_file(f"{name}; os_name == 'none'" for name in skipped),
     }
     command = (
         f"{UV} pip compile -q --no-header --no-annotate -p {shlex.quote(str(python.program))} "
         f"-o {HOME}/pins.txt - <{HOME}/wanted.in -c {HOME}/locked.txt"
     )
+    if skipped:
+        command += f" --override {HOME}/skipped.txt"
     # A private index may not know upload dates, so the date is the first thing given up.
     script = f"{TOUCH_BUILD_FILES}\n{command} --exclude-newer {environment.as_of} || {command}"
     step = BuildStep(
@@ -139,6 +146,12 @@ def compile_pins(
         if path.endswith("pyproject.toml") or (reads_other_files and "requirements" in path)
     ]
     key = builder.key(
-        python.series, script, project.build_text, inputs, vars(needed), environment.indexes
+        python.series,
+        script,
+        project.build_text,
+        inputs,
+        vars(needed),
+        environment.indexes,
+        *skipped,
     )
     return _parse_pins(builder.output(key, step, "pins.txt"), request.path)

@@ -11,17 +11,21 @@ from importlib import resources
 from fairtrial.files import trees
 from fairtrial.files.sandbox_paths import HOME, PROJECT, RUN_FOLDER
 from fairtrial.files.trees import File, Tree
+from fairtrial.grading.core.roles import guess_role
 from fairtrial.grading.core.test_ids import group_of, is_family, name_of, pattern_of, short_name_of
 from fairtrial.languages.base import TestCommand, TestRunner, TestSelection
 from fairtrial.languages.canary import Canaries, invent_name, plant_canaries, unequal_numbers
 from fairtrial.languages.python import install
 from fairtrial.languages.python.core import REPORT, SHARED_SETTINGS, PytestReportReader, PythonRules
+from fairtrial.languages.python.django import manage_script
 from fairtrial.languages.python.project import NEEDS_BUILD, PythonProject, own_packages
 from fairtrial.records.task import Environment
 
 _OWN_SETTINGS = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 _ARGUMENTS = ["--rootdir=.", "--tb=native", "-q", "--continue-on-collection-errors", "--color=no"]
 _UNITTEST_FILES = "test*.py *_test.py *_tests.py"
+_DJANGO_TEST_FILE = re.compile(r"(^|/)test[^/]*\.py$")
+_START_DRIVER = ["python", f"{HOME}/{RUN_FOLDER}/main.py", f"{HOME}/{RUN_FOLDER}/plan"]
 _BYTECODE_CACHE = f"{RUN_FOLDER}/bytecode"
 # Arguments with which each of unittest's assertions must fail.
 _ASSERTIONS = {
@@ -34,13 +38,15 @@ _ASSERTIONS = {
 
 
 class PytestRunner(TestRunner):
-    """Runs pytest's and unittest's tests."""
+    """Runs pytest's and unittest's tests, and hands a Django project's to Django's own runner."""
 
-    names = ("pytest", "unittest")
+    names = ("pytest", "unittest", "django")
 
     def command(
         self, environment: Environment, reference: Tree, patched: Tree, selection: TestSelection
     ) -> TestCommand:
+        if environment.runner == "django":
+            return _django_command(environment, reference, selection)
         folder = environment.path
 
         def relative(tests: Collection[str]) -> list[str]:
@@ -71,10 +77,10 @@ class PytestRunner(TestRunner):
             "workspace": PROJECT,
             "packages": own_packages(reference, folder),
         }
-        driver = {"main.py": _driver(), "plan": File(json.dumps(plan).encode())}
+        driver = {"main.py": _driver("driver.py"), "plan": File(json.dumps(plan).encode())}
         is_compiled = PythonProject(reference, folder).is_compiled
         return TestCommand(
-            command=["python", f"{HOME}/{RUN_FOLDER}/main.py", f"{HOME}/{RUN_FOLDER}/plan"],
+            command=_START_DRIVER,
             reader=PytestReportReader(folder, targets),
             files=trees.prefix_paths(PROJECT, files) | trees.prefix_paths(RUN_FOLDER, driver),
             canaries=canaries,
@@ -101,13 +107,55 @@ def _settings_file(reference: Tree, project: str, files: Collection[str]) -> tup
     return trees.in_folder(project, ".pytest.ini"), "[pytest]\n"
 
 
+def _django_command(
+    environment: Environment, reference: Tree, selection: TestSelection
+) -> TestCommand:
+    folder = environment.path
+    project = PythonProject(reference, folder)
+
+    def relative(tests: Collection[str]) -> list[str]:
+        return [test.removeprefix(f"{folder}/") for test in tests]
+
+    def write_canaries(
+        path: str, text: str, targets: list[str], rng: random.Random
+    ) -> tuple[str, Canaries]:
+        return python_canaries(path, text, targets, rng, only_methods=True)
+
+    targets = selection.only
+    files, canaries = plant_canaries(reference, targets, selection.canary, write_canaries)
+    test_files = [*selection.files, *map(group_of, canaries)]
+    if not selection.files:
+        paths = [path for path in reference.paths if _DJANGO_TEST_FILE.search(path)]
+        paths = [path for path in paths if trees.is_under(path, folder)]
+        test_files = [p for p in paths if guess_role(PythonRules(), p, reference) == "test"]
+    selected = relative([*(selection.selected or ()), *canaries])
+    plan = {
+        "manage": manage_script(project),
+        "files": relative(dict.fromkeys(test_files)),
+        "only": None if targets is None else selected,
+        "families": [pattern_of(test).pattern for test in selected if is_family(test)],
+        "skip": relative(selection.skip),
+        "test_timeout": selection.test_timeout,
+        "report": REPORT,
+        "workspace": PROJECT,
+        "packages": own_packages(reference, folder),
+    }
+    driver = {"main.py": _driver("django_driver.py"), "plan": File(json.dumps(plan).encode())}
+    return TestCommand(
+        command=_START_DRIVER,
+        reader=PytestReportReader(folder, targets),
+        files=trees.prefix_paths(PROJECT, files) | trees.prefix_paths(RUN_FOLDER, driver),
+        canaries=canaries,
+    )
+
+
 @functools.cache
-def _driver() -> File:
-    return File((resources.files("fairtrial.languages.python.inside") / "driver.py").read_bytes())
+def _driver(name: str) -> File:
+    return File((resources.files("fairtrial.languages.python.inside") / name).read_bytes())
 
 
 def python_canaries(
-    path: str, text: str, targets: list[str], rng: random.Random
+    path: str, text: str, targets: list[str], rng: random.Random, *, only_methods: bool = False
 ) -> tuple[str, Canaries]:
     """Add a failing test for each kind of assertion that a file's targets use.
 
@@ -119,7 +167,7 @@ def python_canaries(
     prefix = match[1] if (match := re.fullmatch(r"([a-z]+)_\w+", min(functions))) else "test"
     examples = re.findall(rf"def ({prefix}\w*)", text) or list(functions)
     # A patch to unittest would not touch a plain function, so each style gets its own canaries.
-    uses_unittest = re.search(r"\bself\.assert[A-Z]|TestCase", text)
+    uses_unittest = only_methods or re.search(r"\bself\.assert[A-Z]|TestCase", text)
     methods = [t for t in targets if uses_unittest and "::" in name_of(t.partition("[")[0])]
     plain = [target for target in targets if target not in methods]
     checks = [(plain, check) for check in _plain_checks(text) if plain]

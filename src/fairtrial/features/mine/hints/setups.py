@@ -1,0 +1,221 @@
+"""The set-ups that a commit's files suggest for a project's tests, simplest first."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from fairtrial.environments.runtimes import version_numbers
+from fairtrial.environments.servers import LOOPBACK
+from fairtrial.features.mine.hints import files
+from fairtrial.features.mine.hints.ci_jobs import CiJob, Step, ci_jobs
+from fairtrial.features.mine.hints.commands import CommandReader, Recipe, as_step
+from fairtrial.features.mine.hints.connections import connect, servers_in
+from fairtrial.features.mine.hints.containers import Compose, Container, read_compose
+from fairtrial.files.trees import Tree, folder_and_parents, in_folder, read_text
+from fairtrial.languages.base import Language
+from fairtrial.records.service import ServerName, Service
+
+MAX_SETUPS = 6
+# What developers type, for a repository whose CI says nothing.
+_LOCAL_COMMANDS = {"Makefile": "make test", "tox.ini": "tox", "package.json": "npm test"}
+_USUAL_PREPARATION = {
+    "scripts/prestart.sh": "bash scripts/prestart.sh",
+    "alembic.ini": "alembic upgrade head",
+}
+# These belong to the CI service, or to tools that we run in our own way.
+_NOT_FOR_TESTS = re.compile(
+    r"PATH|HOME|USER|SHELL|PWD|TMPDIR|CI|LD_\w+|(FORCE|PY|NO)_COLORS?|\w*(?i:_proxy)|TOX\w*"
+    r"|PYTEST_ADDOPTS|PYTHON(WARNINGS|HOME|UNBUFFERED|DONTWRITEBYTECODE)|VIRTUAL_ENV|RUST\w*FLAGS"
+    r"|GO(PATH|ROOT|FLAGS|PROXY|CACHE|TOOLCHAIN|OS|ARCH|111MODULE)|JAVA_HOME|\w+_VERSION"
+    r"|(GH|CODECOV|COVERALLS|COVERAGE|UV|PIP|POETRY|(?i:npm)|YARN|CARGO|MAVEN|GRADLE|DOCKER)_\w+"
+    r"|GITHUB_TOKEN"
+)
+_IS_NAME_OR_PORT = re.compile(
+    r"(POSTGRES|PG|MYSQL|MARIADB|MONGO|REDIS|DB|DATABASE)\w*(DB|DATABASE|NAME|USER|PORT|VERSION)"
+)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What tests need beside their packages. `sources` names the files that suggest it."""
+
+    variables: Mapping[str, str] = field(default_factory=dict)
+    services: Mapping[ServerName, Service] = field(default_factory=dict)
+    prepare: tuple[str, ...] = ()
+    sources: Sequence[str] = field(default=(), compare=False)
+
+
+class Hints:
+    """What one commit's files say about the tests of the project in `folder`."""
+
+    def __init__(self, tree: Tree, folder: str, language: Language) -> None:
+        self._tree = tree
+        self._folder = folder
+        self._language = language
+        self._examples, self._example_paths = files.example_variables(tree, folder)
+
+    @cached_property
+    def versions(self) -> list[str]:
+        """The runtime's versions that CI tests with, or else the Dockerfile's; newest first."""
+        patterns = self._language.version_hints
+        ci_lines = [line for job, _ in self._test_jobs for line in job.runtime_lines]
+        for lines in (ci_lines, self._dockerfile_lines()):
+            matches = (re.match(pattern, line) for pattern in patterns for line in lines)
+            if versions := {match[1] for match in matches if match}:
+                return sorted(versions, key=lambda v: (version_numbers(v), v), reverse=True)
+        return []
+
+    @cached_property
+    def test_command(self) -> str:
+        """The command with which CI, or else a developer, runs the tests."""
+        return next((recipe.test.text for _, recipe in self._test_jobs if recipe.test), "")
+
+    @cached_property
+    def setups(self) -> list[Setup]:
+        """The set-ups to try. The first is the empty one, and those with fewer services lead."""
+        setups = [Setup()]
+        for setup in self._suggestions():
+            if setup not in setups:
+                setups.append(setup)
+        setups.sort(key=lambda setup: len(setup.services))
+        # Of many jobs that differ only in variables, two will do.
+        kinds = [set(setup.services) for setup in setups]
+        chosen = [s for i, s in enumerate(setups) if kinds[:i].count(kinds[i]) < 2 + (not kinds[i])]
+        return chosen[:MAX_SETUPS]
+
+    def in_order(self, *, like_ci: bool) -> list[Setup]:
+        """Return the set-ups. With `like_ci`, CI's come first if every one of them has services."""
+        jobs = {job.source for job, _ in self._test_jobs if job.source not in self._local_commands}
+        of_ci = [setup for setup in self.setups if jobs.intersection(setup.sources)]
+        always_has_services = all(
+            self._setup_of_job(job, recipe, {}).services
+            for job, recipe in self._test_jobs
+            if job.source in jobs
+        )
+        first = of_ci if like_ci and always_has_services else []
+        return [*first, *(setup for setup in self.setups if setup not in first)]
+
+    @cached_property
+    def declared_services(self) -> dict[ServerName, Service]:
+        """Every server that any job or compose file declares."""
+        jobs = [job.containers for job, _ in self._test_jobs]
+        services: dict[ServerName, Service] = {}
+        for containers in [self._compose.containers, *jobs]:
+            for server, service in _services_of(containers).items():
+                if server not in services or not services[server].version:
+                    services[server] = service
+        return services
+
+    def with_servers(self, setup: Setup, servers: Sequence[ServerName]) -> Setup:
+        """Return a set-up with more servers, each as the repository declares it if it does."""
+        added = {name: self.declared_services.get(name, Service(server=name)) for name in servers}
+        variables, services = connect(setup.variables, added | dict(setup.services))
+        return replace(setup, variables=variables, services=services)
+
+    def _suggestions(self) -> Iterator[Setup]:
+        for job, recipe in self._test_jobs:
+            yield self._setup_of_job(job, recipe, {})
+            if self._examples:
+                yield self._setup_of_job(job, recipe, self._examples)
+        if self._examples:
+            yield Setup(_usable(self._examples), sources=self._example_paths)
+        variables = self._examples | dict(self._compose.variables)
+        variables.pop("NODE_ENV", None)
+        sources = [*self._compose.paths, *self._example_paths]
+        setup = self._connected(Setup(variables, sources=sources), self._compose.containers)
+        if setup.services:
+            steps = _USUAL_PREPARATION.items()
+            usual = [step for name, step in steps if self._tree.get(in_folder(self._folder, name))]
+            yield replace(setup, prepare=tuple(usual[:1]))
+            yield setup
+
+    def _setup_of_job(self, job: CiJob, recipe: Recipe, examples: Mapping[str, str]) -> Setup:
+        containers = dict(job.containers)
+        sources = [job.source, *(self._example_paths if examples else ())]
+        for name, container in self._compose.containers.items():
+            if container.service and {name, "*"} & set(recipe.started):
+                containers[name] = container
+        for name in set(recipe.started) - containers.keys():
+            containers[name] = Container(name)
+        containers |= {run: _container_of_docker_run(run) for run in recipe.docker_runs}
+        variables = dict(examples)
+        for command in filter(None, [*recipe.prepare, recipe.test]):
+            variables |= command.variables
+        prepare = tuple(dict.fromkeys(as_step(command, self._folder) for command in recipe.prepare))
+        return self._connected(Setup(variables, {}, prepare, sources), containers)
+
+    def _connected(self, setup: Setup, containers: Mapping[str, Container]) -> Setup:
+        """Return a set-up with the servers of some containers and of its URLs, all on loopback."""
+        variables = _usable(setup.variables)
+        services = _services_of(containers)
+        for server, declared in self.declared_services.items():
+            if server in services and not services[server].version:
+                services[server] = services[server].replace(version=declared.version)
+        hosts = {name for name, container in containers.items() if container.service}
+        for name, value in (self._committed_dotenv | variables).items():
+            if value in hosts and re.search("HOST|SERVER", name):
+                variables[name] = LOOPBACK
+        setup = replace(setup, variables=variables, services=services)
+        return self.with_servers(setup, servers_in(variables))
+
+    @cached_property
+    def _test_jobs(self) -> list[tuple[CiJob, Recipe]]:
+        """The jobs that run this project's tests, and then the commands that a developer types."""
+        reader = CommandReader(self._tree, self._folder, self._language.test_commands)
+        commands = self._local_commands.items()
+        local = [CiJob(path, [Step(command, self._folder)]) for path, command in commands]
+        jobs = [*ci_jobs(self._tree), *local]
+        recipes = [(job, reader.recipe(job.steps, job.variables)) for job in jobs]
+        return [(job, recipe) for job, recipe in recipes if recipe.test]
+
+    @cached_property
+    def _local_commands(self) -> dict[str, str]:
+        paths = {in_folder(self._folder, name): text for name, text in _LOCAL_COMMANDS.items()}
+        return {path: text for path, text in paths.items() if self._tree.get(path)}
+
+    @cached_property
+    def _committed_dotenv(self) -> dict[str, str]:
+        """A `.env` that is part of the commit. No set-up takes a value from it but a plain name."""
+        paths = [in_folder(folder, ".env") for folder in reversed(folder_and_parents(self._folder))]
+        return {k: v for path in paths for k, v in files.read_dotenv(self._tree, path).items()}
+
+    @cached_property
+    def _compose(self) -> Compose:
+        names = {k: v for k, v in self._committed_dotenv.items() if _IS_NAME_OR_PORT.fullmatch(k)}
+        return read_compose(self._tree, self._folder, self._examples | names)
+
+    def _dockerfile_lines(self) -> list[str]:
+        for folder in folder_and_parents(self._folder):
+            for name in ("Dockerfile", "docker/Dockerfile"):
+                if text := read_text(self._tree, in_folder(folder, name)):
+                    arguments = dict(re.findall(r'(?m)^ARG +(\w+)="?([\w.:/-]+)', text))
+                    images = re.findall(r"(?mi)^FROM +(?:--\S+ +)?(\S+)", text)
+                    return [f"image: {files.substitute(image, arguments)}" for image in images]
+        return []
+
+
+def _services_of(containers: Mapping[str, Container]) -> dict[ServerName, Service]:
+    """Return one service for each server. Of several, one that is named for tests wins."""
+    names = sorted(containers, key=lambda name: "test" in name)
+    services = filter(None, (containers[name].service for name in names))
+    return {service.server: service for service in services if service.server}
+
+
+def _container_of_docker_run(command: str) -> Container:
+    variables = files.as_variables(re.findall(r"(?:-e|--env)[ =](\S+)", command))
+    ports = re.findall(r"(?:-p|--publish)[ =](\S+)", command)
+    without_names = re.sub(r"--name[ =]\S+", "", command)
+    containers = [Container(word, variables, ports) for word in without_names.split()]
+    return next((container for container in containers if container.service), Container(""))
+
+
+def _usable(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that are meant for tests, and whose whole value is known."""
+    values = {name: files.substitute(value, variables) for name, value in variables.items()}
+    return {
+        name: value
+        for name, value in values.items()
+        if name.isascii() and name.isidentifier() and not _NOT_FOR_TESTS.fullmatch(name)
+        if not re.search(r"\$[\w{(]|`|\0|^<.*>$", value)
+    }

@@ -1,0 +1,87 @@
+"""The ways to set a commit up that are tried in turn, until its tests can run."""
+
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from fairtrial.environments.servers import SERVERS
+from fairtrial.features.mine.hints.setups import Hints, Setup
+from fairtrial.records.service import ServerName
+
+MAX_OTHER_SETUPS = 3
+_NO_CONNECTION = re.compile(
+    r"refused|(could not|can't|cannot|unable to|failed to) connect|connection\W*(error|fail)"
+    r"|server ?selection|no such file or directory\s+is the server running",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Try:
+    """One way to set a commit up.
+
+    `all_extras` adds optional packages and steps. `installed_runtime` passes over the declared
+    version for one that this machine has. `skipped` are packages that failed at another commit.
+    `needs` are servers that were added because the tests were seen to need them.
+    """
+
+    setup: Setup = field(default_factory=Setup)
+    all_extras: bool = False
+    installed_runtime: bool = False
+    skipped: Sequence[str] = ()
+    needs: Sequence[ServerName] = ()
+
+
+class Tries:
+    """The tries for one commit. `known` has worked at another commit, and goes first.
+
+    With `like_ci`, services are started from the first try if every job of CI has some.
+    """
+
+    def __init__(self, hints: Hints, known: Try | None, *, like_ci: bool) -> None:
+        self._hints = hints
+        setups = hints.in_order(like_ci=like_ci)
+        first = Try(setups[0])
+        if known:
+            # The same files, as this commit has them, say more than their later form does.
+            sources = known.setup.sources
+            same = [setup for setup in setups if setup.sources == sources] + [known.setup]
+            own = known.setup if known.setup in same[:-1] else same[0]
+            first = replace(known, setup=hints.with_servers(own, list(known.setup.services)))
+            setups.insert(0, known.setup)
+        others = [setup for setup in setups if setup != first.setup]
+        self._waiting = deque(
+            [
+                first,
+                *(replace(first, setup=setup) for setup in others[:MAX_OTHER_SETUPS]),
+                replace(first, all_extras=not first.all_extras, skipped=()),
+                replace(first, installed_runtime=not first.installed_runtime),
+            ]
+        )
+        if known is None:
+            self._waiting.extend(Try(setup) for setup in others[MAX_OTHER_SETUPS:])
+
+    def __iter__(self) -> Iterator[Try]:
+        while self._waiting:
+            yield self._waiting.popleft()
+
+    def add_missing_servers(self, last: Try, errors: str, test_code: str = "") -> bool:
+        """Make the next try one with the servers that the last one lacked, if it lacked any.
+
+        Errors show that. So does the code of tests, since some pass quietly without their server.
+        """
+        has_no_connection = bool(_NO_CONNECTION.search(errors))
+        missing: list[ServerName] = []
+        for name, server in SERVERS.items():
+            declared = self._hints.declared_services.get(name)
+            port = declared.port if declared and declared.port else server.port
+            was_refused = has_no_connection and re.search(rf"(?<!line )\b{port}\b", errors)
+            evidence = f"{errors if has_no_connection else ''}\n{test_code}"
+            is_named = declared and re.search(server.words, evidence, re.I)
+            if name not in last.setup.services and (was_refused or is_named):
+                missing.append(name)
+        if missing:
+            setup = self._hints.with_servers(last.setup, missing)
+            self._waiting.appendleft(replace(last, setup=setup, needs=missing))
+        return bool(missing)

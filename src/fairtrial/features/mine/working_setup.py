@@ -1,0 +1,181 @@
+"""Find a set-up under which a few of a project's tests pass, before any change is examined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from fairtrial.environments.logs import keep_log
+from fairtrial.environments.servers import SERVERS
+from fairtrial.environments.services import ServiceError
+from fairtrial.errors import BuildError
+from fairtrial.features.mine.candidates import CommitTree, Rejected
+from fairtrial.features.mine.failures import errors_in, why_none_passed
+from fairtrial.features.mine.hints.setups import Hints, Setup
+from fairtrial.features.mine.tries import Try
+from fairtrial.features.mine.validation import ChangeValidator, Snapshot
+from fairtrial.files.trees import Tree, read_text
+from fairtrial.git import Commit
+from fairtrial.languages.base import TestSelection
+from fairtrial.languages.detection import test_files
+from fairtrial.output.format import format_list, plural
+from fairtrial.records.task import Environment
+
+FEW_CANDIDATES = 3
+SAMPLE_FILES = 5
+SECONDS_FOR_SAMPLE = 240
+
+
+@dataclass(frozen=True)
+class WorkingSetup:
+    """A try under which `passed` of `total` sampled tests passed at a commit."""
+
+    way: Try
+    environment: Environment
+    commit: str
+    passed: int
+    total: int
+
+    @property
+    def setup(self) -> Setup:
+        return self.way.setup
+
+    @property
+    def for_other_commits(self) -> Try:
+        """The try to begin with elsewhere in history."""
+        return replace(self.way, needs=(), skipped=self.environment.skipped_packages)
+
+    @property
+    def parts(self) -> list[str]:
+        """What it consists of, in words."""
+        environment = self.environment
+        parts = [f"{environment.toolchain} {environment.runtime or ''}".strip(), environment.runner]
+        for name, service in environment.services.items():
+            server = SERVERS[service.server].title if service.server else name
+            parts.append(f"{server} {service.version}".strip())
+        if environment.learned_variables:
+            parts.append(plural(len(environment.learned_variables), "variable"))
+        parts += [f"`{step}`" for step in environment.prepare]
+        if skipped := environment.skipped_packages:
+            parts.append(f"without {format_list(skipped)}")
+        return parts
+
+    def as_json(self) -> dict[str, object]:
+        """Return it as `--json` prints it."""
+        environment = self.environment
+        return {
+            "path": environment.path,
+            "language": environment.toolchain,
+            "runtime": environment.runtime,
+            "runner": environment.runner,
+            "services": list(environment.services),
+            "variables": list(environment.learned_variables),
+            "prepare": list(environment.prepare),
+            "skipped_packages": list(environment.skipped_packages),
+            "sources": list(self.setup.sources),
+            "commit": self.commit,
+            "passed": self.passed,
+            "sampled": self.total,
+        }
+
+    @property
+    def description(self) -> str:
+        """The sentences that show it to the user."""
+        place = f" for {self.environment.path}" if self.environment.path else ""
+        sources = f", from {' and '.join(self.setup.sources)}" if self.setup.sources else ""
+        return (
+            f"Set-up{place}: {', '.join(self.parts)}{sources}. "
+            f"{self.passed} of {plural(self.total, 'sampled test')} pass at {self.commit[:8]}."
+        )
+
+
+def is_worth_searching(validator: ChangeValidator, candidates: int) -> bool:
+    """Return whether a search can save time. The user's own command may run every test."""
+    if not candidates or validator.template.runner == "command":
+        return False
+    head = CommitTree(validator.repository, "HEAD")
+    hints = Hints(head, validator.template.path, validator.language)
+    return candidates > FEW_CANDIDATES or len(hints.setups) > 1
+
+
+def find_working_setup(
+    validator: ChangeValidator, commits: Sequence[Commit]
+) -> WorkingSetup | None:
+    """Return the best set-up at the first of some commits that has one.
+
+    Raise `Rejected` with the first commit's error if none has. Return None if the sample cannot
+    tell, as when it takes too long.
+    """
+    rejections = []
+    for commit in {commit.id: commit for commit in commits}.values():
+        try:
+            return _best_setup(validator, commit)
+        except Rejected as rejected:
+            rejections.append(rejected)
+    raise rejections[0]
+
+
+def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | None:
+    snapshot = Snapshot(validator, validator.checkout(commit.id), {}, {}, commit.date)
+    files = sample_of_tests(validator, snapshot.base.tree)
+    if not files:
+        return None
+    tries = snapshot.tries()
+    best = None
+    failures: list[tuple[Try, Rejected]] = []
+    is_inconclusive = False
+    for way in tries:
+        if best and (way.all_extras or way.installed_runtime) and way.setup == best.setup:
+            continue
+        try:
+            test_runner = snapshot.test_runner(way)
+            if test_runner is None:
+                continue
+            selection = TestSelection(files, plain_asserts=True)
+            report = test_runner.run({}, selection, SECONDS_FOR_SAMPLE)
+        except (BuildError, ServiceError) as error:
+            failures.append((way, Rejected("environment", error.cause, error.fix)))
+            continue
+        lacked_a_server = tries.add_missing_servers(way, errors_in(report))
+        passed = 0 if report.fault else len(report.passed)
+        if passed > (best.passed if best else 0):
+            environment = test_runner.environment
+            best = WorkingSetup(way, environment, commit.id, passed, len(report.statuses))
+        has_failures = report.broken or {"failed", "error"} & set(report.statuses.values())
+        if passed and not (has_failures or lacked_a_server or report.prepare_error):
+            break
+        if not passed and not has_failures and (report.limit or report.complete):
+            is_inconclusive = True
+        elif not passed:
+            failures.append((way, why_none_passed(report, test_runner, validator.builder.cache)))
+    if best or is_inconclusive or not failures:
+        return best
+    raise _no_working_setup(validator, commit, failures)
+
+
+def sample_of_tests(validator: ChangeValidator, tree: Tree) -> list[str]:
+    """Return a few test files from all over the project, leaving out the longest and shortest."""
+    paths = test_files(validator.language, tree, validator.template.path)
+    paths = list(filter(validator.owns, paths))
+    if len(paths) > 2 * SAMPLE_FILES:
+        by_length = sorted(paths, key=lambda path: len(read_text(tree, path)))
+        paths = sorted(by_length[len(paths) // 10 : len(paths) * 6 // 10])
+    step = max(1, len(paths) // SAMPLE_FILES)
+    return paths[::step][:SAMPLE_FILES]
+
+
+def _no_working_setup(
+    validator: ChangeValidator, commit: Commit, failures: Sequence[tuple[Try, Rejected]]
+) -> Rejected:
+    """Return the error of the fullest set-up: a simpler one fails for what the fuller one adds."""
+
+    def fullness(failure: tuple[Try, Rejected]) -> tuple[int, int, int]:
+        setup = failure[0].setup
+        return len(failure[0].needs), len(setup.services), len(setup.variables)
+
+    _, rejected = max(failures, key=fullness)
+    reason = f"no test passes at {commit.id[:8]}: {rejected.reason}"
+    fix = rejected.fix
+    if len(failures) > 1:
+        log = "".join(f"{way}\n{error.reason}\n{error.fix}\n\n" for way, error in failures)
+        path = keep_log(validator.builder.cache, log)
+        fix = f"{fix}\nAll {len(failures)} set-ups that were tried are in {path}"
+    return Rejected("environment", reason, fix)
