@@ -127,6 +127,7 @@ class Builder:
         self.progress = progress or Progress()
         self._access = registry_access(secrets)
         self._failures: dict[str, BuildError] = {}
+        self._noted_as_slow: set[str] = set()
         architecture = sandbox.isolation.architecture if self.in_image else None
         self._downloader = Downloader(cache, download_from, self.progress, architecture)
 
@@ -196,11 +197,16 @@ class Builder:
 
     @contextlib.contextmanager
     def _note_if_slow(self, step: BuildStep) -> Iterator[None]:
-        message = (
-            f"Still {step.description}, after {SLOW_SECONDS} s. A package source that cannot be "
-            f"reached is retried for minutes. If that is so: {step.advice}"
-        )
-        timer = threading.Timer(SLOW_SECONDS, self.progress.note, [message])
+        def note() -> None:
+            # It is said once for each kind of step, since many commits may each need one.
+            if step.description not in self._noted_as_slow:
+                self._noted_as_slow.add(step.description)
+                self.progress.note(
+                    f"Still {step.description}, after {SLOW_SECONDS} s. A package source that "
+                    f"cannot be reached is retried for minutes. If that is so: {step.advice}"
+                )
+
+        timer = threading.Timer(SLOW_SECONDS, note)
         timer.start()
         try:
             yield

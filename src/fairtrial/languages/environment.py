@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fairtrial.config.settings import TestSettings
 from fairtrial.environments.builder import Builder, BuildStep, StepExecutor, StepFailed
+from fairtrial.environments.connections import with_accounts
 from fairtrial.environments.servers import SERVERS, install_server, usual_variables, with_command
 from fairtrial.errors import BuildError
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
@@ -44,12 +45,14 @@ def resolve_environment(
     pinned = language_of(template).installer.resolve(builder, request)
     settings = request.settings
     services = _all_services(template.services, settings.services)
+    written = {name: value for name, value in settings.env.items() if isinstance(value, str)}
+    services = {name: with_accounts(service, written) for name, service in services.items()}
     learned_variables: dict[str, str] = {}
     variables = dict(pinned.variables)
-    for service in settings.services.values():
+    for name, service in settings.services.items():
         variables |= service.env
-        if service.server and not service.env:
-            learned_variables |= usual_variables(service)
+        if service.server and "env" not in service.model_fields_set:
+            learned_variables |= usual_variables(services[name])
     servers = [install_server(builder, service) for service in services.values() if service.server]
     downloads = [server.download.pin for server in servers if server.download]
     return pinned.replace(

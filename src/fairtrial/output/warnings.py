@@ -89,6 +89,7 @@ class WarningCode(StrEnum):
     NOT_REEXAMINED = auto()  # tasks of an older miner could not be examined again
     LFS_MISSING = auto()  # tasks have Git LFS pointers in place of files
     NO_TESTS = auto()  # no tests were detected
+    NO_SETUP = auto()  # no set-up was found under which a project's tests pass
     MISSING_KEY = auto()  # an API key is not set
     LIMIT_NOT_ENFORCED = auto()  # this machine cannot enforce or reach a limit
 

@@ -8,6 +8,8 @@ from fairtrial.errors import InvalidValue
 from fairtrial.records.base import Strings, UserConfig, Variable
 from fairtrial.units import Duration
 
+FREE_PORTS = range(1024, 2**16)
+"""The ports on which an ordinary user can listen."""
 ServerName = Literal["postgres", "mysql", "redis", "mongodb"]
 # MariaDB and Valkey are stood in for by the servers that they were forked from.
 _SERVERS_BY_NAME: dict[str, ServerName] = {
@@ -38,7 +40,7 @@ class Service(UserConfig):
     ready: str | None = None
     server: Annotated[ServerName | None, BeforeValidator(_usual_name)] = None
     version: Annotated[str, Field(pattern=r"^(\d+(\.\d+)*|latest)?$")] = ""
-    port: Annotated[int, Field(ge=1024, le=65535)] | None = None
+    port: Annotated[int, Field(ge=FREE_PORTS.start, lt=FREE_PORTS.stop)] | None = None
     databases: Strings = ()
     users: dict[str, Annotated[str, BeforeValidator(lambda value: value or "")]] = Field(
         default_factory=dict

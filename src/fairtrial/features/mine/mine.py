@@ -15,7 +15,6 @@ from fairtrial.features.mine.lfs import LFS_MISSING
 from fairtrial.features.mine.miner import Miner
 from fairtrial.features.mine.suite_update import MiningResult, SuiteUpdate
 from fairtrial.features.mine.tickets import Tracker
-from fairtrial.features.mine.validation import ChangeValidator
 from fairtrial.files.lfs import FETCH_ADVICE
 from fairtrial.git import SUBMODULE, Repository
 from fairtrial.output.format import format_list, plural
@@ -106,17 +105,9 @@ def _mine_repository(
     name = stored[0].facts.repository if stored else plan.repository.name
     project.remember_location(plan.repository, name)
     has_several = len(plan.templates) > 1
-    validators = [
-        ChangeValidator(
-            plan.repository,
-            builder,
-            template,
-            plan.settings,
-            has_neighbours=template.path != plan.folder or has_several,
-            inner_projects=projects.inner_projects(template, plan.templates),
-        )
-        for template in plan.templates
-    ]
+    validators = projects.validators(
+        plan.repository, builder, plan.templates, plan.settings, plan.folder
+    )
     ticket_problems: set[str] = set()
     shares = projects.changes_by_project(validators, changes, stored)
     for validator, share in zip(validators, shares, strict=True):

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from fairtrial.config.settings import Config
+from fairtrial.config.settings import Config, TestSettings
+from fairtrial.environments.builder import Builder
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.features.mine.candidates import Change, CommitTree
 from fairtrial.features.mine.validation import ChangeValidator
@@ -78,10 +79,26 @@ def _owner(validators: Sequence[ChangeValidator], change: Change) -> int:
     return touched[0] if touched else next(holders, 0)
 
 
-def inner_projects(template: Environment, templates: Sequence[Environment]) -> list[str]:
-    """Return the folders of the other projects that lie inside one."""
-    folders = {other.path for other in templates} - {template.path}
-    return sorted(folder for folder in folders if is_under(folder, template.path))
+def validators(
+    repository: Repository,
+    builder: Builder,
+    templates: Sequence[Environment],
+    settings: TestSettings,
+    mined_folder: str = "",
+) -> list[ChangeValidator]:
+    """Return a validator for each project that is mined beneath a folder."""
+    folders = {template.path for template in templates}
+    return [
+        ChangeValidator(
+            repository,
+            builder,
+            template,
+            settings,
+            has_neighbours=folders != {mined_folder},
+            inner_projects=[f for f in folders - {template.path} if is_under(f, template.path)],
+        )
+        for template in templates
+    ]
 
 
 def environment_template(

@@ -61,10 +61,14 @@ def init(as_json: options.AsJson = False) -> None:
     \b
     Example:
       fairtrial init
+
+    It installs the project and runs a few of its tests, to find a set-up that works.
     """
     from fairtrial.features.setup.init import init_blocks, write_first_config
 
-    result = write_first_config(options.current_project())
+    project = options.current_project()
+    with options.terminal_progress() as progress:
+        result = write_first_config(project, progress)
     options.show_result(result, init_blocks(result), as_json)
 
 

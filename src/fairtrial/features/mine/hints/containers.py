@@ -9,7 +9,7 @@ from fairtrial.environments.servers import SERVERS
 from fairtrial.features.mine.hints import files
 from fairtrial.files.json_access import get_dict, get_str
 from fairtrial.files.trees import Tree, folder_and_parents, in_folder
-from fairtrial.records.service import ServerName, Service
+from fairtrial.records.service import FREE_PORTS, ServerName, Service
 
 _IMAGES: dict[ServerName, str] = {
     "postgres": r"postgres(ql)?|postgis|pgvector|timescaledb(-ha)?|pgautoupgrade",
@@ -22,7 +22,6 @@ _OTHER_NUMBERING = ("mariadb", "valkey", "redis-stack")
 _COMPOSE_FILE = re.compile(r"(docker-)?compose([.-][\w.-]+)?\.ya?ml|(local|test|dev)\.ya?ml")
 _COMPOSE_FOLDERS = ("", "docker", ".docker", ".devcontainer", "test", "tests")
 _NOT_FOR_TESTS = re.compile(r"prod|deploy|staging|release")
-_FIRST_FREE_PORT = 1024
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Container:
         for mapping in self.ports:
             if match := re.search(rf"(?:^|:)(\d{{1,5}}):{usual}\b", mapping):
                 port = int(match[1])
-                return port if port != usual and _FIRST_FREE_PORT <= port < 2**16 else None
+                return port if port != usual and port in FREE_PORTS else None
         return None
 
 

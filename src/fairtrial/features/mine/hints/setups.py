@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from fairtrial.environments.connections import connect, servers_in
 from fairtrial.environments.runtimes import version_numbers
 from fairtrial.environments.servers import LOOPBACK
 from fairtrial.features.mine.hints import files
 from fairtrial.features.mine.hints.ci_jobs import CiJob, Step, ci_jobs
 from fairtrial.features.mine.hints.commands import CommandReader, Recipe, as_step
-from fairtrial.features.mine.hints.connections import connect, servers_in
 from fairtrial.features.mine.hints.containers import Compose, Container, read_compose
 from fairtrial.files.trees import Tree, folder_and_parents, in_folder, read_text
 from fairtrial.languages.base import Language

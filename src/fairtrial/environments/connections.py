@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from fairtrial.environments.servers import LOOPBACK, SERVERS
-from fairtrial.records.service import ServerName, Service, server_named
+from fairtrial.records.service import FREE_PORTS, ServerName, Service, server_named
 
 _URL = re.compile(
     r"(?P<scheme>(?:jdbc:)?(?P<server>[a-z]+?)2?(?:\+(?!srv)\w+)?)://"
@@ -39,22 +39,35 @@ def connect(
 ) -> tuple[dict[str, str], dict[ServerName, Service]]:
     """Return variables that lead to our services, and services with the accounts that they name."""
     connected = dict(variables)
-    completed = {}
     for server, service in services.items():
         port = str(service.port or SERVERS[server].port)
-        logins = []
-        for name, value in variables.items():
-            url = _URL.fullmatch(value)
-            if url and server_named(url["server"]) == server:
-                connected[name] = _local_url(url, server, port)
-                logins.append({key: unquote(url[key] or "") for key in url.groupdict()})
+        connected |= {name: _local_url(url, server, port) for name, url in _urls(variables, server)}
         names = _names_of_settings(variables, server)
         connected |= dict.fromkeys(names["host"], LOOPBACK) | dict.fromkeys(names["port"], port)
-        logins.append({key: variables[found[-1]] if found else "" for key, found in names.items()})
-        for login in logins:
-            service = _with_login(service, login["user"], login["password"], login["database"])
-        completed[server] = service
+    completed = {server: with_accounts(service, connected) for server, service in services.items()}
     return connected, completed
+
+
+def with_accounts(service: Service, variables: Mapping[str, str]) -> Service:
+    """Return a service with the port, users and databases that some variables connect to."""
+    server = service.server
+    if server is None:
+        return service
+    urls = [url for _, url in _urls(variables, server)]
+    logins = [{key: unquote(text or "") for key, text in url.groupdict().items()} for url in urls]
+    names = _names_of_settings(variables, server)
+    logins.append({key: variables[found[-1]] if found else "" for key, found in names.items()})
+    for login in logins:
+        service = _with_login(service, login["user"], login["password"], login["database"])
+        port = int(login["port"]) if re.fullmatch(r"[0-9]{4,5}", login["port"]) else 0
+        if not service.port and port in FREE_PORTS and port != SERVERS[server].port:
+            service = service.replace(port=port)
+    return service
+
+
+def _urls(variables: Mapping[str, str], server: ServerName) -> list[tuple[str, re.Match[str]]]:
+    urls = ((name, _URL.fullmatch(value)) for name, value in variables.items())
+    return [(name, url) for name, url in urls if url and server_named(url["server"]) == server]
 
 
 def _local_url(url: re.Match[str], server: ServerName, port: str) -> str:

@@ -1,0 +1,126 @@
+"""Finding a set-up that works, and using it alike for mining, agents and grading."""
+
+import pytest
+from support import projects
+from support.mining import feature
+from support.repos import FIX_ADD, PYPROJECT, fix_add, start
+
+from fairtrial.features.mine.failures import advice_for
+from fairtrial.records.task import Environment
+
+WORKFLOW = """\
+jobs:
+  test:
+    steps:
+      - run: sh scripts/migrate.sh
+      - run: pytest
+        env: {SUM: "3"}
+"""
+NEEDS_SETUP = """\
+import os, pathlib, calc
+
+def test_add():
+    assert pathlib.Path("schema.txt").read_text() == "ready\\n"
+    assert calc.add(1, 2) == int(os.environ["SUM"])
+"""
+
+
+def application(repo):
+    files = {".github/workflows/ci.yml": WORKFLOW, "scripts/migrate.sh": "echo ready >schema.txt"}
+    start(repo, files)
+    fix_add(repo, NEEDS_SETUP)
+
+
+def test_what_ci_does_is_done_for_mining_agent_and_grader_and_is_no_part_of_a_patch(repo):
+    application(repo)
+    repo.write({".env": "SUM=the-users-own\n"})
+    mined = repo.json("mine")
+    assert [(s["variables"], s["prepare"], s["passed"]) for s in mined["setups"]] == [
+        (["SUM"], ["sh scripts/migrate.sh"], 2)
+    ]
+    agents = {"right": f'grep ready schema.txt && test "$SUM" = 3 && {FIX_ADD}', "idle": "true"}
+    assert repo.grades(**agents) == {"right": "resolved", "idle": "no_change"}
+    assert not any("schema.txt" in repo.stored(each, "patch.diff") for each in repo.attempts())
+
+
+def test_init_writes_the_setup_that_it_tried_and_mining_accepts_it(repo):
+    application(repo)
+    assert "2 of 2 sampled tests pass" in " ".join(repo.cli("init").stdout.split())
+    tests = repo.project.settings.tests
+    assert (tests.env, tests.prepare) == ({"SUM": "3"}, ("sh scripts/migrate.sh",))
+    (task,) = repo.mine().tasks
+    assert task.facts.environment.prepare == ("sh scripts/migrate.sh",)
+
+
+def test_an_agent_finds_the_build_done_and_only_its_own_edits_are_taken(repo):
+    start(repo, {"old.txt": ""})
+    fix_add(repo)
+    tests = {"setup": "mkdir -p uploads/new", "build": "echo 1 | tee a.out >b.out; rm old.txt"}
+    repo.configure(tests=tests)
+    repo.mine()
+    attempt = repo.attempt("test -d uploads/new && cat a.out >>b.out", settings={"tests": tests})
+    patch = repo.stored(attempt, "patch.diff")
+    assert [line for line in patch.splitlines() if line.startswith("diff")] == [
+        "diff --git a/b.out b/b.out"
+    ]
+
+
+def test_with_no_working_setup_mining_stops_with_the_error_its_log_and_the_line_to_write(repo):
+    start(repo, {"tests/conftest.py": "import os\nos.environ['SHOP_MODE']\n"})
+    for name in ("one", "two", "three", "four"):
+        repo.commit(f"Add {name}(), which returns its own name", feature(name))
+    done = repo.cli("mine", code=2)
+    assert "KeyError: 'SHOP_MODE'" in done.stderr
+    assert "`tests: {env: {SHOP_MODE: VALUE}}`" in done.stderr
+    assert "Validating changes: 1/" not in done.stderr
+    with open(done.stderr.split("The whole log is ")[-1].split()[0]) as log:
+        assert "conftest.py" in log.read()
+
+
+def test_a_new_test_that_fails_with_the_fix_too_is_not_said_to_pass_already(repo):
+    start(repo)
+    fix_add(repo, "def test_zero(): pass\ndef test_add(): raise OSError('no licence server')\n")
+    assert "OSError: no licence server" in repo.cli("mine", code=2).stderr
+
+
+def test_projects_in_two_folders_make_one_suite_with_one_task_for_a_change(repo):
+    projects.plain_python(repo, {"api/requirements.txt": ""}, "api/")
+    source = projects.plain_python(repo, {"jobs/requirements.txt": ""}, "jobs/")
+    both = {}
+    for folder in ("api", "jobs"):
+        both[f"{folder}/calc/one.py"] = "ONE = 1\n"
+        both[f"{folder}/tests/test_one.py"] = "from calc import one\ndef test_one(): one.ONE\n"
+    repo.commit("Add ONE to both", both)
+    mined = repo.mine(last=2)
+    assert sorted(task.facts.environment.path for task in mined.tasks) == ["api", "jobs"]
+    assert source.encode() in repo.task("add").fix
+
+
+@pytest.mark.parametrize(
+    "errors, line",
+    [
+        ("connect ECONNREFUSED 127.0.0.1:27017", "services: [mongodb]"),
+        ('Config validation error: "JWT_SECRET" is required', "env: {JWT_SECRET: VALUE}"),
+        ("ImproperlyConfigured: Set the DATABASE_URL environment", "env: {DATABASE_URL: VALUE}"),
+        ("ModuleNotFoundError: No module named 'yaml'", 'packages: ["yaml"]'),
+        ('File "a.py", line 5432, in run', "another `python` than 3.12"),
+    ],
+)
+def test_advice_names_the_line_of_the_config(errors, line):
+    environment = Environment(toolchain="python", runner="pytest", runtime="3.12")
+    assert line in advice_for(errors, environment)
+
+
+@pytest.mark.slow
+def test_a_package_that_cannot_be_built_is_left_out_and_one_that_the_fix_removes_is_kept(repo):
+    def requiring(*names):
+        return {"pyproject.toml": PYPROJECT.replace('["pytest"]', repr(["pytest", *names]))}
+
+    # It has no wheel, and its set-up script is Python 2.
+    start(repo, requiring("six", "tomli", "wsgiref"))
+    fix_add(repo, files=requiring("tomli", "wsgiref"))
+    repo.configure(tests={"skip_packages": "tomli"})
+    (task,) = repo.mine().tasks
+    environment = task.facts.environment
+    assert environment.skipped_packages == ("tomli", "wsgiref")
+    assert {pin.partition("=")[0] for pin in environment.packages} & {"six", "tomli"} == {"six"}

@@ -1,0 +1,25 @@
+"""Doing without Python packages that cannot be installed."""
+
+import pytest
+
+from fairtrial.languages.python import skipping
+
+
+@pytest.mark.parametrize(
+    "log, name",
+    [
+        ("× Failed to build `mysqlclient==2.2.8`", "mysqlclient"),
+        ("× Failed to download and build `Own_Tool @ git+https://git.example/tool`", "own-tool"),
+        ("Because in-house was not found in the package\n  registry and you require", "in-house"),
+        ("× Failed to download `django==5.0`", None),
+        ("Because there is no version of pytest==999", None),
+    ],
+)
+def test_a_package_is_skipped_only_if_it_cannot_be_found_or_built(log, name):
+    assert skipping.failed_package(log) == name
+
+
+def test_a_skipped_driver_is_replaced_by_its_binary_form():
+    pins = ["psycopg2==2.9.9", "MySQLclient==2.2", "django==5.0", "-e lib"]
+    kept = ["psycopg2-binary==2.9.9", "django==5.0", "-e lib"]
+    assert skipping.without(pins, ["psycopg2", "mysqlclient"]) == kept
