@@ -40,7 +40,7 @@ class EnvironmentRequest:
     Calling `version` gives the project's own version, from its tags. `all_extras` marks a second
     try, after tests missed something: it asks for optional packages and steps too.
     `tested_versions` are the runtime's versions in the project's CI or Dockerfile, newest first.
-    `test_command` and `variables` come from such files too. `skipped_before` are the packages that
+    The commands and `variables` come from such files too. `skipped_before` are the packages that
     had to be left out at another commit.
     """
 
@@ -54,6 +54,7 @@ class EnvironmentRequest:
     installed_runtime: bool = False  # For a last try: one that is here, whatever is declared.
     tested_versions: Sequence[str] = ()
     test_command: str = ""
+    install_commands: Sequence[tuple[str, str]] = ()  # Each comes after its folder.
     variables: Mapping[str, str] = field(default_factory=dict)
     skipped_before: Sequence[str] = ()
 

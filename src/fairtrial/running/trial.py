@@ -2,6 +2,7 @@
 
 import dataclasses
 import posixpath
+import re
 from collections.abc import Mapping
 from functools import partial
 
@@ -18,6 +19,7 @@ from fairtrial.gateway.caps import Claim
 from fairtrial.git import GitError, apply_patch, make_patch
 from fairtrial.grading.audit import find_flags
 from fairtrial.grading.capture import capture
+from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.records.attempt import REDACTED_PATCH, Attempt, Ending, Event, Grading, Metering
 from fairtrial.records.secrets import attempt_without_secrets, task_redactor
 from fairtrial.records.transcript import Step, Transcript
@@ -29,6 +31,16 @@ from fairtrial.sandbox.base import Job
 from fairtrial.store.atif import write_atif
 from fairtrial.store.ledger import State
 from fairtrial.store.runs import LOG, PATCH, TRANSCRIPT
+
+_READ_BY_AGENTS = re.compile(
+    r"(ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|GOOGLE_(API|GENAI)|AIDER|COPILOT|OPENCODE|LITELLM"
+    r"|MSWEA)_"
+)
+_KEY_PREFIXES = {
+    "anthropic": ("ANTHROPIC", "CLAUDE"),
+    "openai": ("OPENAI", "CODEX"),
+    "google": ("GEMINI", "GOOGLE"),
+}
 
 
 def run_trial(
@@ -152,7 +164,8 @@ def _job(spec: TrialSpec, context: TrialContext, connection: Connection, launch:
     view = context.view(task, spec.resolved_arm, spec.settings)
     prompt = f"{spec.prompt}\n".encode()
     arm_files = prefix_paths(PROJECT, spec.resolved_arm.files)
-    variables = {**test_runner.built.variables, "PROMPT_FILE": PROMPT_PATH, **launch.variables}
+    variables = {**_project_variables(spec, test_runner), "PROMPT_FILE": PROMPT_PATH}
+    variables |= launch.variables
     job = Job(
         launch.command,
         arm.envelope,
@@ -170,6 +183,23 @@ def _job(spec: TrialSpec, context: TrialContext, connection: Connection, launch:
     )
     # With a login, the program's output is the only record, so all of it is kept.
     return dataclasses.replace(job, max_output_kept=2 * arm.envelope.output) if arm.login else job
+
+
+def _project_variables(spec: TrialSpec, test_runner: TaskTestRunner) -> dict[str, str]:
+    """Return the tests' variables, without the repository's own examples that would steer an agent.
+
+    An application that calls a model has examples such as ANTHROPIC_MODEL and OPENAI_BASE_URL.
+    """
+    environment = test_runner.environment
+    learned = environment.learned_variables.keys() - environment.variables.keys()
+    own_prefixes = _KEY_PREFIXES.get(spec.resolved_arm.api or "", ())
+
+    def steers(name: str) -> bool:
+        is_key_of_another = name.endswith("_API_KEY") and not name.startswith(own_prefixes)
+        is_harmless = is_key_of_another and not spec.arm.login
+        return name in learned and bool(_READ_BY_AGENTS.match(name)) and not is_harmless
+
+    return {name: value for name, value in test_runner.built.variables.items() if not steers(name)}
 
 
 def _save_interrupted(

@@ -124,3 +124,12 @@ def test_a_package_that_cannot_be_built_is_left_out_and_one_that_the_fix_removes
     environment = task.facts.environment
     assert environment.skipped_packages == ("tomli", "wsgiref")
     assert {pin.partition("=")[0] for pin in environment.packages} & {"six", "tomli"} == {"six"}
+
+
+def test_examples_that_would_steer_an_agent_reach_only_the_tests(repo):
+    start(repo, {".env.example": "ANTHROPIC_MODEL=small\nSUM=3\n"})
+    test = "import os\ndef test_add(): assert os.environ['ANTHROPIC_MODEL'] and add(1, 2) == 3\n"
+    fix_add(repo, f"from calc import add\n{test}")
+    repo.mine()
+    attempt = repo.attempt(f'echo "$SUM:$ANTHROPIC_MODEL"; {FIX_ADD}')
+    assert (attempt.grade, repo.stored(attempt, "agent.log")) == ("resolved", "3:\n")

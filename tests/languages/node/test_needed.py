@@ -19,7 +19,7 @@ def test_only_development_packages_that_nothing_names_are_unneeded():
             "eslint.config.js": "require('eslint')",
         }
     )
-    unneeded = unneeded_packages(tree, ["package.json"], "mocha --require coffee")
+    unneeded = unneeded_packages([tree], ["package.json"], "mocha --require coffee")
     assert unneeded == ["bundler", "eslint", "eslint-plugin-jest"]
 
 

@@ -1,9 +1,10 @@
 """Reading the packages that a Python project asks for."""
 
 import pytest
+from support.mining import MemoryTree
 
 from fairtrial.languages.python.project import poetry_specifier
-from fairtrial.languages.python.requirements import groups_for_tests
+from fairtrial.languages.python.requirements import groups_for_tests, installed_by_ci
 
 
 @pytest.mark.parametrize(
@@ -32,3 +33,13 @@ def test_a_poetry_constraint_becomes_a_standard_one(constraint, specifier):
 )
 def test_the_likeliest_groups_are_chosen_for_tests(names, all_extras, chosen):
     assert groups_for_tests(names, all_extras) == chosen
+
+
+def test_packages_that_only_ci_installs_are_found():
+    tree = MemoryTree({"api/ci/extra.txt": "freezegun==1.5\n"})
+    commands = [
+        ("api", "python -m pip install --upgrade pip tox 'responses>=0.25' -e .[dev]"),
+        ("api", "uv pip install --python cpython -r ci/extra.txt"),
+        ("", "apt-get install gettext"),
+    ]
+    assert installed_by_ci(tree, commands) == ["responses>=0.25", "freezegun==1.5"]

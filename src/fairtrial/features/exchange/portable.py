@@ -278,9 +278,8 @@ def require_portable(environment: Environment) -> None:
     if environment.mounts:
         raise FairtrialError(f"its tests need a folder of this machine ({environment.mounts[0]})")
     _export_image(environment)
-    if any(
-        "\n" in text for text in (environment.path, *read_values(environment.variables).values())
-    ):
+    variables = environment.learned_variables | read_values(environment.variables)
+    if any("\n" in text for text in (environment.path, *variables.values())):
         raise FairtrialError("a variable's value spans lines, which a Dockerfile cannot hold")
 
 

@@ -44,18 +44,14 @@ class Tries:
         setups = hints.in_order(like_ci=like_ci)
         first = Try(setups[0])
         if known:
-            # The same files, as this commit has them, say more than their later form does.
-            sources = known.setup.sources
-            same = [setup for setup in setups if setup.sources == sources] + [known.setup]
-            own = known.setup if known.setup in same[:-1] else same[0]
-            first = replace(known, setup=hints.with_servers(own, list(known.setup.services)))
+            first = replace(known, setup=_counterpart(known.setup, hints))
             setups.insert(0, known.setup)
         others = [setup for setup in setups if setup != first.setup]
         self._waiting = deque(
             [
                 first,
                 *(replace(first, setup=setup) for setup in others[:MAX_OTHER_SETUPS]),
-                replace(first, all_extras=not first.all_extras, skipped=()),
+                replace(first, all_extras=not first.all_extras),
                 replace(first, installed_runtime=not first.installed_runtime),
             ]
         )
@@ -82,6 +78,18 @@ class Tries:
             if name not in last.setup.services and (was_refused or is_named):
                 missing.append(name)
         if missing:
-            setup = self._hints.with_servers(last.setup, missing)
-            self._waiting.appendleft(replace(last, setup=setup, needs=missing))
+            ways = [replace(last, needs=missing), *self._waiting]
+            with_servers = self._hints.with_servers
+            self._waiting = deque(replace(w, setup=with_servers(w.setup, missing)) for w in ways)
         return bool(missing)
+
+
+def _counterpart(known: Setup, hints: Hints) -> Setup:
+    """Return what the files behind another commit's set-up say at this one, if they are here."""
+
+    def likeness(setup: Setup) -> tuple[bool, int]:
+        shared = setup.variables.items() & known.variables.items()
+        return setup.services.keys() == known.services.keys(), len(shared)
+
+    same_files = [setup for setup in hints.setups if setup.sources == known.sources]
+    return hints.with_servers(max(same_files, key=likeness, default=known), list(known.services))

@@ -227,6 +227,7 @@ class Snapshot:
             installed_runtime=way.installed_runtime,
             tested_versions=() if way.installed_runtime else self._hints.versions,
             test_command=self._hints.test_command,
+            install_commands=self._hints.install_commands,
             variables=way.setup.variables,
             skipped_before=way.skipped,
         )

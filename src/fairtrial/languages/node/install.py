@@ -111,14 +111,13 @@ class NodeInstaller(installer.Installer):
         )
         # An install that failed at one commit would take as long to fail at the next.
         if set(request.skipped_before) - set(settings.skip_packages):
-            return _with_only_needed_packages(environment, project)
+            return _with_only_needed_packages(environment, request)
         return environment
 
     def after_failure(
         self, environment: Environment, request: EnvironmentRequest, log: str
     ) -> Environment | None:
-        project = NodeProject(request.reference, request.path)
-        smaller = _with_only_needed_packages(environment, project)
+        smaller = _with_only_needed_packages(environment, request)
         if smaller != environment:
             return smaller
         # A registry's dates can be wrong or missing, so the date is the last thing given up.
@@ -239,9 +238,13 @@ def _for_installing(reference: Tree, base: Tree, path: str, skipped: Collection[
     return File(json.dumps(package, sort_keys=True).encode())
 
 
-def _with_only_needed_packages(environment: Environment, project: NodeProject) -> Environment:
+def _with_only_needed_packages(
+    environment: Environment, request: EnvironmentRequest
+) -> Environment:
+    project = NodeProject(request.reference, request.path)
     script = project.script(environment.runner)
     words = " ".join([script.program, *script.options, *script.variables.values()])
-    unneeded = unneeded_packages(project.tree, _package_files(project.tree, project.root), words)
+    packages = _package_files(project.tree, project.root)
+    unneeded = unneeded_packages([request.base.tree, project.tree], packages, words)
     skipped = dict.fromkeys([*environment.skipped_packages, *unneeded])
     return environment.replace(skipped_packages=tuple(skipped))

@@ -19,18 +19,27 @@ _SPECIFIER = re.compile(r"""["'`]((?:@[\w.-]+/)?[\w.-]+)(?:/[^"'`\n]*)?["'`]""")
 _TOOLS_OWN_FILE = re.compile(r"(^|/)(dist|build|docs?|examples?|\.[\w-]+)/|lint|\.stories\.")
 
 
-def unneeded_packages(tree: Tree, packages: Sequence[str], test_options: str) -> list[str]:
-    """Return the development packages of some package.json files that no code or test names."""
+def unneeded_packages(
+    versions: Sequence[Tree], packages: Sequence[str], test_options: str
+) -> list[str]:
+    """Return the development packages of some package.json files that no code or test names.
+
+    `versions` are the project before and after a change, as both must be able to run.
+    """
     declared: set[str] = set()
     needed = set(re.findall(r"[@\w][\w./-]*", test_options))
-    for path in packages:
-        package = read_package(tree, path)
-        declared.update(get_dict(package, "devDependencies"))
-        needed.update(get_dict(package, "dependencies"), get_dict(package, "peerDependencies"))
-        needed.update(_SPECIFIER.findall(repr(NodeRules().runner_settings(path, tree))))
-    for path in tree.paths:
-        is_settings = posixpath.basename(path).startswith((".mocharc", ".babelrc", "mocha.opts"))
-        if is_settings or (_CODE.fullmatch(path) and not _TOOLS_OWN_FILE.search(path)):
+    for tree in versions:
+        for path in packages:
+            package = read_package(tree, path)
+            declared.update(get_dict(package, "devDependencies"))
+            needed.update(get_dict(package, "dependencies"), get_dict(package, "peerDependencies"))
+            needed.update(_SPECIFIER.findall(repr(NodeRules().runner_settings(path, tree))))
+        for path in filter(_may_load_packages, tree.paths):
             needed.update(_SPECIFIER.findall(read_text(tree, path)))
     tools = {name for name in declared if _TEST_TOOLS.search(name) and not _LINTER.search(name)}
     return sorted(declared - needed - tools)
+
+
+def _may_load_packages(path: str) -> bool:
+    is_settings = posixpath.basename(path).startswith((".mocharc", ".babelrc", "mocha.opts"))
+    return is_settings or bool(_CODE.fullmatch(path) and not _TOOLS_OWN_FILE.search(path))

@@ -24,6 +24,14 @@ _TEST_GROUPS = (
 )
 _NOT_FOR_TESTS = re.compile(r".*(doc|lint|typ(e|ing)|mypy|bench|release|commit|gpu|cuda|torch).*")
 _IGNORED_LINE = re.compile(r"-c|--(?!editable|(extra-)?index-url)|(-e )?(file:)?\.$")
+_OPTION_WITH_VALUE = re.compile(
+    r"(?<!\S)(-[rceif]|--(?!upgrade|user|system|no-|quiet|pre)[\w-]+)[ =]\S+"
+)
+_PLAIN_REQUIREMENT = re.compile(r"[A-Za-z][\w-]*(\[[\w,-]+\])?([<>=~!]=?[\d.*]+,?)*")
+_ONLY_FOR_CI = re.compile(
+    rf"pip|uv|wheel|build|poetry.*|pipenv|pdm|hatch|[tn]ox.*|codecov|coveralls"
+    rf"|{_NOT_FOR_TESTS.pattern}"
+)
 _REQUIREMENTS_FOLDERS = ("", "requirements", "tests", "test")
 _ALWAYS = ""
 """The name of the group that is always needed."""
@@ -77,6 +85,19 @@ def requirements_of(project: PythonProject, all_extras: bool) -> Requirements:
         lines += _poetry_lines(project.table("tool", "poetry", "dependencies"))
     constraints, lock = _lock_constraints(project)
     return Requirements(list(dict.fromkeys(lines)), constraints, lock)
+
+
+def installed_by_ci(tree: Tree, commands: Iterable[tuple[str, str]]) -> list[str]:
+    """Return the requirements in `pip install` commands. Tests may need one that no file lists."""
+    lines: list[str] = []
+    for folder, command in commands:
+        _, is_pip, arguments = command.replace("pip3", "pip").partition("pip install ")
+        for path in re.findall(r"(?:-r|--requirement)[ =]*(\S+)", arguments) if is_pip else ():
+            lines += _read_requirements(tree, posixpath.normpath(in_folder(folder, path)), ())
+        words = _OPTION_WITH_VALUE.sub("", arguments).replace("'", "").replace('"', "").split()
+        lines += filter(_PLAIN_REQUIREMENT.fullmatch, words)
+    names = {line: requirement_name(line) for line in lines}
+    return [line for line, name in names.items() if name and not _ONLY_FOR_CI.fullmatch(name)]
 
 
 def _extras(project: PythonProject) -> dict[str, list[str]]:

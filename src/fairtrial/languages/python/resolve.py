@@ -62,6 +62,9 @@ def _pin(
         needed = Requirements([pin for pin in locked if not is_local(pin)], lock="uv.lock")
     names = {requirement_name(line) for line in needed.lines} | {project.name}
     added = _added_packages(project, settings.packages, has_pytest="pytest" in names)
+    if request.all_extras:
+        of_ci = requirements.installed_by_ci(project.tree, request.install_commands)
+        added += skipping.without(of_ci, [*names, *skipped])
     index_lines = list(filter(_INDEX_OPTION.match, needed.lines))
     index_urls = [without_credentials(re.sub(r"^\S+?[= ]+", "", line)) for line in index_lines]
     lines = [line for line in needed.lines if line not in index_lines]

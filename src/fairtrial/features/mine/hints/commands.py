@@ -72,6 +72,7 @@ class Recipe:
 
     test: Command | None = None
     prepare: list[Command] = field(default_factory=list)
+    installs: list[Command] = field(default_factory=list)
     started: list[str] = field(default_factory=list)
     docker_runs: list[str] = field(default_factory=list)
 
@@ -104,6 +105,8 @@ class CommandReader:
             if self._is_test(command):
                 recipe.test = command
                 return True
+            if _INSTALLS.search(command.text):
+                recipe.installs.append(command)
             if self._is_preparation(command, depth):
                 recipe.prepare.append(command)
                 continue

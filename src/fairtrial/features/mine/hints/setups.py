@@ -72,6 +72,12 @@ class Hints:
         return next((recipe.test.text for _, recipe in self._test_jobs if recipe.test), "")
 
     @cached_property
+    def install_commands(self) -> list[tuple[str, str]]:
+        """The commands with which the first job installs packages, each after its folder."""
+        recipes = [recipe for _, recipe in self._test_jobs if recipe.installs]
+        return [(each.folder, each.text) for recipe in recipes[:1] for each in recipe.installs]
+
+    @cached_property
     def setups(self) -> list[Setup]:
         """The set-ups to try. The first is the empty one, and those with fewer services lead."""
         setups = [Setup()]
