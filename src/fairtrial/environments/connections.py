@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
-from fairtrial.environments.servers import LOOPBACK, SERVERS
+from fairtrial.environments.servers import LOOPBACK, SERVERS, SQL_SERVERS
 from fairtrial.records.service import FREE_PORTS, ServerName, Service, server_named
 
 _URL = re.compile(
@@ -19,6 +19,10 @@ _PREFIXES: dict[ServerName, str] = {
     "mongodb": r"MONGO(DB)?",
 }
 _ANY_DATABASE = r"DB|DATABASE|SQL"
+_NO_SUCH_DATABASE = {
+    "postgres": r'database "([\w.-]+)" does not exist',
+    "mysql": r"Unknown database '([\w.-]+)'",
+}
 _SETTINGS = {
     "host": r"HOST(NAME)?|SERVER",
     "port": r"PORT",
@@ -44,6 +48,8 @@ def connect(
         connected |= {name: _local_url(url, server, port) for name, url in _urls(variables, server)}
         names = _names_of_settings(variables, server)
         connected |= dict.fromkeys(names["host"], LOOPBACK) | dict.fromkeys(names["port"], port)
+        if server not in SQL_SERVERS:
+            connected |= dict.fromkeys([*names["user"], *names["password"]], "")
     completed = {server: with_accounts(service, connected) for server, service in services.items()}
     return connected, completed
 
@@ -71,23 +77,34 @@ def _urls(variables: Mapping[str, str], server: ServerName) -> list[tuple[str, r
 
 
 def _local_url(url: re.Match[str], server: ServerName, port: str) -> str:
-    # MongoDB is started with no accounts, and would refuse a login.
-    has_login = url["user"] is not None and server != "mongodb"
+    # The others are started with no accounts, and would refuse a login.
+    has_login = url["user"] is not None and server in SQL_SERVERS
     login = url[0][url.start("user") : url.start("host")] if has_login else ""
     return f"{url['scheme']}://{login}{LOOPBACK}:{port}{url['rest'] or ''}"
 
 
 def _names_of_settings(variables: Mapping[str, str], server: ServerName) -> dict[str, list[str]]:
     """Return the variables, such as DB_HOST, that hold each setting of a connection to a server."""
-    prefixes = _PREFIXES[server]
-    if server in ("postgres", "mysql"):
-        prefixes += f"|{_ANY_DATABASE}"
+    # A project may have several of the others, as REDIS_CACHE_HOST and REDIS_QUEUE_HOST show.
+    ending = rf"|{_ANY_DATABASE}" if server in SQL_SERVERS else r"|(REDIS|MONGO(DB)?)_[A-Z]+"
+    prefixes = _PREFIXES[server] + ending
     others = "|".join(names for other, names in _PREFIXES.items() if other != server)
     own = [name for name in variables if not re.search(rf"(^|_)({others})_", name)]
     return {
         key: [name for name in own if re.fullmatch(rf"(\w+_)?({prefixes})_*({endings})", name)]
         for key, endings in _SETTINGS.items()
     }
+
+
+def with_missing_accounts(service: Service, errors: str) -> Service:
+    """Return a service with the databases and users that its clients were told do not exist."""
+    if service.server == "postgres":
+        for user in re.findall(r'role "([\w.-]+)" does not exist', errors):
+            service = _with_login(service, user, "", "")
+    if service.server in _NO_SUCH_DATABASE:
+        for database in re.findall(_NO_SUCH_DATABASE[service.server], errors):
+            service = _with_login(service, "", "", database)
+    return service
 
 
 def _with_login(service: Service, user: str, password: str, database: str) -> Service:

@@ -14,6 +14,7 @@ from fairtrial.records.service import ServerName, Service
 from fairtrial.sandbox.base import SYSTEM_FOLDERS
 
 LOOPBACK = "127.0.0.1"
+SQL_SERVERS = ("postgres", "mysql")
 _SYSTEM_INSTALLS = ("/usr/lib/postgresql/*/bin", "/usr/sbin")
 _POSTGRES_OPTIONS = "-F -c synchronous_commit=off -c full_page_writes=off -c max_connections=200"
 _MYSQL_OPTIONS = (

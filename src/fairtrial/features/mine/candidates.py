@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from fairtrial.errors import FairtrialError
-from fairtrial.files.trees import File, Tree, folder_and_parents, is_under, read_text
+from fairtrial.files.trees import ChangedTree, File, Tree, folder_and_parents, is_under, read_text
 from fairtrial.git import SUBMODULE, Commit, Entry, Repository
 from fairtrial.grading.core.evidence import Roles
-from fairtrial.grading.core.roles import Role
+from fairtrial.grading.core.roles import Role, is_code
 from fairtrial.languages.base import Language
 from fairtrial.output.format import plural
 
@@ -174,6 +174,11 @@ class CommitTree:
     @cached_property
     def paths(self) -> Sequence[str]:
         return sorted(self._entries)
+
+    @cached_property
+    def with_code_read(self) -> Tree:
+        """The same files, for a reader of most of the code, which git is asked for at once."""
+        return ChangedTree(self, self.read_many(list(filter(is_code, self.paths))))
 
     def get(self, path: str) -> File | None:
         entry = self._entries.get(path)

@@ -24,9 +24,10 @@ def environment_templates(
     """
     tests = config.settings.tests
     is_for_root = tests.runner or tests.command or tests.setup or tests.build or tests.packages
-    places = [] if is_for_root else find_projects(CommitTree(repository, "HEAD"))
+    places = [] if is_for_root else find_projects(CommitTree(repository, "HEAD").with_code_read)
     if len(places) <= 1 and not any(place.folder for place in places):
-        return [environment_template(repository, config, "")]
+        detected = places[0].language if places else None
+        return [environment_template(repository, config, "", detected=detected)]
     # A change stays with the project that it was first mined for.
     mined = [task.facts.environment for task in stored if task.facts.mined.settings]
     earlier = [ProjectPlace(environment.toolchain, environment.path) for environment in mined]
@@ -119,7 +120,7 @@ def environment_template(
     runner = _configured_runner(config)
     language = registry.language_of_runners()[runner] if runner else None
     if not runner:
-        language = detected or detect_language(tree, folder)
+        language = detected or detect_language(tree.with_code_read, folder)
         # A test command gets a language's environment only if the project declares one.
         is_undeclared = tests.command and not (language and _declares(tree, folder, language))
         if is_undeclared or (is_script and not language):

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from fairtrial.environments.connections import with_missing_accounts
 from fairtrial.environments.servers import SERVERS
 from fairtrial.features.mine.hints.setups import Hints, Setup
 from fairtrial.records.service import ServerName
@@ -12,7 +13,8 @@ from fairtrial.records.service import ServerName
 MAX_OTHER_SETUPS = 3
 _NO_CONNECTION = re.compile(
     r"refused|(could not|can't|cannot|unable to|failed to) connect|connection\W*(error|fail)"
-    r"|server ?selection|no such file or directory\s+is the server running",
+    r"|server ?selection|no such file or directory\s+is the server running"
+    r"|name or service not known|failure in name resolution|getaddrinfo|translate host name",
     re.I,
 )
 
@@ -63,9 +65,10 @@ class Tries:
             yield self._waiting.popleft()
 
     def add_missing_servers(self, last: Try, errors: str, test_code: str = "") -> bool:
-        """Make the next try one with the servers that the last one lacked, if it lacked any.
+        """Make the next try one with the servers, databases and users that the last one lacked.
 
         Errors show that. So does the code of tests, since some pass quietly without their server.
+        Return whether it lacked any.
         """
         has_no_connection = bool(_NO_CONNECTION.search(errors))
         missing: list[ServerName] = []
@@ -77,11 +80,18 @@ class Tries:
             is_named = declared and re.search(server.words, evidence, re.I)
             if name not in last.setup.services and (was_refused or is_named):
                 missing.append(name)
-        if missing:
-            ways = [replace(last, needs=missing), *self._waiting]
-            with_servers = self._hints.with_servers
-            self._waiting = deque(replace(w, setup=with_servers(w.setup, missing)) for w in ways)
-        return bool(missing)
+        services = last.setup.services
+        completed = {name: with_missing_accounts(services[name], errors) for name in services}
+        changed = [name for name in services if completed[name] != services[name]]
+        if not (missing or changed):
+            return False
+        setup = replace(last.setup, services=completed)
+        first = replace(last, setup=setup, needs=missing + changed)
+        self._waiting = deque(
+            replace(way, setup=self._hints.with_servers(way.setup, missing))
+            for way in (first, *self._waiting)
+        )
+        return True
 
 
 def _counterpart(known: Setup, hints: Hints) -> Setup:
@@ -92,4 +102,11 @@ def _counterpart(known: Setup, hints: Hints) -> Setup:
         return setup.services.keys() == known.services.keys(), len(shared)
 
     same_files = [setup for setup in hints.setups if setup.sources == known.sources]
-    return hints.with_servers(max(same_files, key=likeness, default=known), list(known.services))
+    setup = hints.with_servers(max(same_files, key=likeness, default=known), list(known.services))
+    # Some accounts were found by running the tests, and are in no file.
+    services = dict(setup.services)
+    for name, service in known.services.items():
+        databases = tuple(dict.fromkeys([*services[name].databases, *service.databases]))
+        users = service.users | services[name].users
+        services[name] = services[name].replace(databases=databases, users=users)
+    return replace(setup, services=services)

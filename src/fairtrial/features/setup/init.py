@@ -84,7 +84,8 @@ def write_first_config(project: Project, progress: Progress) -> InitResult:
         if config.exists():
             raise FairtrialError("already exists", "Edit it, or delete it to start again.", config)
     has_commits = repository.resolve("HEAD")
-    language = detect_language(CommitTree(repository, "HEAD"), "") if has_commits else None
+    head = CommitTree(repository, "HEAD")
+    language = detect_language(head.with_code_read, "") if has_commits else None
     keys = [name for name in _AGENTS_BY_KEY if os.environ.get(name)] or ["ANTHROPIC_API_KEY"]
     harness, model, candidate_model = _AGENTS_BY_KEY[keys[0]]
     candidate_harness = harness

@@ -10,6 +10,7 @@ from support.mining import MemoryTree
 
 from fairtrial.features.mine.hints.containers import Container
 from fairtrial.features.mine.hints.setups import Hints, Setup
+from fairtrial.features.mine.tries import Tries, Try
 from fairtrial.files.yaml import dump
 from fairtrial.languages.registry import language_named
 
@@ -294,3 +295,20 @@ def test_files_of_any_shape_raise_no_error(document):
     names = (WORKFLOW, ".gitlab-ci.yml", ".circleci/config.yml", ".travis.yml", "compose.yaml")
     tree = MemoryTree(dict.fromkeys(names, json.dumps(document)))
     assert Hints(tree, "", language_named("python")).setups[0] == Setup()
+
+
+def test_tries_gain_the_servers_and_accounts_that_errors_ask_for():
+    example = "REDIS_QUEUE_HOST=queue\nREDIS_QUEUE_PASSWORD=pw\n"
+    found = hints({".env.example": example})
+    tries = Tries(found, Try(found.setups[1]), like_ci=True)
+    ways = iter(tries)
+    assert not tries.add_missing_servers(way := next(ways), 'File "a.py", line 6379: refused')
+    assert tries.add_missing_servers(way, "queue:6379: getaddrinfo failed; port 5432 refused")
+    errors = 'role "clerk" does not exist; database "shop" does not exist'
+    assert tries.add_missing_servers(next(ways), errors)
+    assert facts((way := next(ways)).setup)[:2] == (
+        {"REDIS_QUEUE_HOST": "127.0.0.1", "REDIS_QUEUE_PASSWORD": ""},
+        {"postgres": {"databases": ("shop",), "users": {"clerk": ""}}, "redis": {}},
+    )
+    assert not tries.add_missing_servers(way, errors)
+    assert next(iter(Tries(found, way, like_ci=True))).setup == way.setup

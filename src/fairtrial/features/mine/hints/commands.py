@@ -178,7 +178,7 @@ class CommandReader:
 def split_script(script: str, folder: str, variables: Mapping[str, str]) -> Iterator[Command]:
     """Yield a script's commands, following its `cd` and `export`."""
     exported = dict(variables)
-    one_on_each_line = _SEPARATOR.sub(lambda m: m[1] or "\n", re.sub(r"\\\r?\n\s*", " ", script))
+    one_on_each_line = _SEPARATOR.sub(lambda m: m[1] or "\n", re.sub(r" *\\\r?\n\s*", " ", script))
     for line in one_on_each_line.splitlines():
         text = as_written = line.strip()
         own: dict[str, str] = {}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from fairtrial.environments.servers import SERVERS
+from fairtrial.environments.servers import SERVERS, SQL_SERVERS
 from fairtrial.features.mine.hints import files
 from fairtrial.files.json_access import get_dict, get_str
 from fairtrial.files.trees import Tree, folder_and_parents, in_folder
@@ -40,18 +40,17 @@ class Container:
         if not servers:
             return None
         server = servers[0]
+        service = Service(server=server, version=_version(server, name, tag))
+        service = service.replace(port=self._port(SERVERS[server].port))
+        if server not in SQL_SERVERS:
+            return service
         users = {}
         if user := self._setting("USER", "USERNAME"):
             users[user] = self._setting("PASSWORD") if server == "mysql" else ""
         if server == "mysql" and (password := self._setting("ROOT_PASSWORD")):
             users["root"] = password
-        return Service(
-            server=server,
-            version=_version(server, name, tag),
-            port=self._port(SERVERS[server].port),
-            databases=tuple(filter(None, [self._setting("DB", "DATABASE")])),
-            users=users if server in ("postgres", "mysql") else {},
-        )
+        databases = tuple(filter(None, [self._setting("DB", "DATABASE")]))
+        return service.replace(databases=databases, users=users)
 
     def _setting(self, *endings: str) -> str:
         """Return the value of a variable such as POSTGRES_DB, by what follows the server's name."""

@@ -1,6 +1,7 @@
 """The set-ups that a commit's files suggest for a project's tests, simplest first."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +17,8 @@ from fairtrial.files.trees import Tree, folder_and_parents, in_folder, read_text
 from fairtrial.languages.base import Language
 from fairtrial.records.service import ServerName, Service
 
-MAX_SETUPS = 6
+MAX_SETUPS = 8
+_MOST_OF_ONE_KIND = 3
 # What developers type, for a repository whose CI says nothing.
 _LOCAL_COMMANDS = {"Makefile": "make test", "tox.ini": "tox", "package.json": "npm test"}
 _USUAL_PREPARATION = {
@@ -85,9 +87,14 @@ class Hints:
             if setup not in setups:
                 setups.append(setup)
         setups.sort(key=lambda setup: len(setup.services))
-        # Of many jobs that differ only in variables, two will do.
-        kinds = [set(setup.services) for setup in setups]
-        chosen = [s for i, s in enumerate(setups) if kinds[:i].count(kinds[i]) < 2 + (not kinds[i])]
+        # A matrix can give many that differ only in variables, which would crowd the others out.
+        seen = Counter[object]()
+        chosen = []
+        for setup in setups:
+            kind = (frozenset(setup.services), setup.prepare)
+            seen[kind] += 1
+            if seen[kind] <= _MOST_OF_ONE_KIND:
+                chosen.append(setup)
         return chosen[:MAX_SETUPS]
 
     def in_order(self, *, like_ci: bool) -> list[Setup]:
@@ -121,9 +128,13 @@ class Hints:
 
     def _suggestions(self) -> Iterator[Setup]:
         for job, recipe in self._test_jobs:
-            yield self._setup_of_job(job, recipe, {})
+            setup = self._setup_of_job(job, recipe, {})
+            yield setup
             if self._examples:
-                yield self._setup_of_job(job, recipe, self._examples)
+                setup = self._setup_of_job(job, recipe, self._examples)
+                yield setup
+            if setup.services and not setup.prepare:
+                yield replace(setup, prepare=self._usual_preparation)
         if self._examples:
             yield Setup(_usable(self._examples), sources=self._example_paths)
         variables = self._examples | dict(self._compose.variables)
@@ -131,10 +142,21 @@ class Hints:
         sources = [*self._compose.paths, *self._example_paths]
         setup = self._connected(Setup(variables, sources=sources), self._compose.containers)
         if setup.services:
-            steps = _USUAL_PREPARATION.items()
-            usual = [step for name, step in steps if self._tree.get(in_folder(self._folder, name))]
-            yield replace(setup, prepare=tuple(usual[:1]))
+            yield replace(setup, prepare=self._usual_preparation)
             yield setup
+
+    @cached_property
+    def _usual_preparation(self) -> tuple[str, ...]:
+        """The steps that any job takes, or else the migration that such a project usually has."""
+        for _, recipe in self._test_jobs:
+            if recipe.prepare:
+                return self._steps_of(recipe)
+        steps = _USUAL_PREPARATION.items()
+        usual = [step for name, step in steps if self._tree.get(in_folder(self._folder, name))]
+        return tuple(usual[:1])
+
+    def _steps_of(self, recipe: Recipe) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(as_step(command, self._folder) for command in recipe.prepare))
 
     def _setup_of_job(self, job: CiJob, recipe: Recipe, examples: Mapping[str, str]) -> Setup:
         containers = dict(job.containers)
@@ -148,8 +170,7 @@ class Hints:
         variables = dict(examples)
         for command in filter(None, [*recipe.prepare, recipe.test]):
             variables |= command.variables
-        prepare = tuple(dict.fromkeys(as_step(command, self._folder) for command in recipe.prepare))
-        return self._connected(Setup(variables, {}, prepare, sources), containers)
+        return self._connected(Setup(variables, {}, self._steps_of(recipe), sources), containers)
 
     def _connected(self, setup: Setup, containers: Mapping[str, Container]) -> Setup:
         """Return a set-up with the servers of some containers and of its URLs, all on loopback."""
