@@ -12,7 +12,7 @@ from support.repos import fix_add, start
 from fairtrial.config.settings import TestSettings, load_config
 from fairtrial.errors import FairtrialError
 from fairtrial.features.mine.tries import Try
-from fairtrial.features.mine.validation import ChangeValidator, Snapshot
+from fairtrial.features.mine.validation import ChangeValidator, RunnerBuilder
 from fairtrial.files.trees import File
 from fairtrial.languages.base import TestSelection
 from fairtrial.output.progress import Progress
@@ -119,7 +119,7 @@ def test_each_server_is_provided_with_the_accounts_that_the_variables_name(repo)
         validator = ChangeValidator(repo.project.repository, builder, template, settings)
         base = validator.checkout(repo.git("rev-parse", "HEAD"))
         hidden = {"tests/servers.sh": File(textwrap.dedent(script).encode())}
-        runner = Snapshot(validator, base, hidden, {}, now()).test_runner(Try())
+        runner = RunnerBuilder(validator, base, hidden, {}, now()).test_runner(Try())
         report = runner.run({}, TestSelection(), 120)
     assert report.passed == {"postgres", "redis", "mysql", "mongodb"}, report.log
     assert len(runner.environment.programs) == 4

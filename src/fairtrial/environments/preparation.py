@@ -33,6 +33,7 @@ def preparation_script(steps: Sequence[str], error_file: str) -> str:
     """
     output = '"${TMPDIR:-/tmp}/step.log"'
     keep_error = f'mkdir -p "$(dirname {error_file})"; cat {output} >>{error_file}'
+    keep_error += f"; echo >>{error_file}"  # A step may fail without a word.
     runs = [f"sh -ec {shlex.quote(step)} >{output} 2>&1 </dev/null" for step in steps]
     return "".join(f"{run} || ({keep_error})\n" for run in runs)
 

@@ -133,3 +133,12 @@ def test_examples_that_would_steer_an_agent_reach_only_the_tests(repo):
     repo.mine()
     attempt = repo.attempt(f'echo "$SUM:$ANTHROPIC_MODEL"; {FIX_ADD}')
     assert (attempt.grade, repo.stored(attempt, "agent.log")) == ("resolved", "3:\n")
+
+
+def test_a_step_that_works_only_with_the_fix_makes_no_targets(repo):
+    start(repo)
+    fix_add(repo, "def test_seeded(): open('seeded')\n")
+    repo.configure(tests={"prepare": "grep 'a + b' src/calc/__init__.py && touch seeded"})
+    mined = repo.mine()
+    assert not mined.tasks
+    assert any("prepares its tests needs the fix" in each.reason for each in mined.rejected)

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Collection
 
+from fairtrial.environments.logs import first_error
 from fairtrial.features.mine.candidates import Rejected
 from fairtrial.features.mine.failures import errors_in, why_none_passed
 from fairtrial.features.mine.generated_ids import GeneratedIds
@@ -29,6 +30,10 @@ def find_targets(files: list[str], cache: Cache, test_runner: TaskTestRunner) ->
     _require_a_passing_test(after, test_runner, cache)
     search = _TargetSearch(test_runner, files, after, test_runner.canary_seed(cache))
     before = search.run_without_fix(TestSelection(files, plain_asserts=True))
+    if before.prepare_error and not after.prepare_error:
+        # Every test would seem to be a target, and no prompt would ask for what the step needs.
+        error = first_error(before.prepare_error)
+        raise Rejected("environment", f"a step that prepares its tests needs the fix: {error}")
     failing = {test for test in after.passed if _fails(before, test)}
     if not failing:
         raise _no_targets(after, test_runner, cache)

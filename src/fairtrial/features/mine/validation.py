@@ -29,6 +29,7 @@ from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages import registry
 from fairtrial.languages.base import Language
 from fairtrial.languages.environment import build_what_installs, resolve_environment
+from fairtrial.languages.generic.core import USER_RUNNERS
 from fairtrial.languages.installer import Checkout, EnvironmentRequest
 from fairtrial.records.task import Environment, Flag, TaskFacts
 from fairtrial.store.snapshots import Snapshots
@@ -147,15 +148,16 @@ class ChangeValidator:
         While the set-up may be at fault, the next one is tried. If all fail, the first rejection
         is raised.
         """
-        snapshot = Snapshot(self, base, hidden, fix, date)
-        tries = snapshot.tries()
+        runners = RunnerBuilder(self, base, hidden, fix, date)
+        tries = runners.tries()
         rejections: list[Rejected] = []
+        for_want_of_servers: list[Rejected] = []
         validated = None
         for way in tries:
             if validated and not way.needs:
                 break
             try:
-                if test_runner := snapshot.test_runner(way):
+                if test_runner := runners.test_runner(way):
                     validated = _examine_or_drop_canary(test_runner, examine)
                     if not tries.add_missing_servers(way, validated.errors):
                         break
@@ -166,15 +168,16 @@ class ChangeValidator:
                     break
             except Rejected as rejected:
                 may_be_skipped = rejected.kind in ("already_passes", "no_tests_ran")
-                code = snapshot.new_test_code if may_be_skipped else ""
+                code = runners.new_test_code if may_be_skipped else ""
                 if validated or tries.add_missing_servers(way, rejected.errors, code):
-                    continue
-                if rejected.kind not in _MAY_BE_SETUP:
+                    for_want_of_servers.append(rejected)
+                elif rejected.kind in _MAY_BE_SETUP:
+                    rejections.append(rejected)
+                else:
                     raise
-                rejections.append(rejected)
         if validated:
             return validated
-        raise rejections[0]
+        raise (rejections or for_want_of_servers)[0]
 
     def version_from_tags(self, commit: str) -> str:
         """Return the version that a tool which reads git tags would give a commit."""
@@ -186,8 +189,8 @@ class ChangeValidator:
         return f"{major}.{minor}.{patch}"
 
 
-class Snapshot:
-    """A base commit with a change on top, for which test runners are built in different ways."""
+class RunnerBuilder:
+    """Builds test runners for one change, a different way each time."""
 
     def __init__(
         self,
@@ -212,7 +215,8 @@ class Snapshot:
     def tries(self) -> Tries:
         """Return the ways to set it up, likeliest first."""
         settings = self._validator.settings
-        like_ci = not (settings.services or settings.command)
+        is_own_check = self._validator.template.runner in USER_RUNNERS
+        like_ci = not (settings.services or is_own_check)
         return Tries(self._hints, self._validator.known, like_ci=like_ci)
 
     def test_runner(self, way: Try) -> TaskTestRunner | None:

@@ -11,9 +11,10 @@ from fairtrial.features.mine.candidates import CommitTree, Rejected
 from fairtrial.features.mine.failures import errors_in, why_none_passed
 from fairtrial.features.mine.hints.setups import Hints, Setup
 from fairtrial.features.mine.tries import Try
-from fairtrial.features.mine.validation import ChangeValidator, Snapshot
+from fairtrial.features.mine.validation import ChangeValidator, RunnerBuilder
 from fairtrial.files.trees import Tree, read_text
 from fairtrial.git import Commit
+from fairtrial.grading.core.report import TestReport
 from fairtrial.languages.base import TestSelection
 from fairtrial.languages.detection import test_files
 from fairtrial.output.format import format_list, plural
@@ -21,6 +22,8 @@ from fairtrial.records.task import Environment
 
 FEW_CANDIDATES = 3
 SAMPLE_FILES = 5
+# Many projects have a few tests that need the internet, or a program that we lack.
+ENOUGH_PASSING = 0.9
 SECONDS_FOR_SAMPLE = 240
 
 
@@ -114,11 +117,11 @@ def find_working_setup(
 
 
 def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | None:
-    snapshot = Snapshot(validator, validator.checkout(commit.id), {}, {}, commit.date)
-    files = sample_of_tests(validator, snapshot.base.tree)
+    runners = RunnerBuilder(validator, validator.checkout(commit.id), {}, {}, commit.date)
+    files = sample_of_tests(validator, runners.base.tree)
     if not files:
         return None
-    tries = snapshot.tries()
+    tries = runners.tries()
     best = None
     failures: list[tuple[Try, Rejected]] = []
     is_inconclusive = False
@@ -126,7 +129,7 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
         if best and (way.all_extras or way.installed_runtime) and way.setup == best.setup:
             continue
         try:
-            test_runner = snapshot.test_runner(way)
+            test_runner = runners.test_runner(way)
             if test_runner is None:
                 continue
             selection = TestSelection(files, plain_asserts=True)
@@ -140,7 +143,8 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
             environment = test_runner.environment
             best = WorkingSetup(way, environment, commit.id, passed, len(report.statuses))
         has_failures = report.broken or {"failed", "error"} & set(report.statuses.values())
-        if passed and not (has_failures or lacked_a_server or report.prepare_error):
+        is_good = passed >= ENOUGH_PASSING * _ran(report) and not report.broken
+        if passed and is_good and not (lacked_a_server or report.prepare_error):
             break
         if not passed and not has_failures and (report.limit or report.complete):
             is_inconclusive = True
@@ -149,6 +153,10 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
     if best or is_inconclusive or not failures:
         return best
     raise _no_working_setup(validator, commit, failures)
+
+
+def _ran(report: TestReport) -> int:
+    return sum(status != "skipped" for status in report.statuses.values())
 
 
 def sample_of_tests(validator: ChangeValidator, tree: Tree) -> list[str]:
