@@ -20,6 +20,7 @@ class Definition:
     `signature` has no body or value, and is empty for a name that is only re-exported.
     `keywords` holds the names by which arguments can be passed; it is None in a language that
     passes them by position only. A member is reached through its owner, as in `owner.name`.
+    Rust also gives a member's `owner`, and the `types` that code which uses a name must agree with.
     """
 
     name: str
@@ -27,6 +28,8 @@ class Definition:
     is_member: bool = False
     is_class: bool = False
     keywords: frozenset[str] | None = None
+    owner: str = ""
+    types: str = ""
 
     @property
     def is_callable(self) -> bool:
