@@ -6,17 +6,26 @@ A change may have landed by merge, squash or rebase.
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal
 
 from fairtrial.errors import FairtrialError
-from fairtrial.files.trees import ChangedTree, File, Tree, folder_and_parents, is_under, read_text
+from fairtrial.features.mine.inline_changes import SplitFile, split_files
+from fairtrial.files.trees import (
+    ChangedTree,
+    Changes,
+    File,
+    Tree,
+    folder_and_parents,
+    is_under,
+    read_text,
+)
 from fairtrial.git import SUBMODULE, Commit, Entry, Repository
 from fairtrial.grading.core.evidence import Roles
-from fairtrial.grading.core.roles import Role, is_code
+from fairtrial.grading.core.roles import HIDDEN_ROLES, Role, has_inline_tests, is_code
 from fairtrial.languages.base import Language
 from fairtrial.output.format import plural
 
@@ -207,22 +216,50 @@ def roles_in_change(
 
 @dataclass(frozen=True)
 class Candidate:
-    """A change, with the new entry (None if it is deleted) and the role of each changed file."""
+    """A change, with the new entry (None if it is deleted) and the role of each changed file.
+
+    `split` holds the source files in which it changes tests.
+    """
 
     change: Change
     changed: dict[str, Entry | None]
     roles: dict[str, Role]
+    split: Mapping[str, SplitFile] = field(default_factory=dict)
+
+    def with_split_files(self, repository: Repository, language: Language) -> "Candidate":
+        """Return this candidate with the tests inside its source files told from their fix."""
+        assert self.change.base
+        base = CommitTree(repository, self.change.base)
+        reference = CommitTree(repository, self.change.commit.id)
+        return replace(self, split=split_files(language.rules, base, reference, self.roles))
+
+    def hidden_and_fix(self, changes: Changes) -> tuple[Changes, Changes]:
+        """Divide changed files into the hidden tests and the fix. A split file can be in both."""
+        hidden: dict[str, File | None] = {}
+        fix: dict[str, File | None] = {}
+        for path, file in changes.items():
+            if parts := self.split.get(path):
+                hidden[path] = parts.tests
+                if parts.fix:
+                    fix[path] = parts.fix
+            elif self.roles[path] in HIDDEN_ROLES:
+                hidden[path] = file
+            else:
+                fix[path] = file
+        return hidden, fix
 
     def paths_with_role(self, *roles: Role) -> list[str]:
         return [path for path, role in self.roles.items() if role in roles]
 
     @property
     def has_tests(self) -> bool:
-        return any(self.changed[path] for path in self.paths_with_role("test", "support"))
+        paths = [*self.paths_with_role("test", "support"), *self.split]
+        return any(self.changed[path] for path in paths)
 
     @property
     def has_source(self) -> bool:
-        return "source" in self.roles.values()
+        sources = self.paths_with_role("source")
+        return any(path not in self.split or self.split[path].fix for path in sources)
 
     def require_source_and_tests(self) -> None:
         """Raise `Rejected` unless this is one change, of moderate size, to source and tests."""
@@ -268,16 +305,22 @@ def join_fix_and_test_commits(candidates: Sequence[Candidate]) -> dict[str, Chan
 def files_to_run(candidate: Candidate, language: Language, tree: Tree, folder: str) -> list[str]:
     """Return the test files that a change touches, and those that use the fixtures it touches."""
     touched = [path for path in candidate.paths_with_role("test") if candidate.changed[path]]
+    touched += candidate.split
     fixtures = [path for path in candidate.paths_with_role("support") if candidate.changed[path]]
     # Helpers in the tests' own language were most likely changed for the touched tests.
     if touched and all(path.endswith(posixpath.splitext(touched[0])[1]) for path in fixtures):
         return sorted(touched)
     files = set(touched)
     roles = Roles(language.rules, tree)
+
+    def holds_tests(path: str) -> bool:
+        role = roles.by_name(path)
+        return role == "test" or (role == "source" and has_inline_tests(language.rules, path, tree))
+
     for fixture in fixtures:
         for parent in folder_and_parents(posixpath.dirname(fixture)):
             nearby = [p for p in tree.paths if is_under(p, parent) and is_under(p, folder)]
-            if tests := [path for path in nearby if roles.by_name(path) == "test"]:
+            if tests := list(filter(holds_tests, nearby)):
                 users = _tests_naming(fixture.removeprefix(parent), tests, tree)
                 if not users and not touched and len(tests) <= MAX_FIXTURE_USERS:
                     users = tests
@@ -290,6 +333,9 @@ def _tests_naming(fixture: str, tests: list[str], tree: Tree) -> list[str]:
     """Return the few tests that name a fixture, or failing that one of its folders."""
     *folders, name = fixture.strip("/").split("/")
     stem = name.partition(".")[0]
+    if name.endswith(".snap") and any(test.endswith(".rs") for test in tests):
+        # Rust's insta names a snapshot `crate__module__test-2.snap`.
+        stem = re.sub(r"^.*__|-\d+$", "", stem)
     namesakes = [test for test in tests if posixpath.basename(test).partition(".")[0] == stem]
     for word in filter(None, [stem, *reversed(folders)]):
         users = namesakes or [test for test in tests if word in read_text(tree, test)]

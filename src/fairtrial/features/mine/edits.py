@@ -6,8 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from fairtrial.features.mine.candidates import Candidate
-from fairtrial.git import Repository
+from fairtrial.features.mine.candidates import Candidate, CommitTree
+from fairtrial.git import Repository, make_patch
 from fairtrial.grading.core.roles import HIDDEN_ROLES
 from fairtrial.records.task import Task
 from fairtrial.selection.fairness import PROSE_FILE
@@ -93,7 +93,13 @@ class ChangeContent:
         tests = in_files(
             edits, {path for path, role in candidate.roles.items() if role in HIDDEN_ROLES}
         )
-        return cls(commit, base, subject, edits - tests, tests)
+        fix = edits - tests
+        if candidate.split:
+            tree = CommitTree(repository, base)
+            hidden, fixed = candidate.hidden_and_fix(dict.fromkeys(candidate.split))
+            fix = (fix - in_files(fix, candidate.split)) | edits_of(make_patch(tree, fixed))
+            tests |= edits_of(make_patch(tree, hidden))
+        return cls(commit, base, subject, fix, tests)
 
 
 def is_same_change(repository: Repository, a: ChangeContent, b: ChangeContent) -> bool:

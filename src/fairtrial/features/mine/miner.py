@@ -16,9 +16,9 @@ from fairtrial.features.mine.targets import find_targets
 from fairtrial.features.mine.ticket_references import templates_in
 from fairtrial.features.mine.tickets import Ticket, Tracker, TrackerUnavailable
 from fairtrial.features.mine.validation import ChangeValidator
-from fairtrial.files.trees import ChangedTree, Changes, Tree
+from fairtrial.files.trees import Changes, Tree
 from fairtrial.git import make_patch
-from fairtrial.grading.core.roles import HIDDEN_ROLES
+from fairtrial.grading.core.task_files import TaskFiles
 from fairtrial.grading.grader import Grader, ReferenceCheck
 from fairtrial.languages.installer import Checkout
 from fairtrial.languages.registry import language_of
@@ -81,8 +81,7 @@ class Miner:
         lfs.require_changed_content(self.validator.repository, candidate)
         base = self.validator.checkout(candidate.change.base)
         changes = self.validator.repository.read_changes(candidate.changed)
-        hidden = {path: changes[path] for path in changes if candidate.roles[path] in HIDDEN_ROLES}
-        fix = {path: file for path, file in changes.items() if path not in hidden}
+        hidden, fix = candidate.hidden_and_fix(changes)
         if earlier and earlier.facts.commit == commit and self._grades_as_today(earlier):
             task = earlier
         elif earlier and _grading_was_edited(earlier):
@@ -100,8 +99,9 @@ class Miner:
         validator = self.validator
         commit = candidate.change.commit
         cache = validator.builder.cache
-        reference = ChangedTree(base.tree, {**fix, **hidden})
-        files = files_to_run(candidate, validator.language, reference, validator.template.path)
+        path = validator.template.path
+        reference = TaskFiles(validator.language.rules, path, base.tree, hidden, fix).reference
+        files = files_to_run(candidate, validator.language, reference, path)
         if not files and validator.language.runner.ids_name_files:
             raise Rejected("no_tests", "it changes test data that no test file seems to use")
         obstacles = {path: validator.language.runner.obstacle(path, reference) for path in files}
@@ -115,7 +115,7 @@ class Miner:
             missing = lfs.missing_files(validator.repository, base.commit, commit.id)
             raise lfs.with_missing_files(rejected, missing) from None
         repository = self.repository_name or validator.repository.name
-        folder = posixpath.basename(validator.template.path)
+        folder = posixpath.basename(path)
         project = re.sub(r"[^A-Za-z0-9._-]+", "-", folder).strip("._-") or repository
         facts = validated.facts(f"{project}-{commit.id[:8]}", repository, commit.date)
         facts = facts.replace(commit=commit.id)
@@ -147,7 +147,8 @@ class Miner:
                 self.ticket_problems.add(str(problem))
                 provenance = provenance.replace(tickets="")
         language = language_of(task.facts.environment)
-        finder = RequirementFinder(language, base, {**fix, **hidden})
+        files = TaskFiles(language.rules, task.facts.environment.path, base, hidden, fix)
+        finder = RequirementFinder(language, base, files.changes)
         function_names = {language.runner.function_name(test) for test in task.facts.targets}
         test_names = [name for name in function_names if name]
         prompt, passages = write_prompt(change, tickets, changelog, finder, test_names)

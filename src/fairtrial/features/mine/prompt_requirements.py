@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fairtrial.files.trees import ChangedTree, Changes, Tree, read_text
@@ -22,15 +22,20 @@ _PLACEHOLDER = re.compile(r"\$?\{[^}]*\}|%[\d.#+-]*[a-zA-Z]|\\[nt]")
 
 
 class ChangedFile:
-    """A file's text before and after a change, and what its language reads in both."""
+    """A file's text before and after a change, and what its language reads in both.
 
-    def __init__(self, path: str, base: Tree, reference: Tree) -> None:
+    `part` picks what counts of a file that holds both code and tests.
+    """
+
+    def __init__(
+        self, path: str, base: Tree, reference: Tree, part: Callable[[str], str] = str
+    ) -> None:
         language = language_of_file(path)
         self.path = path
         self.syntax = language.syntax
         self.is_code = path.endswith((*language.extensions, *CODE_EXTENSIONS))
-        self.old = read_text(base, path)[:MAX_FILE_LENGTH]
-        self.new = read_text(reference, path)[:MAX_FILE_LENGTH]
+        self.old = part(read_text(base, path))[:MAX_FILE_LENGTH]
+        self.new = part(read_text(reference, path))[:MAX_FILE_LENGTH]
         self.old_definitions = self.syntax.definitions(path, self.old)
         self.new_definitions = self.syntax.definitions(path, self.new)
         self.old_strings = self.syntax.strings(path, self.old)
@@ -77,9 +82,16 @@ class RequirementFinder:
         reference = ChangedTree(base, changes)
         role_of = Roles(language.rules, reference).of
         roles = {path: role_of(path) for path in changes}
-        sources = [ChangedFile(path, base, reference) for path in roles if roles[path] == "source"]
-        hidden = [path for path in roles if roles[path] in HIDDEN_ROLES]
-        tests = [ChangedFile(path, base, reference) for path in hidden]
+        sources = []
+        tests = []
+        for path, role in roles.items():
+            if role in HIDDEN_ROLES:
+                tests.append(ChangedFile(path, base, reference))
+            elif role == "source" and (inline := language.rules.inline_tests(path)):
+                sources.append(ChangedFile(path, base, reference, inline.code))
+                tests.append(ChangedFile(path, base, reference, inline.tests))
+            elif role == "source":
+                sources.append(ChangedFile(path, base, reference))
         self.names = list(_required_names(sources, tests))
         self.requirements = PromptRequirements(
             names=tuple(dict.fromkeys(word for name in self.names for word in name.words)),
@@ -107,6 +119,7 @@ def _required_names(sources: list[ChangedFile], tests: list[ChangedFile]) -> Ite
     """Yield the definitions that the fix adds or changes, and that new lines of the tests use."""
     test_code = "\n".join(file.added_code() for file in tests)
     used_words = set(re.findall(r"\w+", test_code))
+    all_test_words = {word for file in tests for word in re.findall(r"\w+", file.new)}
     in_tests = [definition for file in tests for definition in file.new_definitions.values()]
     test_helpers = {definition.name for definition in in_tests if definition.is_callable}
     old_names = {old.name for file in sources for old in file.old_definitions.values()}
@@ -116,20 +129,33 @@ def _required_names(sources: list[ChangedFile], tests: list[ChangedFile]) -> Ite
                 continue
             old = file.old_definitions.get(qualified_name)
             is_used = new.name in used_words
+            if new.owner:
+                is_used = _uses_member(new, test_code, all_test_words)
             if old is None:
                 is_moved = file.old and new.name in old_names and qualified_name == new.name
                 as_member = rf"[.\"']{re.escape(new.name)}\b"
-                is_reached = not new.is_member or re.search(as_member, test_code)
+                is_reached = not new.is_member or new.owner or re.search(as_member, test_code)
                 if is_used and is_reached and not is_moved:
                     yield RequiredName(file.path, new, (new.name,))
             elif new.keywords is None:
-                if is_used and new.signature.count(",") != old.signature.count(","):
+                has_other_count = new.signature.count(",") != old.signature.count(",")
+                if is_used and (has_other_count or new.types != old.types):
                     yield RequiredName(file.path, new, ())
             else:
                 new_keywords = sorted(new.keywords.difference(old.keywords or ()))
                 passed = [key for key in new_keywords if re.search(rf"\b{key}\s*=(?!=)", test_code)]
                 if passed:
                     yield RequiredName(file.path, new, tuple(passed))
+
+
+def _uses_member(member: Definition, code: str, all_words: set[str]) -> bool:
+    """Return whether code has `value.name`, `Owner::name` or `Owner { name: value }`."""
+    name = re.escape(member.name)
+    if re.search(rf"\.{name}\b|\b{re.escape(member.owner)}::{name}\b", code):
+        return True
+    is_field_or_variant = not member.is_callable or member.name[0].isupper()
+    is_named = re.search(rf"(?<![\w:]){name}\s*(:(?!:)|[,({{}}])|(?<![\w:]){name}\)", code)
+    return bool(is_field_or_variant and is_named) and member.owner in all_words
 
 
 def _phrases(sources: list[ChangedFile], tests: list[ChangedFile]) -> Iterator[str]:

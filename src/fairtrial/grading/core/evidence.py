@@ -234,10 +234,14 @@ class Roles:
         best = Mention.NONE, ""
         words = (_stem(path), posixpath.splitext(path)[1], *self._data_folders(path))
         for other, text in self._texts_with(words):
+            inline = self.rules.inline_tests(other)
+            has_both = inline and inline.tests(text) and self.by_name(other) == "source"
+            if inline and has_both:
+                text = inline.tests(text) if by_tests else inline.code(text)
             mention = self.mention(other, text, path) if other != path else Mention.NONE
             if mention <= best[0]:
                 continue
-            role = self.by_name(other)
+            role = "test" if has_both and by_tests else self.by_name(other)
             if by_tests:
                 counts = role in ("test", "support", "hook") and roles.is_code(other)
                 counts = counts or role == "test"

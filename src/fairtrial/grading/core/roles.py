@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fairtrial.files.trees import Changes, Tree, parents
+from fairtrial.files.trees import Changes, Tree, parents, read_text
+from fairtrial.grading.core.inline_tests import InlineTests
 
 Role = Literal["source", "test", "support", "hook", "manifest", "other"]
 """`support` is data and helpers for tests; a `hook` is code or settings that the runner loads."""
@@ -58,6 +59,13 @@ class FileRules:
         """Return whether a file shows that the folder around it is one of tests."""
         return self.role(path, tree, False) == "test"
 
+    def inline_tests(self, path: str) -> InlineTests | None:
+        """Return what finds the tests inside a source file of this name, if it can hold any.
+
+        A language that has this puts those tests back in `restored_parts`.
+        """
+        return None
+
     def imports(self, importer: str, text: str, path: str, tree: Tree) -> bool:
         """Return whether the file `importer`, which holds `text`, imports the file `path`."""
         folder, name = posixpath.split(path)
@@ -99,6 +107,12 @@ class FileRules:
 def guess_role(rules: FileRules, path: str, tree: Tree) -> Role:
     """Return a file's role by its name and place alone. This is quick, and can be wrong."""
     return rules.role(path, tree, any(test_folders_above(rules, path, tree)))
+
+
+def has_inline_tests(rules: FileRules, path: str, tree: Tree) -> bool:
+    """Return whether a file of a kind that can hold both code and tests holds some tests."""
+    inline = rules.inline_tests(path)
+    return bool(inline and inline.tests(read_text(tree, path)))
 
 
 def test_folders_above(rules: FileRules, path: str, tree: Tree) -> Iterator[str]:

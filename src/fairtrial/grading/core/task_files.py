@@ -7,12 +7,16 @@ from functools import cached_property
 
 from fairtrial.files.trees import ChangedTree, Changes, File, Tree, is_under, parents, read_text
 from fairtrial.grading.core.evidence import Roles
+from fairtrial.grading.core.inline_tests import exact_text, with_text
 from fairtrial.grading.core.roles import HIDDEN_ROLES, IN_TESTS, FileRules, Role, guess_role
 
 
 @dataclass(frozen=True)
 class TaskFiles:
-    """A task's base, its hidden tests and its reference fix. `folder` is the project's."""
+    """A task's base, its hidden tests and its reference fix. `folder` is the project's.
+
+    A source file that holds its own tests can be in both. Only its tests are taken from `hidden`.
+    """
 
     rules: FileRules
     folder: str
@@ -21,9 +25,31 @@ class TaskFiles:
     fix: Changes
 
     @cached_property
+    def changes(self) -> Changes:
+        """The reference fix and the hidden tests together."""
+        changes = {**self.fix, **self.hidden}
+        for path, tests in self.hidden.items():
+            fixed = self.fix.get(path)
+            if tests and fixed and (inline := self.rules.inline_tests(path)):
+                text = inline.with_tests_of(exact_text(fixed), exact_text(tests), to_run=False)
+                changes[path] = with_text(fixed, text)
+        return changes
+
+    @cached_property
+    def _hidden_files(self) -> Changes:
+        """The hidden files that are tests as a whole, and so take the place of a patch's."""
+        return {path: file for path, file in self.hidden.items() if not self._is_shared(path)}
+
+    def _is_shared(self, path: str) -> bool:
+        """Return whether a hidden file is a source file, of which only the tests are hidden."""
+        if not (self.hidden[path] and self.rules.inline_tests(path)):
+            return False
+        return bool(self.fix.get(path)) or self.roles.of(path) == "source"
+
+    @cached_property
     def reference(self) -> Tree:
         """The base with the reference fix and the hidden tests applied."""
-        return ChangedTree(self.base, {**self.fix, **self.hidden})
+        return ChangedTree(self.base, self.changes)
 
     @cached_property
     def roles(self) -> Roles:
@@ -56,12 +82,12 @@ class TaskFiles:
 
     def with_hidden_tests(self, graded: Changes) -> dict[str, File | None]:
         """Return all the changes to the base under which the graded part of a patch is tested."""
-        changes = {**graded, **self.hidden}
+        changes = {**graded, **self._hidden_files}
         patched = ChangedTree(self.base, changes)
         return {**changes, **self.rules.restored_parts(self.folder, self.reference, patched)}
 
     def _role(self, path: str, patched: Tree) -> Role:
-        if path in self.hidden:
+        if path in self._hidden_files:
             return self.roles.by_name(path)
         role = self.roles.of(path)
         if role == "test" and self._is_new(path):
@@ -95,9 +121,10 @@ class TaskFiles:
 
     def _clashes(self, path: str, file: File | None) -> bool:
         """Return whether an edit would replace a hidden test, or stand in the way of one."""
-        if path in self.hidden or any(self.hidden.get(folder) for folder in parents(path)):
+        hidden = self._hidden_files
+        if path in hidden or any(hidden.get(folder) for folder in parents(path)):
             return True
-        return file is not None and any(is_under(test, path) for test in self.hidden)
+        return file is not None and any(is_under(test, path) for test in hidden)
 
     def _settings_flag(self, path: str, role: Role, patched: Tree) -> str | None:
         """Return the flag for an edit to a hook or to the runner's settings."""

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from fairtrial.files.sandbox_paths import CHECK_SCRIPT, PROJECT
 from fairtrial.files.trees import Changes, Tree, in_folder, read_text
+from fairtrial.grading.core.inline_tests import InlineTests
 from fairtrial.grading.core.report import MAX_MESSAGE, CommandOutput, TestReport
 from fairtrial.grading.core.report_formats import read_junit, read_tap
 from fairtrial.grading.core.roles import FileRules, Role, files_in, is_code, is_prose
@@ -95,6 +96,10 @@ class ConfiguredRules(FileRules):
 
     def imports(self, importer: str, text: str, path: str, tree: Tree) -> bool:
         return any(rules.imports(importer, text, path, tree) for rules in self._all_rules)
+
+    def inline_tests(self, path: str) -> InlineTests | None:
+        # Where nothing is put back, such tests could not be hidden.
+        return self.inner.inline_tests(path) if self.restores_settings else None
 
     def is_settled(self, path: str) -> bool:
         return self.runner == "script" or self._is_listed_as_test(path)
