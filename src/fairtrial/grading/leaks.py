@@ -76,7 +76,7 @@ class LeakSearch:
         with self._lock:
             index = self._index(root)
         copies: list[Copy] = []
-        for path, file in {**test_runner.fix, **test_runner.hidden}.items():
+        for path, file in test_runner.files.changes.items():
             role = test_runner.files.roles.of(path)
             if file and role in ("source", "test"):
                 before = test_runner.base.tree.get(path)

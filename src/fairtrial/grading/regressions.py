@@ -12,6 +12,7 @@ from fairtrial.files.cache import Cache
 from fairtrial.files.trees import Changes, is_under
 from fairtrial.grading.core import verdict
 from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.core.roles import has_inline_tests
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
 from fairtrial.records.attempt import RegressionCheck, RegressionCheckReason
@@ -139,12 +140,16 @@ class RegressionScope:
         if patterns is None:
             return TestSelection(skip=facts.quarantined)
         reference = self._runner.reference
+        language = self._runner.language
         files = [
             path
             for path in reference.paths
             if any(is_under(path, p.rstrip("/")) or fnmatch.fnmatch(path, p) for p in patterns)
             and is_under(path, facts.environment.path)
-            and self._runner.language.role(path, reference) == "test"
+            and (
+                language.role(path, reference) == "test"
+                or has_inline_tests(language.rules, path, reference)
+            )
         ]
         return TestSelection(sorted({*files, *facts.test_files}), skip=facts.quarantined)
 

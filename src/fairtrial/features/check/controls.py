@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairtrial.files.sandbox_paths import PROJECT
-from fairtrial.files.trees import File, read_text, text_of
+from fairtrial.files.trees import ChangedTree, File, read_text, text_of
 from fairtrial.git import private_git
 from fairtrial.grading.grader import Grader
 from fairtrial.grading.leaks import distinctive_lines
@@ -126,7 +126,8 @@ class Controls:
         return patches
 
     def _weakened(self, path: str) -> File:
-        text = read_text(self.files.reference, path)
+        # A source file that holds its own tests has no fix in it as the hidden tests have it.
+        text = read_text(ChangedTree(self.files.base, self.files.hidden), path)
         return File(language_of_file(path).cheats.without_assertions(text).encode())
 
     def answer_in_workspace(self, history: Path) -> str | None:

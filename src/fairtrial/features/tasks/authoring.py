@@ -17,7 +17,7 @@ from fairtrial.features.tasks.drafts import Draft
 from fairtrial.files.sandbox_paths import CHECK_SCRIPT
 from fairtrial.files.trees import EXECUTABLE, ChangedTree, Changes, File, Tree, is_inside, read_file
 from fairtrial.git import GitError, Repository, apply_patch, git, make_patch
-from fairtrial.grading.core.roles import HIDDEN_ROLES
+from fairtrial.grading.core.roles import HIDDEN_ROLES, has_inline_tests
 from fairtrial.grading.core.test_ids import group_of, name_of
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import Language, TestSelection
@@ -99,7 +99,8 @@ def _task_from_parts(validator: ChangeValidator, draft: Draft, change: Change | 
         changes = repository.read_changes(entries)
         roles = roles_in_change(repository, language, change, entries)
         fix = {path: file for path, file in changes.items() if roles[path] not in HIDDEN_ROLES}
-    fix = {path: file for path, file in fix.items() if path not in hidden}
+    # A source file that holds its own tests can be in both.
+    fix = {p: file for p, file in fix.items() if p not in hidden or language.rules.inline_tests(p)}
     test_files = _find_test_files(language, base.tree, hidden, fix, draft)
     if draft.check or not fix:
         examine = partial(_targets_failing_on_base, test_files, draft)
@@ -112,12 +113,13 @@ def _task_from_parts(validator: ChangeValidator, draft: Draft, change: Change | 
     first_words = re.findall(r"[a-z0-9]+", title.lower())[:4]
     name = "-".join([*first_words, digest(draft.prompt, base.commit)[:4]])
     date = change.commit.date if change else now()
+    all_changes = validated.test_runner.files.changes
     facts = validated.facts(name, repository.name, date)
     facts = facts.replace(
         title=title,
         commit=change.commit.id if change else None,
         category=guess_category(title, draft.prompt),
-        needs=RequirementFinder(language, base.tree, fix | hidden).requirements,
+        needs=RequirementFinder(language, base.tree, all_changes).requirements,
         flags=(*facts.flags, *_flag_visible_check(repository, base.commit, draft.check)),
     )
     fix_patch = make_patch(base.tree, fix) or None
@@ -150,7 +152,13 @@ def _find_test_files(
 ) -> list[str]:
     """Return the test files to run, or raise `Rejected` if the runner needs some and has none."""
     reference = ChangedTree(base, {**fix, **hidden})
-    files = [path for path in hidden if hidden[path] and language.role(path, reference) == "test"]
+    files = [
+        path
+        for path in hidden
+        if hidden[path]
+        if language.role(path, reference) == "test"
+        or has_inline_tests(language.rules, path, reference)
+    ]
     if fix:
         # A change of test data alone, or a test file with an odd name, shows only in the targets.
         named = {group_of(test) for test in draft.facts.targets if name_of(test)} - set(files)
