@@ -17,6 +17,7 @@ _PASSED_VARIABLES = re.compile(
     r"|PIP_(INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST)"
     r"|(?i:npm_config_registry)|NPM_TOKEN|NODE_AUTH_TOKEN|YARN_NPM_(REGISTRY_SERVER|AUTH_TOKEN)"
     r"|GO(PROXY|PRIVATE|NOPROXY|NOSUMDB|SUMDB|INSECURE)"
+    r"|CARGO_(REGISTRIES_\w+|REGISTRY_TOKEN|HTTP_PROXY|NET_(RETRY|GIT_FETCH_WITH_CLI))"
 )
 _CERTIFICATES = (
     "SSL_CERT_FILE",
@@ -26,6 +27,7 @@ _CERTIFICATES = (
     "NODE_EXTRA_CA_CERTS",
     "GIT_SSL_CAINFO",
     "PIP_CERT",
+    "CARGO_HTTP_CAINFO",
 )
 _HOME_FILES = (
     ".netrc",
@@ -82,6 +84,7 @@ def registry_access(secret_names: Collection[str] = ()) -> RegistryAccess:
             else:
                 mounts.append(Mount(path.resolve(), variables[name]))
     files = {name: File(data) for name in _HOME_FILES if (data := _read_if_present(f"~/{name}"))}
+    files |= _cargo_files()
     secrets = [variables[n] for n in variables if is_secret_name(n) or n in secret_names]
     for file in files.values():
         secrets += _SECRET_IN_FILE.findall(text_of(file.data))
@@ -100,6 +103,16 @@ def _pip_settings() -> dict[str, str]:
     text = "\n".join(text_of(_read_if_present(path)) for path in paths)
     settings = re.findall(r"(?m)^((?:extra-)?index-url)\s*[=:]\s*(http.*\S)", text)
     return {f"PIP_{key.upper().replace('-', '_')}": value for key, value in settings}
+
+
+def _cargo_files() -> dict[str, File]:
+    """Return Cargo's settings and credentials, under their newer names in the usual folder."""
+    home = os.environ.get("CARGO_HOME") or "~/.cargo"
+    files = {}
+    for name in ("config", "credentials"):
+        if data := _read_if_present(f"{home}/{name}") or _read_if_present(f"{home}/{name}.toml"):
+            files[f".cargo/{name}.toml"] = File(data)
+    return files
 
 
 def _go_settings() -> dict[str, str]:
