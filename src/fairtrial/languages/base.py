@@ -97,6 +97,8 @@ class Language:
     project_files: Sequence[str]  # A folder with one of these declares a project in the language.
     # Whether such a folder's tests are run from there, and not from the project around it.
     runs_own_tests: Callable[[Tree, str], bool] = lambda tree, folder: True
+    # Whether a project with `tests.command` gets its environment without naming `tests.runner`.
+    installs_for_command: bool = True
     rules: FileRules
     installer: Installer
     runner: TestRunner

@@ -1,0 +1,1 @@
+"""Rust projects that Cargo builds."""

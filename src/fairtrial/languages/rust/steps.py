@@ -1,0 +1,236 @@
+"""The steps that download and compile what a Cargo project needs, and then its base commit."""
+
+import dataclasses
+import posixpath
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from fairtrial.environments.builder import DOWNLOADS, BuildStep, StepExecutor
+from fairtrial.environments.runtimes import Runtime
+from fairtrial.files.redaction import is_secret_name
+from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
+from fairtrial.files.trees import File, Tree, in_folder, prefix_paths
+from fairtrial.languages.installer import Checkout
+from fairtrial.languages.rust import cargo, skeleton
+from fairtrial.languages.rust.core import packages
+from fairtrial.languages.rust.core.manifests import as_toml
+from fairtrial.languages.rust.core.packages import LOCK, MANIFEST, Package
+from fairtrial.languages.rust.toolchains import RUST_KIND
+from fairtrial.records.task import Environment
+from fairtrial.records.variables import read_values
+from fairtrial.sandbox.base import SYSTEM_PATH
+
+# Not ~/.cargo, where steps with a network find the user's own settings.
+_CARGO_HOME = ".cache/cargo"
+OFFLINE = {"CARGO_HOME": f"{HOME}/{_CARGO_HOME}", "CARGO_NET_OFFLINE": "true"}
+COMPILED = b"compiled\n"
+"""The content of the stamp if all of the base compiled."""
+_ADVICE = (
+    'Name another Rust in fairtrial.yaml, `tests: {rust: "1.85"}`, or a mirror in '
+    "~/.cargo/config.toml."
+)
+_BASE_SKELETON = "before"
+_COMPILER_VARIABLE = re.compile(r"(RUST|CARGO|PKG_CONFIG|OPENSSL).*|CC|CXX|C(XX)?FLAGS")
+# An older Cargo would have to clone the whole index of packages.
+_FIRST_QUICK_CARGO = (1, 70)
+_MOST_PREBUILT_TESTS = 4
+_SECONDS_FOR_BASE = 300
+
+_DOWNLOAD_VARIABLES = {
+    "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback",
+    "CARGO_TERM_COLOR": "never",
+    "RUSTC_WRAPPER": "",
+}
+_SHARE_DOWNLOADS = f"""\
+mkdir -p ~/.cargo {DOWNLOADS}/cargo/registry {DOWNLOADS}/cargo/git
+for name in registry git .package-cache .package-cache-mutate; do
+    ln -s {DOWNLOADS}/cargo/$name ~/.cargo/$name
+done
+"""
+# A folder of sources works with no network, whichever mirror, registry or repository they are from.
+_VENDOR = f"""\
+home={HOME}/{_CARGO_HOME}
+mkdir -p $home/vendor $home/bin
+vendor() {{
+    "$cargo" vendor --respect-source-config --versioned-dirs "$@" $home/vendor >$home/config.toml
+}}
+if [ -z "$is_vendored" ]; then
+    {{ [ -n "$base" ] && vendor --sync "$base" --; }} || vendor
+fi
+printf '\\n%s\\n' "$own_sources" >>$home/config.toml
+# A manifest that names a registry cannot be read without that registry's address.
+if [ -e ~/.cargo/config.toml ]; then
+    awk '/^ *\\[/ {{ keep = /^ *\\[registries\\./; if (keep) print }} keep && /^ *index *=/' \\
+        ~/.cargo/config.toml >>$home/config.toml
+fi
+find $home/vendor -path '*/vendor/win*/lib/*' \\( -name '*.a' -o -name '*.lib' \\) -delete
+# Cargo runs a build script again if its files are newer than what an earlier step compiled.
+find $home/vendor -type f -exec touch -t 200001010000 {{}} +
+printf '%s' "$wrapper" >$home/bin/rustc-wrapper
+chmod +x $home/bin/rustc-wrapper
+# Where the system has no linker, the one that came with a downloaded Rust is used.
+for linker in "$(dirname "$(command -v rustc)")"/*-conda-*-cc; do
+    if [ -e "$linker" ]; then ln -sf "$linker" $home/bin/cc; fi
+done
+"""
+# A project may deny warnings. A right patch, or a newer Rust, can bring some.
+_WRAPPER = """\
+#!/bin/sh
+case "$*" in
+    *--cap-lints* | *clippy-driver*) exec "$@" ;;
+    *) exec "$@" --cap-lints=warn ;;
+esac
+"""
+# The user's own flags and linker would apply here, and not in the runs that use the result.
+_FORGET_USER_SETTINGS = "rm -f ~/.cargo/config.toml ~/.cargo/credentials.toml"
+
+
+@dataclass(frozen=True)
+class CargoSteps:
+    """The steps for one environment. `root` is the folder of the project's workspace."""
+
+    executor: StepExecutor
+    environment: Environment
+    rust: Runtime
+    root: str
+
+    @property
+    def target_folder(self) -> str:
+        """Where Cargo writes, from the home folder. Some tests look for programs in this place."""
+        return posixpath.join(PROJECT, self.root, "target")
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """The variables of every step that compiles, and of agents and test runs."""
+        variables = {
+            "PATH": f"{self.rust.program.parent}:{SYSTEM_PATH}:{HOME}/{_CARGO_HOME}/bin",
+            "CARGO_TARGET_DIR": f"{HOME}/{self.target_folder}",
+            "CARGO_PROFILE_DEV_DEBUG": "false",
+            "CARGO_PROFILE_TEST_DEBUG": "false",
+            **OFFLINE,
+        }
+        # A user's own command or check script may be about warnings.
+        if self.environment.runner == "cargo":
+            variables["RUSTC_WRAPPER"] = f"{HOME}/{_CARGO_HOME}/bin/rustc-wrapper"
+        return variables
+
+    def locking(self, files: Mapping[str, File]) -> BuildStep:
+        """Return the step that writes a Cargo.lock for a skeleton that has none."""
+        script = '"$cargo" generate-lockfile'
+        return self._download_step("choosing the versions of the project's crates", script, files)
+
+    def download(self, reference: Mapping[str, File], base: Mapping[str, File]) -> Path:
+        """Return the layer of the sources of all that two skeletons depend on."""
+        sources = skeleton.sources_in({p: f for p, f in base.items() if ".cargo/config" in p})
+        mirrors = [name for name, table in sources.items() if table.keys() == {"registry"}]
+        has_base = base != reference and in_folder(self.root, MANIFEST) in base
+        values = {
+            "base": posixpath.join(HOME, _BASE_SKELETON, self.root, MANIFEST) if has_base else "",
+            "is_vendored": "yes" if is_vendored(sources) else "",
+            "own_sources": "".join(
+                f'[source."{name}"]\n' + as_toml({"replace-with": "vendored-sources"})
+                for name in mirrors
+            ),
+            "wrapper": _WRAPPER,
+        }
+        script = "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
+        step = self._download_step("downloading the project's crates", script + _VENDOR, reference)
+        files = {**step.files, **prefix_paths(_BASE_SKELETON, base if has_base else {})}
+        return self._layer("packages", dataclasses.replace(step, files=files, keep=[_CARGO_HOME]))
+
+    def compile_dependencies(self, tree: Tree, files: Mapping[str, File], sources: Path) -> Path:
+        """Return the layer of the compiled dependencies of a tree, whose skeleton is `files`."""
+        # A dependency gets the features that the chosen packages ask for, so each can differ.
+        commands = [self._test_command(package) for package in self._packages(tree)]
+        commands.append("cargo test --no-run")
+        script = "\n".join(f"{command} || true" for command in commands)
+        step = self._compile_step("compiling the project's crates", script, [sources], files)
+        return self._layer("packages", dataclasses.replace(step, keep=[self.target_folder]))
+
+    def compile_base(self, base: Checkout, layers: Sequence[Path], lock: File | None) -> Path:
+        """Return the layer of the base's compiled tests, so that a run compiles only changes."""
+        lines = [
+            f"result={COMPILED.decode().strip()}",
+            f"end=$(($(date +%s) + {_SECONDS_FOR_BASE}))",
+        ]
+        for package in self._packages(base.tree):
+            targets = package.targets
+            if sum(target.kind == "test" for target in targets) > _MOST_PREBUILT_TESTS:
+                targets = [target for target in targets if target.kind != "test"]
+            options = [o for t in targets if not t.required_features for o in t.options]
+            command = f"{self._test_command(package)} {shlex.join(options)}"
+            lines.append(f"[ $(date +%s) -gt $end ] || {command} || result=failed")
+        lines += [
+            'mkdir -p "$CARGO_TARGET_DIR"',
+            f'echo $result >"$CARGO_TARGET_DIR/{cargo.STAMP}"',
+        ]
+        lock_path = in_folder(self.root, LOCK)
+        files = {lock_path: lock} if lock else {}
+        all_layers = [base.layer, *layers]
+        step = self._compile_step("compiling the project", "\n".join(lines), all_layers, files)
+        # Cargo does not run a build script again to replace what it wrote beside the source.
+        step = dataclasses.replace(step, keep=[PROJECT], drop=[f"{PROJECT}/{lock_path}"])
+        return self._layer("projects", step, base.commit, [layer.name for layer in layers])
+
+    def _packages(self, tree: Tree) -> list[Package]:
+        return packages.project_packages(tree, self.environment.path)
+
+    def _test_command(self, package: Package) -> str:
+        options = cargo.package_options(package, self.environment, package.features)
+        return shlex.join(["cargo", "test", "--no-run", *options])
+
+    def _download_step(self, description: str, script: str, files: Mapping[str, File]) -> BuildStep:
+        downloader = self.rust
+        if downloader.numbers < _FIRST_QUICK_CARGO:
+            installed = RUST_KIND.installed(self.executor)
+            quick = [rust for rust in installed if rust.numbers >= _FIRST_QUICK_CARGO]
+            newest = quick[0] if quick else None
+            downloader = newest or RUST_KIND.as_runtime(self.executor.provide(RUST_KIND.package))
+        return BuildStep(
+            description,
+            f"{_SHARE_DOWNLOADS}cargo={shlex.quote(str(downloader.program))}\n{script}",
+            _ADVICE,
+            files=prefix_paths(PROJECT, files),
+            variables={"PATH": self.variables["PATH"], **_DOWNLOAD_VARIABLES},
+            mounts=[*self.executor.mounts(self.rust), *self.executor.mounts(downloader)],
+            folder=self._folder_in(files),
+        )
+
+    def _compile_step(
+        self, description: str, script: str, layers: Sequence[Path], files: Mapping[str, File]
+    ) -> BuildStep:
+        users = read_values(self.environment.variables)
+        names = [name for name in users if _COMPILER_VARIABLE.fullmatch(name)]
+        for_compiler = {name: users[name] for name in names if not is_secret_name(name)}
+        folder = shlex.quote(posixpath.join(WORKSPACE, self.environment.path))
+        return BuildStep(
+            description,
+            f"{_FORGET_USER_SETTINGS}\nmkdir -p {folder}\ncd {folder}\n{script}",
+            _ADVICE,
+            layers=layers,
+            files=prefix_paths(PROJECT, files),
+            variables=self.variables | for_compiler,
+            mounts=self.executor.mounts(self.rust),
+        )
+
+    def _folder_in(self, files: Mapping[str, File]) -> str:
+        """Return the folder of a skeleton in which Cargo is run."""
+        path = self.environment.path
+        return posixpath.join(WORKSPACE, path if in_folder(path, MANIFEST) in files else self.root)
+
+    def key_of(self, step: BuildStep, *inputs: object) -> str:
+        """Return the cache key of a step. Of its layers, only those among `inputs` count."""
+        files = sorted(step.files.items())
+        return self.executor.key(self.rust.version, step.script, step.variables, files, *inputs)
+
+    def _layer(self, section: str, step: BuildStep, *inputs: object) -> Path:
+        return self.executor.layer(section, self.key_of(step, *inputs), step)
+
+
+def is_vendored(sources: Mapping[str, packages.Manifest]) -> bool:
+    """Return whether a project's own settings take its dependencies from one of its folders."""
+    return any("directory" in table or "local-registry" in table for table in sources.values())
