@@ -7,7 +7,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from fairtrial.files.trees import Tree, folder_and_parents, in_folder, is_under
-from fairtrial.grading.core.roles import IN_TESTS, is_code
+from fairtrial.grading.core.roles import IN_TESTS, has_inline_tests, is_code
 from fairtrial.languages.base import Language
 from fairtrial.languages.generic.language import GENERIC
 from fairtrial.languages.registry import languages
@@ -71,7 +71,11 @@ def test_files(language: Language, tree: Tree, folder: str) -> list[str]:
     """Return the files beneath a folder that hold tests which the language's runner can run."""
     extensions = tuple(language.extensions)
     paths = [path for path in tree.paths if is_under(path, folder) and path.endswith(extensions)]
-    tests = [path for path in paths if language.role(path, tree) == "test"]
+    tests = [
+        path
+        for path in paths
+        if language.role(path, tree) == "test" or has_inline_tests(language.rules, path, tree)
+    ]
     return [path for path in tests if not language.runner.obstacle(path, tree)]
 
 

@@ -14,9 +14,10 @@ from fairtrial.languages.generic.runner import CheckScriptRunner, CommandRunner
 from fairtrial.languages.go.language import GO
 from fairtrial.languages.node.language import NODE
 from fairtrial.languages.python.language import PYTHON
+from fairtrial.languages.rust.language import RUST
 from fairtrial.records.task import Environment
 
-BUILT_IN = (PYTHON, NODE, GO, GENERIC)
+BUILT_IN = (PYTHON, NODE, GO, RUST, GENERIC)
 ENTRY_POINT_GROUP = "fairtrial.toolchains"
 
 

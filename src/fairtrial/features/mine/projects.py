@@ -70,7 +70,7 @@ def _owner(validators: Sequence[ChangeValidator], change: Change) -> int:
 
     def claim(index: int) -> tuple[bool, int, int]:
         candidate = validators[index].classify(change)
-        tests = set(candidate.paths_with_role("test")).intersection(own_files(index))
+        tests = {*candidate.paths_with_role("test"), *candidate.split}.intersection(own_files(index))
         return bool(tests) and candidate.has_source, len(tests), len(own_files(index))
 
     touched = [index for index in range(len(validators)) if own_files(index)]
@@ -123,7 +123,8 @@ def environment_template(
         language = detected or detect_language(tree.with_code_read, folder)
         # A test command gets a language's environment only if the project declares one.
         is_undeclared = tests.command and not (language and _declares(tree, folder, language))
-        if is_undeclared or (is_script and not language):
+        is_bare = tests.command and language and not _installs_for_command(language)
+        if is_undeclared or is_bare or (is_script and not language):
             language = GENERIC.name
     if language is None:
         raise _no_tests_error(repository, tree, folder)
@@ -153,6 +154,10 @@ def _configured_runner(config: Config) -> str:
     if runner in GENERIC.runner.names and not config.settings.tests.command:
         raise config.document.error(key, "there is no command to run", "Add `command:`.")
     return runner
+
+
+def _installs_for_command(language: str) -> bool:
+    return registry.language_named(language).installs_for_command
 
 
 def _declares(tree: Tree, folder: str, language: str) -> bool:

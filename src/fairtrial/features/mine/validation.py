@@ -133,7 +133,7 @@ class ChangeValidator:
             # Another project's tests are not ours to run, and its source alone makes no task here.
             if not (self.owns(path) or is_shared):
                 roles[path] = "hook" if role in HIDDEN_ROLES else "other"
-        return Candidate(change, changed, roles)
+        return Candidate(change, changed, roles).with_split_files(self.repository, self.language)
 
     def owns(self, path: str) -> bool:
         """Return whether a file is in this project's folder, and in no other project inside it."""
