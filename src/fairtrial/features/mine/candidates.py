@@ -14,6 +14,7 @@ from typing import ClassVar, Literal
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.mine.inline_changes import SplitFile, split_files
+from fairtrial.files.lfs import parse_pointer
 from fairtrial.files.trees import (
     ChangedTree,
     Changes,
@@ -43,6 +44,8 @@ _PULL_REQUEST_MESSAGE = re.compile(r"\(#\d+\)$|^Merge pull request #\d+|See merg
 MAX_FILES = 300
 MAX_FIXTURE_USERS = 25
 MAX_GAP_BETWEEN_JOINED = timedelta(hours=12)
+_MOST_REMEMBERED = 2000
+_LARGEST_REMEMBERED = 500_000
 
 
 RejectionKind = Literal[
@@ -174,6 +177,7 @@ class CommitTree:
     commit: str
     # Neighbouring commits share nearly all of their files.
     _last_read: ClassVar[dict[Entry, File | None]] = {}
+    _recently_read: ClassVar[dict[Entry, File]] = {}
 
     @cached_property
     def _entries(self) -> dict[str, Entry]:
@@ -191,7 +195,18 @@ class CommitTree:
 
     def get(self, path: str) -> File | None:
         entry = self._entries.get(path)
-        return self.repository.read_changes({path: entry})[path] if entry else None
+        if entry is None:
+            return None
+        recent = CommitTree._recently_read
+        if file := recent.get(entry):
+            return file
+        file = self.repository.read_changes({path: entry})[path]
+        # A file in Git LFS may be fetched later.
+        if file and len(file.data) <= _LARGEST_REMEMBERED and not parse_pointer(file.data):
+            if len(recent) >= _MOST_REMEMBERED:
+                recent.clear()
+            recent[entry] = file
+        return file
 
     def read_many(self, paths: Sequence[str]) -> dict[str, File | None]:
         """Return many files, asking git only for those that the last such call did not read."""
