@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from fairtrial.languages.rust.core import imports
 from fairtrial.languages.rust.core.items import HEADER, Item, items_for_tests, parse_items, walk
-
-_ENDS_IN_COMMENT = re.compile(r"//[^\n]*\Z")
+from fairtrial.languages.rust.core.tokens import flatten, tokenize
 
 
 class RustInlineTests:
@@ -184,9 +183,14 @@ def _join(pieces: Sequence[str]) -> str:
     """Join pieces of code, so that none continues a comment or the line of another item."""
     joined: list[str] = []
     for piece in filter(None, pieces):
-        if joined and not joined[-1].endswith("\n") and not piece.startswith(("\n", "\r")):
-            last_line = joined[-1].rpartition("\n")[2]
-            if _ENDS_IN_COMMENT.search(last_line) or piece.startswith("#["):
-                joined.append("\n")
+        last = joined[-1] if joined else "\n"
+        is_on_same_line = not (last.endswith(("\n", "\ufeff")) or piece.startswith(("\n", "\r")))
+        if is_on_same_line and (piece.startswith("#[") or _ends_in_comment(last)):
+            joined.append("\n")
         joined.append(piece)
     return "".join(joined)
+
+
+def _ends_in_comment(code: str) -> bool:
+    """Return whether a sign that is added to some code would be part of a comment."""
+    return "//" in code.rpartition("\n")[2] and "\0" not in flatten(tokenize(code + "\0"))
