@@ -85,6 +85,22 @@ case "$*" in
     *) exec "$@" --cap-lints=warn ;;
 esac
 """
+# Neighbouring commits share most dependencies, so a project's last build is the start of its next.
+_REUSE_LAST = """\
+mkdir -p "$CARGO_TARGET_DIR" "$(dirname $last)"
+if [ -e $last ]; then tar -xf $last -C "$CARGO_TARGET_DIR" || rm -rf "$CARGO_TARGET_DIR"/debug; fi
+"""
+# Cargo names each crate's files with a hash. Those that it did not mention are another commit's.
+_KEEP_FOR_NEXT = """\
+cd "$CARGO_TARGET_DIR"
+grep -o -e '-[0-9a-f]\\{16\\}' ~/built | sort -u >~/hashes
+for folder in debug/deps debug/build debug/.fingerprint; do
+    ls -d $folder/* | grep -v -F -f ~/hashes | xargs rm -rf
+done
+rm -rf debug/incremental
+draft=$(mktemp $last.XXXXXX)
+{ tar -cf $draft . && mv $draft $last; } || rm -f $draft
+"""
 # The user's own flags and linker would apply here, and not in the runs that use the result.
 _FORGET_USER_SETTINGS = "rm -f ~/.cargo/config.toml ~/.cargo/credentials.toml"
 
@@ -147,7 +163,12 @@ class CargoSteps:
         # A dependency gets the features that the chosen packages ask for, so each can differ.
         commands = [self._test_command(package) for package in self._packages(tree)]
         commands.append("cargo test --no-run")
-        script = "\n".join(f"{command} || true" for command in commands)
+        builds = "".join(
+            f"{command} --message-format json >>~/built || true\n" for command in commands
+        )
+        names = [package.name for package in self._packages(tree)]
+        project = self.executor.key(self.rust.version, self.root, names)[:32]
+        script = f"last={DOWNLOADS}/cargo/{project}.tar\n{_REUSE_LAST}{builds}{_KEEP_FOR_NEXT}"
         step = self._compile_step("compiling the project's crates", script, [sources], files)
         return self._layer("packages", dataclasses.replace(step, keep=[self.target_folder]))
 
