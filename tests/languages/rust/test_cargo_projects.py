@@ -4,7 +4,7 @@ import pytest
 from support import rust
 from support.projects import BREAK, FIX
 
-from fairtrial.features.mine.validation import environment_template
+from fairtrial.features.mine.projects import environment_template
 
 FIX_IT = FIX.format(source=rust.SOURCE)
 BREAK_IT = BREAK.format(source=rust.SOURCE)

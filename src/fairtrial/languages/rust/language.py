@@ -3,7 +3,7 @@
 from fairtrial.languages.base import Language
 from fairtrial.languages.generic.runner import generic_canaries
 from fairtrial.languages.rust.cheats import RustCheats
-from fairtrial.languages.rust.core.packages import MANIFEST
+from fairtrial.languages.rust.core.packages import MANIFEST, workspace_root
 from fairtrial.languages.rust.core.rules import RustRules
 from fairtrial.languages.rust.install import RustInstaller
 from fairtrial.languages.rust.runner import CargoRunner
@@ -22,6 +22,7 @@ RUST = Language(
     title="Rust",
     extensions=(".rs",),
     project_files=(MANIFEST,),
+    runs_own_tests=lambda tree, folder: workspace_root(tree, folder) == folder,
     installs_for_command=False,
     rules=RustRules(),
     installer=RustInstaller(),

@@ -79,7 +79,7 @@ def choose_rust(executor: StepExecutor, request: EnvironmentRequest) -> tuple[Ru
     minimum = max((minimum_version(tree, request.path) for tree in trees), key=version_numbers)
     lowest = max(version_numbers(minimum), OLDEST)
     channel = pinned_channel(request.reference, request.path) or "stable"
-    is_usable = version_numbers(channel) >= OLDEST
+    is_usable = version_numbers(channel) >= OLDEST and not request.installed_runtime
     if is_usable and (pinned := RUST_KIND.first_available(executor, [channel])):
         return pinned, None
     unmet = None if channel == "stable" else channel
