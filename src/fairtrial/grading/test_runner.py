@@ -100,7 +100,7 @@ class TaskTestRunner:
         if tests.cache_file and compiled:
             files[tests.cache_file] = File(compiled)
         services = self.built.services
-        timeout += sum(service.timeout for service in services.values())
+        timeout += tests.build_seconds + sum(service.timeout for service in services.values())
         job = Job(
             self.after_builds(tests, changes),
             self.envelope.replace(timeout=min(timeout, self.envelope.timeout)),

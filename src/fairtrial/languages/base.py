@@ -54,6 +54,8 @@ class TestCommand:
     # A shell command that runs first if a patch changes a path that matches `rebuild_for`.
     rebuild: str | None = None
     rebuild_for: re.Pattern[str] | None = None
+    # Added to the time limit, since a patch may need more compiled than the reference did.
+    build_seconds: float = 0.0
 
     def needs_rebuild(self, path: str) -> bool:
         """Return whether a change to a file takes effect only after `rebuild` has run."""
