@@ -105,3 +105,9 @@ def test_a_target_that_does_not_compile_breaks_its_files():
 
 def test_tests_that_a_patch_takes_out_of_the_crate_no_longer_pass():
     assert verdict.no_longer_passing(read(END), [ADDS]) == {ADDS}
+
+
+def test_a_patch_that_changes_a_manifest_gets_time_to_compile_dependencies():
+    other_manifest = {"Cargo.toml": FILES["Cargo.toml"] + "\n[dependencies]"}
+    usual = command(TestSelection()).build_seconds
+    assert command(TestSelection(), other_manifest).build_seconds > usual > 0

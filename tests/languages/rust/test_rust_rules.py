@@ -10,6 +10,7 @@ from fairtrial.files.trees import ChangedTree, read_text
 from fairtrial.grading.core.evidence import Roles
 from fairtrial.grading.core.task_files import TaskFiles
 from fairtrial.languages.rust.core import packages
+from fairtrial.languages.rust.core.manifests import with_test_needs
 from fairtrial.languages.rust.core.modules import crate_modules
 from fairtrial.languages.rust.core.rules import RustRules
 
@@ -33,6 +34,7 @@ PROJECT = {
     "src/sums.rs": "#[cfg(test)] mod tests;",
     "src/sums/tests.rs": f"mod more; {TEST}",
     "src/sums/tests/more.rs": TEST,
+    "src/unmarked/tests.rs": TEST,
     "src/checks.rs": TEST,
     "src/helpers/mod.rs": "pub fn helper() {}",
     "src/snapshots/calc__it.snap": "",
@@ -47,7 +49,7 @@ PROJECT = {
 ROLES = {
     "source": "build.rs src/lib.rs src/sums.rs src/test/mod.rs src/table.json",
     "test": "src/checks.rs src/sums/tests.rs src/sums/tests/more.rs tests/cli.rs "
-    "tests/all/main.rs tests/all/cases.rs",
+    "tests/all/main.rs tests/all/cases.rs src/unmarked/tests.rs",
     "support": "src/helpers/mod.rs src/cases.json src/snapshots/calc__it.snap tests/common/mod.rs "
     "tests/ui/fails.rs tests/fixtures/app/Cargo.toml tests/fixtures/app/src/lib.rs",
     "manifest": "Cargo.toml Cargo.lock",
@@ -163,3 +165,17 @@ def test_a_manifest_keeps_its_dependencies_and_gets_what_the_tests_need():
         "target": {"cfg(unix)": {"dev-dependencies": {"files": "2"}}},
     }
     assert flags == ["settings_restored"]
+
+
+def test_a_manifest_gets_nothing_that_only_the_references_fix_can_satisfy():
+    def manifest(text):
+        return tomllib.loads(f"{PACKAGE}{text}")
+
+    workspace = manifest('[workspace.dependencies]\nnew = { path = "new" }')
+    reference = manifest(
+        '[dependencies]\nnew.workspace = true\nlog = "2"\n'
+        '[dev-dependencies]\nlog = "2"\nhelper = { path = "helper", version = "2" }'
+    )
+    patched = manifest('[dependencies]\nlog = "1"\n[dev-dependencies]\nlog = "1"')
+    merged = with_test_needs(patched, reference, workspace)
+    assert merged["dev-dependencies"] == {"log": "1", "helper": {"path": "helper"}}

@@ -1,5 +1,6 @@
 """Run `cargo test`, a target at a time, with canaries. A test's id names the file that holds it."""
 
+import posixpath
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 
@@ -10,7 +11,7 @@ from fairtrial.languages.base import TestCommand, TestRunner, TestSelection
 from fairtrial.languages.rust import cargo
 from fairtrial.languages.rust.canaries import plant_in_patched
 from fairtrial.languages.rust.core.modules import Module, crate_modules
-from fairtrial.languages.rust.core.packages import Package, project_packages
+from fairtrial.languages.rust.core.packages import LOCK, MANIFEST, Package, project_packages
 from fairtrial.languages.rust.core.report import CargoReportReader, TestProgram
 from fairtrial.records.task import Environment
 
@@ -40,6 +41,9 @@ run() {{
 """
 # A snapshot that is missing or differs must fail its test, and not be written.
 _VARIABLES = {"INSTA_UPDATE": "no", "CARGO_TERM_COLOR": "never"}
+_BUILD_FILES = (MANIFEST, LOCK, "build.rs")
+_SECONDS_FOR_DEPENDENCIES = 900
+_SECONDS_FOR_OWN_CODE = 120
 
 
 class CargoRunner(TestRunner):
@@ -77,12 +81,22 @@ class CargoRunner(TestRunner):
             files=prefix_paths(PROJECT, planted) | prefix_paths(RUN_FOLDER, script_files),
             variables=_VARIABLES,
             canaries=canaries,
+            build_seconds=_build_seconds(reference, patched, selection),
         )
 
     def function_name(self, test: str) -> str | None:
         # A test is often named just like the function that it tests, which a prompt must name.
         name = short_name_of(test)
         return name if name.startswith("test_") and name.isidentifier() else None
+
+
+def _build_seconds(reference: Tree, patched: Tree, selection: TestSelection) -> float:
+    """Return the further time for a patch that needs more compiled than the reference does."""
+    paths = [path for path in patched.paths if posixpath.basename(path) in _BUILD_FILES]
+    if any(patched.get(path) != reference.get(path) for path in paths):
+        return _SECONDS_FOR_DEPENDENCIES
+    # A run with a limit for each test is one of the base, which is compiled and may well hang.
+    return 0 if selection.test_timeout else _SECONDS_FOR_OWN_CODE
 
 
 def _is_chosen(file: str, selection: TestSelection) -> bool:

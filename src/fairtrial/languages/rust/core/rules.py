@@ -98,7 +98,8 @@ def _role_of_code(path: str, tree: Tree) -> Role:
         # A file that no `mod` loads is data, such as a program that must fail to compile.
         is_loaded = any(modules.declarations_of(tree, path))
         return "test" if is_loaded and _may_hold_tests(text) else "support"
-    if not _is_module_of_tests(path, tree):
+    is_package_of_tests = "tests" in folder.split("/")
+    if not (is_package_of_tests or _is_module_of_tests(path, tree)):
         return "source"
     return "test" if _may_hold_tests(text) else "support"
 
@@ -109,10 +110,17 @@ def _may_hold_tests(text: str) -> bool:
     return has_macro_call or any(item.is_test_function for item in walk(items))
 
 
+def _is_mostly_tests(text: str) -> bool:
+    functions = [item for item in parse_items(text) if item.kind == "fn"]
+    return 2 * sum(item.is_test_function for item in functions) > len(functions)
+
+
 def _is_module_of_tests(path: str, tree: Tree, depth: int = 0) -> bool:
     """Return whether a file beside the source is compiled only for tests."""
     text = read_text(tree, path)
     if "#![cfg(" in text and is_all_for_tests(parse_items(text)):
+        return True
+    if path.endswith(("/tests.rs", "/tests/mod.rs")) and _is_mostly_tests(text):
         return True
     declarations = list(modules.declarations_of(tree, path)) if depth < _MAX_DEPTH else []
     return bool(declarations) and all(
@@ -135,10 +143,11 @@ def _is_fixture(manifest: str, tree: Tree) -> bool:
 
 def _restored_manifests(folder: str, reference: Tree, patched: Tree) -> Iterator[tuple[str, File]]:
     root = packages.workspace_root(reference, folder)
+    workspace = packages.read_manifest(reference, root)
     for member in {root, *(p.folder for p in packages.project_packages(reference, folder))}:
         own = packages.read_manifest(patched, member)
         original = packages.read_manifest(reference, member)
-        merged = own if own == original else manifests.with_test_needs(own, original)
+        merged = own if own == original else manifests.with_test_needs(own, original, workspace)
         if merged != own:
             yield in_folder(member, MANIFEST), File(manifests.as_toml(merged).encode())
 
