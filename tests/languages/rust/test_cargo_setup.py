@@ -11,7 +11,7 @@ from fairtrial.environments.registry_access import registry_access
 from fairtrial.files.sandbox_paths import PROJECT
 from fairtrial.languages.installer import Checkout, EnvironmentRequest
 from fairtrial.languages.rust import features, toolchains
-from fairtrial.languages.rust.skeleton import skeleton_of
+from fairtrial.languages.rust.skeleton import Skeleton
 
 PACKAGE = '[package]\nname = "calc"\n'
 
@@ -62,8 +62,8 @@ def test_a_skeleton_has_the_dependencies_and_nothing_else_of_a_project():
     dependencies = '[build-dependencies]\ncc = "1"\n'
     plain = {"Cargo.toml": PACKAGE + dependencies, "Cargo.lock": "lock"}
     manifest = f'{PACKAGE}description = "Sums"\n{dependencies}[[test]]\nname = "hidden"'
-    skeleton = skeleton_of(tree(plain | {"Cargo.toml": manifest, "src/lib.rs": "the fix"}), "")
-    assert skeleton == skeleton_of(tree(plain), "")
+    skeleton = Skeleton(tree(plain | {"Cargo.toml": manifest, "src/lib.rs": "the fix"}), "").files
+    assert skeleton == Skeleton(tree(plain), "").files
     written = tomllib.loads(skeleton["Cargo.toml"].data.decode())
     assert written["build-dependencies"] == {"cc": "1"}
     assert {written["lib"]["path"], written["package"]["build"], "Cargo.lock"} < skeleton.keys()

@@ -11,10 +11,11 @@ from fairtrial.files.sandbox_paths import PROJECT
 from fairtrial.files.trees import ChangedTree, Changes, File, in_folder, read_file
 from fairtrial.languages import installer
 from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest
-from fairtrial.languages.rust import cargo, features, skeleton, toolchains
+from fairtrial.languages.rust import cargo, features, toolchains
 from fairtrial.languages.rust.core import packages
 from fairtrial.languages.rust.core.packages import LOCK, MANIFEST
-from fairtrial.languages.rust.steps import COMPILED, OFFLINE, CargoSteps, is_vendored
+from fairtrial.languages.rust.skeleton import Skeleton
+from fairtrial.languages.rust.steps import COMPILED, OFFLINE, CargoSteps
 from fairtrial.languages.rust.toolchains import RUST_KIND
 from fairtrial.records.base import digest
 from fairtrial.records.task import Environment
@@ -58,11 +59,11 @@ class RustInstaller(installer.Installer):
         after = ChangedTree(before, manifests)
         root = packages.workspace_root(after, environment.path)
         steps = CargoSteps(executor, environment, rust, root)
-        files = skeleton.skeleton_of(after, environment.path)
+        of_reference, of_base = (Skeleton(tree, environment.path) for tree in (after, before))
         # The sources come first, since that layer is searched for copies of the project.
-        layers = [steps.download(files, skeleton.skeleton_of(before, environment.path))]
-        if not is_vendored(skeleton.sources_in(skeleton.settings_files(after, environment.path))):
-            layers.append(steps.compile_dependencies(after, files, layers[0]))
+        layers = [steps.download(of_reference, of_base)]
+        if not of_base.is_vendored:
+            layers.append(steps.compile_dependencies(of_reference, of_base, layers[0]))
         # Cargo would overlook an edit that an older layer above this one makes to the source.
         lock = own_files.pop(in_folder(root, LOCK), None)
         if not (environment.setup or own_files):
@@ -117,12 +118,12 @@ def _environment(
     base = request.base.tree
     root = packages.workspace_root(request.reference, request.path)
     lock = in_folder(root, LOCK)
-    has_folder = is_vendored(skeleton.sources_in(skeleton.settings_files(base, request.path)))
-    if base.get(lock) or has_folder or not base.get(in_folder(root, MANIFEST)):
+    skeleton = Skeleton(base, request.path)
+    if base.get(lock) or skeleton.is_vendored or not base.get(in_folder(root, MANIFEST)):
         return environment
     # The agent sees this lock, so it is made for the base.
     steps = CargoSteps(builder, environment, rust, root)
-    step = steps.locking(skeleton.skeleton_of(base, request.path))
+    step = steps.locking(skeleton)
     text = builder.output(steps.key_of(step), step, f"{PROJECT}/{lock}").removesuffix("\n")
     if rust.numbers < _READS_NEW_LOCKS:
         text = re.sub(r"(?m)^version = 4$", "version = 3", text)

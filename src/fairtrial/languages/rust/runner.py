@@ -57,7 +57,7 @@ class CargoRunner(TestRunner):
         targets = selection.only or ()
         planted, canaries = plant_in_patched(reference, patched, targets, selection.canary)
         selected = None if selection.selected is None else [*selection.selected, *canaries]
-        lines = [_PREAMBLE]
+        lines = [cargo.BACKDATE_FOLDERS, _PREAMBLE]
         programs: list[TestProgram] = []
         for package in project_packages(reference, environment.path):
             # The base lacks a feature that the fix adds, and Cargo refuses an unknown one.

@@ -1,6 +1,7 @@
 """The steps that download and compile what a Cargo project needs, and then its base commit."""
 
 import dataclasses
+import os
 import posixpath
 import re
 import shlex
@@ -13,20 +14,19 @@ from fairtrial.environments.builder import DOWNLOADS, BuildStep, StepExecutor
 from fairtrial.environments.runtimes import Runtime
 from fairtrial.files.redaction import is_secret_name
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
-from fairtrial.files.trees import File, Tree, in_folder, prefix_paths
+from fairtrial.files.trees import Changes, File, Tree, in_folder, prefix_paths
 from fairtrial.languages.installer import Checkout
-from fairtrial.languages.rust import cargo, skeleton
+from fairtrial.languages.rust import cargo
+from fairtrial.languages.rust.cargo import CARGO_HOME
 from fairtrial.languages.rust.core import packages
-from fairtrial.languages.rust.core.manifests import as_toml
 from fairtrial.languages.rust.core.packages import LOCK, MANIFEST, Package
+from fairtrial.languages.rust.skeleton import Skeleton
 from fairtrial.languages.rust.toolchains import RUST_KIND
 from fairtrial.records.task import Environment
 from fairtrial.records.variables import read_values
 from fairtrial.sandbox.base import SYSTEM_PATH
 
-# Not ~/.cargo, where steps with a network find the user's own settings.
-_CARGO_HOME = ".cache/cargo"
-OFFLINE = {"CARGO_HOME": f"{HOME}/{_CARGO_HOME}", "CARGO_NET_OFFLINE": "true"}
+OFFLINE = {"CARGO_HOME": f"{HOME}/{CARGO_HOME}", "CARGO_NET_OFFLINE": "true"}
 COMPILED = b"compiled\n"
 """The content of the stamp if all of the base compiled."""
 _ADVICE = (
@@ -39,6 +39,7 @@ _COMPILER_VARIABLE = re.compile(r"(RUST|CARGO|PKG_CONFIG|OPENSSL).*|CC|CXX|C(XX)
 _FIRST_QUICK_CARGO = (1, 70)
 _MOST_PREBUILT_TESTS = 4
 _SECONDS_FOR_BASE = 300
+_LONG_AGO = 946_684_800  # The start of the year 2000.
 
 _DOWNLOAD_VARIABLES = {
     "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback",
@@ -53,7 +54,7 @@ done
 """
 # A folder of sources works with no network, whichever mirror, registry or repository they are from.
 _VENDOR = f"""\
-home={HOME}/{_CARGO_HOME}
+home={HOME}/{CARGO_HOME}
 mkdir -p $home/vendor $home/bin
 vendor() {{
     "$cargo" vendor --respect-source-config --versioned-dirs "$@" $home/vendor >$home/config.toml
@@ -70,6 +71,7 @@ fi
 find $home/vendor -path '*/vendor/win*/lib/*' \\( -name '*.a' -o -name '*.lib' \\) -delete
 # Cargo runs a build script again if its files are newer than what an earlier step compiled.
 find $home/vendor -type f -exec touch -t 200001010000 {{}} +
+touch -t 200101010000 $home/dated
 printf '%s' "$wrapper" >$home/bin/rustc-wrapper
 chmod +x $home/bin/rustc-wrapper
 # Where the system has no linker, the one that came with a downloaded Rust is used.
@@ -123,7 +125,7 @@ class CargoSteps:
     def variables(self) -> dict[str, str]:
         """The variables of every step that compiles, and of agents and test runs."""
         variables = {
-            "PATH": f"{self.rust.program.parent}:{SYSTEM_PATH}:{HOME}/{_CARGO_HOME}/bin",
+            "PATH": f"{self.rust.program.parent}:{SYSTEM_PATH}:{HOME}/{CARGO_HOME}/bin",
             "CARGO_TARGET_DIR": f"{HOME}/{self.target_folder}",
             "CARGO_PROFILE_DEV_DEBUG": "false",
             "CARGO_PROFILE_TEST_DEBUG": "false",
@@ -131,50 +133,68 @@ class CargoSteps:
         }
         # A user's own command or check script may be about warnings.
         if self.environment.runner == "cargo":
-            variables["RUSTC_WRAPPER"] = f"{HOME}/{_CARGO_HOME}/bin/rustc-wrapper"
+            variables["RUSTC_WRAPPER"] = f"{HOME}/{CARGO_HOME}/bin/rustc-wrapper"
         return variables
 
-    def locking(self, files: Mapping[str, File]) -> BuildStep:
+    def locking(self, project: Skeleton) -> BuildStep:
         """Return the step that writes a Cargo.lock for a skeleton that has none."""
         script = '"$cargo" generate-lockfile'
-        return self._download_step("choosing the versions of the project's crates", script, files)
+        return self._download_step("choosing the versions of the project's crates", script, project)
 
-    def download(self, reference: Mapping[str, File], base: Mapping[str, File]) -> Path:
+    def download(self, reference: Skeleton, base: Skeleton) -> Path:
         """Return the layer of the sources of all that two skeletons depend on."""
-        sources = skeleton.sources_in({p: f for p, f in base.items() if ".cargo/config" in p})
-        mirrors = [name for name, table in sources.items() if table.keys() == {"registry"}]
-        has_base = base != reference and in_folder(self.root, MANIFEST) in base
+        mirrors = [name for name, table in base.sources.items() if table.keys() == {"registry"}]
+        base_manifest = posixpath.join(HOME, _BASE_SKELETON, self.root, MANIFEST)
         values = {
-            "base": posixpath.join(HOME, _BASE_SKELETON, self.root, MANIFEST) if has_base else "",
-            "is_vendored": "yes" if is_vendored(sources) else "",
+            "base": base_manifest if self._differs(base, reference) else "",
+            "is_vendored": "yes" if base.is_vendored else "",
             "own_sources": "".join(
-                f'[source."{name}"]\n' + as_toml({"replace-with": "vendored-sources"})
-                for name in mirrors
+                f'[source."{name}"]\nreplace-with = "vendored-sources"\n' for name in mirrors
             ),
             "wrapper": _WRAPPER,
         }
         script = "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
         step = self._download_step("downloading the project's crates", script + _VENDOR, reference)
-        files = {**step.files, **prefix_paths(_BASE_SKELETON, base if has_base else {})}
-        return self._layer("packages", dataclasses.replace(step, files=files, keep=[_CARGO_HOME]))
+        files = self._files_of(reference, base)
+        step = dataclasses.replace(step, files=files, keep=[CARGO_HOME], verify=_backdate_folders)
+        return self._layer("packages", step)
 
-    def compile_dependencies(self, tree: Tree, files: Mapping[str, File], sources: Path) -> Path:
-        """Return the layer of the compiled dependencies of a tree, whose skeleton is `files`."""
-        # A dependency gets the features that the chosen packages ask for, so each can differ.
-        commands = [self._test_command(package) for package in self._packages(tree)]
-        commands.append("cargo test --no-run")
-        builds = "".join(
-            f"{command} --message-format json >>~/built || true\n" for command in commands
-        )
-        names = [package.name for package in self._packages(tree)]
+    def compile_dependencies(self, reference: Skeleton, base: Skeleton, sources: Path) -> Path:
+        """Return the layer of all that two skeletons depend on, compiled."""
+        lines = self._builds(reference, WORKSPACE)
+        if self._differs(base, reference):
+            lines += self._builds(base, f"{HOME}/{_BASE_SKELETON}")
+        names = [package.name for package in self._packages(reference.tree)]
         project = self.executor.key(self.rust.version, self.root, names)[:32]
-        script = f"last={DOWNLOADS}/cargo/{project}.tar\n{_REUSE_LAST}{builds}{_KEEP_FOR_NEXT}"
-        step = self._compile_step("compiling the project's crates", script, [sources], files)
-        return self._layer("packages", dataclasses.replace(step, keep=[self.target_folder]))
+        last = f"last={DOWNLOADS}/cargo/{project}.tar"
+        script = "\n".join([last, _REUSE_LAST, *lines, _KEEP_FOR_NEXT])
+        step = self._compile_step("compiling the project's crates", script, [sources], {})
+        files = self._files_of(reference, base)
+        step = dataclasses.replace(step, files=files, keep=[self.target_folder])
+        return self._layer("packages", step)
+
+    def _builds(self, project: Skeleton, place: str) -> list[str]:
+        """Return the commands that compile the dependencies of a skeleton which lies in `place`."""
+        folder = shlex.quote(posixpath.join(place, self.environment.path))
+        # A dependency gets the features that the chosen packages ask for, so each can differ.
+        commands = [self._test_command(one, place) for one in self._packages(project.tree)]
+        commands.append("cargo test --no-run")
+        builds = [f"{command} --message-format json >>~/built || true" for command in commands]
+        return [f"mkdir -p {folder}", f"cd {folder}", *builds]
+
+    def _differs(self, base: Skeleton, reference: Skeleton) -> bool:
+        return base.files != reference.files and in_folder(self.root, MANIFEST) in base.files
+
+    def _files_of(self, reference: Skeleton, base: Skeleton) -> Changes:
+        """Return the files of a step that needs both skeletons, unless they are alike."""
+        of_base = base.files if self._differs(base, reference) else {}
+        return prefix_paths(PROJECT, reference.files) | prefix_paths(_BASE_SKELETON, of_base)
 
     def compile_base(self, base: Checkout, layers: Sequence[Path], lock: File | None) -> Path:
         """Return the layer of the base's compiled tests, so that a run compiles only changes."""
+        folder = shlex.quote(posixpath.join(WORKSPACE, self.environment.path))
         lines = [
+            f"mkdir -p {folder}; cd {folder}",
             f"result={COMPILED.decode().strip()}",
             f"end=$(($(date +%s) + {_SECONDS_FOR_BASE}))",
         ]
@@ -200,11 +220,11 @@ class CargoSteps:
     def _packages(self, tree: Tree) -> list[Package]:
         return packages.project_packages(tree, self.environment.path)
 
-    def _test_command(self, package: Package) -> str:
-        options = cargo.package_options(package, self.environment, package.features)
+    def _test_command(self, package: Package, place: str = WORKSPACE) -> str:
+        options = cargo.package_options(package, self.environment, package.features, place)
         return shlex.join(["cargo", "test", "--no-run", *options])
 
-    def _download_step(self, description: str, script: str, files: Mapping[str, File]) -> BuildStep:
+    def _download_step(self, description: str, script: str, project: Skeleton) -> BuildStep:
         downloader = self.rust
         if downloader.numbers < _FIRST_QUICK_CARGO:
             installed = RUST_KIND.installed(self.executor)
@@ -215,10 +235,10 @@ class CargoSteps:
             description,
             f"{_SHARE_DOWNLOADS}cargo={shlex.quote(str(downloader.program))}\n{script}",
             _ADVICE,
-            files=prefix_paths(PROJECT, files),
+            files=prefix_paths(PROJECT, project.files),
             variables={"PATH": self.variables["PATH"], **_DOWNLOAD_VARIABLES},
             mounts=[*self.executor.mounts(self.rust), *self.executor.mounts(downloader)],
-            folder=self._folder_in(files),
+            folder=self._folder_in(project.files),
         )
 
     def _compile_step(
@@ -227,10 +247,9 @@ class CargoSteps:
         users = read_values(self.environment.variables)
         names = [name for name in users if _COMPILER_VARIABLE.fullmatch(name)]
         for_compiler = {name: users[name] for name in names if not is_secret_name(name)}
-        folder = shlex.quote(posixpath.join(WORKSPACE, self.environment.path))
         return BuildStep(
             description,
-            f"{_FORGET_USER_SETTINGS}\nmkdir -p {folder}\ncd {folder}\n{script}",
+            f"{_FORGET_USER_SETTINGS}\n{cargo.BACKDATE_FOLDERS}{script}",
             _ADVICE,
             layers=layers,
             files=prefix_paths(PROJECT, files),
@@ -252,6 +271,7 @@ class CargoSteps:
         return self.executor.layer(section, self.key_of(step, *inputs), step)
 
 
-def is_vendored(sources: Mapping[str, packages.Manifest]) -> bool:
-    """Return whether a project's own settings take its dependencies from one of its folders."""
-    return any("directory" in table or "local-registry" in table for table in sources.values())
+def _backdate_folders(layer: Path) -> None:
+    """Date the folders of the sources like their files. Saving a layer makes its folders anew."""
+    for folder, _, _ in os.walk(layer / cargo.SOURCES):
+        os.utime(folder, (_LONG_AGO, _LONG_AGO))
