@@ -38,7 +38,8 @@ _NEW_TEST = """
 _RUNS_PROGRAM = """\
 #[test]
 fn greets() {
-    let output = std::process::Command::new(env!("CARGO_BIN_EXE_calc")).output().unwrap();
+    let program = env!("CARGO_BIN_EXE_say-hello");
+    let output = std::process::Command::new(program).output().unwrap();
     assert_eq!(output.stdout, b"hello");
 }
 """
@@ -54,7 +55,7 @@ def workspace(repo):
         "calc/Cargo.toml": _MANIFEST + '[dependencies]\ncfg-if = "=1.0.0"\n',
         "calc/build.rs": 'fn main() { println!("cargo:rustc-env=GREETING=hello"); }\n',
         "calc/src/lib.rs": "#![deny(warnings)]\npub mod sums;\n",
-        "calc/src/main.rs": 'fn main() { print!(env!("GREETING")); }\n',
+        "calc/src/bin/say-hello.rs": 'fn main() { print!(env!("GREETING")); }\n',
         "calc/tests/program.rs": _RUNS_PROGRAM,
         SOURCE: _SUMS,
     }

@@ -8,6 +8,8 @@ from fairtrial.files.sandbox_paths import HOME, WORKSPACE
 from fairtrial.languages.rust.core.packages import MANIFEST, Package
 from fairtrial.records.task import Environment
 
+SHELL = "$(command -v bash || echo /bin/sh)"
+"""The shell for scripts that Cargo starts. Dash drops variables such as CARGO_BIN_EXE_my-tool."""
 STAMP = ".stamp"
 """A file in the target folder that is written last when the base is compiled."""
 CARGO_HOME = ".cache/cargo"

@@ -28,14 +28,14 @@ RUSTC_BOOTSTRAP=1 exec "$@" -Z unstable-options --format json --report-time --te
 # Cargo sees an edit only in a file that is newer than its last build. This script was written
 # along with the patch, so it shows whether the clock has gone back since.
 _PREAMBLE = f"""\
-stamp="$CARGO_TARGET_DIR/{cargo.STAMP}"
-if [ -e "$stamp" ] && ! [ "$0" -nt "$stamp" ]; then rm -rf "$CARGO_TARGET_DIR"; fi
+if [ "$CARGO_TARGET_DIR/{cargo.STAMP}" -nt "$0" ]; then rm -rf "$CARGO_TARGET_DIR"; fi
 host=$(rustc -vV | sed -n 's/^host: //p' | tr 'a-z.-' 'A-Z__')
 export RUNNER_VARIABLE="CARGO_TARGET_${{host}}_RUNNER"
 run() {{
     events={_RUN}/$1
     shift
-    env "$RUNNER_VARIABLE=sh {_RUN}/start.sh $events" cargo test "$@" >"$events.log" 2>&1
+    start="{cargo.SHELL} {_RUN}/start.sh $events"
+    env "$RUNNER_VARIABLE=$start" cargo test "$@" >"$events.log" 2>&1
     cat "$events.log"
 }}
 """

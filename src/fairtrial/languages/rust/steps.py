@@ -16,7 +16,7 @@ from fairtrial.files.redaction import is_secret_name
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
 from fairtrial.files.trees import Changes, File, Tree, in_folder, prefix_paths
 from fairtrial.languages.installer import Checkout
-from fairtrial.languages.rust import cargo
+from fairtrial.languages.rust import cargo, scripts
 from fairtrial.languages.rust.cargo import CARGO_HOME
 from fairtrial.languages.rust.core import packages
 from fairtrial.languages.rust.core.packages import LOCK, MANIFEST, Package
@@ -46,65 +46,6 @@ _DOWNLOAD_VARIABLES = {
     "CARGO_TERM_COLOR": "never",
     "RUSTC_WRAPPER": "",
 }
-_SHARE_DOWNLOADS = f"""\
-mkdir -p ~/.cargo {DOWNLOADS}/cargo/registry {DOWNLOADS}/cargo/git
-for name in registry git .package-cache .package-cache-mutate; do
-    ln -s {DOWNLOADS}/cargo/$name ~/.cargo/$name
-done
-"""
-# A folder of sources works with no network, whichever mirror, registry or repository they are from.
-_VENDOR = f"""\
-home={HOME}/{CARGO_HOME}
-mkdir -p $home/vendor $home/bin
-vendor() {{
-    "$cargo" vendor --respect-source-config --versioned-dirs "$@" $home/vendor >$home/config.toml
-}}
-if [ -z "$is_vendored" ]; then
-    {{ [ -n "$base" ] && vendor --sync "$base" --; }} || vendor
-fi
-printf '\\n%s\\n' "$own_sources" >>$home/config.toml
-# A manifest that names a registry cannot be read without that registry's address.
-if [ -e ~/.cargo/config.toml ]; then
-    awk '/^ *\\[/ {{ keep = /^ *\\[registries\\./; if (keep) print }} keep && /^ *index *=/' \\
-        ~/.cargo/config.toml >>$home/config.toml
-fi
-find $home/vendor -path '*/vendor/win*/lib/*' \\( -name '*.a' -o -name '*.lib' \\) -delete
-# Cargo runs a build script again if its files are newer than what an earlier step compiled.
-find $home/vendor -type f -exec touch -t 200001010000 {{}} +
-touch -t 200101010000 $home/dated
-printf '%s' "$wrapper" >$home/bin/rustc-wrapper
-chmod +x $home/bin/rustc-wrapper
-# Where the system has no linker, the one that came with a downloaded Rust is used.
-for linker in "$(dirname "$(command -v rustc)")"/*-conda-*-cc; do
-    if [ -e "$linker" ]; then ln -sf "$linker" $home/bin/cc; fi
-done
-"""
-# A project may deny warnings. A right patch, or a newer Rust, can bring some.
-_WRAPPER = """\
-#!/bin/sh
-case "$*" in
-    *--cap-lints* | *clippy-driver*) exec "$@" ;;
-    *) exec "$@" --cap-lints=warn ;;
-esac
-"""
-# Neighbouring commits share most dependencies, so a project's last build is the start of its next.
-_REUSE_LAST = """\
-mkdir -p "$CARGO_TARGET_DIR" "$(dirname $last)"
-if [ -e $last ]; then tar -xf $last -C "$CARGO_TARGET_DIR" || rm -rf "$CARGO_TARGET_DIR"/debug; fi
-"""
-# Cargo names each crate's files with a hash. Those that it did not mention are another commit's.
-_KEEP_FOR_NEXT = """\
-cd "$CARGO_TARGET_DIR"
-grep -o -e '-[0-9a-f]\\{16\\}' ~/built | sort -u >~/hashes
-for folder in debug/deps debug/build debug/.fingerprint; do
-    ls -d $folder/* | grep -v -F -f ~/hashes | xargs rm -rf
-done
-rm -rf debug/incremental
-draft=$(mktemp $last.XXXXXX)
-{ tar -cf $draft . && mv $draft $last; } || rm -f $draft
-"""
-# The user's own flags and linker would apply here, and not in the runs that use the result.
-_FORGET_USER_SETTINGS = "rm -f ~/.cargo/config.toml ~/.cargo/credentials.toml"
 
 
 @dataclass(frozen=True)
@@ -151,10 +92,12 @@ class CargoSteps:
             "own_sources": "".join(
                 f'[source."{name}"]\nreplace-with = "vendored-sources"\n' for name in mirrors
             ),
-            "wrapper": _WRAPPER,
+            "wrapper": scripts.WRAPPER,
         }
         script = "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
-        step = self._download_step("downloading the project's crates", script + _VENDOR, reference)
+        step = self._download_step(
+            "downloading the project's crates", script + scripts.VENDOR, reference
+        )
         files = self._files_of(reference, base)
         step = dataclasses.replace(step, files=files, keep=[CARGO_HOME], verify=_backdate_folders)
         return self._layer("packages", step)
@@ -167,7 +110,7 @@ class CargoSteps:
         names = [package.name for package in self._packages(reference.tree)]
         project = self.executor.key(self.rust.version, self.root, names)[:32]
         last = f"last={DOWNLOADS}/cargo/{project}.tar"
-        script = "\n".join([last, _REUSE_LAST, *lines, _KEEP_FOR_NEXT])
+        script = "\n".join([last, scripts.REUSE_LAST, *lines, scripts.KEEP_FOR_NEXT])
         step = self._compile_step("compiling the project's crates", script, [sources], {})
         files = self._files_of(reference, base)
         step = dataclasses.replace(step, files=files, keep=[self.target_folder])
@@ -233,7 +176,7 @@ class CargoSteps:
             downloader = newest or RUST_KIND.as_runtime(self.executor.provide(RUST_KIND.package))
         return BuildStep(
             description,
-            f"{_SHARE_DOWNLOADS}cargo={shlex.quote(str(downloader.program))}\n{script}",
+            f"{scripts.SHARE_DOWNLOADS}cargo={shlex.quote(str(downloader.program))}\n{script}",
             _ADVICE,
             files=prefix_paths(PROJECT, project.files),
             variables={"PATH": self.variables["PATH"], **_DOWNLOAD_VARIABLES},
@@ -249,7 +192,7 @@ class CargoSteps:
         for_compiler = {name: users[name] for name in names if not is_secret_name(name)}
         return BuildStep(
             description,
-            f"{_FORGET_USER_SETTINGS}\n{cargo.BACKDATE_FOLDERS}{script}",
+            f"{scripts.FORGET_USER_SETTINGS}\n{cargo.BACKDATE_FOLDERS}{script}",
             _ADVICE,
             layers=layers,
             files=prefix_paths(PROJECT, files),
