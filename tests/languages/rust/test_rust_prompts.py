@@ -46,6 +46,8 @@ def stated(new_code, test):
             "Cart::default() == cart",
             ["#[derive(PartialEq)] pub struct Cart"],
         ),
+        (OLD + "struct Key; impl Key { fn iter(&self) {} }", "list.iter()", []),
+        (OLD.replace("items: u8", "items: u8, tax: u8"), "let tax = 1; f(Cart::new(tax, 1))", []),
         (OLD + "impl FromStr for Cart {}", '"".parse::<Cart>()', ["impl FromStr for Cart"]),
     ],
 )

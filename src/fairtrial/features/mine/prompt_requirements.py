@@ -130,7 +130,7 @@ def _required_names(sources: list[ChangedFile], tests: list[ChangedFile]) -> Ite
             old = file.old_definitions.get(qualified_name)
             is_used = new.name in used_words
             if new.owner:
-                is_used = _uses_member(new, test_code, all_test_words)
+                is_used = _uses_member(new, test_code, all_test_words | old_names)
             if old is None:
                 is_moved = file.old and new.name in old_names and qualified_name == new.name
                 as_member = rf"[.\"']{re.escape(new.name)}\b"
@@ -148,14 +148,24 @@ def _required_names(sources: list[ChangedFile], tests: list[ChangedFile]) -> Ite
                     yield RequiredName(file.path, new, tuple(passed))
 
 
-def _uses_member(member: Definition, code: str, all_words: set[str]) -> bool:
-    """Return whether code has `value.name`, `Owner::name` or `Owner { name: value }`."""
-    name = re.escape(member.name)
-    if re.search(rf"\.{name}\b|\b{re.escape(member.owner)}::{name}\b", code):
+def _uses_member(member: Definition, code: str, known_types: set[str]) -> bool:
+    """Return whether code has `value.name`, `Owner::name` or `Owner { name: value }`.
+
+    `known_types` are those that the base has or the tests name. Any other is the fix's own affair,
+    apart from its public members.
+    """
+    name, owner = re.escape(member.name), re.escape(member.owner)
+    if re.search(rf"\b{owner}::{name}\b", code):
         return True
-    is_field_or_variant = not member.is_callable or member.name[0].isupper()
-    is_named = re.search(rf"(?<![\w:]){name}\s*(:(?!:)|[,({{}}])|(?<![\w:]){name}\)", code)
-    return bool(is_field_or_variant and is_named) and member.owner in all_words
+    if member.owner not in known_types and "{ pub " not in member.signature:
+        return False
+    if member.name[0].isupper():  # A variant can be imported.
+        return bool(re.search(rf"(?<![\w:]){name}\b", code)) and member.owner in known_types
+    if member.is_callable and re.search(rf"\bfn {name}\b", member.signature):
+        return bool(re.search(rf"\.{name}\s*(\(|::<)", code))
+    # The change may add one line to a value that is written out field by field.
+    as_field = rf"\.{name}\b(?!\()|^\s*{name}(:(?!:)|,$)|\b{owner}\s*\{{[^;]*\b{name}\b"
+    return bool(re.search(as_field, code, re.M))
 
 
 def _phrases(sources: list[ChangedFile], tests: list[ChangedFile]) -> Iterator[str]:
