@@ -24,8 +24,10 @@ FILES = {
 ADDS = "src/sums.rs::tests::adds"
 
 
-def command(selection, patch=None):
-    environment = Environment(toolchain="rust", runner="cargo", packages=("calc/big",))
+def command(selection, patch=None, runtime="1.85"):
+    environment = Environment(
+        toolchain="rust", runner="cargo", runtime=runtime, packages=("calc/big",)
+    )
     return CargoRunner().command(environment, tree(FILES), tree(FILES | (patch or {})), selection)
 
 
@@ -48,6 +50,11 @@ def runs(tests):
 )
 def test_only_the_needed_targets_and_tests_run(selection, expected):
     assert runs(command(selection)) == [f"--features big {options}" for options in expected]
+
+
+def test_an_old_harness_is_not_given_several_names():
+    tests = command(TestSelection(only=[ADDS], canary="seed"), runtime="1.45")
+    assert runs(tests) == ["--features big --lib --"]
 
 
 def test_a_feature_that_the_patched_project_lacks_is_not_asked_for():

@@ -39,15 +39,16 @@ class RustInstaller(installer.Installer):
         first = _environment(builder, request, rust, declared, needed)
         if not request.all_extras:
             return first
-        if self._compiles_base(builder, first, request):
-            return first.replace(packages=features.all_features(request))
-        # A chosen feature may need a missing library, and a newer Rust can reject old code.
-        if needed:
-            return first.replace(packages=())
         channel = toolchains.pinned_channel(request.reference, request.path) or ""
-        if request.settings.rust or (channel[:1].isdigit() and not declared):
-            return first
-        older = toolchains.rust_of_the_time(builder, request.date)
+        is_chosen = request.settings.rust or (channel[:1].isdigit() and not declared)
+        # Without a lock of their own, old commits get crates that an old Rust cannot compile.
+        may_be_older = not is_chosen and first.origin == LOCK
+        is_too_new = may_be_older and toolchains.is_much_newer(rust, request.date)
+        if not is_too_new and self._compiles_base(builder, first, request):
+            return first.replace(packages=features.all_features(request))
+        if needed and not is_too_new:
+            return first.replace(packages=())  # A feature may need a library that is missing.
+        older = None if is_chosen else toolchains.rust_of_the_time(builder, request.date)
         return _environment(builder, request, older, declared, needed) if older else first
 
     def build(

@@ -4,6 +4,7 @@ import posixpath
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 
+from fairtrial.environments.runtimes import version_numbers
 from fairtrial.files.sandbox_paths import HOME, PROJECT, RUN_FOLDER
 from fairtrial.files.trees import File, Tree, prefix_paths
 from fairtrial.grading.core.test_ids import SEPARATOR, group_of, is_family, name_of, short_name_of
@@ -41,6 +42,8 @@ run() {{
 """
 # A snapshot that is missing or differs must fail its test, and not be written.
 _VARIABLES = {"INSTA_UPDATE": "no", "CARGO_TERM_COLOR": "never"}
+# An older harness cannot be given several names, and so runs all of a program's tests.
+_TAKES_MANY_NAMES = (1, 53)
 _BUILD_FILES = (MANIFEST, LOCK, "build.rs")
 _SECONDS_FOR_DEPENDENCIES = 900
 _SECONDS_FOR_OWN_CODE = 120
@@ -58,6 +61,7 @@ class CargoRunner(TestRunner):
         planted, canaries = plant_in_patched(reference, patched, targets, selection.canary)
         selected = None if selection.selected is None else [*selection.selected, *canaries]
         lines = [cargo.BACKDATE_FOLDERS, _PREAMBLE]
+        takes_one_name = () < version_numbers(environment.runtime or "") < _TAKES_MANY_NAMES
         programs: list[TestProgram] = []
         for package in project_packages(reference, environment.path):
             # The base lacks a feature that the fix adds, and Cargo refuses an unknown one.
@@ -69,6 +73,8 @@ class CargoRunner(TestRunner):
                 if not chosen:
                     continue
                 filters = _filters(chosen, selected, selection.skip)
+                if takes_one_name and "--skip" not in filters and len(filters) > 1:
+                    filters = []
                 arguments = [*options, *target.options, "--", *filters]
                 lines.append(f"run {len(programs)} {shlex.join(arguments)}")
                 files = sorted({module.file for module in chosen})

@@ -30,10 +30,11 @@ _PINNING_FILES = {
 }
 # rustc prints its version, and then nothing else, if it is asked for both at once.
 _DESCRIBE = 'version=$("$0" -V) && root=$("$0" --print sysroot) && echo "$version" && echo "$root"'
-# The first version whose test harness can be given several names.
-OLDEST = (1, 53)
+# An older version does not know all the options and settings that the steps and the runner use.
+OLDEST = (1, 41)
 _RELEASE_OF_1_1 = date(2015, 6, 25)
 _DAYS_BETWEEN_RELEASES = 42
+_RELEASES_IN_THREE_YEARS = 26
 
 
 def installed_rusts(executor: StepExecutor) -> list[Runtime]:
@@ -104,8 +105,17 @@ def choose_rust(executor: StepExecutor, request: EnvironmentRequest) -> tuple[Ru
 
 def rust_of_the_time(executor: StepExecutor, when: datetime) -> Runtime | None:
     """Return the Rust that was the newest on a date, if it can be had."""
-    minor = 1 + (when.date() - _RELEASE_OF_1_1).days // _DAYS_BETWEEN_RELEASES
-    return RUST_KIND.first_available(executor, [f"1.{max(minor, OLDEST[1])}"])
+    minor = max(_newest_minor(when), OLDEST[1])
+    return RUST_KIND.first_available(executor, [f"1.{minor}", f"1.{minor + 1}"])
+
+
+def is_much_newer(rust: Runtime, when: datetime) -> bool:
+    """Return whether a toolchain came out years after a date. Old code can crash under it."""
+    return rust.numbers[1] - _newest_minor(when) > _RELEASES_IN_THREE_YEARS
+
+
+def _newest_minor(when: datetime) -> int:
+    return 1 + (when.date() - _RELEASE_OF_1_1).days // _DAYS_BETWEEN_RELEASES
 
 
 def _reaches(version: str, lowest: tuple[int, ...]) -> bool:

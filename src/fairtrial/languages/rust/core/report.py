@@ -14,6 +14,7 @@ from fairtrial.grading.core.report import MAX_MESSAGE, CommandOutput, Status, Te
 _RESULTS: dict[str, Status] = {"ok": "passed", "failed": "failed", "ignored": "skipped"}
 # What a test's child process prints can stand before an event, on the same line.
 _EVENT_START = re.compile(r'\{ "type": "(?:test|suite)"')
+_BACKTRACE_NOTE = re.compile(r"note: run with `RUST_BACKTRACE.*\n?", re.I)
 _FIRST_ERROR = re.compile(r"(?m)^error\b")
 
 
@@ -88,6 +89,7 @@ def _read_program(
             elif kind in _RESULTS:
                 running.discard(test)
                 message = get_str(event, "stdout") + get_str(event, "message")
+                message = _BACKTRACE_NOTE.sub("", message)
                 report.add(test, _RESULTS[kind], printable(message.strip()))
                 if isinstance(seconds := event.get("exec_time"), int | float):
                     report.slowest = max(report.slowest, seconds)
