@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairtrial.environments.conda import Program
-from fairtrial.errors import BuildError
 from fairtrial.files.trees import Tree, folder_and_parents, in_folder, read_text
 
 
@@ -97,17 +96,3 @@ def newest_runtime(installed: Sequence[Runtime]) -> Runtime:
 def choose_runtime(installed: Sequence[Runtime], fits: Callable[[Runtime], bool]) -> Runtime:
     """Return the first runtime that fits, or else the newest: the tests show whether it will do."""
     return next(filter(fits, installed), newest_runtime(installed))
-
-
-def require_runtime(installed: Sequence[Runtime], version: str, config_key: str) -> Runtime:
-    """Return the first runtime whose version begins with `version`, or raise a BuildError."""
-    numbers = version_numbers(version)
-    for runtime in installed:
-        if runtime.numbers[: len(numbers)] == numbers:
-            return runtime
-    versions = ", ".join(runtime.version for runtime in installed)
-    raise BuildError(
-        f"{config_key} {version} is not installed",
-        f"Install it, or name one of {versions} in fairtrial.yaml and mine again: "
-        f'`tests: {{{config_key}: "{installed[0].version}"}}`.',
-    )

@@ -3,7 +3,7 @@
 import pytest
 from support.mining import MemoryTree
 
-from fairtrial.languages.python.project import poetry_specifier
+from fairtrial.languages.python.project import PythonProject, poetry_specifier
 from fairtrial.languages.python.requirements import groups_for_tests, installed_by_ci
 
 
@@ -43,3 +43,18 @@ def test_packages_that_only_ci_installs_are_found():
         ("", "apt-get install gettext"),
     ]
     assert installed_by_ci(tree, commands) == ["responses>=0.25", "freezegun==1.5"]
+
+
+@pytest.mark.parametrize(
+    "backend, code, is_package",
+    [
+        ("poetry.core.masonry.api", "src/my_shop/__init__.py", True),
+        ("poetry.core.masonry.api", "app/main.py", False),
+        ("poetry.masonry.api", "my_shop/__init__.py", False),
+    ],
+)
+def test_a_poetry_project_is_installed_only_if_poetry_can(backend, code, is_package):
+    text = f'[tool.poetry]\nname = "My-Shop"\n[build-system]\nbuild-backend = "{backend}"\n'
+    assert (
+        PythonProject(MemoryTree({"pyproject.toml": text, code: ""}), "").is_package == is_package
+    )

@@ -15,6 +15,7 @@ from fairtrial.features.mine.validation import ChangeValidator, RunnerBuilder
 from fairtrial.files.trees import Tree, read_text
 from fairtrial.git import Commit
 from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
 from fairtrial.languages.detection import test_files
 from fairtrial.output.format import format_list, plural
@@ -132,8 +133,7 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
             test_runner = runners.test_runner(way)
             if test_runner is None:
                 continue
-            selection = TestSelection(files, plain_asserts=True)
-            report = test_runner.run({}, selection, SECONDS_FOR_SAMPLE)
+            report = _run_sample(test_runner, files)
         except (BuildError, ServiceError) as error:
             failures.append((way, Rejected("environment", error.cause, error.fix)))
             continue
@@ -153,6 +153,19 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
     if best or is_inconclusive or not failures:
         return best
     raise _no_working_setup(validator, commit, failures)
+
+
+def _run_sample(test_runner: TaskTestRunner, files: Sequence[str]) -> TestReport:
+    """Run some test files. One bad file can end a whole run, so then two are tried alone."""
+
+    def run(paths: Sequence[str]) -> TestReport:
+        return test_runner.run({}, TestSelection(paths, plain_asserts=True), SECONDS_FOR_SAMPLE)
+
+    report = run(files)
+    if report.passed or report.complete or report.limit or len(files) == 1:
+        return report
+    alone = (run([path]) for path in (files[0], files[-1]))
+    return next((single for single in alone if single.passed), report)
 
 
 def _ran(report: TestReport) -> int:

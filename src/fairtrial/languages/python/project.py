@@ -109,10 +109,23 @@ class PythonProject:
         poetry = self.table("tool", "poetry")
         if self.table("tool", "uv").get("package") is False or poetry.get("package-mode") is False:
             return False
+        if poetry and not self._poetry_can_install():
+            return False
         has_metadata = self.table("project") or poetry or self.name or self.table("tool", "flit")
         if has_metadata and self.table("build-system"):
             return True
         return "setup(" in self.text("setup.py")
+
+    def _poetry_can_install(self) -> bool:
+        """Return whether Poetry finds code to install. An application may only list packages."""
+        backend = str(self.table("build-system").get("build-backend"))
+        if backend == "poetry.masonry.api":  # Its first back end cannot always install in place.
+            return False
+        if "poetry" not in backend or self.table("tool", "poetry").get("packages"):
+            return True
+        module = re.escape(self.name.replace("-", "_"))
+        pattern = re.compile(re.escape(self.path_prefix) + rf"(src/)?{module}(/.*|\.py)", re.I)
+        return any(map(pattern.fullmatch, self.tree.paths))
 
     @property
     def is_compiled(self) -> bool:
