@@ -12,12 +12,13 @@ from fairtrial.languages.generic.core import ConfiguredRules
 from fairtrial.languages.generic.language import GENERIC
 from fairtrial.languages.generic.runner import CheckScriptRunner, CommandRunner
 from fairtrial.languages.go.language import GO
+from fairtrial.languages.java.language import JAVA
 from fairtrial.languages.node.language import NODE
 from fairtrial.languages.python.language import PYTHON
 from fairtrial.languages.rust.language import RUST
 from fairtrial.records.task import Environment
 
-BUILT_IN = (PYTHON, NODE, GO, RUST, GENERIC)
+BUILT_IN = (PYTHON, NODE, GO, JAVA, RUST, GENERIC)
 ENTRY_POINT_GROUP = "fairtrial.toolchains"
 
 

@@ -1,0 +1,1 @@
+"""Java projects that Maven or Gradle builds."""
