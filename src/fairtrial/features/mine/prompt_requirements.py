@@ -133,7 +133,7 @@ def _required_names(sources: list[ChangedFile], tests: list[ChangedFile]) -> Ite
                 is_used = _uses_member(new, test_code, all_test_words | old_names)
             if old is None:
                 is_moved = file.old and new.name in old_names and qualified_name == new.name
-                as_member = rf"[.\"']{re.escape(new.name)}\b"
+                as_member = rf"([.\"']|::){re.escape(new.name)}\b"
                 is_reached = not new.is_member or new.owner or re.search(as_member, test_code)
                 if is_used and is_reached and not is_moved:
                     yield RequiredName(file.path, new, (new.name,))
