@@ -62,17 +62,24 @@ def for_each_build(
 ) -> Download:
     """Return a script that runs a command under each set of build files that will be used.
 
-    An agent starts with the base's, and may end with the reference's. A patch that leaves them
-    alone is tested under the base's with the reference's test libraries, which may not build.
+    An agent has the base's. Tests run under the reference's, or, for a patch that leaves them
+    alone, under the base's with the reference's test libraries, which may not build at all.
     """
-    mixed = restored_build_files(project.reference, project.base)
-    builds = [({}, ""), (project.manifests, "")]
-    if project.manifests:
-        builds.append((mixed, " || true"))
+    reference = project.reference
+    as_graded = {**project.manifests, **restored_build_files(reference, reference)}
+    builds: list[tuple[Changes, str]] = [({}, "({})")]
+    if any(map(is_build_file, project.manifests)):
+        builds.append((as_graded, "({})"))
+        mixed = restored_build_files(reference, project.base)
+        if mixed != restored_build_files(project.base, project.base):
+            builds.append((mixed, "({}) || true"))
+    else:
+        # These differ only in the checks that are off, so they matter if a check was in the way.
+        builds.append((as_graded, f"[ -e {HOME}/{STAGING}/succeeded ] || ({{}})"))
     lines = [_TRUST_THIS_MACHINE]
     files: dict[str, File | None] = {f"{STAGING}/TrustStore.java": bundled("TrustStore.java")}
     done: list[Changes] = []
-    for all_changes, on_failure in builds:
+    for all_changes, template in builds:
         changes = {path: file for path, file in all_changes.items() if is_build_file(path)}
         if changes in done:
             continue
@@ -87,7 +94,7 @@ def for_each_build(
             lines.append(shlex.join(["rm", "-f", "--", *changes]))
         if written:
             lines.append(f"cp -a {HOME}/{staged}/. .")
-        lines.append(f"({command(ChangedTree(project.base, changes))}){on_failure}")
+        lines.append(template.format(command(ChangedTree(project.base, changes))))
     return Download("\n".join(lines), files, [TRUST_STORE])
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from fairtrial.config.settings import TestSettings
 from fairtrial.environments.builder import Builder, BuildStep, StepExecutor
 from fairtrial.environments.provide import pins_of
+from fairtrial.environments.runtimes import version_numbers
 from fairtrial.errors import BuildError
 from fairtrial.files.trees import ChangedTree, Changes, Tree
 from fairtrial.languages import installer
@@ -95,6 +96,17 @@ class JavaInstaller(installer.Installer):
         key = executor.key(jdk.version, build_tool.version, *inputs)
         layer = executor.layer("packages", key, step)
         return BuiltEnvironment(key, [layer], step.mounts, variables | {_OFFLINE[tool]: "true"})
+
+    def after_failure(
+        self, environment: Environment, request: EnvironmentRequest, log: str
+    ) -> Environment | None:
+        """Return the environment with a newer JDK, if a plug-in has asked for one."""
+        needed = versions.java_needed_in(log)
+        used = version_numbers(environment.runtime or "")
+        if request.settings.java or not needed or (needed,) <= used:
+            return None
+        pins = [pin for pin in environment.programs if not pin.startswith(f"{tools.JDK.package}=")]
+        return environment.replace(runtime=str(needed), programs=tuple(pins))
 
 
 def _brings_own_environment(settings: TestSettings) -> bool:

@@ -1,13 +1,16 @@
 """Find a project's build: its tool, its root folder and its modules."""
 
+import functools
 import posixpath
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fairtrial.files.trees import Tree, folder_and_parents, in_folder, is_under
 from fairtrial.languages.installer import nearest_folder
 from fairtrial.languages.java.core import layout
 from fairtrial.languages.java.core.pom import read_pom
+
+_ANY_MODULE = ".//modules/module"  # Those of profiles too.
 
 
 def build_tool_of(tree: Tree, folder: str) -> str | None:
@@ -30,6 +33,15 @@ def gradle_root(tree: Tree, folder: str) -> str:
     return folder
 
 
+@functools.lru_cache(maxsize=256)
+def starts_a_build(tree: Tree, folder: str) -> bool:
+    """Return whether a folder with a build file is no module of a build above it."""
+    if build_tool_of(tree, folder) == "gradle":
+        return gradle_root(tree, folder) == folder
+    above = folder_and_parents(folder)[1:]
+    return not any(folder in _listed_in(tree, parent, _ANY_MODULE) for parent in above)
+
+
 @dataclass(frozen=True)
 class Reactor:
     """The Maven modules that are built together, by their folders.
@@ -46,7 +58,7 @@ class Reactor:
         """Return the outermost build that includes the module at or above a folder."""
         module = nearest_folder(tree, folder, layout.POM) or ""
         for root in reversed(folder_and_parents(module)):
-            modules = _modules_from(tree, root, ".//modules/module")
+            modules = _modules_from(tree, root, _ANY_MODULE)
             if module in modules:
                 always = _modules_from(tree, root, "modules/module")
                 return cls(root, tuple(modules), frozenset(modules) - frozenset(always))
@@ -79,10 +91,15 @@ def _modules_from(tree: Tree, root: str, query: str) -> list[str]:
         if folder in found or not tree.get(in_folder(folder, layout.POM)):
             continue
         found.append(folder)
-        pom = read_pom(tree, in_folder(folder, layout.POM))
-        for element in [] if pom is None else pom.findall(query):
-            name = re.sub(r"/pom\.xml$", "", (element.text or "").strip())
-            module = posixpath.normpath(posixpath.join(folder, name))
-            if not module.startswith(("..", "/")):
-                pending.append("" if module == "." else module)
+        pending += _listed_in(tree, folder, query)
     return sorted(found)
+
+
+def _listed_in(tree: Tree, folder: str, query: str) -> Iterator[str]:
+    """Yield the folders of the modules that a query finds in a folder's POM."""
+    pom = read_pom(tree, in_folder(folder, layout.POM))
+    for element in [] if pom is None else pom.findall(query):
+        name = (element.text or "").strip().removesuffix(f"/{layout.POM}")
+        module = posixpath.normpath(posixpath.join(folder, name))
+        if not module.startswith(("..", "/")):
+            yield "" if module == "." else module

@@ -3,12 +3,13 @@
 import json
 import posixpath
 import random
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairtrial.files.sandbox_paths import HOME, PROJECT, RUN_FOLDER, WORKSPACE
-from fairtrial.files.trees import File, Tree, is_under, prefix_paths
+from fairtrial.files.trees import File, Tree, is_under, prefix_paths, read_text
 from fairtrial.languages.base import TestCommand, TestRunner, TestSelection
 from fairtrial.languages.canary import Canaries, plant_canaries
 from fairtrial.languages.java import compiled_classes, downloads
@@ -94,6 +95,11 @@ class JavaRunner(TestRunner):
             canaries=canaries,
             cache_file=None if is_gradle else compiled_classes.CACHE_FILE,
         )
+
+    def obstacle(self, path: str, tree: Tree) -> str | None:
+        if re.search(r"(?m)^@Testcontainers\b", read_text(tree, path)):
+            return "start containers, which a sandbox cannot"
+        return None
 
 
 def _plan(folder: str, sources: TestClasses, selection: TestSelection) -> _Plan:

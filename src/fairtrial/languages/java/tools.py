@@ -156,19 +156,22 @@ def choose_jdk(
     if request.settings.java:
         return JDK.require(executor, versions.without_old_prefix(request.settings.java)), None
     groups = suitable_releases(request, tool, root, build_tool.numbers)
-    chosen = _first_jdk(executor, groups)
+    best = next(group for group in groups if group)
+    installed = sorted(JDK.installed(executor), key=lambda jdk: jdk.numbers)
+    if request.installed_runtime and installed:
+        chosen = next((jdk for jdk in installed if jdk.numbers[0] in best), None)
+    else:
+        chosen = _first_jdk(executor, groups)
     if chosen and request.all_extras:
-        # The first may have been too new for the project's libraries, or too old for its plug-ins.
-        others = [[item for item in group if item != chosen.numbers[0]] for group in groups]
-        chosen = _first_jdk(executor, others) or chosen
+        # The first may have been too new or too old for the project's libraries.
+        others = [release for release in best if release != chosen.numbers[0]]
+        chosen = _first_jdk(executor, [others]) or chosen
     if chosen:
         return chosen, None
-    needed = next(group[0] for group in groups if group)
-    installed = sorted(JDK.installed(executor), key=lambda jdk: jdk.numbers)
     if not installed:
-        return JDK.require(executor, str(needed)), None
-    newer = [jdk for jdk in installed if jdk.numbers[0] >= needed]
-    return (newer[0] if newer else installed[-1]), needed
+        return JDK.require(executor, str(best[0])), None
+    newer = [jdk for jdk in installed if jdk.numbers[0] >= best[0]]
+    return (newer[0] if newer else installed[-1]), best[0]
 
 
 def _first_jdk(executor: StepExecutor, groups: Sequence[Sequence[int]]) -> Runtime | None:

@@ -12,6 +12,7 @@ WRAPPER_SETTINGS = {
     "maven": ".mvn/wrapper/maven-wrapper.properties",
     "gradle": "gradle/wrapper/gradle-wrapper.properties",
 }
+_CLASS_FORMAT_OFFSET = 44  # Java 8 writes version 52 of the format.
 _NUMBER = r"(?:1[._])?(\d+)"
 _VERSION_FILES = {
     ".java-version": rf"^\s*(?:[a-z][\w-]*?-)?{_NUMBER}",
@@ -64,6 +65,17 @@ def newest_java_on(date: datetime) -> int:
     """Return the newest release of Java on a date. One has come each March and September."""
     months_since_java_9 = (date.year - 2017) * 12 + date.month - 9
     return max(8, 9 + months_since_java_9 // 6)
+
+
+def java_needed_in(log: str) -> int | None:
+    """Return the oldest long-term release that can run what a build's log says is too new."""
+    formats = re.findall(r"(?:\(class file|major\.minor) version (\d+)", log)
+    releases = [int(number) - _CLASS_FORMAT_OFFSET for number in formats]
+    releases += map(int, re.findall(r"Required Java version (\d+)", log))
+    if not releases:
+        return None
+    needed = max(releases)
+    return next((release for release in LONG_TERM_RELEASES if release >= needed), needed)
 
 
 def wrapper_url(tree: Tree, root: str, tool: str) -> str | None:

@@ -51,10 +51,17 @@ fail() {
 }
 
 passing_fault='Could not transfer.*(timed out|reset|Premature end|failed to respond|: (5..|429))'
+needs_newer_jdk='\(class file version|major.minor version|Required Java version'
 build "$@"
 if has_error "$passing_fault"; then
     build --update-snapshots "$@"
     if has_error "$passing_fault"; then fail; fi
+fi
+if grep -q 'BUILD SUCCESS' "$log"; then
+    touch "$here/succeeded"
+elif has_error "$needs_newer_jdk"; then
+    grep -E "$needs_newer_jdk" "$log"
+    exit 1
 fi
 # One module that cannot be had need not cost the others their tasks.
 if has_error 'Could not (transfer|resolve|find artifact)|could not be resolved|Non-resolvable'; then
