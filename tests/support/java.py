@@ -58,9 +58,10 @@ def dependency(coordinates, scope=""):
 
 
 def pom(name="calc", *, dependencies=(), modules=(), parent=None, more=""):
-    parts = [f"<groupId>example</groupId><artifactId>{name}</artifactId><version>1</version>"]
+    coordinates = "<groupId>example</groupId><artifactId>{}</artifactId><version>1</version>"
+    parts = [coordinates.format(name)]
     if parent:
-        parts.append(f"<parent>{parts[0].replace(name, parent)}</parent>")
+        parts.append(f"<parent>{coordinates.format(parent)}</parent>")
     if modules:
         listed = "".join(f"<module>{module}</module>" for module in modules)
         parts.append(f"<packaging>pom</packaging><modules>{listed}</modules>")

@@ -4,6 +4,7 @@ import pytest
 from support.java import dependency, pom
 from support.trees import tree
 
+from fairtrial.languages.detection import detect_language, find_projects
 from fairtrial.languages.java.compiled_classes import module_keys
 from fairtrial.languages.java.modules import Reactor
 
@@ -58,3 +59,13 @@ def test_a_module_that_reads_outside_its_folder_depends_on_every_other():
     borrowing = pom("extra", more="<build><sourceDirectory>../web/src</sourceDirectory></build>")
     project = PROJECT | {"extra/pom.xml": borrowing}
     assert recompiled(project, {"web/src/New.java": ""}) == ["extra", "web"]
+
+
+def test_the_modules_of_a_build_are_one_project():
+    tests = {f"{folder}/src/test/java/ATest.java": "" for folder in ("util", "app", "tool")}
+    places = find_projects(tree(PROJECT | tests | {"tool/build.gradle": ""}))
+    assert places == [("java", ""), ("java", "tool")]
+
+
+def test_java_that_another_tool_builds_is_left_to_the_users_command():
+    assert detect_language(tree({"build.xml": "", "src/test/java/ATest.java": ""}), "") is None

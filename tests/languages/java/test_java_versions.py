@@ -1,5 +1,6 @@
 """Which JDK and build tool a project asks for."""
 
+import re
 from datetime import datetime
 
 import pytest
@@ -10,6 +11,7 @@ from fairtrial.config.settings import TestSettings
 from fairtrial.languages.installer import Checkout, EnvironmentRequest
 from fairtrial.languages.java import gradle_install, maven_install, tools, versions
 from fairtrial.languages.java.language import JAVA
+from fairtrial.records.task import Environment
 
 
 @pytest.fixture
@@ -93,3 +95,33 @@ def test_a_wrappers_folder_is_named_by_its_own_hash_of_the_address():
 def test_a_command_that_sets_itself_up_gets_no_installer(request_for, settings):
     environment = JAVA.installer.resolve(None, request_for(with_level("17"), **settings))
     assert (environment.toolchain, environment.runner) == ("command", "command")
+
+
+@pytest.mark.parametrize(
+    "log, settings, runtime",
+    [
+        ("a more recent version (class file version 63.0), this version ... up to 61.0", {}, "21"),
+        ("a more recent version (class file version 65.0)", {"java": "17"}, None),
+        ("Unsupported major.minor version 52.0", {}, None),
+        ("Could not transfer artifact", {}, None),
+    ],
+)
+def test_a_plugin_that_needs_a_newer_jdk_gets_one(request_for, log, settings, runtime):
+    used = Environment(toolchain="java", runner="maven", runtime="17")
+    newer = JAVA.installer.after_failure(used, request_for({}, **settings), log)
+    assert (newer and newer.runtime) == runtime
+
+
+@pytest.mark.parametrize(
+    "line, version",
+    [
+        ("java-version: 21", "21"),
+        ("java-version: 1.8", "8"),
+        ("image: eclipse-temurin:17-jdk", "17"),
+        ("image: maven:3.9-eclipse-temurin-21", "21"),
+        ("image: gradle:8-jdk11", "11"),
+    ],
+)
+def test_ci_names_a_jdk(line, version):
+    matches = (re.match(hint, line) for hint in JAVA.version_hints)
+    assert [match[1] for match in matches if match] == [version]

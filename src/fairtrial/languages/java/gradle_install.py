@@ -18,13 +18,13 @@ mkdir -p {HOME}/.gradle/init.d
 cp {HOME}/{STAGING}/gradle-defaults.gradle {HOME}/.gradle/init.d/defaults.gradle
 export JAVA_TOOL_OPTIONS="{downloads.QUICK_START} {downloads.TRUST_OPTION}\""""
 _BUNDLED = ("gradle-defaults.gradle", "gradle-download.gradle", "gradle-download.sh")
-# Gradle's other caches hold the reference's compiled scripts.
-_KEPT = (
-    ".gradle/init.d",
-    ".gradle/plugins-from-central",
-    ".gradle/wrapper",
-    ".gradle/caches/modules-2",
-)
+# Apart from the downloads, the caches may hold the reference's compiled scripts.
+_KEEP_BASE_CACHES = f"""\
+mkdir -p {HOME}/.gradle/caches/modules-2
+mv {HOME}/.gradle/caches/modules-2 {HOME}/{STAGING}/first-caches
+rm -rf {HOME}/.gradle/caches
+mv {HOME}/{STAGING}/first-caches {HOME}/.gradle/caches"""
+_KEPT = (".gradle/init.d", ".gradle/plugins-from-central", ".gradle/wrapper", ".gradle/caches")
 
 
 def gradle_download(project: Project) -> Download:
@@ -39,7 +39,7 @@ def gradle_download(project: Project) -> Download:
         return f"cd {shlex.quote(f'./{folder}')} && sh {script}"
 
     builds = downloads.for_each_build(project, layout.is_gradle_file, command)
-    lines = [_SET_UP, builds.script]
+    lines = [_SET_UP, builds.script, _KEEP_BASE_CACHES]
     trees = (project.base, project.reference)
     urls = {versions.wrapper_url(tree, project.root, "gradle") for tree in trees}
     for url in sorted(filter(None, urls)):

@@ -15,7 +15,7 @@ from fairtrial.languages.canary import Canaries, plant_canaries
 from fairtrial.languages.java import compiled_classes, downloads
 from fairtrial.languages.java.canaries import java_canaries
 from fairtrial.languages.java.core.report import GRADLE_REPORTS, JavaReportReader
-from fairtrial.languages.java.modules import Reactor, gradle_root
+from fairtrial.languages.java.modules import Reactor, build_tool_of, gradle_root
 from fairtrial.languages.java.test_classes import TestClasses
 from fairtrial.records.task import Environment
 
@@ -97,6 +97,8 @@ class JavaRunner(TestRunner):
         )
 
     def obstacle(self, path: str, tree: Tree) -> str | None:
+        if build_tool_of(tree, posixpath.dirname(path)) is None:
+            return "are built by neither Maven nor Gradle"
         if re.search(r"(?m)^@Testcontainers\b", read_text(tree, path)):
             return "start containers, which a sandbox cannot"
         return None

@@ -1,4 +1,4 @@
-# Downloads all that `mvn test` needs: maven-download.sh CACHE MODULES [OPTION ...]
+# Downloads all that `mvn clean test` needs: maven-download.sh CACHE MODULES [OPTION ...]
 #
 # MODULES is a file that lists the modules' folders. Maven's own `dependency:go-offline` misses
 # what plug-ins fetch as they run, so this runs a real build, with one empty test class.
@@ -38,7 +38,12 @@ build() {
     mvn --batch-mode --fail-never -Dmaven.repo.local="$repository" \
         -Dmaven.compiler.failOnError=false -Dmaven.test.failure.ignore=true \
         -Dtest=EmptyTest -DfailIfNoTests=false -Dsurefire.failIfNoSpecifiedTests=false \
-        "$@" test >"$log" 2>&1 || true
+        "$@" test clean >"$log" 2>&1 || true
+    # A Maven that did not start, or was killed, has not downloaded everything.
+    if ! grep -Eq 'BUILD (SUCCESS|FAILURE)|could not read [0-9]+ project' "$log"; then
+        tail -n 40 "$log"
+        exit 1
+    fi
 }
 
 has_error() {
