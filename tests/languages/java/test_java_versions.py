@@ -56,6 +56,7 @@ def test_the_best_jdks_for_maven(request_for, files, year, tested, best):
     "script, gradle, best",
     [
         ("sourceCompatibility = JavaVersion.VERSION_1_8", (7, 0), [8, 11]),
+        ("release = '2024.1'", (7, 0), [8, 11]),
         ("sourceCompatibility = '11'", (9, 2), [17, 21, 25]),
         ("languageVersion = JavaLanguageVersion.of(21)", (8, 9), [21]),
         ("kotlin { jvmToolchain(11) }", (9, 0), [17, 21]),

@@ -13,7 +13,7 @@ WRAPPER_SETTINGS = {
     "gradle": "gradle/wrapper/gradle-wrapper.properties",
 }
 _CLASS_FORMAT_OFFSET = 44  # Java 8 writes version 52 of the format.
-_NUMBER = r"(?:1[._])?(\d+)"
+_NUMBER = r"(?:1[._])?(\d\d?)(?!\d)"
 _VERSION_FILES = {
     ".java-version": rf"^\s*(?:[a-z][\w-]*?-)?{_NUMBER}",
     ".sdkmanrc": rf"(?m)^java\s*=\s*{_NUMBER}",

@@ -39,6 +39,7 @@ _OTHER_SKIPS = (
     "ossindex.skip",
     "maven.gitcommitid.skip",
     "maven.buildNumber.skip",
+    *(f"skip.{step}" for step in ("installnodenpm", "installyarn", "npm", "npx", "yarn")),
 )
 SKIP_PROPERTIES = (*(name for names in _CHECKING_PLUGINS.values() for name in names), *_OTHER_SKIPS)
 _STRICT_SETTINGS = ("failOnWarning", "maven.compiler.failOnWarning", "Werror")

@@ -10,7 +10,7 @@ from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
 from fairtrial.files.trees import parents, printable
 from fairtrial.grading.core.report import MAX_MESSAGE, CommandOutput, TestReport
 from fairtrial.grading.core.report_formats import Case, junit_cases
-from fairtrial.grading.core.test_ids import SEPARATOR, group_of, name_of
+from fairtrial.grading.core.test_ids import SEPARATOR, group_of, name_of, short_name_of
 
 GRADLE_REPORTS = "build/test-events"
 """The folder of each Gradle project in which our listener writes."""
@@ -90,10 +90,12 @@ class JavaReportReader:
         is_named_after_file = outer == posixpath.basename(file).partition(".")[0]
         classes = nested if is_named_after_file else [outer, *nested]
         method = _method_in(name_of(case.id), class_name)
-        test = printable(SEPARATOR.join([file, *classes, method]))
-        # In a parameterised class, a canary is run once for each set of parameters.
-        without_case = test.removesuffix(method) + method.partition("[")[0]
-        return without_case if without_case in self.canaries else test
+        # A canary's name is unique in its file. It may run for each set of a class's parameters,
+        # or be reported under a nested class that inherits it.
+        for canary in self.canaries:
+            if (group_of(canary), short_name_of(canary)) == (file, method.partition("[")[0]):
+                return canary
+        return printable(SEPARATOR.join([file, *classes, method]))
 
     def _file_of(self, class_name: str, report_path: str) -> str | None:
         """Return the file that defines a class, in the module nearest to its report."""
