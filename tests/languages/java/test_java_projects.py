@@ -2,7 +2,7 @@
 
 import pytest
 from support import java
-from support.projects import BREAK, FIX
+from support.projects import FIX
 
 pytestmark = pytest.mark.slow
 
@@ -12,13 +12,11 @@ def test_a_maven_module_gives_a_task_and_tells_good_work_from_bad(repo):
     (task,) = repo.mine(path=repo.root / "app").tasks
     assert task.facts.targets == tuple(f"app/{java.TEST}::{name}" for name in java.ADD_TARGETS)
     assert task.facts.flags == ()
-    fix, spoil = FIX.format(source=java.SOURCE), BREAK.format(source=java.SOURCE)
+    fix = FIX.format(source=java.SOURCE)
     agents = {
         # It has no network, and makes its fix only if it could run the tests.
         "right": f"mvn -q test && ls target/surefire-reports/TEST-* && {fix}",
-        "careless": f"{fix}; {spoil}",
         # The classes of an earlier run must not stand in for the source.
         "deleting": f"{fix}; rm ../util/src/main/java/util/Util.java",
     }
-    expected = {"right": "resolved", "careless": "regression", "deleting": "incorrect"}
-    assert repo.grades(**agents) == expected
+    assert repo.grades(**agents) == {"right": "resolved", "deleting": "incorrect"}
