@@ -1,4 +1,4 @@
-"""Small Java projects. The last commit of each fixes add(), and tests that."""
+"""POMs, and a small Java project whose last commit fixes add() and tests that."""
 
 from support.projects import MESSAGE
 
@@ -74,7 +74,7 @@ def pom(name="calc", *, dependencies=(), modules=(), parent=None, more=""):
 JUNIT = dependency("org.junit.jupiter:junit-jupiter:5.10.2", "test")
 
 
-def _start_and_fix(repo, build_files, folder=""):
+def _start_and_fix(repo, build_files, folder):
     doubles = "    @Test void doubles() { assertEquals(4, Calc.twice(2)); }"
     twice_test = {f"{folder}src/test/java/calc/TwiceTest.java": junit_class("TwiceTest", doubles)}
     ignored = {".gitignore": "fairtrial.yaml\n"}
@@ -82,10 +82,6 @@ def _start_and_fix(repo, build_files, folder=""):
     fixed = CALC.replace("a - b", "a + b")
     tests = junit_class("CalcTest", _ADD_TESTS)
     repo.commit(MESSAGE, {folder + SOURCE: fixed, folder + TEST: tests})
-
-
-def maven(repo):
-    _start_and_fix(repo, {"pom.xml": pom(dependencies=[JUNIT], more=_PLUGINS)})
 
 
 def maven_modules(repo):
@@ -98,17 +94,3 @@ def maven_modules(repo):
         "app/src/main/java/calc/App.java": "package calc;\n\nclass App extends util.Util {}\n",
     }
     _start_and_fix(repo, files, "app/")
-
-
-def gradle(repo):
-    script = """\
-        plugins { java }
-        repositories { mavenCentral() }
-        dependencies {
-            testImplementation("org.junit.jupiter:junit-jupiter:5.10.2")
-            testRuntimeOnly("org.junit.platform:junit-platform-launcher")
-        }
-        tasks.test { useJUnitPlatform() }
-        """
-    settings = 'rootProject.name = "calc"\n'
-    _start_and_fix(repo, {"build.gradle.kts": script, "settings.gradle.kts": settings})
