@@ -2,8 +2,9 @@
 
 import functools
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from fairtrial.files.trees import Tree, folder_and_parents, in_folder, is_under
 from fairtrial.languages.installer import nearest_folder
@@ -33,9 +34,14 @@ def gradle_root(tree: Tree, folder: str) -> str:
     return folder
 
 
-@functools.lru_cache(maxsize=256)
 def starts_a_build(tree: Tree, folder: str) -> bool:
     """Return whether a folder with a build file is no module of a build above it."""
+    return _starts_a_build(cast(Hashable, tree), folder)
+
+
+# This is asked once for each test file.
+@functools.lru_cache(maxsize=256)
+def _starts_a_build(tree: Tree, folder: str) -> bool:
     if build_tool_of(tree, folder) == "gradle":
         return gradle_root(tree, folder) == folder
     above = folder_and_parents(folder)[1:]
