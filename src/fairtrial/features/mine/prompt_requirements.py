@@ -9,7 +9,6 @@ from fairtrial.files.trees import ChangedTree, Changes, Tree, read_text
 from fairtrial.grading.core.evidence import Roles
 from fairtrial.grading.core.roles import HIDDEN_ROLES
 from fairtrial.languages.base import Language
-from fairtrial.languages.generic.syntax import CODE_EXTENSIONS
 from fairtrial.languages.registry import language_of_file
 from fairtrial.languages.syntax import Definition
 from fairtrial.records.task import PromptRequirements
@@ -33,7 +32,7 @@ class ChangedFile:
         language = language_of_file(path)
         self.path = path
         self.syntax = language.syntax
-        self.is_code = path.endswith((*language.extensions, *CODE_EXTENSIONS))
+        self.is_code = path.endswith(tuple(language.extensions))
         self.old = part(read_text(base, path))[:MAX_FILE_LENGTH]
         self.new = part(read_text(reference, path))[:MAX_FILE_LENGTH]
         self.old_definitions = self.syntax.definitions(path, self.old)

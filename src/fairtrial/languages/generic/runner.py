@@ -1,7 +1,6 @@
-"""Run the user's own test command, with canaries for Java, Rust and Bats, or a check script."""
+"""Run the user's own test command, with canaries for Rust and Bats, or a check script."""
 
 import random
-import re
 from collections.abc import Callable
 
 from fairtrial.files.sandbox_paths import CHECK_SCRIPT, HOME, PROJECT, RUN_FOLDER, WORKSPACE
@@ -74,13 +73,7 @@ def generic_canaries(
     words = [word.lower() for word in invent_name(map(short_name_of, targets), text, rng)]
     name = "_".join(words)
     first, second = unequal_numbers(rng)
-    if path.endswith(".java") and "@Test" in text and "}" in text:
-        name = words[0] + "".join(word.title() for word in words[1:])
-        call = re.search(r"(\w+\.)?assertEquals\(", text)
-        body = f"{call[0]}{first}, {second});" if call else "throw new AssertionError();"
-        start, _, end = text.rpartition("}")
-        text = f"{start}\n    @Test\n    public void {name}() {{ {body} }}\n}}{end}"
-    elif path.endswith(".rs"):
+    if path.endswith(".rs"):
         text += f"\n#[test]\nfn {name}() {{ assert_eq!({first}, {second}); }}\n"
     elif path.endswith(".bats"):
         text += f'\n@test "{name}" {{\n  [ {first} -eq {second} ]\n}}\n'

@@ -5,9 +5,6 @@ from collections import defaultdict
 
 from fairtrial.languages.syntax import Definition, on_one_line
 
-CODE_EXTENSIONS = (".java", ".rs")
-"""The files in which `strings` can be trusted to find all the text that a test expects."""
-
 _DEFINITIONS = (
     r"func (\w+)[(\[]",
     r"(?:export |pub(?:\(crate\))? |default |declare |abstract |async |public |final )*"
