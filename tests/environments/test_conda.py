@@ -41,6 +41,7 @@ def mirror(tmp_path):
         (folder / "repodata.json").write_text(json.dumps({"packages": packages}))
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "mirror")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.handle_error = lambda *_: None  # The client hangs up on a 404 without reading it.
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
