@@ -10,8 +10,8 @@ _ERROR_LINE = re.compile(r"error|fatal|failed|not found|no such|cannot|unable|×
 # A runtime prints the code that raised an error, and the calls that led there, beside its message.
 _NOT_A_MESSAGE = re.compile(
     r"(hint|help):|(throw|raise) |>? ?\d* ?\|( |$)|at \S.*(:\d+\)?|<anonymous>\)?)( \{)?$|[~^ ]+$"
-    r"|Traceback \(most recent|During handling of|The above exception|● Test suite failed to run"
-    r"|\(Background on this error|Hint: make sure your test modules"
+    r"|Traceback\b|During handling of|The above exception|● Test suite failed to run"
+    r"|\(Background on this error|Hint: make sure your test|ImportError while importing test"
 )
 _PYTHON_FRAME = re.compile(r'(?m)^( *)File "[^\n]*", line \d+[^\n]*(\n\1 +\S[^\n]*)*')
 _PYTEST_FRAME = re.compile(r"(?m)^\S+:\d+: in \S+(\n +\S[^\n]*)*")
