@@ -96,6 +96,17 @@ def _names_of_settings(variables: Mapping[str, str], server: ServerName) -> dict
     }
 
 
+def with_accounts_of(service: Service, other: Service) -> Service:
+    """Return a service with another's databases and users too. Its own passwords stay."""
+    databases = tuple(dict.fromkeys([*service.databases, *other.databases]))
+    return service.replace(databases=databases, users=other.users | service.users)
+
+
+def names_port(errors: str, port: int) -> bool:
+    """Return whether errors mention a port. A line of code with that number does not count."""
+    return bool(re.search(rf"(?<!line )\b{port}\b", errors))
+
+
 def with_missing_accounts(service: Service, errors: str) -> Service:
     """Return a service with the databases and users that its clients were told do not exist."""
     if service.server == "postgres":

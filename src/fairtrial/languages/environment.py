@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fairtrial.config.settings import TestSettings
 from fairtrial.environments.builder import Builder, BuildStep, StepExecutor, StepFailed
-from fairtrial.environments.connections import with_accounts
+from fairtrial.environments.connections import with_accounts, with_accounts_of
 from fairtrial.environments.servers import SERVERS, install_server, usual_variables, with_command
 from fairtrial.errors import BuildError
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
@@ -82,11 +82,8 @@ def _all_services(
         if not same:
             services.setdefault(name, service)
         elif (own := configured[same[0]]).server:
-            services[same[0]] = own.replace(
-                version=own.version or service.version,
-                port=own.port or service.port,
-                databases=tuple(dict.fromkeys([*own.databases, *service.databases])),
-                users=service.users | own.users,
+            services[same[0]] = with_accounts_of(own, service).replace(
+                version=own.version or service.version, port=own.port or service.port
             )
     return services
 

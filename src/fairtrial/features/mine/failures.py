@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from fairtrial.environments.connections import names_port
 from fairtrial.environments.logs import first_error, keep_log
 from fairtrial.environments.servers import SERVERS
 from fairtrial.features.mine.candidates import Rejected
@@ -61,7 +62,7 @@ def advice_for(errors: str, environment: Environment) -> str:
     """Return the line of fairtrial.yaml that is likeliest to put an end to some errors."""
     started = {service.server for service in environment.services.values()}
     for name, server in SERVERS.items():
-        if name not in started and re.search(rf"(?<!line )\b{server.port}\b", errors):
+        if name not in started and names_port(errors, server.port):
             return _write(f"Start {server.title}", f"services: [{name}]")
     if match := _MISSING_VARIABLE.search(errors):
         return _write("Set that variable", f"env: {{{match[1] or match[2]}: VALUE}}")

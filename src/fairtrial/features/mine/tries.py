@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from fairtrial.environments.connections import with_missing_accounts
+from fairtrial.environments.connections import names_port, with_accounts_of, with_missing_accounts
 from fairtrial.environments.servers import SERVERS
 from fairtrial.features.mine.hints.setups import Hints, Setup
 from fairtrial.records.service import ServerName
@@ -75,7 +75,7 @@ class Tries:
         for name, server in SERVERS.items():
             declared = self._hints.declared_services.get(name)
             port = declared.port if declared and declared.port else server.port
-            was_refused = has_no_connection and re.search(rf"(?<!line )\b{port}\b", errors)
+            was_refused = has_no_connection and names_port(errors, port)
             evidence = f"{errors if has_no_connection else ''}\n{test_code}"
             is_named = declared and re.search(server.words, evidence, re.I)
             if name not in last.setup.services and (was_refused or is_named):
@@ -106,7 +106,5 @@ def _counterpart(known: Setup, hints: Hints) -> Setup:
     # Some accounts were found by running the tests, and are in no file.
     services = dict(setup.services)
     for name, service in known.services.items():
-        databases = tuple(dict.fromkeys([*services[name].databases, *service.databases]))
-        users = service.users | services[name].users
-        services[name] = services[name].replace(databases=databases, users=users)
+        services[name] = with_accounts_of(services[name], service)
     return replace(setup, services=services)
