@@ -8,11 +8,12 @@ from pathlib import Path
 
 from fairtrial.config.settings import TestSettings
 from fairtrial.environments.builder import Builder, BuildStep, StepExecutor, StepFailed
-from fairtrial.environments.connections import with_accounts, with_accounts_of
+from fairtrial.environments.connections import connect, with_accounts, with_accounts_of
+from fairtrial.environments.env_files import read_from_files
 from fairtrial.environments.servers import SERVERS, install_server, usual_variables, with_command
 from fairtrial.errors import BuildError
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
-from fairtrial.files.trees import ChangedTree, Changes, File, is_inside, prefix_paths
+from fairtrial.files.trees import ChangedTree, Changes, File, Tree, is_inside, prefix_paths
 from fairtrial.languages.installer import (
     MAX_SKIPPED_PACKAGES,
     BuiltEnvironment,
@@ -67,6 +68,7 @@ def resolve_environment(
         prepare=tuple(dict.fromkeys([*settings.prepare, *template.prepare])),
         variables=variables | settings.env,
         learned_variables=pinned.learned_variables | learned_variables | template.learned_variables,
+        variables_in_files=template.variables_in_files,
         mounts=settings.mounts,
         services=services,
     )
@@ -140,8 +142,9 @@ def install_environment(
         path: file for path, file in changes.items() if language.role(path, reference) == "manifest"
     }
     built = language.installer.build(executor, environment, base, manifests)
-    built = _with_services(executor, built, environment)
-    variables = environment.learned_variables | dict(built.variables)
+    connected = _with_values_from_files(environment, reference)
+    built = _with_services(executor, built, connected)
+    variables = connected.learned_variables | dict(built.variables)
     for name, value in read_values(environment.variables).items():
         variables[name] = value.replace("$PATH", variables.get("PATH", SYSTEM_PATH))
     mounts = [*built.mounts, *map(_user_mount, environment.mounts)]
@@ -167,6 +170,20 @@ def install_environment(
     )
     inputs = (built.key, base.commit, environment.replace(canary=True), sorted(manifests.items()))
     return _with_layer(built, executor.layer("projects", executor.key(*inputs), step))
+
+
+def _with_values_from_files(environment: Environment, reference: Tree) -> Environment:
+    """Return an environment with the values from committed files, made to lead to its servers."""
+    if not environment.variables_in_files:
+        return environment
+    values = read_from_files(reference, environment.variables_in_files)
+    services = dict(environment.services)
+    for name, service in environment.services.items():
+        if service.server:
+            values, connected = connect(values, {service.server: service})
+            services[name] = connected[service.server]
+    learned = values | environment.learned_variables
+    return environment.replace(learned_variables=learned, services=services)
 
 
 def _with_services(

@@ -191,7 +191,7 @@ def _project_variables(spec: TrialSpec, test_runner: TaskTestRunner) -> dict[str
     An application that calls a model has examples such as ANTHROPIC_MODEL and OPENAI_BASE_URL.
     """
     environment = test_runner.environment
-    learned = environment.learned_variables.keys() - environment.variables.keys()
+    learned = set(environment.learned_names) - environment.variables.keys()
     own_prefixes = _KEY_PREFIXES.get(spec.resolved_arm.api or "", ())
 
     def steers(name: str) -> bool:

@@ -142,3 +142,14 @@ def test_a_step_that_works_only_with_the_fix_makes_no_targets(repo):
     mined = repo.mine()
     assert not mined.tasks
     assert any("prepares its tests needs the fix" in each.reason for each in mined.rejected)
+
+
+def test_values_in_a_container_s_committed_env_file_are_used_and_not_stored(repo):
+    compose = "services:\n  app: {build: ., env_file: local.env}\n"
+    start(repo, {"compose.yaml": compose, "local.env": "SUM=000000003\n"})
+    fix_add(repo, NEEDS_SETUP.replace('"schema.txt").read_text() == "ready\\n"', '".").exists()'))
+    repo.write({"local.env": "SUM=the-users-own\n"})
+    (task,) = repo.mine().tasks
+    assert task.facts.environment.variables_in_files == {"SUM": "local.env"}
+    assert "000000003" not in repr(task)
+    assert repo.grades(right=f'test "$SUM" = 000000003 && {FIX_ADD}') == {"right": "resolved"}

@@ -97,12 +97,16 @@ class Tries:
 def _counterpart(known: Setup, hints: Hints) -> Setup:
     """Return what the files behind another commit's set-up say at this one, if they are here."""
 
-    def likeness(setup: Setup) -> tuple[bool, int]:
+    def likeness(setup: Setup) -> tuple[bool, bool, int]:
         shared = setup.variables.items() & known.variables.items()
-        return setup.services.keys() == known.services.keys(), len(shared)
+        has_same_servers = setup.services.keys() == known.services.keys()
+        return has_same_servers, bool(setup.prepare) == bool(known.prepare), len(shared)
 
     same_files = [setup for setup in hints.setups if setup.sources == known.sources]
-    setup = hints.with_servers(max(same_files, key=likeness, default=known), list(known.services))
+    # Jobs get renamed, and the other commit's steps may name scripts that this one lacks.
+    same_servers = [setup for setup in hints.setups if setup.prepare and all(likeness(setup)[:2])]
+    closest = max(same_files or same_servers, key=likeness, default=known)
+    setup = hints.with_servers(closest, list(known.services))
     # Some accounts were found by running the tests, and are in no file.
     services = dict(setup.services)
     for name, service in known.services.items():

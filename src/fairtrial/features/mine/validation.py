@@ -10,6 +10,7 @@ from functools import cached_property, partial
 
 from fairtrial.config.settings import TestSettings
 from fairtrial.environments.builder import Builder
+from fairtrial.environments.env_files import read_from_files
 from fairtrial.environments.services import ServiceError
 from fairtrial.errors import BuildError
 from fairtrial.features.mine import candidates
@@ -225,6 +226,7 @@ class RunnerBuilder:
         if way.setup.services and not builder.sandbox.isolation.isolated:
             cause = f"its tests need {', '.join(way.setup.services)}, and services need a sandbox"
             raise BuildError(cause, "Leave out `--sandbox none`.")
+        from_files = read_from_files(self._request.reference, way.setup.variables_in_files)
         request = dataclasses.replace(
             self._request,
             all_extras=way.all_extras,
@@ -232,12 +234,13 @@ class RunnerBuilder:
             tested_versions=() if way.installed_runtime else self._hints.versions,
             test_command=self._hints.test_command,
             install_commands=self._hints.install_commands,
-            variables=way.setup.variables,
+            variables=from_files | dict(way.setup.variables),
             skipped_before=way.skipped,
         )
         template = self._validator.template.replace(
             services=dict(way.setup.services),
             learned_variables=dict(way.setup.variables),
+            variables_in_files=dict(way.setup.variables_in_files),
             prepare=tuple(filter(self._can_run_on_base, way.setup.prepare)),
         )
         environment = resolve_environment(builder, template, request)

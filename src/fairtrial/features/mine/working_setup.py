@@ -55,8 +55,8 @@ class WorkingSetup:
         for name, service in environment.services.items():
             server = SERVERS[service.server].title if service.server else name
             parts.append(f"{server} {service.version}".strip())
-        if environment.learned_variables:
-            parts.append(plural(len(environment.learned_variables), "variable"))
+        if environment.learned_names:
+            parts.append(plural(len(environment.learned_names), "variable"))
         parts += [f"`{step}`" for step in environment.prepare]
         if skipped := environment.skipped_packages:
             parts.append(f"without {format_list(skipped)}")
@@ -71,7 +71,7 @@ class WorkingSetup:
             "runtime": environment.runtime,
             "runner": environment.runner,
             "services": list(environment.services),
-            "variables": list(environment.learned_variables),
+            "variables": list(environment.learned_names),
             "prepare": list(environment.prepare),
             "skipped_packages": list(environment.skipped_packages),
             "sources": list(self.setup.sources),

@@ -312,3 +312,33 @@ def test_tries_gain_the_servers_and_accounts_that_errors_ask_for():
     )
     assert not tries.add_missing_servers(way, errors)
     assert next(iter(Tries(found, way, like_ci=True))).setup == way.setup
+
+
+IN_CONTAINER = {
+    "compose.yaml": """\
+        services:
+          api:
+            build: ./api
+            env_file: [.envs/local, .envs/production, {path: absent}]
+            environment: [DB_HOST=db, "KEY=${KEY?is not set}"]
+          db: {image: "postgres:16"}
+        """,
+    ".env": "KEY=from-dotenv\nOTHER=from-dotenv\n",
+    ".envs/local": "MODE=from-local\nPATH=/bin\nDB_HOST=from-local\n",
+    ".envs/production": "LIVE=from-production\n",
+    "api/run-tests.sh": "python /srv/app/tools/wait.py\nsh /srv/app/migrate.sh\npytest\n",
+    "api/migrate.sh": "alembic upgrade head\npython /srv/app/tools/seed.py /etc/hosts\n",
+    "api/tools/seed.py": "pass",
+}
+
+
+def test_a_job_in_the_project_s_container_gets_its_variables_and_its_paths_are_translated():
+    files = IN_CONTAINER | workflow("docker compose exec -T api sh /srv/app/run-tests.sh")
+    setup = hints(files, "api").in_order(like_ci=True)[0]
+    assert facts(setup) == (
+        {"DB_HOST": "127.0.0.1"},
+        {"postgres": {"version": "16"}},
+        ["alembic upgrade head", "python ./tools/seed.py /etc/hosts"],
+    )
+    assert setup.variables_in_files == {"KEY": ".env", "MODE": ".envs/local"}
+    assert "from-" not in repr(setup)

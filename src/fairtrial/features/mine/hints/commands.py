@@ -10,10 +10,10 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from fairtrial.environments.env_files import MAX_FILE_LENGTH, substitute
 from fairtrial.features.mine.hints.ci_jobs import UNKNOWN, Step
-from fairtrial.features.mine.hints.files import MAX_FILE_LENGTH, substitute
 from fairtrial.files.json_access import get_dict, get_str, parse_json
 from fairtrial.files.sandbox_paths import WORKSPACE
 from fairtrial.files.trees import Tree, in_folder, is_inside, is_under, read_text
@@ -29,6 +29,8 @@ _WRAPPER = re.compile(
     r"|docker[ -]compose(?: -[fp] \S+)* (?:exec|run)(?: -[\w-]+)* [\w.-]+ )"
 )
 _COMPOSE_UP = re.compile(r"docker[ -]compose\b.*? (up|start|run|exec)\b(.*)")
+_IN_CONTAINER = re.compile(r"docker[ -]compose\b.*? (run|exec)\b")
+_ABSOLUTE_PATH = re.compile(r"(?<!\S)/[\w./-]+")
 _DOCKER_RUN = re.compile(r"docker run .*")
 _SYSTEM_SERVICE = re.compile(r"systemctl start (\w+)|(?:service |/etc/init.d/)(\w+) (re)?start")
 # GitHub's way to hand a variable on to later steps.
@@ -68,6 +70,7 @@ class Recipe:
     """How a job gets to its tests. `started` names the services that its commands start.
 
     A name there is a service of the compose file, a server, or `*` for all of the compose file's.
+    With `uses_container`, a command runs in the project's own container of the compose file.
     """
 
     test: Command | None = None
@@ -75,6 +78,7 @@ class Recipe:
     installs: list[Command] = field(default_factory=list)
     started: list[str] = field(default_factory=list)
     docker_runs: list[str] = field(default_factory=list)
+    uses_container: bool = False
 
 
 class CommandReader:
@@ -100,20 +104,43 @@ class CommandReader:
 
     def _follow(self, commands: Iterable[Command], recipe: Recipe, depth: int) -> bool:
         """Add commands to a recipe, and return whether one of them runs the tests."""
-        for command in commands:
-            _note_services(command.as_written, recipe)
+        for written in commands:
+            _note_services(written.as_written, recipe)
+            command = self._outside_container(written)
             if self._is_test(command):
                 recipe.test = command
                 return True
             if _INSTALLS.search(command.text):
                 recipe.installs.append(command)
             if self._is_preparation(command, depth):
-                recipe.prepare.append(command)
+                recipe.prepare += self._runnable_parts(command)
                 continue
             inner = self._inner(command) if depth and not _UNSAFE.search(command.text) else []
             if self._follow(inner, recipe, depth - 1):
                 return True
         return False
+
+    def _outside_container(self, command: Command) -> Command:
+        """Return a command that is meant for the project's container as it would run without it."""
+        if _IN_CONTAINER.search(command.as_written):
+            command = replace(command, folder=self._folder)
+
+        def relative(path: re.Match[str]) -> str:
+            # An image keeps the project in a folder of its own choice, such as /app or /srv/code.
+            parts = path[0].split("/")
+            endings = ["/".join(parts[start:]) for start in range(2, len(parts))]
+            found = [f"./{ending}" for ending in endings if self._read(command.folder, ending)]
+            return found[0] if found else path[0]
+
+        return replace(command, text=_ABSOLUTE_PATH.sub(relative, command.text))
+
+    def _runnable_parts(self, command: Command) -> list[Command]:
+        """Return a command, or the commands of its script if those have a container's paths."""
+        inner = self._inner(command)
+        mapped = [self._outside_container(part) for part in inner]
+        if mapped == inner:
+            return [command]
+        return [part for part in mapped if _PREPARES.search(part.text)]
 
     def _is_test(self, command: Command) -> bool:
         if not (is_under(command.folder, self._folder) or is_under(self._folder, command.folder)):
@@ -223,6 +250,7 @@ def _note_services(command: str, recipe: Recipe) -> None:
     if match := _COMPOSE_UP.search(command):
         names = [word for word in match[2].split() if word[0].isalpha()]
         # `run` and `exec` name the project's own container, which needs the others.
+        recipe.uses_container |= match[1] in ("run", "exec")
         recipe.started += names if names and match[1] in ("up", "start") else ["*"]
     elif match := _SYSTEM_SERVICE.search(command):
         recipe.started.append(match[1] or match[2])

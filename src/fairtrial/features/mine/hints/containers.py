@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from fairtrial.environments.env_files import read_dotenv, substitute
 from fairtrial.environments.servers import SERVERS, SQL_SERVERS
 from fairtrial.features.mine.hints import files
-from fairtrial.files.json_access import get_dict, get_str
-from fairtrial.files.trees import Tree, folder_and_parents, in_folder
+from fairtrial.files.json_access import Json, get_dict, get_str
+from fairtrial.files.trees import Tree, folder_and_parents, in_folder, is_inside
 from fairtrial.records.service import FREE_PORTS, ServerName, Service
 
 _IMAGES: dict[ServerName, str] = {
@@ -80,11 +81,15 @@ def _version(server: ServerName, image: str, tag: str) -> str:
 
 @dataclass(frozen=True)
 class Compose:
-    """What a project's compose files declare, with the variables of its own containers."""
+    """What a project's compose files declare, with the variables of its own containers.
+
+    `variables_in_files` names those that get their value from a committed file, and that file.
+    """
 
     paths: Sequence[str]
     containers: Mapping[str, Container]
     variables: Mapping[str, str]
+    variables_in_files: Mapping[str, str]
 
 
 def read_compose(tree: Tree, folder: str, known: Mapping[str, str]) -> Compose:
@@ -92,15 +97,16 @@ def read_compose(tree: Tree, folder: str, known: Mapping[str, str]) -> Compose:
     paths = _compose_paths(tree, folder)
     containers: dict[str, Container] = {}
     own_variables: dict[str, str] = {}
+    in_files: dict[str, str] = {}
     built_here = set()
     for path in paths:
         for name, block in get_dict(files.read_yaml(tree, path), "services").items():
             service = get_dict(block)
             earlier = containers.get(name, Container(""))
             variables = files.as_variables(service.get("environment"))
-            variables = {key: files.substitute(text, known) for key, text in variables.items()}
-            ports = [files.substitute(port, known) for port in files.as_texts(service.get("ports"))]
-            image = files.substitute(get_str(service, "image"), known) or earlier.image
+            variables = {key: substitute(text, known) for key, text in variables.items()}
+            ports = [substitute(port, known) for port in files.as_texts(service.get("ports"))]
+            image = substitute(get_str(service, "image"), known) or earlier.image
             from_env_file = known if "env_file" in service else {}
             all_variables = {**from_env_file, **earlier.variables, **variables}
             containers[name] = Container(image, all_variables, ports or earlier.ports)
@@ -108,7 +114,22 @@ def read_compose(tree: Tree, folder: str, known: Mapping[str, str]) -> Compose:
                 built_here.add(name)
             if name in built_here and not containers[name].service:
                 own_variables |= {key: text for key, text in variables.items() if text}
-    return Compose(paths, containers, own_variables)
+                in_files |= _variables_in_files(tree, posixpath.dirname(path), service)
+    return Compose(paths, containers, own_variables, in_files)
+
+
+def _variables_in_files(tree: Tree, folder: str, service: Json) -> dict[str, str]:
+    """Return the file that holds each variable that a container gets from one."""
+    # Compose fills `NAME=${NAME}` in from the `.env` beside it, with or without `env_file`.
+    written = files.as_variables(service.get("environment"))
+    dotenv = in_folder(folder, ".env")
+    found = {name: dotenv for name in read_dotenv(tree, dotenv) if name in written.get(name, "")}
+    for entry in files.as_list(service.get("env_file")):
+        name = entry if isinstance(entry, str) else get_str(get_dict(entry), "path")
+        path = posixpath.normpath(in_folder(folder, name))
+        if is_inside(path) and not _NOT_FOR_TESTS.search(path):
+            found |= dict.fromkeys(read_dotenv(tree, path), path)
+    return found
 
 
 def _compose_paths(tree: Tree, folder: str) -> list[str]:

@@ -1,20 +1,14 @@
 """Read a repository's YAML and `.env` files. One that cannot be read gives no hints."""
 
 import functools
-import io
-import logging
-import re
-from collections.abc import Mapping
 from pathlib import Path
 
-from dotenv import dotenv_values
-
+from fairtrial.environments.env_files import MAX_FILE_LENGTH, read_dotenv
 from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import Json, get_dict
 from fairtrial.files.trees import Tree, folder_and_parents, in_folder, read_text
 from fairtrial.files.yaml import parse_document
 
-MAX_FILE_LENGTH = 200_000
 # Those meant for tests come last, so that their values win.
 _EXAMPLE_NAMES = (
     *(f".env.{ending}" for ending in ("example", "sample", "template", "dist", "defaults")),
@@ -22,7 +16,6 @@ _EXAMPLE_NAMES = (
     *(".env.local.example", ".env.development.example", ".env.test.example", ".env.test.sample"),
     *(".env.ci", ".env.testing", ".env.test"),
 )
-_REFERENCE = re.compile(r"\$\{(\w+)(?::?-([^}]*)|:?\?[^}]*)?\}|\$([A-Za-z_]\w*)")
 
 
 def read_yaml(tree: Tree, path: str) -> Json:
@@ -41,17 +34,6 @@ def _parse_yaml(text: str) -> Json:
         return {}
 
 
-def read_dotenv(tree: Tree, path: str) -> dict[str, str]:
-    """Return the variables that a `.env` file gives a value. None comes from this process."""
-    logging.getLogger("dotenv.main").disabled = True  # It reports each line that it cannot parse.
-    text = read_text(tree, path)[:MAX_FILE_LENGTH]
-    variables: dict[str, str] = {}
-    for name, value in dotenv_values(stream=io.StringIO(text), interpolate=False).items():
-        if value:
-            variables[name] = substitute(value, variables)
-    return variables
-
-
 def example_variables(tree: Tree, folder: str) -> tuple[dict[str, str], list[str]]:
     """Return the variables in a project's examples of `.env`, and the paths of those files."""
     folders = reversed(folder_and_parents(folder))
@@ -61,16 +43,6 @@ def example_variables(tree: Tree, folder: str) -> tuple[dict[str, str], list[str
     # An example is written for development, and test runners set this themselves.
     variables.pop("NODE_ENV", None)
     return variables, paths
-
-
-def substitute(text: str, variables: Mapping[str, str]) -> str:
-    """Replace `$NAME` and `${NAME:-default}`. A name with no value and no default stays."""
-
-    def value_of(match: re.Match[str]) -> str:
-        default = match[0] if match[2] is None else match[2]
-        return variables.get(match[1] or match[3]) or default
-
-    return _REFERENCE.sub(value_of, text)
 
 
 def as_list(value: object) -> list[object]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from fairtrial.environments.connections import connect, servers_in
+from fairtrial.environments.env_files import read_dotenv, read_from_files, substitute
 from fairtrial.environments.runtimes import version_numbers
 from fairtrial.environments.servers import LOOPBACK
 from fairtrial.features.mine.hints import files
@@ -23,6 +24,7 @@ _MOST_OF_ONE_KIND = 3
 _LOCAL_COMMANDS = {"Makefile": "make test", "tox.ini": "tox", "package.json": "npm test"}
 _USUAL_PREPARATION = {
     "scripts/prestart.sh": "bash scripts/prestart.sh",
+    "prestart.sh": "bash prestart.sh",
     "alembic.ini": "alembic upgrade head",
 }
 # These belong to the CI service, or to tools that we run in our own way.
@@ -40,12 +42,16 @@ _IS_NAME_OR_PORT = re.compile(
 
 @dataclass(frozen=True)
 class Setup:
-    """What tests need beside their packages. `sources` names the files that suggest it."""
+    """What tests need beside their packages. `sources` names the files that suggest it.
+
+    `variables_in_files` gives the committed file of each variable whose value is not copied.
+    """
 
     variables: Mapping[str, str] = field(default_factory=dict)
     services: Mapping[ServerName, Service] = field(default_factory=dict)
     prepare: tuple[str, ...] = ()
     sources: Sequence[str] = field(default=(), compare=False)
+    variables_in_files: Mapping[str, str] = field(default_factory=dict)
 
 
 class Hints:
@@ -55,6 +61,7 @@ class Hints:
         self._tree = tree
         self._folder = folder
         self._language = language
+        self._reader = CommandReader(tree, folder, language.test_commands)
         self._examples, self._example_paths = files.example_variables(tree, folder)
 
     @cached_property
@@ -137,13 +144,24 @@ class Hints:
                 yield replace(setup, prepare=self._usual_preparation)
         if self._examples:
             yield Setup(_usable(self._examples), sources=self._example_paths)
-        variables = self._examples | dict(self._compose.variables)
-        variables.pop("NODE_ENV", None)
         sources = [*self._compose.paths, *self._example_paths]
-        setup = self._connected(Setup(variables, sources=sources), self._compose.containers)
+        setup = Setup(self._examples | self._container_variables, sources=sources)
+        setup = self._with_variables_in_files(self._connected(setup, self._compose.containers))
         if setup.services:
             yield replace(setup, prepare=self._usual_preparation)
+        if setup.services or setup.variables_in_files:
             yield setup
+
+    @property
+    def _container_variables(self) -> dict[str, str]:
+        """What the project's own container is given. Test runners set NODE_ENV themselves."""
+        return {name: text for name, text in self._compose.variables.items() if name != "NODE_ENV"}
+
+    def _with_variables_in_files(self, setup: Setup) -> Setup:
+        """Return a set-up with what the project's own container reads from committed files."""
+        paths = self._compose.variables_in_files
+        names = _usable(read_from_files(self._tree, paths)).keys() - {*setup.variables, "NODE_ENV"}
+        return replace(setup, variables_in_files={name: paths[name] for name in sorted(names)})
 
     @cached_property
     def _usual_preparation(self) -> tuple[str, ...]:
@@ -153,7 +171,8 @@ class Hints:
                 return self._steps_of(recipe)
         steps = _USUAL_PREPARATION.items()
         usual = [step for name, step in steps if self._tree.get(in_folder(self._folder, name))]
-        return tuple(usual[:1])
+        recipes = (self._reader.recipe([Step(step, self._folder)], {}) for step in usual)
+        return next(filter(None, map(self._steps_of, recipes)), ())
 
     def _steps_of(self, recipe: Recipe) -> tuple[str, ...]:
         return tuple(dict.fromkeys(as_step(command, self._folder) for command in recipe.prepare))
@@ -167,10 +186,11 @@ class Hints:
         for name in set(recipe.started) - containers.keys():
             containers[name] = Container(name)
         containers |= {run: _container_of_docker_run(run) for run in recipe.docker_runs}
-        variables = dict(examples)
+        variables = dict(examples) | (self._container_variables if recipe.uses_container else {})
         for command in filter(None, [*recipe.prepare, recipe.test]):
             variables |= command.variables
-        return self._connected(Setup(variables, {}, self._steps_of(recipe), sources), containers)
+        setup = self._connected(Setup(variables, {}, self._steps_of(recipe), sources), containers)
+        return self._with_variables_in_files(setup) if recipe.uses_container else setup
 
     def _connected(self, setup: Setup, containers: Mapping[str, Container]) -> Setup:
         """Return a set-up with the servers of some containers and of its URLs, all on loopback."""
@@ -189,11 +209,10 @@ class Hints:
     @cached_property
     def _test_jobs(self) -> list[tuple[CiJob, Recipe]]:
         """The jobs that run this project's tests, and then the commands that a developer types."""
-        reader = CommandReader(self._tree, self._folder, self._language.test_commands)
         commands = self._local_commands.items()
         local = [CiJob(path, [Step(command, self._folder)]) for path, command in commands]
         jobs = [*ci_jobs(self._tree), *local]
-        recipes = [(job, reader.recipe(job.steps, job.variables)) for job in jobs]
+        recipes = [(job, self._reader.recipe(job.steps, job.variables)) for job in jobs]
         return [(job, recipe) for job, recipe in recipes if recipe.test]
 
     @cached_property
@@ -203,9 +222,9 @@ class Hints:
 
     @cached_property
     def _committed_dotenv(self) -> dict[str, str]:
-        """A `.env` that is part of the commit. No set-up takes a value from it but a plain name."""
+        """A `.env` that is part of the commit. Only plain names are copied from it."""
         paths = [in_folder(folder, ".env") for folder in reversed(folder_and_parents(self._folder))]
-        return {k: v for path in paths for k, v in files.read_dotenv(self._tree, path).items()}
+        return {k: v for path in paths for k, v in read_dotenv(self._tree, path).items()}
 
     @cached_property
     def _compose(self) -> Compose:
@@ -218,7 +237,7 @@ class Hints:
                 if text := read_text(self._tree, in_folder(folder, name)):
                     arguments = dict(re.findall(r'(?m)^ARG +(\w+)="?([\w.:/-]+)', text))
                     images = re.findall(r"(?mi)^FROM +(?:--\S+ +)?(\S+)", text)
-                    return [f"image: {files.substitute(image, arguments)}" for image in images]
+                    return [f"image: {substitute(image, arguments)}" for image in images]
         return []
 
 
@@ -239,7 +258,7 @@ def _container_of_docker_run(command: str) -> Container:
 
 def _usable(variables: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that are meant for tests, and whose whole value is known."""
-    values = {name: files.substitute(value, variables) for name, value in variables.items()}
+    values = {name: substitute(value, variables) for name, value in variables.items()}
     return {
         name: value
         for name, value in values.items()
