@@ -4,7 +4,7 @@ import pytest
 from support.mining import MemoryTree, feature, rejection_kinds
 from support.repos import PYPROJECT, SOURCE, fix_add, start
 
-from fairtrial.features.mine.targets import edited_tests
+from fairtrial.features.mine.targets import cases_among_flaky_ones, edited_tests
 
 
 @pytest.mark.slow
@@ -30,6 +30,13 @@ def test_flaky_tests_are_quarantined_and_the_task_is_kept(repo):
     assert task.facts.targets == ("tests/test_add.py::test_add",)
     assert len(task.facts.quarantined) > 20
     assert "quarantined" in repo.cli("mine").stdout
+
+
+@pytest.mark.parametrize(("flaky_cases", "distrusted"), [(0, 0), (2, 0), (3, 4), (4, 4)])
+def test_a_case_that_was_lucky_among_flaky_ones_is_not_trusted(flaky_cases, distrusted):
+    cases = [f"tests/test_a.py::test_coin[{n}]" for n in range(4)]
+    tests = [*cases, "tests/test_a.py::test_add", "tests/test_b.py::test_coin[0]"]
+    assert cases_among_flaky_ones(tests, cases[:flaky_cases]) == set(cases[:distrusted])
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import dataclasses
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Collection
 
 from fairtrial.environments.logs import first_error
@@ -48,6 +49,7 @@ def find_targets(files: list[str], cache: Cache, test_runner: TaskTestRunner) ->
     if targets <= before.passed:
         raise Rejected("already_passes", "the fix only adds cases to tests that pass without it")
     targets, flaky = search.repeat(targets, before, repeats)
+    flaky |= cases_among_flaky_ones(after.statuses, flaky) & targets
     if targets - flaky <= before.passed:
         example = min(targets & flaky, default="their ids change from run to run")
         raise Rejected("flaky", f"its only targets are flaky: {example}")
@@ -114,6 +116,15 @@ def edited_tests(tests: Collection[str], base: Tree, reference: Tree) -> set[str
             if title in parts or (" " in title and name.endswith(title)):
                 edited.add(test)
     return edited
+
+
+def cases_among_flaky_ones(tests: Collection[str], flaky: Collection[str]) -> set[str]:
+    """Return the cases of each test most of whose cases are flaky. The rest were only lucky."""
+    cases = defaultdict(set)
+    for test in tests:
+        cases[test_ids.parameterised_family(test) or test].add(test)
+    mostly_flaky = [each for each in cases.values() if 2 * len(each & set(flaky)) > len(each)]
+    return set().union(*mostly_flaky)
 
 
 def _fails(report: TestReport, test: str) -> bool:
