@@ -178,7 +178,9 @@ class Grader:
         if not self.has_regression_scope:
             return Regressions("skipped", "check_script" if self.task.check else "empty_scope")
         if is_reference:
-            return Regressions("skipped", "same_as_reference")
+            return Regressions(
+                "skipped", "empty_scope" if self.scope == () else "same_as_reference"
+            )
         return self.regression_scope.find_regressions(patch)
 
     def selection_of(self, targets: Sequence[str]) -> TestSelection:
@@ -197,7 +199,7 @@ class Grader:
     @property
     def has_regression_scope(self) -> bool:
         """Whether any tests beside the targets are run. A task with a check script has none."""
-        return self.scope != () and not self.task.check
+        return (self.scope != () or bool(self.task.facts.tests_tried)) and not self.task.check
 
 
 def _unchecked(grade: Grade, detail: str) -> Grading:
@@ -222,16 +224,16 @@ def _reference_problem(report: TestReport, targets: Sequence[str]) -> str | None
 def _with_regressions(grading: Grading, found: Regressions) -> Grading:
     """Return the targets' grading with the outcome of the regression check added."""
     grading = grading.replace(regression_check=found.check, regression_check_reason=found.reason)
-    if not found.broken:
+    if not (found.broken or found.unfixed):
         return grading
     report = found.reports[-1]
-    return grading.replace(
-        grade="regression",
-        detail=f"{grading.detail}, but {len(found.broken)} other tests no longer do",
-        regressions=tuple(found.broken),
-        messages=_messages(report, found.broken),
-        log=report.log[-KEPT_LOG:],
-    )
+    messages = _messages(report, [*found.unfixed, *found.broken])
+    grading = grading.replace(messages=messages, log=report.log[-KEPT_LOG:])
+    if found.unfixed:
+        detail = f"{grading.detail}, but not {len(found.unfixed)} more that the reference fixes"
+        return grading.replace(grade="incomplete", detail=detail)
+    detail = f"{grading.detail}, but {len(found.broken)} other tests no longer do"
+    return grading.replace(grade="regression", detail=detail, regressions=tuple(found.broken))
 
 
 def _grade_targets(report: TestReport, targets: Sequence[str]) -> Grading:

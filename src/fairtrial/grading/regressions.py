@@ -13,6 +13,7 @@ from fairtrial.files.trees import Changes, is_under
 from fairtrial.grading.core import verdict
 from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.core.roles import has_inline_tests
+from fairtrial.grading.core.test_ids import function_of, group_of
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
 from fairtrial.records.attempt import RegressionCheck, RegressionCheckReason
@@ -34,12 +35,16 @@ class ReferenceSuiteResult(Record):
 
 
 class Regressions(NamedTuple):
-    """How fully a patch was checked, the tests that it breaks, and the reports of its runs."""
+    """How fully a patch was checked, the tests that it breaks, and the reports of its runs.
+
+    `unfixed` are tests that mining did not run, and that the reference fix turns green.
+    """
 
     check: RegressionCheck
     reason: RegressionCheckReason | None = None
     broken: Sequence[str] = ()
     reports: Sequence[TestReport] = ()
+    unfixed: Sequence[str] = ()
 
 
 class RegressionScope:
@@ -92,6 +97,7 @@ class RegressionScope:
             return Regressions("skipped", "reference_cut_short")
         reports: list[TestReport] = []
         undecided: set[str] = set()
+        turned_green: set[str] = set()
 
         def with_patch(suspects: Collection[str] | None) -> TestReport:
             reports.append(self._run(patch, suite, suspects))
@@ -103,25 +109,28 @@ class RegressionScope:
                 undecided.update(_unseen(report, suspects or others - reports[-1].passed))
             return report
 
-        def passing_on_base(suspects: set[str]) -> set[str]:
+        def counting(suspects: set[str]) -> set[str]:
             passed, unseen = self._run_base(suspects, suite)
             undecided.update(unseen)
-            return passed
+            turned_green.update(self._untried(suspects - passed - unseen))
+            return turned_green | self._in_scope(passed)
 
-        broken = sorted(
-            verdict.find_regressions(others, with_patch, with_reference, passing_on_base)
-        )
+        failing = verdict.find_regressions(others, with_patch, with_reference, counting)
+        broken, unfixed = sorted(failing - turned_green), sorted(failing & turned_green)
+        found = Regressions("complete", None, broken, reports, unfixed)
+        if self._patterns == ():
+            return found._replace(check="skipped", reason="empty_scope")
         if not suite.complete:
             # A runner that cannot leave tests out gets stuck where the reference did.
-            if reports[0].limit and not broken:
+            if reports[0].limit and not failing:
                 self._unavoidable_timeouts += 1
-            return Regressions("partial", "reference_cut_short", broken, reports)
+            return found._replace(check="partial", reason="reference_cut_short")
         if undecided:
-            return Regressions("partial", "confirmation_cut_short", broken, reports)
-        return Regressions("complete", None, broken, reports)
+            return found._replace(check="partial", reason="confirmation_cut_short")
+        return found
 
-    def passing_on_both(self, suite: ReferenceSuiteResult) -> tuple[list[str], bool]:
-        """Return the other tests that pass on the base too, and whether that is all of them."""
+    def tests_to_pass(self, suite: ReferenceSuiteResult) -> tuple[list[str], bool]:
+        """Return the other tests that a patch must pass, and whether that is all of them."""
         others = self._other_tests(suite)
         if not others:
             return [], suite.complete
@@ -129,16 +138,39 @@ class RegressionScope:
         if stored := self._cache.read("baselines", key):
             return json.loads(stored), suite.complete
         passed, unseen = self._run_base(others, suite)
+        tests = sorted(self._in_scope(passed) | self._untried(others - passed - unseen))
         is_complete = suite.complete and not unseen
         if is_complete:
-            self._cache.write("baselines", key, json.dumps(sorted(passed)).encode())
-        return sorted(passed), is_complete
+            self._cache.write("baselines", key, json.dumps(tests).encode())
+        return tests, is_complete
+
+    def _untried(self, tests: Collection[str]) -> set[str]:
+        """Return those that are in the hidden tests' files, and that mining left out."""
+        tried = self._facts.tests_tried
+        hidden = [test for test in tests if group_of(test) in self._runner.hidden]
+        return {test for test in hidden if tried and function_of(test) not in tried}
+
+    def _in_scope(self, passing_on_base: set[str]) -> set[str]:
+        """Return those that must keep passing. The others were run only since mining had not."""
+        files = self._scope_files
+        if files is None or not self._facts.tests_tried:
+            return passing_on_base
+        return {test for test in passing_on_base if self._patterns and group_of(test) in files}
 
     @cached_property
     def _all_tests(self) -> TestSelection:
+        facts, files = self._facts, self._scope_files
+        if files is None:
+            return TestSelection(skip=facts.quarantined)
+        untried = self._runner.hidden if facts.tests_tried else ()
+        return TestSelection(sorted({*files, *untried}), skip=facts.quarantined)
+
+    @cached_property
+    def _scope_files(self) -> set[str] | None:
+        """The test files that match the patterns, and the targets' own. None means all."""
         facts, patterns = self._facts, self._patterns
         if patterns is None:
-            return TestSelection(skip=facts.quarantined)
+            return None
         reference = self._runner.reference
         language = self._runner.language
         files = [
@@ -151,7 +183,7 @@ class RegressionScope:
                 or has_inline_tests(language.rules, path, reference)
             )
         ]
-        return TestSelection(sorted({*files, *facts.test_files}), skip=facts.quarantined)
+        return {*files, *facts.test_files}
 
     def _other_tests(self, suite: ReferenceSuiteResult) -> frozenset[str]:
         """Return the tests that pass with the reference fix, other than targets and flaky ones."""

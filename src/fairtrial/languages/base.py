@@ -30,6 +30,7 @@ class TestSelection:
     test_timeout: float | None = None
     plain_asserts: bool = False  # The runner may save time by not saying why an assertion failed.
     prerequisites: Collection[str] = ()  # They run with `only`, which needs what they leave.
+    functions: Collection[str] | None = None  # Run only the test functions that have these names.
 
     @property
     def selected(self) -> list[str] | None:
@@ -69,6 +70,8 @@ class TestRunner(Protocol):
     """The values of `tests.runner` that choose this runner."""
     ids_name_files: bool = True
     """Whether `file_of` can tell where a test is."""
+    selects_functions: bool = False
+    """Whether it follows `TestSelection.functions`."""
 
     def command(
         self, environment: Environment, reference: Tree, patched: Tree, selection: TestSelection

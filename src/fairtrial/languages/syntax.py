@@ -52,6 +52,12 @@ class Syntax(Protocol):
     def tests(self, path: str, text: str) -> Mapping[str, str]:
         """Return the text of each test by its name or title. Helpers may be among them."""
 
+    def shared_code(self, path: str, text: str) -> Collection[str]:
+        """Return the pieces of a test file that several tests may use, such as helpers and data.
+
+        Imports are left out. Where tests cannot be told from the rest, the one piece is the file.
+        """
+
     def strings(self, path: str, text: str) -> Sequence[str]:
         """Return the contents of the string literals, leaving out documentation."""
 
@@ -124,6 +130,9 @@ class TreeSitterSyntax:
                 depth += 1
             pending += [(child, depth) for child in reversed(node.children)]
         return "\n".join(parts)
+
+    def shared_code(self, path: str, text: str) -> Collection[str]:
+        return [text]
 
     def dependencies(self, path: str, text: str) -> Collection[str]:
         return ()

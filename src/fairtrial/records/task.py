@@ -118,6 +118,7 @@ class TaskFacts(UserConfig):
     `needs` is what a fair prompt must state, `mined` is the task's provenance, and `passages` are
     the prompt's sources. `accepted` means that a person overruled its fairness flags.
     `prerequisites` are tests that run with the targets, which need what they leave behind.
+    `tests_tried` names the functions that mining ran, if it did not run their files whole.
     """
 
     format: int = SUITE_FORMAT
@@ -139,6 +140,7 @@ class TaskFacts(UserConfig):
     targets: Annotated[Strings, Field(min_length=1)]
     prerequisites: Strings = ()
     quarantined: Strings = ()
+    tests_tried: Strings = ()
     seconds: Annotated[float, Field(ge=0)] = 0.0
     environment: Environment
 
@@ -184,7 +186,7 @@ class Task:
         facts = self.facts
         test_lists = (sorted(facts.targets), sorted(facts.quarantined), sorted(facts.test_files))
         # Parts that most tasks lack are left out when empty, so that stored hashes stay valid.
-        optional = filter(None, (self.check, sorted(facts.prerequisites)))
+        optional = filter(None, (self.check, sorted(facts.prerequisites), facts.tests_tried))
         return digest(facts.base, self.tests, self.fix, test_lists, facts.environment, *optional)
 
 

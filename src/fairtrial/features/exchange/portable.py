@@ -188,7 +188,7 @@ def _plan(
     if grader.has_regression_scope:
         scope = grader.regression_scope
         suite = scope.reference_suite()
-        others, others_complete = scope.passing_on_both(suite)
+        others, others_complete = scope.tests_to_pass(suite)
         if others:
             regression_run = _planned_run(runner, scope.selection(suite), variables, suite.seconds)
     return plans.GradingPlan(

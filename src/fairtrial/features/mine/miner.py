@@ -9,6 +9,7 @@ from functools import partial
 
 from fairtrial.features.mine import lfs
 from fairtrial.features.mine.candidates import Candidate, Rejected, files_to_run
+from fairtrial.features.mine.edited_first import find_edited_targets_first
 from fairtrial.features.mine.prompt import changelog_entry, guess_category, title_of, write_prompt
 from fairtrial.features.mine.prompt_requirements import RequirementFinder
 from fairtrial.features.mine.reverts import REVERT_FLAGS
@@ -88,12 +89,17 @@ class Miner:
             reason = f"{earlier.id} was edited by hand; delete its folder to mine it afresh"
             raise Rejected("edited", reason)
         else:
-            task = self._validate(candidate, base, hidden, fix)
+            task = self._validate(candidate, base, hidden, fix, earlier)
         task = self._describe(task, candidate, base.tree, hidden, fix)
         return _keep_edits(task, earlier) if earlier else task
 
     def _validate(
-        self, candidate: Candidate, base: Checkout, hidden: Changes, fix: Changes
+        self,
+        candidate: Candidate,
+        base: Checkout,
+        hidden: Changes,
+        fix: Changes,
+        earlier: Task | None,
     ) -> Task:
         """Run the tests, and return a task that has its targets but no prompt yet."""
         validator = self.validator
@@ -108,7 +114,10 @@ class Miner:
         files = [path for path in files if not obstacles[path]]
         if obstacles and not files:
             raise Rejected("no_tests_ran", f"its tests {next(iter(obstacles.values()))}")
-        examine = partial(find_targets, files, cache)
+        # A task that came from whole files keeps its hash only if it is found the same way again.
+        ran_whole_files = earlier and not earlier.facts.tests_tried
+        find = find_targets if ran_whole_files else find_edited_targets_first
+        examine = partial(find, files, cache)
         try:
             validated = validator.validate(base, hidden, fix, commit.date, examine)
         except Rejected as rejected:

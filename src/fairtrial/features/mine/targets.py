@@ -28,9 +28,16 @@ MAX_RESTARTS = 4
 def find_targets(files: list[str], cache: Cache, test_runner: TaskTestRunner) -> ValidatedChange:
     """Return the targets in these test files, or raise `Rejected` if there are none."""
     files, after = _run_with_needed_files(files, test_runner)
+    return targets_among(TestSelection(files, plain_asserts=True), after, cache, test_runner)
+
+
+def targets_among(
+    tests: TestSelection, after: TestReport, cache: Cache, test_runner: TaskTestRunner
+) -> ValidatedChange:
+    """Return the targets among some tests, whose report with the fix is `after`."""
     _require_a_passing_test(after, test_runner, cache)
-    search = _TargetSearch(test_runner, files, after, test_runner.canary_seed(cache))
-    before = search.run_without_fix(TestSelection(files, plain_asserts=True))
+    search = _TargetSearch(test_runner, tests, after, test_runner.canary_seed(cache))
+    before = search.run_without_fix(tests)
     if before.prepare_error and not after.prepare_error:
         # Every test would seem to be a target, and no prompt would ask for what the step needs.
         error = first_error(before.prepare_error)
@@ -56,7 +63,7 @@ def find_targets(files: list[str], cache: Cache, test_runner: TaskTestRunner) ->
     stable = targets - flaky
     return ValidatedChange(
         test_runner,
-        files,
+        tests.files,
         sorted(stable),
         sorted(flaky),
         round(after.seconds, 2),
@@ -64,6 +71,7 @@ def find_targets(files: list[str], cache: Cache, test_runner: TaskTestRunner) ->
         search.has_canary,
         sorted(search.prerequisites - stable),
         errors_in(after),
+        sorted(tests.functions or ()),
     )
 
 
@@ -173,10 +181,11 @@ class _TargetSearch:
     """The test runs that follow the first one with the fix, whose report is `after`."""
 
     def __init__(
-        self, test_runner: TaskTestRunner, files: list[str], after: TestReport, canary: str
+        self, test_runner: TaskTestRunner, tests: TestSelection, after: TestReport, canary: str
     ) -> None:
         self.test_runner = test_runner
-        self.files = files
+        self.tests = tests
+        self.files = tests.files
         self.after = after
         self.canary = canary
         self.bytecode_cache = after.compiled
@@ -186,7 +195,7 @@ class _TargetSearch:
             test_runner.base.tree,
             test_runner.reference,
             test_runner.fix,
-            files,
+            tests.files,
             test_runner.language.role,
         )
         # Scaled from the run with the fix, so that a hang costs seconds.
@@ -220,7 +229,7 @@ class _TargetSearch:
         files = test_runner.files_of(not_collected, test_runner.base.tree, self.files)
         if not not_collected or (not files and test_runner.language.runner.ids_name_files):
             return set()
-        selection = TestSelection(files, test_timeout=self.test_timeout, plain_asserts=True)
+        selection = dataclasses.replace(self.tests, files=files, test_timeout=self.test_timeout)
         return not_collected & test_runner.run({}, selection, self.timeout, own_tests=True).passed
 
     def with_families(
@@ -260,7 +269,7 @@ class _TargetSearch:
             stable = targets - flaky
             if not stable or (repeat >= repeats and not flaky):
                 break
-            flaky |= self._repeat_whole_files(stable)
+            flaky |= self._repeat_first_run(stable)
             flaky |= self._passing_without_fix(stable, before)
         return targets, flaky
 
@@ -319,9 +328,9 @@ class _TargetSearch:
             raise Rejected("no_canary", "a planted test does not run here")
         self.has_canary = bool(report.canaries)
 
-    def _repeat_whole_files(self, targets: set[str]) -> set[str]:
-        """Run all of the test files, and return the tests whose result is not as it first was."""
-        report = self._run_with_fix(TestSelection(self.files, plain_asserts=True))
+    def _repeat_first_run(self, targets: set[str]) -> set[str]:
+        """Repeat the first run, and return the tests whose result is not as it was then."""
+        report = self._run_with_fix(self.tests)
         report.add_families(targets)
         return {
             test

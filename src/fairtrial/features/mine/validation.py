@@ -55,6 +55,7 @@ class ValidatedChange:
     has_canary: bool
     prerequisites: Sequence[str] = ()
     errors: str = ""  # What was printed about the tests that fail even with the fix.
+    tests_tried: Sequence[str] = ()
 
     def facts(self, task_id: str, repository: str, date: datetime) -> TaskFacts:
         """Return the facts about the task that running its tests has established."""
@@ -70,6 +71,7 @@ class ValidatedChange:
             targets=tuple(self.targets),
             prerequisites=tuple(self.prerequisites),
             quarantined=tuple(self.quarantined),
+            tests_tried=tuple(self.tests_tried),
             seconds=self.seconds,
             environment=test_runner.environment,
         )

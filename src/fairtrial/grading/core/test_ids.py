@@ -25,6 +25,11 @@ def short_name_of(test: str) -> str:
     return test.rpartition(SEPARATOR)[2]
 
 
+def function_of(test: str) -> str:
+    """Return a test's own name, without its class, parameters or subtests, such as `test_sum`."""
+    return short_name_of(re.split(r"[\[/]", name_of(test))[0])
+
+
 def is_family(test: str) -> bool:
     """Return whether an id stands for all the cases of a test, such as `test_sum[<any case>]`."""
     return ANY_CASE in test

@@ -49,6 +49,9 @@ class GenericSyntax:
             tests[match[2] or match[3]] += match[0].rstrip() + "\n"
         return dict(tests)
 
+    def shared_code(self, path: str, text: str) -> list[str]:
+        return [text]
+
     def strings(self, path: str, text: str) -> list[str]:
         return [part for groups in _COMMENT_OR_STRING.findall(text) for part in groups if part]
 

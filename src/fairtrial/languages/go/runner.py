@@ -21,6 +21,7 @@ class GoRunner(TestRunner):
     """Runs `go test`."""
 
     names = ("go",)
+    selects_functions = True
 
     def command(
         self, environment: Environment, reference: Tree, patched: Tree, selection: TestSelection
@@ -42,6 +43,7 @@ class GoRunner(TestRunner):
                 name
                 for name, test in ids.items()
                 if test not in selection.skip and (selection.only is None or test in only)
+                if selection.functions is None or name in selection.functions
             ]
             command = f"go test -json -vet=off -count=1 -timeout {timeout}"
             if selection.files or len(chosen) < len(files):

@@ -10,6 +10,7 @@ from fairtrial.languages.syntax import Definition, TreeSitterSyntax, signature_o
 _KEYWORDS = {"const_spec": "const", "var_spec": "var", "type_spec": "type", "type_alias": "type"}
 _GROUPS = ("const_declaration", "var_declaration", "var_spec_list", "type_declaration", "ERROR")
 _FUNCTIONS = ("function_declaration", "method_declaration")
+_TEST_FUNCTION = re.compile(r"func (?!TestMain\b)(Test|Example|Fuzz|Benchmark)")
 _STRINGS = "[(interpreted_string_literal) (raw_string_literal) (rune_literal)] @string"
 
 
@@ -37,6 +38,10 @@ class GoSyntax(TreeSitterSyntax):
         nodes = _declarations(self.parse(path, text))
         functions = [node for node in nodes if node.type == "function_declaration"]
         return {source_of(node, "name"): source_of(node) for node in functions}
+
+    def shared_code(self, path: str, text: str) -> list[str]:
+        pieces = map(source_of, _declarations(self.parse(path, text)))
+        return [piece for piece in pieces if not _TEST_FUNCTION.match(piece)]
 
     def strings(self, path: str, text: str) -> list[str]:
         return [source_of(node)[1:-1] for node in self.find(path, self.parse(path, text), _STRINGS)]

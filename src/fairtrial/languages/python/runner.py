@@ -41,6 +41,7 @@ class PytestRunner(TestRunner):
     """Runs pytest's and unittest's tests, and hands a Django project's to Django's own runner."""
 
     names = ("pytest", "unittest", "django")
+    selects_functions = True
 
     def command(
         self, environment: Environment, reference: Tree, patched: Tree, selection: TestSelection
@@ -69,6 +70,7 @@ class PytestRunner(TestRunner):
             "only": None if targets is None else selected,
             "families": [pattern_of(test).pattern for test in selected if is_family(test)],
             "skip": relative(selection.skip),
+            "functions": None if selection.functions is None else sorted(selection.functions),
             "canary_positions": positions,
             "plain_asserts": selection.plain_asserts,
             "test_timeout": selection.test_timeout,
@@ -135,6 +137,7 @@ def _django_command(
         "only": None if targets is None else selected,
         "families": [pattern_of(test).pattern for test in selected if is_family(test)],
         "skip": relative(selection.skip),
+        "functions": None if selection.functions is None else sorted(selection.functions),
         "test_timeout": selection.test_timeout,
         "report": REPORT,
         "workspace": PROJECT,

@@ -22,6 +22,7 @@ _ASSIGNED_ATTRIBUTES = """
 _PLAIN_STRING = re.compile(r"""(["'])([^"'\\]*)\1""")
 _BRANCHES = ("block", "if_statement", "elif_clause", "else_clause", "try_statement")
 _STATEMENTS = ("expression_statement", "decorated_definition")
+_NOT_SHARED = ("comment", "string", "decorator", "import_statement", "import_from_statement")
 _TELLING_DECORATORS = ("@property", "@classmethod", "@staticmethod")
 
 
@@ -66,6 +67,16 @@ class PythonSyntax(TreeSitterSyntax):
                 parts = [*_decorators(node), source_of(node)]
                 tests[source_of(node, "name")] += "\n".join(parts) + "\n"
         return dict(tests)
+
+    def shared_code(self, path: str, text: str) -> list[str]:
+        pieces = []
+        for owner, node in _statements(self.parse(path, text)):
+            decorators = " ".join(_decorators(node))
+            if node.type == "class_definition":
+                pieces.append(decorators + signature_of(node, node.child_by_field_name("body")))
+            elif node.type not in _NOT_SHARED and not _is_test(node):
+                pieces.append(owner + decorators + source_of(node))
+        return pieces
 
     def strings(self, path: str, text: str) -> list[str]:
         strings = []
@@ -148,6 +159,11 @@ def _reexported_names(node: Node) -> list[str]:
         return []
     names = node.children_by_field_name("name")
     return [source_of(name, "alias") or source_of(name) for name in names]
+
+
+def _is_test(node: Node) -> bool:
+    is_fixture = any(re.match(r"@(\w+\.)?fixture\b", text) for text in _decorators(node))
+    return source_of(node, "name").startswith("test") and not is_fixture
 
 
 def _decorators(function: Node) -> list[str]:

@@ -63,6 +63,8 @@ class Reporter:
             name = getattr(test, "_testMethodName", str(test))
             test_id = f"{self.file_of(kind.__module__)}::{kind.__name__}::{name}"
             self.ids[test.id()] = test_id
+            if self.plan["functions"] is not None and name not in self.plan["functions"]:
+                continue
             if test_id not in skip and (only is None or _is_among(test_id, only, self.plan)):
                 chosen.append(test)
         return chosen

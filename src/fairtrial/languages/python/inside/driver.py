@@ -116,6 +116,8 @@ class Reporter:
         self.selected_ids = None if names is None or plan["families"] else " ".join(names)
         self.has_own_seed = False
         explained = "" if names is None and plan["plain_asserts"] else self.selected_ids
+        if plan["functions"] is not None:
+            self.selected_ids = " ".join(plan["functions"])
         self.bytecode = BytecodeCache(plan["bytecode_cache"], plan["workspace"], explained)
         self.pid = os.getpid()
         self.report = os.open(plan["report"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -164,6 +166,8 @@ class Reporter:
         if only is not None:
             for family in self.plan["families"]:
                 only.update(item.nodeid for item in items if re.fullmatch(family, item.nodeid))
+        if self.plan["functions"] is not None:
+            only = {item.nodeid for item in items if _function_of(item) in self.plan["functions"]}
         # A fixture with parameters multiplies every test. One case of a canary is enough, and
         # one with a target's parameters is known to run.
         target_parameters = {test.partition("[")[2] for test in only or ()}
@@ -239,6 +243,10 @@ class Reporter:
         else:
             status = "passed" if report.passed else "skipped"
         self.emit(test=report.nodeid, status=status, message=_message(report), time=report.duration)
+
+
+def _function_of(item: Any) -> str:
+    return str(item.nodeid.partition("::")[2].partition("[")[0].rpartition("::")[2])
 
 
 def _same_class(first: Any, second: Any) -> bool:

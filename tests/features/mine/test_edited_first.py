@@ -1,0 +1,111 @@
+"""Running the edited tests first, and still counting the others that the fix turns green."""
+
+import pytest
+from support.mining import MemoryTree
+from support.repos import FIX_ADD, SOURCE, start
+
+from fairtrial.features.mine.edited_first import functions_to_try
+from fairtrial.grading.core.test_ids import function_of
+
+PYTHON = """\
+import pytest
+from calc import add
+
+ROWS = [1]
+
+@pytest.fixture
+def test_client():
+    return 1
+
+class TestSum:
+    def setup_method(self):
+        self.n = 2
+
+    @pytest.mark.parametrize("n", [3])
+    def test_old(self, n):
+        assert n == 4
+
+def test_other():
+    assert ROWS
+"""
+GO = """\
+package calc
+var rows = []int{1}
+func TestMain(m *testing.M) { run(2) }
+func TestOld(t *testing.T) { check(4) }
+func TestOther(t *testing.T) {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "tried"),
+    [
+        (PYTHON, "n == 4", "n == 5", {"test_old"}),
+        (PYTHON, "[3]", "[3, 4]", {"test_old"}),
+        (PYTHON, "add\n", "add, sub\n# More.\nNEW = 1\ndef test_new(): ...\n", {"test_new"}),
+        (PYTHON, "ROWS = [1]", "ROWS = [1, 2]\ndef test_new(): ...", set()),
+        (PYTHON, "return 1", "return 2", set()),
+        (PYTHON, "self.n = 2", "self.n = 3", set()),
+        (PYTHON, "class TestSum:", "def test_new(): ...\nclass TestSum(Base):", set()),
+        (GO, "check(4)", "check(5)", {"TestOld"}),
+        (GO, "{1}", "{1, 2}\nfunc TestNew(t *testing.T) {}", set()),
+        (GO, "run(2)", "run(3)", set()),
+    ],
+)
+def test_edited_functions_are_tried_alone_unless_shared_code_changed(text, old, new, tried):
+    path = "calc_test.go" if text == GO else "test_calc.py"
+    base, reference = MemoryTree({path: text}), MemoryTree({path: text.replace(old, new)})
+    assert functions_to_try([path], base, reference) == tried
+
+
+@pytest.mark.parametrize(
+    ("test", "name"),
+    [
+        ("a/test_b.py::Sum::test_c[x::y/z]", "test_c"),
+        ("a/b_test.go::TestC/x::y", "TestC"),
+        ("a/test_b.py::test1", "test1"),
+    ],
+)
+def test_the_function_of_an_id(test, name):
+    assert function_of(test) == name
+
+
+OLD_TESTS = """\
+import calc
+
+def test_red_until_the_fix():
+    assert calc.ZERO == 0
+
+def test_green():
+    assert calc.double(2) == 4
+"""
+NEW_TEST = "\ndef test_add():\n    assert calc.add(1, 2) == 3\n"
+WHOLE_FIX = f"{FIX_ADD}; echo 'ZERO = 0' >>src/calc/__init__.py"
+
+
+def change_with_an_unedited_red_test(repo, new_test):
+    start(repo, {"tests/test_calc.py": OLD_TESTS})
+    source = SOURCE.replace("a - b", "a + b") + "\nZERO = 0\n"
+    files = {"src/calc/__init__.py": source, "tests/test_calc.py": OLD_TESTS + new_test}
+    repo.commit("Make add(a, b) return the sum of its arguments, and add ZERO", files)
+    (task,) = repo.mine().tasks
+    return task.facts
+
+
+@pytest.mark.parametrize(
+    ("tests", "of_breaking"), [({}, "regression"), ({"regression_scope": []}, "resolved")]
+)
+def test_a_test_that_mining_left_out_counts_when_a_patch_is_graded(repo, tests, of_breaking):
+    facts = change_with_an_unedited_red_test(repo, NEW_TEST)
+    assert (facts.targets, facts.tests_tried) == (("tests/test_calc.py::test_add",), ("test_add",))
+    breaking = f"{WHOLE_FIX}; echo 'double = abs' >>src/calc/__init__.py"
+    grades = repo.grades(
+        whole=WHOLE_FIX, half=FIX_ADD, breaking=breaking, settings={"tests": tests}
+    )
+    assert grades == {"whole": "resolved", "half": "incomplete", "breaking": of_breaking}
+
+
+def test_whole_files_are_run_when_the_edited_tests_give_no_target(repo):
+    facts = change_with_an_unedited_red_test(repo, "\ndef test_new():\n    assert calc\n")
+    assert facts.targets == ("tests/test_calc.py::test_red_until_the_fix",)
+    assert not facts.tests_tried
