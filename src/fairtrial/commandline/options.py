@@ -180,7 +180,7 @@ def show_result(result: object, blocks: Iterable[Block], as_json: bool) -> None:
 
 def terminal_progress() -> contextlib.AbstractContextManager[Progress]:
     """Return a progress display for the length of a `with` block."""
-    from fairtrial.output.terminal import TerminalProgress
+    from fairtrial.output.terminal_progress import TerminalProgress
 
     return contextlib.closing(TerminalProgress())
 

@@ -209,7 +209,8 @@ class Builder:
         timer = threading.Timer(SLOW_SECONDS, note)
         timer.start()
         try:
-            yield
+            with self.progress.doing(step.description):
+                yield
         finally:
             timer.cancel()
 

@@ -1,13 +1,10 @@
-"""Draw blocks and progress in a terminal. Any text stays text: no markup, no escape codes."""
+"""Draw blocks in a terminal. Any text stays text: no markup, no escape codes."""
 
 import itertools
-import sys
-import time
 from collections.abc import Iterable
 from typing import TextIO
 
 from rich import box
-from rich import progress as live
 from rich.cells import cell_len
 from rich.console import Console, JustifyMethod
 from rich.table import Table
@@ -22,17 +19,15 @@ from fairtrial.output.blocks import (
     Verbatim,
     escape_controls,
 )
-from fairtrial.output.progress import Progress
 
 PIPE_WIDTH = 80
 LONGEST_UNBROKEN_WORD = 16
-LINE_EVERY_SECONDS = 15
 _COLUMN_GAP = 2
 _TONES = {"plain": "", "strong": "bold", "quiet": "dim", "warning": "yellow"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def _open_console(stream: TextIO) -> Console:
+def open_console(stream: TextIO) -> Console:
     """Return a console that reads no markup, and uses no styles in a pipe or under NO_COLOR."""
     console = Console(file=stream, markup=False, highlight=False, emoji=False)
     if stream.isatty() and not console.no_color:
@@ -45,7 +40,7 @@ def _open_console(stream: TextIO) -> Console:
 
 def draw(blocks: Iterable[Block], stream: TextIO) -> None:
     """Print blocks with blank lines between them, except after a heading or between warnings."""
-    console = _open_console(stream)
+    console = open_console(stream)
     previous = None
     for block in blocks:
         both_warn = _is_warning(previous) and _is_warning(block)
@@ -117,54 +112,3 @@ def _column_widths(block: TableBlock, rows: list[list[str]], room: int) -> list[
         widest = max(shrinkable or columns, key=lambda index: widths[index])
         widths[widest] -= 1
     return widths
-
-
-class TerminalProgress(Progress):
-    """Shows a live bar in a terminal, and a line now and then anywhere else."""
-
-    def __init__(self) -> None:
-        self._console = _open_console(sys.stderr)
-        self._bar: live.Progress | None = None
-        self.stage("", 0)
-
-    def stage(self, title: str, total: int) -> None:
-        self.close()
-        self._title = title
-        self._total = total
-        self._steps = 0
-        self._last_line_time = time.monotonic()
-        if total and sys.stderr.isatty():
-            self._bar = live.Progress(
-                live.TextColumn(title, markup=False),
-                live.BarColumn(16),
-                live.MofNCompleteColumn(),
-                live.TimeElapsedColumn(),
-                live.TextColumn("{task.description}", markup=False),
-                console=self._console,
-                refresh_per_second=2,
-            )
-            self._bar.add_task("", total=total)
-            self._bar.start()
-        elif total:
-            self.note(f"{title}: 0/{total}")
-
-    def step(self, status: str = "") -> None:
-        self._steps += 1
-        is_last = self._steps == self._total
-        if self._bar:
-            self._bar.update(self._bar.task_ids[0], advance=1, description=escape_controls(status))
-            if is_last:
-                self.close()
-        elif is_last or time.monotonic() - self._last_line_time > LINE_EVERY_SECONDS:
-            self._last_line_time = time.monotonic()
-            suffix = f" ({status})" if status else ""
-            self.note(f"{self._title}: {self._steps}/{self._total}{suffix}")
-
-    def note(self, text: str) -> None:
-        self._console.print(escape_controls(text), soft_wrap=True)
-
-    def close(self) -> None:
-        """Stop the live bar, if there is one."""
-        if self._bar:
-            self._bar.stop()
-            self._bar = None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from fairtrial.files.trees import text_of
 from fairtrial.output.format import plural
-from fairtrial.records.task import REAPPLIES, Flag, Task
+from fairtrial.records.task import REAPPLIES, UNLIKE_PUBLISHED, Flag, Task
 
 NAMES_HEADING = "Use these names, which other code relies on:"
 FEWEST_WORDS = 8
@@ -74,6 +74,13 @@ def all_flags(task: Task) -> list[Flag]:
 def is_unfair(task: Task) -> bool:
     """Return whether a task has fairness flags that no person has overruled."""
     return not task.facts.accepted and bool(fairness_flags(task))
+
+
+def runs_by_default(task: Task) -> bool:
+    """Return whether a run that names no tasks includes this one."""
+    facts = task.facts
+    is_unlike = any(map(task.has_flag, UNLIKE_PUBLISHED)) and not facts.accepted
+    return not (facts.retired or facts.held_out or is_unlike or is_unfair(task))
 
 
 def describe_unfair_tasks(unfair: Sequence[Task]) -> str:

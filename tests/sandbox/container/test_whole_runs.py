@@ -8,7 +8,7 @@ from support.model import runs
 from support.repos import FIX_ADD, fix_add, start
 from support.sandboxes import local_image
 
-from fairtrial.output.terminal import TerminalProgress
+from fairtrial.output.terminal_progress import TerminalProgress
 from fairtrial.sandbox.container.tool import ContainerTool, Image
 
 pytestmark = pytest.mark.slow

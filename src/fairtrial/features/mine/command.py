@@ -21,6 +21,10 @@ def mine(
             formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="Read the commits from this day on."
         ),
     ] = None,
+    want: Annotated[
+        int | None,
+        Option(min=1, max=10**6, metavar="N", help="Read back until N tasks would run, and stop."),
+    ] = None,
     path: Annotated[Path | None, Option(metavar="DIR", help="One project of a monorepo.")] = None,
     jobs: Jobs = None,
     sandbox: SandboxOption = None,
@@ -31,6 +35,7 @@ def mine(
     \b
     Examples:
       fairtrial mine
+      fairtrial mine --want 100
       fairtrial mine --since 2026-01-01 --path services/billing
 
     Run it again at any time: it examines what is new, and corrects tasks of an older version.
@@ -43,13 +48,20 @@ def mine(
     day = since.date() if since else None
     with options.terminal_progress() as progress:
         result = mine(
-            project, last=last, since=day, path=path, jobs=jobs, sandbox=sandbox, progress=progress
+            project,
+            last=last,
+            since=day,
+            want=want,
+            path=path,
+            jobs=jobs,
+            sandbox=sandbox,
+            progress=progress,
         )
     if as_json:
         show_json(view.mining_json(result))
     else:
         advice = "`fairtrial tasks` to read them, then `fairtrial check`"
-        if not result.tasks:
+        if not (result.tasks or result.ready):
             advice = "`fairtrial tasks --rejected` for each reason, or a larger `--last`"
         show([*view.mining_summary(result), next_step(advice)])
     require_tasks(result)

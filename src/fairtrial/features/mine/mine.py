@@ -1,5 +1,6 @@
 """Mine recent history into the suite. Each result is stored as soon as it is known."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from pathlib import Path
@@ -9,14 +10,15 @@ from fairtrial.config.settings import TestSettings, load_config
 from fairtrial.environments.builder import Builder
 from fairtrial.errors import FairtrialError
 from fairtrial.features.mine import candidates, projects
-from fairtrial.features.mine.candidates import Change
 from fairtrial.features.mine.code_hosts import ticket_tracker
+from fairtrial.features.mine.goal import Goal, portions
 from fairtrial.features.mine.lfs import LFS_MISSING
 from fairtrial.features.mine.miner import Miner
-from fairtrial.features.mine.suite_update import MiningResult, SuiteUpdate
+from fairtrial.features.mine.result import MiningResult
+from fairtrial.features.mine.suite_update import MOST_LOST_IN_A_ROW, SuiteUpdate
 from fairtrial.features.mine.tickets import Tracker
 from fairtrial.files.lfs import FETCH_ADVICE
-from fairtrial.git import SUBMODULE, Repository
+from fairtrial.git import SUBMODULE, Commit, Repository
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, WarningCode
@@ -42,14 +44,18 @@ def mine(
     *,
     last: int | None = None,
     since: date | None = None,
+    want: int | None = None,
     path: Path | None = None,
     jobs: int | None = None,
     sandbox: str | None = None,
     progress: Progress | None = None,
 ) -> MiningResult:
-    """Mine the project's repository, and the config's other `repositories` under their configs."""
+    """Mine the project's repository, and the config's other `repositories` under their configs.
+
+    With `want`, read back until the suite has that many tasks that would run.
+    """
     progress = progress or Progress()
-    if not last and not since:
+    if not (last or since or want):
         last = DEFAULT_LAST
     repositories = [(project.repository, project.config)]
     if path is None:
@@ -70,12 +76,16 @@ def mine(
 
     result = MiningResult()
     with project.lock("mine"), open_builder(project, sandbox, progress) as builder:
-        for plan in plans:
-            commits = candidates.mainline(plan.repository, last, since, plan.folder)
-            changes = list(candidates.changes_of(plan.repository, commits))
-            result.commits += len(commits)
-            result.commits_in_merges += len({c.commit.id for c in changes}) - len(commits)
-            _mine_repository(project, plan, builder, changes, jobs, result)
+        histories = [candidates.mainline(p.repository, last, since, p.folder) for p in plans]
+        if want:
+            goal = Goal(want, project.suite.tasks(), progress)
+            minings = [_RepositoryMining(project, plan, builder, result, goal) for plan in plans]
+            _mine_until(goal, minings, histories, jobs, result)
+        else:
+            for plan, commits in zip(plans, histories, strict=True):
+                mining = _RepositoryMining(project, plan, builder, result, None)
+                mining.mine(commits, jobs)
+                mining.finish()
     if reasons := result.outdated_reasons:
         text = f"{plural(len(reasons), 'task')} kept their earlier `tests` settings: {reasons[0]}"
         result.warnings.append(CodedWarning(WarningCode.OLD_TEST_SETTINGS, text))
@@ -92,37 +102,84 @@ def mine(
     return result
 
 
-def _mine_repository(
-    project: Project,
-    plan: _Plan,
-    builder: Builder,
-    changes: Sequence[Change],
+class _RepositoryMining:
+    """Mines the projects of one repository, some commits at a time."""
+
+    def __init__(
+        self,
+        project: Project,
+        plan: _Plan,
+        builder: Builder,
+        result: MiningResult,
+        goal: Goal | None,
+    ) -> None:
+        self._repository = plan.repository
+        self._progress = builder.progress
+        self._result = result
+        self._stored = stored = project.tasks_from(plan.repository)
+        # A repository keeps the name that its tasks have, whatever it is called today.
+        name = stored[0].facts.repository if stored else plan.repository.name
+        project.remember_location(plan.repository, name)
+        has_several = len(plan.templates) > 1
+        self._validators = projects.validators(
+            plan.repository, builder, plan.templates, plan.settings, plan.folder
+        )
+        self._ticket_problems: set[str] = set()
+        self.updates = []
+        for validator in self._validators:
+            # Two projects in different languages can share a folder.
+            language = validator.template.toolchain
+            own = [
+                t for t in stored if not has_several or t.facts.environment.toolchain == language
+            ]
+            miner = Miner(validator, plan.tracker, name, self._ticket_problems)
+            self.updates.append(SuiteUpdate(project.suite, own, miner, result, goal))
+
+    def mine(self, commits: list[Commit], jobs: int | None) -> None:
+        """Give each commit's changes to their project, and mine them."""
+        changes = list(candidates.changes_of(self._repository, commits))
+        self._result.commits += len(commits)
+        self._result.commits_in_merges += len({c.commit.id for c in changes}) - len(commits)
+        shares = projects.changes_by_project(self._validators, changes, self._stored)
+        for update, share in zip(self.updates, shares, strict=True):
+            update.mine(share, jobs, self._progress)
+
+    def finish(self) -> None:
+        """Add the tasks and the warnings to the result."""
+        for update in self.updates:
+            update.finish()
+        self._result.warnings += _warnings(self._repository, self._ticket_problems)
+
+
+def _mine_until(
+    goal: Goal,
+    minings: Sequence[_RepositoryMining],
+    histories: Sequence[list[Commit]],
     jobs: int | None,
     result: MiningResult,
 ) -> None:
-    stored = project.tasks_from(plan.repository)
-    # A repository keeps the name that its tasks have, whatever it is called today.
-    name = stored[0].facts.repository if stored else plan.repository.name
-    project.remember_location(plan.repository, name)
-    has_several = len(plan.templates) > 1
-    validators = projects.validators(
-        plan.repository, builder, plan.templates, plan.settings, plan.folder
-    )
-    ticket_problems: set[str] = set()
-    shares = projects.changes_by_project(validators, changes, stored)
-    for validator, share in zip(validators, shares, strict=True):
-        # Two projects in different languages can share a folder.
-        language = validator.template.toolchain
-        own = [t for t in stored if not has_several or t.facts.environment.toolchain == language]
-        miner = Miner(validator, plan.tracker, name, ticket_problems)
-        SuiteUpdate(project.suite, own, miner, result).mine(share, jobs, builder.progress)
-    result.warnings += _warnings(plan.repository, ticket_problems)
+    """Read a portion of each repository's history in turn, until the goal is reached."""
+    for one_of_each in itertools.zip_longest(*map(portions, histories)):
+        for mining, portion in zip(minings, one_of_each, strict=True):
+            if portion and not all(update.has_given_up for update in mining.updates):
+                mining.mine(portion, jobs)
+        if not goal.missing:
+            break
+    for mining in minings:
+        mining.finish()
+    result.ready = goal.ready
+    if goal.missing:
+        reason = "there are no more commits to read"
+        if any(update.has_given_up for mining in minings for update in mining.updates):
+            reason = f"{MOST_LOST_IN_A_ROW} changes in a row were lost to their set-up"
+        text = f"The suite is {plural(goal.missing, 'task')} short of {goal.wanted:,}: {reason}."
+        result.warnings.append(CodedWarning(WarningCode.FEW_TASKS, text))
 
 
 def require_tasks(result: MiningResult) -> None:
     """Raise an error if mining gave no task and its set-up is the reason."""
     broken = [each for each in result.rejected if each.kind in ("environment", "tests_fail")]
-    if broken and not result.tasks:
+    if broken and not (result.tasks or result.ready):
         raise FairtrialError(f"no task could be validated: {broken[0].reason}", broken[0].fix)
 
 

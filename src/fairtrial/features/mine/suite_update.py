@@ -2,23 +2,22 @@
 
 import dataclasses
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 from fairtrial.features.mine import candidates
 from fairtrial.features.mine.candidates import Candidate, Change, Rejected, RejectionKind
 from fairtrial.features.mine.corrections import Correction, changed_parts
 from fairtrial.features.mine.edits import ChangeContent, is_same_change
+from fairtrial.features.mine.goal import Goal
 from fairtrial.features.mine.miner import MINER_VERSION, Miner, is_from_older_miner
 from fairtrial.features.mine.prompt import title_of
+from fairtrial.features.mine.result import MiningResult
 from fairtrial.features.mine.reverts import REVERT_FLAGS, revert_flags
 from fairtrial.features.mine.working_setup import (
-    WorkingSetup,
     find_working_setup,
     is_worth_searching,
 )
 from fairtrial.output.format import plural
 from fairtrial.output.progress import Progress
-from fairtrial.output.warnings import CodedWarning, HasWarnings
 from fairtrial.records.base import digest
 from fairtrial.records.task import Rejection, Task
 from fairtrial.sandbox.parallel import for_each
@@ -28,40 +27,28 @@ from fairtrial.store.suite import Suite
 _ALWAYS_RETRIED: tuple[RejectionKind, ...] = ("environment", "tests_fail", "lfs_missing")
 # These do not show that a stored task is unsound.
 _INCONCLUSIVE: tuple[RejectionKind, ...] = (*_ALWAYS_RETRIED, "no_tests_ran", "edited")
-
-
-@dataclass
-class MiningResult(HasWarnings):
-    """What the commits in the window gave, whether examined now or earlier.
-
-    `outdated_reasons` says why tasks that were left as they are fail under today's config.
-    `reexamined` counts the tasks of an older miner that were examined again, and `not_reexamined`
-    says by id why others could not be. These and `corrected` include tasks outside the window.
-    """
-
-    commits: int = 0
-    commits_in_merges: int = 0
-    candidates: int = 0
-    new: int = 0
-    reexamined: int = 0
-    tasks: list[Task] = field(default_factory=list)
-    rejected: list[Rejection] = field(default_factory=list)
-    corrected: list[Correction] = field(default_factory=list)
-    outdated_reasons: list[str] = field(default_factory=list)
-    setups: list[WorkingSetup] = field(default_factory=list)
-    not_reexamined: dict[str, str] = field(default_factory=dict)
-    warnings: list[CodedWarning] = field(default_factory=list)
+# Old history often cannot be built any more, and `--want` would try all of it.
+MOST_LOST_IN_A_ROW = 20
 
 
 class SuiteUpdate:
-    """Mines one project, given `stored`, the suite's tasks from the same repository."""
+    """Mines one project, given `stored`, the suite's tasks from the same repository.
+
+    With a `goal`, it stops when that is reached, or when the set-up has stopped working.
+    """
 
     def __init__(
-        self, suite: Suite, stored: list[Task], miner: Miner, result: MiningResult
+        self,
+        suite: Suite,
+        stored: list[Task],
+        miner: Miner,
+        result: MiningResult,
+        goal: Goal | None,
     ) -> None:
         self.suite = suite
         self.miner = miner
         self.result = result
+        self.goal = goal
         self.validator = miner.validator
         self.repository = self.validator.repository
         template = self.validator.template
@@ -81,52 +68,96 @@ class SuiteUpdate:
         self._window: set[str] = set()
         self._ids_in_window: set[str] = set()
         self._joined_to_next: list[Candidate] = []
+        self._seen_outside_window: set[str] = set()
+        self._lost_in_a_row = 0
+        self._no_setup: Rejected | None = None
+        self._has_searched = False
+
+    @property
+    def has_given_up(self) -> bool:
+        """Whether so many changes were lost to the set-up that older ones are not worth a try."""
+        return bool(self.goal) and self._lost_in_a_row >= MOST_LOST_IN_A_ROW
 
     def mine(self, changes: list[Change], jobs: int | None, progress: Progress) -> None:
-        """Settle every change, running in parallel the tests of those that need it."""
-
-        def record(candidate: Candidate, outcome: Task | Rejected) -> None:
-            self._record(candidate, outcome)
-            progress.step(plural(len(self.result.tasks) + len(self._ids_in_window), "task"))
-
-        self._window = {change.commit.id for change in changes}
+        """Settle some changes, running in parallel the tests of those that need it."""
+        self._window |= {change.commit.id for change in changes}
         self._retire_stored_copies()
         waiting = self._triage(changes)
         while waiting:
             pending, waiting = self._without_copies(waiting)
-            pending = self._after_finding_setup(pending, progress)
-            progress.stage("Validating changes", len(pending))
-            for_each(self.validator.builder.sandbox, jobs, pending[::-1], self._validate, record)
+            if self.goal:
+                self._validate_until(self.goal, pending, jobs, progress)
+            else:
+                self._validate_all(pending, jobs, progress)
+
+    def finish(self) -> None:
+        """Do what needs the outcome of every change, and add the tasks to the result."""
         self._record_joined_commits()
         self._flag_reverts()
         self._report()
 
+    def _validate_all(self, pending: list[Candidate], jobs: int | None, progress: Progress) -> None:
+        def record(candidate: Candidate, outcome: Task | Rejected) -> None:
+            self._record(candidate, outcome)
+            progress.step(plural(len(self.result.tasks) + len(self._ids_in_window), "task"))
+
+        pending = self._after_finding_setup(pending, progress)
+        progress.stage("Validating changes", len(pending))
+        for_each(self.validator.builder.sandbox, jobs, pending[::-1], self._validate, record)
+
+    def _validate_until(
+        self, goal: Goal, pending: list[Candidate], jobs: int | None, progress: Progress
+    ) -> None:
+        """Validate the newest candidates, never more at once than tasks are missing."""
+        # Stored tasks count toward the goal, so they are brought up to date whatever is missing.
+        left = [candidate for candidate in pending if not self._stored_task(candidate)]
+        if outdated := [candidate for candidate in pending if candidate not in left]:
+            goal.is_shown = False
+            self._validate_all(outdated, jobs, progress)
+        if goal.missing:
+            left = self._after_finding_setup(left, progress)[::-1]
+        while left and goal.missing and not self.has_given_up:
+            goal.show()
+            now, left = left[: goal.missing], left[goal.missing :]
+            for_each(self.validator.builder.sandbox, jobs, now, self._validate, self._record)
+        self.result.candidates -= sum(each.change.commit.id in self._window for each in left)
+
     def _after_finding_setup(self, pending: list[Candidate], progress: Progress) -> list[Candidate]:
         """Find a set-up that works at HEAD, and return the candidates that are worth a try."""
         new = [candidate for candidate in pending if not self._stored_task(candidate)]
-        if self.validator.known or not is_worth_searching(self.validator, len(new)):
+        if not self._has_searched and is_worth_searching(self.validator, len(new)):
+            self._find_setup(new[-1], progress)
+        if not self._no_setup:
             return pending
+        for candidate in new:
+            self._record(candidate, self._no_setup)
+        return [candidate for candidate in pending if candidate not in new]
+
+    def _find_setup(self, newest: Candidate, progress: Progress) -> None:
+        self._has_searched = True
         # HEAD may happen to be broken, so the newest candidate is asked too.
-        commits = [*self.repository.log("-1", "HEAD", "--"), new[-1].change.commit]
+        commits = [*self.repository.log("-1", "HEAD", "--"), newest.change.commit]
         progress.stage("Finding a set-up that works", 1)
+        if self.goal:
+            self.goal.is_shown = False
         try:
-            working = find_working_setup(self.validator, commits)
+            with progress.doing("the search"):
+                working = find_working_setup(self.validator, commits)
         except Rejected as rejected:
-            for candidate in new:
-                self._record(candidate, rejected)
-            return [candidate for candidate in pending if candidate not in new]
+            self._no_setup = rejected
+            return
         if working:
             self.validator.known = working.for_other_commits
             self.result.setups.append(working)
             progress.note(working.description)
-        return pending
 
     def _stored_task(self, candidate: Candidate) -> Task | None:
         return self.tasks.get(self._id_by_commit.get(candidate.change.commit.id, ""))
 
     def _validate(self, candidate: Candidate) -> Task | Rejected:
         try:
-            return self.miner.mine(candidate, self._stored_task(candidate))
+            with self.validator.builder.progress.doing(f"commit {candidate.change.commit.id[:8]}"):
+                return self.miner.mine(candidate, self._stored_task(candidate))
         except Rejected as rejected:
             return rejected
 
@@ -164,9 +195,10 @@ class SuiteUpdate:
         return pending
 
     def _outdated_outside_window(self) -> Iterator[Candidate]:
+        outside = self._commits_here - self._window - self._seen_outside_window
+        self._seen_outside_window |= outside
         for task in self.tasks.values():
-            commit = task.facts.commit
-            if is_from_older_miner(task) and commit in self._commits_here - self._window:
+            if is_from_older_miner(task) and task.facts.commit in outside:
                 yield self._candidate_of(task)
 
     def _candidate_of(self, task: Task) -> Candidate:
@@ -256,11 +288,16 @@ class SuiteUpdate:
         self.suite.add(task)
         self.tasks[task.id] = task
         self._contents[task.id] = ChangeContent.of_task(task)
+        if self.goal:
+            self.goal.count(task)
 
     def _record(self, candidate: Candidate, outcome: Task | Rejected) -> None:
         """Store an outcome and count it."""
         task = self._stored_task(candidate)
+        if isinstance(outcome, Rejected) and outcome.kind in _ALWAYS_RETRIED:
+            self._lost_in_a_row += 1
         if isinstance(outcome, Task):
+            self._lost_in_a_row = 0
             self._store(outcome)
             self._commits_here.add(candidate.change.commit.id)
             if task and task.facts.commit != outcome.facts.commit:

@@ -161,7 +161,8 @@ class ChangeValidator:
                 break
             try:
                 if test_runner := runners.test_runner(way):
-                    validated = _examine_or_drop_canary(test_runner, examine)
+                    with self.builder.progress.doing("running its tests"):
+                        validated = _examine_or_drop_canary(test_runner, examine)
                     if not tries.add_missing_servers(way, validated.errors):
                         break
             except (BuildError, ServiceError) as error:

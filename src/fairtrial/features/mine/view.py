@@ -8,11 +8,16 @@ from fairtrial.output.blocks import Block, Paragraph, TableBlock
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 from fairtrial.records.task import UNLIKE_PUBLISHED, Rejection, Task
-from fairtrial.selection.fairness import all_flags, describe_unfair_tasks, is_unfair
+from fairtrial.selection.fairness import (
+    all_flags,
+    describe_unfair_tasks,
+    is_unfair,
+    runs_by_default,
+)
 
 if TYPE_CHECKING:  # Listing tasks should not load the miner.
     from fairtrial.features.mine.corrections import Correction
-    from fairtrial.features.mine.suite_update import MiningResult
+    from fairtrial.features.mine.result import MiningResult
 
 _TASK_KEYS = (
     "id title commit base date category targets quarantined repository passages accepted "
@@ -28,7 +33,7 @@ MIN_USEFUL_TASKS = 10
 MAX_FIXES_SHOWN = 2
 _FEW_TASKS = CodedWarning(
     WarningCode.FEW_TASKS,
-    "So few tasks can hardly give a verdict. A larger `--last`, such as 1000, may find more.",
+    "So few tasks can hardly give a verdict. `fairtrial mine --want 100` reads further back.",
 )
 _REASONS = {
     "no_code": "changes neither source code nor tests",
@@ -51,12 +56,11 @@ _REASONS = {
 def task_json(task: Task) -> dict[str, object]:
     """Return a task as `--json` prints it."""
     flags = all_flags(task)
-    is_set_aside = task.facts.retired or task.facts.held_out or is_unfair(task)
     return task.facts.model_dump(mode="json", include=set(_TASK_KEYS.split())) | {
         "prompt": task.prompt,
         "flags": list(dict.fromkeys(flag.name for flag in flags)),
         "flag_evidence": {flag.name: flag.evidence for flag in flags},
-        "runs_by_default": not is_set_aside and (task.facts.accepted or not _is_unlike(task)),
+        "runs_by_default": runs_by_default(task),
         "prompt_kind": task.prompt_kind,
         "hash": task.hash,
     }
@@ -112,8 +116,10 @@ def mining_summary(result: "MiningResult") -> list[Block]:
         text += f" {plural(flaky, 'flaky test')} quarantined."
     if result.commits_in_merges:
         text += f" {result.commits_in_merges:,} more commits were read inside merges."
+    if result.ready is not None:
+        text += f" The suite has {plural(result.ready, 'task')} that would run."
     warnings = list(result.warnings)
-    if 0 < len(result.tasks) < MIN_USEFUL_TASKS:
+    if 0 < len(result.tasks) < MIN_USEFUL_TASKS and result.ready is None:
         warnings.append(_FEW_TASKS)
     details = [
         *_rejection_summary(result.rejected),

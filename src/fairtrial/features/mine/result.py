@@ -1,0 +1,33 @@
+"""What one call of `mine` found."""
+
+from dataclasses import dataclass, field
+
+from fairtrial.features.mine.corrections import Correction
+from fairtrial.features.mine.working_setup import WorkingSetup
+from fairtrial.output.warnings import CodedWarning, HasWarnings
+from fairtrial.records.task import Rejection, Task
+
+
+@dataclass
+class MiningResult(HasWarnings):
+    """What the commits in the window gave, whether examined now or earlier.
+
+    `outdated_reasons` says why tasks that were left as they are fail under today's config.
+    `reexamined` counts the tasks of an older miner that were examined again, and `not_reexamined`
+    says by id why others could not be. These and `corrected` include tasks outside the window.
+    With `--want`, `ready` counts the suite's tasks that would run.
+    """
+
+    commits: int = 0
+    commits_in_merges: int = 0
+    candidates: int = 0
+    new: int = 0
+    reexamined: int = 0
+    ready: int | None = None
+    tasks: list[Task] = field(default_factory=list)
+    rejected: list[Rejection] = field(default_factory=list)
+    corrected: list[Correction] = field(default_factory=list)
+    outdated_reasons: list[str] = field(default_factory=list)
+    setups: list[WorkingSetup] = field(default_factory=list)
+    not_reexamined: dict[str, str] = field(default_factory=dict)
+    warnings: list[CodedWarning] = field(default_factory=list)

@@ -1,0 +1,35 @@
+"""What progress shows where there is no terminal."""
+
+from fairtrial.output import terminal_progress
+from fairtrial.output.terminal_progress import TerminalProgress
+
+
+def test_the_time_left_is_estimated_from_the_steps_so_far(monkeypatch, capsys):
+    now = [0]
+    monkeypatch.setattr(terminal_progress.time, "monotonic", lambda: now[0])
+    progress = TerminalProgress()
+    progress.stage("Mining", 10)
+    for _ in range(3):
+        now[0] += 60
+        progress.step("2 tasks")
+    progress.close()
+    assert capsys.readouterr().err.splitlines()[-2:] == [
+        "Mining: 2/10 (2 tasks)",
+        "Mining: 3/10 (2 tasks, about 7 min left)",
+    ]
+
+
+def test_a_slow_job_is_named_with_what_it_is_doing_now(monkeypatch, capsys):
+    monkeypatch.setattr(terminal_progress, "SLOW_JOB_SECONDS", 0.01)
+    progress = TerminalProgress()
+    said = ""
+    with progress.doing("commit 1a2b"):
+        with progress.doing("installing"):
+            pass
+        with progress.doing("running its tests"):
+            progress.stage("Mining", 1)
+            while "taken" not in said:
+                said += capsys.readouterr().err
+    progress.close()
+    assert "Commit 1a2b has taken 0" in said
+    assert "and is running its tests." in said
