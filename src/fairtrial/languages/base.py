@@ -31,6 +31,7 @@ class TestSelection:
     plain_asserts: bool = False  # The runner may save time by not saying why an assertion failed.
     prerequisites: Collection[str] = ()  # They run with `only`, which needs what they leave.
     functions: Collection[str] | None = None  # Run only the test functions that have these names.
+    rounds: int = 1  # How often one process runs them all. Each gets the worst of its results.
 
     @property
     def selected(self) -> list[str] | None:
@@ -71,7 +72,7 @@ class TestRunner(Protocol):
     ids_name_files: bool = True
     """Whether `file_of` can tell where a test is."""
     selects_functions: bool = False
-    """Whether it follows `TestSelection.functions`."""
+    """Whether it follows the `functions` and the `rounds` of a selection."""
 
     def command(
         self, environment: Environment, reference: Tree, patched: Tree, selection: TestSelection

@@ -4,8 +4,9 @@ import pytest
 from support.mining import MemoryTree
 from support.repos import FIX_ADD, SOURCE, start
 
-from fairtrial.features.mine.edited_first import functions_to_try
+from fairtrial.features.mine.edited_first import edited_selection
 from fairtrial.grading.core.test_ids import function_of
+from fairtrial.grading.test_runner import TaskTestRunner
 
 PYTHON = """\
 import pytest
@@ -43,19 +44,30 @@ func TestOther(t *testing.T) {}
         (PYTHON, "n == 4", "n == 5", {"test_old"}),
         (PYTHON, "[3]", "[3, 4]", {"test_old"}),
         (PYTHON, "add\n", "add, sub\n# More.\nNEW = 1\ndef test_new(): ...\n", {"test_new"}),
-        (PYTHON, "ROWS = [1]", "ROWS = [1, 2]\ndef test_new(): ...", set()),
-        (PYTHON, "return 1", "return 2", set()),
-        (PYTHON, "self.n = 2", "self.n = 3", set()),
-        (PYTHON, "class TestSum:", "def test_new(): ...\nclass TestSum(Base):", set()),
+        (PYTHON, "ROWS = [1]", "ROWS = [1, 2]\ndef test_new(): ...", None),
+        (PYTHON, "return 1", "return 2", None),
+        (PYTHON, "self.n = 2", "self.n = 3", None),
+        (PYTHON, "class TestSum:", "def test_new(): ...\nclass TestSum(Base):", None),
         (GO, "check(4)", "check(5)", {"TestOld"}),
-        (GO, "{1}", "{1, 2}\nfunc TestNew(t *testing.T) {}", set()),
-        (GO, "run(2)", "run(3)", set()),
+        (GO, "{1}", "{1, 2}\nfunc TestNew(t *testing.T) {}", None),
+        (GO, "run(2)", "run(3)", None),
     ],
 )
 def test_edited_functions_are_tried_alone_unless_shared_code_changed(text, old, new, tried):
     path = "calc_test.go" if text == GO else "test_calc.py"
     base, reference = MemoryTree({path: text}), MemoryTree({path: text.replace(old, new)})
-    assert functions_to_try([path], base, reference) == tried
+    selection = edited_selection([path], base, reference)
+    assert (selection and selection.functions) == tried
+
+
+@pytest.mark.parametrize(
+    ("code", "rounds"),
+    [("N = 1", 3), ("def n():\n    return random.random()", 3), ("N = random.random()", 1)],
+)
+def test_chance_outside_functions_needs_a_process_for_each_repeat(code, rounds):
+    reference = MemoryTree({"test_a.py": f"import random\n{code}\ndef test_a(): ...\n"})
+    selection = edited_selection(["test_a.py"], MemoryTree({}), reference)
+    assert (selection.functions, selection.rounds) == (None, rounds)
 
 
 @pytest.mark.parametrize(
@@ -109,3 +121,41 @@ def test_whole_files_are_run_when_the_edited_tests_give_no_target(repo):
     facts = change_with_an_unedited_red_test(repo, "\ndef test_new():\n    assert calc\n")
     assert facts.targets == ("tests/test_calc.py::test_red_until_the_fix",)
     assert not facts.tests_tried
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The rounds of each test run, in order."""
+    seen = []
+    run = TaskTestRunner.run
+
+    def counted(self, patch, selection, *arguments, **options):
+        seen.append(selection.rounds)
+        return run(self, patch, selection, *arguments, **options)
+
+    monkeypatch.setattr(TaskTestRunner, "run", counted)
+    return seen
+
+
+COUNTS_ITS_RUNS = """
+RUNS = []
+
+def test_add():
+    RUNS.append(1)
+    assert {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("check", "expected"),
+    [
+        ("calc.add(1, 2) == 3", [3, 3, 1]),
+        ("calc.add(1, 2) == 3 and len(RUNS) == 1", [3, 1, 1, 1, 1, 1, 1]),
+        ("calc.add(1, 2) == 3 or len(RUNS) == 3", [3, 3, *[1] * 12]),
+    ],
+    ids=["steady", "needs a clean start", "passes once without the fix"],
+)
+def test_repeats_share_a_process_unless_their_results_differ(repo, runs, check, expected):
+    facts = change_with_an_unedited_red_test(repo, COUNTS_ITS_RUNS.format(check))
+    assert facts.targets == ("tests/test_calc.py::test_add",)
+    assert runs == expected

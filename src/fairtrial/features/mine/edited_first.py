@@ -4,16 +4,26 @@ The other tests of those files nearly always pass with and without the fix, and 
 time. The few that the fix turns green are counted when a patch is graded.
 """
 
+import dataclasses
+import re
 from collections.abc import Sequence
 
 from fairtrial.features.mine.candidates import Rejected
-from fairtrial.features.mine.targets import find_targets, targets_among
+from fairtrial.features.mine.targets import failed_in, find_targets, targets_among
 from fairtrial.features.mine.validation import ValidatedChange
 from fairtrial.files.cache import Cache
 from fairtrial.files.trees import Tree, read_text
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
 from fairtrial.languages.registry import language_of_file
+
+# Only a screen: whatever differs between rounds is settled by runs in fresh sandboxes.
+ROUNDS = 3
+# A test may hang without the fix. The wider search, which follows then, can tell which one.
+SECONDS_FOR_WHOLE_FILES = 120
+# Code outside the tests runs once in each process, so rounds would not show that it varies.
+_VARIES = re.compile(r"\b(u?random|rand|uuid\d|time|now|today|getpid)\b", re.I)
+_FUNCTION = re.compile(r"[^\n]*(def|func) ")
 
 
 def find_edited_targets_first(
@@ -22,43 +32,62 @@ def find_edited_targets_first(
     """Return the targets among the edited tests, or if that is not enough, in the whole files."""
     touches_only_these = set(test_runner.hidden) <= set(files)
     if test_runner.language.runner.selects_functions and touches_only_these:
-        functions = functions_to_try(files, test_runner.base.tree, test_runner.reference)
-        if functions and (validated := _try_alone(files, functions, cache, test_runner)):
+        tests = edited_selection(files, test_runner.base.tree, test_runner.reference)
+        if tests and (validated := _try_alone(tests, cache, test_runner)):
             return validated
     return find_targets(files, cache, test_runner)
 
 
-def functions_to_try(files: Sequence[str], base: Tree, reference: Tree) -> set[str]:
-    """Return the names of the functions that a change adds to some test files, or edits there.
+def edited_selection(files: Sequence[str], base: Tree, reference: Tree) -> TestSelection | None:
+    """Select the functions that a change adds to some test files, or edits there.
 
-    Return none if it alters code that tests share, or if the files hold no other function.
+    Return None if there are none, or if the change alters code that tests share.
     """
     edited: set[str] = set()
-    names: set[str] = set()
+    has_others = False
+    rounds = ROUNDS
     for path in files:
         syntax = language_of_file(path).syntax
         old_text, new_text = read_text(base, path), read_text(reference, path)
-        if not set(syntax.shared_code(path, old_text)) <= set(syntax.shared_code(path, new_text)):
-            return set()
+        shared = set(syntax.shared_code(path, new_text))
+        if not shared.issuperset(syntax.shared_code(path, old_text)):
+            return None
         old, new = syntax.tests(path, old_text), syntax.tests(path, new_text)
         edited.update(name for name in new if new[name] != old.get(name))
-        names.update(new)
-    return set() if edited == names else edited
+        has_others |= any(new[name] == old.get(name) for name in new)
+        if any(_VARIES.search(piece) for piece in shared if not _FUNCTION.match(piece)):
+            rounds = 1
+    if not edited:
+        return None
+    names = edited if has_others else None
+    return TestSelection(files, plain_asserts=True, functions=names, rounds=rounds)
 
 
 def _try_alone(
-    files: Sequence[str], functions: set[str], cache: Cache, test_runner: TaskTestRunner
+    tests: TestSelection, cache: Cache, test_runner: TaskTestRunner
 ) -> ValidatedChange | None:
-    """Return the targets among some functions, or None if the other tests may change the answer."""
-    tests = TestSelection(files, plain_asserts=True, functions=functions)
+    """Return the targets among some tests, or None if a wider search may change the answer."""
     after = test_runner.run(test_runner.fix, tests, test_runner.envelope.timeout)
-    # One that fails with the fix may need what an earlier test leaves behind.
-    if {"failed", "error"} & set(after.statuses.values()):
+    if failed := failed_in(after):
+        # A test may need a clean start, or else what an earlier test leaves behind.
+        if tests.rounds > 1 and tests.functions and after.passed_once.issuperset(failed):
+            return _try_alone(dataclasses.replace(tests, rounds=1), cache, test_runner)
         return None
     try:
         validated = targets_among(tests, after, cache, test_runner)
     except Rejected as rejected:
         if rejected.kind in ("environment", "no_canary"):
             raise
+        if rejected.kind == "already_passes" and not _others_may_fail(tests, test_runner):
+            raise
         return None
     return None if validated.quarantined else validated
+
+
+def _others_may_fail(tests: TestSelection, test_runner: TaskTestRunner) -> bool:
+    """Return whether any test of the whole files fails without the fix, or might."""
+    if not tests.functions:
+        return False
+    whole_files = TestSelection(tests.files, plain_asserts=True)
+    report = test_runner.run({}, whole_files, SECONDS_FOR_WHOLE_FILES)
+    return bool(failed_in(report) or report.broken or not report.complete)

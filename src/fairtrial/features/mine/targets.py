@@ -36,7 +36,8 @@ def targets_among(
 ) -> ValidatedChange:
     """Return the targets among some tests, whose report with the fix is `after`."""
     _require_a_passing_test(after, test_runner, cache)
-    search = _TargetSearch(test_runner, tests, after, test_runner.canary_seed(cache))
+    one_round = dataclasses.replace(tests, rounds=1)
+    search = _TargetSearch(test_runner, one_round, after, test_runner.canary_seed(cache))
     before = search.run_without_fix(tests)
     if before.prepare_error and not after.prepare_error:
         # Every test would seem to be a target, and no prompt would ask for what the step needs.
@@ -55,6 +56,10 @@ def targets_among(
     targets = search.with_families(targets, search.generated.families(targets, before), before)
     if targets <= before.passed:
         raise Rejected("already_passes", "the fix only adds cases to tests that pass without it")
+    if (targets & before.passed_once) - before.passed:
+        repeats = REPEATS_WHEN_FLAKY
+    elif repeats == REPEATS and tests.rounds > REPEATS and before.complete:
+        repeats = 0  # The first two runs have made them.
     targets, flaky = search.repeat(targets, before, repeats)
     flaky |= cases_among_flaky_ones(after.statuses, flaky) & targets
     if targets - flaky <= before.passed:
@@ -66,7 +71,7 @@ def targets_among(
         tests.files,
         sorted(stable),
         sorted(flaky),
-        round(after.seconds, 2),
+        round(search.seconds, 2),
         search.bytecode_cache,
         search.has_canary,
         sorted(search.prerequisites - stable),
@@ -89,7 +94,7 @@ def _run_with_needed_files(
         return test_runner.run(test_runner.fix, selection, test_runner.envelope.timeout)
 
     report = run(files)
-    failed = _failed(report)
+    failed = failed_in(report)
     if test_runner.language.runner.ids_name_files:
         failed = list(edited_tests(failed, test_runner.base.tree, reference))
     elif "TEST_FILES" not in (test_runner.environment.command or ""):
@@ -148,7 +153,7 @@ def _require_a_passing_test(after: TestReport, test_runner: TaskTestRunner, cach
     if after.limit and not after.fault:
         fix = "Give the tests more room in fairtrial.yaml: `tests: {envelope: {timeout: 1h}}`."
         rejected = Rejected("tests_fail", f"with the fix, its tests end in {after.limit}", fix)
-    elif after.complete and not (after.broken or after.fault or _failed(after)):
+    elif after.complete and not (after.broken or after.fault or failed_in(after)):
         rejected = Rejected("no_tests_ran", "its test files hold no test that runs here")
     else:
         rejected = _with_the_fix(why_none_passed(after, test_runner, cache))
@@ -159,7 +164,7 @@ def _require_a_passing_test(after: TestReport, test_runner: TaskTestRunner, cach
 def _no_targets(after: TestReport, test_runner: TaskTestRunner, cache: Cache) -> Rejected:
     """Return the rejection for a change none of whose passing tests fails without it."""
     # The very tests that would have been targets may fail for want of something.
-    edited = edited_tests(_failed(after), test_runner.base.tree, test_runner.reference)
+    edited = edited_tests(failed_in(after), test_runner.base.tree, test_runner.reference)
     if edited or after.broken:
         return _with_the_fix(why_none_passed(after, test_runner, cache, sorted(edited)))
     rejected = Rejected("already_passes", "no test fails before the fix and passes after it")
@@ -167,7 +172,8 @@ def _no_targets(after: TestReport, test_runner: TaskTestRunner, cache: Cache) ->
     return rejected
 
 
-def _failed(report: TestReport) -> list[str]:
+def failed_in(report: TestReport) -> list[str]:
+    """Return the tests that failed, or ended in an error."""
     return [test for test, status in report.statuses.items() if status in ("failed", "error")]
 
 
@@ -190,6 +196,7 @@ class _TargetSearch:
         self.canary = canary
         self.bytecode_cache = after.compiled
         self.has_canary = True
+        self.seconds = after.seconds
         self.prerequisites: set[str] = set()
         self.generated = GeneratedIds(
             test_runner.base.tree,
@@ -216,6 +223,7 @@ class _TargetSearch:
             remaining = dataclasses.replace(selection, skip=finished)
             report = self.test_runner.run({}, remaining, self.timeout)
             merged.statuses = report.statuses | merged.statuses
+            merged.passed_once |= report.passed_once
             if len(merged.statuses) == len(finished):
                 break
         if merged.statuses:
@@ -258,6 +266,10 @@ class _TargetSearch:
             targets = self.with_families(targets, renamed, before)
             report = self._run_with_fix(self._alone(targets))
         self._check_canaries(targets, report)
+        self.seconds = min(self.seconds, report.seconds)
+        # With no test beside them, the first run without the fix was one of the targets alone.
+        if not repeats and targets == self.after.passed and targets <= report.passed:
+            return targets, set()
         flaky = self._unlike_first_runs(targets, before, report)
         # An old test that passes alone with and without the fix was only upset by a failing one.
         edited = edited_tests(flaky, self.test_runner.base.tree, self.test_runner.reference)

@@ -20,6 +20,7 @@ class TestReport:
     __test__ = False
 
     statuses: dict[str, Status] = field(default_factory=dict)
+    passed_once: set[str] = field(default_factory=set)  # Whatever their other results were.
     messages: dict[str, str] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)  # Files that did not load, and why.
     skipped_files: set[str] = field(default_factory=set)
@@ -37,6 +38,8 @@ class TestReport:
 
     def add(self, test: str, status: Status, message: str = "") -> None:
         """Record a test's result. Cases that share an id get the worst of their results."""
+        if status == "passed":
+            self.passed_once.add(test)
         if _SEVERITY[status] > _SEVERITY[self.status(test)]:
             self.statuses[test] = status
             if message:

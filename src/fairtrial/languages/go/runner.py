@@ -45,7 +45,7 @@ class GoRunner(TestRunner):
                 if test not in selection.skip and (selection.only is None or test in only)
                 if selection.functions is None or name in selection.functions
             ]
-            command = f"go test -json -vet=off -count=1 -timeout {timeout}"
+            command = f"go test -json -vet=off -count={selection.rounds} -timeout {timeout}"
             if selection.files or len(chosen) < len(files):
                 command += f" -run '^({'|'.join(chosen)})$'"
             folder = shlex.quote(from_folder(environment.path, package))

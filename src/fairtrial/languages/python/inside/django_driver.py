@@ -169,7 +169,9 @@ def runner_class(reporter: Reporter) -> Any:
             return unittest.TestSuite(reporter.select(super().build_suite(*args, **options)))
 
         def run_suite(self, suite: Any, **options: Any) -> None:
-            suite.run(Result(reporter))
+            tests = list(suite)
+            for _ in range(reporter.plan["rounds"]):
+                unittest.TestSuite(tests).run(Result(reporter))
             reporter.finish(0)
 
     return Runner

@@ -198,6 +198,19 @@ class Reporter:
         gc.freeze()  # What is loaded by now stays, and need not be searched again.
         gc.enable()
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: Any) -> bool | None:
+        """Run the tests in several rounds, keeping the session's fixtures, such as a database."""
+        if self.plan["rounds"] == 1:
+            return None
+        items = session.items * self.plan["rounds"]
+        for index, item in enumerate(items, 1):
+            # pytest ends the fixtures that the next test does not share.
+            after_round = session if index < len(items) else None
+            following = items[index] if index % len(session.items) else after_round
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        return True
+
     def pytest_sessionfinish(self, exitstatus: Any) -> None:
         self.exit_code = exitstatus
 
