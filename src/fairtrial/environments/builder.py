@@ -28,6 +28,7 @@ from fairtrial.output.progress import Progress
 from fairtrial.records.base import digest
 from fairtrial.records.envelope import Cpus, Envelope, Memory
 from fairtrial.sandbox.base import FinishedJob, Job, Mount, Sandbox
+from fairtrial.sandbox.disk import link_other_files
 from fairtrial.units import GIB
 
 DOWNLOADS = "/var/cache/downloads"
@@ -40,7 +41,8 @@ class BuildStep:
 
     Its layer keeps what it writes beneath `keep` (by default everything), except for `drop`.
     Those paths, like `files`, are relative to the home folder. `verify` is given the layer
-    before it is cached, and raises a BuildError to reject it.
+    before it is cached, and raises a BuildError to reject it. A step with a `series` may find the
+    result of another step of that series in place, and must then turn it into its own.
     """
 
     description: str
@@ -55,6 +57,7 @@ class BuildStep:
     drop: Sequence[str] = ()
     verify: Callable[[Path], None] | None = None
     redactor: Redactor = field(default_factory=Redactor)
+    series: str = ""
 
 
 class StepFailed(BuildError):
@@ -128,6 +131,7 @@ class Builder:
         self._access = registry_access(secrets)
         self._failures: dict[str, BuildError] = {}
         self._noted_as_slow: set[str] = set()
+        self._latest_of_series: dict[str, Path] = {}
         architecture = sandbox.isolation.architecture if self.in_image else None
         self._downloader = Downloader(cache, download_from, self.progress, architecture)
 
@@ -159,12 +163,21 @@ class Builder:
 
     def layer(self, cache_section: str, key: str, step: BuildStep) -> Path:
         def build(layer: Path) -> None:
-            with self._run(key, step) as job:
+            earlier = self._latest_of_series.get(step.series)
+            layers = [*step.layers, earlier] if earlier else step.layers
+            with self._run(key, dataclasses.replace(step, layers=layers)) as job:
+                deleted = job.disk.deleted_paths() if earlier else set()
                 job.disk.save_as_layer(layer, step.keep, [*step.drop, *self._access.files])
+            if earlier:
+                link_other_files(earlier, layer, deleted)
             if step.verify:
                 step.verify(layer)
 
-        return self.cache.entry(cache_section, key, build)
+        layer = self.cache.entry(cache_section, key, build)
+        # With no sandbox, a layer has a list of its own files to adjust, which linking would lose.
+        if step.series and self.sandbox.isolation.isolated:
+            self._latest_of_series[step.series] = layer
+        return layer
 
     def output(self, key: str, step: BuildStep, path: str) -> str:
         """Run a step, once for each key, and return the text of one file that it wrote."""

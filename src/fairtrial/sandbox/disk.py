@@ -9,7 +9,7 @@ import posixpath
 import shutil
 import stat
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from fairtrial.files import ownership, trees
@@ -110,6 +110,10 @@ class Disk:
                             yield replaced, None
                     if is_file:
                         yield path, status.st_size
+
+    def deleted_paths(self) -> set[str]:
+        """Return the layers' files that the job removed."""
+        return {path for path, size in self.touched_paths("", lambda *_: False) if size is None}
 
     def save_as_layer(
         self, layer: Path, keep: Sequence[str] = ("",), drop: Sequence[str] = ()
@@ -231,6 +235,20 @@ class CopyDisk(Disk):
 
     def _is_whole(self, folder: str) -> bool:
         return True
+
+
+def link_other_files(source: Path, layer: Path, left_out: Collection[str]) -> None:
+    """Give a layer the files of another that it lacks, as hard links, which take no space."""
+    folders = {""}
+    for path in list_files(source):
+        if path in left_out:
+            continue
+        for folder in parents(path) if posixpath.dirname(path) not in folders else ():
+            if not _is_folder(layer, folder):
+                ownership.make_folder(layer / folder)
+            folders.add(folder)
+        if not os.path.lexists(layer / path):
+            os.link(source / path, layer / path, follow_symlinks=False)
 
 
 def _is_folder(root: Path, path: str) -> bool:

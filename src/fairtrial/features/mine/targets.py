@@ -23,6 +23,8 @@ REPEATS = 2
 REPEATS_WHEN_IN_DOUBT = 3
 REPEATS_WHEN_FLAKY = 6
 MAX_RESTARTS = 4
+# With slower files only the targets are repeated. Grading confirms any other test's failure.
+SLOW_FIRST_RUN_SECONDS = 15
 
 
 def find_targets(files: list[str], cache: Cache, test_runner: TaskTestRunner) -> ValidatedChange:
@@ -281,7 +283,10 @@ class _TargetSearch:
             stable = targets - flaky
             if not stable or (repeat >= repeats and not flaky):
                 break
-            flaky |= self._repeat_first_run(stable)
+            if self.after.seconds > SLOW_FIRST_RUN_SECONDS and not flaky:
+                flaky |= stable - self._run_with_fix(self._alone(stable)).passed
+            else:
+                flaky |= self._repeat_first_run(stable)
             flaky |= self._passing_without_fix(stable, before)
         return targets, flaky
 

@@ -37,6 +37,12 @@ _BUILD_TOOLS = ".build-tools"
 _EDITABLES_FROM = "2023-10-01"
 # Agents type `uv run pytest`, which must use this environment as it is.
 _UV_RUN = {"UV_OFFLINE": "1", "UV_NO_SYNC": "1", "UV_PROJECT_ENVIRONMENT": f"{HOME}/{VENV}"}
+# Two packages can share a file, and removing one of them takes it from the other.
+_IS_WHOLE = (
+    "import csv, glob, os, sysconfig; os.chdir(sysconfig.get_path('purelib')); "
+    "rows = [row for name in glob.glob('*.dist-info/RECORD') for row in csv.reader(open(name))]; "
+    "exit(not all(os.path.lexists(row[0]) for row in rows if row and row[1]))"
+)
 # With a file named, uv reads the user's settings and not the project's.
 _USERS_UV_SETTINGS = (
     f"export UV_CONFIG_FILE={HOME}/.config/uv/uv.toml; "
@@ -144,9 +150,13 @@ def _project_folders(environment: Environment) -> list[str]:
 
 def _packages_layer(executor: StepExecutor, environment: Environment, python: Runtime) -> Path:
     pins = [pin for pin in environment.packages if not is_local(pin)]
+    install = f"{UV} pip install -q --no-deps --compile-bytecode -r pins.txt"
+    sync = f"{UV} pip sync -q --compile-bytecode pins.txt && python -c {shlex.quote(_IS_WHOLE)}"
     commands = [
-        uv.make_venv(python),
-        f"{UV} pip install -q --no-deps --compile-bytecode -r pins.txt",
+        # A neighbouring commit's packages are nearly the same, and quicker to bring up to date.
+        f'if ! {{ [ -d "$VIRTUAL_ENV" ] && {sync}; }} >/dev/null 2>&1; then',
+        f'rm -rf "$VIRTUAL_ENV"; {uv.make_venv(python)}; {install}',
+        "fi",
         # pytest rewrites its plug-ins on first use; this keeps the result for every later run.
         "mkdir empty; cd empty; python -m pytest -q >/dev/null 2>&1 || true",
     ]
@@ -158,6 +168,7 @@ def _packages_layer(executor: StepExecutor, environment: Environment, python: Ru
         variables=build_variables(environment.replace(version=None)),
         mounts=executor.mounts(python, uv.uv_tool(python)),
         keep=[VENV],
+        series=f"{python.program} {python.version}",
     )
     return executor.layer("packages", executor.key(python.version, str(python.program), pins), step)
 
