@@ -148,6 +148,7 @@ class TestSettings(UserConfig):
     services: Services = Field(default_factory=dict)
     env: dict[Variable, EnvValue] = Field(default_factory=dict)
     regression_scope: Strings | None = None
+    regression_time: Duration = 180.0
     envelope: Envelope = Envelope()
 
 

@@ -1,6 +1,7 @@
 """Grade patches for one task: first its targets, then the tests that must keep passing."""
 
 import dataclasses
+import math
 import threading
 import time
 from collections.abc import Collection, Sequence
@@ -12,6 +13,7 @@ from fairtrial.files.trees import Changes, printable
 from fairtrial.grading.core import verdict
 from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.regressions import Regressions, RegressionScope, time_limit
+from fairtrial.grading.slow_suites import NearestTests
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
 from fairtrial.records.attempt import CUT_SHORT, Grade, Grading
@@ -38,10 +40,16 @@ class Grader:
     """Grades patches for one task by the rules in `core`, and caches the results.
 
     `scope` holds the folders or patterns of the tests that must keep passing; None means all.
+    If they take longer than `regression_time`, a patch meets only those nearest to it.
     """
 
     def __init__(
-        self, task: Task, test_runner: TaskTestRunner, cache: Cache, scope: Sequence[str] | None
+        self,
+        task: Task,
+        test_runner: TaskTestRunner,
+        cache: Cache,
+        scope: Sequence[str] | None,
+        regression_time: float | None = None,
     ) -> None:
         self.task = task
         self.test_runner = test_runner
@@ -51,6 +59,12 @@ class Grader:
         set_up = (test_runner.built.key, isolation.image or isolation.kind, test_runner.envelope)
         self.key = digest(task.graded_hash, *set_up, GRADER_VERSION, CACHE_VERSION)
         self.regression_scope = RegressionScope(task.facts, test_runner, scope, cache, self.key)
+        # A command that takes no list of files runs all of its tests, whatever it is asked for.
+        can_narrow = test_runner.selects_files and task.facts.test_files and scope != ()
+        self._regression_time = regression_time if regression_time and can_narrow else math.inf
+        self._nearest_tests = NearestTests(
+            self.regression_scope, test_runner, task.facts.test_files, self._regression_time
+        )
         self._canary = test_runner.canary_seed(cache)
         self._check: ReferenceCheck | None = None
         self._check_lock = threading.Lock()
@@ -149,7 +163,8 @@ class Grader:
         check = self.reference_check
         if check.problem or self._reference_failure:
             return self._reference_failure or _reference_failed(check.problem or "")
-        key = digest(self._todays_key, check.targets, self.scope, sorted(patch.items()))
+        scope = (self.scope, str(self._regression_time))
+        key = digest(self._todays_key, check.targets, scope, sorted(patch.items()))
         if use_cache and (stored := self.cache.read("grades", key)):
             return Grading.model_validate_json(stored).replace(cached=True)
 
@@ -181,7 +196,10 @@ class Grader:
             return Regressions(
                 "skipped", "empty_scope" if self.scope == () else "same_as_reference"
             )
-        return self.regression_scope.find_regressions(patch)
+        suite = self.regression_scope.reference_suite(self._regression_time)
+        if suite.seconds >= self._regression_time:
+            return self._nearest_tests.find_regressions(patch)
+        return self.regression_scope.find_regressions(patch, suite)
 
     def selection_of(self, targets: Sequence[str]) -> TestSelection:
         """Return the tests to run for some targets: they, their prerequisites and canaries."""

@@ -3,6 +3,7 @@
 import dataclasses
 import fnmatch
 import json
+import math
 import threading
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -17,13 +18,15 @@ from fairtrial.grading.core.test_ids import function_of, group_of
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
 from fairtrial.records.attempt import RegressionCheck, RegressionCheckReason
-from fairtrial.records.base import Record, digest
+from fairtrial.records.base import Record, digest, now
 from fairtrial.records.task import TaskFacts
 
 # With a slower regression scope, suspected regressions are confirmed on their own files.
 QUICK_SCOPE_SECONDS = 60
 # How often one process tries a task's regression scope that does not get to its end.
 MOST_TRIES = 2
+# One task's slow run may be a test that hangs. This many show that the project's suite is slow.
+SLOW_TASKS_THAT_SETTLE_IT = 3
 
 
 class ReferenceSuiteResult(Record):
@@ -70,28 +73,51 @@ class RegressionScope:
         self._unavoidable_timeouts = 0
         self._lock = threading.Lock()
 
-    def reference_suite(self) -> ReferenceSuiteResult:
-        """Return the reference's result. One that was cut short is tried again by the next call."""
+    def part(self, files: Sequence[str]) -> "RegressionScope":
+        """Return the scope of some of its files."""
+        return RegressionScope(self._facts, self._runner, files, self._cache, self._key)
+
+    def reference_suite(self, seconds: float = math.inf) -> ReferenceSuiteResult:
+        """Return the reference's result. One that was cut short is tried again by the next call.
+
+        A scope that takes `seconds` or more is not run to its end.
+        """
         earlier_tries = len(self._cut_short)
         with self._lock, self._cache.lock("baselines", self._key):
             if stored := self._cache.read("baselines", self._key):
                 return ReferenceSuiteResult.model_validate_json(stored)
             # A thread that has waited for another's try shares its result.
             if len(self._cut_short) == earlier_tries < MOST_TRIES:
-                suite = self._run_reference()
+                suite = self._run_unless_known_as_slow(seconds)
                 if suite.complete:
                     self._cache.write("baselines", self._key, suite.model_dump_json().encode())
+                if suite.complete or suite.seconds >= seconds:
                     return suite
                 self._cut_short.append(suite)
             return max(self._cut_short, key=lambda suite: len(suite.passed))
+
+    def _run_unless_known_as_slow(self, seconds: float) -> ReferenceSuiteResult:
+        facts = self._facts
+        project = (facts.repository, facts.environment.path, self._patterns)
+        key = digest(project, str(seconds), now().date().isoformat(), "slow tasks")
+
+        def slow_tasks() -> list[str]:
+            return (self._cache.read("baselines", key) or b"").decode().split()
+
+        if self._key in slow_tasks() or len(slow_tasks()) >= SLOW_TASKS_THAT_SETTLE_IT:
+            return ReferenceSuiteResult(passed=frozenset(), seconds=seconds, complete=False)
+        suite = self._run_reference(seconds)
+        if suite.seconds >= seconds:
+            with self._cache.lock("baselines", key):
+                self._cache.write("baselines", key, " ".join([*slow_tasks(), self._key]).encode())
+        return suite
 
     def selection(self, suite: ReferenceSuiteResult) -> TestSelection:
         """Return the tests to run. Where the reference was cut short, only those that it passed."""
         return dataclasses.replace(self._all_tests, only=None if suite.complete else suite.passed)
 
-    def find_regressions(self, patch: Changes) -> Regressions:
-        """Return what a patch breaks."""
-        suite = self.reference_suite()
+    def find_regressions(self, patch: Changes, suite: ReferenceSuiteResult) -> Regressions:
+        """Return what a patch breaks, given the reference's result."""
         others = self._other_tests(suite)
         if not suite.complete and (not others or self._unavoidable_timeouts >= MOST_TRIES):
             return Regressions("skipped", "reference_cut_short")
@@ -166,32 +192,32 @@ class RegressionScope:
         return TestSelection(sorted({*files, *untried}), skip=facts.quarantined)
 
     @cached_property
-    def _scope_files(self) -> set[str] | None:
-        """The test files that match the patterns, and the targets' own. None means all."""
-        facts, patterns = self._facts, self._patterns
-        if patterns is None:
-            return None
-        reference = self._runner.reference
-        language = self._runner.language
-        files = [
+    def test_files(self) -> set[str]:
+        """The files of the scope that hold tests."""
+        reference, language = self._runner.reference, self._runner.language
+        patterns = self._patterns
+        return {
             path
             for path in reference.paths
-            if any(is_under(path, p.rstrip("/")) or fnmatch.fnmatch(path, p) for p in patterns)
-            and is_under(path, facts.environment.path)
-            and (
-                language.role(path, reference) == "test"
-                or has_inline_tests(language.rules, path, reference)
-            )
-        ]
-        return {*files, *facts.test_files}
+            if is_under(path, self._facts.environment.path)
+            if patterns is None
+            or any(is_under(path, p.rstrip("/")) or fnmatch.fnmatch(path, p) for p in patterns)
+            if language.role(path, reference) == "test"
+            or has_inline_tests(language.rules, path, reference)
+        }
+
+    @cached_property
+    def _scope_files(self) -> set[str] | None:
+        """The test files that match the patterns, and the targets' own. None means all."""
+        return None if self._patterns is None else {*self.test_files, *self._facts.test_files}
 
     def _other_tests(self, suite: ReferenceSuiteResult) -> frozenset[str]:
         """Return the tests that pass with the reference fix, other than targets and flaky ones."""
         return suite.passed - {*self._facts.targets, *self._facts.quarantined}
 
-    def _run_reference(self) -> ReferenceSuiteResult:
+    def _run_reference(self, seconds: float) -> ReferenceSuiteResult:
         runner = self._runner
-        report = runner.run(runner.fix, self._all_tests, runner.envelope.timeout)
+        report = runner.run(runner.fix, self._all_tests, seconds)
         passed = frozenset(report.passed)
         # The scope holds the targets, so a run in which nothing passes never got to its tests.
         is_complete = report.complete and bool(passed) and not (report.limit or report.fault)

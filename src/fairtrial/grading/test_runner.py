@@ -64,6 +64,13 @@ class TaskTestRunner:
         """The base with the reference fix and the hidden tests applied."""
         return self.files.reference
 
+    @property
+    def selects_files(self) -> bool:
+        """Whether it can run only some of the test files."""
+        return self.language.runner.ids_name_files or "TEST_FILES" in (
+            self.environment.command or ""
+        )
+
     def canary_seed(self, cache: Cache) -> str:
         """Return the seed of this task's canaries on this machine, which no agent can know."""
         secret = cache.get_or_compute("secrets", "canary", lambda: secrets.token_hex().encode())

@@ -76,7 +76,8 @@ class SuiteEntry(Record):
     """A run's tasks and grader.
 
     `grader` is the grader's version. `held_out_use` counts the runs of the held-out tasks, up to
-    this one. `left_out` gives the reason for each task that could not be run.
+    this one. `left_out` gives the reason for each task that could not be run. With no
+    `regression_time`, every pass met the whole regression scope.
     """
 
     hash: str
@@ -84,6 +85,7 @@ class SuiteEntry(Record):
     grader: int
     grading_envelope: Envelope
     regression_scope: tuple[str, ...] | None = None
+    regression_time: float | None = None
     weights: dict[str, float] = Field(default_factory=dict)
     held_out_use: int | None = None
     left_out: dict[str, str] = Field(default_factory=dict)
@@ -185,6 +187,7 @@ class Regrade(Record):
     grader: int
     grading_envelope: Envelope
     regression_scope: tuple[str, ...] | None = None
+    regression_time: float | None = None
     tasks: dict[str, str] = Field(default_factory=dict)
     changed: dict[str, str] = Field(default_factory=dict)
 

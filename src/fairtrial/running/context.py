@@ -84,7 +84,8 @@ class TrialContext:
 
     def grader(self, task: Task, settings: TrialSettings) -> Grader:
         """Return a task's grader, building its environment if that has not been done."""
-        key = ("grader", task.hash, settings.grading_envelope, settings.regression_scope)
+        scope = (settings.regression_scope, settings.regression_time)
+        key = ("grader", task.hash, settings.grading_envelope, scope)
         return self._once(key, lambda: self._make_grader(task, settings))
 
     def history(self, task: Task) -> Path:
@@ -123,7 +124,13 @@ class TrialContext:
         test_runner = TaskTestRunner(
             self.sandbox, environment, built, base, hidden, fix, settings.grading_envelope
         )
-        return Grader(task, test_runner, self.builder.cache, settings.regression_scope)
+        return Grader(
+            task,
+            test_runner,
+            self.builder.cache,
+            settings.regression_scope,
+            settings.regression_time,
+        )
 
     def _make_view(self, task: Task, arm: Arm, settings: TrialSettings) -> AgentView:
         test_runner = self.grader(task, settings).test_runner

@@ -84,6 +84,7 @@ def execute_run(
             trial_settings(project, unprepared.contract.seed, request.tasks),
             needs_prices=cap_usd is not None,
             earlier_trials=request.earlier_trials,
+            regression_time=unprepared.suite.regression_time,
         )
         manifest = prepare_run(context, request, unprepared, settings, progress)
         tasks = {task.id: task for task in request.tasks if task.id not in manifest.suite.left_out}

@@ -73,7 +73,12 @@ def trial_settings(project: Project, seed: int, tasks: Sequence[Task]) -> TrialS
     """Return the settings that the project's config gives to trials of these tasks."""
     tests, prices = project.settings.tests, project.settings.prices
     return TrialSettings(
-        seed, tests.envelope, tests.regression_scope, prices, answer_files=file_names(tasks)
+        seed,
+        tests.envelope,
+        tests.regression_scope,
+        prices,
+        answer_files=file_names(tasks),
+        regression_time=tests.regression_time,
     )
 
 

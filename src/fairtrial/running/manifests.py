@@ -43,6 +43,7 @@ def new_manifest(
             grader=GRADER_VERSION,
             grading_envelope=project.settings.tests.envelope,
             regression_scope=project.settings.tests.regression_scope,
+            regression_time=project.settings.tests.regression_time,
             weights=request.weights,
             held_out_use=len(project.suite.held_out_uses()) + 1 if is_held_out else None,
             tasks={task.id: _task_entry(task) for task in request.tasks},
@@ -133,6 +134,8 @@ def _identity_differences(old: Manifest, new: Manifest, any_seed: bool) -> list[
     before, after = _identity(old, shared_arms), _identity(new, shared_arms)
     if any_seed:
         after["seed"] = before["seed"]
+    if old.suite.regression_time is None:  # It goes on as it began, with the whole scope.
+        after.pop("grader.regression_time", None)
     differences = []
     for key in before | after:
         if before.get(key) != after.get(key):
@@ -150,7 +153,7 @@ def _identity(manifest: Manifest, detailed_arms: set[str]) -> dict[str, str]:
     design, suite = manifest.contract, manifest.suite
     stopping_rule = design.model_dump(mode="json", include={"bar"}) | {"weights": suite.weights}
     fields = {"settings", "harness_version", "provider_model", "contents"}
-    grader_fields = {"grader", "grading_envelope", "regression_scope"}
+    grader_fields = {"grader", "grading_envelope", "regression_scope", "regression_time"}
     arms = {
         # The first release stored an arm's secrets.
         name: entry.replace(settings=arm_without_secrets(entry.settings))

@@ -61,6 +61,7 @@ class TrialSettings:
     # The names of files in which a copy of the project could give an answer away.
     answer_files: frozenset[str] = frozenset()
     earlier_trials: int = 0
+    regression_time: float | None = None
 
 
 @dataclass(frozen=True)

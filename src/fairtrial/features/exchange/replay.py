@@ -205,7 +205,12 @@ def _regrade(
     manifest = run.manifest
     tasks = {task.id: task for task in run.tasks()}
     last = manifest.last_grader
-    settings = TrialSettings(manifest.contract.seed, last.grading_envelope, last.regression_scope)
+    settings = TrialSettings(
+        manifest.contract.seed,
+        last.grading_envelope,
+        last.regression_scope,
+        regression_time=last.regression_time,
+    )
     problems = prove_tasks(context, list(tasks.values()), settings, jobs, progress)
     # An empty patch that claims a pass is a finding, like any other grade that was not earned.
     patch_of = functools.partial(run.patch, allow_emptied=True)
@@ -302,6 +307,8 @@ def _config(manifest: Manifest, tasks: Sequence[Task]) -> Json:
     tests["envelope"] = grader.grading_envelope.model_dump(mode="json")
     if grader.regression_scope is not None:
         tests["regression_scope"] = list(grader.regression_scope)
+    if grader.regression_time is not None:
+        tests["regression_time"] = grader.regression_time
     config = {
         "arms": {name: _arm_config(entry) for name, entry in manifest.arms.items()},
         "trials": design.trials,

@@ -30,7 +30,13 @@ from fairtrial.records.task import Provenance, Task
 # whatever an earlier version stored.
 MINER_VERSION = 3
 HASH_LENGTH = 12
-_UNHASHED_SETTINGS = {"envelope", "regression_scope", "build_env", "download_from"}
+_UNHASHED_SETTINGS = {
+    "envelope",
+    "regression_scope",
+    "regression_time",
+    "build_env",
+    "download_from",
+}
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ def _run_with_needed_files(
     failed = failed_in(report)
     if test_runner.language.runner.ids_name_files:
         failed = list(edited_tests(failed, test_runner.base.tree, reference))
-    elif "TEST_FILES" not in (test_runner.environment.command or ""):
+    elif not test_runner.selects_files:
         failed = []  # The command has run all its tests already.
     if not failed:
         return files, report

@@ -12,13 +12,17 @@ def regrade(
         str, typer.Option(metavar="TEXT", help="What was wrong; every report shows it.")
     ],
     run: options.RunName = None,
+    whole_suite: Annotated[
+        bool, typer.Option("--whole-suite", help="Run all tests for every pass, however slow.")
+    ] = False,
     jobs: options.Jobs = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Grade stored patches again, after correcting a task. No agent runs.
 
     \b
-    Example:
+    Examples:
+      fairtrial regrade --whole-suite --reason "before deciding"
       fairtrial regrade --reason "test_total demanded exact wording"
     """
     from fairtrial.features.regrade.regrade import regrade, regrade_blocks
@@ -26,5 +30,7 @@ def regrade(
 
     project = options.current_project()
     with options.terminal_progress() as progress:
-        result = regrade(project, find_run(project, run), reason, jobs, progress)
+        result = regrade(
+            project, find_run(project, run), reason, jobs, progress, whole_suite=whole_suite
+        )
     options.show_result(result, regrade_blocks(result), as_json)

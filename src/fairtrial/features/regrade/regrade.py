@@ -25,9 +25,18 @@ from fairtrial.store.suite import read_task, write_task
 
 
 def regrade(
-    project: Project, run: Run, reason: str, jobs: int | None, progress: Progress
+    project: Project,
+    run: Run,
+    reason: str,
+    jobs: int | None,
+    progress: Progress,
+    *,
+    whole_suite: bool = False,
 ) -> Regrade:
-    """Regrade a run and its confirming runs with today's tasks, test settings and grader."""
+    """Regrade a run and its confirming runs with today's tasks, test settings and grader.
+
+    With `whole_suite`, every pass meets the whole regression scope, however long that takes.
+    """
     reason = reason.strip()
     if not reason:
         fix = 'Add `--reason "…"`.'
@@ -39,8 +48,8 @@ def regrade(
     sandbox = manifest.machine.sandbox.kind
     with project.lock("run"), open_context(project, sandbox, progress) as context:
         for confirmation in run.confirmations.all():
-            _regrade_run(project, context, confirmation, reason, jobs, progress)
-        return _regrade_run(project, context, run, reason, jobs, progress)
+            _regrade_run(project, context, confirmation, reason, jobs, progress, whole_suite)
+        return _regrade_run(project, context, run, reason, jobs, progress, whole_suite)
 
 
 def _corrected_task(project: Project, run: Run, name: str) -> Task:
@@ -63,11 +72,14 @@ def _regrade_run(
     reason: str,
     jobs: int | None,
     progress: Progress,
+    whole_suite: bool,
 ) -> Regrade:
     manifest = run.manifest
     number = len(manifest.regrades) + 1
     tasks = {name: _corrected_task(project, run, name) for name in manifest.task_names}
     settings = trial_settings(project, manifest.contract.seed, list(tasks.values()))
+    if whole_suite:
+        settings = dataclasses.replace(settings, regression_time=None)
     problems = prove_tasks(context, list(tasks.values()), settings, jobs, progress)
     for name, problem in problems.items():
         cause = f"nothing was regraded, as task {name} is not sound: {problem.cause}"
@@ -115,6 +127,7 @@ def _regrade_run(
         grader=GRADER_VERSION,
         grading_envelope=settings.grading_envelope,
         regression_scope=settings.regression_scope,
+        regression_time=settings.regression_time,
         tasks={name: tasks[name].hash for name in changed},
         changed={arm: f"{resolved_before[arm]} to {resolved_after[arm]}" for arm in manifest.arms},
     )

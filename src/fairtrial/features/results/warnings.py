@@ -40,8 +40,16 @@ _REGRESSIONS_UNCHECKED = _Trouble(
     "short. `fairtrial regrade` tries again; raise `tests.envelope` if they need more.",
     "Passes not fully checked for regressions, which `fairtrial regrade` tries again",
 )
+_REGRESSIONS_NARROWED = _Trouble(
+    WarningCode.REGRESSIONS_NARROWED,
+    lambda row: row.resolved and row.regression_check_reason == "narrowed",
+    "{count} of the passes of {arm} met only the tests nearest to the patch, as the suite takes "
+    "longer than `tests.regression_time`. `fairtrial regrade --whole-suite` runs them all.",
+    "Passes that met only the nearest tests, until `fairtrial regrade --whole-suite`",
+)
 _TROUBLES = (
     _REGRESSIONS_UNCHECKED,
+    _REGRESSIONS_NARROWED,
     _Trouble(
         WarningCode.ANSWER_REACHABLE,
         lambda row: "answer_reachable" in row.flags,
@@ -151,11 +159,12 @@ def _trial_warnings(table: ResultsTable, names: Sequence[str]) -> Iterator[Coded
 
 
 def regression_check_warnings(source: Source) -> Iterator[CodedWarning]:
-    """Warn of the arms with passes whose check for regressions was cut short."""
+    """Warn of the arms with passes whose check for regressions was cut short or narrowed."""
     rows: dict[str, list[Trial]] = {name: [] for name in source.arms}
     for trial in source.trials:
         rows[trial.arm].append(trial)
-    return _trouble_warnings(_REGRESSIONS_UNCHECKED, rows)
+    for trouble in (_REGRESSIONS_UNCHECKED, _REGRESSIONS_NARROWED):
+        yield from _trouble_warnings(trouble, rows)
 
 
 def _trouble_warnings(

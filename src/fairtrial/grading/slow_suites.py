@@ -1,0 +1,55 @@
+"""Check a patch against its nearest tests, where the whole suite takes longer than is allowed."""
+
+import functools
+from collections.abc import Sequence
+
+from fairtrial.files.trees import Changes
+from fairtrial.grading.reach import TestsInReach
+from fairtrial.grading.regressions import Regressions, RegressionScope
+from fairtrial.grading.test_runner import TaskTestRunner
+
+# The time of these tells how many more will fit.
+FIRST_FILES = 10
+
+
+class NearestTests:
+    """The part of the `whole` scope that can reach a patch, and that takes about `seconds`.
+
+    The task's `own_files`, which hold its targets, are always among them.
+    """
+
+    def __init__(
+        self,
+        whole: RegressionScope,
+        runner: TaskTestRunner,
+        own_files: Sequence[str],
+        seconds: float,
+    ) -> None:
+        self._own_files = own_files
+        self._whole = whole
+        self._runner = runner
+        self._seconds = seconds
+        self._part = functools.cache(whole.part)
+
+    @functools.cached_property
+    def _reach(self) -> TestsInReach:
+        runner = self._runner
+        folder = runner.environment.path
+        return TestsInReach(runner.language.rules, runner.reference, folder, self._whole.test_files)
+
+    def find_regressions(self, patch: Changes) -> Regressions:
+        """Return what a patch breaks among them. Patches to the same files meet the same tests."""
+        hidden = self._whole.test_files.intersection(self._runner.hidden) | set(self._own_files)
+        nearest = [path for path in self._reach.nearest_first(patch) if path not in hidden]
+        first_files = (*sorted(hidden), *nearest[:FIRST_FILES])
+        first = self._part(first_files)
+        suite = first.reference_suite()
+        found = first.find_regressions(patch, suite)
+        seconds_for_each = max(suite.seconds, 0.01) / len(first_files)
+        more = max(0, int((self._seconds - suite.seconds) / seconds_for_each))
+        further_files = tuple(nearest[FIRST_FILES : FIRST_FILES + more])
+        if further_files and found.check == "complete" and not (found.broken or found.unfixed):
+            second = self._part(further_files)
+            found = second.find_regressions(patch, second.reference_suite())
+        # A check that was cut short says so, since it is tried again.
+        return found._replace(check="partial", reason=found.reason or "narrowed")
