@@ -139,7 +139,7 @@ class Grader:
         """Grade a patch. If it fails a target that the reference now fails too, it gets no grade.
 
         Without `use_cache`, which is for use straight after a check of the reference, that check
-        is not repeated, and even the reference fix is checked for regressions.
+        is not repeated.
         """
         if not patch:
             return _unchecked("no_change", "the agent changed nothing")
@@ -173,7 +173,7 @@ class Grader:
         report = self._run_targets(patch, check.targets, timeout)
         grading = _grade_targets(report, check.targets)
         if grading.grade == "resolved":
-            found = self._find_regressions(patch, is_reference=use_cache and patch == runner.fix)
+            found = self._find_regressions(patch)
         else:
             found = Regressions("skipped", "targets_not_passed")
             grading = grading.replace(log=report.log[-KEPT_LOG:], canaries=tuple(report.canaries))
@@ -189,10 +189,10 @@ class Grader:
             self.cache.write("grades", key, grading.model_dump_json().encode())
         return grading
 
-    def _find_regressions(self, patch: Changes, *, is_reference: bool) -> Regressions:
+    def _find_regressions(self, patch: Changes) -> Regressions:
         if not self.has_regression_scope:
             return Regressions("skipped", "check_script" if self.task.check else "empty_scope")
-        if is_reference:
+        if patch == self.test_runner.fix:
             return Regressions(
                 "skipped", "empty_scope" if self.scope == () else "same_as_reference"
             )

@@ -229,9 +229,6 @@ def _regrade(
             changes = apply_patch(grader.test_runner.base.tree, patch_of(attempts[0]))
         except GitError as error:
             return Grading(grade="grader_error", detail=f"its patch does not apply: {error.cause}")
-        if changes == grader.test_runner.fix:
-            # As in a run: regressions are measured against the reference, so it can have none.
-            grader = context.grader(task, dataclasses.replace(settings, regression_scope=()))
         return grader.grade(changes, use_cache=False)
 
     def record(attempts: list[Attempt], fresh: Grading) -> None:
