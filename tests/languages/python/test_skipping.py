@@ -23,3 +23,8 @@ def test_a_skipped_driver_is_replaced_by_its_binary_form():
     pins = ["psycopg2==2.9.9", "MySQLclient==2.2", "django==5.0", "-e lib"]
     kept = ["psycopg2-binary==2.9.9", "django==5.0", "-e lib"]
     assert skipping.without(pins, ["psycopg2", "mysqlclient"]) == kept
+
+
+def test_a_package_that_the_user_names_takes_the_place_of_a_url_but_not_of_a_pin():
+    lines = ["own-tool @ git+https://git.example/tool", "other @ https://example.com/o", "six==1.0"]
+    assert skipping.without_urls_of(lines, ["Own_Tool>=2", "six"]) == lines[1:]

@@ -68,6 +68,7 @@ def _pin(
     index_lines = list(filter(_INDEX_OPTION.match, needed.lines))
     index_urls = [without_credentials(re.sub(r"^\S+?[= ]+", "", line)) for line in index_lines]
     lines = [line for line in needed.lines if line not in index_lines]
+    lines = skipping.without_urls_of(lines, settings.packages)
     needed.lines = skipping.without(lines, skipped) + added
 
     base_project = PythonProject(request.base.tree, request.path)

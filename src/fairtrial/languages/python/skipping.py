@@ -32,6 +32,15 @@ def needed_python(log: str) -> str | None:
     return match[1] if match else None
 
 
+def without_urls_of(lines: Iterable[str], packages: Collection[str]) -> list[str]:
+    """Return requirements without those that give a URL for one of the user's own packages.
+
+    We never make that swap ourselves: anyone can publish a package under a private one's name.
+    """
+    names = set(map(requirement_name, packages)) - {""}
+    return [line for line in lines if "://" not in line or requirement_name(line) not in names]
+
+
 def without(lines: Iterable[str], names: Collection[str]) -> list[str]:
     """Return requirements or pins without some packages. One that has a binary form gets that."""
     skipped = set(map(canonicalize_name, names))
