@@ -29,6 +29,7 @@ _INSTALL_FOLDERS = (
 )
 _IMPORT = re.compile(r'(?m)^(?:import)?\s*(?:[\w.]+ )?"([\w-]+\.[\w.-]+/[^"\s]+)"\s*$')
 _IMPORT_COMMENT_VOTES = 100
+_KEPT = ["go", ".cache/go-build"]
 _OLDEST_USABLE = (1, 16)
 
 # Compiling the standard library afresh would take most of every test run.
@@ -36,6 +37,13 @@ _COMPILE_DEPENDENCIES = """\
 others='{{if not (or .ForTest (and .Module .Module.Main) .Error)}}{{.ImportPath}}{{end}}'
 go list -e -deps -test -f "$others" ./... | grep -v '[.]test$' |
     xargs go build testing testing/internal/testdeps || true"""
+# Go rewrites the date of a cached file that it uses, which makes a sandbox copy the whole file.
+_POSTDATE_CACHE = f"""\
+touch -t 209901010000 {HOME}/far-future
+find {HOME}/.cache/go-build -type f -name '*-[ad]' ! -newer {HOME}/far-future \\
+    -exec touch -t 209901020000 {{}} + || true"""
+# Only compiled code is taken over from a neighbouring commit. Its modules might be hints.
+_FORGET_MODULES = f"rm -rf {HOME}/go"
 
 
 class GoInstaller(installer.Installer):
@@ -83,7 +91,7 @@ class GoInstaller(installer.Installer):
         if of_base:
             # The agent starts from the base, which may need other modules or versions.
             download.append(f"GOWORK=off go mod download -modfile={HOME}/base/go.mod || true")
-        keep = ["go", ".cache/go-build"]
+        keep = list(_KEPT)
         if installer.nearest_folder(base.tree, environment.path, "go.mod") is None:
             keep += [f"{PROJECT}/{trees.in_folder(folder, name)}" for name in MANIFESTS]
         has_workspace = any(path.endswith("go.work") for path in files)
@@ -95,9 +103,11 @@ class GoInstaller(installer.Installer):
         }
         if go.download:
             variables["CC"] = "cc"  # It would look for the compiler that it was itself built with.
+        # A module that is replaced by a folder is the project's own code, of this commit.
+        has_local_module = any(re.search(rb"=>\s*\.", file.data) for file in files.values())
         step = BuildStep(
             "downloading the project's modules",
-            "\n".join([*download, _COMPILE_DEPENDENCIES]),
+            "\n".join([_FORGET_MODULES, *download, _COMPILE_DEPENDENCIES, _POSTDATE_CACHE]),
             _ADVICE,
             layers=[base.layer],
             files=trees.prefix_paths(PROJECT, files) | trees.prefix_paths("base", of_base),
@@ -105,9 +115,8 @@ class GoInstaller(installer.Installer):
             mounts=executor.mounts(go),
             folder=posixpath.join(WORKSPACE, folder),
             keep=keep,
+            series="" if has_local_module or keep != _KEPT else f"go {go.version}",
         )
-        # A module that is replaced by a folder is the project's own code, of this commit.
-        has_local_module = any(re.search(rb"=>\s*\.", file.data) for file in files.values())
         commit = base.commit if has_local_module else False
         inputs = sorted(step.files.items())
         key = executor.key(go.version, step.script, inputs, imports, keep, commit)

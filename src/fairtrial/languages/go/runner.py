@@ -15,6 +15,20 @@ from fairtrial.records.task import Environment
 
 _IGNORED_BY_GO = re.compile(r"(^|/)(vendor|testdata|[_.][^/]*)/")
 _TEST_FUNCTION = re.compile(r"(?m)^func ((?:Test|Example|Fuzz)\w*)\(")
+_COMPILED = f"{RUN_FOLDER}/compiled.tgz"
+# Go gives today's date to a cached file that it uses, if that file is over an hour old. So only
+# what this run needed is saved, and a run on the base keeps nothing of the fix. The dependencies'
+# files are dated in the future.
+_RESTORE_COMPILED = f"""\
+cache={HOME}/.cache/go-build saved={HOME}/{_COMPILED}
+mkdir -p {HOME}/{RUN_FOLDER} $cache
+[ ! -e $saved ] || (cd $cache && tar -xvzf $saved | xargs touch -d '2 hours ago')
+rm -f $saved
+touch -d '1 minute ago' $saved.start"""
+_SAVE_COMPILED = """\
+touch -d '1 minute' $saved.end
+(cd $cache && find . -type f -name '*-[ad]' -newer $saved.start ! -newer $saved.end |
+    tar -cf - -T - | gzip -1 >$saved.part) && mv $saved.part $saved"""
 
 
 class GoRunner(TestRunner):
@@ -36,7 +50,7 @@ class GoRunner(TestRunner):
         selected = (*(selection.selected or ()), *canaries)
         only = {re.sub(r"(::[^/]*).*", r"\1", test) for test in selected}
         timeout = f"{selection.test_timeout * 3:.0f}s" if selection.test_timeout else "0"
-        lines = [f"mkdir -p {HOME}/{RUN_FOLDER}"]
+        lines = [_RESTORE_COMPILED]
         for number, (package, files) in enumerate(packages.items()):
             ids = {name: f"{file}::{name}" for name, file in files.items()}
             chosen = [
@@ -51,10 +65,11 @@ class GoRunner(TestRunner):
             folder = shlex.quote(from_folder(environment.path, package))
             lines.append(f"(cd ./{folder} && {command} .) >{HOME}/{RUN_FOLDER}/{number} 2>&1")
         return TestCommand(
-            command=["sh", "-c", "\n".join(lines)],
+            command=["sh", "-c", "\n".join([*lines, _SAVE_COMPILED])],
             reader=GoReportReader(list(packages.values())),
             files=prefix_paths(PROJECT, planted),
             canaries=canaries,
+            cache_file=_COMPILED,
         )
 
 
