@@ -22,6 +22,7 @@ def first_error(log: str) -> str:
     """Return the lines of a log that most likely say what went wrong, in about 400 characters."""
     text = _PYTEST_FRAME.sub("", _PYTHON_FRAME.sub("", _COLOUR.sub("", log)))
     lines = [line for line in _lines(text) if not _NOT_A_MESSAGE.match(line)] or _lines(log)
+    lines = list(dict.fromkeys(lines))  # A second try prints the same again.
     errors = [index for index, line in enumerate(lines) if _ERROR_LINE.search(line)]
     if not errors:
         return " ".join(lines[-2:])[:400]

@@ -1,12 +1,13 @@
 """Doing without JavaScript packages that cannot be installed."""
 
 import json
+import socket
 
 import pytest
 from support import projects
 from support.mining import MemoryTree
 
-from fairtrial.languages.node.needed import unneeded_packages
+from fairtrial.languages.node.needed import packages_from_git_hosts, unneeded_packages
 
 
 def test_only_development_packages_that_nothing_names_are_unneeded():
@@ -28,3 +29,34 @@ def test_a_development_package_that_cannot_be_had_is_left_out(repo):
     projects.javascript(repo, "node:test", devDependencies={"is-number": "999.0.0"})
     (task,) = repo.mine().tasks
     assert task.facts.environment.skipped_packages == ("is-number",)
+
+
+@pytest.mark.parametrize(
+    ("source", "is_from_git"),
+    [
+        ("github:team/tool#69d47d1", True),
+        ("team/tool", True),
+        ("git+ssh://git@git.example/tool.git", True),
+        ("https://git.example/tool.tgz", True),
+        ("^1.2.0", False),
+        ("npm:@team/tool@1", False),
+        ("file:../tool", False),
+        ("../tool", False),
+        ("workspace:*", False),
+    ],
+)
+def test_which_packages_come_from_a_git_host(source, is_from_git):
+    tree = MemoryTree({"package.json": json.dumps({"dependencies": {"tool": source}})})
+    assert packages_from_git_hosts([tree], ["package.json"]) == ["tool"] * is_from_git
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("packages", "skipped"), [([], ("ms",)), (["ms@2.1.3"], ())])
+def test_a_package_from_an_unreachable_host_is_left_out_or_replaced(repo, packages, skipped):
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        source = f"git+http://127.0.0.1:{refusing.getsockname()[1]}/ms.git"
+        projects.javascript(repo, "node:test", dependencies={"ms": source})
+        repo.configure(tests={"packages": packages})
+        (task,) = repo.mine().tasks
+    assert task.facts.environment.skipped_packages == skipped

@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from importlib import resources
 from pathlib import Path
@@ -19,7 +19,11 @@ from fairtrial.files.trees import ChangedTree, Changes, File, Tree
 from fairtrial.languages import installer
 from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest, Reinstall
 from fairtrial.languages.node.core import LOCKS, read_package
-from fairtrial.languages.node.needed import unneeded_packages
+from fairtrial.languages.node.needed import (
+    DEPENDENCY_KEYS,
+    packages_from_git_hosts,
+    unneeded_packages,
+)
 from fairtrial.languages.node.project import NodeProject
 from fairtrial.languages.node.versions import NODE_JS, choose_node
 from fairtrial.records.task import Environment
@@ -32,7 +36,6 @@ _ADVICE = (
 )
 _TOOLS = ".tools"
 _SETTINGS_FILES = (".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml", *LOCKS)
-_DEPENDENCY_KEYS = ("dependencies", "devDependencies", "optionalDependencies")
 _IS_LOCAL = re.compile(r"(workspace|catalog|file|link|portal|patch):")
 _INSTALL_KEYS = (
     *("name", "version", "workspaces", "bin", "private"),
@@ -56,11 +59,13 @@ _INSTALL_COMMANDS = {
 # For a second try: some packages' scripts fetch browsers or binaries that tests seldom need.
 _LENIENT = "npm_config_ignore_scripts=true YARN_ENABLE_SCRIPTS=0 npm_config_legacy_peer_deps=true"
 _NO_SUCH_VERSION = re.compile(r"ETARGET|ENOVERSIONS")
+_NO_GIT_HOST = re.compile(r"ls-remote|ENOTFOUND|EAI_AGAIN|Could not resolve host")
 # No second try helps with a package that cannot be fetched, and it would take as long again.
+_CANNOT_BE_FETCHED = f"{_NO_SUCH_VERSION.pattern}|E404|ls-remote|ENOTFOUND"
 _INSTALL_TWICE = f"""\
 if ! {{install}} >{HOME}/install.log 2>&1; then
     cat {HOME}/install.log
-    if grep -qE '{_NO_SUCH_VERSION.pattern}|E404|ls-remote' {HOME}/install.log; then exit 1; fi
+    if grep -qE '{_CANNOT_BE_FETCHED}' {HOME}/install.log; then exit 1; fi
     {_LENIENT} {{install}}
 fi"""
 _VARIABLES = {
@@ -111,13 +116,15 @@ class NodeInstaller(installer.Installer):
         )
         # An install that failed at one commit would take as long to fail at the next.
         if set(request.skipped_before) - set(settings.skip_packages):
-            return _with_only_needed_packages(environment, request)
+            lacked_host = not set(request.skipped_before).isdisjoint(_from_git_hosts(request))
+            return _with_only_needed_packages(environment, request, lacks_git_host=lacked_host)
         return environment
 
     def after_failure(
         self, environment: Environment, request: EnvironmentRequest, log: str
     ) -> Environment | None:
-        smaller = _with_only_needed_packages(environment, request)
+        lacks_git_host = bool(_NO_GIT_HOST.search(log))
+        smaller = _with_only_needed_packages(environment, request, lacks_git_host=lacks_git_host)
         if smaller != environment:
             return smaller
         # A registry's dates can be wrong or missing, so the date is the last thing given up.
@@ -132,12 +139,18 @@ class NodeInstaller(installer.Installer):
         tree = ChangedTree(base.tree, manifests)
         project = NodeProject(tree, environment.path)
         packages = _package_files(tree, project.root)
+        # A package that the user names takes the place of one from a git host.
+        from_git = packages_from_git_hosts([base.tree, tree], packages)
+        swaps = {n: v for n, v in _versions(environment.packages).items() if n in from_git}
+        others = tuple(
+            each for each in environment.packages if not _versions([each]).keys() & swaps
+        )
         skipped = environment.skipped_packages
-        files = {path: _for_installing(tree, base.tree, path, skipped) for path in packages}
+        files = {path: _for_installing(tree, base.tree, path, skipped, swaps) for path in packages}
         settings_paths = [trees.in_folder(project.root, name) for name in _SETTINGS_FILES]
         files |= {path: file for path in settings_paths if (file := tree.get(path))}
         variables = _VARIABLES | {"PATH": _search_path(environment.path, node)}
-        commands = _install_commands(project.manager, environment)
+        commands = _install_commands(project.manager, environment.replace(packages=others))
         folders = [posixpath.dirname(path) for path in packages]
         scripts = {} if "allowScripts" in project.root_package else _ALL_SCRIPTS
         # Native packages are compiled against the headers of the Node.js that will load them.
@@ -221,30 +234,50 @@ def _package_files(tree: Tree, root: str) -> list[str]:
     return [path for path in paths if trees.is_under(path, root) and "node_modules/" not in path]
 
 
-def _for_installing(reference: Tree, base: Tree, path: str, skipped: Collection[str]) -> File:
+def _for_installing(
+    reference: Tree, base: Tree, path: str, skipped: Collection[str], swaps: Mapping[str, str]
+) -> File:
     """Return a package.json with only what installing needs: its scripts would build it.
 
     It keeps the packages that the fix removes, since the agent starts with code that uses them.
     """
     entries = read_package(reference, path).items()
     package = {key: value for key, value in entries if key in _INSTALL_KEYS or "ependencies" in key}
-    present = {name for key in _DEPENDENCY_KEYS for name in get_dict(package, key)}
-    for key in _DEPENDENCY_KEYS:
+    present = {name for key in DEPENDENCY_KEYS for name in get_dict(package, key)}
+    for key in DEPENDENCY_KEYS:
         earlier = get_dict(read_package(base, path), key).items()
         removed = {n: v for n, v in earlier if n not in present and not _IS_LOCAL.match(str(v))}
         wanted = removed | get_dict(package, key)
         if wanted:
-            package[key] = {name: wanted[name] for name in wanted if name not in skipped}
+            package[key] = {
+                name: swaps.get(name, wanted[name]) for name in wanted if name not in skipped
+            }
     return File(json.dumps(package, sort_keys=True).encode())
 
 
 def _with_only_needed_packages(
-    environment: Environment, request: EnvironmentRequest
+    environment: Environment, request: EnvironmentRequest, *, lacks_git_host: bool
 ) -> Environment:
     project = NodeProject(request.reference, request.path)
     script = project.script(environment.runner)
     words = " ".join([script.program, *script.options, *script.variables.values()])
     packages = _package_files(project.tree, project.root)
     unneeded = unneeded_packages([request.base.tree, project.tree], packages, words)
-    skipped = dict.fromkeys([*environment.skipped_packages, *unneeded])
+    unreachable = _from_git_hosts(request) if lacks_git_host else []
+    unreachable = [name for name in unreachable if name not in _versions(environment.packages)]
+    skipped = dict.fromkeys([*environment.skipped_packages, *unneeded, *unreachable])
     return environment.replace(skipped_packages=tuple(skipped))
+
+
+def _from_git_hosts(request: EnvironmentRequest) -> list[str]:
+    root = NodeProject(request.reference, request.path).root
+    packages = _package_files(request.reference, root)
+    return packages_from_git_hosts([request.base.tree, request.reference], packages)
+
+
+def _versions(packages: Sequence[str]) -> dict[str, str]:
+    """Return the version that each of `name` and `name@version` asks for, by name."""
+    parts = (package[1:].partition("@") for package in packages)
+    return {
+        p[0] + name: version or "*" for p, (name, _, version) in zip(packages, parts, strict=True)
+    }

@@ -1,4 +1,4 @@
-"""Tell which development packages a JavaScript project's tests can do without."""
+"""Tell which packages a JavaScript project's tests may have to do without."""
 
 import posixpath
 import re
@@ -8,6 +8,7 @@ from fairtrial.files.json_access import get_dict
 from fairtrial.files.trees import Tree, read_text
 from fairtrial.languages.node.core import NodeRules, read_package
 
+DEPENDENCY_KEYS = ("dependencies", "devDependencies", "optionalDependencies")
 # Runners load these by convention, so no file need name them.
 _TEST_TOOLS = re.compile(
     r"jest|vite|mocha|chai|babel|swc|esbuild|^typescript$|^ts-|^tsx$|^tslib$|^@types/|tsconfig"
@@ -16,6 +17,9 @@ _TEST_TOOLS = re.compile(
 _LINTER = re.compile(r"lint|prettier")
 _CODE = re.compile(r".*\.([cm]?[jt]sx?|vue|svelte)")
 _SPECIFIER = re.compile(r"""["'`]((?:@[\w.-]+/)?[\w.-]+)(?:/[^"'`\n]*)?["'`]""")
+_FROM_GIT_HOST = re.compile(
+    r"(git(\+\w+|hub|lab)?|bitbucket|https?):|git@|[\w-][\w.-]*/[\w.-]+(#|$)"
+)
 _TOOLS_OWN_FILE = re.compile(r"(^|/)(dist|build|docs?|examples?|\.[\w-]+)/|lint|\.stories\.")
 
 
@@ -38,6 +42,15 @@ def unneeded_packages(
             needed.update(_SPECIFIER.findall(read_text(tree, path)))
     tools = {name for name in declared if _TEST_TOOLS.search(name) and not _LINTER.search(name)}
     return sorted(declared - needed - tools)
+
+
+def packages_from_git_hosts(versions: Sequence[Tree], packages: Sequence[str]) -> list[str]:
+    """Return the packages that some package.json files take from elsewhere than the registry."""
+    manifests = [read_package(tree, path) for tree in versions for path in packages]
+    lists = [get_dict(manifest, key) for manifest in manifests for key in DEPENDENCY_KEYS]
+    return sorted(
+        {name for each in lists for name in each if _FROM_GIT_HOST.match(str(each[name]))}
+    )
 
 
 def _may_load_packages(path: str) -> bool:
