@@ -74,7 +74,9 @@ def test_slowly():
 
 @pytest.mark.slow
 def test_a_slow_suite_is_narrowed_until_it_is_regraded_whole(repo):
-    start(repo, {"tests/test_far_away.py": FAR_AWAY})
+    unloadable = {"e2e/conftest.py": "import absent", "e2e/test_calc.py": "import calc"}
+    settings = {"pytest.ini": "[pytest]\ntestpaths = tests\n"}
+    start(repo, {"tests/test_far_away.py": FAR_AWAY, **unloadable, **settings})
     fix_add(repo)
     repo.mine()
     agents = {

@@ -4,8 +4,11 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
+from fairtrial.environments.env_files import read_env_files
 from fairtrial.environments.servers import LOOPBACK, SERVERS, SQL_SERVERS
+from fairtrial.files.trees import Tree
 from fairtrial.records.service import FREE_PORTS, ServerName, Service, server_named
+from fairtrial.records.task import Environment
 
 _URL = re.compile(
     r"(?P<scheme>(?:jdbc:)?(?P<server>[a-z]+?)2?(?:\+(?!srv)\w+)?)://"
@@ -52,6 +55,19 @@ def connect(
             connected |= dict.fromkeys([*names["user"], *names["password"]], "")
     completed = {server: with_accounts(service, connected) for server, service in services.items()}
     return connected, completed
+
+
+def from_env_files(
+    environment: Environment, tree: Tree
+) -> tuple[dict[str, str], dict[str, Service]]:
+    """Return the variables in a tree's `env_files`, and the services, made to agree."""
+    variables = read_env_files(tree, environment.env_files)
+    services = dict(environment.services)
+    for name, service in environment.services.items():
+        if service.server:
+            variables, connected = connect(variables, {service.server: service})
+            services[name] = connected[service.server]
+    return variables, services
 
 
 def with_accounts(service: Service, variables: Mapping[str, str]) -> Service:

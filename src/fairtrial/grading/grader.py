@@ -12,6 +12,7 @@ from fairtrial.files.cache import Cache
 from fairtrial.files.trees import Changes, printable
 from fairtrial.grading.core import verdict
 from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.core.test_ids import group_of
 from fairtrial.grading.regressions import Regressions, RegressionScope, time_limit
 from fairtrial.grading.slow_suites import NearestTests
 from fairtrial.grading.test_runner import TaskTestRunner
@@ -59,6 +60,7 @@ class Grader:
         set_up = (test_runner.built.key, isolation.image or isolation.kind, test_runner.envelope)
         self.key = digest(task.graded_hash, *set_up, GRADER_VERSION, CACHE_VERSION)
         self.regression_scope = RegressionScope(task.facts, test_runner, scope, cache, self.key)
+        self._own_files = self.regression_scope.part(())
         # A command that takes no list of files runs all of its tests, whatever it is asked for.
         can_narrow = test_runner.selects_files and task.facts.test_files and scope != ()
         self._regression_time = regression_time if regression_time and can_narrow else math.inf
@@ -199,15 +201,28 @@ class Grader:
         suite = self.regression_scope.reference_suite(self._regression_time)
         if suite.seconds >= self._regression_time:
             return self._nearest_tests.find_regressions(patch)
-        return self.regression_scope.find_regressions(patch, suite)
+        found = self.regression_scope.find_regressions(patch, suite)
+        # A project's settings can leave the hidden tests' own files out of its whole suite.
+        is_all_seen = set(self.test_runner.hidden) <= set(map(group_of, suite.passed))
+        if found.broken or found.unfixed or is_all_seen:
+            return found
+        own = self.unfixed_by(patch)
+        return found._replace(unfixed=own.unfixed, reports=[*found.reports, *own.reports])
+
+    def unfixed_by(self, patch: Changes) -> Regressions:
+        """Check a patch only against the tests that mining left out of the hidden files."""
+        if not self.task.facts.tests_tried:
+            return Regressions("skipped", "empty_scope")
+        return self._own_files.find_regressions(patch, self._own_files.reference_suite())
 
     def selection_of(self, targets: Sequence[str]) -> TestSelection:
         """Return the tests to run for some targets: they, their prerequisites and canaries."""
         facts = self.task.facts
         canary = self._canary if self.test_runner.environment.canary else None
-        return TestSelection(
-            facts.test_files, targets, prerequisites=facts.prerequisites, canary=canary
-        )
+        files = list(facts.test_files)
+        if facts.tests_tried:  # An export adds targets in the other hidden files.
+            files = list(dict.fromkeys([*files, *map(group_of, targets)]))
+        return TestSelection(files, targets, prerequisites=facts.prerequisites, canary=canary)
 
     def _run_targets(self, patch: Changes, targets: Sequence[str], timeout: float) -> TestReport:
         selection = self.selection_of(targets)

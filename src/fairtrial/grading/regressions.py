@@ -155,8 +155,8 @@ class RegressionScope:
             return found._replace(check="partial", reason="confirmation_cut_short")
         return found
 
-    def tests_to_pass(self, suite: ReferenceSuiteResult) -> tuple[list[str], bool]:
-        """Return the other tests that a patch must pass, and whether that is all of them."""
+    def passing_on_both(self, suite: ReferenceSuiteResult) -> tuple[list[str], bool]:
+        """Return the other tests that pass on the base too, and whether that is all of them."""
         others = self._other_tests(suite)
         if not others:
             return [], suite.complete
@@ -164,7 +164,7 @@ class RegressionScope:
         if stored := self._cache.read("baselines", key):
             return json.loads(stored), suite.complete
         passed, unseen = self._run_base(others, suite)
-        tests = sorted(self._in_scope(passed) | self._untried(others - passed - unseen))
+        tests = sorted(self._in_scope(passed))
         is_complete = suite.complete and not unseen
         if is_complete:
             self._cache.write("baselines", key, json.dumps(tests).encode())

@@ -1,6 +1,8 @@
 """Check a patch against its nearest tests, where the whole suite takes longer than is allowed."""
 
 import functools
+import posixpath
+from collections import defaultdict
 from collections.abc import Sequence
 
 from fairtrial.files.trees import Changes
@@ -42,14 +44,30 @@ class NearestTests:
         hidden = self._whole.test_files.intersection(self._runner.hidden) | set(self._own_files)
         nearest = [path for path in self._reach.nearest_first(patch) if path not in hidden]
         first_files = (*sorted(hidden), *nearest[:FIRST_FILES])
-        first = self._part(first_files)
+        first = self._usable_part(first_files)
         suite = first.reference_suite()
         found = first.find_regressions(patch, suite)
         seconds_for_each = max(suite.seconds, 0.01) / len(first_files)
         more = max(0, int((self._seconds - suite.seconds) / seconds_for_each))
         further_files = tuple(nearest[FIRST_FILES : FIRST_FILES + more])
         if further_files and found.check == "complete" and not (found.broken or found.unfixed):
-            second = self._part(further_files)
+            second = self._usable_part(further_files)
             found = second.find_regressions(patch, second.reference_suite())
         # A check that was cut short says so, since it is tried again.
-        return found._replace(check="partial", reason=found.reason or "narrowed")
+        return found if found.reason else found._replace(check="partial", reason="narrowed")
+
+    def _usable_part(self, files: tuple[str, ...]) -> RegressionScope:
+        """Return the scope of some files, without any folder whose tests cannot be run here.
+
+        The project's own settings may leave such a folder out, and it would end the whole run.
+        """
+        if self._part(files).reference_suite().complete:
+            return self._part(files)
+        by_folder = defaultdict(list)
+        for path in files:
+            by_folder[posixpath.dirname(path)].append(path)
+        groups = [tuple(group) for group in by_folder.values()]
+        usable = [
+            p for group in groups if self._part(group).reference_suite().complete for p in group
+        ]
+        return self._part(tuple(usable) or files)

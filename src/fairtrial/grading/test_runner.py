@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from fairtrial.environments.connections import from_env_files
 from fairtrial.environments.preparation import preparation_script
 from fairtrial.environments.services import run_with_services
 from fairtrial.files.cache import Cache
@@ -57,7 +58,13 @@ class TaskTestRunner:
 
     @cached_property
     def _redactor(self) -> Redactor:
-        return redactor_for(self.environment.variables)
+        from_files, _ = from_env_files(self.environment, self.reference)
+        return redactor_for({**from_files, **self.environment.variables})
+
+    def variables_for(self, tree: Tree) -> dict[str, str]:
+        """Return the project's variables, with those that its `env_files` have in a tree."""
+        from_files, _ = from_env_files(self.environment, tree)
+        return from_files | dict(self.built.variables)
 
     @property
     def reference(self) -> Tree:
@@ -113,7 +120,7 @@ class TaskTestRunner:
             self.envelope.replace(timeout=min(timeout, self.envelope.timeout)),
             layers=[self.base.layer, *self.built.layers],
             files=files,
-            variables={**self.built.variables, **tests.variables},
+            variables={**self.variables_for(patched), **tests.variables},
             folder=posixpath.join(WORKSPACE, self.environment.path),
             mounts=self.built.mounts,
             max_output_kept=MAX_LOG,

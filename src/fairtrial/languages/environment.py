@@ -8,12 +8,12 @@ from pathlib import Path
 
 from fairtrial.config.settings import TestSettings
 from fairtrial.environments.builder import Builder, BuildStep, StepExecutor, StepFailed
-from fairtrial.environments.connections import connect, with_accounts, with_accounts_of
-from fairtrial.environments.env_files import read_from_files
+from fairtrial.environments.connections import from_env_files, with_accounts, with_accounts_of
+from fairtrial.environments.env_files import read_env_files
 from fairtrial.environments.servers import SERVERS, install_server, usual_variables, with_command
 from fairtrial.errors import BuildError
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
-from fairtrial.files.trees import ChangedTree, Changes, File, Tree, is_inside, prefix_paths
+from fairtrial.files.trees import ChangedTree, Changes, File, is_inside, prefix_paths
 from fairtrial.languages.installer import (
     MAX_SKIPPED_PACKAGES,
     BuiltEnvironment,
@@ -54,6 +54,9 @@ def resolve_environment(
         variables |= service.env
         if service.server and "env" not in service.model_fields_set:
             learned_variables |= usual_variables(services[name])
+    in_files = read_env_files(request.reference, template.env_files)
+    guessed = pinned.learned_variables | learned_variables
+    guessed = {name: value for name, value in guessed.items() if name not in in_files}
     servers = [install_server(builder, service) for service in services.values() if service.server]
     downloads = [server.download.pin for server in servers if server.download]
     return pinned.replace(
@@ -67,8 +70,8 @@ def resolve_environment(
         build=settings.build or pinned.build,
         prepare=tuple(dict.fromkeys([*settings.prepare, *template.prepare])),
         variables=variables | settings.env,
-        learned_variables=pinned.learned_variables | learned_variables | template.learned_variables,
-        variables_in_files=template.variables_in_files,
+        learned_variables=guessed | template.learned_variables,
+        env_files=template.env_files,
         mounts=settings.mounts,
         services=services,
     )
@@ -142,9 +145,9 @@ def install_environment(
         path: file for path, file in changes.items() if language.role(path, reference) == "manifest"
     }
     built = language.installer.build(executor, environment, base, manifests)
-    connected = _with_values_from_files(environment, reference)
-    built = _with_services(executor, built, connected)
-    variables = connected.learned_variables | dict(built.variables)
+    _, services = from_env_files(environment, reference)
+    built = _with_services(executor, built, environment.replace(services=services))
+    variables = environment.learned_variables | dict(built.variables)
     for name, value in read_values(environment.variables).items():
         variables[name] = value.replace("$PATH", variables.get("PATH", SYSTEM_PATH))
     mounts = [*built.mounts, *map(_user_mount, environment.mounts)]
@@ -170,20 +173,6 @@ def install_environment(
     )
     inputs = (built.key, base.commit, environment.replace(canary=True), sorted(manifests.items()))
     return _with_layer(built, executor.layer("projects", executor.key(*inputs), step))
-
-
-def _with_values_from_files(environment: Environment, reference: Tree) -> Environment:
-    """Return an environment with the values from committed files, made to lead to its servers."""
-    if not environment.variables_in_files:
-        return environment
-    values = read_from_files(reference, environment.variables_in_files)
-    services = dict(environment.services)
-    for name, service in environment.services.items():
-        if service.server:
-            values, connected = connect(values, {service.server: service})
-            services[name] = connected[service.server]
-    learned = values | environment.learned_variables
-    return environment.replace(learned_variables=learned, services=services)
 
 
 def _with_services(

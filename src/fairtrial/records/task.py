@@ -47,8 +47,8 @@ class Environment(UserConfig):
     `toolchain` is the language, `origin` says where the pinned `packages` came from, and `as_of`
     is the latest release date allowed for them. `programs` pins what came from conda-forge.
     `learned_variables` come from the repository's own files, so unlike `variables` they are never
-    secret. `variables_in_files` gives the committed file that holds a variable's value, which is
-    not copied here since it may be.
+    secret. `env_files` are committed files with more variables. Their values are not copied here,
+    since they may be secret, and since a patch may change them.
     """
 
     toolchain: str
@@ -71,16 +71,11 @@ class Environment(UserConfig):
     canary: bool = True
     variables: dict[str, EnvValue] = Field(default_factory=dict)
     learned_variables: dict[str, str] = Field(default_factory=dict)
-    variables_in_files: dict[str, str] = Field(default_factory=dict)
+    env_files: Strings = ()
     indexes: Strings = ()
     mounts: Strings = ()
     services: dict[Name, Service] = Field(default_factory=dict)
     files: dict[str, str] = Field(default_factory=dict)
-
-    @property
-    def learned_names(self) -> list[str]:
-        """The names of all the variables that come from the repository's own files."""
-        return list(self.learned_variables | self.variables_in_files)
 
 
 class Passage(UserConfig):

@@ -191,7 +191,9 @@ def _project_variables(spec: TrialSpec, test_runner: TaskTestRunner) -> dict[str
     An application that calls a model has examples such as ANTHROPIC_MODEL and OPENAI_BASE_URL.
     """
     environment = test_runner.environment
-    learned = set(environment.learned_names) - environment.variables.keys()
+    variables = test_runner.variables_for(test_runner.base.tree)
+    from_files = variables.keys() - test_runner.built.variables.keys()
+    learned = {*environment.learned_variables, *from_files} - environment.variables.keys()
     own_prefixes = _KEY_PREFIXES.get(spec.resolved_arm.api or "", ())
 
     def steers(name: str) -> bool:
@@ -199,7 +201,7 @@ def _project_variables(spec: TrialSpec, test_runner: TaskTestRunner) -> dict[str
         is_harmless = is_key_of_another and not spec.arm.login
         return name in learned and bool(_READ_BY_AGENTS.match(name)) and not is_harmless
 
-    return {name: value for name, value in test_runner.built.variables.items() if not steers(name)}
+    return {name: value for name, value in variables.items() if not steers(name)}
 
 
 def _save_interrupted(

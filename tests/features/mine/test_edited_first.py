@@ -1,5 +1,7 @@
 """Running the edited tests first, and still counting the others that the fix turns green."""
 
+import json
+
 import pytest
 from support.mining import MemoryTree
 from support.repos import FIX_ADD, SOURCE, start
@@ -60,13 +62,20 @@ def test_edited_functions_are_tried_alone_unless_shared_code_changed(text, old, 
     assert (selection and selection.functions) == tried
 
 
+@pytest.mark.parametrize("path", ["tests/test_a.py", "conftest.py"])
 @pytest.mark.parametrize(
     ("code", "rounds"),
-    [("N = 1", 3), ("def n():\n    return random.random()", 3), ("N = random.random()", 1)],
+    [
+        ("N = 1", 3),
+        ("@fixture\ndef n():\n    return random.random()", 3),
+        ("@fixture(scope='session')\ndef n():\n    return random.random()", 1),
+        ("N = random.random()", 1),
+    ],
 )
-def test_chance_outside_functions_needs_a_process_for_each_repeat(code, rounds):
-    reference = MemoryTree({"test_a.py": f"import random\n{code}\ndef test_a(): ...\n"})
-    selection = edited_selection(["test_a.py"], MemoryTree({}), reference)
+def test_chance_that_is_read_once_needs_a_process_for_each_repeat(path, code, rounds):
+    files = {"tests/test_a.py": "def test_a(): ...\n"}
+    files[path] = f"import random\n{code}\n{files.get(path, '')}"
+    selection = edited_selection(["tests/test_a.py"], MemoryTree({}), MemoryTree(files))
     assert (selection.functions, selection.rounds) == (None, rounds)
 
 
@@ -95,8 +104,8 @@ NEW_TEST = "\ndef test_add():\n    assert calc.add(1, 2) == 3\n"
 WHOLE_FIX = f"{FIX_ADD}; echo 'ZERO = 0' >>src/calc/__init__.py"
 
 
-def change_with_an_unedited_red_test(repo, new_test):
-    start(repo, {"tests/test_calc.py": OLD_TESTS})
+def change_with_an_unedited_red_test(repo, new_test, other_files=None):
+    start(repo, {"tests/test_calc.py": OLD_TESTS, **(other_files or {})})
     source = SOURCE.replace("a - b", "a + b") + "\nZERO = 0\n"
     files = {"src/calc/__init__.py": source, "tests/test_calc.py": OLD_TESTS + new_test}
     repo.commit("Make add(a, b) return the sum of its arguments, and add ZERO", files)
@@ -115,6 +124,16 @@ def test_a_test_that_mining_left_out_counts_when_a_patch_is_graded(repo, tests, 
         whole=WHOLE_FIX, half=FIX_ADD, breaking=breaking, settings={"tests": tests}
     )
     assert grades == {"whole": "resolved", "half": "incomplete", "breaking": of_breaking}
+
+
+@pytest.mark.slow
+def test_it_counts_in_a_file_that_the_whole_suite_leaves_out_and_in_an_export(repo, tmp_path):
+    settings = {"pytest.ini": "[pytest]\naddopts = --ignore-glob=*/test_calc.py\n"}
+    change_with_an_unedited_red_test(repo, NEW_TEST, settings)
+    assert repo.grades(whole=WHOLE_FIX, half=FIX_ADD) == {"whole": "resolved", "half": "incomplete"}
+    repo.cli("export", "swebench-instances", "-o", tmp_path / "out")
+    (instances,) = (tmp_path / "out").glob("*.jsonl")
+    assert "test_red_until_the_fix" in str(json.loads(instances.read_text())["FAIL_TO_PASS"])
 
 
 def test_whole_files_are_run_when_the_edited_tests_give_no_target(repo):

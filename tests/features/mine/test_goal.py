@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 from support.mining import feature
-from support.repos import start
+from support.repos import PYPROJECT, start
 
-from fairtrial.features.mine import goal, suite_update
+from fairtrial.features.mine import goal
 
 
 def add_features(repo, *names):
@@ -31,12 +31,24 @@ def test_it_stops_at_the_newest_tasks_that_would_run_and_goes_on_from_there(repo
 
 
 def test_it_gives_up_where_the_setup_stops_working(repo, monkeypatch):
-    monkeypatch.setattr(suite_update, "MOST_LOST_IN_A_ROW", 1)
+    monkeypatch.setattr(goal, "MOST_LOST_IN_A_ROW", 1)
     start(repo, {"tests/conftest.py": "import absent\n"})
     add_features(repo, "one", "two")
     mined = repo.mine(want=1)
-    assert mined.candidates == 1
+    assert (mined.candidates, mined.unexamined) == (2, 1)
     assert "lost to their set-up" in mined.warning_texts[0]
+
+
+def test_the_newest_change_comes_first_whichever_project_it_is_in(repo):
+    for project in ("api", "worker"):
+        files = {"pyproject.toml": PYPROJECT, "src/calc/__init__.py": "", **feature("zero")}
+        repo.commit(f"Start {project}", {f"{project}/{path}": text for path, text in files.items()})
+    for minute, (project, name) in enumerate([("api", "one"), ("worker", "two")], 1):
+        files = {f"{project}/{path}": text for path, text in feature(name).items()}
+        message = f"Add {name}(), a function that returns its own name as text"
+        repo.commit(message, files, date=f"2025-06-02T09:0{minute}:00+00:00")
+    mined = repo.mine(want=1, last=2)
+    assert (titles(repo), mined.unexamined) == (["two(),"], 1)
 
 
 def test_portions_keep_one_person_s_neighbouring_commits_together(monkeypatch):

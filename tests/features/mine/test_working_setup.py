@@ -144,12 +144,27 @@ def test_a_step_that_works_only_with_the_fix_makes_no_targets(repo):
     assert any("prepares its tests needs the fix" in each.reason for each in mined.rejected)
 
 
-def test_values_in_a_container_s_committed_env_file_are_used_and_not_stored(repo):
-    compose = "services:\n  app: {build: ., env_file: local.env}\n"
-    start(repo, {"compose.yaml": compose, "local.env": "SUM=000000003\n"})
-    fix_add(repo, NEEDS_SETUP.replace('"schema.txt").read_text() == "ready\\n"', '".").exists()'))
-    repo.write({"local.env": "SUM=the-users-own\n"})
+def test_a_container_s_env_file_is_read_as_each_patch_has_it_and_never_stored(repo):
+    compose = "services:\n  app: {build: ., env_file: app.env}\n"
+    secret = "PAY_TOKEN=made-up-token-5d1c9\n"
+    start(repo, {"compose.yaml": compose, "app.env": secret})
+    code = "import os\ndef vat(): return os.environ['%s']\n"
+    test = "import calc.vat, os\ndef test_vat():\n"
+    test += "    assert calc.vat.vat() == '23', os.environ['PAY_TOKEN']"
+    files = {
+        "app.env": secret + "VAT=23\n",
+        "src/calc/vat.py": code % "VAT",
+        "tests/test_vat.py": test,
+    }
+    repo.commit("Add calc.vat.vat(), which returns the rate of '23' from app.env", files)
+    repo.write({"app.env": "VAT=the-users-own\n"})
     (task,) = repo.mine().tasks
-    assert task.facts.environment.variables_in_files == {"SUM": "local.env"}
-    assert "000000003" not in repr(task)
-    assert repo.grades(right=f'test "$SUM" = 000000003 && {FIX_ADD}') == {"right": "resolved"}
+    assert task.facts.environment.env_files == ("app.env",)
+    assert "made-up" not in repr(task.facts)
+    write = f'test -z "$VAT" && test -n "$PAY_TOKEN" && printf "{code % "RATE"}" >src/calc/vat.py'
+    agents = {
+        "right": f"{write}; echo RATE=23 >>app.env",
+        "wrong": f"{write}; echo RATE=5 >>app.env",
+    }
+    assert repo.grades(**agents) == {"right": "resolved", "wrong": "incorrect"}
+    assert "made-up" not in repr([attempt.grading for attempt in repo.attempts()])

@@ -32,6 +32,7 @@ def modules(layer):
     ("earlier", "later", "is_shared"),
     [
         (("idna==3.6", "six==1.16.0", "mdurl==0.1.2"), ("idna==3.6", "six==1.17.0"), True),
+        (("idna==3.6", "six==1.16.0"), ("idna==3.6",), True),
         # Both write jwt/__init__.py, so removing one damages the other.
         (("idna==3.6", "pyjwt==2.8.0", "jwt==1.3.1"), ("idna==3.6", "pyjwt==2.8.0"), False),
     ],

@@ -181,14 +181,16 @@ def _plan(
 ) -> plans.GradingPlan:
     facts = grader.task.facts
     check = grader.reference_check
-    targets = grader.selection_of(check.targets)
+    # The other tool cannot run the base, so what the fix turns green is settled here.
+    names = (*check.targets, *grader.unfixed_by({}).unfixed)
+    targets = grader.selection_of(names)
     others: list[str] = []
     others_complete = True
     regression_run = None
     if grader.has_regression_scope:
         scope = grader.regression_scope
         suite = scope.reference_suite()
-        others, others_complete = scope.tests_to_pass(suite)
+        others, others_complete = scope.passing_on_both(suite)
         if others:
             regression_run = _planned_run(runner, scope.selection(suite), variables, suite.seconds)
     return plans.GradingPlan(
@@ -196,7 +198,7 @@ def _plan(
         folder=runner.environment.path,
         hidden=runner.hidden,
         fix=runner.fix,
-        targets=check.targets,
+        targets=names,
         targets_run=_planned_run(runner, targets, variables, max(check.seconds, facts.seconds)),
         others=others,
         regression_run=regression_run,
@@ -277,6 +279,8 @@ def require_portable(environment: Environment) -> None:
         raise FairtrialError(f"its tests need a service ({', '.join(environment.services)})")
     if environment.mounts:
         raise FairtrialError(f"its tests need a folder of this machine ({environment.mounts[0]})")
+    if environment.env_files:
+        raise FairtrialError(f"its tests read variables from {environment.env_files[0]}")
     _export_image(environment)
     variables = environment.learned_variables | read_values(environment.variables)
     if any("\n" in text for text in (environment.path, *variables.values())):

@@ -5,6 +5,7 @@ time. The few that the fix turns green are counted when a patch is graded.
 """
 
 import dataclasses
+import posixpath
 import re
 from collections.abc import Sequence
 
@@ -12,18 +13,16 @@ from fairtrial.features.mine.candidates import Rejected
 from fairtrial.features.mine.targets import failed_in, find_targets, targets_among
 from fairtrial.features.mine.validation import ValidatedChange
 from fairtrial.files.cache import Cache
-from fairtrial.files.trees import Tree, read_text
+from fairtrial.files.trees import Tree, folder_and_parents, read_text
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
 from fairtrial.languages.registry import language_of_file
 
 # Only a screen: whatever differs between rounds is settled by runs in fresh sandboxes.
 ROUNDS = 3
-# A test may hang without the fix. The wider search, which follows then, can tell which one.
-SECONDS_FOR_WHOLE_FILES = 120
 # Code outside the tests runs once in each process, so rounds would not show that it varies.
 _VARIES = re.compile(r"\b(u?random|rand|uuid\d|time|now|today|getpid)\b", re.I)
-_FUNCTION = re.compile(r"[^\n]*(def|func) ")
+_RUNS_IN_EACH_ROUND = re.compile(r"(?![^\n]*scope\W+session)[^\n]*(def|func) ")
 
 
 def find_edited_targets_first(
@@ -45,7 +44,6 @@ def edited_selection(files: Sequence[str], base: Tree, reference: Tree) -> TestS
     """
     edited: set[str] = set()
     has_others = False
-    rounds = ROUNDS
     for path in files:
         syntax = language_of_file(path).syntax
         old_text, new_text = read_text(base, path), read_text(reference, path)
@@ -55,10 +53,9 @@ def edited_selection(files: Sequence[str], base: Tree, reference: Tree) -> TestS
         old, new = syntax.tests(path, old_text), syntax.tests(path, new_text)
         edited.update(name for name in new if new[name] != old.get(name))
         has_others |= any(new[name] == old.get(name) for name in new)
-        if any(_VARIES.search(piece) for piece in shared if not _FUNCTION.match(piece)):
-            rounds = 1
     if not edited:
         return None
+    rounds = 1 if any(_draws_once(path, reference) for path in files) else ROUNDS
     names = edited if has_others else None
     return TestSelection(files, plain_asserts=True, functions=names, rounds=rounds)
 
@@ -78,16 +75,21 @@ def _try_alone(
     except Rejected as rejected:
         if rejected.kind in ("environment", "no_canary"):
             raise
-        if rejected.kind == "already_passes" and not _others_may_fail(tests, test_runner):
+        if rejected.kind == "already_passes" and not tests.functions:
             raise
         return None
     return None if validated.quarantined else validated
 
 
-def _others_may_fail(tests: TestSelection, test_runner: TaskTestRunner) -> bool:
-    """Return whether any test of the whole files fails without the fix, or might."""
-    if not tests.functions:
-        return False
-    whole_files = TestSelection(tests.files, plain_asserts=True)
-    report = test_runner.run({}, whole_files, SECONDS_FOR_WHOLE_FILES)
-    return bool(failed_in(report) or report.broken or not report.complete)
+def _draws_once(path: str, tree: Tree) -> bool:
+    """Return whether a test file, or a hook above it, seems to read chance once in a process."""
+    folders = folder_and_parents(posixpath.dirname(path))
+    language = language_of_file(path)
+    near = [
+        p for p in tree.paths if posixpath.dirname(p) in folders and language_of_file(p) is language
+    ]
+    for file in [path, *(p for p in near if language.role(p, tree) == "hook")]:
+        pieces = language.syntax.shared_code(file, read_text(tree, file))
+        if any(_VARIES.search(piece) for piece in pieces if not _RUNS_IN_EACH_ROUND.match(piece)):
+            return True
+    return False

@@ -1,49 +1,120 @@
-"""What `mine --want` aims for, and the portions in which it reads back through history."""
+"""`mine --want`: validate the newest changes of all projects, until enough tasks would run."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from fairtrial.features.mine.candidates import MAX_GAP_BETWEEN_JOINED
+from fairtrial.features.mine.candidates import MAX_GAP_BETWEEN_JOINED, Candidate, Change, Rejected
+from fairtrial.features.mine.suite_update import ALWAYS_RETRIED, SuiteUpdate
 from fairtrial.git import Commit
 from fairtrial.output.progress import Progress
 from fairtrial.records.task import Task
+from fairtrial.sandbox.parallel import cores, for_each
 from fairtrial.selection.fairness import runs_by_default
 
 COMMITS_IN_PORTION = 100
+# Old history often cannot be built any more, and all of it would be tried.
+MOST_LOST_IN_A_ROW = 20
+
+
+class _Waiting(NamedTuple):
+    update: SuiteUpdate
+    candidate: Candidate
 
 
 class Goal:
-    """The number of tasks that would run which the suite is to have, and its progress."""
+    """Mines until the suite, which began with `stored`, has `wanted` tasks that would run."""
 
-    def __init__(self, wanted: int, stored: Iterable[Task], progress: Progress) -> None:
+    def __init__(
+        self,
+        wanted: int,
+        stored: Sequence[Task],
+        updates: Sequence[SuiteUpdate],
+        jobs: int | None,
+        progress: Progress,
+    ) -> None:
         self.wanted = wanted
-        self._ready = {task.id for task in stored if runs_by_default(task)}
+        self._passed_over = 0
+        self._stored = {task.id: task for task in stored}
+        self._updates = updates
+        self._jobs = jobs or cores()
         self._progress = progress
-        self.is_shown = False
+        self._waiting: list[_Waiting] = []
+        self._lost_in_a_row = Counter[SuiteUpdate]()
+        self._is_shown = False
 
     @property
     def ready(self) -> int:
         """How many tasks would run now."""
-        return len(self._ready)
+        mined = {id: task for update in self._updates for id, task in update.tasks.items()}
+        return sum(map(runs_by_default, (self._stored | mined).values()))
 
     @property
     def missing(self) -> int:
         """How many more are wanted."""
         return max(0, self.wanted - self.ready)
 
-    def show(self) -> None:
-        """Make this the current stage of progress, unless it is already."""
-        if not self.is_shown:
-            self._progress.stage("Finding tasks that would run", self.missing)
-            self.is_shown = True
+    def has_given_up(self, update: SuiteUpdate) -> bool:
+        """Return whether a project's set-up has stopped working, or never did."""
+        return bool(update.no_setup) or self._lost_in_a_row[update] >= MOST_LOST_IN_A_ROW
 
-    def count(self, task: Task) -> None:
-        """Take note of a task that was stored or changed."""
-        if not runs_by_default(task):
-            self._ready.discard(task.id)
-        elif task.id not in self._ready:
-            self._ready.add(task.id)
-            if self.is_shown:
-                self._progress.step(f"back to {task.facts.date:%Y-%m-%d}")
+    def add(self, update: SuiteUpdate, changes: list[Change]) -> None:
+        """Put a project's changes in line. Stored tasks count, so they are brought up to date."""
+        candidates = update.triage(changes)
+        outdated = [each for each in candidates if update.stored_task(each)]
+        update.settle(outdated, self._jobs, self._progress)
+        self._is_shown &= not outdated
+        new = [each for each in reversed(candidates) if each not in outdated]
+        self._waiting += [_Waiting(update, candidate) for candidate in new]
+
+    def work(self) -> None:
+        """Validate those in line, newest first, and never more at once than tasks are missing."""
+        self._waiting.sort(key=lambda each: each.candidate.change.commit.date, reverse=True)
+        while self._waiting and (missing := self.missing):
+            size = min(missing, max(MOST_LOST_IN_A_ROW, 4 * self._jobs))
+            now, self._waiting = self._waiting[:size], self._waiting[size:]
+            self._validate(self._worth_validating(now, missing - size))
+            if not self.missing:
+                for update in self._updates:
+                    update.flag_reverts()  # One of these flags keeps a task out of runs.
+
+    @property
+    def left_in_line(self) -> int:
+        """How many changes were read and not examined."""
+        return self._passed_over + len(self._waiting)
+
+    def _worth_validating(self, batch: list[_Waiting], more_to_come: int) -> list[_Waiting]:
+        chosen = []
+        for update in self._updates:
+            own = [each.candidate for each in reversed(batch) if each.update is update]
+            if self.has_given_up(update):
+                self._passed_over += len(own)
+                continue
+            pending, copies = update.without_copies(own)
+            self._waiting[:0] = [_Waiting(update, copy) for copy in copies]
+            had_searched = update.has_searched
+            pending = update.after_finding_setup(pending, self._progress, more_to_come)
+            self._is_shown &= update.has_searched == had_searched
+            chosen += [_Waiting(update, candidate) for candidate in reversed(pending)]
+        return chosen
+
+    def _validate(self, batch: list[_Waiting]) -> None:
+        def record(each: _Waiting, outcome: Task | Rejected) -> None:
+            each.update.record(each.candidate, outcome)
+            is_lost = isinstance(outcome, Rejected) and outcome.kind in ALWAYS_RETRIED
+            self._lost_in_a_row[each.update] = (self._lost_in_a_row[each.update] + 1) * is_lost
+            if isinstance(outcome, Task) and runs_by_default(outcome):
+                self._progress.step(f"back to {outcome.facts.date:%Y-%m-%d}")
+
+        if not batch:
+            return
+        if not self._is_shown:
+            self._progress.stage("Finding tasks that would run", self.missing)
+            self._is_shown = True
+        sandbox = batch[0].update.validator.builder.sandbox
+        for_each(
+            sandbox, self._jobs, batch, lambda each: each.update.validate(each.candidate), record
+        )
 
 
 def portions(commits: Sequence[Commit]) -> Iterator[list[Commit]]:

@@ -10,12 +10,13 @@ from fairtrial.config.settings import TestSettings, load_config
 from fairtrial.environments.builder import Builder
 from fairtrial.errors import FairtrialError
 from fairtrial.features.mine import candidates, projects
+from fairtrial.features.mine.candidates import Change
 from fairtrial.features.mine.code_hosts import ticket_tracker
-from fairtrial.features.mine.goal import Goal, portions
+from fairtrial.features.mine.goal import MOST_LOST_IN_A_ROW, Goal, portions
 from fairtrial.features.mine.lfs import LFS_MISSING
 from fairtrial.features.mine.miner import Miner
 from fairtrial.features.mine.result import MiningResult
-from fairtrial.features.mine.suite_update import MOST_LOST_IN_A_ROW, SuiteUpdate
+from fairtrial.features.mine.suite_update import SuiteUpdate
 from fairtrial.features.mine.tickets import Tracker
 from fairtrial.files.lfs import FETCH_ADVICE
 from fairtrial.git import SUBMODULE, Commit, Repository
@@ -77,15 +78,19 @@ def mine(
     result = MiningResult()
     with project.lock("mine"), open_builder(project, sandbox, progress) as builder:
         histories = [candidates.mainline(p.repository, last, since, p.folder) for p in plans]
+        minings = [_RepositoryMining(project, plan, builder, result) for plan in plans]
         if want:
-            goal = Goal(want, project.suite.tasks(), progress)
-            minings = [_RepositoryMining(project, plan, builder, result, goal) for plan in plans]
-            _mine_until(goal, minings, histories, jobs, result)
+            updates = [update for mining in minings for update in mining.updates]
+            goal = Goal(want, project.suite.tasks(), updates, jobs, progress)
+            _mine_until(goal, minings, histories)
+            result.ready, result.unexamined = goal.ready, goal.left_in_line
+            result.warnings += _shortfall(goal, updates, is_limited=bool(last or since))
         else:
-            for plan, commits in zip(plans, histories, strict=True):
-                mining = _RepositoryMining(project, plan, builder, result, None)
-                mining.mine(commits, jobs)
-                mining.finish()
+            for mining, commits in zip(minings, histories, strict=True):
+                for update, changes in mining.shares(commits):
+                    update.mine(changes, jobs, progress)
+                    update.finish()
+        result.warnings += [warning for mining in minings for warning in mining.warnings()]
     if reasons := result.outdated_reasons:
         text = f"{plural(len(reasons), 'task')} kept their earlier `tests` settings: {reasons[0]}"
         result.warnings.append(CodedWarning(WarningCode.OLD_TEST_SETTINGS, text))
@@ -103,18 +108,12 @@ def mine(
 
 
 class _RepositoryMining:
-    """Mines the projects of one repository, some commits at a time."""
+    """The projects of one repository, each with the update that mines it."""
 
     def __init__(
-        self,
-        project: Project,
-        plan: _Plan,
-        builder: Builder,
-        result: MiningResult,
-        goal: Goal | None,
+        self, project: Project, plan: _Plan, builder: Builder, result: MiningResult
     ) -> None:
         self._repository = plan.repository
-        self._progress = builder.progress
         self._result = result
         self._stored = stored = project.tasks_from(plan.repository)
         # A repository keeps the name that its tasks have, whatever it is called today.
@@ -133,47 +132,52 @@ class _RepositoryMining:
                 t for t in stored if not has_several or t.facts.environment.toolchain == language
             ]
             miner = Miner(validator, plan.tracker, name, self._ticket_problems)
-            self.updates.append(SuiteUpdate(project.suite, own, miner, result, goal))
+            self.updates.append(SuiteUpdate(project.suite, own, miner, result))
 
-    def mine(self, commits: list[Commit], jobs: int | None) -> None:
-        """Give each commit's changes to their project, and mine them."""
+    def shares(self, commits: list[Commit]) -> list[tuple[SuiteUpdate, list[Change]]]:
+        """Count some commits as read, and give each of their changes to its project."""
         changes = list(candidates.changes_of(self._repository, commits))
         self._result.commits += len(commits)
         self._result.commits_in_merges += len({c.commit.id for c in changes}) - len(commits)
         shares = projects.changes_by_project(self._validators, changes, self._stored)
-        for update, share in zip(self.updates, shares, strict=True):
-            update.mine(share, jobs, self._progress)
+        return list(zip(self.updates, shares, strict=True))
 
-    def finish(self) -> None:
-        """Add the tasks and the warnings to the result."""
-        for update in self.updates:
-            update.finish()
-        self._result.warnings += _warnings(self._repository, self._ticket_problems)
+    def warnings(self) -> Iterator[CodedWarning]:
+        """Yield what the user should know about the repository's tickets and submodules."""
+        return _warnings(self._repository, self._ticket_problems)
 
 
 def _mine_until(
-    goal: Goal,
-    minings: Sequence[_RepositoryMining],
-    histories: Sequence[list[Commit]],
-    jobs: int | None,
-    result: MiningResult,
+    goal: Goal, minings: Sequence[_RepositoryMining], histories: Sequence[list[Commit]]
 ) -> None:
     """Read a portion of each repository's history in turn, until the goal is reached."""
     for one_of_each in itertools.zip_longest(*map(portions, histories)):
         for mining, portion in zip(minings, one_of_each, strict=True):
-            if portion and not all(update.has_given_up for update in mining.updates):
-                mining.mine(portion, jobs)
+            if portion and not all(map(goal.has_given_up, mining.updates)):
+                for update, changes in mining.shares(portion):
+                    goal.add(update, changes)
+        goal.work()
         if not goal.missing:
             break
     for mining in minings:
-        mining.finish()
-    result.ready = goal.ready
-    if goal.missing:
-        reason = "there are no more commits to read"
-        if any(update.has_given_up for mining in minings for update in mining.updates):
-            reason = f"{MOST_LOST_IN_A_ROW} changes in a row were lost to their set-up"
-        text = f"The suite is {plural(goal.missing, 'task')} short of {goal.wanted:,}: {reason}."
-        result.warnings.append(CodedWarning(WarningCode.FEW_TASKS, text))
+        for update in mining.updates:
+            update.finish()
+
+
+def _shortfall(
+    goal: Goal, updates: Sequence[SuiteUpdate], *, is_limited: bool
+) -> Iterator[CodedWarning]:
+    if not goal.missing:
+        return
+    reason = "there are no more commits to read"
+    if any(update.no_setup for update in updates):
+        reason = "no set-up was found that works"
+    elif any(map(goal.has_given_up, updates)):
+        reason = f"{MOST_LOST_IN_A_ROW} changes in a row were lost to their set-up"
+    elif is_limited:
+        reason = "`--last` or `--since` allows no more commits"
+    text = f"The suite is {plural(goal.missing, 'task')} short of {goal.wanted:,}: {reason}."
+    yield CodedWarning(WarningCode.FEW_TASKS, text)
 
 
 def require_tasks(result: MiningResult) -> None:

@@ -15,7 +15,8 @@ class MiningResult(HasWarnings):
     `outdated_reasons` says why tasks that were left as they are fail under today's config.
     `reexamined` counts the tasks of an older miner that were examined again, and `not_reexamined`
     says by id why others could not be. These and `corrected` include tasks outside the window.
-    With `--want`, `ready` counts the suite's tasks that would run.
+    With `--want`, `ready` counts the suite's tasks that would run, and `unexamined` the candidates
+    that were read and not needed.
     """
 
     commits: int = 0
@@ -24,6 +25,7 @@ class MiningResult(HasWarnings):
     new: int = 0
     reexamined: int = 0
     ready: int | None = None
+    unexamined: int = 0
     tasks: list[Task] = field(default_factory=list)
     rejected: list[Rejection] = field(default_factory=list)
     corrected: list[Correction] = field(default_factory=list)

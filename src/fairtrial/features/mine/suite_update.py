@@ -7,7 +7,6 @@ from fairtrial.features.mine import candidates
 from fairtrial.features.mine.candidates import Candidate, Change, Rejected, RejectionKind
 from fairtrial.features.mine.corrections import Correction, changed_parts
 from fairtrial.features.mine.edits import ChangeContent, is_same_change
-from fairtrial.features.mine.goal import Goal
 from fairtrial.features.mine.miner import MINER_VERSION, Miner, is_from_older_miner
 from fairtrial.features.mine.prompt import title_of
 from fairtrial.features.mine.result import MiningResult
@@ -24,18 +23,13 @@ from fairtrial.sandbox.parallel import for_each
 from fairtrial.store.suite import Suite
 
 # What went wrong with these may be fixed outside the repository, so they are always tried again.
-_ALWAYS_RETRIED: tuple[RejectionKind, ...] = ("environment", "tests_fail", "lfs_missing")
+ALWAYS_RETRIED: tuple[RejectionKind, ...] = ("environment", "tests_fail", "lfs_missing")
 # These do not show that a stored task is unsound.
-_INCONCLUSIVE: tuple[RejectionKind, ...] = (*_ALWAYS_RETRIED, "no_tests_ran", "edited")
-# Old history often cannot be built any more, and `--want` would try all of it.
-MOST_LOST_IN_A_ROW = 20
+_INCONCLUSIVE: tuple[RejectionKind, ...] = (*ALWAYS_RETRIED, "no_tests_ran", "edited")
 
 
 class SuiteUpdate:
-    """Mines one project, given `stored`, the suite's tasks from the same repository.
-
-    With a `goal`, it stops when that is reached, or when the set-up has stopped working.
-    """
+    """Mines one project, given `stored`, the suite's tasks from the same repository."""
 
     def __init__(
         self,
@@ -43,12 +37,10 @@ class SuiteUpdate:
         stored: list[Task],
         miner: Miner,
         result: MiningResult,
-        goal: Goal | None,
     ) -> None:
         self.suite = suite
         self.miner = miner
         self.result = result
-        self.goal = goal
         self.validator = miner.validator
         self.repository = self.validator.repository
         template = self.validator.template
@@ -69,100 +61,81 @@ class SuiteUpdate:
         self._ids_in_window: set[str] = set()
         self._joined_to_next: list[Candidate] = []
         self._seen_outside_window: set[str] = set()
-        self._lost_in_a_row = 0
-        self._no_setup: Rejected | None = None
-        self._has_searched = False
-
-    @property
-    def has_given_up(self) -> bool:
-        """Whether so many changes were lost to the set-up that older ones are not worth a try."""
-        return bool(self.goal) and self._lost_in_a_row >= MOST_LOST_IN_A_ROW
+        self.no_setup: Rejected | None = None
+        self.has_searched = False
 
     def mine(self, changes: list[Change], jobs: int | None, progress: Progress) -> None:
         """Settle some changes, running in parallel the tests of those that need it."""
-        self._window |= {change.commit.id for change in changes}
-        self._retire_stored_copies()
-        waiting = self._triage(changes)
+        self.settle(self.triage(changes), jobs, progress)
+
+    def settle(self, waiting: list[Candidate], jobs: int | None, progress: Progress) -> None:
+        """Validate some candidates, which come oldest first."""
+
+        def record(candidate: Candidate, outcome: Task | Rejected) -> None:
+            self.record(candidate, outcome)
+            progress.step(plural(len(self.result.tasks) + len(self._ids_in_window), "task"))
+
         while waiting:
-            pending, waiting = self._without_copies(waiting)
-            if self.goal:
-                self._validate_until(self.goal, pending, jobs, progress)
-            else:
-                self._validate_all(pending, jobs, progress)
+            pending, waiting = self.without_copies(waiting)
+            pending = self.after_finding_setup(pending, progress)
+            progress.stage("Validating changes", len(pending))
+            for_each(self.validator.builder.sandbox, jobs, pending[::-1], self.validate, record)
 
     def finish(self) -> None:
         """Do what needs the outcome of every change, and add the tasks to the result."""
         self._record_joined_commits()
-        self._flag_reverts()
+        self.flag_reverts()
         self._report()
 
-    def _validate_all(self, pending: list[Candidate], jobs: int | None, progress: Progress) -> None:
-        def record(candidate: Candidate, outcome: Task | Rejected) -> None:
-            self._record(candidate, outcome)
-            progress.step(plural(len(self.result.tasks) + len(self._ids_in_window), "task"))
-
-        pending = self._after_finding_setup(pending, progress)
-        progress.stage("Validating changes", len(pending))
-        for_each(self.validator.builder.sandbox, jobs, pending[::-1], self._validate, record)
-
-    def _validate_until(
-        self, goal: Goal, pending: list[Candidate], jobs: int | None, progress: Progress
-    ) -> None:
-        """Validate the newest candidates, never more at once than tasks are missing."""
-        # Stored tasks count toward the goal, so they are brought up to date whatever is missing.
-        left = [candidate for candidate in pending if not self._stored_task(candidate)]
-        if outdated := [candidate for candidate in pending if candidate not in left]:
-            goal.is_shown = False
-            self._validate_all(outdated, jobs, progress)
-        if goal.missing:
-            left = self._after_finding_setup(left, progress)[::-1]
-        while left and goal.missing and not self.has_given_up:
-            goal.show()
-            now, left = left[: goal.missing], left[goal.missing :]
-            for_each(self.validator.builder.sandbox, jobs, now, self._validate, self._record)
-        self.result.candidates -= sum(each.change.commit.id in self._window for each in left)
-
-    def _after_finding_setup(self, pending: list[Candidate], progress: Progress) -> list[Candidate]:
+    def after_finding_setup(
+        self, pending: list[Candidate], progress: Progress, more_to_come: int = 0
+    ) -> list[Candidate]:
         """Find a set-up that works at HEAD, and return the candidates that are worth a try."""
-        new = [candidate for candidate in pending if not self._stored_task(candidate)]
-        if not self._has_searched and is_worth_searching(self.validator, len(new)):
+        new = [candidate for candidate in pending if not self.stored_task(candidate)]
+        if (
+            new
+            and not self.has_searched
+            and is_worth_searching(self.validator, len(new) + more_to_come)
+        ):
             self._find_setup(new[-1], progress)
-        if not self._no_setup:
+        if not self.no_setup:
             return pending
         for candidate in new:
-            self._record(candidate, self._no_setup)
+            self.record(candidate, self.no_setup)
         return [candidate for candidate in pending if candidate not in new]
 
     def _find_setup(self, newest: Candidate, progress: Progress) -> None:
-        self._has_searched = True
+        self.has_searched = True
         # HEAD may happen to be broken, so the newest candidate is asked too.
         commits = [*self.repository.log("-1", "HEAD", "--"), newest.change.commit]
         progress.stage("Finding a set-up that works", 1)
-        if self.goal:
-            self.goal.is_shown = False
         try:
             with progress.doing("the search"):
                 working = find_working_setup(self.validator, commits)
         except Rejected as rejected:
-            self._no_setup = rejected
+            self.no_setup = rejected
             return
         if working:
             self.validator.known = working.for_other_commits
             self.result.setups.append(working)
             progress.note(working.description)
 
-    def _stored_task(self, candidate: Candidate) -> Task | None:
+    def stored_task(self, candidate: Candidate) -> Task | None:
+        """Return the task that was mined from a candidate before, if there is one."""
         return self.tasks.get(self._id_by_commit.get(candidate.change.commit.id, ""))
 
-    def _validate(self, candidate: Candidate) -> Task | Rejected:
+    def validate(self, candidate: Candidate) -> Task | Rejected:
+        """Return a candidate's task or its rejection. Several threads may call this."""
         try:
             with self.validator.builder.progress.doing(f"commit {candidate.change.commit.id[:8]}"):
-                return self.miner.mine(candidate, self._stored_task(candidate))
+                return self.miner.mine(candidate, self.stored_task(candidate))
         except Rejected as rejected:
             return rejected
 
-    def _triage(self, changes: list[Change]) -> list[Candidate]:
+    def triage(self, changes: list[Change]) -> list[Candidate]:
         """Record the changes that need no test run, and return the rest, oldest first."""
+        self._window |= {change.commit.id for change in changes}
+        self._retire_stored_copies()
         unique = {change.commit.id: change for change in changes}
         classified = [self.validator.classify(change) for change in unique.values()]
         joined = candidates.join_fix_and_test_commits(classified)
@@ -170,7 +143,7 @@ class SuiteUpdate:
         pending = []
         for candidate in [*self._outdated_outside_window(), *reversed(classified)]:
             commit = candidate.change.commit.id
-            task = self._stored_task(candidate)
+            task = self.stored_task(candidate)
             if task and task.facts.base != candidate.change.base:
                 # Its first half may lie outside this window.
                 candidate = self._candidate_of(task)
@@ -182,7 +155,7 @@ class SuiteUpdate:
             try:
                 candidate.require_source_and_tests()
             except Rejected as rejected:
-                self._record(candidate, rejected)
+                self.record(candidate, rejected)
                 continue
             self.result.candidates += commit in self._window
             if task and self.miner.is_current(task):
@@ -208,12 +181,12 @@ class SuiteUpdate:
         inner = tuple(other for other in reversed(others) if len(other.parents) == 1)
         return self.validator.classify(Change(commit, base, inner))
 
-    def _without_copies(self, waiting: list[Candidate]) -> tuple[list[Candidate], list[Candidate]]:
+    def without_copies(self, waiting: list[Candidate]) -> tuple[list[Candidate], list[Candidate]]:
         """Return the candidates to validate now, and their copies, which wait for the outcome."""
         pending, copies = [], []
         contents: list[ChangeContent] = []
         for candidate in waiting:
-            if self._stored_task(candidate):
+            if self.stored_task(candidate):
                 pending.append(candidate)
                 continue
             change = candidate.change
@@ -249,7 +222,7 @@ class SuiteUpdate:
         task = versions[0]
         unseen = [other for other in versions if other.facts.commit not in self._window]
         if task not in unseen or task.id in self._ids_in_window:
-            self._record(candidate, Rejected("duplicate", f"it is the same change as {task.id}"))
+            self.record(candidate, Rejected("duplicate", f"it is the same change as {task.id}"))
             return False
         self._ids_in_window.update(other.id for other in unseen if other is task or _is_live(other))
         live = filter(_is_live, versions)
@@ -288,16 +261,11 @@ class SuiteUpdate:
         self.suite.add(task)
         self.tasks[task.id] = task
         self._contents[task.id] = ChangeContent.of_task(task)
-        if self.goal:
-            self.goal.count(task)
 
-    def _record(self, candidate: Candidate, outcome: Task | Rejected) -> None:
+    def record(self, candidate: Candidate, outcome: Task | Rejected) -> None:
         """Store an outcome and count it."""
-        task = self._stored_task(candidate)
-        if isinstance(outcome, Rejected) and outcome.kind in _ALWAYS_RETRIED:
-            self._lost_in_a_row += 1
+        task = self.stored_task(candidate)
         if isinstance(outcome, Task):
-            self._lost_in_a_row = 0
             self._store(outcome)
             self._commits_here.add(candidate.change.commit.id)
             if task and task.facts.commit != outcome.facts.commit:
@@ -339,7 +307,7 @@ class SuiteUpdate:
     def _final_rejection(self, candidate: Candidate) -> Rejection | None:
         """Return a candidate's stored rejection, unless trying again might give a task."""
         rejection = self.rejections.get(candidate.change.commit.id)
-        if not rejection or rejection.kind in (*_ALWAYS_RETRIED, "duplicate"):
+        if not rejection or rejection.kind in (*ALWAYS_RETRIED, "duplicate"):
             return None
         return rejection if rejection.basis == self._rejection_key(candidate) else None
 
@@ -355,9 +323,9 @@ class SuiteUpdate:
                     raise Rejected("joined", f"it is the first half of task {id}")
                 candidate.require_source_and_tests()
             except Rejected as rejected:
-                self._record(candidate, rejected)
+                self.record(candidate, rejected)
 
-    def _flag_reverts(self) -> None:
+    def flag_reverts(self) -> None:
         """Flag old tasks as well as new ones, since a change may be reverted at any time."""
         tasks = [task for task in self.tasks.values() if _is_live(task)]
         for id, found in revert_flags(self.repository, tasks).items():

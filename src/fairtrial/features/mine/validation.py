@@ -10,7 +10,7 @@ from functools import cached_property, partial
 
 from fairtrial.config.settings import TestSettings
 from fairtrial.environments.builder import Builder
-from fairtrial.environments.env_files import read_from_files
+from fairtrial.environments.env_files import read_env_files
 from fairtrial.environments.services import ServiceError
 from fairtrial.errors import BuildError
 from fairtrial.features.mine import candidates
@@ -229,7 +229,7 @@ class RunnerBuilder:
         if way.setup.services and not builder.sandbox.isolation.isolated:
             cause = f"its tests need {', '.join(way.setup.services)}, and services need a sandbox"
             raise BuildError(cause, "Leave out `--sandbox none`.")
-        from_files = read_from_files(self._request.reference, way.setup.variables_in_files)
+        from_files = read_env_files(self._request.reference, way.setup.env_files)
         request = dataclasses.replace(
             self._request,
             all_extras=way.all_extras,
@@ -243,7 +243,7 @@ class RunnerBuilder:
         template = self._validator.template.replace(
             services=dict(way.setup.services),
             learned_variables=dict(way.setup.variables),
-            variables_in_files=dict(way.setup.variables_in_files),
+            env_files=way.setup.env_files,
             prepare=tuple(filter(self._can_run_on_base, way.setup.prepare)),
         )
         environment = resolve_environment(builder, template, request)

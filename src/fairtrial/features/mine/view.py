@@ -112,6 +112,8 @@ def mining_summary(result: "MiningResult") -> list[Block]:
         f"{plural(result.commits, 'commit')}; "
         f"{plural(result.candidates, 'change')} touched both source code and tests."
     )
+    if result.unexamined:
+        text += f" Of those, the oldest {result.unexamined:,} went unexamined."
     if flaky := sum(len(task.facts.quarantined) for task in result.tasks):
         text += f" {plural(flaky, 'flaky test')} quarantined."
     if result.commits_in_merges:
@@ -134,6 +136,7 @@ def mining_json(result: "MiningResult") -> dict[str, object]:
     return {
         "commits": result.commits,
         "candidates": result.candidates,
+        "unexamined": result.unexamined,
         "new": result.new,
         "tasks": [task_json(task) for task in result.tasks],
         "rejected": [rejection_json(rejection) for rejection in result.rejected],

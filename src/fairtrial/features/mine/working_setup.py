@@ -55,8 +55,9 @@ class WorkingSetup:
         for name, service in environment.services.items():
             server = SERVERS[service.server].title if service.server else name
             parts.append(f"{server} {service.version}".strip())
-        if environment.learned_names:
-            parts.append(plural(len(environment.learned_names), "variable"))
+        if environment.learned_variables:
+            parts.append(plural(len(environment.learned_variables), "variable"))
+        parts += environment.env_files
         parts += [f"`{step}`" for step in environment.prepare]
         if skipped := environment.skipped_packages:
             parts.append(f"without {format_list(skipped)}")
@@ -71,7 +72,8 @@ class WorkingSetup:
             "runtime": environment.runtime,
             "runner": environment.runner,
             "services": list(environment.services),
-            "variables": list(environment.learned_names),
+            "variables": list(environment.learned_variables),
+            "env_files": list(environment.env_files),
             "prepare": list(environment.prepare),
             "skipped_packages": list(environment.skipped_packages),
             "sources": list(self.setup.sources),

@@ -32,11 +32,15 @@ _IMPORT_COMMENT_VOTES = 100
 _KEPT = ["go", ".cache/go-build"]
 _OLDEST_USABLE = (1, 16)
 
-# Compiling the standard library afresh would take most of every test run.
+# Compiling the standard library afresh would take most of every test run. No other compiled code
+# is kept: neither the project's own, nor what a neighbouring commit needed.
 _COMPILE_DEPENDENCIES = """\
-others='{{if not (or .ForTest (and .Module .Module.Main) .Error)}}{{.ImportPath}}{{end}}'
-go list -e -deps -test -f "$others" ./... | grep -v '[.]test$' |
-    xargs go build testing testing/internal/testdeps || true"""
+is_other='not (or .ForTest (and .Module .Module.Main) .Error)'
+go list -e -deps -test -f "{{if $is_other}}{{.ImportPath}}{{end}}" ./... | grep -v '[.]test$' |
+    xargs go list -e -deps -export -f "{{if $is_other}}{{.Export}}{{end}}" \\
+        testing testing/internal/testdeps >"$HOME/needed" || true
+find "$HOME/.cache/go-build" -type f -name '*-d' | grep -vxFf "$HOME/needed" |
+    xargs grep -lax '!<arch>' /dev/null | xargs rm -f"""
 # Go rewrites the date of a cached file that it uses, which makes a sandbox copy the whole file.
 _POSTDATE_CACHE = f"""\
 touch -t 209901010000 {HOME}/far-future

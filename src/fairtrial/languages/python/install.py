@@ -25,6 +25,7 @@ from fairtrial.languages.python.build_settings import (
     version_variables,
     without_required_uv,
 )
+from fairtrial.languages.python.bundled import inside_file
 from fairtrial.languages.python.pins import is_local
 from fairtrial.languages.python.project import BUILD_FILES, PythonProject
 from fairtrial.languages.python.requirements import requirement_name
@@ -37,12 +38,6 @@ _BUILD_TOOLS = ".build-tools"
 _EDITABLES_FROM = "2023-10-01"
 # Agents type `uv run pytest`, which must use this environment as it is.
 _UV_RUN = {"UV_OFFLINE": "1", "UV_NO_SYNC": "1", "UV_PROJECT_ENVIRONMENT": f"{HOME}/{VENV}"}
-# Two packages can share a file, and removing one of them takes it from the other.
-_IS_WHOLE = (
-    "import csv, glob, os, sysconfig; os.chdir(sysconfig.get_path('purelib')); "
-    "rows = [row for name in glob.glob('*.dist-info/RECORD') for row in csv.reader(open(name))]; "
-    "exit(not all(os.path.lexists(row[0]) for row in rows if row and row[1]))"
-)
 # With a file named, uv reads the user's settings and not the project's.
 _USERS_UV_SETTINGS = (
     f"export UV_CONFIG_FILE={HOME}/.config/uv/uv.toml; "
@@ -151,7 +146,7 @@ def _project_folders(environment: Environment) -> list[str]:
 def _packages_layer(executor: StepExecutor, environment: Environment, python: Runtime) -> Path:
     pins = [pin for pin in environment.packages if not is_local(pin)]
     install = f"{UV} pip install -q --no-deps --compile-bytecode -r pins.txt"
-    sync = f"{UV} pip sync -q --compile-bytecode pins.txt && python -c {shlex.quote(_IS_WHOLE)}"
+    sync = f"{UV} pip sync -q --compile-bytecode pins.txt && python tidy.py"
     commands = [
         # A neighbouring commit's packages are nearly the same, and quicker to bring up to date.
         f'if ! {{ [ -d "$VIRTUAL_ENV" ] && {sync}; }} >/dev/null 2>&1; then',
@@ -164,7 +159,7 @@ def _packages_layer(executor: StepExecutor, environment: Environment, python: Ru
         "installing the project's packages",
         "\n".join(commands),
         ADVICE,
-        files={"pins.txt": uv.lines_file(pins)},
+        files={"pins.txt": uv.lines_file(pins), "tidy.py": inside_file("tidy_packages.py")},
         variables=build_variables(environment.replace(version=None)),
         mounts=executor.mounts(python, uv.uv_tool(python)),
         keep=[VENV],

@@ -1,12 +1,10 @@
 """Run tests with pytest, through the driver in `inside`, with canaries among them."""
 
-import functools
 import json
 import posixpath
 import random
 import re
 from collections.abc import Collection
-from importlib import resources
 
 from fairtrial.files import trees
 from fairtrial.files.sandbox_paths import HOME, PROJECT, RUN_FOLDER
@@ -16,6 +14,7 @@ from fairtrial.grading.core.test_ids import group_of, is_family, name_of, patter
 from fairtrial.languages.base import TestCommand, TestRunner, TestSelection
 from fairtrial.languages.canary import Canaries, invent_name, plant_canaries, unequal_numbers
 from fairtrial.languages.python import install
+from fairtrial.languages.python.bundled import inside_file
 from fairtrial.languages.python.core import REPORT, SHARED_SETTINGS, PytestReportReader, PythonRules
 from fairtrial.languages.python.django import manage_script
 from fairtrial.languages.python.project import NEEDS_BUILD, PythonProject, own_packages
@@ -80,7 +79,7 @@ class PytestRunner(TestRunner):
             "workspace": PROJECT,
             "packages": own_packages(reference, folder),
         }
-        driver = {"main.py": _driver("driver.py"), "plan": File(json.dumps(plan).encode())}
+        driver = {"main.py": inside_file("driver.py"), "plan": File(json.dumps(plan).encode())}
         is_compiled = PythonProject(reference, folder).is_compiled
         return TestCommand(
             command=_START_DRIVER,
@@ -145,18 +144,13 @@ def _django_command(
         "workspace": PROJECT,
         "packages": own_packages(reference, folder),
     }
-    driver = {"main.py": _driver("django_driver.py"), "plan": File(json.dumps(plan).encode())}
+    driver = {"main.py": inside_file("django_driver.py"), "plan": File(json.dumps(plan).encode())}
     return TestCommand(
         command=_START_DRIVER,
         reader=PytestReportReader(folder, targets),
         files=trees.prefix_paths(PROJECT, files) | trees.prefix_paths(RUN_FOLDER, driver),
         canaries=canaries,
     )
-
-
-@functools.cache
-def _driver(name: str) -> File:
-    return File((resources.files("fairtrial.languages.python.inside") / name).read_bytes())
 
 
 def python_canaries(

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.mining import MemoryTree
 
+from fairtrial.environments.env_files import read_env_files
 from fairtrial.features.mine.hints.containers import Container
 from fairtrial.features.mine.hints.setups import Hints, Setup
 from fairtrial.features.mine.tries import Tries, Try
@@ -340,5 +341,22 @@ def test_a_job_in_the_project_s_container_gets_its_variables_and_its_paths_are_t
         {"postgres": {"version": "16"}},
         ["alembic upgrade head", "python ./tools/seed.py /etc/hosts"],
     )
-    assert setup.variables_in_files == {"KEY": ".env", "MODE": ".envs/local"}
+    assert setup.env_files == (".env", ".envs/local")
     assert "from-" not in repr(setup)
+
+
+def test_a_server_that_only_an_env_file_names_is_started_and_its_address_is_not_copied():
+    compose = "services:\n  app: {build: ., env_file: app.env}\n"
+    files = {"compose.yaml": compose, "app.env": "DATABASE_URL=postgres://u:p@db.internal/x\n"}
+    assert facts(hints(files).setups[-1]) == ({}, {"postgres": {}}, [])
+
+
+@pytest.mark.parametrize("line", ["KEY='k2$v9x!a'", "KEY=k2$v9x!a"])
+def test_a_dollar_sign_in_a_key_is_part_of_it(line):
+    assert hints({".env.example": line}).setups[-1].variables["KEY"] == "k2$v9x!a"
+
+
+def test_an_env_file_s_single_quotes_are_literal_and_it_cannot_steer_the_runner():
+    text = "A=1\nLITERAL='$A'\nFILLED=\"$A\"\nPYTEST_PLUGINS=x\nNODE_OPTIONS=x\nUNKNOWN=${B}\n"
+    variables = read_env_files(MemoryTree({"app.env": text}), ["app.env"])
+    assert variables == {"A": "1", "LITERAL": "$A", "FILLED": "1"}

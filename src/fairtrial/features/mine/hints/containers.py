@@ -83,13 +83,13 @@ def _version(server: ServerName, image: str, tag: str) -> str:
 class Compose:
     """What a project's compose files declare, with the variables of its own containers.
 
-    `variables_in_files` names those that get their value from a committed file, and that file.
+    `env_files` are the committed files from which those get more.
     """
 
     paths: Sequence[str]
     containers: Mapping[str, Container]
     variables: Mapping[str, str]
-    variables_in_files: Mapping[str, str]
+    env_files: tuple[str, ...]
 
 
 def read_compose(tree: Tree, folder: str, known: Mapping[str, str]) -> Compose:
@@ -97,7 +97,7 @@ def read_compose(tree: Tree, folder: str, known: Mapping[str, str]) -> Compose:
     paths = _compose_paths(tree, folder)
     containers: dict[str, Container] = {}
     own_variables: dict[str, str] = {}
-    in_files: dict[str, str] = {}
+    env_files: list[str] = []
     built_here = set()
     for path in paths:
         for name, block in get_dict(files.read_yaml(tree, path), "services").items():
@@ -114,22 +114,20 @@ def read_compose(tree: Tree, folder: str, known: Mapping[str, str]) -> Compose:
                 built_here.add(name)
             if name in built_here and not containers[name].service:
                 own_variables |= {key: text for key, text in variables.items() if text}
-                in_files |= _variables_in_files(tree, posixpath.dirname(path), service)
-    return Compose(paths, containers, own_variables, in_files)
+                env_files += _env_files(tree, posixpath.dirname(path), service)
+    return Compose(paths, containers, own_variables, tuple(dict.fromkeys(env_files)))
 
 
-def _variables_in_files(tree: Tree, folder: str, service: Json) -> dict[str, str]:
-    """Return the file that holds each variable that a container gets from one."""
+def _env_files(tree: Tree, folder: str, service: Json) -> list[str]:
+    """Return the committed files that a container gets variables from."""
+    entries = files.as_list(service.get("env_file"))
+    names = [each if isinstance(each, str) else get_str(get_dict(each), "path") for each in entries]
     # Compose fills `NAME=${NAME}` in from the `.env` beside it, with or without `env_file`.
     written = files.as_variables(service.get("environment"))
-    dotenv = in_folder(folder, ".env")
-    found = {name: dotenv for name in read_dotenv(tree, dotenv) if name in written.get(name, "")}
-    for entry in files.as_list(service.get("env_file")):
-        name = entry if isinstance(entry, str) else get_str(get_dict(entry), "path")
-        path = posixpath.normpath(in_folder(folder, name))
-        if is_inside(path) and not _NOT_FOR_TESTS.search(path):
-            found |= dict.fromkeys(read_dotenv(tree, path), path)
-    return found
+    if any(name in written.get(name, "") for name in read_dotenv(tree, in_folder(folder, ".env"))):
+        names.insert(0, ".env")
+    paths = [posixpath.normpath(in_folder(folder, name)) for name in names]
+    return [p for p in paths if is_inside(p) and tree.get(p) and not _NOT_FOR_TESTS.search(p)]
 
 
 def _compose_paths(tree: Tree, folder: str) -> list[str]:

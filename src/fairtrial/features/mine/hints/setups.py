@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from fairtrial.environments.connections import connect, servers_in
-from fairtrial.environments.env_files import read_dotenv, read_from_files, substitute
+from fairtrial.environments.env_files import is_for_tests, read_dotenv, read_env_files, substitute
 from fairtrial.environments.runtimes import version_numbers
 from fairtrial.environments.servers import LOOPBACK
 from fairtrial.features.mine.hints import files
@@ -27,14 +27,8 @@ _USUAL_PREPARATION = {
     "prestart.sh": "bash prestart.sh",
     "alembic.ini": "alembic upgrade head",
 }
-# These belong to the CI service, or to tools that we run in our own way.
-_NOT_FOR_TESTS = re.compile(
-    r"PATH|HOME|USER|SHELL|PWD|TMPDIR|CI|LD_\w+|(FORCE|PY|NO)_COLORS?|\w*(?i:_proxy)|TOX\w*"
-    r"|PYTEST_ADDOPTS|PYTHON(WARNINGS|HOME|UNBUFFERED|DONTWRITEBYTECODE)|VIRTUAL_ENV|RUST\w*FLAGS"
-    r"|GO(PATH|ROOT|FLAGS|PROXY|CACHE|TOOLCHAIN|OS|ARCH|111MODULE)|JAVA_HOME|\w+_VERSION"
-    r"|(GH|CODECOV|COVERALLS|COVERAGE|UV|PIP|POETRY|(?i:npm)|YARN|CARGO|MAVEN|GRADLE|DOCKER)_\w+"
-    r"|GITHUB_TOKEN"
-)
+# A `$` before a small letter or a digit is likelier to be part of a key than to name a variable.
+_UNKNOWN_VALUE = re.compile(r"^\$\w|\$[A-Z_{(]|`|\0|^<.*>$")
 _IS_NAME_OR_PORT = re.compile(
     r"(POSTGRES|PG|MYSQL|MARIADB|MONGO|REDIS|DB|DATABASE)\w*(DB|DATABASE|NAME|USER|PORT|VERSION)"
 )
@@ -44,14 +38,14 @@ _IS_NAME_OR_PORT = re.compile(
 class Setup:
     """What tests need beside their packages. `sources` names the files that suggest it.
 
-    `variables_in_files` gives the committed file of each variable whose value is not copied.
+    `env_files` are committed files with more variables, whose values are not copied.
     """
 
     variables: Mapping[str, str] = field(default_factory=dict)
     services: Mapping[ServerName, Service] = field(default_factory=dict)
     prepare: tuple[str, ...] = ()
     sources: Sequence[str] = field(default=(), compare=False)
-    variables_in_files: Mapping[str, str] = field(default_factory=dict)
+    env_files: tuple[str, ...] = ()
 
 
 class Hints:
@@ -145,23 +139,18 @@ class Hints:
         if self._examples:
             yield Setup(_usable(self._examples), sources=self._example_paths)
         sources = [*self._compose.paths, *self._example_paths]
-        setup = Setup(self._examples | self._container_variables, sources=sources)
-        setup = self._with_variables_in_files(self._connected(setup, self._compose.containers))
+        variables = self._examples | self._container_variables
+        setup = Setup(variables, sources=sources, env_files=self._compose.env_files)
+        setup = self._connected(setup, self._compose.containers)
         if setup.services:
             yield replace(setup, prepare=self._usual_preparation)
-        if setup.services or setup.variables_in_files:
+        if setup.services or setup.env_files:
             yield setup
 
     @property
     def _container_variables(self) -> dict[str, str]:
         """What the project's own container is given. Test runners set NODE_ENV themselves."""
         return {name: text for name, text in self._compose.variables.items() if name != "NODE_ENV"}
-
-    def _with_variables_in_files(self, setup: Setup) -> Setup:
-        """Return a set-up with what the project's own container reads from committed files."""
-        paths = self._compose.variables_in_files
-        names = _usable(read_from_files(self._tree, paths)).keys() - {*setup.variables, "NODE_ENV"}
-        return replace(setup, variables_in_files={name: paths[name] for name in sorted(names)})
 
     @cached_property
     def _usual_preparation(self) -> tuple[str, ...]:
@@ -189,8 +178,9 @@ class Hints:
         variables = dict(examples) | (self._container_variables if recipe.uses_container else {})
         for command in filter(None, [*recipe.prepare, recipe.test]):
             variables |= command.variables
-        setup = self._connected(Setup(variables, {}, self._steps_of(recipe), sources), containers)
-        return self._with_variables_in_files(setup) if recipe.uses_container else setup
+        env_files = self._compose.env_files if recipe.uses_container else ()
+        setup = Setup(variables, {}, self._steps_of(recipe), sources, env_files)
+        return self._connected(setup, containers)
 
     def _connected(self, setup: Setup, containers: Mapping[str, Container]) -> Setup:
         """Return a set-up with the servers of some containers and of its URLs, all on loopback."""
@@ -200,11 +190,12 @@ class Hints:
             if server in services and not services[server].version:
                 services[server] = services[server].replace(version=declared.version)
         hosts = {name for name, container in containers.items() if container.service}
-        for name, value in (self._committed_dotenv | variables).items():
+        from_files = read_env_files(self._tree, setup.env_files)
+        for name, value in (self._committed_dotenv | from_files | variables).items():
             if value in hosts and re.search("HOST|SERVER", name):
                 variables[name] = LOOPBACK
         setup = replace(setup, variables=variables, services=services)
-        return self.with_servers(setup, servers_in(variables))
+        return self.with_servers(setup, servers_in(from_files | variables))
 
     @cached_property
     def _test_jobs(self) -> list[tuple[CiJob, Recipe]]:
@@ -262,6 +253,5 @@ def _usable(variables: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in values.items()
-        if name.isascii() and name.isidentifier() and not _NOT_FOR_TESTS.fullmatch(name)
-        if not re.search(r"\$[\w{(]|`|\0|^<.*>$", value)
+        if is_for_tests(name) and not _UNKNOWN_VALUE.search(value)
     }
