@@ -45,3 +45,10 @@ ConnectionError: Error 111 connecting to localhost:6379. Connection refused.
 )
 def test_the_message_is_given_and_not_the_code_that_raised_it(log, error):
     assert first_error(log) == error
+
+
+def test_maven_s_closing_advice_and_a_second_try_are_no_part_of_the_error():
+    log = (
+        "[ERROR] Compilation failure\n[ERROR] -> [Help 1]\n[ERROR] \n[ERROR] Re-run Maven with -X\n"
+    )
+    assert first_error(log * 2) == "[ERROR] Compilation failure"

@@ -12,6 +12,7 @@ _NOT_A_MESSAGE = re.compile(
     r"(hint|help):|(throw|raise) |>? ?\d* ?\|( |$)|at \S.*(:\d+\)?|<anonymous>\)?)( \{)?$|[~^ ]+$"
     r"|Traceback\b|During handling of|The above exception|● Test suite failed to run"
     r"|\(Background on this error|Hint: make sure your test|ImportError while importing test"
+    r"|\[ERROR\]( (-> )?\[Help \d|$| To see the full| Re-run Maven| For more information)"
 )
 _PYTHON_FRAME = re.compile(r'(?m)^( *)File "[^\n]*", line \d+[^\n]*(\n\1 +\S[^\n]*)*')
 _PYTEST_FRAME = re.compile(r"(?m)^\S+:\d+: in \S+(\n +\S[^\n]*)*")

@@ -13,6 +13,8 @@ from fairtrial.languages.java.downloads import STAGING, Download, Project
 from fairtrial.languages.java.modules import Reactor
 
 OFFLINE = "MAVEN_OFFLINE"
+# Under QUICK_START each call needs more stack, and the compiler recurses along a chain of calls.
+_COMPILER_STACK = "-Xss16m"
 
 # Every version of `mvn` reads this file, and so does the `mvnw` that would download a wrapper.
 _MAVENRC = """\
@@ -85,7 +87,8 @@ def wrapper_folder(url: str) -> str:
 
 
 def _mavenrc(project: Project) -> str:
-    options = " ".join([downloads.QUICK_START, *(f"-D{name}=true" for name in SKIP_PROPERTIES)])
+    skips = [f"-D{name}=true" for name in SKIP_PROPERTIES]
+    options = " ".join([downloads.QUICK_START, _COMPILER_STACK, *skips])
     text = _MAVENRC.format(options=options, offline=OFFLINE, trust=downloads.TRUST_OPTION)
     reactor = Reactor.around(project.base, project.folder)
     if reactor.module_of(project.folder) == reactor.root:
