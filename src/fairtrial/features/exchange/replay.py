@@ -49,6 +49,7 @@ from fairtrial.store.bundle import (
 )
 from fairtrial.store.runs import Run
 from fairtrial.store.suite import Suite
+from fairtrial.units import format_duration
 
 _HEADING = "# Written by `fairtrial replay` from the run's manifest. Read it before `run`.\n"
 _HASH_FILE = f"{STATE_FOLDER}/bundle.sha256"
@@ -305,7 +306,7 @@ def _config(manifest: Manifest, tasks: Sequence[Task]) -> Json:
     if grader.regression_scope is not None:
         tests["regression_scope"] = list(grader.regression_scope)
     if grader.regression_time is not None:
-        tests["regression_time"] = grader.regression_time
+        tests["regression_time"] = format_duration(grader.regression_time)
     config = {
         "arms": {name: _arm_config(entry) for name, entry in manifest.arms.items()},
         "trials": design.trials,

@@ -14,6 +14,7 @@ from fairtrial.features.mine.targets import failed_in, find_targets, targets_amo
 from fairtrial.features.mine.validation import ValidatedChange
 from fairtrial.files.cache import Cache
 from fairtrial.files.trees import Tree, folder_and_parents, read_text
+from fairtrial.grading.core.roles import is_code, is_prose
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
 from fairtrial.languages.registry import language_of_file
@@ -30,7 +31,10 @@ def find_edited_targets_first(
 ) -> ValidatedChange:
     """Return the targets among the edited tests, or if that is not enough, in the whole files."""
     touches_only_these = set(test_runner.hidden) <= set(files)
-    if test_runner.language.runner.selects_functions and touches_only_these:
+    # Tests are often made for each data file, such as a migration or a schema.
+    added = [path for path in test_runner.fix if not test_runner.base.tree.get(path)]
+    adds_data = not all(is_code(path) or is_prose(path) for path in added)
+    if test_runner.language.runner.selects_functions and touches_only_these and not adds_data:
         tests = edited_selection(files, test_runner.base.tree, test_runner.reference)
         if tests and (validated := _try_alone(tests, cache, test_runner)):
             return validated
