@@ -85,7 +85,8 @@ class PythonInstaller(installer.Installer):
         reference = ChangedTree(base.tree, manifests)
         for folder in _project_folders(environment):
             old, new = PythonProject(base.tree, folder), PythonProject(reference, folder)
-            if paths := old.entry_point_files | new.entry_point_files:
+            paths = old.entry_point_files | new.entry_point_files
+            if paths and new.name not in environment.skipped_packages:
                 tools = posixpath.join(_BUILD_TOOLS, str(len(reinstalls)))
                 needed = sorted({*(new if new.is_package else old).build_requirements})
                 layers.append(_build_tools_layer(executor, environment, python, needed, tools))
@@ -208,7 +209,7 @@ def _project_layer(
         project = PythonProject(base.tree, folder)
         commands.append(f"cd {shlex.quote(posixpath.join(WORKSPACE, project.folder))}")
         inputs.append(folder)
-        if project.is_package:
+        if project.is_installed(environment.skipped_packages):
             install = f"{UV} pip install -q --no-deps --no-sources -e ."
             commands.append(TOUCH_BUILD_FILES)
             commands.append(f"{install} --exclude-newer {date} 2>/dev/null || {install}")

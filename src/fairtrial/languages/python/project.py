@@ -5,6 +5,7 @@ import posixpath
 import re
 import tomllib
 import weakref
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -115,6 +116,10 @@ class PythonProject:
         if has_metadata and self.table("build-system"):
             return True
         return "setup(" in self.text("setup.py")
+
+    def is_installed(self, skipped_packages: Collection[str]) -> bool:
+        """Return whether the project is installed. If not, its folder is put on Python's path."""
+        return self.is_package and self.name not in skipped_packages
 
     def _poetry_can_install(self) -> bool:
         """Return whether Poetry finds code to install. An application may only list packages."""

@@ -5,7 +5,7 @@ import json
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,7 +63,9 @@ def groups_for_tests(names: Iterable[str], all_extras: bool) -> list[str]:
     return []
 
 
-def requirements_of(project: PythonProject, all_extras: bool) -> Requirements:
+def requirements_of(
+    project: PythonProject, all_extras: bool, skipped: Collection[str] = ()
+) -> Requirements:
     """Return what a project and its tests require."""
     groups: dict[str, list[str]] = {}
     for name, entries in _groups(project):
@@ -76,7 +78,7 @@ def requirements_of(project: PythonProject, all_extras: bool) -> Requirements:
         lines += _tox_requirements(project)
     if project.name:
         lines = [line for line in lines if requirement_name(line) != project.name]
-    if project.is_package:
+    if project.is_installed(skipped):
         chosen_extras = ",".join(name for name in chosen if name in extras)
         lines.append(f"-e .[{chosen_extras}]" if chosen_extras else "-e .")
     else:

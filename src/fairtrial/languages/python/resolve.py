@@ -44,6 +44,10 @@ def resolve_python(builder: Builder, request: EnvironmentRequest) -> Environment
             name = skipping.failed_package(failure.log)
             if newer and version_numbers(newer) > python.numbers and not settings.python:
                 python = interpreters.require_python(builder, newer)
+            elif project.name not in ("", *skipped) and skipping.own_build_lacks_a_module(
+                failure.log
+            ):
+                skipped.append(project.name)
             elif name and name not in (*skipped, project.name, *settings.packages):
                 skipped.append(name)
             else:
@@ -57,7 +61,7 @@ def _pin(
     settings = request.settings
     locked = uv_lock_pins(builder, project, python, request.all_extras)
     if locked is None:
-        needed = requirements.requirements_of(project, request.all_extras)
+        needed = requirements.requirements_of(project, request.all_extras, skipped)
     else:
         needed = Requirements([pin for pin in locked if not is_local(pin)], lock="uv.lock")
     names = {requirement_name(line) for line in needed.lines} | {project.name}

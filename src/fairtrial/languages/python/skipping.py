@@ -26,6 +26,11 @@ def failed_package(log: str) -> str | None:
     return None if name == "pytest" else name
 
 
+def own_build_lacks_a_module(log: str) -> bool:
+    """Return whether a project's setup.py imports something that only its packages provide."""
+    return "build_editable" in log and "No module named" in log
+
+
 def needed_python(log: str) -> str | None:
     """Return the series of Python that a package asked for, if that is why uv failed."""
     match = _NEEDS_PYTHON.search(" ".join(log.split()))
