@@ -165,7 +165,7 @@ class Grader:
         check = self.reference_check
         if check.problem or self._reference_failure:
             return self._reference_failure or _reference_failed(check.problem or "")
-        scope = (self.scope, str(self._regression_time))
+        scope = (self.scope, str(self._regression_time), self.task.facts.tests_tried)
         key = digest(self._todays_key, check.targets, scope, sorted(patch.items()))
         if use_cache and (stored := self.cache.read("grades", key)):
             return Grading.model_validate_json(stored).replace(cached=True)

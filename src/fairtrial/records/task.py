@@ -180,8 +180,9 @@ class Task:
         """A hash of all that can change the grade of a given patch."""
         facts = self.facts
         test_lists = (sorted(facts.targets), sorted(facts.quarantined), sorted(facts.test_files))
+        # `tests_tried` is left out: with the same targets, whole files would give the same grades.
         # Parts that most tasks lack are left out when empty, so that stored hashes stay valid.
-        optional = filter(None, (self.check, sorted(facts.prerequisites), facts.tests_tried))
+        optional = filter(None, (self.check, sorted(facts.prerequisites)))
         return digest(facts.base, self.tests, self.fix, test_lists, facts.environment, *optional)
 
 

@@ -31,7 +31,6 @@ def _parts(task: Task) -> dict[str, object]:
         "targets": sorted(facts.targets),
         "prerequisites": sorted(facts.prerequisites),
         "quarantined": sorted(facts.quarantined),
-        "tests_tried": facts.tests_tried,
         "test_files": sorted(facts.test_files),
         "environment": facts.environment,
         "needs": facts.needs,
