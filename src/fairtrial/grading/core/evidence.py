@@ -94,6 +94,7 @@ class Roles:
         self.by_name = functools.cache(self._role_by_name)
         self._is_product_folder = functools.cache(self._examine_folder)
         self._importers = functools.cache(self._find_importers)
+        self._paths_with = functools.cache(self._find_paths_with)
         self._data_folders = functools.cache(self._find_data_folders)
 
     def of(self, path: str) -> Role:
@@ -252,6 +253,8 @@ class Roles:
                 counts = self._is_product(other, role)
             if counts:
                 best = mention, other
+            if best[0] == Mention.NAME:
+                break
         return best
 
     def _namesake_test(self, path: str) -> str | None:
@@ -278,14 +281,16 @@ class Roles:
             return Mention.NONE
         text = _without_comments(text)
         name = posixpath.basename(path)
-        if name in text and re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", text):
+        if _holds(text, r"(?<![\w.-])", name, r"(?![\w-])"):
             return Mention.NAME
-        folders = [folder for folder in self._data_folders(path) if folder in text]
-        patterns = [rf"([\"'`/]|go:embed ){re.escape(folder)}([\"'`/]|$)" for folder in folders]
-        if posixpath.dirname(reader) == posixpath.dirname(path):
+        in_path = r"(?:(?<=[\"'`/])|(?<=go:embed ))"
+        is_match = any(
+            _holds(text, in_path, each, r"([\"'`/]|$)") for each in self._data_folders(path)
+        )
+        if not is_match and posixpath.dirname(reader) == posixpath.dirname(path):
             extensions = {posixpath.splitext(name)[1], name.removeprefix(_stem(name))} - {""}
-            patterns += [rf"([\"'`*}}]|%[sv]|\\){re.escape(ending)}\b" for ending in extensions]
-        is_match = any(re.search(pattern, text, re.M) for pattern in patterns)
+            in_pattern = r"(?:(?<=[\"'`*}\\])|(?<=%[sv]))"
+            is_match = any(_holds(text, in_pattern, ending, r"\b") for ending in extensions)
         return Mention.PATTERN if is_match else Mention.NONE
 
     def _find_data_folders(self, path: str) -> list[str]:
@@ -307,9 +312,25 @@ class Roles:
         return _searchable_texts(cast(Any, self.tree), self._read_many)
 
     def _texts_with(self, words: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-        for path, text in self._texts.items():
-            if any(word in text for word in words if word):
-                yield path, text
+        paths = set().union(*map(self._paths_with, filter(None, words)))
+        return ((path, text) for path, text in self._texts.items() if path in paths)
+
+    def _find_paths_with(self, word: str) -> set[str]:
+        return {path for path, text in self._texts.items() if word in text}
+
+
+def _holds(text: str, before: str, word: str, after: str) -> bool:
+    """Return whether a word occurs between two regular expressions, of which the first looks back.
+
+    Searching for the word alone is many times quicker, and a bundled script can be very long.
+    """
+    position = text.find(word)
+    pattern = re.compile(before + re.escape(word) + after, re.M) if position >= 0 else None
+    while pattern and position >= 0:
+        if pattern.match(text, position):
+            return True
+        position = text.find(word, position + 1)
+    return False
 
 
 # Few are kept, since a run holds the roles of hundreds of trees and asks little of each.
