@@ -311,10 +311,14 @@ def join_fix_and_test_commits(candidates: Sequence[Candidate]) -> dict[str, Chan
         contents = {(part.has_source, part.has_tests) for part in (earlier, later)}
         is_split = contents == {(True, False), (False, True)}
         is_linear = len(first.parents) == len(second.parents) == 1
-        is_soon_after = abs(second.date - first.date) <= MAX_GAP_BETWEEN_JOINED
-        if is_split and is_linear and is_soon_after and first.author == second.author:
+        if is_split and is_linear and may_be_one_change(first, second):
             joined[second.id] = Change(second, earlier.change.base, (first,))
     return joined
+
+
+def may_be_one_change(first: Commit, second: Commit) -> bool:
+    """Return whether one person made two commits within a short time."""
+    return first.author == second.author and abs(second.date - first.date) <= MAX_GAP_BETWEEN_JOINED
 
 
 def files_to_run(candidate: Candidate, language: Language, tree: Tree, folder: str) -> list[str]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from fairtrial.features.mine.candidates import MAX_GAP_BETWEEN_JOINED, Candidate, Change, Rejected
+from fairtrial.features.mine.candidates import Candidate, Change, Rejected, may_be_one_change
 from fairtrial.features.mine.suite_update import ALWAYS_RETRIED, SuiteUpdate
 from fairtrial.git import Commit
 from fairtrial.output.progress import Progress
@@ -124,13 +124,9 @@ def portions(commits: Sequence[Commit]) -> Iterator[list[Commit]]:
         is_full = len(portion) >= COMMITS_IN_PORTION
         # One person's unbroken work can be the whole of a history.
         if is_full and (
-            len(portion) >= 5 * COMMITS_IN_PORTION or not _is_pair(commit, portion[-1])
+            len(portion) >= 5 * COMMITS_IN_PORTION or not may_be_one_change(commit, portion[-1])
         ):
             yield portion
             portion = []
         portion.append(commit)
     yield portion
-
-
-def _is_pair(first: Commit, second: Commit) -> bool:
-    return first.author == second.author and abs(second.date - first.date) <= MAX_GAP_BETWEEN_JOINED

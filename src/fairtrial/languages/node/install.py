@@ -277,7 +277,8 @@ def _from_git_hosts(request: EnvironmentRequest) -> list[str]:
 
 def _versions(packages: Sequence[str]) -> dict[str, str]:
     """Return the version that each of `name` and `name@version` asks for, by name."""
-    parts = (package[1:].partition("@") for package in packages)
-    return {
-        p[0] + name: version or "*" for p, (name, _, version) in zip(packages, parts, strict=True)
-    }
+    versions = {}
+    for package in packages:
+        rest_of_name, _, version = package[1:].partition("@")  # A scoped name begins with `@`.
+        versions[package[:1] + rest_of_name] = version or "*"
+    return versions

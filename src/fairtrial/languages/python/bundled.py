@@ -8,5 +8,5 @@ from fairtrial.files.trees import File
 
 @functools.cache
 def inside_file(name: str) -> File:
-    """Return one of them."""
+    """Return the script that has this file name."""
     return File((resources.files("fairtrial.languages.python.inside") / name).read_bytes())
