@@ -15,6 +15,7 @@ CanaryWriter = Callable[[str, str, list[str], random.Random], tuple[str, Canarie
 """Takes a test file's path, text and targets. Returns its text with canaries, and those by name."""
 
 _WORDS = ("empty", "default", "nested", "twice", "order", "unicode", "value", "with", "multiple")
+_NOT_LETTERS_OR_DIGITS = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 
 
 def plant_canaries(
@@ -44,11 +45,11 @@ def invent_name(real_names: Iterable[str], file_text: str, rng: random.Random) -
     split = [re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name) for name in sorted(real_names)]
     examples = [words for words in split if words] or [["test"]]
     pool = sorted({word.lower() for words in examples for word in words[1:]} | set(_WORDS))
-    taken = re.sub(r"[\W_]", "", file_text).lower()
+    taken = file_text.encode(errors="replace").lower().translate(None, _NOT_LETTERS_OR_DIGITS)
     words = rng.choice(examples)[: rng.randint(2, 3)]
     while True:
         words = [*words, rng.choice(pool)]
-        if "".join(words).lower() not in taken:
+        if "".join(words).lower().encode() not in taken:
             return words
 
 

@@ -149,6 +149,12 @@ def _fails(report: TestReport, test: str) -> bool:
     return report.status(test) != "passed"
 
 
+def _failed_undisturbed(targets: set[str], before: TestReport) -> bool:
+    """Return whether a target failed without the fix before any other test could disturb it."""
+    first = next(iter(before.statuses), None)
+    return first is None or (first in targets and first not in before.passed_once)
+
+
 def _require_a_passing_test(after: TestReport, test_runner: TaskTestRunner, cache: Cache) -> None:
     if after.passed and not after.fault:
         return
@@ -269,8 +275,7 @@ class _TargetSearch:
             report = self._run_with_fix(self._alone(targets))
         self._check_canaries(targets, report)
         self.seconds = min(self.seconds, report.seconds)
-        # With no test beside them, the first run without the fix was one of the targets alone.
-        if not repeats and targets == self.after.passed and targets <= report.passed:
+        if not repeats and targets <= report.passed and _failed_undisturbed(targets, before):
             return targets, set()
         flaky = self._unlike_first_runs(targets, before, report)
         # An old test that passes alone with and without the fix was only upset by a failing one.

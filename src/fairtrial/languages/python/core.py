@@ -76,22 +76,26 @@ class PythonRules(FileRules):
 
     def runner_settings(self, path: str, tree: Tree) -> object:
         name = posixpath.basename(path)
-        if name not in SHARED_SETTINGS:
-            return None
-        try:
-            if name == "pyproject.toml":
-                import tomllib
-
-                return tomllib.loads(read_text(tree, path))["tool"]["pytest"]
-            parser = configparser.RawConfigParser(strict=False, allow_no_value=True)
-            parser.read_string(read_text(tree, path))
-            return dict(parser[SHARED_SETTINGS[name]])
-        # An export may run on Python 3.10, which has no tomllib. It shows no flags anyway.
-        except (configparser.Error, ImportError, KeyError, RecursionError, TypeError, ValueError):
-            return None
+        return _pytest_settings(name, read_text(tree, path)) if name in SHARED_SETTINGS else None
 
     def only_adds_fixtures(self, path: str, added_text: str) -> bool:
         return path.endswith("conftest.py") and not _BEYOND_FIXTURES.search(added_text)
+
+
+@functools.lru_cache(maxsize=64)
+def _pytest_settings(name: str, text: str) -> object:
+    """Return pytest's section of a file that other tools share, or None if it has none."""
+    try:
+        if name == "pyproject.toml":
+            import tomllib
+
+            return tomllib.loads(text)["tool"]["pytest"]
+        parser = configparser.RawConfigParser(strict=False, allow_no_value=True)
+        parser.read_string(text)
+        return dict(parser[SHARED_SETTINGS[name]])
+    # An export may run on Python 3.10, which has no tomllib. It shows no flags anyway.
+    except (configparser.Error, ImportError, KeyError, RecursionError, TypeError, ValueError):
+        return None
 
 
 @functools.lru_cache(maxsize=4096)

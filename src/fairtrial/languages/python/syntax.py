@@ -5,6 +5,7 @@ tree-sitter finds things, since `ast` refuses a whole file for syntax newer than
 """
 
 import ast
+import functools
 import re
 import warnings
 from collections import defaultdict
@@ -94,11 +95,10 @@ class PythonSyntax(TreeSitterSyntax):
         literal = source_of(node)
         if plain := _PLAIN_STRING.fullmatch(literal):  # Most are, and this is much faster.
             return [plain[2]]
-        expression = _parse_statement(f"({literal})")
-        if expression is None:
+        values = _values_of_literal(literal)
+        if values is None:
             return [source_of(part) for part in self.find(path, node, "(string_content) @part")]
-        values = [part.value for part in ast.walk(expression) if isinstance(part, ast.Constant)]
-        return [value for value in values if isinstance(value, str)]
+        return list(values)
 
     def _assigned_names(self, path: str, owner: str, node: Node) -> Iterator[str]:
         """Yield the variables that a statement sets, or the attributes that a method sets."""
@@ -126,23 +126,43 @@ def _statements(parent: Node, owner: str = "") -> Iterator[tuple[str, Node]]:
 
 def _function(owner: str, node: Node) -> Definition:
     name = source_of(node, "name")
-    header = signature_of(node, node.child_by_field_name("body")).removesuffix(":")
-    start, _, rest = header.partition("def " + name)
     written = f"def f{source_of(node, 'parameters')}"
     if source_of(node, "return_type"):
         written += f" -> ({source_of(node, 'return_type')})"
-    function = _parse_statement(f"{written}: pass")
-    keywords = []
-    if isinstance(function, ast.FunctionDef):
-        result = f" -> {ast.unparse(function.returns)}" if function.returns else ""
-        rest = f"{source_of(node, 'type_parameters')}({ast.unparse(function.args)}){result}"
-        keywords = [argument.arg for argument in (*function.args.args, *function.args.kwonlyargs)]
+    if spelled_out := _parameters_and_keywords(written):
+        start = "async " if node.children[0].type == "async" else ""
+        rest, keywords = source_of(node, "type_parameters") + spelled_out[0], spelled_out[1]
+    else:
+        header = signature_of(node, node.child_by_field_name("body")).removesuffix(":")
+        start, _, rest = header.partition("def " + name)
+        keywords = frozenset()
     decorators = [decorator for decorator in _decorators(node) if decorator in _TELLING_DECORATORS]
     signature = " ".join([*decorators, f"{start}def {owner}{name}{rest}"])
     if name == "__init__":  # It is called by the name of its class.
         class_name = owner.rstrip(".").rpartition(".")[2]
-        return Definition(class_name, signature, keywords=frozenset(keywords))
-    return Definition(name, signature, is_member=bool(owner), keywords=frozenset(keywords))
+        return Definition(class_name, signature, keywords=keywords)
+    return Definition(name, signature, is_member=bool(owner), keywords=keywords)
+
+
+# Neighbouring commits share nearly all of their functions.
+@functools.lru_cache(maxsize=8192)
+def _parameters_and_keywords(header: str) -> tuple[str, frozenset[str]] | None:
+    """Return a function's parameters and result in their standard spelling, and its keywords."""
+    function = _parse_statement(f"{header}: pass")
+    if not isinstance(function, ast.FunctionDef):
+        return None
+    result = f" -> {ast.unparse(function.returns)}" if function.returns else ""
+    keywords = [argument.arg for argument in (*function.args.args, *function.args.kwonlyargs)]
+    return f"({ast.unparse(function.args)}){result}", frozenset(keywords)
+
+
+@functools.lru_cache(maxsize=8192)
+def _values_of_literal(literal: str) -> tuple[str, ...] | None:
+    expression = _parse_statement(f"({literal})")
+    if expression is None:
+        return None
+    values = [part.value for part in ast.walk(expression) if isinstance(part, ast.Constant)]
+    return tuple(value for value in values if isinstance(value, str))
 
 
 def _class(owner: str, node: Node) -> Definition:
