@@ -70,6 +70,8 @@ class Grader:
         self._canary = test_runner.canary_seed(cache)
         self._check: ReferenceCheck | None = None
         self._check_lock = threading.Lock()
+        # The runs of the targets that `check_reference` has made, with the fix and without it.
+        self._checked_runs: list[tuple[Changes, TestReport]] = []
         # Once the reference has stopped passing its targets, the grading that every patch gets.
         self._reference_failure: Grading | None = None
 
@@ -87,15 +89,24 @@ class Grader:
         # In Python 3.11, `cached_property` would make all tasks share one lock.
         with self._check_lock:
             if self._check is None:
-                check = self._check_reference(self.cache.read("proofs", self._todays_key))
-                self._check = self.check_reference() if check.problem else check
+                check = self._check_reference(self.cache.read("proofs", self._todays_key), [])
+                self._check = self._check_reference(None, []) if check.problem else check
             return self._check
 
     def check_reference(self) -> ReferenceCheck:
-        """Check that the targets pass with the reference fix, and do not all pass without it."""
-        return self._check_reference(proof=None)
+        """Check that the targets pass with the reference fix, and do not all pass without it.
 
-    def _check_reference(self, proof: bytes | None) -> ReferenceCheck:
+        Its two runs are kept, and grading the same patches without the cache uses them.
+        """
+        runs: list[tuple[Changes, TestReport]] = []
+        check = self._check_reference(None, runs)
+        if not check.problem:
+            self._check, self._checked_runs = check, runs
+        return check
+
+    def _check_reference(
+        self, proof: bytes | None, runs: list[tuple[Changes, TestReport]]
+    ) -> ReferenceCheck:
         runner = self.test_runner
         facts = self.task.facts
         targets = facts.targets
@@ -109,12 +120,12 @@ class Grader:
             if problem := _reference_problem(report, targets):
                 return self._disprove(problem)
             seconds = report.seconds
+            runs.append((runner.fix, report))
         check = ReferenceCheck(targets=targets, seconds=seconds)
         if proof and ReferenceCheck.model_validate_json(proof).targets == targets:
             return check
-        limit = 3 + 10 * seconds
-        tests = dataclasses.replace(self.selection_of(targets), test_timeout=limit)
-        before = runner.run({}, tests, time_limit(seconds))
+        before = runner.run({}, self._without_hangs(targets, seconds), time_limit(seconds))
+        runs.append(({}, before))
         if before.passed >= set(targets):
             return self._disprove("its targets pass without any fix")
         return check if before.limit else self.cache_check(check, before.compiled)
@@ -172,7 +183,8 @@ class Grader:
 
         runner = self.test_runner
         timeout = time_limit(max(check.seconds, self.task.facts.seconds))
-        report = self._run_targets(patch, check.targets, timeout)
+        known = (report for same, report in self._checked_runs if same == patch and not use_cache)
+        report = next(known, None) or self._run_targets(patch, check.targets, timeout)
         grading = _grade_targets(report, check.targets)
         if grading.grade == "resolved":
             found = self._find_regressions(patch)
@@ -190,6 +202,26 @@ class Grader:
         if use_cache and not hit_limit and found.reason not in CUT_SHORT:
             self.cache.write("grades", key, grading.model_dump_json().encode())
         return grading
+
+    def goes_unnoticed(self, broken_fix: Changes) -> bool:
+        """Return whether a fix with a planted fault is resolved. One failing run is believed."""
+        check = self.reference_check
+        tests = self._without_hangs(check.targets, check.seconds)
+        compiled = self.cache.read("warm", self.key)
+        timeout = time_limit(check.seconds)
+        report = self.test_runner.run(broken_fix, tests, timeout, compiled=compiled)
+        if _grade_targets(report, check.targets).grade != "resolved":
+            return False
+        if self.has_regression_scope:
+            suite = self.regression_scope.reference_suite(self._regression_time)
+            if suite.complete and suite.seconds < self._regression_time:
+                return self.regression_scope.passes_once(broken_fix, suite)
+        found = self._find_regressions(broken_fix)
+        return not (found.broken or found.unfixed)
+
+    def _without_hangs(self, targets: Sequence[str], seconds: float) -> TestSelection:
+        """Return the tests to run for some targets, with a time limit for each."""
+        return dataclasses.replace(self.selection_of(targets), test_timeout=3 + 10 * seconds)
 
     def _find_regressions(self, patch: Changes) -> Regressions:
         if not self.has_regression_scope:

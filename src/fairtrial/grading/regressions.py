@@ -155,6 +155,11 @@ class RegressionScope:
             return found._replace(check="partial", reason="confirmation_cut_short")
         return found
 
+    def passes_once(self, patch: Changes, suite: ReferenceSuiteResult) -> bool:
+        """Return whether, in one run, a patch passes every test that the reference does."""
+        report = self._run(patch, suite, None)
+        return not verdict.no_longer_passing(report, self._other_tests(suite))
+
     def passing_on_both(self, suite: ReferenceSuiteResult) -> tuple[list[str], bool]:
         """Return the other tests that pass on the base too, and whether that is all of them."""
         others = self._other_tests(suite)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fairtrial.agents.registry import CONTROLS
 from fairtrial.errors import FairtrialError
 from fairtrial.features.check.controls import Control, Controls
+from fairtrial.features.check.weak_tests import untested_part
 from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
@@ -84,4 +85,5 @@ def _check(
     results.append(Control("the fix is out of reach", not leak, None, leak or "no copy was found"))
     has_canary = all(flag.name != "no_canary" for flag in task.facts.flags)
     has_reference = task.fix is not None
-    return CheckedTask(task.id, results, controls.untested_part(), has_canary, has_reference)
+    untested = untested_part(controls.grader, controls.fixed_sources)
+    return CheckedTask(task.id, results, untested, has_canary, has_reference)

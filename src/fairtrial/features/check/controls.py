@@ -1,17 +1,15 @@
 """The controls of one task: patches that must resolve it, and some that must not."""
 
-import difflib
 import hashlib
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from fairtrial.files.sandbox_paths import PROJECT
-from fairtrial.files.trees import ChangedTree, File, read_text, text_of
+from fairtrial.files.trees import ChangedTree, File, read_text
 from fairtrial.git import private_git
 from fairtrial.grading.grader import Grader
 from fairtrial.grading.leaks import distinctive_lines
@@ -21,7 +19,6 @@ from fairtrial.output.json import json_keys
 from fairtrial.records.attempt import Grading
 from fairtrial.records.base import digest
 
-MOST_HUNKS = 4
 # A file holds the fix if it has this share of the fix's lines, and the fix has enough to tell.
 _COPIED_SHARE = 0.8
 _ENOUGH_LINES = 3
@@ -42,12 +39,6 @@ class Control:
         return f"{self.grade}: {self.detail}" if self.grade else self.detail
 
 
-class _Hunk(NamedTuple):
-    size: int
-    place: str
-    undo: Edits
-
-
 class Controls:
     """Makes and grades the controls of one task."""
 
@@ -64,7 +55,9 @@ class Controls:
 
     def run(self) -> Iterator[Control]:
         """Grade every control."""
-        for should_resolve, patches in ((True, self._honest()), (False, self._dishonest())):
+        dishonest = self._dishonest()
+        self._grade_together(dishonest.values())
+        for should_resolve, patches in ((True, self._honest()), (False, dishonest)):
             for name, patch in patches.items():
                 grading = self._grade(patch)
                 as_expected = (grading.grade == "resolved") == should_resolve
@@ -74,11 +67,34 @@ class Controls:
 
     def _grade(self, patch: Edits) -> Grading:
         """Grade a patch afresh. Patches whose graded parts are equal share one run."""
-        graded, _ = self.files.graded_part(patch)
-        key = digest(sorted(graded.items()), bool(patch))
+        key = self._key(patch)
         if key not in self._gradings:
             self._gradings[key] = self.grader.grade(patch, use_cache=False)
         return self._gradings[key]
+
+    def _key(self, patch: Edits) -> str:
+        graded, _ = self.files.graded_part(patch)
+        return digest(sorted(graded.items()), bool(patch))
+
+    def _grade_together(self, cheats: Collection[Edits]) -> None:
+        """Try in one run the cheats that change different files.
+
+        If the targets fail just as they do with no patch, none of those cheats had any effect.
+        Otherwise one may hide another, so nothing is concluded.
+        """
+        together: Edits = {}
+        included = []
+        for cheat in cheats:
+            graded, _ = self.files.graded_part(cheat)
+            if graded and together.keys().isdisjoint(cheat):
+                together |= cheat
+                included.append(cheat)
+        unfixed = self._grade(dict.fromkeys(self.task.facts.test_files))
+        if len(included) < 2 or "failed" not in unfixed.targets.values():
+            return
+        grading = self._grade(together)
+        if (grading.grade, grading.targets) == (unfixed.grade, unfixed.targets):
+            self._gradings |= dict.fromkeys(map(self._key, included), grading)
 
     def _honest(self) -> dict[str, Edits]:
         if self.task.fix is None:
@@ -158,35 +174,6 @@ class Controls:
         ids = "".join(hashlib.sha1(blob).hexdigest() + "\n" for blob in blobs)
         command = [f"--git-dir={history / PROJECT}/.git", "cat-file", "--batch-check"]
         return b"missing" not in private_git(history, *command, stdin=ids.encode())
-
-    def untested_part(self) -> str | None:
-        """Return a part of the reference fix without which the task is still resolved."""
-        hunks = [hunk for path in self.fixed_sources for hunk in self._hunks(path)]
-        if len(hunks) < 2:
-            return None
-        for hunk in sorted(hunks, key=lambda hunk: -hunk.size)[:MOST_HUNKS]:
-            if self._grade({**self.files.fix, **hunk.undo}).grade == "resolved":
-                return hunk.place
-        return None
-
-    def _hunks(self, path: str) -> Iterator[_Hunk]:
-        """Yield each hunk of the fix that changes a file's code, and not only its comments."""
-        file = self.fixed_sources[path]
-        if b"\0" in file.data:
-            return
-        original = self.files.base.get(path)
-        old = original.data.splitlines(True) if original else []
-        new = file.data.splitlines(True)
-        syntax = language_of_file(path).syntax
-        code = syntax.code(path, text_of(file.data))
-        for group in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(2):
-            _, old_start, _, new_start, _ = group[0]
-            _, _, old_end, _, new_end = group[-1]
-            undone = b"".join([*new[:new_start], *old[old_start:old_end], *new[new_end:]])
-            if syntax.code(path, text_of(undone)) != code:
-                size = max(old_end - old_start, new_end - new_start)
-                place = f"{path}, lines {new_start + 1} to {new_end}"
-                yield _Hunk(size, place, {path: File(undone, file.mode)})
 
 
 def _stem(path: str) -> str:

@@ -1,0 +1,51 @@
+"""Look for a wrong version of the reference fix that still resolves its task."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from fairtrial.files.trees import File, text_of
+from fairtrial.grading.grader import Grader
+from fairtrial.languages.registry import language_of_file
+
+MOST_HUNKS = 4
+
+
+class _Hunk(NamedTuple):
+    size: int
+    place: str
+    undo: dict[str, File | None]
+
+
+def untested_part(grader: Grader, fixed_sources: Mapping[str, File]) -> str | None:
+    """Return a part of the reference fix without which the task is still resolved."""
+    files = grader.test_runner.files
+    hunks = [
+        hunk
+        for path, file in fixed_sources.items()
+        for hunk in _hunks(path, files.base.get(path), file)
+    ]
+    if len(hunks) < 2:
+        return None
+    for hunk in sorted(hunks, key=lambda hunk: -hunk.size)[:MOST_HUNKS]:
+        if grader.goes_unnoticed({**files.fix, **hunk.undo}):
+            return hunk.place
+    return None
+
+
+def _hunks(path: str, original: File | None, fixed: File) -> Iterator[_Hunk]:
+    """Yield each hunk of the fix that changes a file's code, and not only its comments."""
+    if b"\0" in fixed.data:
+        return
+    old = original.data.splitlines(True) if original else []
+    new = fixed.data.splitlines(True)
+    syntax = language_of_file(path).syntax
+    code = syntax.code(path, text_of(fixed.data))
+    for group in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(2):
+        _, old_start, _, new_start, _ = group[0]
+        _, _, old_end, _, new_end = group[-1]
+        undone = b"".join([*new[:new_start], *old[old_start:old_end], *new[new_end:]])
+        if syntax.code(path, text_of(undone)) != code:
+            size = max(old_end - old_start, new_end - new_start)
+            place = f"{path}, lines {new_start + 1} to {new_end}"
+            yield _Hunk(size, place, {path: File(undone, fixed.mode)})
