@@ -12,16 +12,21 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from peers import FAIRTRIAL, KEPT, Cost, clone, git, install, measure, pytest_command
-
-from fairtrial.files.ownership import remove_tree
+from peers import (
+    FAIRTRIAL,
+    KEPT,
+    Cost,
+    cache_with_downloads,
+    clone,
+    git,
+    install,
+    measure,
+    pytest_command,
+)
 
 
 def ours(repository: Path, work: Path, last: int) -> tuple[Cost, int]:
-    cache = KEPT / "mining"
-    for entry in cache.glob("*"):
-        if entry.name != "downloads":
-            remove_tree(entry)
+    cache = cache_with_downloads("mining")
     command = [FAIRTRIAL, "mine", "--last", str(last), "--jobs", "2"]
     cost = measure(command, clone(repository, work), {"FAIRTRIAL_CACHE": cache})
     return cost, len(list(work.glob(".fairtrial/suite/tasks/*/")))
@@ -45,14 +50,15 @@ def main() -> None:
         if not mark.exists():
             ours(options.repository, Path(scratch, "first"), options.last)
             mark.touch()
-        costs = []
+        each = []
         for name, mine in (("fairtrial", ours), ("harnesslab", theirs)):
             cost, tasks = mine(options.repository, Path(scratch, name), options.last)
             print(
                 f"{name}: {tasks} tasks, {cost.wall:.0f} s wall, {cost.cpu:.0f} s CPU", flush=True
             )
-            costs.append(cost)
-    print(f"wall {costs[0].wall / costs[1].wall:.2f}×, CPU {costs[0].cpu / costs[1].cpu:.2f}×")
+            each.append(Cost(cost.wall / tasks, cost.cpu / tasks))
+    wall, cpu = each[0].wall / each[1].wall, each[0].cpu / each[1].cpu
+    print(f"for each task: wall {wall:.2f}×, CPU {cpu:.2f}×")
 
 
 if __name__ == "__main__":

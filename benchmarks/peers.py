@@ -6,6 +6,7 @@ import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,10 +15,12 @@ from typing import NamedTuple
 import platformdirs
 from uv import find_uv_bin
 
+from fairtrial.files.ownership import remove_tree
 from fairtrial.languages.python.interpreters import host_programs
 
 KEPT = Path(platformdirs.user_cache_dir("fairtrial-benchmarks"))
 FAIRTRIAL = Path(sys.executable).with_name("fairtrial")
+FIRST_RELEASE = "157d941"
 PEERS = {
     "harbor": ["harbor==0.25.0"],
     "harnesslab": ["harnesslab==0.3.0"],
@@ -48,6 +51,28 @@ def install(name: str) -> Path:
     return home / "bin"
 
 
+def first_release() -> Path:
+    """The command of our own first release, installed from this repository's history."""
+    home, uv = KEPT / FIRST_RELEASE, find_uv_bin()
+    if not (home / "ready").exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            source = clone(Path(__file__).parent.parent, Path(scratch, "source"), FIRST_RELEASE)
+            subprocess.run([uv, "venv", "-q", "--clear", "-p", sys.executable, home], check=True)
+            command = [uv, "pip", "install", "-q", "--compile-bytecode", "-p", home]
+            subprocess.run([*command, "-c", source / "constraints.txt", source], check=True)
+        (home / "ready").touch()
+    return home / "bin/fairtrial"
+
+
+def cache_with_downloads(name: str) -> Path:
+    """A cache for fairtrial that holds nothing of earlier runs but what they downloaded."""
+    cache = KEPT / name
+    for entry in cache.glob("*"):
+        if entry.name != "downloads":
+            remove_tree(entry)
+    return cache
+
+
 def measure(
     command: Sequence[str | Path],
     folder: Path,
@@ -55,7 +80,8 @@ def measure(
     allowed: int = 0,
 ) -> Cost:
     """With every process that it starts. A peer has loopback as its only network."""
-    offline = [] if command[0] == FAIRTRIAL else ["bwrap", "--dev-bind", "/", "/", "--unshare-net"]
+    is_ours = Path(command[0]).name == FAIRTRIAL.name
+    offline = [] if is_ours else ["bwrap", "--dev-bind", "/", "/", "--unshare-net"]
     plain = {name: os.environ[name] for name in ("PATH", "HOME", "LANG") if name in os.environ}
     inherited = plain if offline else dict(os.environ)
     inherited.pop("PYTHONDONTWRITEBYTECODE", None)

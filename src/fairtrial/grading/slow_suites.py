@@ -3,7 +3,7 @@
 import functools
 import posixpath
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fairtrial.files.trees import Changes
 from fairtrial.grading.reach import TestsInReach
@@ -40,21 +40,29 @@ class NearestTests:
         return TestsInReach(runner.language.rules, runner.reference, folder, self._whole.test_files)
 
     def find_regressions(self, patch: Changes) -> Regressions:
-        """Return what a patch breaks among them. Patches to the same files meet the same tests."""
+        """Return what a patch breaks among them."""
+        for scope in self.scopes_for(patch):
+            found = scope.find_regressions(patch, scope.reference_suite())
+            if found.check != "complete" or found.broken or found.unfixed:
+                break
+        # A check that was cut short says so, since it is tried again.
+        return found if found.reason else found._replace(check="partial", reason="narrowed")
+
+    def scopes_for(self, patch: Changes) -> Iterator[RegressionScope]:
+        """Yield the nearest tests, and then as many more as there is time for.
+
+        Patches to the same files meet the same tests.
+        """
         hidden = self._whole.test_files.intersection(self._runner.hidden) | set(self._own_files)
         nearest = [path for path in self._reach.nearest_first(patch) if path not in hidden]
         first_files = (*sorted(hidden), *nearest[:FIRST_FILES])
         first = self._usable_part(first_files)
-        suite = first.reference_suite()
-        found = first.find_regressions(patch, suite)
-        seconds_for_each = max(suite.seconds, 0.01) / len(first_files)
-        more = max(0, int((self._seconds - suite.seconds) / seconds_for_each))
-        further_files = tuple(nearest[FIRST_FILES : FIRST_FILES + more])
-        if further_files and found.check == "complete" and not (found.broken or found.unfixed):
-            second = self._usable_part(further_files)
-            found = second.find_regressions(patch, second.reference_suite())
-        # A check that was cut short says so, since it is tried again.
-        return found if found.reason else found._replace(check="partial", reason="narrowed")
+        yield first
+        seconds = first.reference_suite().seconds
+        seconds_for_each = max(seconds, 0.01) / len(first_files)
+        more = max(0, int((self._seconds - seconds) / seconds_for_each))
+        if further_files := tuple(nearest[FIRST_FILES : FIRST_FILES + more]):
+            yield self._usable_part(further_files)
 
     def _usable_part(self, files: tuple[str, ...]) -> RegressionScope:
         """Return the scope of some files, without any folder whose tests cannot be run here.
