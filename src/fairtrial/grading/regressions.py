@@ -14,7 +14,7 @@ from fairtrial.files.trees import Changes, is_under
 from fairtrial.grading.core import verdict
 from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.core.roles import has_inline_tests
-from fairtrial.grading.core.test_ids import function_of, group_of
+from fairtrial.grading.core.test_ids import group_of, is_named_in
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
 from fairtrial.records.attempt import RegressionCheck, RegressionCheckReason
@@ -179,7 +179,7 @@ class RegressionScope:
         """Return those that are in the hidden tests' files, and that mining left out."""
         tried = self._facts.tests_tried
         hidden = [test for test in tests if group_of(test) in self._runner.hidden]
-        return {test for test in hidden if tried and function_of(test) not in tried}
+        return {test for test in hidden if tried and not is_named_in(test, tried)}
 
     def _in_scope(self, passing_on_base: set[str]) -> set[str]:
         """Return those that must keep passing. The others were run only since mining had not."""

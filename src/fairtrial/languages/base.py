@@ -30,8 +30,15 @@ class TestSelection:
     test_timeout: float | None = None
     plain_asserts: bool = False  # The runner may save time by not saying why an assertion failed.
     prerequisites: Collection[str] = ()  # They run with `only`, which needs what they leave.
-    functions: Collection[str] | None = None  # Run only the test functions that have these names.
+    # Run only the tests with these names or titles. Beside `only`, which then chooses the tests,
+    # it says that they are known to pass without the rest of their files.
+    functions: Collection[str] | None = None
     rounds: int = 1  # How often one process runs them all. Each gets the worst of its results.
+
+    @property
+    def chosen_functions(self) -> list[str] | None:
+        """The names of the functions to run, if it is they that choose the tests."""
+        return None if self.functions is None or self.only is not None else sorted(self.functions)
 
     @property
     def selected(self) -> list[str] | None:
@@ -71,13 +78,17 @@ class TestRunner(Protocol):
     """The values of `tests.runner` that choose this runner."""
     ids_name_files: bool = True
     """Whether `file_of` can tell where a test is."""
-    selects_functions: bool = False
-    """Whether it follows the `functions` and the `rounds` of a selection."""
+    makes_rounds: bool = False
+    """Whether it follows the `rounds` of a selection."""
 
     def command(
         self, environment: Environment, reference: Tree, patched: Tree, selection: TestSelection
     ) -> TestCommand:
         """Return the command that tests `patched` under the runner settings of `reference`."""
+
+    def selects_functions(self, environment: Environment) -> bool:
+        """Return whether it follows the `functions` of a selection."""
+        return False
 
     def file_of(self, test: str, tree: Tree) -> str | None:
         """Return the file that holds a test, or None if that cannot be told."""

@@ -3,11 +3,12 @@
 import json
 
 import pytest
+from support import projects
 from support.mining import MemoryTree
 from support.repos import FIX_ADD, SOURCE, start
 
 from fairtrial.features.mine.edited_first import edited_selection
-from fairtrial.grading.core.test_ids import function_of
+from fairtrial.grading.core.test_ids import is_named_in
 from fairtrial.grading.test_runner import TaskTestRunner
 
 PYTHON = """\
@@ -38,6 +39,14 @@ func TestMain(m *testing.M) { run(2) }
 func TestOld(t *testing.T) { check(4) }
 func TestOther(t *testing.T) {}
 """
+JAVASCRIPT = """\
+const { add } = require("../calc");
+describe("sums", () => {
+  beforeEach(() => reset(2));
+  it("adds", () => check(4));
+  it("subtracts", () => {});
+});
+"""
 
 
 @pytest.mark.parametrize(
@@ -53,10 +62,13 @@ func TestOther(t *testing.T) {}
         (GO, "check(4)", "check(5)", {"TestOld"}),
         (GO, "{1}", "{1, 2}\nfunc TestNew(t *testing.T) {}", None),
         (GO, "run(2)", "run(3)", None),
+        (JAVASCRIPT, "check(4)", "check(5)", {"adds"}),
+        (JAVASCRIPT, "add }", "add, sub }", None),
+        (JAVASCRIPT, "reset(2));", "reset(3)); it('is new', () => {});", None),
     ],
 )
 def test_edited_functions_are_tried_alone_unless_shared_code_changed(text, old, new, tried):
-    path = "calc_test.go" if text == GO else "test_calc.py"
+    path = {GO: "calc_test.go", JAVASCRIPT: "calc.test.js", PYTHON: "test_calc.py"}[text]
     base, reference = MemoryTree({path: text}), MemoryTree({path: text.replace(old, new)})
     selection = edited_selection([path], base, reference)
     assert (selection and selection.functions) == tried
@@ -85,10 +97,12 @@ def test_chance_that_is_read_once_needs_a_process_for_each_repeat(path, code, ro
         ("a/test_b.py::Sum::test_c[x::y/z]", "test_c"),
         ("a/b_test.go::TestC/x::y", "TestC"),
         ("a/test_b.py::test1", "test1"),
+        ("a/b.test.js::sums > GET /a [b] works", "GET /a [b] works"),
     ],
 )
 def test_the_function_of_an_id(test, name):
-    assert function_of(test) == name
+    assert is_named_in(test, [name])
+    assert not is_named_in(test, [name[1:], "other"])
 
 
 OLD_TESTS = """\
@@ -178,3 +192,31 @@ def test_repeats_share_a_process_unless_their_results_differ(repo, runs, check, 
     facts = change_with_an_unedited_red_test(repo, COUNTS_ITS_RUNS.format(check))
     assert facts.targets == ("tests/test_calc.py::test_add",)
     assert runs == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runner", ["jest", "mocha", "vitest"])
+def test_only_the_edited_titles_of_a_javascript_file_are_run(repo, runner):
+    source = projects.javascript(repo, runner)
+    (path,) = repo.git("ls-files", "test/double*").split()
+    head, _, test = repo.read(path).partition("\n" + ("it(" if runner == "mocha" else "test("))
+    test = ("it(" if runner == "mocha" else "test(") + test
+    red = test.replace("its result", "zero").replace("(2)", "(0)").replace("4)", "1)")
+    repo.commit("Add a test that fails", {path: f"{head}\n{test}{red}"})
+    new = (
+        test.replace("gives its result", "of (a|b) [is] 5*")
+        .replace("(2)", "(3)")
+        .replace("4)", "7)")
+    )
+    fixed = repo.read(source).replace("a * 2", "a === 2 ? 4 : a * 2 + 1")
+    message = "Make double() add one to its result, unless its argument is two"
+    repo.commit(
+        message, {source: fixed, path: repo.read(path) + new}, author="other@example.invalid"
+    )
+    (task,) = repo.mine(last=1).tasks
+    assert task.facts.tests_tried == ("double of (a|b) [is] 5*",)
+    assert [target.partition("::")[2] for target in task.facts.targets] == [*task.facts.tests_tried]
+    assert not task.has_flag("no_canary")
+    edit = "sed -i 's/a [*] 2/a === {} ? 7 : {}/' " + source
+    whole, half = edit.format(3, "a ? 4 : 1"), edit.format(3, "a * 2")
+    assert repo.grades(whole=whole, half=half) == {"whole": "resolved", "half": "incomplete"}

@@ -21,6 +21,8 @@ from fairtrial.languages.registry import language_of_file
 
 # Only a screen: whatever differs between rounds is settled by runs in fresh sandboxes.
 ROUNDS = 3
+# Without the fix a test may hang, and no run has yet shown how long the files take.
+SECONDS_FOR_FILES = 180
 # Code outside the tests runs once in each process, so rounds would not show that it varies.
 _VARIES = re.compile(r"\b(u?random|rand|uuid\d|time|now|today|getpid)\b", re.I)
 _RUNS_IN_EACH_ROUND = re.compile(r"(?![^\n]*scope\W+session)[^\n]*(def|func) ")
@@ -34,8 +36,11 @@ def find_edited_targets_first(
     # Tests are often made for each data file, such as a migration or a schema.
     added = [path for path in test_runner.fix if not test_runner.base.tree.get(path)]
     adds_data = not all(is_code(path) or is_prose(path) for path in added)
-    if test_runner.language.runner.selects_functions and touches_only_these and not adds_data:
+    runner = test_runner.language.runner
+    if runner.selects_functions(test_runner.environment) and touches_only_these and not adds_data:
         tests = edited_selection(files, test_runner.base.tree, test_runner.reference)
+        if tests and not runner.makes_rounds:
+            tests = dataclasses.replace(tests, rounds=1)
         if tests and (validated := _try_alone(tests, cache, test_runner)):
             return validated
     return find_targets(files, cache, test_runner)
@@ -79,10 +84,18 @@ def _try_alone(
     except Rejected as rejected:
         if rejected.kind in ("environment", "no_canary"):
             raise
-        if rejected.kind == "already_passes" and not tests.functions:
+        if rejected.kind == "already_passes" and _nothing_else_fails(tests, test_runner):
             raise
         return None
     return None if validated.quarantined else validated
+
+
+def _nothing_else_fails(tests: TestSelection, test_runner: TaskTestRunner) -> bool:
+    """Return whether the rest of some tests' files pass without the fix, so hold no target."""
+    if not tests.functions:
+        return True
+    report = test_runner.run({}, TestSelection(tests.files, plain_asserts=True), SECONDS_FOR_FILES)
+    return report.complete and not (report.limit or report.broken or failed_in(report))
 
 
 def _draws_once(path: str, tree: Tree) -> bool:

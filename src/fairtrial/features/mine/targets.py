@@ -299,7 +299,8 @@ class _TargetSearch:
         """Return the tests that grading will run for some targets."""
         tests = targets | self.prerequisites
         files = self.test_runner.files_of(tests, self.test_runner.reference, self.files)
-        return TestSelection(files, targets, canary=self.canary, prerequisites=self.prerequisites)
+        alone = TestSelection(files, targets, canary=self.canary, prerequisites=self.prerequisites)
+        return dataclasses.replace(alone, functions=self.tests.functions)
 
     def _passing_without_fix(self, targets: set[str], before: TestReport) -> set[str]:
         """Run targets on the base, and return those that pass although at first they did not."""

@@ -18,11 +18,13 @@ from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
 from fairtrial.languages.detection import test_files
+from fairtrial.languages.registry import language_of_file
 from fairtrial.output.format import format_list, plural
 from fairtrial.records.task import Environment
 
 FEW_CANDIDATES = 3
 SAMPLE_FILES = 5
+MOST_SAMPLED_FUNCTIONS = 200
 # Many projects have a few tests that need the internet, or a program that we lack.
 ENOUGH_PASSING = 0.9
 SECONDS_FOR_SAMPLE = 240
@@ -143,7 +145,7 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
         passed = 0 if report.fault else len(report.passed)
         if passed > (best.passed if best else 0):
             environment = test_runner.environment
-            best = WorkingSetup(way, environment, commit.id, passed, len(report.statuses))
+            best = WorkingSetup(way, environment, commit.id, passed, _ran(report))
         has_failures = report.broken or {"failed", "error"} & set(report.statuses.values())
         is_good = passed >= ENOUGH_PASSING * _ran(report) and not report.broken
         if passed and is_good and not (lacked_a_server or report.prepare_error):
@@ -161,13 +163,25 @@ def _run_sample(test_runner: TaskTestRunner, files: Sequence[str]) -> TestReport
     """Run some test files. One bad file can end a whole run, so then two are tried alone."""
 
     def run(paths: Sequence[str]) -> TestReport:
-        return test_runner.run({}, TestSelection(paths, plain_asserts=True), SECONDS_FOR_SAMPLE)
+        functions = _sample_of_functions(test_runner.reference, paths)
+        tests = TestSelection(paths, plain_asserts=True, functions=functions)
+        return test_runner.run({}, tests, SECONDS_FOR_SAMPLE)
 
     report = run(files)
     if report.passed or report.complete or report.limit or len(files) == 1:
         return report
     alone = (run([path]) for path in (files[0], files[-1]))
     return next((single for single in alone if single.passed), report)
+
+
+def _sample_of_functions(tree: Tree, files: Sequence[str]) -> list[str] | None:
+    """Return the first tests of each file if the files are long, or else None for all."""
+    tests = [
+        list(language_of_file(path).syntax.tests(path, read_text(tree, path))) for path in files
+    ]
+    if sum(map(len, tests)) <= MOST_SAMPLED_FUNCTIONS:
+        return None
+    return [name for names in tests for name in names[: MOST_SAMPLED_FUNCTIONS // (2 * len(files))]]
 
 
 def _ran(report: TestReport) -> int:

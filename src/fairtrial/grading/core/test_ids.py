@@ -4,6 +4,7 @@ The group is the test's file where the runner says so. In a JUnit report it is a
 """
 
 import re
+from collections.abc import Collection
 
 SEPARATOR = "::"
 ANY_CASE = "<any case>"
@@ -25,9 +26,11 @@ def short_name_of(test: str) -> str:
     return test.rpartition(SEPARATOR)[2]
 
 
-def function_of(test: str) -> str:
-    """Return a test's own name, without its class, parameters or subtests, such as `test_sum`."""
-    return short_name_of(re.split(r"[\[/]", name_of(test))[0])
+def is_named_in(test: str, functions: Collection[str]) -> bool:
+    """Return whether a test is a case of one of these functions, or has one of these titles."""
+    name = name_of(test)
+    function = re.split(r"[\[/]", name)[0].rpartition(SEPARATOR)[2]
+    return function in functions or any(f" > {name}".endswith(f" > {title}") for title in functions)
 
 
 def is_family(test: str) -> bool:

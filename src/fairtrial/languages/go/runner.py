@@ -35,7 +35,10 @@ class GoRunner(TestRunner):
     """Runs `go test`."""
 
     names = ("go",)
-    selects_functions = True
+    makes_rounds = True
+
+    def selects_functions(self, environment: Environment) -> bool:
+        return True
 
     def command(
         self, environment: Environment, reference: Tree, patched: Tree, selection: TestSelection
@@ -50,6 +53,7 @@ class GoRunner(TestRunner):
         selected = (*(selection.selected or ()), *canaries)
         only = {re.sub(r"(::[^/]*).*", r"\1", test) for test in selected}
         timeout = f"{selection.test_timeout * 3:.0f}s" if selection.test_timeout else "0"
+        wanted = selection.chosen_functions
         lines = [_RESTORE_COMPILED]
         for number, (package, files) in enumerate(packages.items()):
             ids = {name: f"{file}::{name}" for name, file in files.items()}
@@ -57,7 +61,7 @@ class GoRunner(TestRunner):
                 name
                 for name, test in ids.items()
                 if test not in selection.skip and (selection.only is None or test in only)
-                if selection.functions is None or name in selection.functions
+                if wanted is None or name in wanted
             ]
             command = f"go test -json -vet=off -count={selection.rounds} -timeout {timeout}"
             if selection.files or len(chosen) < len(files):

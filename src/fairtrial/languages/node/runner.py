@@ -10,7 +10,7 @@ from importlib import resources
 from fairtrial.files.sandbox_paths import HOME, PROJECT, RUN_FOLDER
 from fairtrial.files.trees import File, Tree, from_folder, is_under, prefix_paths, read_text
 from fairtrial.grading.core.roles import guess_role
-from fairtrial.grading.core.test_ids import short_name_of
+from fairtrial.grading.core.test_ids import is_family, name_of, short_name_of
 from fairtrial.languages.base import TestCommand, TestRunner, TestSelection
 from fairtrial.languages.canary import Canaries, invent_name, plant_canaries, unequal_numbers
 from fairtrial.languages.node.core import NodeReportReader, NodeRules
@@ -28,6 +28,9 @@ _OPTIONS = {
     "node:test": f"--test --test-reporter={_HERE}/builtin.mjs "
     f"--test-reporter-destination={_REPORT}",
 }
+_TITLE_OPTIONS = {"jest": "--testNamePattern", "vitest": "--testNamePattern", "mocha": "--grep"}
+# A title with one of these is completed when the tests run.
+_TITLE_TEMPLATE = re.compile(r"[%$\\`]")
 _PROGRAMS = {
     "jest": ["node", f"{_HERE}/jest.cjs"],
     "react-scripts": ["react-scripts", "test"],
@@ -59,6 +62,9 @@ class NodeRunner(TestRunner):
 
     names = ("vitest", "jest", "mocha", "node:test", "tap")
 
+    def selects_functions(self, environment: Environment) -> bool:
+        return environment.runner in _TITLE_OPTIONS
+
     def command(
         self, environment: Environment, reference: Tree, patched: Tree, selection: TestSelection
     ) -> TestCommand:
@@ -70,8 +76,9 @@ class NodeRunner(TestRunner):
         if not files and not _finds_its_own_tests(script):
             paths = (path for path in reference.paths if is_under(path, folder))
             files = [path for path in paths if guess_role(NodeRules(), path, reference) == "test"]
+        arguments = [f"./{from_folder(folder, path)}" for path in files]
         return TestCommand(
-            command=_command_line(script, [f"./{from_folder(folder, path)}" for path in files]),
+            command=_command_line(script, arguments, _titles_to_run(selection, canaries)),
             reader=NodeReportReader(script.runner, folder, files, list(canaries)),
             files=prefix_paths(PROJECT, planted) | prefix_paths(RUN_FOLDER, _reporters()),
             variables={"CI": "1", **script.variables},
@@ -87,7 +94,17 @@ def _finds_its_own_tests(script: Script) -> bool:
     return script.runner in ("jest", "vitest") or (script.runner == "mocha" and bool(script.paths))
 
 
-def _command_line(script: Script, files: Sequence[str]) -> list[str]:
+def _titles_to_run(selection: TestSelection, canaries: Canaries) -> list[str]:
+    """Return the endings of the titles of the tests to run, or nothing if all must run."""
+    if titles := selection.chosen_functions:
+        return [] if any(map(_TITLE_TEMPLATE.search, titles)) else titles
+    tests = [*(selection.selected or ()), *canaries]
+    if not selection.functions or any(map(is_family, tests)):
+        return []
+    return [name_of(test).rpartition(" > ")[2] for test in tests]
+
+
+def _command_line(script: Script, files: Sequence[str], titles: Sequence[str]) -> list[str]:
     command = [*_PROGRAMS.get(script.program, [script.program]), *script.options]
     paths = list(files or script.paths)
     if script.runner == "tap":
@@ -96,6 +113,9 @@ def _command_line(script: Script, files: Sequence[str]) -> list[str]:
         loop = f'n=0; for file; do {run} "$file" >{_HERE}/$n.tap; n=$((n + 1)); done'
         return ["sh", "-c", loop, "sh", *paths]
     command += _OPTIONS[script.runner].split()
+    if titles and script.runner in _TITLE_OPTIONS:
+        literal = (re.sub(r"[\\^$.*+?()[\]{}|/]", r"\\\g<0>", title.strip()) for title in titles)
+        command.append(f"{_TITLE_OPTIONS[script.runner]}=({'|'.join(literal)})\\s*$")
     if script.runner == "jest" and files:
         command.append("--runTestsByPath")
     if script.runner == "vitest":

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 
 from tree_sitter import Node
 
@@ -20,6 +21,8 @@ _DEFINITIONS = """
 _NAMED_FUNCTIONS = ("function_declaration", "generator_function_declaration", "method_definition")
 _FUNCTION_VALUES = ("arrow_function", "function_expression", "generator_function")
 _PREFIXES = ("export_statement", "ambient_declaration")
+_TEST_OR_IMPORT = re.compile(r"(it|test)[.(]|import\b|(const|let|var) [^=]+= require\([^()]*\);?$")
+_GROUP = re.compile(r"(describe|context|suite)\(")
 _TITLED_CALLS = "(call_expression arguments: (arguments . [(string) (template_string)])) @call"
 
 
@@ -65,12 +68,30 @@ class NodeSyntax(TreeSitterSyntax):
                 tests[title] += source_of(call) + "\n"
         return dict(tests)
 
+    def shared_code(self, path: str, text: str) -> list[str]:
+        return list(_outside_tests(self.parse(path, text)))
+
     def strings(self, path: str, text: str) -> list[str]:
         nodes = self.find(path, self.parse(path, text), "[(string) (template_string)] @string")
         return [source_of(node)[1:-1] for node in nodes]
 
     def dependencies(self, path: str, text: str) -> list[str]:
         return list(get_dict(parse_json(text), "dependencies"))
+
+
+def _outside_tests(block: Node) -> Iterator[str]:
+    """Yield the statements of a file and of its groups of tests, apart from tests and imports."""
+    for node in block.named_children:
+        statement = source_of(node)
+        if node.type == "comment" or _TEST_OR_IMPORT.match(statement):
+            continue
+        call = node.named_children[0] if _GROUP.match(statement) else None
+        arguments = call.child_by_field_name("arguments") if call else None
+        callbacks = arguments.named_children[-1:] if arguments else []
+        if callbacks and (body := callbacks[0].child_by_field_name("body")):
+            yield from _outside_tests(body)
+        else:
+            yield statement
 
 
 def _is_local(node: Node) -> bool:

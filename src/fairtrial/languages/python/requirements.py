@@ -23,6 +23,7 @@ _TEST_GROUPS = (
     r"dev(el(op(ment)?)?)?|ci|local",
 )
 _NOT_FOR_TESTS = re.compile(r".*(doc|lint|typ(e|ing)|mypy|bench|release|commit|gpu|cuda|torch).*")
+_PUBLISHES = re.compile(r"(sphinx|mkdocs).*|.*-sphinx-theme|furo|myst-parser|twine|flit")
 _IGNORED_LINE = re.compile(r"-c|--(?!editable|(extra-)?index-url)|(-e )?(file:)?\.$")
 _OPTION_WITH_VALUE = re.compile(
     r"(?<!\S)(-[rceif]|--(?!upgrade|user|system|no-|quiet|pre)[\w-]+)[ =]\S+"
@@ -73,7 +74,11 @@ def requirements_of(
             groups.setdefault(name, []).extend(group)
     extras = _extras(project)
     chosen = groups_for_tests({*groups, *extras}, all_extras)
-    lines = [line for name in (_ALWAYS, *chosen) for line in groups.get(name, [])]
+    for_tests = [line for name in chosen for line in groups.get(name, [])]
+    if not all_extras and not any("test" in name.lower() for name in chosen):
+        # They are large and change weekly, so nearly every commit would need its own packages.
+        for_tests = [line for line in for_tests if not _PUBLISHES.fullmatch(requirement_name(line))]
+    lines = [*groups.get(_ALWAYS, []), *for_tests]
     if all_extras or not chosen:
         lines += _tox_requirements(project)
     if project.name:

@@ -40,7 +40,10 @@ class PytestRunner(TestRunner):
     """Runs pytest's and unittest's tests, and hands a Django project's to Django's own runner."""
 
     names = ("pytest", "unittest", "django")
-    selects_functions = True
+    makes_rounds = True
+
+    def selects_functions(self, environment: Environment) -> bool:
+        return True
 
     def command(
         self, environment: Environment, reference: Tree, patched: Tree, selection: TestSelection
@@ -70,7 +73,7 @@ class PytestRunner(TestRunner):
             "families": [pattern_of(test).pattern for test in selected if is_family(test)],
             "skip": relative(selection.skip),
             "rounds": selection.rounds,
-            "functions": None if selection.functions is None else sorted(selection.functions),
+            "functions": selection.chosen_functions,
             "canary_positions": positions,
             "plain_asserts": selection.plain_asserts,
             "test_timeout": selection.test_timeout,
@@ -138,7 +141,7 @@ def _django_command(
         "families": [pattern_of(test).pattern for test in selected if is_family(test)],
         "skip": relative(selection.skip),
         "rounds": selection.rounds,
-        "functions": None if selection.functions is None else sorted(selection.functions),
+        "functions": selection.chosen_functions,
         "test_timeout": selection.test_timeout,
         "report": REPORT,
         "workspace": PROJECT,
