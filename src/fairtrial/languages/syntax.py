@@ -11,6 +11,7 @@ from tree_sitter import Language, Node, Parser, Query, QueryCursor, Tree
 
 # The shape of the syntax tree already says all that these do.
 _PUNCTUATION = {"(", ")", ",", ";", '"', "'"}
+_COMMENT_MARKS = re.compile(r"(?m)\s*\*/\Z|^[ \t]*(/\*+|//[/!]?|\*) ?")
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Definition:
     `keywords` holds the names by which arguments can be passed; it is None in a language that
     passes them by position only. A member is reached through its owner, as in `owner.name`.
     Rust also gives a member's `owner`, and the `types` that code which uses a name must agree with.
+    A field of a record, such as a dataclass, names the class that is called with it in `field_of`.
+    Where there are `keywords`, `positions` holds the parameters that can be passed in order.
     """
 
     name: str
@@ -30,6 +33,8 @@ class Definition:
     keywords: frozenset[str] | None = None
     owner: str = ""
     types: str = ""
+    field_of: str = ""
+    positions: tuple[str, ...] = ()
 
     @property
     def is_callable(self) -> bool:
@@ -131,11 +136,38 @@ class TreeSitterSyntax:
             pending += [(child, depth) for child in reversed(node.children)]
         return "\n".join(parts)
 
+    def documentation(self, path: str, text: str) -> dict[str, str]:
+        """Return the comment above each definition outside functions, by the definition's name."""
+        comments: dict[str, list[str]] = {}
+        for comment in self.find(path, self.parse(path, text), self.comments):
+            if name := _documented_name(comment):
+                lines = _COMMENT_MARKS.sub("", source_of(comment)).strip("\n")
+                comments.setdefault(name, []).append(lines)
+        return {name: "\n".join(lines).strip() for name, lines in comments.items()}
+
     def shared_code(self, path: str, text: str) -> Collection[str]:
         return [text]
 
     def dependencies(self, path: str, text: str) -> Collection[str]:
         return ()
+
+
+def _documented_name(comment: Node) -> str:
+    """Return the name of what is defined directly below a comment, unless in a function."""
+    outer = comment.parent
+    while outer:
+        if re.search("function|method|constructor|lambda", outer.type):
+            return ""
+        outer = outer.parent
+    node = comment
+    while re.search("comment|attribute|decorator", node.type):
+        below = node.next_named_sibling
+        if below is None or below.start_point.row > node.end_point.row + 1:
+            return ""
+        node = below
+    # The name may be a level or two further in, as in `export const name` or `type name struct`.
+    inner = [each for child in node.named_children for each in (child, *child.named_children[:1])]
+    return next(filter(None, (source_of(each, "name") for each in (node, *inner))), "")
 
 
 def source_of(node: Node | None, field: str = "") -> str:

@@ -7,17 +7,23 @@ from collections.abc import Sequence
 
 from fairtrial.files.trees import text_of
 from fairtrial.output.format import plural
-from fairtrial.records.task import REAPPLIES, UNLIKE_PUBLISHED, Flag, Task
+from fairtrial.records.task import REAPPLIES, UNLIKE_PUBLISHED, UNSURE_JOIN, Flag, Task
 
 NAMES_HEADING = "Use these names, which other code relies on:"
+WORDING_HEADING = "Other code relies on exact text, as in these examples:"
+TEST_WRITING_REQUEST = (
+    "Add a test to this project's tests that reproduces the bug below. It must fail now, and pass "
+    "once the bug is fixed. Do not fix the bug: someone else is doing that.\n\n"
+)
 FEWEST_WORDS = 8
 
+_UNFAIR_STORED_FLAGS = (REAPPLIES, UNSURE_JOIN)
 _SHORTEST_STATEMENT = 12
 _LINK_OR_ISSUE_NUMBER = re.compile(r"https?://\S+|(?i:fix(es)?|close[sd]?)?:? *#\d+")
 # In Japanese and Chinese, which have no spaces, a single character may be a word.
 _WORD = re.compile(r"[^\W\d][\w.]*\w|[\u3040-\u9fff]")
 _DECLARATION_OR_COMMENT = re.compile(
-    r"(async def|def|class|func|type|import|from|export|function|#|//|/?\*|@|\.\.|:\w+)\W"
+    r"(async def|def|class|func|type|import|from|export|function|#|//|/?\*|@|\.\.|>>|:\w+)\W"
 )
 PROSE_FILE = re.compile(r"\.(md|rst|txt|adoc)$|(^|/)(docs?/|CHANGE|NEWS)")
 
@@ -41,9 +47,17 @@ def has_wording(prompt: str, wording: str) -> bool:
     return wording in prompt or escaped in prompt
 
 
+def split_prompt(prompt: str) -> tuple[str, str]:
+    """Return what a prompt asks for, and the lists of names and exact text that follow."""
+    prompt = prompt.removeprefix(TEST_WRITING_REQUEST)
+    starts = [prompt.find(heading) for heading in (NAMES_HEADING, WORDING_HEADING)]
+    start = min((each for each in starts if each >= 0), default=len(prompt))
+    return prompt[:start], prompt[start:]
+
+
 def is_thin(prompt: str) -> bool:
     """Return whether a prompt has too few different words. Numbers and links do not count."""
-    description = prompt.partition(NAMES_HEADING)[0]
+    description, _ = split_prompt(prompt)
     text = _LINK_OR_ISSUE_NUMBER.sub(" ", description).lower()
     return len(set(_WORD.findall(text))) < FEWEST_WORDS
 
@@ -51,19 +65,24 @@ def is_thin(prompt: str) -> bool:
 def fairness_flags(task: Task) -> list[Flag]:
     """Return a flag for each way in which a prompt says too little, or the fix is given away."""
     prompt, required = task.prompt, task.facts.needs
-    unstated_wording = [text for text in required.wording if not has_wording(prompt, text)]
-    evidence = {
-        "thin_prompt": [f"fewer than {FEWEST_WORDS} different words"] if is_thin(prompt) else [],
-        "prompt_has_fix": _quoted_fix(prompt, text_of(task.fix)),
-        "unstated_name": [name for name in required.names if not mentions_name(prompt, name)],
-        "unstated_wording": [json.dumps(text, ensure_ascii=False) for text in unstated_wording],
-        REAPPLIES: [flag.evidence for flag in task.facts.flags if flag.name == REAPPLIES],
+    names = [name for name in required.names if not mentions_name(prompt, name)]
+    wording = [quoted(text) for text in required.wording if not has_wording(prompt, text)]
+    lines = [f"`{line}`" for line in _quoted_fix(prompt, text_of(task.fix))]
+    findings = {
+        "thin_prompt": (is_thin(prompt), f"it has fewer than {FEWEST_WORDS} different words"),
+        "prompt_has_fix": (lines, f"it quotes these lines of the fix: {', '.join(lines)}"),
+        "unstated_name": (names, f"the tests use these new names: {', '.join(names)}"),
+        "unstated_wording": (wording, f"the tests expect this new text: {', '.join(wording)}"),
     }
-    return [
-        Flag(name=name, evidence=", ".join(items)[:300])
-        for name, items in evidence.items()
-        if items
+    flags = [
+        Flag(name=name, evidence=why[:300]) for name, (found, why) in findings.items() if found
     ]
+    return flags + [flag for flag in task.facts.flags if flag.name in _UNFAIR_STORED_FLAGS]
+
+
+def quoted(text: str) -> str:
+    """Return a text in quotation marks, with its tabs and line ends spelled out."""
+    return json.dumps(text, ensure_ascii=False)
 
 
 def all_flags(task: Task) -> list[Flag]:
@@ -98,15 +117,16 @@ def _quoted_fix(prompt: str, patch: str) -> list[str]:
         sign, code = line[:1], " ".join(line[1:].split())
         if line.startswith(("+++ ", "--- ")):
             is_code_file = not PROSE_FILE.search(line.strip())
-        elif is_code_file and sign in statements and _is_statement(code):
+        elif is_code_file and sign in statements and is_statement(code):
             statements[sign].append(code.rstrip(";"))
     added = [line for line in dict.fromkeys(statements["+"]) if line not in statements["-"]]
-    prompt_without_spaces = "".join(prompt.partition(NAMES_HEADING)[0].split())
-    quoted = [line for line in added if "".join(line.split()) in prompt_without_spaces]
-    return quoted if len(quoted) >= min(3, len(added) / 2) else []
+    prompt_without_spaces = "".join(split_prompt(prompt)[0].split())
+    found = [line for line in added if "".join(line.split()) in prompt_without_spaces]
+    return found if len(found) >= min(3, len(added) / 2) else []
 
 
-def _is_statement(code: str) -> bool:
+def is_statement(code: str) -> bool:
+    """Return whether a line of code does something, and is long enough to give a fix away."""
     if len(code) < _SHORTEST_STATEMENT or "`" in code or _DECLARATION_OR_COMMENT.match(code):
         return False
     return bool(re.search(r"=|\w\(|^return ", code))

@@ -1,19 +1,27 @@
 """Prompts, and the flags of those that are unfair."""
 
+import dataclasses
+from datetime import datetime
+
 import pytest
-from support.mining import REPORT
+from support.mining import REPORT, MemoryTree
 from support.model import Say
 from support.repos import SOURCE, fix_add, start
 
-from fairtrial.features.mine.prompt import clean, guess_category
-from fairtrial.selection.fairness import fairness_flags
+from fairtrial.features.mine.candidates import Change
+from fairtrial.features.mine.prompts.cleaning import clean
+from fairtrial.features.mine.prompts.prompt import guess_category, manual_text, write_prompt
+from fairtrial.features.mine.prompts.requirements import RequirementFinder
+from fairtrial.git import Commit
+from fairtrial.languages.registry import language_named
+from fairtrial.selection.fairness import fairness_flags, is_thin
 
 
 def flags(task):
     return {flag.name: flag.evidence for flag in fairness_flags(task)}
 
 
-def test_names_that_tests_need_are_stated_and_wording_that_is_not_is_flagged(repo):
+def test_names_and_wording_that_tests_need_are_stated_and_flagged_if_taken_out(repo):
     start(repo)
     source = (
         SOURCE
@@ -45,13 +53,19 @@ def test_parse_refuses():
     (task,) = repo.mine().tasks
     assert "`def parse(text, *, base=10)` in `src/calc/__init__.py`" in task.prompt
     assert not any(word in task.prompt for word in ("_digits", "int(text", "test_parse"))
-    assert flags(task) == {"unstated_wording": '"no whole number"'}
+    assert task.prompt.endswith('- "no whole number"')
+    assert not flags(task)
+    edited = dataclasses.replace(task, prompt=task.prompt.replace("no whole number", "none"))
+    assert flags(edited) == {
+        "unstated_wording": 'the tests expect this new text: "no whole number"'
+    }
     assert task.prompt_kind == "enriched"
 
     repo.configure(arms={"best": {"harness": "reference"}})
-    assert "1 unstated_wording" in repo.cli("run", code=2).stderr
     prompt = repo.project.suite.folder(task.id) / "prompt.md"
-    prompt.write_text(f'{task.prompt}\n\nThe error says "no whole number".')
+    prompt.write_text(edited.prompt)
+    assert "1 unstated_wording" in repo.cli("run", code=2).stderr
+    prompt.write_text(f'{edited.prompt}\n\nThe error says "no whole number".')
     repo.configure(arms={"best": {"harness": "reference"}}, tests={"env": {"MODE": "test"}})
     (again,) = repo.mine().tasks
     assert flags(again) == {}
@@ -132,3 +146,72 @@ def test_a_script_that_is_named_like_a_changelog_stays_out_of_the_prompt(repo):
     (task,) = repo.mine().tasks
     assert "right again" in task.prompt
     assert "past sums" not in task.prompt
+
+
+@pytest.mark.parametrize(
+    ("text", "tidy"),
+    [
+        ("Fix it - by [@a](https://x.org/a) in [#4](https://x.org/a/b/pull/4)", "Fix it"),
+        ("Fix it ([#4](https://x.org/4)). Thanks to Ann for the report.", "Fix it."),
+        ("Fix it (thanks @ann)", "Fix it"),
+        ("Fix it.\n\nThanks!", "Fix it."),
+        ("It is faster, thanks to a cache.", "It is faster, thanks to a cache."),
+        ("Issue 1070: Add it", "Add it"),
+        ("Issue #12: Add it", "Add it"),
+        ("Fix it.\n\nRelated: #3, #4", "Fix it."),
+        ("Add tests (#4 followup)", "Add tests"),
+        ("See [the guide](../guide.md) and [more][docs].", "See the guide and more."),
+        ("`rows[i](x)` and grid[a][b] stay", "`rows[i](x)` and grid[a][b] stay"),
+        ("Decorate with @cached", "Decorate with @cached"),
+        ('Revert "Go"\n\nThis reverts commit 196acd2325ff.', 'Revert "Go"'),
+    ],
+)
+def test_cleaning_leaves_no_remains_of_links_or_thanks(text, tidy):
+    assert clean(text) == tidy
+
+
+def prompt_of(message, before, after):
+    base, changes = MemoryTree(before), MemoryTree(after).files
+    finder = RequirementFinder(language_named("python"), base, changes)
+    change = Change(Commit("a" * 40, (), "", datetime.now(), message), None)
+    return write_prompt(change, (), "", finder, [], manual_text(base, changes, finder))[0]
+
+
+def test_a_squashed_message_loses_its_bullets_and_chores():
+    message = (
+        "fix(db): page the list of environments\n\n* fix: page the list of environments\n\n"
+        "* Count rows from the first page on\n\n* chore(deps): bump a driver\n\n* (fix) linting"
+    )
+    expected = "fix(db): page the list of environments\n\nCount rows from the first page on"
+    assert prompt_of(message, {}, {}) == expected
+
+
+CUT = """\
+def cut(text):
+    \"""Return the text up to its first full stop, or all of it if there is none.
+
+    Equivalent to:
+    return text.partition(".")[0]
+    \"""
+    return text.partition(".")[0]
+"""
+
+
+def test_a_new_functions_docstring_is_in_the_prompt_without_the_fix_that_it_quotes():
+    prompt = prompt_of("Add cut()", {}, {"a.py": CUT, "tests/test_a.py": "cut('a')"})
+    assert "up to its first full stop" in prompt
+    assert "partition" not in prompt
+    assert not is_thin(prompt)
+
+
+@pytest.mark.parametrize(("message", "is_used"), [("Fix cut()", True), (REPORT, False)])
+def test_the_manual_fills_only_a_thin_prompt(message, is_used):
+    page = {"docs/use.md": "A text with no full stop is now returned whole, and not empty.\n"}
+    assert ("returned whole" in prompt_of(message, {}, page)) == is_used
+
+
+def test_lists_of_names_and_wording_do_not_keep_a_prompt_from_being_thin():
+    text = "'this is a long message of very many different words, all new'"
+    prompt = prompt_of("Fix it", {}, {"a.py": f"print({text})", "tests/test_a.py": f"f({text})"})
+    assert "very many different words" in prompt
+    assert is_thin(prompt)

@@ -3,7 +3,7 @@
 import pytest
 from support.mining import MemoryTree
 
-from fairtrial.features.mine.prompt_requirements import RequirementFinder
+from fairtrial.features.mine.prompts.requirements import RequirementFinder
 from fairtrial.languages.registry import language_named
 
 
@@ -52,3 +52,44 @@ def test_a_signature_is_left_out_if_the_prompt_shows_a_call():
     finder = finder_for("python", {}, {"a.py": "def cut(a): ...", "tests/test_a.py": "cut(1)"})
     assert finder.missing_signatures("Add cut().")
     assert not finder.missing_signatures("Add cut(text).")
+
+
+RECORD = "@dataclass\nclass Key:\n  name: str\n"
+
+
+@pytest.mark.parametrize(
+    "path, old, new, test, stated",
+    [
+        (
+            "a.py",
+            RECORD,
+            RECORD + "  order: str = ''",
+            "Key('a', order='up')",
+            "Key.order: str = ''",
+        ),
+        ("a.py", RECORD, RECORD + "  order: str = ''", "Key('a')", None),
+        ("a.py", "", RECORD, "Key('a')", "Key.name: str"),
+        ("a.py", "def ok(a) -> bool: ...", "def ok(a) -> tuple: ...", "x, y = ok(1)", "-> tuple"),
+        ("a.py", "def ok(a): ...", "def ok(a) -> bool: ...", "ok(1)", None),
+        ("a.py", "def ok(a): ...", "async def ok(a): ...", "await ok(1)", "async def ok(a)"),
+        ("a.py", "def ok(a): ...", "def ok(a, b=1): ...", "ok([1, 2], ', ')", "def ok(a, b=1)"),
+        ("a.py", "def ok(a): ...", "def ok(a, b=1): ...", "ok(f(1, 2), a=3)", None),
+        ("a.py", "def ok(a, b): ...", "def ok(b, a): ...", "ok(1, 2)", "def ok(b, a)"),
+        ("a.py", "def ok(): return []", "def ok(): return {'rows': []}", "ok()['rows']", "`rows`"),
+        ("a.go", "func Ok(a int) bool {}", "func Ok(a int) (bool, error) {}", "Ok(1)", "error)"),
+        ("a.js", "const f = (o) => 1", "const f = (o) => o.strict", "f({ strict: 1 })", "`strict`"),
+        ("a.js", "const f = (o) => 1", "const f = (o) => o.trim()", "f(a).trim()", None),
+    ],
+)
+def test_the_whole_interface_is_stated(path, old, new, test, stated):
+    language = {"a.py": "python", "a.go": "go", "a.js": "node"}[path]
+    test_path = {"a.py": "tests/test_a.py", "a.go": "a_test.go", "a.js": "test/a.test.js"}[path]
+    passage = finder_for(language, {path: old}, {path: new, test_path: test}).missing_signatures("")
+    assert stated in passage if stated else not passage
+
+
+def test_wording_is_stated_as_the_test_has_it():
+    source = "print(f'Did you mean one of: {names}?')"
+    test = """check("Usage\\nError: Did you mean one of: 'a', 'b'?\\n")"""
+    finder = finder_for("python", {}, {"a.py": source, "tests/test_a.py": test})
+    assert finder.missing_wording("").endswith("- \"Error: Did you mean one of: 'a', 'b'?\"")

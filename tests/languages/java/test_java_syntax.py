@@ -3,7 +3,7 @@
 import pytest
 from support.trees import changes, tree
 
-from fairtrial.features.mine.prompt_requirements import RequirementFinder
+from fairtrial.features.mine.prompts.requirements import RequirementFinder
 from fairtrial.features.mine.targets import edited_tests
 from fairtrial.languages.java.language import JAVA
 

@@ -6,10 +6,12 @@ tree-sitter finds things, since `ast` refuses a whole file for syntax newer than
 
 import ast
 import functools
+import inspect
 import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from tree_sitter import Node
 
@@ -24,6 +26,8 @@ _PLAIN_STRING = re.compile(r"""(["'])([^"'\\]*)\1""")
 _BRANCHES = ("block", "if_statement", "elif_clause", "else_clause", "try_statement")
 _STATEMENTS = ("expression_statement", "decorated_definition")
 _NOT_SHARED = ("comment", "string", "decorator", "import_statement", "import_from_statement")
+_MODEL_FIELD = re.compile(r"(\w+\.)*(\w*Field|Column|ForeignKey|ib)\(")
+_LONGEST_DEFAULT = 60
 _TELLING_DECORATORS = ("@property", "@classmethod", "@staticmethod")
 
 
@@ -58,8 +62,19 @@ class PythonSyntax(TreeSitterSyntax):
                 definitions |= {name: Definition(name, "") for name in _reexported_names(node)}
             for name in self._assigned_names(path, owner, node):
                 variable = Definition(name, owner + name, bool(owner), keywords=frozenset())
-                definitions[owner + name] = variable
+                definitions[owner + name] = _field(owner, node) or variable
         return definitions
+
+    def documentation(self, path: str, text: str) -> dict[str, str]:
+        docstrings = {}
+        for _, node in _statements(self.parse(path, text)):
+            body = node.child_by_field_name("body")
+            if node.type.endswith("_definition") and body and body.named_child_count:
+                first = body.named_children[0].children[:1]
+                if first and first[0].type == "string":
+                    docstring = "".join(self._string_values(path, first[0]))
+                    docstrings[source_of(node, "name")] = inspect.cleandoc(docstring)
+        return docstrings
 
     def tests(self, path: str, text: str) -> dict[str, str]:
         tests: dict[str, str] = defaultdict(str)
@@ -129,31 +144,57 @@ def _function(owner: str, node: Node) -> Definition:
     written = f"def f{source_of(node, 'parameters')}"
     if source_of(node, "return_type"):
         written += f" -> ({source_of(node, 'return_type')})"
-    if spelled_out := _parameters_and_keywords(written):
+    parameters = _read_parameters(written)
+    if parameters.text:
         start = "async " if node.children[0].type == "async" else ""
-        rest, keywords = source_of(node, "type_parameters") + spelled_out[0], spelled_out[1]
+        rest = source_of(node, "type_parameters") + parameters.text
     else:
         header = signature_of(node, node.child_by_field_name("body")).removesuffix(":")
         start, _, rest = header.partition("def " + name)
-        keywords = frozenset()
     decorators = [decorator for decorator in _decorators(node) if decorator in _TELLING_DECORATORS]
     signature = " ".join([*decorators, f"{start}def {owner}{name}{rest}"])
-    if name == "__init__":  # It is called by the name of its class.
-        class_name = owner.rstrip(".").rpartition(".")[2]
-        return Definition(class_name, signature, keywords=keywords)
-    return Definition(name, signature, is_member=bool(owner), keywords=keywords)
+    is_constructor = name == "__init__"  # It is called by the name of its class.
+    return Definition(
+        owner.rstrip(".").rpartition(".")[2] if is_constructor else name,
+        signature,
+        is_member=bool(owner) and not is_constructor,
+        keywords=parameters.keywords,
+        positions=parameters.positions,
+    )
+
+
+class _Parameters(NamedTuple):
+    text: str = ""
+    keywords: frozenset[str] = frozenset()
+    positions: tuple[str, ...] = ()
 
 
 # Neighbouring commits share nearly all of their functions.
 @functools.lru_cache(maxsize=8192)
-def _parameters_and_keywords(header: str) -> tuple[str, frozenset[str]] | None:
-    """Return a function's parameters and result in their standard spelling, and its keywords."""
+def _read_parameters(header: str) -> _Parameters:
+    """Return a function's parameters, with a text that has them and its result in one spelling."""
     function = _parse_statement(f"{header}: pass")
     if not isinstance(function, ast.FunctionDef):
-        return None
+        return _Parameters()
+    arguments = function.args
     result = f" -> {ast.unparse(function.returns)}" if function.returns else ""
-    keywords = [argument.arg for argument in (*function.args.args, *function.args.kwonlyargs)]
-    return f"({ast.unparse(function.args)}){result}", frozenset(keywords)
+    keywords = frozenset(argument.arg for argument in (*arguments.args, *arguments.kwonlyargs))
+    in_order = [argument.arg for argument in (*arguments.posonlyargs, *arguments.args)]
+    positions = tuple(name for name in in_order if name not in ("self", "cls"))
+    return _Parameters(f"({ast.unparse(arguments)}){result}", keywords, positions)
+
+
+def _field(owner: str, node: Node) -> Definition | None:
+    """Return a statement in a class as a field, if it has a type or calls a model's field."""
+    name = source_of(node, "left")
+    is_declared = source_of(node, "type") or _MODEL_FIELD.match(source_of(node, "right"))
+    if not (owner and node.type == "assignment" and name.isidentifier() and is_declared):
+        return None
+    # Its default says how the record is made. Any longer value would say how the fix works.
+    is_short = len(source_of(node, "right")) <= _LONGEST_DEFAULT
+    signature = owner + signature_of(node, None if is_short else node.child_by_field_name("right"))
+    class_name = owner.rstrip(".").rpartition(".")[2]
+    return Definition(name, signature, True, keywords=frozenset(), field_of=class_name)
 
 
 @functools.lru_cache(maxsize=8192)

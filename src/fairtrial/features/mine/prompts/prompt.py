@@ -7,51 +7,31 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fairtrial.features.mine.candidates import Change
-from fairtrial.features.mine.prompt_requirements import RequirementFinder, added_lines
+from fairtrial.features.mine.prompts.changed_files import added_lines
+from fairtrial.features.mine.prompts.cleaning import clean
+from fairtrial.features.mine.prompts.documentation import new_docstrings, new_manual_text
+from fairtrial.features.mine.prompts.requirements import RequirementFinder
 from fairtrial.features.mine.tickets import Ticket
 from fairtrial.files.trees import ChangedTree, Changes, Tree, read_text
 from fairtrial.grading.core.roles import FRAGMENT_FOLDERS, is_prose
 from fairtrial.records.task import Passage
 from fairtrial.selection.fairness import has_wording, is_thin, mentions_name, normalized_words
 
-MAX_PASSAGE_LENGTH = 20_000
-
 _CHANGELOG = re.compile(r"(changes|changelog|history|news|release[-_]?notes)(\.\w+)?", re.I)
-_MERGE = re.compile(r"^Merge (pull request|branch|remote-tracking).*")
-_LINK = (
-    r"https?://[^\s)>]+/(?:pulls?|commits?|merge_requests|compare|issues|discussions)/"
-    r"[^\s)>]*[^\s)>.,]"
+_VERSION_HEADING = re.compile(
+    r"(?im)^(.+\n[-=~^]{4,}|#+ .*|unreleased|released \S+|version \d[\w.]*)$"
 )
-_REFERENCE = (
-    rf"(?:\[[^\]\n]*\]\({_LINK}\)|{_LINK}|[:{{](?:issue|pr|gh\w*)[:}}]`[^`\n]*`"
-    r"|(?<![\w&'\"`=/#!-])(?:[\w.-]+/[\w.-]+)?[#!][1-9](?:\d{0,4})\b)"
-)
-_REFERENCES = rf"{_REFERENCE}(?:(?:,|,? and)?\s+{_REFERENCE})*"
-_TRAILER = (
-    r"^\s*((signed-off|co-authored|reviewed|acked|tested|reported|suggested)-by:|change-id:"
-    r"|reviewed-on:|pr-url:|release-as:|see merge request|\(cherry picked).*$|^-{5,}$"
-)
-_REFERRING_WORD = r"\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|address(?:es)?|refs?|see)"
-_REPLACEMENTS = {
-    r"(?<!`)<!--[\s\S]*?-->": "",
-    _TRAILER: "",
-    rf" *\((?:\w+ )?{_REFERENCES}\)": "",
-    rf"{_REFERRING_WORD}(?: in| by)?:?\s+{_REFERENCES}[,.]?": "",
-    rf"\b(by|in|from|since|when|after|of|to)\s+{_REFERENCES}": r"\1 an earlier change",
-    _REFERENCES: "",
-    r"[:{](?:func|class|meth|attr|mod|data|exc|ref)[:}]`~?": "`",  # Sphinx's roles.
-    r"[ \t]+$": "",
-    r"\n{3,}": "\n\n",
-}
-_VERSION_HEADING = re.compile(r"(?im)^(.+\n[-=~^]{4,}|#+ .*\d\.\d.*|unreleased|released \S+)$")
 _CHECKLIST = re.compile(r"(?m)^\s*[-*] \[[ xX]\] .*$")
 _HOUSEKEEPING = re.compile(
-    r"(\* )?(\[pre-commit|fixup!|wip\b|(apply|address)\w* .*(review|suggestion|comment|feedback)"
+    r"(\(?\w+(\([\w/ -]+\))?[:)] )?"
+    r"(\[pre-commit|fixup!|wip\b|(apply|address)\w* .*(review|suggestion|comment|feedback)"
     r"|(fix(es)? )?(lint|format|typo|mypy|typing|comment)\w*$|.{0,40}\b(change ?log|"
-    r"CHANGES\.\w+|ruff|flake8)\b"
-    r"|(add|update|fix|skip)\w* (an? |the |some )?(tests?|docs)\b.{0,25}$|update \S+\.\w+$)",
+    r"CHANGES\.\w+|ruff|flake8)\b|(add|update|fix|skip|init|parametrize)\w* ([\w-]+ ){0,3}"
+    r"(tests?|docs|documentation|stubs?)\b.{0,25}$|update \S+\.\w+$)"
+    r"|(test|chore|ci|style|docs)(\([\w/ -]+\))?: ",
     re.I,
 )
+_CONVENTIONAL_PREFIX = re.compile(r"^\w+(\([\w/ -]+\))?!?: ")
 _CATEGORY_WORDS = re.compile(
     r"\b(?:(?P<bugfix>fix(?:e[sd])?|bug|regression|crash|correct(?:ly)?|error|broken|wrong|avoid"
     r"|prevent)|(?P<feature>feat|adds?|added|support|implement|introduce|allow|new)"
@@ -72,14 +52,6 @@ class _Description(NamedTuple):
 
     text: str
     passage: Passage
-
-
-def clean(message: str) -> str:
-    """Return a message without trailers, templates, and numbers or links that lead to the fix."""
-    text = _MERGE.sub("", message[:MAX_PASSAGE_LENGTH].replace("\r\n", "\n"))
-    for pattern, replacement in _REPLACEMENTS.items():
-        text = re.sub(pattern, replacement, text, flags=re.I | re.M)
-    return text.strip()
 
 
 def title_of(change: Change) -> str:
@@ -104,12 +76,20 @@ def guess_category(title: str, prompt: str, labels: Sequence[str] = ()) -> str:
 def changelog_entry(base: Tree, fix: Changes) -> str:
     """Return what a fix adds to changelogs and news fragments, without version headings."""
     fixed = ChangedTree(base, fix)
-    entries = []
-    for path in fix:
-        is_changelog = _CHANGELOG.fullmatch(posixpath.basename(path))
-        if (is_changelog or FRAGMENT_FOLDERS.search(path)) and is_prose(path):
-            entries.append(added_lines(read_text(base, path), read_text(fixed, path)))
+    paths = filter(_is_changelog, fix)
+    entries = [added_lines(read_text(base, path), read_text(fixed, path)) for path in paths]
     return textwrap.dedent(_VERSION_HEADING.sub("", "\n".join(entries))).strip()
+
+
+def _is_changelog(path: str) -> bool:
+    has_its_name = _CHANGELOG.fullmatch(posixpath.basename(path)) or FRAGMENT_FOLDERS.search(path)
+    return bool(has_its_name) and is_prose(path)
+
+
+def manual_text(base: Tree, fix: Changes, finder: RequirementFinder) -> str:
+    """Return what a fix adds to prose other than changelogs."""
+    pages = {path: fix[path] for path in fix if is_prose(path) and not _is_changelog(path)}
+    return new_manual_text(base, pages, finder.sources)
 
 
 def write_prompt(
@@ -118,6 +98,7 @@ def write_prompt(
     changelog: str,
     finder: RequirementFinder,
     test_names: list[str],
+    manual: str = "",
 ) -> tuple[str, tuple[Passage, ...]]:
     """Return a prompt that names none of `test_names`, and where its passages came from.
 
@@ -135,8 +116,26 @@ def write_prompt(
     if not passages:
         subject = change.commit.subject or "Fix the bug."
         passages = {subject: Passage(source="commit", reference=change.commit.id)}
-    if signatures := finder.missing_signatures("\n\n".join(passages)):
-        passages[signatures] = Passage(source="names")
+    # A signature does not say what a new function does.
+    new_names = {name.definition.name for name in finder.names if name.words}
+    documentation = new_docstrings(finder.sources, new_names)
+    if is_thin("\n\n".join(passages)):
+        documentation = documentation or new_docstrings(finder.sources) or manual
+    if documentation := _without_names(clean(documentation), test_names):
+        passages[documentation] = Passage(source="documentation")
+    return with_interface(passages, finder)
+
+
+def with_interface(
+    passages: dict[str, Passage], finder: RequirementFinder
+) -> tuple[str, tuple[Passage, ...]]:
+    """Return a prompt of some passages, followed by the names and exact text that they lack."""
+    description = "\n\n".join(passages)
+    lists = {
+        finder.missing_signatures(description): Passage(source="names"),
+        finder.missing_wording(description): Passage(source="wording"),
+    }
+    passages = passages | {text: passage for text, passage in lists.items() if text}
     return "\n\n".join(passages), tuple(passages.values())
 
 
@@ -170,7 +169,8 @@ def _new_paragraphs(descriptions: list[_Description], test_names: list[str]) -> 
         earlier_words = normalized_words(" ".join(passages))
         paragraphs = []
         for paragraph in _useful_paragraphs(description, test_names):
-            if normalized_words(paragraph).strip("- ") not in earlier_words or "```" in paragraph:
+            words = normalized_words(_CONVENTIONAL_PREFIX.sub("", paragraph)).strip("- ")
+            if words not in earlier_words or "```" in paragraph:
                 paragraphs.append(paragraph)
                 earlier_words += f" {normalized_words(paragraph)}"
         if paragraphs:
@@ -183,9 +183,14 @@ def _useful_paragraphs(description: _Description, test_names: list[str]) -> list
     # A pull request's checklist is its template's; an issue's is what was asked for.
     if passage.source == "pull_request":
         text = _CHECKLIST.sub("", text)
-    lines = clean(text).split("\n")
-    lines = [line for line in lines if not any(mentions_name(line, name) for name in test_names)]
-    paragraphs = [part for part in "\n".join(lines).split("\n\n") if part.strip()]
+    paragraphs = [p for p in _without_names(clean(text), test_names).split("\n\n") if p.strip()]
     if passage.source == "commit":
+        # Squashing puts a bullet before the subject of each commit.
+        paragraphs = [p.removeprefix("* ") if "\n" not in p else p for p in paragraphs]
         return [part for part in paragraphs if "\n" in part or not _HOUSEKEEPING.match(part)]
     return paragraphs
+
+
+def _without_names(text: str, names: Sequence[str]) -> str:
+    lines = text.split("\n")
+    return "\n".join(line for line in lines if not any(mentions_name(line, name) for name in names))
