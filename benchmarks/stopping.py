@@ -36,11 +36,14 @@ def play(
     rounds, tasks = a.shape
     for blocks in interim_points(tasks, rounds, weighted):
         done = blocks // tasks
-        x, y, used = (
-            (a[done - 1], b[done - 1], design)
-            if done
-            else (a[0, :blocks], b[0, :blocks], plain(blocks))
-        )
+        if done:
+            x, y, used = a[done - 1], b[done - 1], design
+        elif design.clusters is None:
+            x, y, used = a[0, :blocks], b[0, :blocks], plain(blocks)
+        else:  # A run shuffles its tasks, so a part of a round holds parts of families.
+            seen = np.random.default_rng(tasks).permutation(tasks)[:blocks]
+            x, y = a[0, seen], b[0, seen]
+            used = Weighting(blocks, None, design.clusters[seen], as_units=True)
         if (advice := interim_advice(x, y, done, rounds, used, margin)).outcome != "continue":
             return paired_difference(
                 (y - x) / max(done, 1), used, advice.alpha

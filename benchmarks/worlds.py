@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from fairtrial.stats.core import Floats, Weighting
+from fairtrial.stats.core import Floats, Ints, Weighting
 
 TWIN, DISTINCT, SKEWED = "twin", "distinct", "skewed"
 _STEPS = 20_000
@@ -27,6 +27,8 @@ class World:
 
     In a skewed world, the candidate loses a tenth of the tasks outright and gains on the rest.
     `weights` is plain, mild (two to one) or heavy (a tenth of the tasks hold half the weight).
+    `families` gives the sizes of the families of related tasks, repeated until every task has one.
+    Within a family, how hard the tasks are and which agent they suit correlate by `kinship`.
     """
 
     tasks: int
@@ -36,6 +38,13 @@ class World:
     icc: float = 0.7
     gap: float = 0.0
     weights: str = "plain"
+    families: tuple[int, ...] = (1,)
+    kinship: float = 0.0
+
+    @property
+    def family_of_task(self) -> Ints:
+        sizes = np.resize(self.families, self.tasks)
+        return np.repeat(np.arange(self.tasks), sizes)[: self.tasks]
 
     @property
     def design(self) -> Weighting:
@@ -44,18 +53,27 @@ class World:
             weights[: self.tasks // 2] = 2
         elif self.weights == "heavy":
             weights[: self.tasks // 10] = 9
+        if self.kinship:
+            return Weighting(self.tasks, weights, self.family_of_task, as_units=True)
         return Weighting(self.tasks, weights)
+
+    def _related(self, normal: Floats, draw: np.random.Generator) -> Floats:
+        if not self.kinship:
+            return normal
+        shared = draw.standard_normal(normal.shape)[..., self.family_of_task]
+        return np.sqrt(self.kinship) * shared + np.sqrt(1 - self.kinship) * normal
 
     def chances(self, runs: int, draw: np.random.Generator) -> tuple[Floats, Floats]:
         def rates(normal: Floats, mean: float) -> Floats:
             places = np.minimum(special.ndtr(normal) * _STEPS, _STEPS - 1).astype(int)
             return _quantiles(mean, self.icc)[places]
 
-        first, noise = draw.standard_normal((2, runs, self.tasks))
+        first, noise = self._related(draw.standard_normal((2, runs, self.tasks)), draw)
         a = rates(first, self.mean)
         if self.kind == SKEWED:
             gain = ((self.mean + self.gap) / 0.9 - self.mean) / (1 - self.mean)
             b = a + gain * (1 - a) if gain > 0 else a * (self.mean + self.gap) / 0.9 / self.mean
-            return a, b * (draw.random(a.shape) > 0.1)
+            luck = special.ndtr(noise) if self.kinship else draw.random(a.shape)
+            return a, b * (luck > 0.1)
         link = 1.0 if self.kind == TWIN else 0.8
         return a, rates(link * first + np.sqrt(1 - link**2) * noise, self.mean + self.gap)

@@ -95,6 +95,15 @@ SandboxOption = Annotated[
 TaskGlobs = Annotated[
     list[str] | None, typer.Option("--tasks", metavar="GLOB", help="Only these tasks.")
 ]
+Sizes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--size",
+        metavar="SIZE",
+        help="Only tasks whose fix is small (up to 15 lines), medium (up to 60) or large. "
+        "Join several with commas.",
+    ),
+]
 Arms = Annotated[
     list[str] | None,
     typer.Argument(

@@ -87,6 +87,9 @@ class WarningCode(StrEnum):
     EMPTY_SUBMODULES = auto()  # submodules are empty in every task
     OLD_TEST_SETTINGS = auto()  # tasks kept their earlier `tests` settings
     PROMPTS_NOT_REWRITTEN = auto()  # a model's reply was cut off or empty, so a prompt was kept
+    AUTHOR_IS_CONTENDER = auto()  # an arm's model wrote some of the prompts or tests
+    AUTHOR_STOPPED = auto()  # the agent that helps with mining did not get to all its work
+    SHARED_TARGETS = auto()  # tasks that count as independent have a target in common
     NOT_REEXAMINED = auto()  # tasks of an older miner could not be examined again
     LFS_MISSING = auto()  # tasks have Git LFS pointers in place of files
     NO_TESTS = auto()  # no tests were detected

@@ -123,6 +123,7 @@ RegressionCheckReason = Literal[
     "same_as_reference",
     "empty_scope",
     "check_script",
+    "test_writing",
     "narrowed",
     "reference_cut_short",
     "confirmation_cut_short",

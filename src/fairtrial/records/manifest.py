@@ -31,6 +31,13 @@ class RunSelection(Record):
     seed: int | None = None
     flagged: bool = False
     held_out: bool = False
+    sizes: tuple[str, ...] = ()
+    real_failures: bool = False
+
+    @property
+    def is_subset(self) -> bool:
+        """Whether it picks out some of the tasks that a plain run would have."""
+        return bool(self.tasks or self.sample or self.held_out or self.sizes or self.real_failures)
 
 
 class RunDesign(Record):
@@ -61,7 +68,11 @@ class InterimAnalysis(Record):
 
 
 class TaskEntry(Record):
-    """A task as the manifest lists it. `prompt` is the prompt's kind, not its text."""
+    """A task as the manifest lists it. `prompt` is the prompt's kind, not its text.
+
+    Tasks of one `family` share a change or a ticket. `lines` is the size of the reference fix.
+    `authors` names the model that wrote each part that no person did.
+    """
 
     hash: str
     repository: str
@@ -70,6 +81,9 @@ class TaskEntry(Record):
     prompt: str | None = None
     date: datetime | None = None
     flags: tuple[str, ...] = ()
+    family: str | None = None
+    lines: int | None = None
+    authors: dict[str, str] = Field(default_factory=dict)
 
 
 class SuiteEntry(Record):

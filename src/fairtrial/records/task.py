@@ -1,10 +1,10 @@
 """A task: a base commit, a prompt, hidden tests, and usually a reference fix."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Final, Literal
 
 from pydantic import Field
 
@@ -24,6 +24,11 @@ SUITE_FORMAT = 1
 UNLIKE_PUBLISHED = ("targets_unseen", "targets_added")
 # The flag of a task whose fix was in the history before its base, and was reverted.
 REAPPLIES = "reapplies"
+# The flag of a task whose prompt comes from a conversation that may be about another commit.
+UNSURE_JOIN = "unsure_join"
+# The flag of a task from a conversation in which a person had to correct the agent.
+REAL_FAILURE = "real_failure"
+TEST_WRITING: Final = "test-writing"
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
 Name = Annotated[str, Field(pattern=_NAME)]
 CommitId = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
@@ -95,16 +100,27 @@ class PromptRequirements(UserConfig):
 class Provenance(UserConfig):
     """Hashes of mining's inputs and outputs. They show whether a task is outdated or was edited.
 
-    `miner` is the version of the rules that made the task. The first release recorded none.
+    `miner` is the version of the rules that made the task, and `writer` of those that wrote its
+    prompt. The first release recorded neither.
     """
 
     miner: int = 1
+    writer: int = 1
     settings: str = ""
     tickets: str = ""
     prompt: str = ""
     grader: str = ""
     category: str = ""
     instance: str = ""
+
+
+class Amendment(UserConfig):
+    """A change that a person made to a task after seeing results, and why."""
+
+    date: datetime
+    reason: str
+    added_to_prompt: str = ""
+    dropped_targets: Strings = ()
 
 
 class TaskFacts(UserConfig):
@@ -114,6 +130,10 @@ class TaskFacts(UserConfig):
     the prompt's sources. `accepted` means that a person overruled its fairness flags.
     `prerequisites` are tests that run with the targets, which need what they leave behind.
     `tests_tried` names the functions that mining ran, if it did not run their files whole.
+
+    A task that is `derived` was made from other tasks, or with a model's tests, so mining its
+    commit again does not replace it. `commits` are the changes that it shares with other tasks.
+    `authors` names the model that wrote each part that no person did, such as `tests`.
     """
 
     format: int = SUITE_FORMAT
@@ -123,7 +143,13 @@ class TaskFacts(UserConfig):
     commit: CommitId | None = None
     base: CommitId
     date: datetime
+    kind: Literal["fix", "test-writing"] = "fix"
     category: Annotated[str, Lowercase] = "other"
+    derived: bool = False
+    commits: Strings = ()
+    tickets: Strings = ()
+    authors: dict[str, str] = Field(default_factory=dict)
+    amendments: tuple[Amendment, ...] = ()
     accepted: bool = False
     held_out: bool = False
     retired: str | None = None
@@ -138,6 +164,12 @@ class TaskFacts(UserConfig):
     tests_tried: Strings = ()
     seconds: Annotated[float, Field(ge=0)] = 0.0
     environment: Environment
+
+    @property
+    def flaky_tests(self) -> list[str]:
+        """The tests that are quarantined, other than targets that a person dropped."""
+        dropped = {test for amendment in self.amendments for test in amendment.dropped_targets}
+        return [test for test in self.quarantined if test not in dropped]
 
 
 @dataclass(frozen=True)
@@ -160,15 +192,33 @@ class Task:
 
     @property
     def prompt_kind(self) -> str:
-        """The prompt's origin: ticket, history, enriched (a mixture), or who wrote it."""
+        """The prompt's origin: ticket, conversation, history, enriched (a mixture), or a writer."""
         sources = {passage.source for passage in self.facts.passages}
         if self.facts.mined.prompt != digest(self.prompt)[:12]:
             return "edited" if sources else "written"
         if "model" in sources:
             return "model-written"
+        if "conversation" in sources:
+            return "conversation"
         if sources and sources <= {"issue", "pull_request"}:
             return "ticket"
         return "history" if sources <= {"commit", "changelog"} else "enriched"
+
+    def with_prompt(self, prompt: str) -> "Task":
+        """Return it with another prompt, which does not count as a person's edit."""
+        mined = self.facts.mined.replace(prompt=digest(prompt)[:12])
+        return replace(self, facts=self.facts.replace(mined=mined), prompt=prompt)
+
+    @property
+    def has_own_prompt(self) -> bool:
+        """Whether its prompt is not the one that mining would write from history and tickets."""
+        return self.prompt_kind in ("edited", "model-written", "conversation")
+
+    @property
+    def authors(self) -> dict[str, str]:
+        """The model that wrote each part of it that no person did."""
+        models = [each.reference for each in self.facts.passages if each.source == "model"]
+        return self.facts.authors | ({"prompt": models[0]} if models else {})
 
     @cached_property
     def hash(self) -> str:
@@ -182,7 +232,8 @@ class Task:
         test_lists = (sorted(facts.targets), sorted(facts.quarantined), sorted(facts.test_files))
         # `tests_tried` is left out: with the same targets, whole files would give the same grades.
         # Parts that most tasks lack are left out when empty, so that stored hashes stay valid.
-        optional = filter(None, (self.check, sorted(facts.prerequisites)))
+        kind = None if facts.kind == "fix" else facts.kind
+        optional = filter(None, (self.check, sorted(facts.prerequisites), kind))
         return digest(facts.base, self.tests, self.fix, test_lists, facts.environment, *optional)
 
 

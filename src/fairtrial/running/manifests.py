@@ -16,6 +16,8 @@ from fairtrial.running.request import RunRequest
 from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.spec import ResolvedArm
 from fairtrial.selection.fairness import fairness_flags, is_unfair
+from fairtrial.selection.families import families
+from fairtrial.selection.size import lines_of
 from fairtrial.store.runs import Run, Runs
 
 IDENTITY_VERSION = 1
@@ -29,6 +31,7 @@ def new_manifest(
     jobs = engine.capacity.jobs
     if worker_jobs := sum(worker.jobs for worker in engine.workers.values()):
         jobs = min(jobs, worker_jobs)
+    family_of = families(request.tasks)
     is_held_out = request.design.choice.held_out
     return Manifest(
         format=RUN_FORMAT,
@@ -46,12 +49,12 @@ def new_manifest(
             regression_time=project.settings.tests.regression_time,
             weights=request.weights,
             held_out_use=len(project.suite.held_out_uses()) + 1 if is_held_out else None,
-            tasks={task.id: _task_entry(task) for task in request.tasks},
+            tasks={task.id: _task_entry(task, family_of.get(task.id)) for task in request.tasks},
         ),
     )
 
 
-def _task_entry(task: Task) -> TaskEntry:
+def _task_entry(task: Task, family: str | None) -> TaskEntry:
     flags = fairness_flags(task) if is_unfair(task) else []
     return TaskEntry(
         hash=task.hash,
@@ -61,6 +64,9 @@ def _task_entry(task: Task) -> TaskEntry:
         prompt=task.prompt_kind,
         date=task.facts.date,
         flags=tuple(flag.name for flag in flags),
+        family=family,
+        lines=lines_of(task),
+        authors=task.authors,
     )
 
 

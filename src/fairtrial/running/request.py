@@ -14,6 +14,7 @@ from fairtrial.records.task import Task
 from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.scheduler import BeforeGroup
 from fairtrial.running.spec import ResolvedArm
+from fairtrial.selection.authors import author_warnings
 from fairtrial.store.runs import Run, Runs
 from fairtrial.units import format_duration
 
@@ -49,7 +50,7 @@ def preview_blocks(preview: RunPreview) -> list[Block]:
     return [
         Paragraph(" ".join(sentences)),
         TableBlock(["arm", "harness", "model", "limits of a trial"], rows),
-        *warning_blocks(_isolation_warnings(preview, arms)),
+        *warning_blocks([*_isolation_warnings(preview, arms), *author_warnings(manifest)]),
     ]
 
 

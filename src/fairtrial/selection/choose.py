@@ -10,8 +10,9 @@ from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import RunSelection
-from fairtrial.records.task import Task
+from fairtrial.records.task import REAL_FAILURE, Task
 from fairtrial.selection.fairness import describe_unfair_tasks, is_unfair
+from fairtrial.selection.size import lines_of, size_name
 
 _SHORTEST_COMMIT_PREFIX = 4
 
@@ -53,6 +54,7 @@ def choose_tasks(
     if not active:
         fix = "Mine new ones, or `fairtrial tasks retire --undo ID`."
         raise FairtrialError("all these tasks are retired", fix)
+    active = _of_the_wanted_kind(active, selection)
     tasks = [task for task in active if task.facts.held_out == selection.held_out]
     if not tasks and selection.held_out:
         fix = "Run `fairtrial tasks hold-out --share 20%`."
@@ -64,6 +66,21 @@ def choose_tasks(
     if not selection.flagged:
         tasks = _without_unfair(tasks, split_patterns(selection.tasks), progress)
     return _sample(tasks, selection.sample, project.settings.seed) if selection.sample else tasks
+
+
+def _of_the_wanted_kind(tasks: list[Task], selection: RunSelection) -> list[Task]:
+    """Apply `--size` and `--real-failures`."""
+    if sizes := selection.sizes:
+        tasks = [task for task in tasks if size_name(lines_of(task)) in sizes]
+        if not tasks:
+            fix = f"Mine some: `fairtrial mine --size {','.join(sizes)} --want 50`."
+            raise FairtrialError(f"none of these tasks is {' or '.join(sizes)}", fix)
+    if selection.real_failures:
+        tasks = [task for task in tasks if task.has_flag(REAL_FAILURE)]
+        if not tasks:
+            cause = "none of these tasks comes from a conversation in which an agent was corrected"
+            raise FairtrialError(cause, "Run `fairtrial mine --conversations PATH`.")
+    return tasks
 
 
 def _as_in_unfinished_run(project: Project, progress: Progress) -> list[Task]:
@@ -81,7 +98,7 @@ def _as_in_unfinished_run(project: Project, progress: Progress) -> list[Task]:
     if not earlier or not any(history.counted for history in run.histories()):
         return tasks
     progress.note(
-        f"Run {run.manifest.id} began before `mine` corrected {plural(len(earlier), 'task')}, and "
+        f"Run {run.manifest.id} began before the correction of {plural(len(earlier), 'task')}, and "
         "keeps its own versions. `--new` starts a run on the corrected ones."
     )
     return [earlier.get(task.id, task) for task in tasks]

@@ -31,19 +31,26 @@ class Weighting:
     """How tasks are weighted and clustered. A single cluster is the same as none.
 
     The weights w sum to 1, and q = Σw² is one over the effective number of tasks (Kish, 1965).
+    With `as_units`, each cluster is one piece of evidence, and q is summed over the clusters.
     """
 
     def __init__(
-        self, tasks: int, weights: ArrayLike | None = None, clusters: ArrayLike | None = None
+        self,
+        tasks: int,
+        weights: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
+        *,
+        as_units: bool = False,
     ) -> None:
         unscaled = np.ones(tasks) if weights is None else floats(weights)
         self.weights = unscaled / unscaled.sum()
         self.clusters: Ints | None = None
         if clusters is not None:
             names, groups = np.unique(np.asarray(clusters), return_inverse=True)
-            self.clusters = groups if len(names) > 1 else None
+            self.clusters = groups if len(names) > 1 or as_units else None
         self.cluster_weights = self.sum_by_cluster(self.weights)
-        self.q = float(self.weights @ self.weights)
+        unit_weights = self.cluster_weights if as_units else self.weights
+        self.q = float(unit_weights @ unit_weights)
         self.effective_clusters = 1 / float(self.cluster_weights @ self.cluster_weights)
         self.df = round(self.effective_clusters - 1, 9)
 

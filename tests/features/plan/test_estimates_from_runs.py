@@ -27,3 +27,12 @@ def test_plan_uses_limits_and_then_earlier_runs(many):
         "seconds": 0,
         "measured": True,
     }
+
+
+def test_plan_warns_when_a_pilot_put_both_arms_near_the_top(calc):
+    calc.configure(
+        arms={"a": {"harness": "reference"}, "b": {"harness": "simulated", "solve_rate": 1}}
+    )
+    assert "suite_saturated" not in calc.json("plan")["warning_codes"]
+    calc.run(trials=3)
+    assert "`fairtrial run --size large`" in " ".join(calc.json("plan")["warnings"])

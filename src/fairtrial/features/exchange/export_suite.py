@@ -15,7 +15,7 @@ from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
 from fairtrial.records.secrets import task_without_secrets
-from fairtrial.records.task import UNLIKE_PUBLISHED, Task
+from fairtrial.records.task import TEST_WRITING, UNLIKE_PUBLISHED, Task
 from fairtrial.running.local_context import open_context, trial_settings
 from fairtrial.sandbox.parallel import for_each
 from fairtrial.selection.choose import matching_tasks, split_patterns
@@ -89,6 +89,8 @@ def _require_exportable(task: Task, is_named: bool) -> None:
     """Refuse a task that a run would leave out, or that another tool cannot run."""
     if task.facts.retired or task.facts.held_out:
         raise FairtrialError("retired" if task.facts.retired else "held out")
+    if task.facts.kind == TEST_WRITING:
+        raise FairtrialError("other tools cannot grade a test-writing task")
     if is_unfair(task) and not is_named:
         flags = format_list(flag.name for flag in fairness_flags(task))
         raise FairtrialError(f"flagged {flags}; accept a task, or name it in full, to export it")

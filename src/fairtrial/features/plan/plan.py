@@ -13,10 +13,11 @@ from fairtrial.agents.registry import harness_named
 from fairtrial.errors import FairtrialError
 from fairtrial.features.gate.related_runs import same_agent
 from fairtrial.features.results.own_runs import read_run
+from fairtrial.features.results.scorecard import SATURATED_RATE
 from fairtrial.features.results.table import ArmTable, ResultsTable, on_shared_tasks
 from fairtrial.features.run.design import category_weights, empty_results_table
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, next_step
-from fairtrial.output.format import dollars, duration, format_list, plural
+from fairtrial.output.format import dollars, duration, format_list, percent, plural
 from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode, warning_blocks
@@ -26,6 +27,7 @@ from fairtrial.records.manifest import RunSelection
 from fairtrial.running.arms import arm_entry, choose_arms, resolve_arm
 from fairtrial.running.engine import capacity_for
 from fairtrial.selection.choose import choose_tasks
+from fairtrial.selection.families import shared_targets_warning
 from fairtrial.stats import planning
 
 MAX_TRIALS = 10
@@ -34,6 +36,7 @@ WORTH_A_REPEAT = 0.001  # More trials are bought only if they narrow the gap by 
 PILOT_TASKS, PILOT_TRIALS = 5, 2
 _ROUNDING = 1e-9
 RECENT_RUNS = 20
+MIN_TRIALS_FOR_RATE = PILOT_TASKS
 MIN_TASKS_FOR_NOISE = 20  # A smaller pilot gives costs, but says too little of how arms differ.
 EarlierRun = dict[str, ArmTable]  # Its results, under the names that its agents have today.
 _TYPICAL_NOISE = {"alike": planning.ALIKE, "unlike": planning.UNLIKE}
@@ -187,6 +190,9 @@ def make_planner(
             "gaps assume that the arms compare alike in each, and the real interval will be wider."
         )
         warnings.append(CodedWarning(WarningCode.FEW_TASKS, text))
+    if text_on_targets := shared_targets_warning(tasks):
+        warnings.append(CodedWarning(WarningCode.SHARED_TARGETS, text_on_targets))
+    warnings += _saturation_warning(earlier_runs, compared)
     planner = Planner(
         arms={name: _expense(name, arm, earlier_runs) for name, arm in arms.items()},
         noise={"measured": noise} if noise else _TYPICAL_NOISE,
@@ -211,6 +217,23 @@ def _earlier_runs(project: Project, arms: Mapping[str, Arm]) -> Iterator[Earlier
                 if matches := [other for other in stored if same_agent(entry, stored[other])]:
                     results[name] = table.arms[name if name in matches else matches[0]]
             yield results
+
+
+def _saturation_warning(runs: Sequence[EarlierRun], compared: Sequence[str]) -> list[CodedWarning]:
+    """Warn if, in the latest run that had them both, the two arms resolved nearly everything."""
+    for run in reversed(runs):
+        sides = [run[name].counts for name in compared if name in run]
+        if len(sides) == 2 and min(side.trials.sum() for side in sides) >= MIN_TRIALS_FOR_RATE:
+            rates = [float(side.shares.mean()) for side in sides]
+            text = (
+                f"In an earlier run, {format_list(compared)} resolved "
+                f"{format_list(map(percent, rates))}. So near 100%, more of the same tasks will "
+                "not part them. Use harder ones (`fairtrial mine --size large --want 50`, then "
+                "`fairtrial run --size large`), or decide on cost and time."
+            )
+            is_saturated = min(rates) >= SATURATED_RATE
+            return [CodedWarning(WarningCode.SUITE_SATURATED, text)] if is_saturated else []
+    return []
 
 
 def _latest_noise(runs: Sequence[EarlierRun], compared: Sequence[str]) -> planning.Noise | None:

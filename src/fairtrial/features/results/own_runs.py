@@ -16,7 +16,7 @@ from fairtrial.output.format import format_list, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
 from fairtrial.records.attempt import Attempt, TrialKey
-from fairtrial.records.manifest import Manifest, workers_differ_warning
+from fairtrial.records.manifest import Manifest, TaskEntry, workers_differ_warning
 from fairtrial.records.notes import Labels
 from fairtrial.records.secrets import (
     arm_without_secrets,
@@ -24,6 +24,8 @@ from fairtrial.records.secrets import (
     grading_without_secrets,
 )
 from fairtrial.records.task import Task
+from fairtrial.selection.authors import author_warnings
+from fairtrial.selection.size import size_name
 from fairtrial.store.atif import read_atif
 from fairtrial.store.bundle import Bundle
 from fairtrial.store.runs import LOG, TRANSCRIPT, Run
@@ -134,7 +136,7 @@ def read_run(run: Run) -> Source:
                 discarded[attempt.arm].append(attempt)
     new_hashes = manifest.regrades[-1].tasks if manifest.regrades else {}
     tasks = {
-        name: TaskInfo(new_hashes.get(name, task.hash), task.category, task.repository, task.prompt)
+        name: _task_info(task)._replace(hash=new_hashes.get(name, task.hash))
         for name, task in manifest.suite.tasks.items()
         if name not in manifest.suite.left_out
     }
@@ -158,6 +160,12 @@ def read_run(run: Run) -> Source:
         unfinished=manifest.planned > len(trials),
     )
     return with_one_name_per_repository(results, [run], Project(run.root))
+
+
+def _task_info(task: TaskEntry) -> TaskInfo:
+    origin = "model-written tests" if "tests" in task.authors else task.prompt
+    size = size_name(task.lines)
+    return TaskInfo(task.hash, task.category, task.repository, origin, task.family, size)
 
 
 def read_confirmations(run: Run) -> Source | None:
@@ -190,6 +198,7 @@ def _run_warnings(manifest: Manifest, ended: int) -> Iterator[CodedWarning]:
     if unfair := [name for name, task in tasks.items() if task.flags]:
         text = f"Included although their prompts are flagged as unfair: {format_list(unfair)}."
         yield CodedWarning(WarningCode.UNFAIR_PROMPTS, text)
+    yield from author_warnings(manifest)
     commit_days = [task.date.date() for task in tasks.values() if task.date and task.commit]
     for name, arm in manifest.arms.items():
         cutoff = arm.settings.training_cutoff

@@ -25,7 +25,7 @@ from fairtrial.stats.estimates import chance_all_pass, chance_any_passes
 _MIN_SHARED_TASKS = 3
 _MAX_CATEGORIES = 50
 _MAX_TOKEN_WARNINGS = 10
-_SATURATED_RATE = 0.9
+SATURATED_RATE = 0.9
 _SCORES_KEYS = """
     tasks trials resolve_rate resolve_rate_without_infrastructure resolve_rate_without_flagged
     flagged_passes regression_rate cost_per_solve_usd cost_usd cost_complete pass_at_k pass_hat_k
@@ -89,7 +89,8 @@ class Scores:
 
 
 @json_keys(
-    f"{_SCORES_KEYS} name model harness rank missing_tasks extra_tasks categories prompt_kinds"
+    f"{_SCORES_KEYS} name model harness rank missing_tasks extra_tasks categories prompt_kinds "
+    "sizes"
 )
 @dataclass(frozen=True)
 class ArmScore(Scores):
@@ -103,6 +104,7 @@ class ArmScore(Scores):
     extra_tasks: list[str]
     categories: dict[str, Scores]
     prompt_kinds: dict[str, Scores]
+    sizes: dict[str, Scores]
 
 
 @json_keys(
@@ -133,6 +135,7 @@ def score(table: ResultsTable) -> Scorecard:
     source = table.source
     by_category = _split_table(table, lambda task: task.category)
     by_prompt = _split_table(table, lambda task: task.prompt)
+    by_size = _split_table(table, lambda task: task.size)
     arms = []
     for (name, arm), rank in zip(source.arms.items(), _ranks(table), strict=True):
         scores = _scores(table, name)
@@ -151,6 +154,7 @@ def score(table: ResultsTable) -> Scorecard:
             extra_tasks=extra,
             categories=_scores_by_part(by_category, name),
             prompt_kinds=_scores_by_part(by_prompt, name),
+            sizes=_scores_by_part(by_size, name),
         )
         arms.append(arm_score)
     arms.sort(key=lambda arm: (-round(arm.resolve_rate.value or 0, 12), arm.name))
@@ -305,7 +309,10 @@ def _split_grid(table: ResultsTable) -> GridSplit | None:
         return None
     shares = {cell: counts.shares[np.isin(counts.tasks, tasks)] for cell, counts in cells.items()}
     grid = np.array([[shares[model, harness] for harness in harnesses] for model in models])
-    effects = split_effects(np.moveaxis(grid, source=2, destination=0))
+    units = table.family_means(tasks, np.moveaxis(grid, source=2, destination=0))
+    if len(units) < _MIN_SHARED_TASKS:
+        return None
+    effects = split_effects(units)
     return GridSplit(**vars(effects), models=models, harnesses=harnesses, tasks=len(tasks))
 
 
@@ -324,11 +331,11 @@ def _ranking_warnings(
         if (higher.resolve_rate.value or 0) > (lower.resolve_rate.value or 0):
             yield from arm_warnings.token_warning(table, higher.name, lower.name)
     best, second_best = (arm.resolve_rate.value or 0 for arm in agents[:2])
-    if second_best >= _SATURATED_RATE:
+    if second_best >= SATURATED_RATE:
         leaders = f"two or more resolve {percent(second_best)} or above"
         text = f"The suite is too saturated to rank the leaders: {leaders}. Add harder tasks."
         yield CodedWarning(WarningCode.SUITE_SATURATED, text)
-    elif best <= 1 - _SATURATED_RATE:
+    elif best <= 1 - SATURATED_RATE:
         text = f"The suite is too hard to rank these arms: the best resolves {percent(best)}."
         advice = "Read some failures with `fairtrial trials`."
         yield CodedWarning(WarningCode.SUITE_TOO_HARD, f"{text} {advice}")

@@ -128,12 +128,17 @@ class Trial(NamedTuple):
 
 
 class TaskInfo(NamedTuple):
-    """What a source says of a task. `cluster` is its repository; `prompt` is its kind of prompt."""
+    """What a source says of a task. `cluster` is its repository; `prompt` is its kind of prompt.
+
+    Tasks of one `family` share a change or a ticket.
+    """
 
     hash: str | None = None
     category: str | None = None
     cluster: str | None = None
     prompt: str | None = None
+    family: str | None = None
+    size: str | None = None
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,11 @@ class ResultsTable:
         # A task with no cluster stands alone, under a name that no cluster can have.
         self.clusters = _codes([source.tasks[name].cluster or f"\0{name}" for name in self.tasks])
         self.is_clustered = 1 < len(set(self.clusters.tolist())) < len(self.tasks)
+        # Related tasks are in one repository, so its cluster already holds their family whole.
+        families = [source.tasks[name].family or f"\0{name}" for name in self.tasks]
+        self.has_families = not self.is_clustered and len(set(families)) < len(families)
+        if self.has_families:
+            self.clusters = _codes(families)
         task_index = {name: index for index, name in enumerate(self.tasks)}
         rows_by_arm: dict[str, list[Trial]] = {name: [] for name in source.arms}
         for trial in source.trials:
@@ -167,9 +172,17 @@ class ResultsTable:
                 weights = totals[codes] / np.bincount(codes)[codes]
             if len(self._weightings) > _MAX_CACHED_WEIGHTINGS:
                 self._weightings.clear()
-            clusters = self.clusters[tasks] if self.is_clustered else None
-            self._weightings[key] = Weighting(len(tasks), weights, clusters)
+            clusters = self.clusters[tasks] if self.is_clustered or self.has_families else None
+            weighting = Weighting(len(tasks), weights, clusters, as_units=self.has_families)
+            self._weightings[key] = weighting
         return self._weightings[key]
+
+    def family_means(self, tasks: Ints, values: Floats) -> Floats:
+        """Return values for some tasks, with those of each family replaced by their one mean."""
+        if not self.has_families:
+            return values
+        families = self.clusters[tasks]
+        return floats([values[families == each].mean(axis=0) for each in np.unique(families)])
 
     def missing_categories(self, tasks: Ints) -> list[str]:
         """Return the weighted categories that none of these tasks is in."""
@@ -185,6 +198,8 @@ class ResultsTable:
             text += f", clustered in {clusters} groups"
         elif len(repositories) == 1 and None not in repositories:
             text += ", within this repository only"
+        if self.has_families and clusters < len(tasks):
+            text += f", and count related tasks as one, which leaves {clusters}"
         if total := sum(self.weights.values()):
             shares = [f"{name} {weight / total:.0%}" for name, weight in self.weights.items()]
             text += f", weighted {format_list(shares)}"

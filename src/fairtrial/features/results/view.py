@@ -130,6 +130,7 @@ def breakdown_blocks(card: Scorecard) -> list[Block]:
     return [
         *_breakdown("category", arms, lambda arm: arm.categories),
         *_breakdown("prompt", arms, lambda arm: arm.prompt_kinds),
+        *_breakdown("size", arms, lambda arm: arm.sizes),
         *judge_blocks(arms),
     ]
 

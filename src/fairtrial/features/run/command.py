@@ -21,6 +21,13 @@ def run(
     arms: options.Arms = None,
     trials: options.Trials = None,
     tasks: options.TaskGlobs = None,
+    size: options.Sizes = None,
+    real_failures: Annotated[
+        bool,
+        typer.Option(
+            "--real-failures", help="Only tasks from conversations in which an agent was corrected."
+        ),
+    ] = False,
     sample: options.Sample = None,
     budget: options.Budget = None,
     seed: Annotated[
@@ -85,6 +92,8 @@ def run(
         round_every=options.parse_option("--round-every", parse_duration, round_every),
         flagged=flagged,
         held_out=held_out,
+        sizes=size or (),
+        real_failures=real_failures,
         scheduler=scheduler,
     )
     project = options.current_project()

@@ -14,6 +14,7 @@ from fairtrial.output.progress import Progress
 from fairtrial.records.gate_criteria import GateCriteria, with_default_arms
 from fairtrial.records.manifest import RunDesign, RunSelection
 from fairtrial.records.task import Task
+from fairtrial.selection.families import families
 
 
 def category_weights(
@@ -45,9 +46,11 @@ def empty_results_table(
     arms: Collection[str], tasks: Sequence[Task], weights: dict[str, float]
 ) -> ResultsTable:
     """Return a run's table as it is before any trial."""
-    infos = {
-        task.id: TaskInfo(task.hash, task.facts.category, task.facts.repository) for task in tasks
-    }
+    family_of = families(tasks)
+    infos = {}
+    for task in tasks:
+        info = TaskInfo(task.hash, task.facts.category, task.facts.repository)
+        infos[task.id] = info._replace(family=family_of.get(task.id))
     return ResultsTable(Source("", {name: ArmInfo(name) for name in arms}, infos, (), weights))
 
 

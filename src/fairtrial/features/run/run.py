@@ -24,6 +24,7 @@ from fairtrial.running.request import RunHooks, RunPreview, RunRequest
 from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.scheduler import BeforeGroup
 from fairtrial.selection.choose import choose_tasks
+from fairtrial.selection.size import parse_sizes
 from fairtrial.store.runs import Run, Runs
 
 
@@ -44,6 +45,8 @@ class RunOptions:
     round_every: float | None = None
     flagged: bool = False
     held_out: bool = False
+    sizes: Sequence[str] = ()
+    real_failures: bool = False
     scheduler: str | None = None
 
 
@@ -65,9 +68,8 @@ def run(
         for name, arm in choose_arms(config, selection.arms).items()
     }
     tasks = choose_tasks(project, selection, progress, may_resume=not options.new)
-    is_subset = bool(selection.tasks or selection.sample or selection.held_out)
-    weights = category_weights(config, tasks, is_subset, progress)
-    is_partial = is_subset or arms.keys() != config.arms.keys()
+    weights = category_weights(config, tasks, selection.is_subset, progress)
+    is_partial = selection.is_subset or arms.keys() != config.arms.keys()
     table = empty_results_table(arms, tasks, weights)
     request = RunRequest(
         design=design_run(config, table, selection, is_partial, progress),
@@ -107,6 +109,8 @@ def _selection(project: Project, options: RunOptions) -> RunSelection:
         seed=options.seed,
         flagged=options.flagged,
         held_out=options.held_out,
+        sizes=parse_sizes(options.sizes),
+        real_failures=options.real_failures,
     )
     runs = project.runs.all()
     is_unfinished = bool(runs) and not runs[-1].manifest.totals.ended

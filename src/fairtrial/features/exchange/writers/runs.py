@@ -101,6 +101,8 @@ class ExportedTrial:
             "cluster": self.task.facts.repository,
             "run": self.run.manifest.id,
         }
+        if family := self.run.manifest.suite.tasks[self.task.id].family:
+            fields["task_family"] = family
         if early_stop := self.run.manifest.stop:
             fields["early_stop"] = early_stop.model_dump(mode="json")
         return {"fairtrial": fields}

@@ -21,7 +21,7 @@ def write_csv(source: Source, path: Path) -> None:
     """Write a source's trials as CSV."""
     with open(path, "x", encoding="utf-8", errors="backslashreplace", newline="") as stream:
         writer = csv.writer(stream)
-        writer.writerow(COLUMNS)
+        writer.writerow(_columns(source))
         writer.writerows(map(_cell, row.values()) for row in _rows(source))
 
 
@@ -38,16 +38,23 @@ def _cell(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
+def _columns(source: Source) -> list[str]:
+    has_families = any(task.family for task in source.tasks.values())
+    return [column for column in COLUMNS if has_families or column != "task_family"]
+
+
 def _rows(source: Source) -> Iterator[dict[str, object]]:
+    columns = _columns(source)
     for trial in source.trials:
         values = trial._asdict() | {
             "model": source.arms[trial.arm].model,
             "harness": source.arms[trial.arm].harness,
             "category": source.tasks[trial.task].category,
             "cluster": source.tasks[trial.task].cluster,
+            "task_family": source.tasks[trial.task].family,
             "cost_usd": trial.whole_cost,  # A part of a cost would be read as the whole.
         }
-        yield {column: values[column] for column in COLUMNS}
+        yield {column: values[column] for column in columns}
 
 
 def table_warnings(source: Source, path: Path) -> Iterator[CodedWarning]:

@@ -35,6 +35,7 @@ COLUMNS = {
     "seconds": (),
     "stop": (),
     "grade": (),
+    "task_family": (),
 }
 _CHOICES = {"stop": get_args(Stop), "grade": get_args(Grade)}
 _TOTALS = ("total", "totals", "subtotal", "grand total")
@@ -74,19 +75,19 @@ def read_table(text: str, path: Path) -> Source:
     """Return the trials in a table's text. Errors name `path` and the line."""
     table = TableReader(text, path, COLUMNS, ("arm", "task", "resolved"))
     arms = _NameColumn(table, "arm", ("model", "harness"))
-    tasks = _NameColumn(table, "task", ("category", "cluster"))
+    tasks = _NameColumn(table, "task", ("category", "cluster", "task_family"))
     trials = []
     lines = array("q")
     numbers: dict[str, int] = {"": _UNNUMBERED}
     for line, cells in table.rows():
         arm, task, resolved, label, model, harness, category, cluster, *outcome = cells
-        cost, tokens_in, tokens_out, seconds, stop, grade = outcome
+        cost, tokens_in, tokens_out, seconds, stop, grade, family = outcome
         if label not in numbers:
             number = re.fullmatch(r"([0-9]{1,9})(\.0+)?", label)
             numbers[label] = int(number[1]) if number else _FIRST_LABEL_NUMBER + len(numbers) - 1
         trial = Trial(
             arms.add(line, arm, (model, harness)),
-            tasks.add(line, task, (category, cluster)),
+            tasks.add(line, task, (category, cluster, family)),
             numbers[label],
             table.boolean(line, "resolved", resolved),
             stop=_choice(table, line, "stop", stop) if stop else None,
@@ -109,8 +110,10 @@ def read_table(text: str, path: Path) -> Source:
         for name, (model, harness) in arms.labels.items()
     }
     task_infos = {
-        name: TaskInfo(None, category.lower() or None, cluster.lower() or None)
-        for name, (category, cluster) in tasks.labels.items()
+        name: TaskInfo(
+            None, category.lower() or None, cluster.lower() or None, family=family.lower() or None
+        )
+        for name, (category, cluster, family) in tasks.labels.items()
     }
     unused = f"{path.name}: these columns were not used: {format_list(table.unused_headers)}."
     warnings = [CodedWarning(WarningCode.INPUT_IGNORED, unused)] if table.unused_headers else []
@@ -118,29 +121,29 @@ def read_table(text: str, path: Path) -> Source:
 
 
 class _NameColumn:
-    """A table's arms or tasks, each with two labels that all of its rows must agree on."""
+    """A table's arms or tasks, each with labels that all of its rows must agree on."""
 
-    def __init__(self, table: TableReader, column: str, label_columns: tuple[str, str]) -> None:
+    def __init__(self, table: TableReader, column: str, label_columns: tuple[str, ...]) -> None:
         self.table = table
         self.column = column
         self.label_columns = label_columns
-        self.labels: dict[str, tuple[str, str]] = {}
+        self.labels: dict[str, tuple[str, ...]] = {}
         self._spellings: dict[str, str] = {}
 
-    def add(self, line: int, name: str, labels: tuple[str, str]) -> str:
+    def add(self, line: int, name: str, labels: tuple[str, ...]) -> str:
         """Record a row's name and labels, and return the name as one string for all its rows."""
         if name not in self.labels:
             self._check_name(line, name)
-            self.labels[name] = ("", "")
+            self.labels[name] = ("",) * len(labels)
         old = self.labels[name]
         if labels != old:
-            new = (blank_if_missing(labels[0]), blank_if_missing(labels[1]))
+            new = tuple(map(blank_if_missing, labels))
             for label, above, here in zip(self.label_columns, old, new, strict=True):
                 if above and here and above.lower() != here.lower():
                     cause = f"{self.column} '{name}' has the {label} '{here}' here"
                     fix = f"Give each {self.column} one {label}."
                     raise self.table.error(line, f"{cause}, and '{above}' above", fix)
-            self.labels[name] = (old[0] or new[0], old[1] or new[1])
+            self.labels[name] = tuple(above or here for above, here in zip(old, new, strict=True))
         return sys.intern(name)
 
     def _check_name(self, line: int, name: str) -> None:

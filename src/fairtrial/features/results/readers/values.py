@@ -120,6 +120,6 @@ def restore_exported(trial: ImportedTrial, metadata: Json) -> None:
     trial.stop = metadata["stop"] if fields.get("stop") in get_args(Stop) else None
     trial.grade = metadata["grade"] if fields.get("grade") in get_args(Grade) else None
     labels = [fields.get(key) or None for key in ("task_hash", "category", "cluster")]
-    trial.task_info = TaskInfo(*labels)
+    trial.task_info = TaskInfo(*labels)._replace(family=fields.get("task_family") or None)
     with contextlib.suppress(ValueError):
         trial.early_stop = InterimAnalysis.model_validate(metadata.get("early_stop"))
