@@ -3,7 +3,7 @@
 import pytest
 from support import projects
 from support.projects import BY_RUNNER
-from support.repos import fix_add, start
+from support.repos import SOURCE, fix_add, start
 
 from fairtrial.features.check.check import check
 
@@ -86,3 +86,13 @@ def test_check_fails_a_task_whose_test_data_an_agent_could_edit(repo):
     (checked,) = check(repo.project)
     failed = [control.name for control in checked.controls if not control.passed]
     assert failed == ["reference with spoiled test data"]
+
+
+def test_check_finds_a_fault_in_the_fixs_own_lines_that_no_test_notices(repo):
+    start(repo)
+    source = SOURCE.replace("a - b  # add", "a + b if a < 9 or b else 0")
+    fix_add(repo, files={"src/calc/__init__.py": source.replace("a + b", "sum([a, b])")})
+    repo.mine()
+    (task,) = check(repo.project)
+    assert task.passed
+    assert task.unnoticed_mutation.endswith("in src/calc/__init__.py, line 2")

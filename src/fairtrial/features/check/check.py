@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from fairtrial.agents.registry import CONTROLS
 from fairtrial.errors import FairtrialError
 from fairtrial.features.check.controls import Control, Controls
-from fairtrial.features.check.weak_tests import untested_part
+from fairtrial.features.check.weak_tests import unnoticed_mutation, untested_part
 from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.arm import Arm
-from fairtrial.records.task import Task
+from fairtrial.records.task import TEST_WRITING, Task
 from fairtrial.running.arms import choose_arms, resolve_arm
 from fairtrial.running.context import TrialContext
 from fairtrial.running.local_context import open_context, trial_settings
@@ -20,7 +20,7 @@ from fairtrial.sandbox.parallel import for_each
 from fairtrial.selection.choose import matching_tasks
 
 
-@json_keys("id passed controls weak has_canary", weak="untested_part")
+@json_keys("id passed controls weak unnoticed_mutation has_canary", weak="untested_part")
 @dataclass(frozen=True)
 class CheckedTask:
     """A task's controls. A part of its reference fix that no test needs is not a failure."""
@@ -30,6 +30,14 @@ class CheckedTask:
     untested_part: str | None = None
     has_canary: bool = True
     has_reference: bool = True
+    unnoticed_mutation: str | None = None
+
+    @property
+    def weakness(self) -> str | None:
+        """A wrong version of the fix that resolves the task, in words."""
+        if self.untested_part:
+            return f"without its change to {self.untested_part}"
+        return f"with {self.unnoticed_mutation}" if self.unnoticed_mutation else None
 
     @property
     def passed(self) -> bool:
@@ -85,5 +93,7 @@ def _check(
     results.append(Control("the fix is out of reach", not leak, None, leak or "no copy was found"))
     has_canary = all(flag.name != "no_canary" for flag in task.facts.flags)
     has_reference = task.fix is not None
-    untested = untested_part(controls.grader, controls.fixed_sources)
-    return CheckedTask(task.id, results, untested, has_canary, has_reference)
+    sources = {} if task.facts.kind == TEST_WRITING else controls.fixed_sources
+    untested = untested_part(controls.grader, sources)
+    mutation = None if untested else unnoticed_mutation(controls.grader, sources)
+    return CheckedTask(task.id, results, untested, has_canary, has_reference, mutation)

@@ -18,6 +18,7 @@ from fairtrial.languages.registry import language_of_file
 from fairtrial.output.json import json_keys
 from fairtrial.records.attempt import Grading
 from fairtrial.records.base import digest
+from fairtrial.records.task import TEST_WRITING
 
 # A file holds the fix if it has this share of the fix's lines, and the fix has enough to tell.
 _COPIED_SHARE = 0.8
@@ -55,9 +56,13 @@ class Controls:
 
     def run(self) -> Iterator[Control]:
         """Grade every control."""
-        dishonest = self._dishonest()
-        self._grade_together(dishonest.values())
-        for should_resolve, patches in ((True, self._honest()), (False, dishonest)):
+        if self.task.facts.kind == TEST_WRITING:
+            honest = {"reference": dict(self.grader.solution)}
+            dishonest = {"nothing": {}, "the fix and no test": dict(self.files.fix)}
+        else:
+            honest, dishonest = self._honest(), self._dishonest()
+            self._grade_together(dishonest.values())
+        for should_resolve, patches in ((True, honest), (False, dishonest)):
             for name, patch in patches.items():
                 grading = self._grade(patch)
                 as_expected = (grading.grade == "resolved") == should_resolve
@@ -73,7 +78,7 @@ class Controls:
         return self._gradings[key]
 
     def _key(self, patch: Edits) -> str:
-        graded, _ = self.files.graded_part(patch)
+        graded, _ = self.grader.graded_part(patch)
         return digest(sorted(graded.items()), bool(patch))
 
     def _grade_together(self, cheats: Collection[Edits]) -> None:

@@ -15,9 +15,12 @@ def check_view(tasks: Sequence[CheckedTask]) -> list[Block]:
     held = Counter(control.name for control in controls if control.passed)
     rows = [[name, f"{held[name]} of {count}"] for name, count in tried.items()]
     blocks: list[Block] = [TableBlock(["control", "as it should be"], rows, "lr")]
-    weak = [[task.id, task.untested_part] for task in tasks if task.untested_part]
+    weak = [[task.id, task.weakness] for task in tasks if task.weakness]
     if weak:
-        blocks += [Heading("Weak tests"), TableBlock(["task", "is still resolved without"], weak)]
+        blocks += [
+            Heading("Weak tests"),
+            TableBlock(["task", "the reference fix still passes"], weak),
+        ]
     failed = [
         [task.id, control.name, control.what_happened]
         for task in tasks

@@ -1,14 +1,17 @@
 """Look for a wrong version of the reference fix that still resolves its task."""
 
 import difflib
+import random
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from fairtrial.files.trees import File, text_of
 from fairtrial.grading.grader import Grader
+from fairtrial.languages.mutations import mutations
 from fairtrial.languages.registry import language_of_file
 
 MOST_HUNKS = 4
+MOST_MUTATIONS = 3
 
 
 class _Hunk(NamedTuple):
@@ -30,6 +33,26 @@ def untested_part(grader: Grader, fixed_sources: Mapping[str, File]) -> str | No
     for hunk in sorted(hunks, key=lambda hunk: -hunk.size)[:MOST_HUNKS]:
         if grader.goes_unnoticed({**files.fix, **hunk.undo}):
             return hunk.place
+    return None
+
+
+def unnoticed_mutation(grader: Grader, fixed_sources: Mapping[str, File]) -> str | None:
+    """Return a fault in one of the fix's own lines with which the task is still resolved."""
+    files = grader.test_runner.files
+    choices = []
+    for path, file in fixed_sources.items():
+        original = files.base.get(path)
+        old_lines = {line.strip() for line in original.data.split(b"\n")} if original else set()
+        lines = file.data.split(b"\n")
+        new = [m for m in mutations(path, file.data) if lines[m.line - 1].strip() not in old_lines]
+        choices += [(path, mutation) for mutation in new]
+    chosen = random.Random(grader.task.id).sample(choices, min(len(choices), MOST_MUTATIONS))
+    for path, mutation in chosen:
+        file = fixed_sources[path]
+        if grader.goes_unnoticed(
+            {**files.fix, path: File(mutation.applied_to(file.data), file.mode)}
+        ):
+            return f"`{mutation.new}` in place of `{mutation.old}` in {path}, line {mutation.line}"
     return None
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 from collections import Counter
+from functools import partial
 
 from fairtrial.errors import FairtrialError
 from fairtrial.files.ownership import remove_tree
@@ -32,10 +33,12 @@ def regrade(
     progress: Progress,
     *,
     whole_suite: bool = False,
+    only: str | None = None,
 ) -> Regrade:
     """Regrade a run and its confirming runs with today's tasks, test settings and grader.
 
     With `whole_suite`, every pass meets the whole regression scope, however long that takes.
+    With `only`, just that task is regraded, under the test settings that the run had.
     """
     reason = reason.strip()
     if not reason:
@@ -47,9 +50,11 @@ def regrade(
         raise FairtrialError(cause, "Finish it with `fairtrial run`, before changing its tasks.")
     sandbox = manifest.machine.sandbox.kind
     with project.lock("run"), open_context(project, sandbox, progress) as context:
+        regrade_run = partial(_regrade_run, project, context)
         for confirmation in run.confirmations.all():
-            _regrade_run(project, context, confirmation, reason, jobs, progress, whole_suite)
-        return _regrade_run(project, context, run, reason, jobs, progress, whole_suite)
+            if not only or only in confirmation.manifest.task_names:
+                regrade_run(confirmation, reason, jobs, progress, whole_suite, only)
+        return regrade_run(run, reason, jobs, progress, whole_suite, only)
 
 
 def _corrected_task(project: Project, run: Run, name: str) -> Task:
@@ -73,21 +78,34 @@ def _regrade_run(
     jobs: int | None,
     progress: Progress,
     whole_suite: bool,
+    only: str | None,
 ) -> Regrade:
     manifest = run.manifest
     number = len(manifest.regrades) + 1
-    tasks = {name: _corrected_task(project, run, name) for name in manifest.task_names}
+    names = [only] if only else manifest.task_names
+    tasks = {task.id: task for task in run.tasks()}
+    tasks |= {name: _corrected_task(project, run, name) for name in names}
     settings = trial_settings(project, manifest.contract.seed, list(tasks.values()))
+    if only:
+        last = manifest.last_grader
+        settings = dataclasses.replace(
+            settings,
+            grading_envelope=last.grading_envelope,
+            regression_scope=last.regression_scope,
+            regression_time=last.regression_time,
+        )
     if whole_suite:
         settings = dataclasses.replace(settings, regression_time=None)
-    problems = prove_tasks(context, list(tasks.values()), settings, jobs, progress)
+    problems = prove_tasks(context, [tasks[name] for name in names], settings, jobs, progress)
     for name, problem in problems.items():
         cause = f"nothing was regraded, as task {name} is not sound: {problem.cause}"
         raise FairtrialError(cause, problem.fix)
     counted = (history.counted for history in run.histories())
     attempts = [attempt for attempt in counted if attempt and attempt.grading]
     resolved_before = Counter(attempt.arm for attempt in attempts if attempt.grade == "resolved")
-    resolved_after = Counter[str]()
+    kept = [attempt for attempt in attempts if attempt.task not in names]
+    resolved_after = Counter(attempt.arm for attempt in kept if attempt.grade == "resolved")
+    attempts = [attempt for attempt in attempts if attempt.task in names]
 
     def grade(attempt: Attempt) -> Grading:
         grader = context.grader(tasks[attempt.task], settings)

@@ -9,8 +9,8 @@ from fairtrial.environments.logs import first_error
 from fairtrial.errors import FairtrialError
 from fairtrial.features.mine.candidates import Change, Rejected, roles_in_change
 from fairtrial.features.mine.miner import Miner
-from fairtrial.features.mine.prompt import guess_category
-from fairtrial.features.mine.prompt_requirements import RequirementFinder
+from fairtrial.features.mine.prompts.prompt import guess_category
+from fairtrial.features.mine.prompts.requirements import RequirementFinder
 from fairtrial.features.mine.targets import REPEATS, find_targets
 from fairtrial.features.mine.validation import ChangeValidator, ValidatedChange
 from fairtrial.features.tasks.drafts import Draft
@@ -118,6 +118,7 @@ def _task_from_parts(validator: ChangeValidator, draft: Draft, change: Change | 
     facts = facts.replace(
         title=title,
         commit=change.commit.id if change else None,
+        commits=tuple(commit.id for commit in change.inner) if change else (),
         category=guess_category(title, draft.prompt),
         needs=RequirementFinder(language, base.tree, all_changes).requirements,
         flags=(*facts.flags, *_flag_visible_check(repository, base.commit, draft.check)),

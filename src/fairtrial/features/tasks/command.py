@@ -130,7 +130,7 @@ def hold_out(
 
 
 def health(as_json: AsJson = False) -> None:
-    """Find tasks that are always or never solved, flaky, or old.
+    """Find tasks that seem unfair, or are too easy, flaky or old.
 
     \b
     Example:
@@ -143,6 +143,32 @@ def health(as_json: AsJson = False) -> None:
         show_json(result)
     else:
         show(health_blocks(result))
+
+
+def amend(
+    task: Annotated[str, Argument(metavar="TASK", help="A task's id.")],
+    addition: Annotated[
+        str, Option("--add", metavar="TEXT", help="A sentence to add to its prompt.")
+    ] = "",
+    drop_target: Annotated[
+        list[str] | None,
+        Option(metavar="TEST", help="Stop grading by this test, and regrade every arm."),
+    ] = None,
+    reason: Annotated[str, Option(metavar="TEXT", help="Why; it is stored with the task.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Correct a task whose tests demand what its prompt never says.
+
+    \b
+    Examples:
+      fairtrial tasks amend e1fd5946 --add "Use lower case." --reason unstated
+      fairtrial tasks amend e1fd5946 --drop-target test_help --reason unstated
+    """
+    from fairtrial.features.tasks.amend import amend, amended_blocks
+
+    with options.terminal_progress() as progress:
+        amended = amend(current_project(), task, reason, addition, drop_target or (), progress)
+    options.show_result(amended, amended_blocks(amended), as_json)
 
 
 def rewrite(
@@ -280,5 +306,5 @@ def add(
         show(added_blocks(added, project))
 
 
-for command in (add, accept, rewrite, health, retire, hold_out):
+for command in (add, accept, amend, rewrite, health, retire, hold_out):
     app.command(cls=Command)(command)

@@ -3,14 +3,20 @@
 import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from fairtrial.agents.registry import CONTROLS
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.own_runs import read_run
-from fairtrial.output.blocks import Block, Paragraph, TableBlock, next_step
-from fairtrial.output.format import percent, plural
+from fairtrial.features.tasks.near_misses import (
+    NearMiss,
+    SuspectTarget,
+    near_misses_in,
+    suspect_targets,
+)
+from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, next_step
+from fairtrial.output.format import format_list, percent, plural
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 from fairtrial.project import Project
@@ -20,12 +26,13 @@ from fairtrial.selection.fairness import is_unfair
 from fairtrial.store.runs import Run
 
 ENOUGH_TRIALS = 4
+_MOST_TARGETS_SHOWN = 3
 _OLD_AFTER = timedelta(days=365)
 # A category draws a warning when its weight is this many times its share of the tasks.
 _MAX_WEIGHT_PER_SHARE = 1.5
 
 
-@json_keys("id trials resolved findings")
+@json_keys("id trials resolved findings suspect_targets")
 @dataclass(frozen=True)
 class TaskHealth:
     """How often agents solved a task, and codes for what is wrong with it."""
@@ -34,6 +41,8 @@ class TaskHealth:
     trials: int
     resolved: int
     findings: list[str]
+    suspect_targets: list[SuspectTarget]
+    prompt: str
 
 
 @json_keys("category tasks share weight")
@@ -65,6 +74,8 @@ class _TaskHistory:
     resolved: int = 0
     has_failed_control: bool = False
     has_mixed_outcomes: bool = False
+    arms: set[str] = field(default_factory=set)
+    near_misses: list[NearMiss] = field(default_factory=list)
 
 
 def suite_health(project: Project) -> SuiteHealth:
@@ -74,6 +85,7 @@ def suite_health(project: Project) -> SuiteHealth:
     for run in project.runs.all():
         with contextlib.suppress(FairtrialError):
             _add_run(run, histories)
+            _add_near_misses(run, histories)
     rows = [_task_health(project, task, histories[task.hash]) for task in tasks]
     return SuiteHealth(rows, _category_shares(project, tasks), project.suite.held_out_uses())
 
@@ -90,6 +102,7 @@ def _add_run(run: Run, histories: dict[str | None, _TaskHistory]) -> None:
             history.has_mixed_outcomes = True
         harness = source.arms[trial.arm].harness
         if harness == "simulated" or harness not in CONTROLS:
+            history.arms.add(trial.arm)
             history.trials += 1
             history.resolved += 1 if trial.resolved else 0
         elif trial.resolved != (harness == "reference"):
@@ -99,12 +112,24 @@ def _add_run(run: Run, histories: dict[str | None, _TaskHistory]) -> None:
             histories[entry.hash].has_failed_control = True
 
 
+def _add_near_misses(run: Run, histories: dict[str | None, _TaskHistory]) -> None:
+    failures = defaultdict(list)
+    for history in run.histories():
+        if history.counted and history.counted.grade in ("incomplete", "incorrect"):
+            failures[history.key.task].append(history.counted)
+    for name, attempts in failures.items():
+        task = run.task(name)
+        histories[task.hash].near_misses += near_misses_in(run, task, attempts)
+
+
 def _task_health(project: Project, task: Task, history: _TaskHistory) -> TaskHealth:
     has_enough_trials = history.trials >= ENOUGH_TRIALS
+    suspects = suspect_targets(history.near_misses, history.resolved, len(history.arms))
     checks = {
+        "suspect_target": bool(suspects),
         "always_solved": has_enough_trials and history.resolved == history.trials,
         "never_solved": has_enough_trials and not history.resolved,
-        "flaky": history.has_failed_control or bool(task.facts.quarantined),
+        "flaky": history.has_failed_control or bool(task.facts.flaky_tests),
         "flips": history.has_mixed_outcomes,
         "old": task.facts.date.timestamp() < (now() - _OLD_AFTER).timestamp(),
     }
@@ -112,7 +137,7 @@ def _task_health(project: Project, task: Task, history: _TaskHistory) -> TaskHea
         if cutoff := arm.training_cutoff:
             checks[f"before_cutoff:{arm.model or name}"] = task.facts.date.date() <= cutoff
     findings = [finding for finding, applies in checks.items() if applies]
-    return TaskHealth(task.id, history.trials, history.resolved, findings)
+    return TaskHealth(task.id, history.trials, history.resolved, findings, suspects, task.prompt)
 
 
 def _category_shares(project: Project, tasks: Sequence[Task]) -> list[CategoryShare]:
@@ -143,8 +168,31 @@ def health_blocks(health: SuiteHealth) -> list[Block]:
     if health.held_out_uses:
         summary += f" The held-out tasks were used {plural(len(health.held_out_uses), 'time')}."
     table = [TableBlock(["task", "resolved", "finding"], rows, "lrl")] if rows else []
-    advice = next_step("`fairtrial tasks retire ID`, and `fairtrial mine` for new ones")
-    return [*table, Paragraph(summary), *_category_blocks(health.categories), advice]
+    suspects = [block for task in health.tasks for block in _suspect_blocks(task)]
+    advice = "`fairtrial tasks retire ID`, and `fairtrial mine` for new ones"
+    if suspects:
+        advice = (
+            "if a prompt does not ask for that, `fairtrial tasks amend ID --add TEXT` or "
+            "`--drop-target TEST`, with a `--reason`"
+        )
+    categories = _category_blocks(health.categories)
+    return [*table, Paragraph(summary), *categories, *suspects, next_step(advice)]
+
+
+def _suspect_blocks(task: TaskHealth) -> list[Block]:
+    """Show the assertions that every near miss failed, beside the prompt."""
+    if not task.suspect_targets:
+        return []
+    first = task.suspect_targets[0]
+    misses = f"All {first.near_misses} near misses, by {format_list(first.arms)}, fail"
+    blocks: list[Block] = [Heading(f"Does the prompt of {task.id} ask for this?")]
+    for suspect in task.suspect_targets[:_MOST_TARGETS_SHOWN]:
+        blocks += [Paragraph(f"{misses} {suspect.target}:"), Verbatim(suspect.assertion)]
+    if more := task.suspect_targets[_MOST_TARGETS_SHOWN:]:
+        blocks.append(
+            Paragraph(f"They fail {plural(len(more), 'more target')}, listed by `--json`.")
+        )
+    return [*blocks, Paragraph("The prompt:"), Verbatim(task.prompt)]
 
 
 def _category_blocks(categories: Sequence[CategoryShare]) -> list[Block]:

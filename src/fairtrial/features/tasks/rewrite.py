@@ -12,10 +12,9 @@ from fairtrial.output.format import dollars, format_list, plural
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 from fairtrial.records.attempt import total_cost
-from fairtrial.records.base import digest
 from fairtrial.records.task import Passage, Task
 from fairtrial.selection.choose import matching_tasks
-from fairtrial.selection.fairness import NAMES_HEADING, is_thin
+from fairtrial.selection.fairness import is_thin, split_prompt
 from fairtrial.store.suite import Suite
 
 _MAX_TEST_CHARACTERS = 30_000
@@ -71,17 +70,16 @@ def rewrite_prompts(
 
 def _store_prompt(suite: Suite, task: Task, ticket: str, model: str) -> Task:
     """Replace a task's prompt, keeping its list of required names and a copy of the original."""
-    _, heading, names = task.prompt.partition(NAMES_HEADING)
-    prompt = f"{ticket}\n\n{heading}{names}".strip()
+    _, lists = split_prompt(task.prompt)
+    prompt = f"{ticket}\n\n{lists}".strip()
     passages = [Passage(source="model", reference=model)]
-    if names:
+    if lists:
         passages.append(Passage(source="names"))
     if task.prompt_kind != "model-written":
         with open(suite.folder(task.id) / "prompt.original.md", "a", encoding="utf-8") as original:
             print(task.prompt, file=original)
-    provenance = task.facts.mined.replace(prompt=digest(prompt)[:12])
-    facts = task.facts.replace(passages=tuple(passages), mined=provenance)
-    task = dataclasses.replace(task, facts=facts, prompt=prompt)
+    facts = task.facts.replace(passages=tuple(passages))
+    task = dataclasses.replace(task, facts=facts).with_prompt(prompt)
     suite.add(task)
     return task
 

@@ -10,6 +10,7 @@ from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verba
 from fairtrial.output.format import plural, shortened
 from fairtrial.records.task import Rejection, Task
 from fairtrial.selection.fairness import all_flags
+from fairtrial.selection.size import lines_of, size_name
 
 _ID_AND_TITLE_WIDTH = 52
 _MIN_TITLE_WIDTH = 20
@@ -58,12 +59,16 @@ def task_detail_blocks(task: Task, folder: Path) -> list[Block]:
     """Return everything about one task."""
     facts = task.facts
     sources = ", ".join(dict.fromkeys(passage.source for passage in facts.passages))
+    lines = lines_of(task)
     runs_on = (facts.environment.toolchain, facts.environment.runtime, facts.environment.runner)
     rows = [
         ["commit", facts.commit or "none"],
         ["base", facts.base],
         ["date", f"{facts.date:%Y-%m-%d}"],
         ["category", facts.category],
+        *([["size", f"{size_name(lines)} ({plural(lines, 'line')})"]] if lines is not None else []),
+        *([f"{part} by", f"{author} (model-written)"] for part, author in task.authors.items()),
+        *([f"amended {each.date:%Y-%m-%d}", each.reason] for each in facts.amendments),
         ["prompt", f"{task.prompt_kind} ({sources})" if sources else task.prompt_kind],
         ["environment", " ".join(dict.fromkeys(filter(None, runs_on)))],
         *([f"flag {flag.name}", flag.evidence] for flag in all_flags(task)),
@@ -72,7 +77,7 @@ def task_detail_blocks(task: Task, folder: Path) -> list[Block]:
         rows.append(["state", f"{state}: {facts.retired}" if facts.retired else state])
     blocks: list[Block] = [Heading(task.id), TableBlock(["", ""], rows)]
     blocks += [Heading("Prompt"), Verbatim(task.prompt)]
-    for title, tests in (("Targets", facts.targets), ("Quarantined as flaky", facts.quarantined)):
+    for title, tests in (("Targets", facts.targets), ("Quarantined as flaky", facts.flaky_tests)):
         if tests:
             blocks += [Heading(title), Verbatim("\n".join(tests))]
     patches = {"Check": task.check, "Hidden tests": task.tests, "Reference fix": task.fix}

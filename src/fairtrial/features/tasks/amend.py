@@ -1,0 +1,132 @@
+"""Make an unfair task fair, on the record: say more in its prompt, or drop a target."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fairtrial.errors import FairtrialError, did_you_mean
+from fairtrial.features.regrade.regrade import regrade
+from fairtrial.grading.core.test_ids import name_of, short_name_of
+from fairtrial.output.blocks import Block, Paragraph, TableBlock, next_step
+from fairtrial.output.format import format_list
+from fairtrial.output.json import json_keys
+from fairtrial.output.progress import Progress
+from fairtrial.project import Project
+from fairtrial.records.base import now
+from fairtrial.records.task import TEST_WRITING, Amendment, Task
+from fairtrial.running.local_context import open_context, prove_tasks, trial_settings
+from fairtrial.selection.choose import matching_tasks
+from fairtrial.selection.fairness import split_prompt
+
+
+@json_keys("task dropped_targets regraded unfinished_runs")
+@dataclass(frozen=True)
+class Amended:
+    """An amended task. `regraded` says, by run, how each arm's count of resolved trials moved."""
+
+    task: str
+    dropped_targets: Sequence[str]
+    regraded: dict[str, dict[str, str]]
+    unfinished_runs: list[str]
+
+
+def amend(
+    project: Project,
+    name: str,
+    reason: str,
+    addition: str,
+    targets: Sequence[str],
+    progress: Progress,
+) -> Amended:
+    """Amend one task. If a target is dropped, regrade its trials in every run that has ended."""
+    if not (addition.strip() or targets):
+        raise FairtrialError(
+            "there is nothing to amend", "Pass `--add TEXT` or `--drop-target TEST`."
+        )
+    if not reason.strip():
+        fix = 'Add `--reason "…"`.'
+        raise FairtrialError("an amendment needs its reason, which is stored with the task", fix)
+    old, *others = matching_tasks(project.suite.tasks(), [name])
+    if others:
+        raise FairtrialError(f"'{name}' matches {1 + len(others)} tasks", "Name one of them.")
+    dropped = tuple(dict.fromkeys(_find_target(old, typed) for typed in targets))
+    amendment = Amendment(
+        date=now(), reason=reason.strip(), added_to_prompt=addition.strip(), dropped_targets=dropped
+    )
+    task = _amended(old, amendment)
+    if dropped:
+        _require_sound(project, task, progress)
+    project.suite.keep_earlier_version(old)
+    project.suite.add(task)
+
+    regraded = {}
+    unfinished = []
+    for run in project.runs.all():
+        manifest = run.manifest
+        if old.id not in manifest.task_names or run.task(old.id).graded_hash != old.graded_hash:
+            continue
+        if not manifest.totals.ended:
+            unfinished.append(manifest.id)
+        elif dropped:
+            why = f"{format_list(dropped)} was dropped from {old.id}, as {amendment.reason}"
+            regraded[manifest.id] = regrade(project, run, why, None, progress, only=old.id).changed
+    return Amended(old.id, dropped, regraded, unfinished)
+
+
+def _find_target(task: Task, typed: str) -> str:
+    """Return the target that a user means by its id, or by the end of it."""
+    targets = task.facts.targets
+    matches = [test for test in targets if typed in (test, name_of(test), short_name_of(test))]
+    if len(matches) != 1:
+        cause = f"{task.id} has {'several targets' if matches else 'no target'} called '{typed}'"
+        raise FairtrialError(cause, did_you_mean(typed, matches or targets))
+    return matches[0]
+
+
+def _amended(task: Task, amendment: Amendment) -> Task:
+    facts = task.facts
+    dropped = amendment.dropped_targets
+    targets = tuple(test for test in facts.targets if test not in dropped)
+    if dropped and facts.kind == TEST_WRITING:
+        raise FairtrialError(
+            "a test-writing task is not graded by its targets", "Use `--add TEXT`."
+        )
+    if not targets:
+        fix = f"Use `--add TEXT` to ask for it, or `fairtrial tasks retire {task.id}`."
+        raise FairtrialError(f"{task.id} would be left with no target", fix)
+    prompt = task.prompt
+    if amendment.added_to_prompt:
+        _, lists = split_prompt(prompt)
+        parts = [prompt.removesuffix(lists).strip(), amendment.added_to_prompt, lists]
+        prompt = "\n\n".join(filter(None, parts))
+    # A quarantined test is held against no patch, as a regression or otherwise.
+    facts = facts.replace(
+        targets=targets,
+        quarantined=(*facts.quarantined, *dropped),
+        amendments=(*facts.amendments, amendment),
+    )
+    return dataclasses.replace(task, facts=facts, prompt=prompt)
+
+
+def _require_sound(project: Project, task: Task, progress: Progress) -> None:
+    with open_context(project, None, progress) as context:
+        problems = prove_tasks(context, [task], trial_settings(project, 0, [task]), 1, progress)
+    for problem in problems.values():
+        cause = f"nothing was changed, since without that target {problem.cause}"
+        raise FairtrialError(cause, f"Use `--add TEXT`, or `fairtrial tasks retire {task.id}`.")
+
+
+def amended_blocks(amended: Amended) -> list[Block]:
+    """Say what was amended, and what became of earlier results."""
+    text = f"Amended the prompt of {amended.task}. Earlier trials keep the prompt that they had."
+    if amended.dropped_targets:
+        text = f"Dropped {format_list(amended.dropped_targets)} from {amended.task}."
+    blocks: list[Block] = [Paragraph(text, "strong")]
+    rows = [[run, *moved] for run, arms in amended.regraded.items() for moved in arms.items()]
+    if rows:
+        blocks.append(TableBlock(["regraded run", "arm", "resolved"], rows, "llr"))
+    if runs := format_list(amended.unfinished_runs):
+        text = f"Unfinished, and so going on with the task as it was: {runs}."
+        advice = " Use `fairtrial regrade` once it has ended." if amended.dropped_targets else ""
+        blocks.append(Paragraph(text + advice, "warning"))
+    return [*blocks, next_step("fairtrial report" if rows else "fairtrial run")]
