@@ -2,17 +2,24 @@
 
 import json
 import os
+import shutil
 import socket
 
 import pytest
 from support.conda import new_node
 from support.model import SUBMIT, Refuse, Say, runs
 from support.peers import validate_atif
-from support.repos import FIX_ADD
+from support.repos import FIX_ADD, Repo
 
 from fairtrial.agents.claude_code import ClaudeCode
 from fairtrial.agents.codex import Codex
+from fairtrial.features.mine.candidates import changes_of
+from fairtrial.features.mine.conversations.files import conversation_files, read_conversation
+from fairtrial.features.mine.conversations.joining import Joiner
+from fairtrial.features.mine.conversations.requests import requests_in
 from fairtrial.model_names import CLAUDE, GEMINI, GPT, SMALL_GEMINI
+from fairtrial.records.base import now
+from fairtrial.running import trial
 
 pytestmark = pytest.mark.slow
 
@@ -148,6 +155,39 @@ def test_a_program_that_needs_its_install_script_works_under_npm_12(
     model.script = runs(FIX_ADD)
     attempt = attempt_of("claude-code")
     assert attempt.grade == "resolved", calc.stored(attempt, "agent.log")
+
+
+@pytest.mark.parametrize(
+    ("harness", "saved"), [("claude-code", ".claude/projects"), ("codex", ".codex/sessions")]
+)
+def test_a_programs_own_saved_conversation_is_joined_to_the_commit_that_followed(
+    attempt_of, calc, model, monkeypatch, tmp_path, harness, saved
+):
+    capture = trial.capture
+
+    def keep_conversations(disk, *arguments):
+        shutil.copytree(disk.root / saved, tmp_path / "saved", dirs_exist_ok=True)
+        return capture(disk, *arguments)
+
+    monkeypatch.setattr(trial, "capture", keep_conversations)
+    model.script = runs(FIX_ADD)
+    assert attempt_of(harness).grade == "resolved"
+
+    # The agent worked in a folder called `project`, and its work lands now.
+    task = calc.task("add")
+    landed = Repo(tmp_path / "project")
+    calc.git("clone", "-q", calc.root, landed.root)
+    landed.git("remote", "remove", "origin")
+    landed.git("reset", "-q", "--hard", task.facts.base)
+    landed.git("cherry-pick", task.facts.commit, date=now().isoformat())
+    landed.commit("Tidy up", {"src/calc/__init__.py": "# Sums.\n"}, date=now().isoformat())
+    repository = landed.project.repository
+    joiner = Joiner(repository, list(changes_of(repository, repository.log("HEAD"))))
+    (file,) = conversation_files(tmp_path / "saved")
+    (request,) = requests_in(read_conversation(file))
+    assert (request.text, request.corrections) == (task.prompt, [])
+    join = joiner.join(request)
+    assert (join.confidence, join.change.commit.subject) == ("sure", task.facts.title)
 
 
 def test_a_retired_model_stops_the_run_at_its_preflight(configure, calc, model):

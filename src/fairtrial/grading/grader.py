@@ -156,7 +156,7 @@ class Grader:
         """
         if not patch:
             return _unchecked("no_change", "the agent changed nothing")
-        graded, flagged = self.test_runner.files.graded_part(patch)
+        graded, flagged = self.graded_part(patch)
         flags = tuple(Flag(name=name, evidence=printable(path)) for name, path in flagged)
         started = time.monotonic()
         for _ in range(TRIES):
@@ -171,6 +171,15 @@ class Grader:
         seconds = round(time.monotonic() - started, 3)
         return grading.replace(flags=flags + grading.flags, seconds=seconds)
 
+    @property
+    def solution(self) -> Changes:
+        """The patch that is known to resolve the task."""
+        return self.test_runner.fix
+
+    def graded_part(self, patch: Changes) -> tuple[Changes, list[tuple[str, str]]]:
+        """Return the edits of a patch that count, and flags as (name, path) pairs."""
+        return self.test_runner.files.graded_part(patch)
+
     def _grade(self, patch: Changes, use_cache: bool) -> Grading:
         """Grade the graded part of a patch."""
         check = self.reference_check
@@ -180,7 +189,15 @@ class Grader:
         key = digest(self._todays_key, check.targets, scope, sorted(patch.items()))
         if use_cache and (stored := self.cache.read("grades", key)):
             return Grading.model_validate_json(stored).replace(cached=True)
+        grading, is_final = self._run_tests(patch, check, use_cache)
+        if use_cache and is_final:
+            self.cache.write("grades", key, grading.model_dump_json().encode())
+        return grading
 
+    def _run_tests(
+        self, patch: Changes, check: ReferenceCheck, use_cache: bool
+    ) -> tuple[Grading, bool]:
+        """Return a patch's grading, and whether another try would give the same."""
         runner = self.test_runner
         timeout = time_limit(max(check.seconds, self.task.facts.seconds))
         known = (report for same, report in self._checked_runs if same == patch and not use_cache)
@@ -195,13 +212,9 @@ class Grader:
                 reference = self._run_targets(runner.fix, check.targets, timeout)
                 if problem := _reference_problem(reference, check.targets):
                     self.forget_proof()
-                    return _reference_failed(problem)
-        grading = _with_regressions(grading, found)
-
+                    return _reference_failed(problem), False
         hit_limit = any(run.limit for run in (report, *found.reports))
-        if use_cache and not hit_limit and found.reason not in CUT_SHORT:
-            self.cache.write("grades", key, grading.model_dump_json().encode())
-        return grading
+        return _with_regressions(grading, found), not hit_limit and found.reason not in CUT_SHORT
 
     def goes_unnoticed(self, broken_fix: Changes) -> bool:
         """Return whether a fix with a planted fault is resolved. One failing run is believed."""
@@ -254,7 +267,8 @@ class Grader:
         files = list(facts.test_files)
         if facts.tests_tried:  # An export adds targets in the other hidden files.
             files = list(dict.fromkeys([*files, *map(group_of, targets)]))
-        return TestSelection(files, targets, prerequisites=facts.prerequisites, canary=canary)
+        tests = TestSelection(files, targets, prerequisites=facts.prerequisites, canary=canary)
+        return dataclasses.replace(tests, functions=facts.tests_tried or None)
 
     def _run_targets(self, patch: Changes, targets: Sequence[str], timeout: float) -> TestReport:
         selection = self.selection_of(targets)

@@ -19,10 +19,11 @@ from fairtrial.git import GitError, apply_patch
 from fairtrial.grading.grader import Grader
 from fairtrial.grading.leaks import Copy, LeakSearch
 from fairtrial.grading.test_runner import TaskTestRunner
+from fairtrial.grading.test_writing import TestWritingGrader
 from fairtrial.languages.environment import build_environment
 from fairtrial.languages.installer import Checkout
 from fairtrial.records.arm import Arm
-from fairtrial.records.task import Flag, Task
+from fairtrial.records.task import TEST_WRITING, Flag, Task
 from fairtrial.running.spec import ResolvedArm, TrialSettings
 from fairtrial.sandbox.base import Job, Mount
 
@@ -124,7 +125,8 @@ class TrialContext:
         test_runner = TaskTestRunner(
             self.sandbox, environment, built, base, hidden, fix, settings.grading_envelope
         )
-        return Grader(
+        grader = TestWritingGrader if task.facts.kind == TEST_WRITING else Grader
+        return grader(
             task,
             test_runner,
             self.builder.cache,

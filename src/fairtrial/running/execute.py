@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from fairtrial.errors import FairtrialError
 from fairtrial.gateway.caps import RunCap
-from fairtrial.gateway.upstream import open_upstream
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.base import now
@@ -136,12 +135,7 @@ def _is_paid(request: RunRequest) -> bool:
     arms = request.arms.values()
     if request.scheduler and any(resolved.providers for resolved in arms):
         return True  # The workers may have keys that we do not.
-    for resolved in arms:
-        for name, provider in resolved.providers.values():
-            with contextlib.suppress(FairtrialError):
-                open_upstream(name, provider)
-                return True
-    return any(resolved.arm.login for resolved in arms)
+    return any(resolved.is_paid for resolved in arms)
 
 
 def _run_trials(scheduler: Scheduler, needs_preflight: bool) -> RunOutcome:

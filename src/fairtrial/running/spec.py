@@ -1,9 +1,11 @@
 """Descriptions of work that can be sent to another process. They hold no key."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fairtrial.agents.logins import read_login
+from fairtrial.errors import FairtrialError
 from fairtrial.files.trees import Changes
 from fairtrial.gateway.upstream import open_upstream
 from fairtrial.records.arm import Arm, Prices, Provider
@@ -34,6 +36,15 @@ class ResolvedArm:
         read_values(self.arm.env)
         for name, provider in self.required_providers:
             open_upstream(name, provider)
+
+    @property
+    def is_paid(self) -> bool:
+        """Whether it has a key or a login to spend money with."""
+        for name, provider in self.providers.values():
+            with contextlib.suppress(FairtrialError):
+                open_upstream(name, provider)
+                return True
+        return bool(self.arm.login)
 
     @property
     def cloud(self) -> str | None:

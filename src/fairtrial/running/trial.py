@@ -82,6 +82,16 @@ def run_trial(
     return attempt
 
 
+def run_ungraded(
+    spec: TrialSpec, context: TrialContext, save: Save, claim: Claim | None = None
+) -> Changes:
+    """Run an agent on work that has no grader, and return its changes without any secret."""
+    redactor = _redactor(spec)
+    changes = _run_agent(spec, context, redactor, save, claim)
+    base = context.grader(spec.task, spec.settings).test_runner.base.tree
+    return _without_secrets(changes, base, redactor)
+
+
 def _run_preflight(spec: TrialSpec, context: TrialContext, save: Save) -> None:
     """Run the agent until its model has answered once, and save only how that went."""
     login = read_login(spec.arm.login) if spec.arm.login else None
@@ -100,13 +110,14 @@ def _run_agent(
     spec: TrialSpec, context: TrialContext, redactor: Redactor, save: Save, claim: Claim | None
 ) -> Changes:
     """Run the agent in a sandbox, save all that it did, and return its changes."""
-    test_runner = context.grader(spec.task, spec.settings).test_runner
+    grader = context.grader(spec.task, spec.settings)
+    test_runner = grader.test_runner
     view = context.view(spec.task, spec.resolved_arm, spec.settings)
     login = read_login(spec.arm.login) if spec.arm.login else None
 
     # Let the agent work, and take its changes before the sandbox is discarded.
     with connect(spec, context, partial(_save_spending, spec, save), claim) as connection:
-        launch = _launch(spec, connection, login, test_runner.fix)
+        launch = _launch(spec, connection, login, grader.solution)
         job = _job(spec, context, connection, launch)
         not_by_agent = {*spec.resolved_arm.files, *launch.litter}
         environment = test_runner.environment
@@ -114,7 +125,7 @@ def _run_agent(
         try:
             with run_with_services(context.sandbox, job, test_runner.built.services) as finished:
                 not_by_agent |= prepared_files(finished.disk)
-                captured = capture(finished.disk, test_runner.base, test_runner.fix, not_by_agent)
+                captured = capture(finished.disk, test_runner.base, grader.solution, not_by_agent)
         except (Cancelled, SandboxError, DiskFull):
             _save_interrupted(spec, connection, redactor, save)
             raise

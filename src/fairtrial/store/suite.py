@@ -80,6 +80,8 @@ class Suite:
         """Store a task, and forget any earlier rejection of its commit."""
         self._make_folders()
         write_task(task, self.folder(task.id))
+        if task.facts.derived:
+            return  # Its commit may give no task by itself.
         for rejection in (self.root / "rejected").glob(f"{task.facts.commit}*.json"):
             if json.loads(rejection.read_bytes()).get("path", "") == task.facts.environment.path:
                 rejection.unlink()
@@ -128,6 +130,21 @@ class Suite:
             name += f"-{uuid.uuid5(uuid.NAMESPACE_URL, rejection.path).hex[:8]}"
         path = self.root / "rejected" / f"{name}.json"
         write_atomically(path, rejection.model_dump_json(indent=1))
+
+    def read_note(self, key: str) -> str | None:
+        """Return what mining noted under a key, if it did."""
+        path = self.note_path(key)
+        return read_text_file(path, MAX_PROMPT) if path.exists() else None
+
+    def write_note(self, key: str, text: str) -> None:
+        """Keep the outcome of slow or paid work that made no task, so that it is not done again."""
+        self._make_folders()
+        self.note_path(key).parent.mkdir(exist_ok=True)
+        write_atomically(self.note_path(key), text)
+
+    def note_path(self, key: str) -> Path:
+        """Return the file of the note that has a key."""
+        return self.root / "notes" / key
 
     def _make_folders(self) -> None:
         for name in ("tasks", "rejected"):

@@ -29,6 +29,7 @@ from fairtrial.grading.core.evidence import Roles
 from fairtrial.grading.core.roles import HIDDEN_ROLES, Role, has_inline_tests, is_code
 from fairtrial.languages.base import Language
 from fairtrial.output.format import plural
+from fairtrial.selection.size import changed_lines
 
 MAX_MERGE_DEPTH = 4
 MIN_PULL_REQUESTS_IN_SYNC = 3
@@ -233,13 +234,25 @@ def roles_in_change(
 class Candidate:
     """A change, with the new entry (None if it is deleted) and the role of each changed file.
 
-    `split` holds the source files in which it changes tests.
+    `split` holds the source files in which it changes tests. `written` holds tests that a model
+    wrote for it, which have roles but no entries.
     """
 
     change: Change
     changed: dict[str, Entry | None]
     roles: dict[str, Role]
     split: Mapping[str, SplitFile] = field(default_factory=dict)
+    written: Changes = field(default_factory=dict)
+
+    def has_file(self, path: str) -> bool:
+        """Return whether the change leaves one of its files in place, and does not delete it."""
+        return bool(self.written[path] if path in self.written else self.changed[path])
+
+    def lines_of_code(self, repository: Repository) -> int:
+        """Return how many lines of source code it adds and removes."""
+        assert self.change.base
+        counts = changed_lines(repository.diff(self.change.base, self.change.commit.id))
+        return sum(counts.get(path, 0) for path in self.paths_with_role("source") if is_code(path))
 
     def with_split_files(self, repository: Repository, language: Language) -> "Candidate":
         """Return this candidate with the tests inside its source files told from their fix."""
@@ -269,7 +282,7 @@ class Candidate:
     @property
     def has_tests(self) -> bool:
         paths = [*self.paths_with_role("test", "support"), *self.split]
-        return any(self.changed[path] for path in paths)
+        return any(map(self.has_file, paths))
 
     @property
     def has_source(self) -> bool:
@@ -323,9 +336,9 @@ def may_be_one_change(first: Commit, second: Commit) -> bool:
 
 def files_to_run(candidate: Candidate, language: Language, tree: Tree, folder: str) -> list[str]:
     """Return the test files that a change touches, and those that use the fixtures it touches."""
-    touched = [path for path in candidate.paths_with_role("test") if candidate.changed[path]]
+    touched = [path for path in candidate.paths_with_role("test") if candidate.has_file(path)]
     touched += candidate.split
-    fixtures = [path for path in candidate.paths_with_role("support") if candidate.changed[path]]
+    fixtures = [path for path in candidate.paths_with_role("support") if candidate.has_file(path)]
     # Helpers in the tests' own language were most likely changed for the touched tests.
     if touched and all(path.endswith(posixpath.splitext(touched[0])[1]) for path in fixtures):
         return sorted(touched)

@@ -1,6 +1,7 @@
 """The `mine` command."""
 
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from typer import Option
 
 from fairtrial.commandline import options
 from fairtrial.commandline.options import AsJson, Jobs, SandboxOption, show, show_json
+from fairtrial.errors import FairtrialError
 
 
 def mine(
@@ -26,6 +28,32 @@ def mine(
         Option(min=1, max=10**6, metavar="N", help="Read back until N tasks would run, and stop."),
     ] = None,
     path: Annotated[Path | None, Option(metavar="DIR", help="One project of a monorepo.")] = None,
+    size: options.Sizes = None,
+    test_writing: Annotated[
+        bool,
+        Option("--test-writing", help="Also make, from each bug fix, a task to reproduce the bug."),
+    ] = False,
+    conversations: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="PATH",
+            help="Saved conversations with agents. Mine the commits that they led to, with the "
+            "requests as prompts.",
+        ),
+    ] = None,
+    with_arm: Annotated[
+        str | None,
+        Option(
+            "--with",
+            metavar="ARM",
+            help="Have this agent repair the set-up, and write missing tests and better prompts.",
+        ),
+    ] = None,
+    budget: Annotated[
+        float | None,
+        Option(min=0, metavar="USD", help="The most for `--with` to spend. [default: 20]"),
+    ] = None,
+    yes: options.Yes = False,
     jobs: Jobs = None,
     sandbox: SandboxOption = None,
     as_json: AsJson = False,
@@ -37,13 +65,18 @@ def mine(
       fairtrial mine
       fairtrial mine --want 100
       fairtrial mine --since 2026-01-01 --path services/billing
+      fairtrial mine --with current --budget 50
 
     Run it again at any time: it examines what is new, and corrects tasks of an older version.
     """
     from fairtrial.features.mine import view
+    from fairtrial.features.mine.authors.author import AuthorRequest
     from fairtrial.features.mine.mine import mine, require_tasks
     from fairtrial.output.blocks import next_step
 
+    if budget is not None and not with_arm:
+        raise FairtrialError("mining costs nothing without `--with`", "Leave out `--budget`.")
+    confirm = partial(options.confirm_spending, yes)
     project = options.current_project()
     day = since.date() if since else None
     with options.terminal_progress() as progress:
@@ -53,6 +86,10 @@ def mine(
             since=day,
             want=want,
             path=path,
+            sizes=size or (),
+            test_writing=test_writing,
+            conversations=[each.expanduser() for each in conversations or ()],
+            author=AuthorRequest(with_arm, budget, confirm) if with_arm else None,
             jobs=jobs,
             sandbox=sandbox,
             progress=progress,

@@ -11,6 +11,7 @@ from fairtrial.output.progress import Progress
 from fairtrial.records.task import Task
 from fairtrial.sandbox.parallel import cores, for_each
 from fairtrial.selection.fairness import runs_by_default
+from fairtrial.selection.size import lines_of, size_name
 
 COMMITS_IN_PORTION = 100
 # Old history often cannot be built any more, and all of it would be tried.
@@ -47,7 +48,11 @@ class Goal:
     def ready(self) -> int:
         """How many tasks would run now."""
         mined = {id: task for update in self._updates for id, task in update.tasks.items()}
-        return sum(map(runs_by_default, (self._stored | mined).values()))
+        return sum(map(self._counts, (self._stored | mined).values()))
+
+    def _counts(self, task: Task) -> bool:
+        sizes = self._updates[0].sizes
+        return runs_by_default(task) and (not sizes or size_name(lines_of(task)) in sizes)
 
     @property
     def missing(self) -> int:
@@ -103,7 +108,7 @@ class Goal:
             each.update.record(each.candidate, outcome)
             is_lost = isinstance(outcome, Rejected) and outcome.kind in ALWAYS_RETRIED
             self._lost_in_a_row[each.update] = (self._lost_in_a_row[each.update] + 1) * is_lost
-            if isinstance(outcome, Task) and runs_by_default(outcome):
+            if isinstance(outcome, Task) and self._counts(outcome):
                 self._progress.step(f"back to {outcome.facts.date:%Y-%m-%d}")
 
         if not batch:

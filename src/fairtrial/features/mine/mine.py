@@ -2,21 +2,28 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from fairtrial.config.settings import TestSettings, load_config
+from fairtrial.config.settings import Config, TestSettings, load_config
 from fairtrial.environments.builder import Builder
 from fairtrial.errors import FairtrialError
 from fairtrial.features.mine import candidates, projects
+from fairtrial.features.mine.authors.author import Author, AuthorRequest, resolve_author
+from fairtrial.features.mine.authors.rounds import write_prompts, write_tests
+from fairtrial.features.mine.authors.setup import repair_setup, with_stored_repair
 from fairtrial.features.mine.candidates import Change
 from fairtrial.features.mine.code_hosts import ticket_tracker
+from fairtrial.features.mine.conversations.tasks import Conversations
 from fairtrial.features.mine.goal import MOST_LOST_IN_A_ROW, Goal, portions
 from fairtrial.features.mine.lfs import LFS_MISSING
 from fairtrial.features.mine.miner import Miner
 from fairtrial.features.mine.result import MiningResult
 from fairtrial.features.mine.suite_update import SuiteUpdate
+from fairtrial.features.mine.test_writing import add_test_writing_tasks
+from fairtrial.features.mine.ticket_tasks import add_ticket_tasks
 from fairtrial.features.mine.tickets import Tracker
 from fairtrial.files.lfs import FETCH_ADVICE
 from fairtrial.git import SUBMODULE, Commit, Repository
@@ -25,19 +32,38 @@ from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
 from fairtrial.records.task import Environment
-from fairtrial.running.local_context import open_builder
+from fairtrial.running.local_context import open_context
+from fairtrial.selection.size import parse_sizes
 
 DEFAULT_LAST = 200
+_LOST_TO_SETUP = ("environment", "tests_fail")
 
 
 class _Plan(NamedTuple):
-    """What to mine in one repository: the changes beneath `folder`, for each of its projects."""
+    """What to mine in one repository: the changes beneath `folder`, for each of its projects.
+
+    `config` is as the user wrote it. `authors` names the model that repaired its `settings`.
+    """
 
     repository: Repository
+    config: Config
     folder: str
     templates: Sequence[Environment]
     settings: TestSettings
     tracker: Tracker | None
+    authors: dict[str, str]
+
+
+@dataclass(frozen=True)
+class _Request:
+    """Which commits to read, and which of them to make tasks of."""
+
+    last: int | None
+    since: date | None
+    want: int | None
+    sizes: Sequence[str]
+    conversations: Conversations | None
+    jobs: int | None
 
 
 def mine(
@@ -47,25 +73,52 @@ def mine(
     since: date | None = None,
     want: int | None = None,
     path: Path | None = None,
+    sizes: Sequence[str] = (),
+    test_writing: bool = False,
+    conversations: Sequence[Path] = (),
+    author: AuthorRequest | None = None,
     jobs: int | None = None,
     sandbox: str | None = None,
     progress: Progress | None = None,
 ) -> MiningResult:
     """Mine the project's repository, and the config's other `repositories` under their configs.
 
-    With `want`, read back until the suite has that many tasks that would run.
+    With `want`, read back until the suite has that many tasks that would run. With
+    `conversations`, mine only the commits that those led to.
     """
     progress = progress or Progress()
-    if not (last or since or want):
+    if want and conversations:
+        cause = "`--conversations` chooses the commits by itself"
+        raise FairtrialError(cause, "Leave out `--want`.")
+    if not (last or since or want or conversations):
         last = DEFAULT_LAST
+    # All that the user has named is checked before any slow work begins.
+    plans = _plans(project, path)
+    arm = resolve_author(project, author) if author else None
+    saved = Conversations(conversations) if conversations else None
+    request = _Request(last, since, want, parse_sizes(sizes), saved, jobs)
+
+    with project.lock("mine"), open_context(project, sandbox, progress) as context:
+        writer = Author(project, context, arm, author, progress) if arm and author else None
+        result, updates = _mine_history(project, plans, context.builder, request, progress)
+        if writer and _repair_setups(project, plans, context.builder, writer, updates):
+            plans = _plans(project, path)
+            result, updates = _mine_history(project, plans, context.builder, request, progress)
+        _add_derived_tasks(project, result, updates, request, writer, progress)
+        if test_writing:
+            add_test_writing_tasks(project.suite, result)
+    _add_warnings(result)
+    return result
+
+
+def _plans(project: Project, path: Path | None) -> list[_Plan]:
     repositories = [(project.repository, project.config)]
     if path is None:
         repositories += [(other, load_config(other.root)) for other in project.other_repositories]
-
-    # Every repository's config is checked before any slow work begins.
     plans = []
-    for repository, config in repositories:
+    for repository, own_config in repositories:
         candidates.require_history(repository)
+        config, authors = with_stored_repair(project.suite, repository, own_config)
         folder = candidates.project_folder(repository, project.folder, path)
         stored = project.tasks_from(repository)
         if path is None:
@@ -73,24 +126,100 @@ def mine(
         else:
             templates = [projects.environment_template(repository, config, folder)]
         tracker = ticket_tracker(repository, config, project.cache)
-        plans.append(_Plan(repository, folder, templates, config.settings.tests, tracker))
+        settings = config.settings.tests
+        plans.append(_Plan(repository, own_config, folder, templates, settings, tracker, authors))
+    return plans
 
+
+def _mine_history(
+    project: Project,
+    plans: Sequence[_Plan],
+    builder: Builder,
+    request: _Request,
+    progress: Progress,
+) -> tuple[MiningResult, list[SuiteUpdate]]:
+    """Make a task of each change that can give one. Return the result and each project's update."""
     result = MiningResult()
-    with project.lock("mine"), open_builder(project, sandbox, progress) as builder:
-        histories = [candidates.mainline(p.repository, last, since, p.folder) for p in plans]
-        minings = [_RepositoryMining(project, plan, builder, result) for plan in plans]
-        if want:
-            updates = [update for mining in minings for update in mining.updates]
-            goal = Goal(want, project.suite.tasks(), updates, jobs, progress)
-            _mine_until(goal, minings, histories)
-            result.ready, result.unexamined = goal.ready, goal.left_in_line
-            result.warnings += _shortfall(goal, updates, is_limited=bool(last or since))
-        else:
-            for mining, commits in zip(minings, histories, strict=True):
-                for update, changes in mining.shares(commits):
-                    update.mine(changes, jobs, progress)
-                    update.finish()
-        result.warnings += [warning for mining in minings for warning in mining.warnings()]
+    last, since, jobs = request.last, request.since, request.jobs
+    histories = [candidates.mainline(p.repository, last, since, p.folder) for p in plans]
+    minings = [_RepositoryMining(project, plan, builder, result, request) for plan in plans]
+    updates = [update for mining in minings for update in mining.updates]
+    if request.want:
+        goal = Goal(request.want, project.suite.tasks(), updates, jobs, progress)
+        _mine_until(goal, minings, histories)
+        result.ready, result.unexamined = goal.ready, goal.left_in_line
+        result.warnings += _shortfall(goal, updates, is_limited=bool(last or since))
+    else:
+        for mining, commits in zip(minings, histories, strict=True):
+            for update, changes in mining.shares(commits):
+                update.mine(changes, jobs, progress)
+                update.finish()
+    result.warnings += [warning for mining in minings for warning in mining.warnings()]
+    return result, updates
+
+
+def _repair_setups(
+    project: Project,
+    plans: Sequence[_Plan],
+    builder: Builder,
+    author: Author,
+    updates: Sequence[SuiteUpdate],
+) -> bool:
+    """Have the author repair each repository that gave no task for its set-up. Say if any was."""
+    repaired = []
+    for plan in plans:
+        own = [update for update in updates if update.repository is plan.repository]
+        lost = [
+            rejection
+            for update in own
+            for rejection in update.result.rejected
+            if rejection.kind in _LOST_TO_SETUP and update.has_read(rejection.commit)
+        ]
+        if lost and not any(update.tasks for update in own):
+            suite = project.suite
+            repaired.append(
+                repair_setup(author, suite, builder, plan.repository, plan.config, lost[0])
+            )
+    return any(repaired)
+
+
+def _add_derived_tasks(
+    project: Project,
+    result: MiningResult,
+    updates: Sequence[SuiteUpdate],
+    request: _Request,
+    author: Author | None,
+    progress: Progress,
+) -> None:
+    """Add the tasks of whole tickets and of a model's tests, and then give tasks better prompts."""
+    stored = {task.id: task for task in project.suite.tasks()}
+    # Once there are enough tasks, nothing more is made.
+    missing = max(0, request.want - (result.ready or 0)) if request.want else None
+    for update in updates:
+        result.tasks += [
+            t
+            for t in stored.values()
+            if "tests" in t.authors and t.facts.kind == "fix" and update.owns(t)
+        ]
+        if missing != 0:
+            add_ticket_tasks(update, stored, request.jobs, progress)
+            if author:
+                write_tests(author, update, missing, request.jobs, progress)
+    if request.conversations:
+        request.conversations.give_prompts(project.suite, result)
+    if author:
+        for update in updates:
+            write_prompts(author, update, request.jobs, progress)
+        result.author = author.report
+        if author.why_stopped:
+            text = f"{author.report.arm} did not get to all its work, as {author.why_stopped}."
+            advice = "The same command goes on from there."
+            result.warnings.append(CodedWarning(WarningCode.AUTHOR_STOPPED, f"{text} {advice}"))
+    with_new_tests = {task.facts.commit for task in result.tasks if "tests" in task.authors}
+    result.rejected = [each for each in result.rejected if each.commit not in with_new_tests]
+
+
+def _add_warnings(result: MiningResult) -> None:
     if reasons := result.outdated_reasons:
         text = f"{plural(len(reasons), 'task')} kept their earlier `tests` settings: {reasons[0]}"
         result.warnings.append(CodedWarning(WarningCode.OLD_TEST_SETTINGS, text))
@@ -104,15 +233,20 @@ def mine(
     if partial := [task.id for task in result.tasks if task.has_flag(LFS_MISSING)]:
         text = f"Some Git LFS files are only pointers in {format_list(partial)}. {FETCH_ADVICE}"
         result.warnings.append(CodedWarning(WarningCode.LFS_MISSING, text))
-    return result
 
 
 class _RepositoryMining:
     """The projects of one repository, each with the update that mines it."""
 
     def __init__(
-        self, project: Project, plan: _Plan, builder: Builder, result: MiningResult
+        self,
+        project: Project,
+        plan: _Plan,
+        builder: Builder,
+        result: MiningResult,
+        request: _Request,
     ) -> None:
+        self._conversations = request.conversations
         self._repository = plan.repository
         self._result = result
         self._stored = stored = project.tasks_from(plan.repository)
@@ -131,14 +265,18 @@ class _RepositoryMining:
             own = [
                 t for t in stored if not has_several or t.facts.environment.toolchain == language
             ]
-            miner = Miner(validator, plan.tracker, name, self._ticket_problems)
-            self.updates.append(SuiteUpdate(project.suite, own, miner, result))
+            miner = Miner(validator, plan.tracker, name, self._ticket_problems, plan.authors)
+            self.updates.append(SuiteUpdate(project.suite, own, miner, result, request.sizes))
 
     def shares(self, commits: list[Commit]) -> list[tuple[SuiteUpdate, list[Change]]]:
         """Count some commits as read, and give each of their changes to its project."""
-        changes = list(candidates.changes_of(self._repository, commits))
-        self._result.commits += len(commits)
-        self._result.commits_in_merges += len({c.commit.id for c in changes}) - len(commits)
+        if self._conversations:
+            changes = self._conversations.changes_in(self._repository, commits)
+            self._result.commits += len(changes)
+        else:
+            changes = list(candidates.changes_of(self._repository, commits))
+            self._result.commits += len(commits)
+            self._result.commits_in_merges += len({c.commit.id for c in changes}) - len(commits)
         shares = projects.changes_by_project(self._validators, changes, self._stored)
         return list(zip(self.updates, shares, strict=True))
 
@@ -182,7 +320,7 @@ def _shortfall(
 
 def require_tasks(result: MiningResult) -> None:
     """Raise an error if mining gave no task and its set-up is the reason."""
-    broken = [each for each in result.rejected if each.kind in ("environment", "tests_fail")]
+    broken = [each for each in result.rejected if each.kind in _LOST_TO_SETUP]
     if broken and not (result.tasks or result.ready):
         raise FairtrialError(f"no task could be validated: {broken[0].reason}", broken[0].fix)
 

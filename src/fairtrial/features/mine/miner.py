@@ -10,11 +10,17 @@ from functools import partial
 from fairtrial.features.mine import lfs
 from fairtrial.features.mine.candidates import Candidate, Rejected, files_to_run
 from fairtrial.features.mine.edited_first import find_edited_targets_first
-from fairtrial.features.mine.prompt import changelog_entry, guess_category, title_of, write_prompt
-from fairtrial.features.mine.prompt_requirements import RequirementFinder
+from fairtrial.features.mine.prompts.prompt import (
+    changelog_entry,
+    guess_category,
+    manual_text,
+    title_of,
+    write_prompt,
+)
+from fairtrial.features.mine.prompts.requirements import RequirementFinder
 from fairtrial.features.mine.reverts import REVERT_FLAGS
 from fairtrial.features.mine.targets import find_targets
-from fairtrial.features.mine.ticket_references import templates_in
+from fairtrial.features.mine.ticket_references import templates_in, ticket_key, ticket_keys
 from fairtrial.features.mine.tickets import Ticket, Tracker, TrackerUnavailable
 from fairtrial.features.mine.validation import ChangeValidator
 from fairtrial.files.trees import Changes, Tree
@@ -24,11 +30,13 @@ from fairtrial.grading.grader import Grader, ReferenceCheck
 from fairtrial.languages.installer import Checkout
 from fairtrial.languages.registry import language_of
 from fairtrial.records.base import digest
-from fairtrial.records.task import Provenance, Task
+from fairtrial.records.task import REAL_FAILURE, Provenance, Task
 
 # Raise this when the same change may give another task or rejection. `mine` then examines again
 # whatever an earlier version stored.
 MINER_VERSION = 3
+# Raise this when the same task may get another prompt. `mine` writes it again, and runs no test.
+WRITER_VERSION = 2
 HASH_LENGTH = 12
 _UNHASHED_SETTINGS = {
     "envelope",
@@ -44,13 +52,14 @@ class Miner:
     """Validates the changes of one project, and writes their prompts.
 
     `repository_name` overrides the repository's present name. `ticket_problems` gathers the
-    reasons why tickets could not be read.
+    reasons why tickets could not be read. `authors` names the model that wrote the set-up, if any.
     """
 
     validator: ChangeValidator
     tracker: Tracker | None = None
     repository_name: str = ""
     ticket_problems: set[str] = field(default_factory=set)
+    authors: dict[str, str] = field(default_factory=dict)
 
     @property
     def provenance(self) -> Provenance:
@@ -59,14 +68,18 @@ class Miner:
         hashed = settings.model_dump(mode="json", exclude_defaults=True, exclude=_UNHASHED_SETTINGS)
         tickets = digest(self.tracker.identity)[:HASH_LENGTH] if self.tracker else ""
         settings_hash = digest(hashed)[:HASH_LENGTH]
-        return Provenance(miner=MINER_VERSION, settings=settings_hash, tickets=tickets)
+        return Provenance(
+            miner=MINER_VERSION, writer=WRITER_VERSION, settings=settings_hash, tickets=tickets
+        )
 
     def is_current(self, task: Task) -> bool:
         """Whether a task needs no mining again. One that a person added or retired never does."""
         stored = task.facts.mined
         if not stored.settings or task.facts.retired:
             return True
-        return self._grades_as_today(task) and self.provenance.tickets in ("", stored.tickets)
+        has_todays_tickets = self.provenance.tickets in ("", stored.tickets)
+        has_todays_prompt = has_todays_tickets and stored.writer >= WRITER_VERSION
+        return has_todays_prompt and self._grades_as_today(task)
 
     def _grades_as_today(self, task: Task) -> bool:
         """Whether a task's tests were run by this miner, with today's settings and LFS files."""
@@ -88,7 +101,7 @@ class Miner:
         lfs.require_changed_content(self.validator.repository, candidate)
         base = self.validator.checkout(candidate.change.base)
         changes = self.validator.repository.read_changes(candidate.changed)
-        hidden, fix = candidate.hidden_and_fix(changes)
+        hidden, fix = candidate.hidden_and_fix({**changes, **candidate.written})
         if earlier and earlier.facts.commit == commit and self._grades_as_today(earlier):
             task = earlier
         elif earlier and _grading_was_edited(earlier):
@@ -97,7 +110,7 @@ class Miner:
         else:
             task = self._validate(candidate, base, hidden, fix, earlier)
         task = self._describe(task, candidate, base.tree, hidden, fix)
-        return _keep_edits(task, earlier) if earlier else task
+        return keep_edits(task, earlier, keep_prompt=earlier.has_own_prompt) if earlier else task
 
     def _validate(
         self,
@@ -133,7 +146,7 @@ class Miner:
         folder = posixpath.basename(path)
         project = re.sub(r"[^A-Za-z0-9._-]+", "-", folder).strip("._-") or repository
         facts = validated.facts(f"{project}-{commit.id[:8]}", repository, commit.date)
-        facts = facts.replace(commit=commit.id)
+        facts = facts.replace(commit=commit.id, authors=self.authors)
         lfs_flags = lfs.missing_flags(validator.repository, base.commit, commit.id)
         facts = facts.replace(flags=(*facts.flags, *lfs_flags))
         task = Task(facts, "", make_patch(base.tree, hidden), make_patch(base.tree, fix))
@@ -166,7 +179,8 @@ class Miner:
         finder = RequirementFinder(language, base, files.changes)
         function_names = {language.runner.function_name(test) for test in task.facts.targets}
         test_names = [name for name in function_names if name]
-        prompt, passages = write_prompt(change, tickets, changelog, finder, test_names)
+        manual = manual_text(base, prose, finder)
+        prompt, passages = write_prompt(change, tickets, changelog, finder, test_names, manual)
         title = title_of(change)
         labels = [label for ticket in tickets for label in ticket.labels]
         category = guess_category(title, prompt, labels)
@@ -176,7 +190,9 @@ class Miner:
             grader=task.facts.mined.grader or task.graded_hash[:HASH_LENGTH],
         )
         facts = task.facts.replace(title=title, category=category, mined=provenance)
-        facts = facts.replace(needs=finder.requirements, passages=passages)
+        issues = [ticket_key(ticket.id) for ticket in tickets if ticket.kind == "issue"]
+        keys = tuple(dict.fromkeys([*ticket_keys(change.commits), *issues]))
+        facts = facts.replace(needs=finder.requirements, passages=passages, tickets=keys)
         return dataclasses.replace(task, facts=facts, prompt=prompt)
 
 
@@ -192,7 +208,7 @@ def is_from_older_miner(task: Task) -> bool:
     return bool(mined.settings) and mined.miner < MINER_VERSION and not task.facts.retired
 
 
-def _keep_edits(task: Task, earlier: Task) -> Task:
+def keep_edits(task: Task, earlier: Task, *, keep_prompt: bool) -> Task:
     """Return a task that was mined again, with what a person had changed in its earlier form."""
     old = earlier.facts
     facts = task.facts.replace(
@@ -201,9 +217,10 @@ def _keep_edits(task: Task, earlier: Task) -> Task:
         accepted=old.accepted,
         held_out=old.held_out,
         retired=old.retired,
+        amendments=old.amendments,
     )
     if old.commit == facts.commit:
-        from_history = [flag for flag in old.flags if flag.name in REVERT_FLAGS]
+        from_history = [f for f in old.flags if f.name in (*REVERT_FLAGS, REAL_FAILURE)]
         facts = facts.replace(flags=tuple(dict.fromkeys([*facts.flags, *from_history])))
     if old.category != old.mined.category:
         facts = facts.replace(category=old.category)
@@ -212,7 +229,7 @@ def _keep_edits(task: Task, earlier: Task) -> Task:
     if lost_its_ticket:
         facts = facts.replace(category=old.category)
         facts = facts.replace(mined=facts.mined.replace(category=old.mined.category))
-    if earlier.prompt_kind not in ("edited", "model-written") and not lost_its_ticket:
+    if not keep_prompt and not lost_its_ticket:
         return dataclasses.replace(task, facts=facts)
     facts = facts.replace(passages=old.passages, mined=facts.mined.replace(prompt=old.mined.prompt))
     return dataclasses.replace(task, facts=facts, prompt=earlier.prompt)

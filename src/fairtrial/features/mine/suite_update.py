@@ -1,14 +1,14 @@
 """Bring the suite up to date with one project's changes, storing each outcome when it is known."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from fairtrial.features.mine import candidates
 from fairtrial.features.mine.candidates import Candidate, Change, Rejected, RejectionKind
 from fairtrial.features.mine.corrections import Correction, changed_parts
 from fairtrial.features.mine.edits import ChangeContent, is_same_change
 from fairtrial.features.mine.miner import MINER_VERSION, Miner, is_from_older_miner
-from fairtrial.features.mine.prompt import title_of
+from fairtrial.features.mine.prompts.prompt import title_of
 from fairtrial.features.mine.result import MiningResult
 from fairtrial.features.mine.reverts import REVERT_FLAGS, revert_flags
 from fairtrial.features.mine.working_setup import (
@@ -20,6 +20,7 @@ from fairtrial.output.progress import Progress
 from fairtrial.records.base import digest
 from fairtrial.records.task import Rejection, Task
 from fairtrial.sandbox.parallel import for_each
+from fairtrial.selection.size import size_name
 from fairtrial.store.suite import Suite
 
 # What went wrong with these may be fixed outside the repository, so they are always tried again.
@@ -29,7 +30,10 @@ _INCONCLUSIVE: tuple[RejectionKind, ...] = (*ALWAYS_RETRIED, "no_tests_ran", "ed
 
 
 class SuiteUpdate:
-    """Mines one project, given `stored`, the suite's tasks from the same repository."""
+    """Mines one project, given `stored`, the suite's tasks from the same repository.
+
+    With `sizes`, it makes no new task of another size.
+    """
 
     def __init__(
         self,
@@ -37,7 +41,11 @@ class SuiteUpdate:
         stored: list[Task],
         miner: Miner,
         result: MiningResult,
+        sizes: Collection[str] = (),
     ) -> None:
+        self.sizes = sizes
+        # All the changes that were read, newest first.
+        self.changes_read: list[Candidate] = []
         self.suite = suite
         self.miner = miner
         self.result = result
@@ -52,6 +60,7 @@ class SuiteUpdate:
             task.id: task
             for task in reversed(stored)
             if task.facts.commit and task.facts.environment.path == self.path
+            if not task.facts.derived
         }
         self.tasks = dict(self.before)
         self._contents = {id: ChangeContent.of_task(task) for id, task in self.before.items()}
@@ -97,14 +106,15 @@ class SuiteUpdate:
             and not self.has_searched
             and is_worth_searching(self.validator, len(new) + more_to_come)
         ):
-            self._find_setup(new[-1], progress)
+            self.find_setup(new[-1], progress)
         if not self.no_setup:
             return pending
         for candidate in new:
             self.record(candidate, self.no_setup)
         return [candidate for candidate in pending if candidate not in new]
 
-    def _find_setup(self, newest: Candidate, progress: Progress) -> None:
+    def find_setup(self, newest: Candidate, progress: Progress) -> None:
+        """Search for a set-up that works, and note it for the candidates to come."""
         self.has_searched = True
         # HEAD may happen to be broken, so the newest candidate is asked too.
         commits = [*self.repository.log("-1", "HEAD", "--"), newest.change.commit]
@@ -119,6 +129,14 @@ class SuiteUpdate:
             self.validator.known = working.for_other_commits
             self.result.setups.append(working)
             progress.note(working.description)
+
+    def owns(self, task: Task) -> bool:
+        """Return whether a task comes from one of the changes that were read for this project."""
+        return self.has_read(task.facts.commit) and task.facts.environment.path == self.path
+
+    def has_read(self, commit: str | None) -> bool:
+        """Return whether a commit's change was read for this project."""
+        return commit in self._window
 
     def stored_task(self, candidate: Candidate) -> Task | None:
         """Return the task that was mined from a candidate before, if there is one."""
@@ -138,6 +156,7 @@ class SuiteUpdate:
         self._retire_stored_copies()
         unique = {change.commit.id: change for change in changes}
         classified = [self.validator.classify(change) for change in unique.values()]
+        self.changes_read += classified
         joined = candidates.join_fix_and_test_commits(classified)
         first_of_pair = {change.inner[0].id for change in joined.values()}
         pending = []
@@ -163,9 +182,15 @@ class SuiteUpdate:
                 if not _is_live(task):  # It may have been retired in favour of another version.
                     versions = self._versions_of(self._contents[task.id])
                     self._ids_in_window.update(other.id for other in versions if _is_live(other))
-            else:
+            elif task or self.has_wanted_size(candidate):
                 pending.append(candidate)
+            else:
+                self.result.of_other_sizes += 1
         return pending
+
+    def has_wanted_size(self, candidate: Candidate) -> bool:
+        """Return whether a change's fix is of a size that was asked for."""
+        return not self.sizes or size_name(candidate.lines_of_code(self.repository)) in self.sizes
 
     def _outdated_outside_window(self) -> Iterator[Candidate]:
         outside = self._commits_here - self._window - self._seen_outside_window
@@ -354,5 +379,4 @@ def _is_live(task: Task) -> bool:
 
 def _has_edits(task: Task) -> bool:
     facts = task.facts
-    has_own_prompt = task.prompt_kind in ("edited", "model-written")
-    return has_own_prompt or facts.accepted or facts.held_out
+    return task.has_own_prompt or facts.accepted or facts.held_out

@@ -4,9 +4,11 @@ The issue becomes the task's prompt, so a wrong one is far worse than a missed o
 """
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from fairtrial.files.trees import Tree, read_text
+from fairtrial.git import Commit
 
 _MAX_TEXT_LENGTH = 200_000
 _TEMPLATE_PATH = re.compile(
@@ -39,6 +41,14 @@ _CLOSING = re.compile(
     rf"|https?://(?:www\.)?(?P<server>[\w.-]+)(?::\d+)?/(?P<path>{_PROJECT})(?:/-)?/issues/)"
     r"(?P<number>[1-9]\d{0,9})\b",
     re.I | re.A,
+)
+
+_MENTION = re.compile(
+    rf"(?i:\b(?:{_KEYWORD}|(?:refs?|issue|part of|towards?):? +))#(\d+)\b|\b([A-Z][A-Z\d]+-\d+)\b"
+)
+# These are written like a ticket's key, and name a standard or an algorithm.
+_NOT_A_TICKET = re.compile(
+    r"(UTF|UCS|SHA|MD|AES|RSA|ISO|RFC|PEP|CVE|CWE|GHSA|BSD|GPL|ES|IEEE|X\d*)-"
 )
 
 
@@ -106,3 +116,17 @@ def closed_issues(words: str) -> list[IssueReference]:
         for match in _CLOSING.finditer(words)
     ]
     return list(dict.fromkeys(references))
+
+
+def ticket_keys(commits: Iterable[Commit]) -> list[str]:
+    """Return the tickets that some commits say they work on, such as `#7` or `SHOP-12`."""
+    messages = [commit.message for commit in commits if _MENTION.search(commit.message)]
+    found = [match for message in messages for match in _MENTION.findall(own_words(message))]
+    keys = [ticket_key(number or key) for number, key in found if not _NOT_A_TICKET.match(key)]
+    return list(dict.fromkeys(keys))
+
+
+def ticket_key(name: str) -> str:
+    """Return the one spelling of a ticket's name: `7`, `GH-7` and `#7` are all `#7`."""
+    number = re.fullmatch(r"(?:#|GH-)?(\d+)", name)
+    return f"#{number[1]}" if number else name.upper()

@@ -4,16 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from fairtrial.features.mine.authors.report import author_blocks
+from fairtrial.features.mine.conversations.report import conversation_blocks
 from fairtrial.output.blocks import Block, Paragraph, TableBlock
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
-from fairtrial.records.task import UNLIKE_PUBLISHED, Rejection, Task
+from fairtrial.records.task import TEST_WRITING, UNLIKE_PUBLISHED, Rejection, Task
 from fairtrial.selection.fairness import (
     all_flags,
     describe_unfair_tasks,
     is_unfair,
     runs_by_default,
 )
+from fairtrial.selection.size import lines_of, size_name
 
 if TYPE_CHECKING:  # Listing tasks should not load the miner.
     from fairtrial.features.mine.corrections import Correction
@@ -21,7 +24,7 @@ if TYPE_CHECKING:  # Listing tasks should not load the miner.
 
 _TASK_KEYS = (
     "id title commit base date category targets quarantined repository passages accepted "
-    "held_out retired"
+    "held_out retired kind tickets amendments"
 )
 _ENVIRONMENT_FLAGS = ("other_runtime", "no_canary", "check_visible")
 _HISTORY_FLAGS = {
@@ -62,6 +65,9 @@ def task_json(task: Task) -> dict[str, object]:
         "flag_evidence": {flag.name: flag.evidence for flag in flags},
         "runs_by_default": runs_by_default(task),
         "prompt_kind": task.prompt_kind,
+        "authors": task.authors,
+        "lines": lines_of(task),
+        "size": size_name(lines_of(task)),
         "hash": task.hash,
     }
 
@@ -114,7 +120,15 @@ def mining_summary(result: "MiningResult") -> list[Block]:
     )
     if result.unexamined:
         text += f" Of those, the oldest {result.unexamined:,} went unexamined."
-    if flaky := sum(len(task.facts.quarantined) for task in result.tasks):
+    if result.of_other_sizes:
+        text += f" {result.of_other_sizes:,} were of other sizes."
+    if whole_tickets := sum(
+        task.facts.derived and bool(task.facts.commits) for task in result.tasks
+    ):
+        text += f" The tasks include {plural(whole_tickets, 'whole ticket')} of several changes."
+    if test_writing := sum(task.facts.kind == TEST_WRITING for task in result.tasks):
+        text += f" {test_writing:,} of the tasks ask for a test."
+    if flaky := sum(len(task.facts.flaky_tests) for task in result.tasks):
         text += f" {plural(flaky, 'flaky test')} quarantined."
     if result.commits_in_merges:
         text += f" {result.commits_in_merges:,} more commits were read inside merges."
@@ -126,6 +140,8 @@ def mining_summary(result: "MiningResult") -> list[Block]:
     details = [
         *_rejection_summary(result.rejected),
         *_correction_summary(result),
+        *(conversation_blocks(result.conversations) if result.conversations else ()),
+        *(author_blocks(result.author) if result.author else ()),
         *flag_summary(result.tasks),
     ]
     return [Paragraph(text, "strong"), *details, *warning_blocks(warnings)]
@@ -143,6 +159,8 @@ def mining_json(result: "MiningResult") -> dict[str, object]:
         "setups": [working.as_json() for working in result.setups],
         "reexamined": result.reexamined,
         "corrected": [_correction_json(correction) for correction in result.corrected],
+        "author": result.author,
+        "conversations": result.conversations,
         "warnings": result.warning_texts,
         "warning_codes": result.warning_codes,
     }

@@ -125,6 +125,7 @@ _CHECK_REASONS = {
     "same_as_reference": "the patch is the reference fix",
     "empty_scope": "`tests.regression_scope` is empty",
     "check_script": "a script grades this task",
+    "test_writing": "only the patch's tests are graded",
     "narrowed": "the suite is slow, so only the tests nearest to the patch were run",
     "reference_cut_short": "the tests did not get to their end with the reference fix",
     "confirmation_cut_short": "a run that was to confirm a failing test was cut short",

@@ -1,0 +1,95 @@
+"""Have an agent write the tests for a change of behaviour that came with none."""
+
+import dataclasses
+import shlex
+
+from fairtrial.errors import BuildError
+from fairtrial.features.mine.authors.author import Refused, Work
+from fairtrial.features.mine.candidates import MAX_FILES, Candidate, CommitTree, Rejected
+from fairtrial.features.mine.miner import Miner
+from fairtrial.features.mine.suite_update import SuiteUpdate
+from fairtrial.features.mine.validation import ChangeValidator, RunnerBuilder
+from fairtrial.files.trees import ChangedTree, Changes
+from fairtrial.grading.core.roles import HIDDEN_ROLES
+from fairtrial.grading.test_writing import source_inspection_flags
+from fairtrial.records.task import Environment, Task
+
+_INSTRUCTIONS = """\
+A change has just been made to this repository, and it came with no tests. Write them.
+
+To see the change, run: git diff {base} HEAD -- {paths}
+
+Its author described it like this:
+
+{description}
+
+- If it alters no behaviour that a user or a caller could notice, as with a change to types, \
+comments or the layout of the code, write nothing and stop.
+- Otherwise add a few tests beside the project's others, in their style, in files that hold only \
+tests. They must pass now, and at least one must fail on the code as it was at {base}. Run them \
+both ways.
+- Test what the code does, through its public interface, so that any correct version of the \
+change passes. Do not read the text of the source, and do not use private names that the change \
+added.
+- Use no network, no chance and no new package.
+- Edits to files that are not tests are thrown away."""
+
+
+def untested_changes(update: SuiteUpdate, commits_in_use: set[str]) -> list[Candidate]:
+    """Return the changes to source code that have no tests and are in no task, newest first."""
+    reasons = {rejection.commit: rejection.kind for rejection in update.result.rejected}
+    return [
+        candidate
+        for candidate in update.changes_read
+        if reasons.get(commit := candidate.change.commit.id) == "no_tests"
+        if commit not in commits_in_use and not candidate.has_tests
+        if len(candidate.changed) <= MAX_FILES and update.has_wanted_size(candidate)
+    ]
+
+
+def tests_work(miner: Miner, candidate: Candidate) -> Work:
+    """Return the work of writing a change's tests, in a checkout that has the change."""
+    change = candidate.change
+    assert change.base
+    instructions = _INSTRUCTIONS.format(
+        base=change.base[:12],
+        paths=shlex.join(f":/{path}" for path in candidate.paths_with_role("source")),
+        description="\n\n".join(commit.message for commit in change.commits)[:4000],
+    )
+
+    def environment() -> Environment:
+        return _environment_at(miner.validator, candidate)
+
+    subject = change.commit.id[:8]
+    return Work("tests", subject, instructions, miner.repository_name, change.commit, environment)
+
+
+def _environment_at(validator: ChangeValidator, candidate: Candidate) -> Environment:
+    commit = candidate.change.commit
+    runners = RunnerBuilder(validator, validator.checkout(commit.id), {}, {}, commit.date)
+    test_runner = runners.test_runner(next(iter(runners.tries())))
+    if test_runner is None:
+        raise BuildError("no set-up was found", "Run `fairtrial init`.")
+    return test_runner.environment
+
+
+def task_with_tests(miner: Miner, candidate: Candidate, author: str, changes: Changes) -> Task:
+    """Validate a change with the tests that an agent wrote. Return its task, or raise `Refused`."""
+    validator = miner.validator
+    fixed = CommitTree(validator.repository, candidate.change.commit.id)
+    patched = ChangedTree(fixed, changes)
+    roles = {path: validator.language.role(path, patched) for path in changes}
+    roles = {path: role for path, role in roles.items() if role in HIDDEN_ROLES}
+    written = {path: changes[path] for path in roles if path not in candidate.changed}
+    if not any(file and roles[path] == "test" for path, file in written.items()):
+        raise Refused("it wrote no test", is_final=True)
+    sources = dict.fromkeys(candidate.paths_with_role("source"))
+    for flag in source_inspection_flags(fixed, written, sources):
+        raise Refused(flag.evidence)
+    tested = dataclasses.replace(candidate, roles=roles | candidate.roles, written=written)
+    try:
+        task = miner.mine(tested)
+    except Rejected as rejected:
+        raise Refused(rejected.reason) from None
+    facts = task.facts.replace(derived=True, authors=task.facts.authors | {"tests": author})
+    return dataclasses.replace(task, facts=facts)

@@ -1,0 +1,1 @@
+"""`mine --conversations`: tasks whose prompts are what people really asked their agents."""
