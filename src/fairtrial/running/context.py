@@ -105,8 +105,8 @@ class TrialContext:
     def view(self, task: Task, resolved: ResolvedArm, settings: TrialSettings) -> AgentView:
         """Return an agent's mounts, with every copy of the project in them hidden or flagged."""
         arm = resolved.arm
-        if arm.harness in CONTROLS:
-            return AgentView()
+        if arm.harness in CONTROLS:  # Their sandboxes start the project's services too.
+            return AgentView(self.grader(task, settings).test_runner.built.mounts)
         key = ("view", task.hash, arm.harness, arm.version, arm.mounts)
         return self._once(key, lambda: self._make_view(task, arm, settings))
 

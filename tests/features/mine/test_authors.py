@@ -39,7 +39,9 @@ def thin(mined_once, tmp_path):
 @pytest.fixture
 def untested(repo):
     start(repo)
-    repo.commit("Fix add", {"src/calc/__init__.py": SOURCE.replace("a - b", "a + b")})
+    fixed = SOURCE.replace("a - b", "a + b")
+    repo.commit("Fix add", {"src/calc/__init__.py": fixed})
+    repo.commit("Nothing to test here", {"src/calc/__init__.py": f'"""Sums."""\n{fixed}'})
     return repo
 
 

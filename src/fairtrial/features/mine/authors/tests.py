@@ -9,8 +9,10 @@ from fairtrial.features.mine.candidates import MAX_FILES, Candidate, CommitTree,
 from fairtrial.features.mine.miner import Miner
 from fairtrial.features.mine.suite_update import SuiteUpdate
 from fairtrial.features.mine.validation import ChangeValidator, RunnerBuilder
-from fairtrial.files.trees import ChangedTree, Changes
-from fairtrial.grading.core.roles import HIDDEN_ROLES
+from fairtrial.files.trees import ChangedTree, Changes, read_text
+from fairtrial.git import Repository
+from fairtrial.languages.registry import language_of_file
+from fairtrial.grading.core.roles import HIDDEN_ROLES, is_code
 from fairtrial.grading.test_writing import source_inspection_flags
 from fairtrial.records.task import Environment, Task
 
@@ -23,8 +25,8 @@ Its author described it like this:
 
 {description}
 
-- If it alters no behaviour that a user or a caller could notice, as with a change to types, \
-comments or the layout of the code, write nothing and stop.
+- If it alters no behaviour that a user or a caller could notice, as with a change to speed, \
+types or the layout of the code, write nothing and stop.
 - Otherwise add a few tests beside the project's others, in their style, in files that hold only \
 tests. They must pass now, and at least one must fail on the code as it was at {base}. Run them \
 both ways.
@@ -44,7 +46,20 @@ def untested_changes(update: SuiteUpdate, commits_in_use: set[str]) -> list[Cand
         if reasons.get(commit := candidate.change.commit.id) == "no_tests"
         if commit not in commits_in_use and not candidate.has_tests
         if len(candidate.changed) <= MAX_FILES and update.has_wanted_size(candidate)
+        if changes_code(update.repository, candidate)
     ]
+
+
+def changes_code(repository: Repository, candidate: Candidate) -> bool:
+    """Return whether a change edits code, and not only comments, imports or type annotations."""
+    assert candidate.change.base
+    base = CommitTree(repository, candidate.change.base)
+    fixed = CommitTree(repository, candidate.change.commit.id)
+    for path in filter(is_code, candidate.paths_with_role("source")):
+        syntax = language_of_file(path).syntax
+        if syntax.code(path, read_text(base, path)) != syntax.code(path, read_text(fixed, path)):
+            return True
+    return False
 
 
 def tests_work(miner: Miner, candidate: Candidate) -> Work:
