@@ -43,7 +43,7 @@ def play(
         else:  # A run shuffles its tasks, so a part of a round holds parts of families.
             seen = np.random.default_rng(tasks).permutation(tasks)[:blocks]
             x, y = a[0, seen], b[0, seen]
-            used = Weighting(blocks, None, design.clusters[seen], as_units=True)
+            used = Weighting(blocks, families=design.clusters[seen])
         if (advice := interim_advice(x, y, done, rounds, used, margin)).outcome != "continue":
             return paired_difference(
                 (y - x) / max(done, 1), used, advice.alpha

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from fairtrial.stats.core import Floats, Ints, Weighting
+from fairtrial.stats.core import Floats, Ints, Weighting, family_shares
 
 TWIN, DISTINCT, SKEWED = "twin", "distinct", "skewed"
 _STEPS = 20_000
@@ -54,7 +54,10 @@ class World:
         elif self.weights == "heavy":
             weights[: self.tasks // 10] = 9
         if self.kinship:
-            return Weighting(self.tasks, weights, self.family_of_task, as_units=True)
+            families = self.family_of_task
+            return Weighting(
+                self.tasks, weights * family_shares(self.tasks, families), None, families
+            )
         return Weighting(self.tasks, weights)
 
     def _related(self, normal: Floats, draw: np.random.Generator) -> Floats:

@@ -142,3 +142,5 @@ def test_a_test_that_needs_redis_gets_it(repo, without_it):
     fix_add(repo, test)
     (task,) = repo.mine().tasks
     assert "redis" in task.facts.environment.services
+    repo.run(arms=["reference"], trials=1)
+    assert [attempt.grade for attempt in repo.attempts()] == ["resolved"]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from fairtrial.files.trees import ChangedTree, Changes, Tree, printable, read_text
 from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.core.roles import HIDDEN_ROLES, has_inline_tests
+from fairtrial.grading.core.verdict import never_loaded
 from fairtrial.grading.grader import KEPT_LOG, KEPT_MESSAGES, Grader, ReferenceCheck
 from fairtrial.grading.regressions import time_limit
 from fairtrial.grading.test_runner import TaskTestRunner
@@ -18,9 +19,12 @@ from fairtrial.records.task import Flag
 INSPECTS_SOURCE = "inspects_source"
 # A test that tosses a coin gets through each round one time in four.
 ROUNDS = 3
-_SOURCE_OF_OBJECT = re.compile(r"\bgetsource(lines|file)?\b|__code__|\bdis\.(dis|Bytecode|get_)")
-_READS_FILE = re.compile(r"\bopen\(|[Rr]ead_?([Ff]ile|text|bytes|to_string|String)|include_str!")
-_FILE_OF_MODULE = re.compile(r"\w\.__file__|require\.resolve\(")
+_SOURCE_OF_OBJECT = re.compile(
+    r"\bgetsource(lines|file)?\b|__code__|\bdis\.(dis|Bytecode|get_)|\w\.__file__|require\.resolve\("
+)
+_READS_FILE = re.compile(
+    r"\b(open|getsize|[Ss]tat\w*)\(|[Rr]ead_?([Ff]ile|text|bytes|to_string|String)|include_str!"
+)
 
 
 class TestWritingGrader(Grader):
@@ -53,21 +57,13 @@ class TestWritingGrader(Grader):
         self, patch: Changes, check: ReferenceCheck, use_cache: bool
     ) -> tuple[Grading, bool]:
         runner = dataclasses.replace(self.test_runner, hidden=patch)
-        language, tree = runner.language, runner.reference
-        files = [
-            path
-            for path, file in patch.items()
-            if file
-            and (
-                language.role(path, tree) == "test" or has_inline_tests(language.rules, path, tree)
-            )
-        ]
+        files = test_files_in(runner)
         ungraded = Grading(
             grade="incorrect", regression_check="skipped", regression_check_reason="test_writing"
         )
         if not files:
             return ungraded.replace(detail="the patch adds or edits no test file"), True
-        reproducing, reports = _reproducing_tests(runner, files)
+        reproducing, reports = reproducing_tests(runner, files)
         flags = tuple(source_inspection_flags(runner.base.tree, patch, runner.fix))
         if reproducing:
             detail = f"{min(reproducing)} fails on the base and passes with the reference fix"
@@ -82,10 +78,21 @@ class TestWritingGrader(Grader):
         return grading.replace(flags=flags), not any(report.limit for report in reports)
 
 
-def _reproducing_tests(
-    runner: TaskTestRunner, files: list[str]
+def test_files_in(runner: TaskTestRunner) -> list[str]:
+    """Return those of a runner's hidden files that hold tests."""
+    language, tree = runner.language, runner.reference
+    return [
+        path
+        for path, file in runner.hidden.items()
+        if file
+        if language.role(path, tree) == "test" or has_inline_tests(language.rules, path, tree)
+    ]
+
+
+def reproducing_tests(
+    runner: TaskTestRunner, files: list[str], rounds: int = ROUNDS
 ) -> tuple[set[str], list[TestReport]]:
-    """Return the new tests in some files that show the bug every time, and the runs' reports."""
+    """Return the new tests in some files that need the runner's fix, and the runs' reports."""
     with_fix = runner.run(runner.fix, TestSelection(files), runner.envelope.timeout)
     reports = [with_fix]
     timeout = time_limit(with_fix.seconds)
@@ -96,18 +103,27 @@ def _reproducing_tests(
         return reports[-1]
 
     tests = with_fix.passed
-    for round_number in range(ROUNDS):
+    for round_number in range(rounds):
         if tests and round_number:
             tests &= run(runner.fix, files).passed
         if tests:
             without_fix = run({}, files)
-            tests = {t for t in tests if without_fix.status(t) not in ("passed", "skipped")}
+            tests = {test for test in tests if _fails(without_fix, test)}
     if tests and (old_files := [path for path in files if runner.base.tree.get(path)]):
-        # An old test counts only if the patch's own edit made it fail, by an assertion.
         old = run({}, old_files, own_tests=True)
-        edited = {test for test in old.passed if without_fix.status(test) == "failed"}
-        tests = {test for test in tests if old.status(test) == "missing" or test in edited}
+        old_with_fix = run(runner.fix, old_files, own_tests=True)
+        # An old test counts only if the patch's own edit made it fail, by an assertion.
+        was_harmless = {test for test in tests if old.status(test) in ("passed", "skipped")}
+        edited = {test for test in was_harmless if without_fix.status(test) == "failed"}
+        tests = (tests - old.statuses.keys() - old_with_fix.statuses.keys()) | edited
     return tests, reports
+
+
+def _fails(report: TestReport, test: str) -> bool:
+    """Return whether a test failed or could not be loaded. One that does not exist has not."""
+    return report.status(test) in ("failed", "error") or (
+        report.status(test) == "missing" and never_loaded(report, test)
+    )
 
 
 def source_inspection_flags(base: Tree, tests: Changes, fix: Changes) -> Iterator[Flag]:
@@ -122,8 +138,8 @@ def source_inspection_flags(base: Tree, tests: Changes, fix: Changes) -> Iterato
             is_string = re.search(r"[\"'`]", line)
             names_fixed_file = is_string and any(name in line for name in fixed_files)
             is_import = re.match(r"\s*(import\b|\} from|.*= require\()", line)
-            names_code = _FILE_OF_MODULE.search(line) or (names_fixed_file and not is_import)
-            if _SOURCE_OF_OBJECT.search(line) or (reads_a_file and names_code):
+            reads_fixed_file = reads_a_file and names_fixed_file and not is_import
+            if _SOURCE_OF_OBJECT.search(line) or reads_fixed_file:
                 evidence = printable(f"{path} reads the source's text: {line.strip()[:200]}")
                 yield Flag(name=INSPECTS_SOURCE, evidence=evidence)
                 break

@@ -166,10 +166,21 @@ class TaskFacts(UserConfig):
     environment: Environment
 
     @property
+    def dropped_targets(self) -> list[str]:
+        """The tests that were targets until a person dropped them."""
+        return [test for amendment in self.amendments for test in amendment.dropped_targets]
+
+    @property
     def flaky_tests(self) -> list[str]:
-        """The tests that are quarantined, other than targets that a person dropped."""
-        dropped = {test for amendment in self.amendments for test in amendment.dropped_targets}
-        return [test for test in self.quarantined if test not in dropped]
+        """The tests that are quarantined for giving different results from run to run."""
+        return [test for test in self.quarantined if test not in self.dropped_targets]
+
+    def without_dropped_targets(self) -> "TaskFacts":
+        """Return it with those targets in quarantine, where they are held against no patch."""
+        dropped = [test for test in self.targets if test in self.dropped_targets]
+        targets = tuple(test for test in self.targets if test not in dropped)
+        quarantined = (*self.quarantined, *dropped)
+        return self.replace(targets=targets, quarantined=quarantined) if targets else self
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from fairtrial.records.base import digest
 from fairtrial.records.manifest import RunSelection
 from fairtrial.records.task import REAL_FAILURE, Task
 from fairtrial.selection.fairness import describe_unfair_tasks, is_unfair
+from fairtrial.selection.families import families
 from fairtrial.selection.size import lines_of, size_name
 
 _SHORTEST_COMMIT_PREFIX = 4
@@ -122,7 +123,16 @@ def draw_held_out(project: Project, share: float) -> list[str]:
     available = [task for task in usable if not task.facts.held_out]
     already_held_out = len(usable) - len(available)
     count = max(0, round(share * len(usable)) - already_held_out)
-    return [task.id for task in _sample(available, count, "held out")]
+    # A task that stays in ordinary runs would give its relatives away.
+    family_of = families(project.suite.tasks())
+    drawn: dict[str, None] = {}
+    for task in sorted(
+        _sample(available, count, "held out"), key=lambda task: task.id in family_of
+    ):
+        if len(drawn) < count:
+            relatives = [id for id in family_of if family_of[id] == family_of.get(task.id)]
+            drawn |= dict.fromkeys([task.id, *relatives])
+    return list(drawn)
 
 
 def _sample(tasks: Sequence[Task], size: int, seed: object) -> list[Task]:

@@ -71,6 +71,10 @@ def fairness_flags(task: Task) -> list[Flag]:
     findings = {
         "thin_prompt": (is_thin(prompt), f"it has fewer than {FEWEST_WORDS} different words"),
         "prompt_has_fix": (lines, f"it quotes these lines of the fix: {', '.join(lines)}"),
+        "prompt_before_tests": (
+            "tests" in task.authors and not task.has_own_prompt,
+            "a model wrote the tests, and no prompt has been written with them in view",
+        ),
         "unstated_name": (names, f"the tests use these new names: {', '.join(names)}"),
         "unstated_wording": (wording, f"the tests expect this new text: {', '.join(wording)}"),
     }

@@ -27,11 +27,17 @@ def t_upper(df: float, tail: float) -> float:
     return float(-special.stdtrit(df, tail))
 
 
+def family_shares(tasks: int, families: Ints | None) -> Floats:
+    """Return each task's share of its family, which is 1 for a task that stands alone."""
+    return np.ones(tasks) if families is None else floats(1 / np.bincount(families)[families])
+
+
 class Weighting:
     """How tasks are weighted and clustered. A single cluster is the same as none.
 
     The weights w sum to 1, and q = Σw² is one over the effective number of tasks (Kish, 1965).
-    With `as_units`, each cluster is one piece of evidence, and q is summed over the clusters.
+    Tasks with the same number in `families` are one piece of evidence. q is then summed over the
+    families, which are also the clusters unless others are given.
     """
 
     def __init__(
@@ -39,18 +45,19 @@ class Weighting:
         tasks: int,
         weights: ArrayLike | None = None,
         clusters: ArrayLike | None = None,
-        *,
-        as_units: bool = False,
+        families: Ints | None = None,
     ) -> None:
-        unscaled = np.ones(tasks) if weights is None else floats(weights)
+        unscaled = family_shares(tasks, families) if weights is None else floats(weights)
         self.weights = unscaled / unscaled.sum()
         self.clusters: Ints | None = None
         if clusters is not None:
             names, groups = np.unique(np.asarray(clusters), return_inverse=True)
-            self.clusters = groups if len(names) > 1 or as_units else None
+            self.clusters = groups if len(names) > 1 else None
+        if self.clusters is None:
+            self.clusters = families
         self.cluster_weights = self.sum_by_cluster(self.weights)
-        unit_weights = self.cluster_weights if as_units else self.weights
-        self.q = float(unit_weights @ unit_weights)
+        units = self.weights if families is None else np.bincount(families, self.weights)
+        self.q = float(units @ units)
         self.effective_clusters = 1 / float(self.cluster_weights @ self.cluster_weights)
         self.df = round(self.effective_clusters - 1, 9)
 

@@ -63,6 +63,15 @@ def test_each_request_of_a_conversation_is_joined_to_its_own_commit(calc, tmp_pa
     assert [(r.text, len(r.corrections)) for r in requests] == [(REPORT, 1), (SHOUT, 0)]
 
 
+@pytest.mark.parametrize("second", ["Now fix add.", "No results come back.", "Don't subtract."])
+def test_a_later_requests_edits_are_not_credited_to_the_one_before(calc, tmp_path, second):
+    first = "Thanks! Add debug logging to every function in /calc/src/calc/__init__.py."
+    path = saved(tmp_path, first, OTHER_EDIT, second, THE_FIX, cwd="/calc")
+    assert [confidence for confidence, _ in joins(calc, path)] == ["unsure", "sure"]
+    requests = requests_in(read_conversation(path))
+    assert [request.text for request in requests] == [first.replace(" /calc/", " "), second]
+
+
 def test_an_atif_file_is_read(calc, tmp_path):
     call = {"tool_call_id": "1", "function_name": "bash", "arguments": {"command": FIX_ADD}}
     steps = [
@@ -81,7 +90,7 @@ def test_the_request_becomes_the_prompt_and_a_corrected_one_is_a_real_failure(ca
     saved(folder, request, OTHER_EDIT, "That is still wrong", THE_FIX)
     saved(folder, SHOUT, THE_FIX, cwd="/other", time="2025-07-01T08:00:00Z", name="other.jsonl")
     shown = calc.cli("mine", "--conversations", folder).stdout
-    assert "weights: {other: 100}" in shown
+    assert "weights: {bugfix: 100}" in shown
     assert "folder src/calc" in shown
     assert "1 more seem to be about other repositories" in " ".join(shown.split())
     calc.mine()
@@ -118,6 +127,11 @@ def test_a_path_with_no_conversation_is_named(calc, tmp_path):
         ('{"api_key": "plainword"}', "plainword"),
         ("postgres://shop:swordfish@db/shop", "swordfish"),
         ("curl -H 'Authorization: Bearer abc123def' -u ann:pa55word", "abc123def"),
+        ("My .env:\nDB_PASSWORD=$uper;Secret9", "Secret9"),
+        ("Error: password: Swordfish", "Swordfish"),
+        ("passphrase = 'correct horse battery'", "battery"),
+        ("mysql -uroot -pS3cretPw99", "S3cret"),
+        ("it is wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", "K7MDENG"),
         ("curl -u ann:pa55word x", "pa55word"),
         ("try 9f8a7b6c5d4e3f2a1b0c9d8e7f6a5b4c then", "9f8a7b"),
         ("-----BEGIN RSA PRIVATE KEY-----\nMIIB\n-----END RSA PRIVATE KEY-----", "MIIB"),
@@ -132,6 +146,7 @@ def test_secrets_are_taken_out(text, secret):
     [
         "The password is rejected when the token is expired.",
         "Call test_refund_of_a_partly_shipped_order_twice with key=len.",
+        'With key="date", getUserByIdAndOrgIdOrNull must update.',
         "Set token = request.token in AbstractSingletonProxyFactoryBean.",
     ],
 )

@@ -5,11 +5,12 @@ from datetime import datetime
 
 import pytest
 from support.mining import feature
-from support.repos import FIX_ADD, fix_add, start
+from support.repos import FIX_ADD, SOURCE, fix_add, start
 
 from fairtrial.features.check.check import check
 from fairtrial.features.mine.ticket_references import ticket_keys
 from fairtrial.git import Commit
+from fairtrial.selection.choose import draw_held_out
 from fairtrial.selection.families import families
 
 
@@ -19,6 +20,8 @@ from fairtrial.selection.families import families
         ("SHOP-12: refund twice", ["SHOP-12"]),
         ("Refund twice\n\nPart of #7. Closes GH-7", ["#7"]),
         ("Refund twice (#7)", []),
+        ("fix: [SHOP-12] refund twice", ["SHOP-12"]),
+        ("Read LATIN-1 over QUIC-2", []),
         ("Read UTF-8, use SHA-256, mend CVE-2024-1", []),
         ("Refund twice, as `SHOP-12` shows", []),
     ],
@@ -46,6 +49,7 @@ def test_the_commits_of_one_ticket_also_make_one_larger_task(repo):
     assert len(tasks) == 4
     assert len(families(tasks)) == 3
     assert len(set(families(tasks).values())) == 1
+    assert len(draw_held_out(repo.project, 0.5)) in (3, 4)
     again = repo.mine()
     assert (again.new, {task.hash for task in again.tasks}) == (0, {task.hash for task in tasks})
 
@@ -77,6 +81,20 @@ def test_a_test_writing_task_is_resolved_by_a_new_test_that_shows_the_bug(calc):
     assert [a.arm for a in attempts if "inspects_source" in [f.name for f in a.all_flags]] == [
         "reads"
     ]
+
+
+@pytest.mark.slow
+def test_cases_that_the_fix_itself_generates_reproduce_nothing(repo):
+    test = "import calc, pytest\n@pytest.mark.parametrize('n', calc.ALL)\ndef test_n(n): pass\n"
+    start(repo, {"tests/test_all.py": test, "src/calc/__init__.py": f"{SOURCE}ALL = [1]\n"})
+    fix_add(
+        repo, files={"src/calc/__init__.py": SOURCE.replace("a - b", "a + b") + "ALL = [1, 2]\n"}
+    )
+    task = repo.mine(test_writing=True).tasks[-1]
+    command = "echo '# A note.' >>tests/test_all.py; cp tests/test_all.py tests/test_copy.py"
+    repo.configure(arms={"agent": {"command": command}})
+    repo.run(tasks=[task.id])
+    assert [attempt.grade for attempt in repo.attempts()] == ["incorrect"]
 
 
 def test_a_test_writing_task_is_checked_kept_and_related_to_its_fix(calc):

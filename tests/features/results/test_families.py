@@ -46,3 +46,18 @@ def test_families_survive_an_export(tmp_path):
     write_csv(table.source, path := tmp_path / "results.csv")
     again = ResultsTable(read_table(path.read_text(), path))
     assert compare(again, "old", "new").difference == compare(table, "old", "new").difference
+
+
+@pytest.mark.parametrize("repositories", [1, 5])
+def test_one_large_family_weighs_as_one_task(repositories):
+    def gap(copies):
+        table = table_of({"old": OLD + OLD[:1] * copies, "new": NEW + NEW[:1] * copies})
+        tasks = {
+            name: task._replace(family=str(n * (n < 10)), cluster=str(n * (n < 10) % repositories))
+            for n, (name, task) in enumerate(table.source.tasks.items())
+        }
+        return vars(
+            compare(ResultsTable(replace(table.source, tasks=tasks)), "old", "new").difference
+        )
+
+    assert gap(30) == pytest.approx(gap(0))

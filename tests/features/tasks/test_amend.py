@@ -42,6 +42,7 @@ def test_health_shows_the_target_that_near_misses_fail_and_dropping_it_regrades_
     (moved,) = unfair.json(*amend, "test_unstated")["regraded"].values()
     assert moved == {"one": "0 to 1", "two": "0 to 1", "far": "0 to 0"}
     assert "nobody asked for it" in " ".join(unfair.json("report")["warnings"])
+    assert unfair.json(*amend, "test_unstated")["regraded"] == {}
     assert "no target" in unfair.cli(*amend, "test_sum", code=2).stderr
     (mined,) = unfair.mine().tasks
     assert (mined.facts.targets, mined.facts.flaky_tests) == (("tests/test_add.py::test_sum",), [])

@@ -219,6 +219,7 @@ def keep_edits(task: Task, earlier: Task, *, keep_prompt: bool) -> Task:
         retired=old.retired,
         amendments=old.amendments,
     )
+    facts = facts.without_dropped_targets()
     if old.commit == facts.commit:
         from_history = [f for f in old.flags if f.name in (*REVERT_FLAGS, REAL_FAILURE)]
         facts = facts.replace(flags=tuple(dict.fromkeys([*facts.flags, *from_history])))

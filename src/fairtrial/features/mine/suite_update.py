@@ -360,6 +360,12 @@ class SuiteUpdate:
                 flags = tuple((stored | {flag.name: flag for flag in found}).values())
                 self._store(dataclasses.replace(task, facts=task.facts.replace(flags=flags)))
 
+    def with_revert_flags(self, task: Task) -> Task:
+        """Return a derived task with the flags that history gives it."""
+        found = revert_flags(self.repository, [task]).get(task.id, ())
+        flags = tuple(dict.fromkeys([*task.facts.flags, *found]))
+        return dataclasses.replace(task, facts=task.facts.replace(flags=flags))
+
     def _report(self) -> None:
         result = self.result
         result.new += len(self.tasks) - len(self.before)

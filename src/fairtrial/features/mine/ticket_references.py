@@ -43,12 +43,17 @@ _CLOSING = re.compile(
     re.I | re.A,
 )
 
+_TICKET = r"[A-Z][A-Z\d]+-\d+\b(?!\.\d)"
+# In the middle of a sentence, what looks like a ticket's key is often the name of a standard.
 _MENTION = re.compile(
-    rf"(?i:\b(?:{_KEYWORD}|(?:refs?|issue|part of|towards?):? +))#(\d+)\b|\b([A-Z][A-Z\d]+-\d+)\b"
+    rf"(?i:\b(?:{_KEYWORD}|(?:refs?|issue|ticket|jira|part of|towards?):? +))"
+    rf"(?:#(\d+)\b|({_TICKET}))"
+    rf"|(?:^|[\[(/]|^[\w()]+: )({_TICKET})",
+    re.M,
 )
 # These are written like a ticket's key, and name a standard or an algorithm.
 _NOT_A_TICKET = re.compile(
-    r"(UTF|UCS|SHA|MD|AES|RSA|ISO|RFC|PEP|CVE|CWE|GHSA|BSD|GPL|ES|IEEE|X\d*)-"
+    r"(UTF|UCS|SHA|MD|AES|RSA|ISO|RFC|PEP|CVE|CWE|GHSA|BSD|GPL|ES|IEEE|HTTP|TLS|PSR|CP|X\d*)-"
 )
 
 
@@ -122,7 +127,7 @@ def ticket_keys(commits: Iterable[Commit]) -> list[str]:
     """Return the tickets that some commits say they work on, such as `#7` or `SHOP-12`."""
     messages = [commit.message for commit in commits if _MENTION.search(commit.message)]
     found = [match for message in messages for match in _MENTION.findall(own_words(message))]
-    keys = [ticket_key(number or key) for number, key in found if not _NOT_A_TICKET.match(key)]
+    keys = [ticket_key(name) for name in map("".join, found) if not _NOT_A_TICKET.match(name)]
     return list(dict.fromkeys(keys))
 
 

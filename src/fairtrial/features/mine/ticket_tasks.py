@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 
 from fairtrial.features.mine.candidates import Candidate, Change, Rejected
+from fairtrial.features.mine.miner import keep_edits
 from fairtrial.features.mine.suite_update import ALWAYS_RETRIED, SuiteUpdate
 from fairtrial.features.mine.ticket_references import ticket_keys
 from fairtrial.git import Entry
@@ -24,7 +25,9 @@ def add_ticket_tasks(
 ) -> None:
     """Validate the whole of each ticket that took several changes, and store those that pass."""
     suite = update.suite
-    by_commits = {task.facts.commits: task for task in stored.values() if task.facts.derived}
+    wholes = [
+        t for t in stored.values() if t.facts.derived and t.facts.commits and t.facts.kind == "fix"
+    ]
     spans = {(task.facts.base, task.facts.commit) for task in update.tasks.values()}
 
     def note_of(commits: Sequence[str]) -> str:
@@ -33,30 +36,41 @@ def add_ticket_tasks(
     pending = {}
     for key, parts in _parts_by_ticket(update):
         commits = tuple(part.change.commit.id for part in parts)
-        earlier = by_commits.get(commits)
-        if earlier and update.miner.is_current(earlier):
+        earlier = next((t for t in wholes if not set(commits).isdisjoint(t.facts.commits)), None)
+        is_same = earlier and earlier.facts.commits == commits
+        # The commits that were read may hold only a part of a ticket that is stored whole.
+        has_more = earlier and not set(earlier.facts.commits) <= set(commits)
+        if earlier and (has_more or (is_same and update.miner.is_current(earlier))):
             update.result.keep(suite, earlier)
         elif (parts[0].change.base, commits[-1]) not in spans and not suite.read_note(
             note_of(commits)
         ):
             whole = _joined(update, parts)
             if whole and update.has_wanted_size(whole):
-                pending[commits] = (key, whole)
+                pending[commits] = (key, whole, earlier)
 
     def validate(commits: tuple[str, ...]) -> Task | Rejected:
-        key, whole = pending[commits]
+        key, whole, earlier = pending[commits]
+        is_same = earlier and earlier.facts.commits == commits
         try:
             with progress.doing(f"ticket {key}"):
-                task = update.miner.mine(whole, earlier := by_commits.get(commits))
+                task = update.miner.mine(whole, earlier if is_same else None)
         except Rejected as rejected:
             return rejected
-        name = earlier.id if earlier else f"{task.id[:93]}-ticket"
-        facts = task.facts.replace(id=name, derived=True, commits=commits)
-        return dataclasses.replace(task, facts=facts)
+        parts = [
+            update.tasks[id].facts
+            for id in update.tasks
+            if update.tasks[id].facts.commit in commits
+        ]
+        facts = task.facts.replace(id=f"{task.id[:93]}-ticket", derived=True, commits=commits)
+        task = dataclasses.replace(
+            task, facts=facts.replace(held_out=any(p.held_out for p in parts))
+        )
+        return keep_edits(task, earlier, keep_prompt=earlier.has_own_prompt) if earlier else task
 
     def record(commits: tuple[str, ...], outcome: Task | Rejected) -> None:
         if isinstance(outcome, Task):
-            update.result.keep(suite, outcome)
+            update.result.keep(suite, update.with_revert_flags(outcome))
         elif outcome.kind not in ALWAYS_RETRIED:
             suite.write_note(note_of(commits), outcome.reason)
         progress.step()

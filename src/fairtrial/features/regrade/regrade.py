@@ -16,7 +16,7 @@ from fairtrial.project import Project
 from fairtrial.records.attempt import Attempt, Grading
 from fairtrial.records.base import now
 from fairtrial.records.manifest import Regrade
-from fairtrial.records.notes import Regrading
+from fairtrial.records.notes import Note, Regrading
 from fairtrial.records.task import Task
 from fairtrial.running.context import TrialContext
 from fairtrial.running.local_context import open_context, prove_tasks, trial_settings
@@ -133,6 +133,11 @@ def _regrade_run(
 
     progress.stage("Regrading", len(attempts))
     with contextlib.closing(run.ledger):
+        # A regrade that was interrupted has left grades under this number, which must not count.
+        stale = {key for key, _, note in run.ledger.notes() if _has_number(note, number)}
+        for attempt in kept:
+            if attempt.key in stale and attempt.grading:
+                run.ledger.add_note(attempt, Regrading(number=number, grading=attempt.grading))
         for_each(context.sandbox, jobs, attempts, grade, record)
     folder = run.root / f"regrades/{number}"
     remove_tree(folder)
@@ -152,6 +157,10 @@ def _regrade_run(
     # Only now do the new grades count, all at once.
     run.update(manifest.replace(regrades=(*manifest.regrades, entry)))
     return entry
+
+
+def _has_number(note: Note, number: int) -> bool:
+    return isinstance(note, Regrading) and note.number == number
 
 
 def regrade_blocks(regrade: Regrade) -> list[Block]:

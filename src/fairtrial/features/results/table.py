@@ -10,7 +10,7 @@ from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.features.results.source import Source, Trial
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
-from fairtrial.stats.core import ALPHA, Floats, Ints, Weighting, floats
+from fairtrial.stats.core import ALPHA, Floats, Ints, Weighting, family_shares, floats
 
 UNCATEGORISED = "other"
 _MAX_CACHED_WEIGHTINGS = 64
@@ -117,11 +117,8 @@ class ResultsTable:
         # A task with no cluster stands alone, under a name that no cluster can have.
         self.clusters = _codes([source.tasks[name].cluster or f"\0{name}" for name in self.tasks])
         self.is_clustered = 1 < len(set(self.clusters.tolist())) < len(self.tasks)
-        # Related tasks are in one repository, so its cluster already holds their family whole.
-        families = [source.tasks[name].family or f"\0{name}" for name in self.tasks]
-        self.has_families = not self.is_clustered and len(set(families)) < len(families)
-        if self.has_families:
-            self.clusters = _codes(families)
+        self.families = _codes([source.tasks[name].family or f"\0{name}" for name in self.tasks])
+        self.has_families = len(set(self.families.tolist())) < len(self.tasks)
         task_index = {name: index for index, name in enumerate(self.tasks)}
         rows_by_arm: dict[str, list[Trial]] = {name: [] for name in source.arms}
         for trial in source.trials:
@@ -165,23 +162,28 @@ class ResultsTable:
         """Return these tasks' weights and clusters. A category's tasks share its weight."""
         key = tasks.tobytes()
         if key not in self._weightings:
+            families = self.families[tasks] if self.has_families else None
             weights = None
             if self.weights:
                 codes = self.categories[tasks]
                 totals = floats([self.weights[name] for name in self.category_names])
-                weights = totals[codes] / np.bincount(codes)[codes]
+                shares = family_shares(len(tasks), families)
+                weights = totals[codes] * shares / np.bincount(codes, shares)[codes]
             if len(self._weightings) > _MAX_CACHED_WEIGHTINGS:
                 self._weightings.clear()
-            clusters = self.clusters[tasks] if self.is_clustered or self.has_families else None
-            weighting = Weighting(len(tasks), weights, clusters, as_units=self.has_families)
-            self._weightings[key] = weighting
+            clusters = self.clusters[tasks] if self.is_clustered else None
+            self._weightings[key] = Weighting(len(tasks), weights, clusters, families)
         return self._weightings[key]
+
+    def count_units(self, tasks: Ints) -> int:
+        """Return how many of some tasks there are, with each family counted once."""
+        return len(np.unique(self.families[tasks]))
 
     def family_means(self, tasks: Ints, values: Floats) -> Floats:
         """Return values for some tasks, with those of each family replaced by their one mean."""
         if not self.has_families:
             return values
-        families = self.clusters[tasks]
+        families = self.families[tasks]
         return floats([values[families == each].mean(axis=0) for each in np.unique(families)])
 
     def missing_categories(self, tasks: Ints) -> list[str]:
@@ -198,8 +200,8 @@ class ResultsTable:
             text += f", clustered in {clusters} groups"
         elif len(repositories) == 1 and None not in repositories:
             text += ", within this repository only"
-        if self.has_families and clusters < len(tasks):
-            text += f", and count related tasks as one, which leaves {clusters}"
+        if (units := self.count_units(tasks)) < len(tasks):
+            text += f", and count related tasks as one, which leaves {units}"
         if total := sum(self.weights.values()):
             shares = [f"{name} {weight / total:.0%}" for name, weight in self.weights.items()]
             text += f", weighted {format_list(shares)}"

@@ -94,7 +94,7 @@ def why_no_early_stop(
     table: ResultsTable, criteria: GateCriteria | None, rounds: int
 ) -> str | None:
     """Return why a design may not stop early, or None if its error rate has been simulated."""
-    tasks = len(set(table.clusters.tolist())) if table.has_families else len(table.tasks)
+    tasks = table.count_units(np.arange(len(table.tasks)))
     if len(table.arms) != 2:
         return f"it compares two arms, and this run has {len(table.arms)}"
     if criteria and criteria.require == "nothing":
@@ -108,7 +108,7 @@ def why_no_early_stop(
         return "the tasks come from several repositories"
     effective_tasks = 1 / table.weighting(np.arange(len(table.tasks))).q
     needed = max(stopping.MIN_EFFECTIVE_SHARE * tasks, stopping.MIN_TASKS)
-    if effective_tasks < needed - ROUNDING_ERROR and (table.weights or effective_tasks < 2):
+    if effective_tasks < needed - ROUNDING_ERROR:
         return "a few tasks hold too much of the weight"
     return None if criteria else "this run has no gate criteria"
 

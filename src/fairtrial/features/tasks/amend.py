@@ -19,7 +19,7 @@ from fairtrial.selection.choose import matching_tasks
 from fairtrial.selection.fairness import split_prompt
 
 
-@json_keys("task dropped_targets regraded unfinished_runs")
+@json_keys("task dropped_targets regraded not_regraded same_target_in")
 @dataclass(frozen=True)
 class Amended:
     """An amended task. `regraded` says, by run, how each arm's count of resolved trials moved."""
@@ -27,7 +27,8 @@ class Amended:
     task: str
     dropped_targets: Sequence[str]
     regraded: dict[str, dict[str, str]]
-    unfinished_runs: list[str]
+    not_regraded: dict[str, str]
+    same_target_in: list[str]
 
 
 def amend(
@@ -53,29 +54,37 @@ def amend(
     amendment = Amendment(
         date=now(), reason=reason.strip(), added_to_prompt=addition.strip(), dropped_targets=dropped
     )
-    task = _amended(old, amendment)
-    if dropped:
-        _require_sound(project, task, progress)
-    project.suite.keep_earlier_version(old)
-    project.suite.add(task)
+    task = old
+    # An earlier call may have stored the task, and been interrupted while it regraded.
+    if amendment.added_to_prompt or not set(dropped) <= set(old.facts.dropped_targets):
+        task = _amended(old, amendment)
+        if dropped:
+            _require_sound(project, task, progress)
+        project.suite.keep_earlier_version(old)
+        project.suite.add(task)
 
     regraded = {}
-    unfinished = []
+    unchanged = {}
     for run in project.runs.all():
         manifest = run.manifest
-        if old.id not in manifest.task_names or run.task(old.id).graded_hash != old.graded_hash:
+        graded = run.task(task.id) if task.id in manifest.task_names else None
+        if not graded or set(dropped).isdisjoint(graded.facts.targets):
             continue
+        without = graded.facts.replace(amendments=task.facts.amendments).without_dropped_targets()
         if not manifest.totals.ended:
-            unfinished.append(manifest.id)
-        elif dropped:
-            why = f"{format_list(dropped)} was dropped from {old.id}, as {amendment.reason}"
-            regraded[manifest.id] = regrade(project, run, why, None, progress, only=old.id).changed
-    return Amended(old.id, dropped, regraded, unfinished)
+            unchanged[manifest.id] = "it is unfinished"
+        elif dataclasses.replace(graded, facts=without).graded_hash != task.graded_hash:
+            unchanged[manifest.id] = "its version of the task differs in other ways too"
+        else:
+            why = f"{format_list(dropped)} was dropped from {task.id}, as {amendment.reason}"
+            regraded[manifest.id] = regrade(project, run, why, None, progress, only=task.id).changed
+    sharing = [t.id for t in project.suite.tasks() if not set(dropped).isdisjoint(t.facts.targets)]
+    return Amended(task.id, dropped, regraded, unchanged, sharing)
 
 
 def _find_target(task: Task, typed: str) -> str:
     """Return the target that a user means by its id, or by the end of it."""
-    targets = task.facts.targets
+    targets = (*task.facts.targets, *task.facts.dropped_targets)
     matches = [test for test in targets if typed in (test, name_of(test), short_name_of(test))]
     if len(matches) != 1:
         cause = f"{task.id} has {'several targets' if matches else 'no target'} called '{typed}'"
@@ -99,12 +108,7 @@ def _amended(task: Task, amendment: Amendment) -> Task:
         _, lists = split_prompt(prompt)
         parts = [prompt.removesuffix(lists).strip(), amendment.added_to_prompt, lists]
         prompt = "\n\n".join(filter(None, parts))
-    # A quarantined test is held against no patch, as a regression or otherwise.
-    facts = facts.replace(
-        targets=targets,
-        quarantined=(*facts.quarantined, *dropped),
-        amendments=(*facts.amendments, amendment),
-    )
+    facts = facts.replace(amendments=(*facts.amendments, amendment)).without_dropped_targets()
     return dataclasses.replace(task, facts=facts, prompt=prompt)
 
 
@@ -125,8 +129,11 @@ def amended_blocks(amended: Amended) -> list[Block]:
     rows = [[run, *moved] for run, arms in amended.regraded.items() for moved in arms.items()]
     if rows:
         blocks.append(TableBlock(["regraded run", "arm", "resolved"], rows, "llr"))
-    if runs := format_list(amended.unfinished_runs):
-        text = f"Unfinished, and so going on with the task as it was: {runs}."
-        advice = " Use `fairtrial regrade` once it has ended." if amended.dropped_targets else ""
-        blocks.append(Paragraph(text + advice, "warning"))
+    for run, reason in amended.not_regraded.items():
+        text = (
+            f"Run {run} was not regraded, as {reason}. `fairtrial regrade` takes all corrections."
+        )
+        blocks.append(Paragraph(text, "warning"))
+    if others := format_list(amended.same_target_in):
+        blocks.append(Paragraph(f"It is still a target of {others}.", "warning"))
     return [*blocks, next_step("fairtrial report" if rows else "fairtrial run")]

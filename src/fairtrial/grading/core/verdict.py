@@ -153,10 +153,10 @@ def _by_family(tests: Collection[str]) -> dict[str, list[str]]:
 def _vanished(report: TestReport, tests: Collection[str]) -> set[str]:
     """Return the tests that were not seen, although their files ran."""
     missing = (test for test in tests if report.status(test) == "missing")
-    return {test for test in missing if not _never_loaded(report, test)}
+    return {test for test in missing if not never_loaded(report, test)}
 
 
-def _never_loaded(report: TestReport, test: str) -> bool:
+def never_loaded(report: TestReport, test: str) -> bool:
     """Return whether a missing test's file, or the whole run, broke or was skipped."""
     places = (*report.broken, *report.skipped_files)
     return not report.complete or any(is_under(group_of(test), group_of(p)) for p in places)

@@ -118,6 +118,11 @@ class Author:
         cap = cap or f"The budget for all its work is {dollars(self._cap.usd)}"
         text = f"{self._resolved.name} will write {what}, with up to {TRIES} tries for each."
         self._progress.note(f"{text} {cost} {cap} (`--budget USD`).")
+        if arm.login:
+            self._progress.note(
+                "It uses a login, whose token it can read. Its cost is known only from its own "
+                "report after each try, so the budget can be passed by a whole try."
+            )
         if not self._is_confirmed:
             self._confirm()
             self._is_confirmed = True
@@ -179,6 +184,12 @@ class Author:
         elif ending and (ending.halts or ending.stop in INFRASTRUCTURE):
             self.why_stopped = f"it ended in {ending.stop}: {ending.detail}"
         else:
+            if (
+                self._resolved.arm.login
+                and attempt.metering.cost_usd is None
+                and self._cap.usd < math.inf
+            ):
+                self.why_stopped = "a try reported no cost, so the budget cannot be kept"
             return True
         return False
 

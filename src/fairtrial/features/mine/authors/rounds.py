@@ -24,11 +24,7 @@ def write_tests(
     author: Author, update: SuiteUpdate, most: int | None, jobs: int | None, progress: Progress
 ) -> None:
     """Make tasks of a project's untested changes, or of the newest `most` of them."""
-    stored = update.suite.tasks()
-    in_use = {
-        commit for task in stored for commit in (task.facts.commit or "", *task.facts.commits)
-    }
-    changes = untested_changes(update, in_use)
+    changes = untested_changes(update, update.suite.tasks())
     miner = update.miner
     pieces: Sequence[_Piece] = [
         (work, partial(task_with_tests, miner, change, author.name))
@@ -75,7 +71,7 @@ def _write_all(
 
     def record(_: _Piece, task: Task | None) -> None:
         if task:
-            update.result.keep(update.suite, task)
+            update.result.keep(update.suite, update.with_revert_flags(task))
         progress.step()
 
     if pieces and not author.why_stopped:

@@ -2,18 +2,21 @@
 
 import dataclasses
 import shlex
+from collections.abc import Sequence
 
 from fairtrial.errors import BuildError
 from fairtrial.features.mine.authors.author import Refused, Work
 from fairtrial.features.mine.candidates import MAX_FILES, Candidate, CommitTree, Rejected
+from fairtrial.features.mine.edits import ChangeContent
 from fairtrial.features.mine.miner import Miner
+from fairtrial.features.mine.prompts.prompt import title_of
 from fairtrial.features.mine.suite_update import SuiteUpdate
 from fairtrial.features.mine.validation import ChangeValidator, RunnerBuilder
 from fairtrial.files.trees import ChangedTree, Changes, read_text
 from fairtrial.git import Repository
-from fairtrial.languages.registry import language_of_file
 from fairtrial.grading.core.roles import HIDDEN_ROLES, is_code
 from fairtrial.grading.test_writing import source_inspection_flags
+from fairtrial.languages.registry import language_of_file
 from fairtrial.records.task import Environment, Task
 
 _INSTRUCTIONS = """\
@@ -37,17 +40,29 @@ added.
 - Edits to files that are not tests are thrown away."""
 
 
-def untested_changes(update: SuiteUpdate, commits_in_use: set[str]) -> list[Candidate]:
-    """Return the changes to source code that have no tests and are in no task, newest first."""
-    reasons = {rejection.commit: rejection.kind for rejection in update.result.rejected}
-    return [
-        candidate
-        for candidate in update.changes_read
-        if reasons.get(commit := candidate.change.commit.id) == "no_tests"
-        if commit not in commits_in_use and not candidate.has_tests
-        if len(candidate.changed) <= MAX_FILES and update.has_wanted_size(candidate)
-        if changes_code(update.repository, candidate)
-    ]
+def untested_changes(update: SuiteUpdate, stored: Sequence[Task]) -> list[Candidate]:
+    """Return the changes to code that have no tests and are in no task, newest first.
+
+    Of a change that history holds twice, only the first is returned.
+    """
+    repository = update.repository
+    untested = {each.commit for each in update.result.rejected if each.kind == "no_tests"}
+    untested -= {commit for task in stored for commit in (task.facts.commit, *task.facts.commits)}
+    contents = [ChangeContent.of_task(task) for task in stored if "tests" in task.authors]
+    changes = []
+    for candidate in reversed(update.changes_read):
+        is_open = candidate.change.commit.id in untested and not candidate.has_tests
+        if not (
+            is_open and len(candidate.changed) <= MAX_FILES and update.has_wanted_size(candidate)
+        ):
+            continue
+        content = ChangeContent.of_candidate(repository, candidate, title_of(candidate.change))
+        if changes_code(repository, candidate) and all(
+            content.fix != other.fix for other in contents
+        ):
+            contents.append(content)
+            changes.append(candidate)
+    return changes[::-1]
 
 
 def changes_code(repository: Repository, candidate: Candidate) -> bool:

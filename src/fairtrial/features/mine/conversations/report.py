@@ -47,6 +47,7 @@ class ConversationReport:
     unread: dict[str, str] = field(default_factory=dict)
     elsewhere: int = 0
     requests: list[RequestOutcome] = field(default_factory=list)
+    categories_with_tasks: set[str] = field(default_factory=set)
 
     @property
     def weights(self) -> dict[str, int]:
@@ -85,10 +86,7 @@ def conversation_blocks(report: ConversationReport) -> list[Block]:
         file, reason = next(iter(report.unread.items()))
         text = f"{plural(len(report.unread), 'file')} could not be read, such as {file}: {reason}."
         blocks.append(Paragraph(text, "warning"))
-    if requests:
-        weights = ", ".join(f"{name}: {weight}" for name, weight in report.weights.items())
-        text = "The mix of this work, guessed from its words, as a line for fairtrial.yaml:"
-        blocks += [Paragraph(text), Verbatim(f"weights: {{{weights}}}")]
+    blocks += _weights_blocks(report)
     if clusters := report.failures[:_MOST_CLUSTERS]:
         rows = [
             [f"{each.by} {each.name}", f"{each.corrected} of {each.requests}"] for each in clusters
@@ -96,6 +94,19 @@ def conversation_blocks(report: ConversationReport) -> list[Block]:
         blocks.append(TableBlock(["where agents were corrected", "requests"], rows, "lr"))
     if any(request.corrected and request.task for request in requests):
         blocks.append(Paragraph("`fairtrial run --real-failures` runs the corrected ones."))
+    return blocks
+
+
+def _weights_blocks(report: ConversationReport) -> list[Block]:
+    """Return the mix of work as a line for the config, which can weigh only what has tasks."""
+    shares = {name: f"{name}: {weight}" for name, weight in report.weights.items()}
+    usable = [text for name, text in shares.items() if name in report.categories_with_tasks]
+    blocks: list[Block] = []
+    if usable:
+        text = "The mix of this work in percent, guessed from its words, for fairtrial.yaml:"
+        blocks += [Paragraph(text), Verbatim(f"weights: {{{', '.join(usable)}}}")]
+    if others := [text for text in shares.values() if text not in usable]:
+        blocks.append(Paragraph(f"No task stands for this part of the work: {', '.join(others)}."))
     return blocks
 
 

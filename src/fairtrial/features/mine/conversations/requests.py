@@ -8,7 +8,6 @@ from datetime import datetime
 from fairtrial.features.mine.conversations.files import Conversation, time_of
 from fairtrial.features.mine.conversations.secrets import secrets_in, without_secrets
 from fairtrial.records.transcript import ToolCall
-from fairtrial.selection.fairness import is_thin
 
 # Programs put their own notes into the person's turns, in tags.
 _PROGRAM_TAG = r"system-reminder|command-\w+|local-command-\w+|ide_\w+|\w+_(?:context|instructions)"
@@ -16,9 +15,13 @@ _PROGRAM_TEXT = re.compile(
     rf"(?s)<({_PROGRAM_TAG}|turn_aborted|bash-\w+|task-notification)\b.*?</\1>"
     r"|\A# AGENTS\.md instructions.*"
 )
+_APPROVAL = re.compile(
+    r"(?i)(\W*\b(y|yes|yep|ok(ay)?|sure|please|thanks|go (on|ahead)|continue|proceed"
+    r"|do it|good))+\W*"
+)
 _CORRECTION = re.compile(
-    r"(?i)\A\W*(?:no\b(?! (?:problem|worries|need|rush))|nope|wrong|wait\b|stop\b|undo|revert"
-    r"|don['’]?t\b|not (?:quite|like|what|that)|request interrupted|why did you)"
+    r"(?i)\A\W*(?:(?:no|nope|wrong|wait|stop)\s*(?:[,.!:;-]|\Z)|not (?:quite|like|what|that)"
+    r"|(?:undo|revert|don['’]?t do) (?:that|this|it|your)|request interrupted|why did you)"
     r"|\b(?:that|this|it)(?:['’]s| is| was) (?:still )?(?:wrong|incorrect|not (?:right|what))"
     r"|\b(?:that|it) (?:still )?(?:did|does)(?:n['’]t| not) (?:work|fix|help)|\bthat broke"
     r"|\byou(?:['’]ve| have)? (?:forgot|missed|broke|ignored|didn['’]t|shouldn['’]t)"
@@ -45,7 +48,7 @@ class Request:
 def requests_in(conversation: Conversation) -> list[Request]:
     """Return the requests that led to edits, without secrets.
 
-    What is said before an edit belongs to one request. A correction, or a few words such as "go
+    What is said before an edit belongs to one request. A correction, or an approval such as "go
     on", starts no new one.
     """
     requests: list[Request] = []
@@ -56,19 +59,16 @@ def requests_in(conversation: Conversation) -> list[Request]:
         if current and current.edits and _CORRECTION.search(text):
             current.corrections.append(text)
         elif current and text and not current.edits:
-            current.text += "" if is_thin(text) else f"\n\n{text}"
-        elif text and not (current and is_thin(text)):
+            current.text += "" if _APPROVAL.fullmatch(text) else f"\n\n{text}"
+        elif text and not (current and _APPROVAL.fullmatch(text)):
             requests.append(Request(conversation, text, time, time))
         elif current and (edits := "\n".join(filter(None, map(_edit_of, step.calls)))):
             current.edits += f"{edits}\n"
             current.end = time or current.end
     known = secrets_in(_all_text(conversation))
+    own_folder = re.compile(rf"(?<![\w./-]){re.escape(conversation.folder)}/")
     for request in requests:
-        text = (
-            request.text.replace(f"{conversation.folder}/", "")
-            if conversation.folder
-            else request.text
-        )
+        text = own_folder.sub("", request.text) if conversation.folder else request.text
         request.text = without_secrets(text, known)
     return [request for request in requests if request.edits]
 

@@ -14,13 +14,13 @@ from fairtrial.features.mine.conversations.joining import CLOCK_ERROR, Join, Joi
 from fairtrial.features.mine.conversations.report import ConversationReport, RequestOutcome
 from fairtrial.features.mine.conversations.requests import Request, requests_in
 from fairtrial.features.mine.miner import keep_edits
-from fairtrial.features.mine.prompts.cleaning import clean
 from fairtrial.features.mine.prompts.prompt import guess_category
 from fairtrial.features.mine.prompts.replacing import with_description
 from fairtrial.features.mine.result import MiningResult
 from fairtrial.git import Commit, Repository
 from fairtrial.grading.core.roles import IN_TESTS, is_code
 from fairtrial.records.task import REAL_FAILURE, UNSURE_JOIN, Flag, Passage, Task
+from fairtrial.selection.fairness import is_thin, runs_by_default
 from fairtrial.store.suite import Suite
 
 # How far back to look for requests whose files record no time.
@@ -77,18 +77,21 @@ class Conversations:
                 by_commit[repository, join.change.commit.id].append(join)
         stored = {task.id: task for task in suite.tasks()}
         tasks = {task.facts.commit: task for task in result.tasks if not task.facts.commits}
-        task_ids: dict[int, str] = {}
+        made: dict[int, Task] = {}
         for (repository, commit), joins in by_commit.items():
             if (task := tasks.get(commit)) and not task.facts.retired:
                 chosen = _one_conversation(joins)
                 task = _with_request(task, repository, chosen, stored)
                 result.keep(suite, task)
-                task_ids |= {id(join): task.id for join in chosen}
+                made |= {id(join): task for join in chosen}
         self.report.elsewhere = len(self._requests) - len(self._joins)
         self.report.requests = [
-            _outcome(repository, join, task_ids.get(id(join)))
+            _outcome(repository, join, made.get(id(join)))
             for repository, join in self._joins.values()
         ]
+        self.report.categories_with_tasks = {
+            t.facts.category for t in suite.tasks() if runs_by_default(t)
+        }
         result.conversations = self.report
 
 
@@ -117,17 +120,20 @@ def _with_request(
         flags.append(Flag(name=UNSURE_JOIN, evidence=doubt))
         name = f"{task.id[:92]}-request"
         facts = facts.replace(id=name, derived=True, accepted=False, flags=tuple(flags))
-    text = "\n\n".join(clean(join.request.text) for join in joins)
+    text = "\n\n".join(join.request.text for join in joins)
     source = Passage(source="conversation", reference=joins[0].request.conversation.path.name)
     base = CommitTree(repository, facts.base)
-    task = with_description(dataclasses.replace(task, facts=facts), base, text, source)
+    task = dataclasses.replace(task, facts=facts)
+    # A few words lean on the rest of their conversation, which an agent will not have.
+    if text.strip() and (is_thin(task.prompt) or not is_thin(text) or facts.derived):
+        task = with_description(task, base, text.strip(), source)
     earlier = stored.get(task.id)
     return (
         keep_edits(task, earlier, keep_prompt=earlier.prompt_kind == "edited") if earlier else task
     )
 
 
-def _outcome(repository: Repository, join: Join, task: str | None) -> RequestOutcome:
+def _outcome(repository: Repository, join: Join, task: Task | None) -> RequestOutcome:
     request, change = join.request, join.change
     folder = None
     if change and change.base:
@@ -139,10 +145,10 @@ def _outcome(repository: Repository, join: Join, task: str | None) -> RequestOut
     return RequestOutcome(
         file=str(request.conversation.path),
         commit=change.commit.id if change else None,
-        task=task,
+        task=task.id if task else None,
         confidence=join.confidence,
         evidence=join.evidence,
         corrected=bool(request.corrections),
-        category=guess_category("", request.text),
+        category=task.facts.category if task else guess_category("", request.text),
         folder=folder,
     )

@@ -29,12 +29,12 @@ _PERSON = rf"(?:\[@?[\w. -]+\]\({_URL}\)|(?<![\w`])@[\w-]+)"
 _PEOPLE = rf"{_PERSON}(?:(?:,|,? and)\s+{_PERSON})*"
 _THANKS = (
     r"(?:^|(?<=[.!] ))(?:[-*] )?(?:many )?(?:thanks|thank you)"
-    r"(?: to (?-i:[A-Z@\[])| for |,? [@\[]|[.!]).*"
+    r"(?:[.!]+|(?: to (?-i:[A-Z@\[])| for |,? [@\[])(?:[^.!\n]|[.!](?=\S))*[.!]*) *"
 )
 _REPLACEMENTS = {
     r"(?<!`)<!--[\s\S]*?-->": "",
     _TRAILER: "",
-    rf"(?: +-)? +by {_PEOPLE}(?: in {_REFERENCES})?": "",
+    rf"(?: +-)? +by {_PEOPLE}(?: in {_REFERENCES}|(?=\.?$))": "",
     r" *\((?:many )?thanks\b[^()\n]*\)": "",
     _THANKS: "",
     r"^issue #?\d+: +": "",
@@ -43,7 +43,8 @@ _REPLACEMENTS = {
     rf"\b(by|in|from|since|when|after|of|to)\s+{_REFERENCES}": r"\1 an earlier change",
     _REFERENCES: "",
     # A relative link, or one whose address is defined elsewhere, leads nowhere from a prompt.
-    r"(?<![\w\])`])!?\[([A-Za-z][^\]\n]*)\](?:\((?!https?:)[^)\s]*\)|\[[a-z][\w -]*\])": r"\1",
+    r"(?<![\w\])`])!?\[([A-Za-z][^\]\n]*)\]\((?!https?:)[^)\s]*[./#][^)\s]*\)": r"\1",
+    r"(?<![\w\])`])\[([A-Za-z]+(?: \w+)+)\]\[[a-z][\w -]*\]": r"\1",
     r"[:{](?:func|class|meth|attr|mod|data|exc|ref)[:}]`~?": "`",  # Sphinx's roles.
     r"[ \t]+$": "",
     r"\n{3,}": "\n\n",
