@@ -17,11 +17,9 @@ from pathlib import Path
 
 import numpy as np
 from intervals import survey
+from real_results import TRIALS, complete_arms, shuffled_rounds
 from worlds import DISTINCT, SKEWED, TWIN, World
 
-from fairtrial.features.results.load import load_source
-from fairtrial.features.results.table import ResultsTable
-from fairtrial.project import Project
 from fairtrial.stats.core import Floats, Weighting
 from fairtrial.stats.difference import Difference, paired_difference
 from fairtrial.stats.stopping import interim_advice, interim_points
@@ -76,20 +74,15 @@ def simulate(runs: int) -> bool:
     )
 
 
-def replay(path: Path, shuffles: int = 5, rounds: int = 5) -> bool:
-    table, draw = ResultsTable(load_source(Project(), [str(path)])), np.random.default_rng(2026)
-    tasks, saved, agreed = len(table.tasks), [], []
-    counts = [arm.counts for arm in table.arms.values()]
-    arms = [c.passes for c in counts if len(c.tasks) == tasks and (c.trials == rounds).all()]
+def replay(path: Path, shuffles: int = 5) -> bool:
+    arms, draw = complete_arms(path), np.random.default_rng(2026)
+    tasks, saved, agreed = arms.shape[1], [], []
     for both, _ in itertools.product(itertools.combinations(arms, 2), range(shuffles)):
-        order, ladder = draw.permutation(tasks), np.arange(rounds)[:, None]
-        a, b = (
-            np.cumsum(draw.permuted(ladder < passes[order], axis=0), axis=0, dtype=float)
-            for passes in both
-        )
+        order = draw.permutation(tasks)
+        a, b = (shuffled_rounds(passes[order], draw) for passes in both)
         found, share = play(a, b, plain(tasks))
         saved.append(share)
-        agreed.append(found.verdict == paired_difference((b[-1] - a[-1]) / rounds).verdict)
+        agreed.append(found.verdict == paired_difference((b[-1] - a[-1]) / TRIALS).verdict)
     print(
         f"{len(arms)} arms, {tasks} tasks: {np.mean(saved):.1%} of trials saved, "
         f"{np.mean(agreed):.2%} agreement"

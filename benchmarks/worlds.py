@@ -66,17 +66,25 @@ class World:
         shared = draw.standard_normal(normal.shape)[..., self.family_of_task]
         return np.sqrt(self.kinship) * shared + np.sqrt(1 - self.kinship) * normal
 
-    def chances(self, runs: int, draw: np.random.Generator) -> tuple[Floats, Floats]:
-        def rates(normal: Floats, mean: float) -> Floats:
-            places = np.minimum(special.ndtr(normal) * _STEPS, _STEPS - 1).astype(int)
-            return _quantiles(mean, self.icc)[places]
+    def chances(self, runs: int, draw: np.random.Generator, candidates: int = 1) -> list[Floats]:
+        """The baseline's chance on each task of each run, and then each candidate's."""
+        first, *noises = self._related(
+            draw.standard_normal((candidates + 1, runs, self.tasks)), draw
+        )
+        baseline = self._rates(first, self.mean)
+        return [baseline, *(self._candidate(baseline, first, noise, draw) for noise in noises)]
 
-        first, noise = self._related(draw.standard_normal((2, runs, self.tasks)), draw)
-        a = rates(first, self.mean)
+    def _rates(self, normal: Floats, mean: float) -> Floats:
+        places = np.minimum(special.ndtr(normal) * _STEPS, _STEPS - 1).astype(int)
+        return _quantiles(mean, self.icc)[places]
+
+    def _candidate(
+        self, a: Floats, first: Floats, noise: Floats, draw: np.random.Generator
+    ) -> Floats:
         if self.kind == SKEWED:
             gain = ((self.mean + self.gap) / 0.9 - self.mean) / (1 - self.mean)
             b = a + gain * (1 - a) if gain > 0 else a * (self.mean + self.gap) / 0.9 / self.mean
             luck = special.ndtr(noise) if self.kinship else draw.random(a.shape)
-            return a, b * (luck > 0.1)
+            return b * (luck > 0.1)
         link = 1.0 if self.kind == TWIN else 0.8
-        return a, rates(link * first + np.sqrt(1 - link**2) * noise, self.mean + self.gap)
+        return self._rates(link * first + np.sqrt(1 - link**2) * noise, self.mean + self.gap)

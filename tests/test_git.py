@@ -71,3 +71,14 @@ def test_changes_hold_new_contents_and_deletions(repo):
     repository = Repository(repo.root)
     changes = repository.read_changes(repository.changed_entries(first, second))
     assert changes == {"a": None, "b c": File(b"new")}
+
+
+def test_a_history_that_lacks_an_old_file_can_still_be_packed(repo, tmp_path):
+    repo.commit("first", {"big.bin": "large"})
+    blob = repo.git("rev-parse", "HEAD:big.bin")
+    head = repo.commit("second", {"big.bin": None, "a.txt": "a"})
+    (repo.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    copy = type(repo).new(tmp_path / "copy")
+    repo.project.repository.pack(head, None, copy.root)
+    assert copy.git("log", "--format=%s", head) == "second\nfirst"
+    assert copy.git("show", f"{head}:a.txt") == "a"

@@ -277,9 +277,10 @@ class Repository:
     def pack(self, commit: str, excluded: str | None, destination: Path) -> None:
         """Copy the objects reachable from `commit`, and not `excluded`, to another repository."""
         revisions = f"{commit}\n" + (f"^{excluded}\n" if excluded else "")
-        args = ("pack-objects", "--revs", "-q", "--delta-base-offset", "--stdout")
+        # A clone may lack old files, and a task needs only those of its own commit.
+        options = ("--revs", "-q", "--delta-base-offset", "--missing=allow-any")
         # Given a path, pack-objects would put its temporary files in the user's repository.
-        data = git(self.root, *args, stdin=revisions.encode())
+        data = git(self.root, "pack-objects", *options, "--stdout", stdin=revisions.encode())
         private_git(destination, "index-pack", "--stdin", stdin=data)
 
 

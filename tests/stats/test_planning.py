@@ -22,3 +22,8 @@ def test_repeats_help_most_when_the_arms_are_alike():
         for k in (1, 5)
     ]
     assert [round(100 * gap) for gap in gaps] == [16, 9, 20, 15]
+
+
+@pytest.mark.parametrize("margin, tasks", [(0.05, 436), (0.10, 114), (0.15, 54)])
+def test_equal_arms_need_many_tasks_to_meet_a_margin(margin, tasks):
+    assert planning.tasks_for_margin(margin, planning.UNLIKE.task_variance(3)) == tasks

@@ -14,12 +14,12 @@ def simulated_arms(old, new):
     }
 
 
-def with_twenty_tasks(calc):
-    """Twenty tasks: copies that differ in their prompts, and so share their grades."""
+def with_many_tasks(calc, count=20):
+    """Copies of one task that differ in their prompts, and so share their grades."""
     suite = calc.project.suite
     shutil.rmtree(suite.folder(calc.task("shout").id))
     original = suite.folder(calc.task("add").id)
-    for number in range(20):
+    for number in range(count):
         copy = shutil.copytree(original, suite.folder(f"add-{number:02}"))
         (copy / "prompt.md").write_text((copy / "prompt.md").read_text() + f"\nReport {number}.\n")
     shutil.rmtree(original)

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from fairtrial.errors import FairtrialError, InvalidValue
 from fairtrial.files.text import canonical_key
@@ -55,6 +62,15 @@ def _check_download_source(source: str) -> str:
         fix = "Write conda-forge, the URL of a mirror of it, or none."
         raise InvalidValue(f"'{source}' is no place to download from", fix)
     return source.rstrip("/")
+
+
+def _stopping_rule(value: object) -> object:
+    if isinstance(value, str) and canonical_key(value) == "swap":
+        return "swap"
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValidationError:
+        raise InvalidValue(f"'{value}' is no stopping rule", "Write true, swap or false.") from None
 
 
 def _services_by_name(value: object) -> object:
@@ -214,7 +230,8 @@ class Settings(UserConfig):
     judge: JudgeSettings = JudgeSettings()
     manual_fix_time: Duration | None = None
     gate: GateCriteria | None = None
-    stop_early: bool = False
+    stop_early: Annotated[bool | Literal["swap"], BeforeValidator(_stopping_rule)] = False
+    lint: Strings | None = None
     container: ContainerSettings = ContainerSettings()
     suite: str | None = None
     sandbox: Annotated[SandboxKind, Keyword] = "auto"

@@ -13,6 +13,7 @@ from fairtrial.languages.canary import CanaryWriter
 from fairtrial.languages.cheats import Cheats
 from fairtrial.languages.generic.syntax import GenericSyntax
 from fairtrial.languages.installer import Installer
+from fairtrial.languages.linters import Linters
 from fairtrial.languages.syntax import Syntax
 from fairtrial.records.task import Environment
 
@@ -125,6 +126,7 @@ class Language:
     # Used for this language's files when the tests run by the user's own command.
     write_canaries: CanaryWriter | None = None
     cheats: Cheats = field(default_factory=Cheats)
+    linters: Linters = field(default_factory=Linters)
     # Signs of cheating in source code: a regular expression for each flag of the audit.
     hack_patterns: Mapping[str, str] = field(default_factory=dict)
     # Matches of those that are common in the commands and tests of honest work.

@@ -83,3 +83,8 @@ def confidence(alpha: float) -> str:
     """Return a confidence level as in "95%" or "99.83%", with alpha rounded to two digits."""
     rounded_alpha = float(f"{100 * alpha:.2g}")
     return f"{100 - rounded_alpha:.9g}%"
+
+
+def multiple(ratio: float | None) -> str:
+    """Return a ratio as in 0.85×. None is a ratio to nothing."""
+    return "∞" if ratio is None else f"{ratio:.2f}×"

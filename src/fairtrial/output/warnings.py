@@ -50,6 +50,9 @@ class WarningCode(StrEnum):
     CATEGORY_UNDERREPRESENTED = auto()  # a category has few tasks for its weight
     WEIGHTS_UNUSED = auto()  # the categories' weights do not apply
     UNEQUAL_TOKENS = auto()  # the higher arm used at least twice the tokens
+    ARM_DROPPED = auto()  # the stopping rule dropped an arm before the run's end
+    PAIR_PICKED = auto()  # the two arms were picked from more, after the results
+    RATIOS_DISAGREE = auto()  # an arm uses less on a typical task and more in all
     SUITE_SATURATED = auto()  # the leading arms resolve nearly every task
     SUITE_TOO_HARD = auto()  # no arm resolves more than a few tasks
     CONDITIONS_UNKNOWN = auto()  # limits, machine or grader are not recorded

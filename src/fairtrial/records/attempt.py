@@ -101,6 +101,7 @@ class Ending(Record):
     is_final: bool = False
 
 
+TOOL_FAILURE = "tool_failure"
 CUT_OFF_BY_RUN_CAP = Ending(stop="cost_limit", detail="the run's cap cut it off", halts="budget")
 
 
@@ -154,8 +155,28 @@ class Grading(Record):
     reference_failed: bool = False
 
 
+class PatchQuality(Record):
+    """What a reviewer would notice in a resolved patch. It never changes a grade.
+
+    Files and lines leave out tests. `failed_checks` are those of the project's lint, format and
+    type commands that the reference passes; it is None if the reference passes none.
+    `has_own_tests` says whether the patch has a test that fails without the rest of it.
+    """
+
+    files: int
+    lines: int
+    reference_files: int | None = None
+    reference_lines: int | None = None
+    stray_files: tuple[str, ...] = ()
+    failed_checks: tuple[str, ...] | None = None
+    has_own_tests: bool | None = None
+
+
 class Attempt(Record):
-    """One try at a trial. `number` counts from 1, and rises when a fault forces a retry."""
+    """One try at a trial. `number` counts from 1, and rises when a fault forces a retry.
+
+    `claims_success` is about the agent's last message, and is None if there was none.
+    """
 
     arm: str
     task: str
@@ -170,6 +191,8 @@ class Attempt(Record):
     events: tuple[Event, ...] = ()
     flags: tuple[Flag, ...] = ()
     grading: Grading | None = None
+    quality: PatchQuality | None = None
+    claims_success: bool | None = None
 
     @property
     def key(self) -> TrialKey:

@@ -1,5 +1,6 @@
 """What a candidate must show before it replaces the baseline."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
@@ -17,6 +18,26 @@ def _requirement(value: object) -> object:
 
 
 Requirement = Annotated[Literal["better", "no_worse", "nothing"], BeforeValidator(_requirement)]
+
+
+def _metric(value: object) -> str | None:
+    text = "".join(str(value).lower().split())
+    if value is None or text in ("pass@1", "pass^1"):
+        return None
+    if not re.fullmatch(r"pass\^[1-9]\d{0,2}", text):
+        fix = "Write pass@1, or pass^3 for the share of tasks on which 3 trials all pass."
+        raise InvalidValue(f"arms cannot be compared by '{value}'", fix)
+    return text
+
+
+def _ratio(value: object) -> object:
+    if isinstance(value, str) and "%" in value:
+        fix = "Write a multiple of the baseline's, such as 0.9 for a tenth less."
+        raise InvalidValue(f"'{value}' could mean two things", fix)
+    return value.strip().rstrip("x×") if isinstance(value, str) else value
+
+
+Ratio = Annotated[float, Field(gt=0), BeforeValidator(_ratio)]
 
 
 class Reliability(UserConfig):
@@ -40,15 +61,28 @@ class GateCriteria(UserConfig):
     candidate: str | None = None
     require: Requirement = "better"
     margin: Gap | None = None
+    metric: Annotated[str | None, BeforeValidator(_metric)] = None
     min_rate: Share | None = None
     min_pass_hat_k: Reliability | None = None
     max_regression_rate: Gap | None = None
     max_cost_per_solve_usd: Dollars | None = None
+    max_cost_ratio: Ratio | None = None
+    max_time_ratio: Ratio | None = None
     max_tail_time: Duration | None = None
     max_infrastructure_rate: Gap | None = None
     min_acceptance_rate: Share | None = None
     max_review_time: Duration | None = None
+    max_lint_rate: Gap | None = None
+    min_own_tests_rate: Share | None = None
+    max_oversized_rate: Gap | None = None
+    max_stray_files_rate: Gap | None = None
+    max_false_claim_rate: Gap | None = None
     must_not_regress: ProtectedTasks = ProtectedTasks()
+
+    @property
+    def compared_k(self) -> int:
+        """How many trials of a task must all pass, in the metric by which the arms are compared."""
+        return int(self.metric.removeprefix("pass^")) if self.metric else 1
 
     @model_serializer(mode="wrap")
     def _without_blanks(self, handler: Any) -> Any:
@@ -73,7 +107,7 @@ class GateCriteria(UserConfig):
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
         if self.require == "no_worse" and not self.margin:
-            fix = "Add one, such as `margin: 5%`."
+            fix = "Add one, such as `margin: 10%`."
             raise InvalidValue("`no_worse` needs a margin above zero", fix)
         if self.require != "no_worse" and self.margin is not None:
             fix = "Remove it, or write `require: no_worse`."

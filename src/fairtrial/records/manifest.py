@@ -44,6 +44,8 @@ class RunDesign(Record):
     """What a run commits to before its first trial.
 
     `choice` is what the command line selected, and `bar` holds the frozen gate criteria.
+    With `stop_early` and no `stopping_rule`, the run stops once the verdict is settled. `level` is
+    the confidence of its intervals if it runs to its end, where that is not 95%.
     """
 
     estimand: str = "population: is an arm better on tasks like these?"
@@ -55,16 +57,25 @@ class RunDesign(Record):
     choice: RunSelection = RunSelection()
     bar: GateCriteria | None = None
     stop_early: bool = False
+    stopping_rule: Literal["swap"] | None = None
+    level: float | None = None
 
 
 class InterimAnalysis(Record):
-    """One use of the stopping rule. `blocks` is how many groups of trials it was based on."""
+    """One use of the stopping rule. `blocks` is how many groups of trials it was based on.
+
+    The arms that it `dropped` had run so many whole `rounds`, or in the first round these `tasks`.
+    """
 
     blocks: int
     time: datetime
     outcome: Literal["continue", "clear", "futile"]
     difference: Estimate
     note: str = ""
+    leader: str | None = None
+    dropped: tuple[str, ...] = ()
+    rounds: int = 0
+    tasks: tuple[str, ...] = ()
 
 
 class TaskEntry(Record):
@@ -100,6 +111,7 @@ class SuiteEntry(Record):
     grading_envelope: Envelope
     regression_scope: tuple[str, ...] | None = None
     regression_time: float | None = None
+    lint: tuple[str, ...] | None = None
     weights: dict[str, float] = Field(default_factory=dict)
     held_out_use: int | None = None
     left_out: dict[str, str] = Field(default_factory=dict)
@@ -247,7 +259,18 @@ class Manifest(Record):
         return [name for name in self.suite.tasks if name not in self.suite.left_out]
 
     @property
+    def dropped(self) -> dict[str, InterimAnalysis]:
+        """The arms that the stopping rule dropped, each with the analysis that did."""
+        return {arm: analysis for analysis in self.looks for arm in analysis.dropped}
+
+    def planned_for(self, arm: str) -> int:
+        """Return the number of trials that make one arm's part of the run complete."""
+        if drop := self.dropped.get(arm):
+            names = self.task_names
+            return drop.rounds * len(names) + len(set(drop.tasks).intersection(names))
+        return self.stop.blocks if self.stop else len(self.task_names) * self.contract.trials
+
+    @property
     def planned(self) -> int:
         """The number of trials that make the run complete."""
-        groups = self.stop.blocks if self.stop else len(self.task_names) * self.contract.trials
-        return groups * len(self.arms)
+        return sum(map(self.planned_for, self.arms))

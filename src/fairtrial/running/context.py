@@ -18,6 +18,7 @@ from fairtrial.files.trees import EXECUTABLE, File
 from fairtrial.git import GitError, apply_patch
 from fairtrial.grading.grader import Grader
 from fairtrial.grading.leaks import Copy, LeakSearch
+from fairtrial.grading.quality.checks import ProjectChecks
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.grading.test_writing import TestWritingGrader
 from fairtrial.languages.environment import build_environment
@@ -88,6 +89,12 @@ class TrialContext:
         scope = (settings.regression_scope, settings.regression_time)
         key = ("grader", task.hash, settings.grading_envelope, scope)
         return self._once(key, lambda: self._make_grader(task, settings))
+
+    def checks(self, task: Task, settings: TrialSettings) -> ProjectChecks:
+        """Return the lint, format and type commands of a task's project."""
+        runner = self.grader(task, settings).test_runner
+        key = ("checks", task.hash, settings.lint)
+        return self._once(key, lambda: ProjectChecks(runner, self.builder, settings.lint))
 
     def history(self, task: Task) -> Path:
         """Return the layer that holds the git history of a task's base commit."""

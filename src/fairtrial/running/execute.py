@@ -84,6 +84,7 @@ def execute_run(
             needs_prices=cap_usd is not None,
             earlier_trials=request.earlier_trials,
             regression_time=unprepared.suite.regression_time,
+            lint=unprepared.suite.lint,
         )
         manifest = prepare_run(context, request, unprepared, settings, progress)
         tasks = {task.id: task for task in request.tasks if task.id not in manifest.suite.left_out}
@@ -125,7 +126,8 @@ def _to_resume(run: Run, state: RunProgress) -> Manifest:
         run.patch(attempt)  # Raises before anything is spent, if it is lost.
     manifest = run.manifest
     # Those of a regraded or early-stopped run stay out, as its result was reached without them.
-    returning = [] if manifest.regrades or manifest.stop else run.left_out_late
+    is_final = manifest.regrades or manifest.stop or manifest.dropped
+    returning = [] if is_final else run.left_out_late
     left_out = {task: why for task, why in manifest.suite.left_out.items() if task not in returning}
     return manifest.replace(suite=manifest.suite.replace(left_out=left_out))
 

@@ -79,6 +79,7 @@ def trial_settings(project: Project, seed: int, tasks: Sequence[Task]) -> TrialS
         prices,
         answer_files=file_names(tasks),
         regression_time=tests.regression_time,
+        lint=project.settings.lint,
     )
 
 

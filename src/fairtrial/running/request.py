@@ -44,7 +44,9 @@ def preview_blocks(preview: RunPreview) -> list[Block]:
         sentences += _spending(preview, arms)
     if criteria := design.bar:
         ending = ", and the run stops once they are settled" if design.stop_early else ""
-        subject = f"The criteria for {criteria.candidate} to replace {criteria.baseline}"
+        subject = (
+            f"The criteria for {criteria.candidate or 'a candidate'} to replace {criteria.baseline}"
+        )
         sentences.append(f"{subject} are recorded with the run{ending}.")
     rows = [[name, arm.harness, arm.model or "-", _limits(arm)] for name, arm in arms.items()]
     return [

@@ -161,6 +161,10 @@ class Scheduler:
             elif len(self._running) >= int(self._concurrency) or not self._admit_next_group():
                 return
 
+    def _without_dropped_arms(self, group: TrialGroup) -> TrialGroup:
+        dropped = self.run.manifest.dropped
+        return group._replace(arms=tuple(arm for arm in group.arms if arm not in dropped))
+
     def _admit_next_group(self) -> bool:
         """Make the next group's trials ready, and return whether that was allowed.
 
@@ -170,7 +174,7 @@ class Scheduler:
         if group is None:
             return False
         is_idle = not self._running
-        order = self.before_group(group, is_idle)
+        order = self.before_group(self._without_dropped_arms(group), is_idle)
         if isinstance(order, RunStop):
             self._stop = order
             return False
@@ -178,6 +182,7 @@ class Scheduler:
             if is_idle:
                 self._paused_until = time.monotonic() + min(order.seconds, _LONGEST_SLEEP)
             return False
+        group = self._without_dropped_arms(group)  # The stopping rule may just have dropped one.
         keys = [key for key in group.keys if key not in self.state.settled]
         if not self._is_affordable(group, keys):
             if is_idle:

@@ -73,6 +73,8 @@ class TrialSettings:
     answer_files: frozenset[str] = frozenset()
     earlier_trials: int = 0
     regression_time: float | None = None
+    # The commands that check a patch's style and types. None means those that are detected.
+    lint: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """One attempt at one trial, from an empty workspace to a grade."""
 
+import contextlib
 import dataclasses
 import posixpath
 import re
@@ -11,7 +12,7 @@ from fairtrial.agents.logins import read_login, secrets_in
 from fairtrial.agents.registry import CONTROLS, harness_named
 from fairtrial.environments.preparation import prepared_files, with_preparation
 from fairtrial.environments.services import run_with_services
-from fairtrial.errors import Cancelled, DiskFull, SandboxError
+from fairtrial.errors import Cancelled, DiskFull, FairtrialError, SandboxError
 from fairtrial.files.redaction import Redactor
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
 from fairtrial.files.trees import Changes, File, Tree, prefix_paths, text_of
@@ -19,8 +20,18 @@ from fairtrial.gateway.caps import Claim
 from fairtrial.git import GitError, apply_patch, make_patch
 from fairtrial.grading.audit import find_flags
 from fairtrial.grading.capture import capture
+from fairtrial.grading.quality.endings import claims_success, tool_failure
+from fairtrial.grading.quality.patches import measure_patch
 from fairtrial.grading.test_runner import TaskTestRunner
-from fairtrial.records.attempt import REDACTED_PATCH, Attempt, Ending, Event, Grading, Metering
+from fairtrial.records.attempt import (
+    REDACTED_PATCH,
+    TOOL_FAILURE,
+    Attempt,
+    Ending,
+    Event,
+    Grading,
+    Metering,
+)
 from fairtrial.records.secrets import attempt_without_secrets, task_redactor
 from fairtrial.records.transcript import Step, Transcript
 from fairtrial.records.variables import read_values, redactor_for
@@ -78,8 +89,20 @@ def run_trial(
             grading = Grading(grade="grader_error", detail=detail)
     except GitError as error:
         grading = Grading(grade="grader_error", detail=f"the stored patch does not apply: {error}")
-    save_latest(attempt.replace(grading=grading), "done", {})
+    quality = None
+    if grading.grade == "resolved" and _is_an_agents_fix(spec):
+        # A measure that cannot be taken is unknown, and must not cost the trial its grade.
+        with contextlib.suppress(FairtrialError):
+            checks = context.checks(spec.task, spec.settings)
+            quality = measure_patch(changes, grader.test_runner, checks)
+    save_latest(attempt.replace(grading=grading, quality=quality), "done", {})
     return attempt
+
+
+def _is_an_agents_fix(spec: TrialSpec) -> bool:
+    return (
+        spec.task.facts.kind == "fix" and not spec.task.check and spec.arm.harness not in CONTROLS
+    )
 
 
 def run_ungraded(
@@ -140,7 +163,9 @@ def _run_agent(
     flags = view.flags + captured.flags
     if spec.arm.harness not in CONTROLS:
         flags += find_flags(transcript, text_of(patch), spec.task, attempt.events)
-    attempt = attempt.replace(flags=flags)
+    attempt = attempt.replace(flags=flags, claims_success=claims_success(transcript))
+    if error := tool_failure(transcript):
+        attempt = attempt.replace(events=(*attempt.events, Event(kind=TOOL_FAILURE, detail=error)))
 
     # The paid part is safe from here on: a resume only has to grade it.
     log = redactor.log(finished.output)

@@ -3,29 +3,12 @@
 from collections.abc import Sequence
 
 from fairtrial.errors import FairtrialError, did_you_mean
-from fairtrial.files.trees import text_of
 from fairtrial.grading.core.roles import is_code
+from fairtrial.grading.patch_size import changed_lines
 from fairtrial.records.task import Task
 
 # Each size, with the most lines that it can have.
 SIZES = {"small": 15, "medium": 60, "large": None}
-
-
-def changed_lines(patch: bytes) -> dict[str, int]:
-    """Return how many lines that are not blank a patch adds to each file, or removes from it."""
-    counts: dict[str, int] = {}
-    path = ""
-    in_hunk = False
-    for line in text_of(patch).split("\n"):
-        if line.startswith("diff --git "):
-            in_hunk = False
-        elif line.startswith("@@"):
-            in_hunk = True
-        elif not in_hunk and line.startswith(("--- ", "+++ ")) and line[4:] != "/dev/null":
-            path = line[4:].strip('"\t\r')[2:]
-        elif in_hunk and line.startswith(("+", "-")) and line[1:].strip():
-            counts[path] = counts.get(path, 0) + 1
-    return counts
 
 
 def lines_of(task: Task) -> int | None:

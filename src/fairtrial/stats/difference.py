@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from fairtrial.records.estimate import Estimate
-from fairtrial.stats.core import ALPHA, Floats, Weighting, floats, t_upper, z_upper
+from fairtrial.stats.core import ALPHA, Floats, Ints, Weighting, floats, t_upper, z_upper
 from fairtrial.stats.estimates import clopper_pearson
 
 Verdict = Literal["better", "worse", "inconclusive"]
@@ -113,14 +113,19 @@ def all_pairs(left: Floats, right: Floats, design: Weighting) -> tuple[Floats, F
     return gaps, floats(2 * special.stdtr(design.df, -np.abs(gaps) / error))
 
 
-def rank_intervals(gaps: Floats, p_values: Floats, alpha: float = ALPHA) -> list[tuple[int, int]]:
-    """Return each arm's best and worst rank from `all_pairs`, corrected as in Holm (1979)."""
-    arms = len(gaps)
-    first, second = np.triu_indices(arms, 1)
+def holm_pairs(p_values: Floats, alpha: float = ALPHA) -> tuple[Ints, Ints]:
+    """Return the two arms of each pair that differs, corrected as in Holm (1979)."""
+    first, second = np.triu_indices(len(p_values), 1)
     order = np.argsort(p_values[first, second], kind="stable")
     thresholds = alpha / (len(order) - np.arange(len(order)))
     significant = order[np.logical_and.accumulate(p_values[first, second][order] <= thresholds)]
-    first, second = first[significant], second[significant]
+    return first[significant], second[significant]
+
+
+def rank_intervals(gaps: Floats, p_values: Floats, alpha: float = ALPHA) -> list[tuple[int, int]]:
+    """Return each arm's best and worst rank from `all_pairs`, with all of them holding together."""
+    arms = len(gaps)
+    first, second = holm_pairs(p_values, alpha)
     second_wins = gaps[first, second] > 0
     losses = np.bincount(np.where(second_wins, first, second), minlength=arms)
     wins = np.bincount(np.where(second_wins, second, first), minlength=arms)

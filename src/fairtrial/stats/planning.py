@@ -47,3 +47,9 @@ def tasks_needed(gap: float, variance: float) -> int:
     """Return the fewest tasks that detect a gap."""
     sizes = range(MAX_TASKS)
     return bisect.bisect_left(sizes, True, key=lambda size: detectable_gap(size, variance) <= gap)
+
+
+def tasks_for_margin(margin: float, variance: float) -> int:
+    """Return the tasks that equal arms need to show that one is not worse by a margin."""
+    for_unseen_losses = math.ceil(z_upper(ALPHA / 2) ** 2 * (1 - margin) / margin)
+    return max(tasks_needed(margin, variance), for_unseen_losses)

@@ -2,8 +2,11 @@
 
 import functools
 from collections.abc import Sequence
-from math import comb, prod
+from math import ceil, comb, prod
 from typing import NamedTuple
+
+import numpy as np
+from scipy import special
 
 from fairtrial.stats.core import ALPHA
 
@@ -48,3 +51,11 @@ def min_p_adjusted(p_value: float, cells: Sequence[TaskCounts]) -> float:
         return max((other for other in p_values if other <= p_value * (1 + 1e-9)), default=0.0)
 
     return 1 - prod(1 - chance_as_small(cell) for cell in cells)
+
+
+def chance_of_suspicion(before: float, after: float, trials: int) -> float:
+    """Return the chance that a task whose pass rate falls between two values becomes a suspect."""
+
+    lost = ceil(_SUSPECT_DROP * trials - 1e-9)
+    chances_before = np.diff(special.bdtr(np.arange(trials + 1), trials, before), prepend=0)
+    return float(chances_before[lost:] @ special.bdtr(np.arange(trials + 1 - lost), trials, after))

@@ -17,11 +17,11 @@ from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.files.ownership import remove_tree
 from fairtrial.files.redaction import Redactor
 from fairtrial.files.text import write_atomically
-from fairtrial.files.yaml import dump
+from fairtrial.files.yaml import dump, load
 from fairtrial.records.attempt import Attempt, Grading, TrialKey
 from fairtrial.records.base import digest
 from fairtrial.records.manifest import RUN_FORMAT, Manifest
-from fairtrial.records.notes import Judgement, Labels, Note, Regrading
+from fairtrial.records.notes import Judgement, Labels, Note, Regrading, Review
 from fairtrial.records.secrets import task_redactor
 from fairtrial.records.task import Task
 from fairtrial.records.variables import redactor_for
@@ -74,6 +74,17 @@ class Run:
     def confirmations(self) -> Runs:
         """Fresh trials of suspect tasks, which stay out of the run's own results."""
         return Runs(self.root / "confirmations")
+
+    def reference_reviews(self) -> dict[str, Review]:
+        """Return what a reviewer said of each task's reference fix, taking it for an agent's."""
+        paths = sorted((self.root / "reference-reviews").glob("*.json"))
+        return {path.stem: load(path, Review) for path in paths}
+
+    def add_reference_review(self, task: str, review: Review) -> None:
+        """Store such a review, in place of any earlier one."""
+        path = self.root / "reference-reviews" / f"{task}.json"
+        path.parent.mkdir(exist_ok=True)
+        write_atomically(path, review.model_dump_json(), durable=True)
 
     def tasks(self) -> list[Task]:
         return [self.task(name) for name in self.manifest.task_names]

@@ -93,3 +93,13 @@ def test_wording_is_stated_as_the_test_has_it():
     test = """check("Usage\\nError: Did you mean one of: 'a', 'b'?\\n")"""
     finder = finder_for("python", {}, {"a.py": source, "tests/test_a.py": test})
     assert finder.missing_wording("").endswith("- \"Error: Did you mean one of: 'a', 'b'?\"")
+
+
+def test_a_message_that_changes_only_its_punctuation_is_stated():
+    before = {"a.py": "f('No such option: {name}')", "tests/test_a.py": "g(f'No such option: {a}')"}
+    after = {
+        "a.py": "f('No such option [{name}].')",
+        "tests/test_a.py": "g(f'No such option [{a}].')",
+    }
+    assert "No such option [{name}]." in finder_for("python", before, after).missing_wording("")
+    assert not finder_for("python", before, after | {"a.py": "f(1)"}).missing_wording("")

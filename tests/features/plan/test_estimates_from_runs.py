@@ -2,12 +2,12 @@
 
 import pytest
 from support.repos import FIX_ADD
-from support.runs import with_twenty_tasks
+from support.runs import with_many_tasks
 
 
 @pytest.fixture
 def many(calc):
-    return with_twenty_tasks(calc)
+    return with_many_tasks(calc)
 
 
 @pytest.mark.slow

@@ -48,3 +48,15 @@ def test_reviews_feed_the_scorecard_and_the_gate(judged):
     criteria = "{baseline: charlie, candidate: alpha, require: nothing, min_acceptance_rate: 99%}"
     judged.write({"criteria.yaml": criteria})
     judged.cli("gate", "--bar", "criteria.yaml", code=1)
+
+
+def test_references_give_a_baseline_and_an_answer_can_be_revised(judged):
+    done = judged.cli("review", "--with-references", stdin="r\n\nb\na\n\na\n\na\n\n")
+    assert "3 of 3" in done.stdout
+    assert "reference" not in done.stdout
+    report = judged.json("report")
+    assert report["reference_acceptance_rate"]["value"] == 1
+    assert [arm["review"]["acceptance_rate"]["value"] for arm in report["arms"][:2]] == [1, 1]
+    judged.cli("review", "--revise", stdin="r\n\nr\n\n")
+    report = judged.json("report")
+    assert [arm["review"]["acceptance_rate"]["value"] for arm in report["arms"][:2]] == [0, 0]

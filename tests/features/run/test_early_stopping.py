@@ -6,14 +6,14 @@ import time
 
 import pytest
 from support.repos import COMMAND
-from support.runs import GATE, simulated_arms, with_twenty_tasks
+from support.runs import GATE, simulated_arms, with_many_tasks
 
 from fairtrial.errors import FairtrialError
 
 
 @pytest.fixture
 def many(calc):
-    return with_twenty_tasks(calc)
+    return with_many_tasks(calc)
 
 
 @pytest.mark.slow
@@ -78,9 +78,40 @@ def test_equal_arms_stop_as_inconclusive(many):
     [
         ({"trials": 11}, "2 to 10 trials"),
         ({"trials": 3, "arms": simulated_arms(0, 1) | {"third": {"harness": "noop"}}}, "two arms"),
+        ({"trials": 3, "stop_early": "swap", "gate": GATE | {"margin": "10%"}}, "require: better"),
+        (
+            {
+                "trials": 3,
+                "stop_early": "swap",
+                "arms": simulated_arms(0, 1) | {"new": {"harness": "reference"}},
+            },
+            "for a contender",
+        ),
     ],
 )
 def test_a_design_that_was_not_simulated_may_not_stop_early(many, settings, message):
     many.configure(**{"arms": simulated_arms(0, 1), "gate": GATE, "stop_early": True, **settings})
     with pytest.raises(FairtrialError, match=message):
         many.run()
+
+
+def test_the_swap_rule_stops_a_candidate_that_will_not_be_shown_better(many):
+    many.configure(arms=simulated_arms(0, 0), stop_early="swap", trials=3)
+    stopped = many.run().run.manifest
+    assert (stopped.stop.outcome, stopped.contract.stop_early) == ("futile", True)
+    assert len(many.attempts()) == 30
+    assert many.run().ran == 0
+    assert "does not show it to be worse" in " ".join(many.cli("gate", code=3).stdout.split())
+
+
+@pytest.mark.slow
+def test_the_swap_rule_drops_candidates_and_gates_the_winner(calc):
+    many = with_many_tasks(calc, count=30)
+    arms = simulated_arms(0, 1) | {"idle": {"harness": "simulated", "solve_rate": 0}}
+    many.configure(arms=arms, gate={"baseline": "old"}, stop_early="swap", trials=2)
+    assert list(many.run().run.manifest.dropped) == ["idle"]
+    decision = many.json("gate")
+    assert decision["comparison"]["candidate"]["name"] == "new"
+    assert decision["comparison"]["difference"]["level"] == 0.999
+    assert decision["set_after_results"] is False
+    assert [arm["name"] for arm in many.json("report")["arms"] if not arm["rank"]] == ["idle"]

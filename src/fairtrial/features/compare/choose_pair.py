@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from fairtrial.errors import FairtrialError
+from fairtrial.features.gate.decision import with_swap_candidate
 from fairtrial.features.results.load import load_source, only_run
+from fairtrial.features.results.table import ResultsTable
 from fairtrial.output.format import format_list
 from fairtrial.project import Project
 from fairtrial.records.gate_criteria import GateCriteria, with_default_arms
@@ -22,6 +24,8 @@ def choose_pair(
     criteria = GateCriteria().replace(baseline=baseline, candidate=candidate)
     if run and not (baseline or candidate):
         criteria = run.manifest.contract.bar or criteria
+        if run.manifest.contract.stopping_rule:
+            criteria = with_swap_candidate(ResultsTable(load_source(project, names)), criteria)
     arms = list(run.manifest.arms if run else load_source(project, names).arms)
     if run or baseline or candidate:
         criteria = with_default_arms(criteria, arms)

@@ -34,8 +34,8 @@ def compare(
     from fairtrial.features.compare.choose_pair import choose_pair
     from fairtrial.features.gate.related_runs import load_with_related_runs
     from fairtrial.features.results.comparison import compare
+    from fairtrial.features.results.comparison_view import comparison_blocks
     from fairtrial.features.results.table import ResultsTable
-    from fairtrial.features.results.view import comparison_blocks
     from fairtrial.output.blocks import next_step
     from fairtrial.units import parse_gap
 

@@ -126,6 +126,8 @@ def _copy_run(run: Run, copy: Run, redactor: Redactor, keys: Redactor) -> None:
             raise FairtrialError(cause, "Remove it from the task, and run again.", path)
         (copy.root / name).parent.mkdir(parents=True, exist_ok=True)
         (copy.root / name).write_bytes(data)
+    for task, review in run.reference_reviews().items():
+        copy.add_reference_review(task, review.replace(text=redactor.text(review.text)))
     manifest = _with_tasks_cleaned(run.manifest, copy.root, keys)
     arms = {
         name: entry.replace(settings=arm_without_secrets(entry.settings, redactor))

@@ -314,7 +314,8 @@ def _config(manifest: Manifest, tasks: Sequence[Task]) -> Json:
         "tests": tests,
         "weights": manifest.suite.weights or None,
         "gate": design.bar.model_dump(mode="json", exclude_defaults=True) if design.bar else None,
-        "stop_early": design.stop_early or None,
+        "lint": None if manifest.suite.lint is None else list(manifest.suite.lint),
+        "stop_early": design.stopping_rule or design.stop_early or None,
     }
     return {key: value for key, value in config.items() if value is not None}
 

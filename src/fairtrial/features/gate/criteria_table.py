@@ -11,12 +11,13 @@ from typing import Any, Literal
 
 from fairtrial.features.gate.protected_tasks import Screening
 from fairtrial.features.results.comparison import Comparison
-from fairtrial.features.results.measures import TAIL_TIME, Measures
+from fairtrial.features.results.measures import TAIL_TIME, Measures, rate_of
+from fairtrial.features.results.quality import QUALITY, quality_counts
 from fairtrial.output import format as fmt
 from fairtrial.output.json import json_keys
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.gate_criteria import GateCriteria, ProtectedTasks, Reliability
-from fairtrial.stats.regressions import CONFIRMING_TRIALS
+from fairtrial.stats.regressions import CONFIRMING_TRIALS, chance_of_suspicion
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 
@@ -124,6 +125,35 @@ def _check_pass_hat_k(key: str, limit: Reliability, context: GateContext) -> Cri
     return threshold(key, limit.rate, context)
 
 
+def _check_ratio(amount: str, key: str, limit: float, context: GateContext) -> CriterionResult:
+    """Check a ratio on a typical task. To pass, the totals must be known and meet the limit too."""
+    requirement = f"{amount} at most {fmt.multiple(limit)} the baseline's"
+    ratio = context.comparison.ratios[amount]
+    if ratio is None:
+        evidence = f"it needs the {amount} of both arms on more tasks, all from one repository"
+        return CriterionResult(key, requirement, "inconclusive", evidence)
+    typical = ratio.typical
+    value, low, high = map(fmt.multiple, (typical.value, typical.low, typical.high))
+    evidence = f"{value} [{low}, {high}] on a typical task; {fmt.multiple(ratio.totals)} in all"
+    if ratio.left_out:
+        evidence += f"; unknown for {fmt.plural(ratio.left_out, 'task')}"
+    outcome: Outcome = "inconclusive"
+    if typical.low is None or typical.low > limit:
+        outcome = "fail"
+    elif not ratio.left_out and all(
+        each is not None and each <= limit for each in (typical.high, ratio.totals)
+    ):
+        outcome = "pass"
+    return CriterionResult(key, requirement, outcome, evidence, typical)
+
+
+def _quality(direction: Literal["at least", "at most"], measure: str) -> Threshold:
+    def rate(arm: Measures) -> Estimate:
+        return rate_of(arm.table, quality_counts(arm.arm, measure))
+
+    return Threshold(direction, QUALITY[measure].title, fmt.percent, rate)
+
+
 def _check_protected(key: str, _: ProtectedTasks, context: GateContext) -> CriterionResult | None:
     if not context.screening:
         return None
@@ -149,7 +179,9 @@ def _screening_outcome(screening: Screening) -> tuple[Outcome, str]:
         return "inconclusive", f"not run by both arms: {fmt.format_list(screening.not_run)}"
     if screening.suspects:
         return "pass", f"fresh trials did not confirm: {fmt.format_list(screening.suspects)}"
-    return "pass", "none is suspect"
+    missed = 1 - chance_of_suspicion(0.9, 0.5, screening.fewest_trials)
+    limit = f"a task's fall from 90% to 50% would go unseen {missed:.0%} of the time"
+    return "pass", f"none is suspect; with {fmt.plural(screening.fewest_trials, 'trial')}, {limit}"
 
 
 # By key of `GateCriteria`, in the order shown. An entry is called, if the key is set, with the
@@ -160,6 +192,8 @@ CRITERIA: Mapping[str, Callable[[str, Any, GateContext], CriterionResult | None]
     "min_pass_hat_k": _check_pass_hat_k,
     "max_regression_rate": _at_most("regressions", fmt.percent, Measures.regression_rate),
     "max_cost_per_solve_usd": _at_most("cost per solve", fmt.dollars, Measures.cost_per_solve),
+    "max_cost_ratio": partial(_check_ratio, "cost"),
+    "max_time_ratio": partial(_check_ratio, "time"),
     "max_tail_time": _at_most(
         TAIL_TIME, fmt.duration, Measures.tail_seconds, needs_many_tasks=True
     ),
@@ -168,5 +202,10 @@ CRITERIA: Mapping[str, Callable[[str, Any, GateContext], CriterionResult | None]
     ),
     "min_acceptance_rate": _at_least("accepted in review", fmt.percent, Measures.acceptance_rate),
     "max_review_time": _at_most("review time", fmt.duration, Measures.review_seconds),
+    "max_lint_rate": _quality("at most", "lint"),
+    "min_own_tests_rate": _quality("at least", "own_tests"),
+    "max_oversized_rate": _quality("at most", "oversized"),
+    "max_stray_files_rate": _quality("at most", "stray_files"),
+    "max_false_claim_rate": _quality("at most", "false_claims"),
     "must_not_regress": _check_protected,
 }

@@ -1,7 +1,7 @@
 """Decide from results whether the candidate may replace the baseline."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.gate.criteria_table import CRITERIA, CriterionResult, GateContext, Outcome
@@ -9,16 +9,19 @@ from fairtrial.features.gate.protected_tasks import Screening, protected_tasks
 from fairtrial.features.results.comparison import Comparison, compare
 from fairtrial.features.results.measures import Measures
 from fairtrial.features.results.source import Source
+from fairtrial.features.results.summary import Summary, describe_bet, is_doubtful
 from fairtrial.features.results.table import ResultsTable, on_shared_tasks
 from fairtrial.output.format import format_list
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
 from fairtrial.records.gate_criteria import GateCriteria
+from fairtrial.stats.difference import paired_difference
+from fairtrial.stats.swap import winner
 
 
 @json_keys(
     "outcome criteria bar set_after_results frozen_outcome comparison suspects "
-    "warnings warning_codes",
+    "warnings warning_codes summary",
     warnings="warning_texts",
 )
 @dataclass(frozen=True)
@@ -38,17 +41,40 @@ class Decision(HasWarnings):
     suspects: list[str]
     warnings: Sequence[CodedWarning]
 
+    @property
+    def summary(self) -> Summary:
+        """The comparison's summary, with what the criteria say to do in place of its own advice."""
+        comparison = self.comparison
+        old, new = comparison.baseline.name, comparison.candidate.name
+        summary = comparison.summary
+        if comparison.unfinished:
+            return summary
+        advice = f"Replace {old} with {new}."
+        if self.outcome != "pass":
+            unmet = format_list(r.requirement for r in self.criteria if r.outcome == self.outcome)
+            how = "fails on" if self.outcome == "fail" else "has yet to show"
+            advice = f"Keep {old}, as {new} {how}: {unmet}."
+        elif comparison.verdict != "inconclusive" and is_doubtful(comparison):
+            advice = f"{new} meets the criteria. {summary.what_to_do}"
+        # The bet and the larger run are about the gap, and know nothing of the other criteria.
+        if [r.name for r in self.criteria if r.outcome != "pass"] != ["better"]:
+            return replace(summary, what_to_do=advice, to_know_more=None)
+        if comparison.bet:
+            advice += f" {describe_bet(comparison)}"
+        return replace(summary, what_to_do=advice)
+
 
 def decide(
     table: ResultsTable, criteria: GateCriteria, confirmations: Source | None = None
 ) -> Decision:
     """Apply the criteria to results, and to any trials that were run to confirm suspect tasks."""
+    criteria = with_swap_candidate(table, criteria)
     if not (criteria.baseline and criteria.candidate):
         fix = f"Pass `--baseline ARM --candidate ARM`, from: {format_list(table.arms, 12)}."
         raise FairtrialError("the gate does not say which arms to compare", fix)
     names = table.find_arm(criteria.baseline), table.find_arm(criteria.candidate)
     criteria = criteria.replace(baseline=names[0], candidate=names[1])
-    comparison = compare(table, *names, margin=criteria.margin)
+    comparison = compare(table, *names, margin=criteria.margin, k=criteria.compared_k)
     manifest = table.source.manifest
     # A task that the run set aside is still protected, and so keeps the gate from passing.
     categories = {name: task.category for name, task in table.source.tasks.items()}
@@ -70,6 +96,7 @@ def decide(
     incomplete = list(_check_completeness(table, names))
 
     frozen = manifest.contract.bar if manifest else None
+    frozen = frozen and with_swap_candidate(table, frozen)
     set_after_results = frozen is None or frozen.model_dump() != criteria.model_dump()
     frozen_outcome = None
     warnings = list(comparison.warnings)
@@ -93,11 +120,32 @@ def decide(
     )
 
 
+def with_swap_candidate(table: ResultsTable, criteria: GateCriteria) -> GateCriteria:
+    """Fill in the candidate of a run with several: its winner, or else its last leader."""
+    manifest = table.source.manifest
+    frozen = manifest.contract.bar if manifest and manifest.contract.stopping_rule else None
+    if criteria.candidate or not (manifest and frozen and frozen.baseline):
+        return criteria
+    criteria = criteria.replace(baseline=criteria.baseline or frozen.baseline)
+    if stop := table.source.early_stop:
+        return criteria.replace(candidate=stop.leader)
+    gaps = {}
+    for name in manifest.arms:
+        old, new = on_shared_tasks(table.arms[frozen.baseline].counts, table.arms[name].counts)
+        if name != frozen.baseline and name not in manifest.dropped and len(old.tasks):
+            weighting = table.weighting(old.tasks)
+            gaps[name] = paired_difference(new.shares - old.shares, weighting, table.alpha)
+    return criteria.replace(candidate=winner(gaps)) if gaps else criteria
+
+
 def _check_completeness(table: ResultsTable, names: Sequence[str]) -> Iterator[CriterionResult]:
     """Yield an inconclusive result for each way in which the results are incomplete."""
     if table.source.unfinished:
         evidence = "it is unfinished; `fairtrial run` resumes it"
         yield CriterionResult("complete", "the run is finished", "inconclusive", evidence)
+    for name in set(names).intersection(table.source.dropped):
+        evidence = f"the stopping rule dropped {name}"
+        yield CriterionResult("complete", "both arms ran to the end", "inconclusive", evidence)
     shared, _ = on_shared_tasks(*(table.arms[name].counts for name in names))
     if absent := table.missing_categories(shared.tasks):
         requirement = "every weighted category is run"

@@ -27,6 +27,7 @@ class Screening:
         counts = _task_counts(table, arms, tasks)
         clean_counts = _task_counts(table, arms, tasks, without_infrastructure=True)
         self.tasks = tasks
+        self.fewest_trials = min((min(c.a_trials, c.b_trials) for c in counts.values()), default=1)
         self.not_run = [task for task in tasks if task not in counts]
         left_out = table.source.manifest.suite.left_out if table.source.manifest else {}
         self.set_aside = [task for task in self.not_run if task in left_out]

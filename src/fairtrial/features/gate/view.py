@@ -3,9 +3,10 @@
 from xml.etree import ElementTree
 
 from fairtrial.features.gate.decision import Decision
-from fairtrial.features.results import view
+from fairtrial.features.results import comparison_view as view
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.source import Source
+from fairtrial.features.results.summary import summary_blocks
 from fairtrial.features.results.view import other_run_blocks
 from fairtrial.output import blocks
 from fairtrial.output.blocks import Block, Checklist, Heading, Paragraph, TableBlock
@@ -30,6 +31,11 @@ def describe_outcome(decision: Decision) -> str:
     )
 
 
+def opening_blocks(decision: Decision) -> list[Block]:
+    """Return what is established and what is not, and what to do."""
+    return summary_blocks(decision.summary, is_final=not decision.comparison.unfinished)
+
+
 def criteria_block(decision: Decision) -> TableBlock:
     """Return the table of each criterion's outcome and evidence."""
     rows = [[result.requirement, result.outcome, result.evidence] for result in decision.criteria]
@@ -41,6 +47,7 @@ def decision_blocks(decision: Decision) -> list[Block]:
     return [
         Paragraph(describe_outcome(decision), "strong"),
         Paragraph(decision.comparison.sentence),
+        *opening_blocks(decision),
         criteria_block(decision),
         *other_run_blocks(decision.comparison.earlier_runs),
         *warning_blocks(decision.warnings),
@@ -71,7 +78,10 @@ def memo(decision: Decision, source: Source) -> list[Block]:
         Heading(f"Should {new} replace {old}?"),
         Paragraph(describe_outcome(decision), "strong"),
         Paragraph(decision.comparison.sentence),
+        *opening_blocks(decision),
         view.rates_table(decision.comparison),
+        *view.ratio_blocks(decision.comparison),
+        *view.paired_quality_blocks(decision.comparison),
         Heading("Criteria"),
         Paragraph(
             f"The criteria were {timing}. Each passes when its whole interval meets the "

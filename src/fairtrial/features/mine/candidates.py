@@ -27,9 +27,9 @@ from fairtrial.files.trees import (
 from fairtrial.git import SUBMODULE, Commit, Entry, Repository
 from fairtrial.grading.core.evidence import Roles
 from fairtrial.grading.core.roles import HIDDEN_ROLES, Role, has_inline_tests, is_code
+from fairtrial.grading.patch_size import changed_lines
 from fairtrial.languages.base import Language
 from fairtrial.output.format import plural
-from fairtrial.selection.size import changed_lines
 
 MAX_MERGE_DEPTH = 4
 MIN_PULL_REQUESTS_IN_SYNC = 3

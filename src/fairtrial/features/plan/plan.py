@@ -15,7 +15,8 @@ from fairtrial.features.gate.related_runs import same_agent
 from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.scorecard import SATURATED_RATE
 from fairtrial.features.results.table import ArmTable, ResultsTable, on_shared_tasks
-from fairtrial.features.run.design import category_weights, empty_results_table
+from fairtrial.features.run.design import category_weights, empty_results_table, margin_warning
+from fairtrial.features.run.swap import why_no_swap_rule
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, next_step
 from fairtrial.output.format import dollars, duration, format_list, percent, plural
 from fairtrial.output.json import json_keys
@@ -23,6 +24,7 @@ from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode, warning_blocks
 from fairtrial.project import Project
 from fairtrial.records.arm import Arm
+from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.records.manifest import RunSelection
 from fairtrial.running.arms import arm_entry, choose_arms, resolve_arm
 from fairtrial.running.engine import capacity_for
@@ -35,17 +37,22 @@ LARGEST_USEFUL_GAP = 0.5
 WORTH_A_REPEAT = 0.001  # More trials are bought only if they narrow the gap by more than this.
 PILOT_TASKS, PILOT_TRIALS = 5, 2
 _ROUNDING = 1e-9
+# Costs vary, and a run that hits its cap cannot pass the gate. So a design leaves some unspent.
+SHARE_TO_SPEND, SHARE_IF_UNSURE = 0.8, 0.7
+ENOUGH_COSTED_TRIALS = 60
+# The share of trials that `stop_early: swap` saved on real results, by tasks and trials.
+_SWAP_SAVINGS = {(88, 5): 0.77, (50, 3): 0.64, (30, 3): 0.56}
 RECENT_RUNS = 20
 MIN_TRIALS_FOR_RATE = PILOT_TASKS
 MIN_TASKS_FOR_NOISE = 20  # A smaller pilot gives costs, but says too little of how arms differ.
 EarlierRun = dict[str, ArmTable]  # Its results, under the names that its agents have today.
-_TYPICAL_NOISE = {"alike": planning.ALIKE, "unlike": planning.UNLIKE}
+_TYPICAL_NOISE = {"unlike": planning.UNLIKE, "alike": planning.ALIKE}
 _ASSUMPTIONS = {
-    "alike": "if the arms find the same tasks hard",
-    "unlike": "if they have different strengths",
+    "alike": "only for near-identical arms",
+    "unlike": "for arms with different strengths",
     "measured": "going by an earlier run of these arms",
 }
-_POWER = "A gap of that size is found four times in five."
+_POWER = "A gap of the first row's size is found four times in five."
 _HUGE_GAP = f"even a gap of {100 * LARGEST_USEFUL_GAP:.0f} points"
 _MORE_TASKS = "more tasks, from `fairtrial mine --last 1000`"
 
@@ -58,6 +65,7 @@ class Expense:
     cost_usd: float | None
     seconds: float
     measured: bool
+    costed_trials: int = 0
 
     @property
     def needs_pilot(self) -> bool:
@@ -77,7 +85,8 @@ class TrialDesign:
 
 
 @json_keys(
-    "arms configured gap tasks_needed budget_usd best pilot warnings warning_codes",
+    "arms configured gap tasks_needed budget_usd best pilot warnings warning_codes "
+    "tasks_for_margin swap_saving",
     warnings="warning_texts",
 )
 @dataclass(frozen=True)
@@ -92,6 +101,8 @@ class Plan(HasWarnings):
     best: TrialDesign | None
     pilot: TrialDesign | None
     warnings: Sequence[CodedWarning]
+    tasks_for_margin: int | None = None
+    swap_saving: float | None = None
 
 
 @dataclass(frozen=True)
@@ -107,12 +118,23 @@ class Planner:
     jobs: int
     effective_share: float = 1.0
     warnings: Sequence[CodedWarning] = ()
+    # The tasks with no results yet, and the criteria and stopping rule that a run would have.
+    table: ResultsTable | None = None
+    criteria: GateCriteria | None = None
+    stop_early: bool | str = False
 
     @property
     def group_usd(self) -> float | None:
         """The cost of one trial of every arm, if all are known."""
         costs = [arm.cost_usd for arm in self.arms.values() if arm.cost_usd is not None]
         return sum(costs) if len(costs) == len(self.arms) else None
+
+    @property
+    def share_to_spend(self) -> float:
+        """The share of a budget that a design is chosen for."""
+        paid = [arm for arm in self.arms.values() if arm.cost_usd]
+        is_sure = all(arm.costed_trials >= ENOUGH_COSTED_TRIALS for arm in paid)
+        return SHARE_TO_SPEND if is_sure else SHARE_IF_UNSURE
 
     def design(self, tasks: int, trials: int) -> TrialDesign:
         """Return what a run of this size detects and takes."""
@@ -128,6 +150,7 @@ class Planner:
         """Return the most sensitive design within a budget, or None if none is of any use."""
         if self.group_usd is None:
             return None
+        budget *= self.share_to_spend
         groups = int(budget / self.group_usd + _ROUNDING) if self.group_usd else tasks * MAX_TRIALS
         repeats = range(1, MAX_TRIALS + 1)
         designs = [self.design(min(tasks, groups // trials), trials) for trials in repeats]
@@ -155,7 +178,24 @@ class Planner:
         best = None if budget is None else self.best_for(budget, tasks)
         pilot = None if budget is None else self.pilot_for(budget, tasks)
         configured = self.design(tasks, trials)
-        return Plan(self.arms, configured, gap, needed, budget, best, pilot, self.warnings)
+        warnings = list(self.warnings)
+        for_margin = saving = None
+        if self.criteria and self.criteria.margin:
+            variance = planning.UNLIKE.task_variance(trials)
+            for_margin = planning.tasks_for_margin(self.criteria.margin, variance)
+        if self.table and (text := margin_warning(self.table, self.criteria, trials)):
+            warnings.append(CodedWarning(WarningCode.FEW_TASKS, text))
+        criteria = self.criteria or GateCriteria()
+        if (
+            self.table
+            and self.stop_early != "swap"
+            and not why_no_swap_rule(self.table, criteria, trials)
+        ):
+            savings = [s for (n, k), s in _SWAP_SAVINGS.items() if tasks >= n and trials >= k]
+            saving = max(savings, default=None)
+        return Plan(
+            self.arms, configured, gap, needed, budget, best, pilot, warnings, for_margin, saving
+        )
 
 
 def _worst_gap(design: TrialDesign) -> float:
@@ -199,6 +239,9 @@ def make_planner(
         jobs=capacity_for(list(arms.values()), jobs, silent).jobs,
         effective_share=round(1 / weighting.q, 9) / len(tasks),
         warnings=warnings,
+        table=table,
+        criteria=criteria,
+        stop_early=config.settings.stop_early,
     )
     return planner, len(tasks)
 
@@ -256,7 +299,7 @@ def _expense(name: str, arm: Arm, runs: Sequence[EarlierRun]) -> Expense:
     times = [trial.seconds for trial in trials if trial.seconds is not None]
     seconds = statistics.fmean(times) if times else arm.envelope.timeout
     if costs:
-        return Expense(statistics.fmean(costs), seconds, measured=True)
+        return Expense(statistics.fmean(costs), seconds, measured=True, costed_trials=len(costs))
     cost_limit = arm.budget.cost_usd if harness_named(arm.harness).apis else 0.0
     return Expense(cost_limit, seconds, measured=False)
 
@@ -265,7 +308,7 @@ def plan_blocks(plan: Plan, arm_names: Sequence[str]) -> list[Block]:
     """Return the view of a plan. It ends with a command that runs the named arms."""
     configured = plan.configured
     gaps = [
-        [_ASSUMPTIONS[name], _gap_range([gap]), f"{plan.tasks_needed[name]:,}"]
+        [_ASSUMPTIONS[name], _describe_gap(gap), f"{plan.tasks_needed[name]:,}"]
         for name, gap in configured.detectable_gap.items()
     ]
     expenses = []
@@ -279,6 +322,12 @@ def plan_blocks(plan: Plan, arm_names: Sequence[str]) -> list[Block]:
         TableBlock(["arm", "cost of a trial", "time", "from"], expenses, "lrrl"),
         Paragraph(f"The run takes {_cost_and_time(plan, configured)}.", "strong"),
     ]
+    if plan.swap_saving:
+        text = (
+            "If all you need is whether to switch, `stop_early: swap` saved about "
+            f"{plan.swap_saving:.0%} of the trials in real runs no larger than this."
+        )
+        blocks.append(Paragraph(text))
     step = command = shlex.join(["fairtrial", "run", *arm_names])
     if plan.budget_usd is not None:
         advice, step = _budget_advice(plan, plan.budget_usd, command)
@@ -299,9 +348,10 @@ def _budget_advice(plan: Plan, budget: float, command: str) -> tuple[list[Block]
     blocks: list[Block] = [Heading(f"For {dollars(budget)}")]
     step = command
     if best := plan.best:
-        gaps = _gap_range(list(best.detectable_gap.values()))
+        gaps = _describe_gap(next(iter(best.detectable_gap.values())))
         text = f"Best: {_size(best)}, which detects {gaps} and takes {_cost_and_time(plan, best)}."
         blocks.append(Paragraph(text, "strong"))
+        blocks.append(Paragraph("The rest of the budget is room for costs that run high.", "quiet"))
         step = command_for(best, budget)
     elif plan.configured.cost_usd is not None:
         is_too_small = plan.configured.cost_usd > budget and _is_useful(plan.configured)
@@ -319,13 +369,11 @@ def _budget_advice(plan: Plan, budget: float, command: str) -> tuple[list[Block]
 
 
 def _is_useful(design: TrialDesign) -> bool:
-    return any(gap and gap <= LARGEST_USEFUL_GAP for gap in design.detectable_gap.values())
+    return _worst_gap(design) <= LARGEST_USEFUL_GAP
 
 
-def _gap_range(gaps: Sequence[float | None]) -> str:
-    """Return gaps as in "9.1 to 15.0 points"."""
-    distinct = dict.fromkeys("none" if gap is None else f"{100 * gap:.1f}" for gap in gaps)
-    return " to ".join(distinct) + ("" if gaps[-1] is None else " points")
+def _describe_gap(gap: float | None) -> str:
+    return "too few tasks for any" if gap is None else f"{100 * gap:.1f} points"
 
 
 def _size(design: TrialDesign) -> str:

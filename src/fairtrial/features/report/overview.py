@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from fairtrial.features.calibrate.calibrate import calibrations_of
 from fairtrial.features.calibrate.result import Calibration
-from fairtrial.features.gate.decision import Decision, decide
+from fairtrial.features.gate.decision import Decision, decide, with_swap_candidate
 from fairtrial.features.gate.related_runs import load_with_related_runs
 from fairtrial.features.results.comparison import Comparison, compare
 from fairtrial.features.results.load import only_run
@@ -63,7 +63,8 @@ def leaders(table: ResultsTable, card: Scorecard) -> Overview:
     if len(card.arms) == 2:
         return Overview(table, card, compare(table, *in_source_order))
     # The level at which Holm's procedure stopped, so that the verdict agrees with the ranks.
-    undecided = math.comb(len(card.arms), 2) - sum(arm.rank.low - 1 for arm in card.arms)
+    ranks = [arm.rank for arm in card.arms if arm.rank]
+    undecided = math.comb(len(ranks), 2) - sum(rank.low - 1 for rank in ranks)
     strict = copy.copy(table)
     strict.alpha = table.alpha / max(undecided, 1)
     return Overview(table, card, compare(strict, *in_source_order), is_widened=undecided > 1)
@@ -87,6 +88,7 @@ def _gate_decision(
     # As in `gate`, today's criteria come before the frozen ones, and are marked if they differ.
     for criteria in filter(None, (project.settings.gate, frozen)):
         criteria = with_default_arms(criteria, list(project.config.arms) if run else [])
+        criteria = with_swap_candidate(table, criteria)
         names = [criteria.baseline or "", criteria.candidate or ""]
         is_requested = not pair or names == [table.find_arm(name) for name in pair]
         if is_requested and all(name in table.arms and table.arms[name].rows for name in names):

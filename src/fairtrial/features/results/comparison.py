@@ -1,6 +1,6 @@
 """Compare two arms, paired task by task."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -8,9 +8,21 @@ from typing import Literal
 import numpy as np
 
 from fairtrial.errors import FairtrialError
+from fairtrial.features.results.choice import (
+    Bet,
+    LargerRun,
+    better_bet,
+    cheaper_for_each_solve,
+    larger_run,
+)
 from fairtrial.features.results.conditions import SENT_SETTINGS, ConditionKind
+from fairtrial.features.results.lead import Lead, explain_lead
 from fairtrial.features.results.measures import Measures, rate_of
+from fairtrial.features.results.quality import PairedRate, paired_quality
+from fairtrial.features.results.ranks import survives_holm
+from fairtrial.features.results.ratios import Ratio, paired_ratios, ratio_warnings
 from fairtrial.features.results.source import ArmInfo, OtherRun
+from fairtrial.features.results.summary import Summary, summarise
 from fairtrial.features.results.table import Counts, ResultsTable, on_shared_tasks
 from fairtrial.features.results.warnings import evidence_warnings, request_warnings, token_warning
 from fairtrial.output.format import confidence, format_list, percent, plural, points, with_interval
@@ -18,7 +30,7 @@ from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
 from fairtrial.records.estimate import Estimate
 from fairtrial.stats import difference
-from fairtrial.stats.core import Ints
+from fairtrial.stats.core import ALPHA, Ints
 from fairtrial.stats.difference import Difference, Verdict
 
 ComparisonKind = Literal["model", "harness", "infrastructure", "product", "repeat", "unknown"]
@@ -36,7 +48,7 @@ _CAUSES: dict[ConditionKind, ComparisonKind] = {
 @json_keys("name model harness resolve_rate cost_per_solve_usd")
 @dataclass(frozen=True)
 class ComparedArm:
-    """One of the two arms. Its rate is on the tasks that both ran."""
+    """One of the two arms. Its rate and its cost are on the tasks that both ran."""
 
     name: str
     model: str | None
@@ -48,7 +60,10 @@ class ComparedArm:
 @json_keys(
     """baseline candidate difference difference_without_infrastructure difference_with_missing
     p_value verdict claims hypothesis sentence scope tasks left_out kind conditions_known
-    differs_in differences stopped_early earlier_runs warnings warning_codes""",
+    differs_in differences stopped_early earlier_runs warnings warning_codes metric unfinished
+    survives_holm ratios ratio_details bet cheaper larger_run quality lead summary""",
+    ratios="typical_ratios",
+    ratio_details="ratios",
     warnings="warning_texts",
 )
 @dataclass(frozen=True)
@@ -58,7 +73,7 @@ class Comparison(HasWarnings):
     `claims` adds what holds within a margin, if one was given. `hypothesis` marks a small gap
     under unknown or unmatched conditions. `difference_with_missing` counts a task that one arm
     lacks as its failure; it is given only for imported results, where a task may be absent
-    because it went badly.
+    because it went badly. `survives_holm` is given only for a pair picked from more arms.
     """
 
     baseline: ComparedArm
@@ -82,6 +97,26 @@ class Comparison(HasWarnings):
     stopped_early: bool
     earlier_runs: Sequence[OtherRun]
     warnings: Sequence[CodedWarning]
+    metric: str
+    unfinished: bool
+    is_for_suite_only: bool
+    survives_holm: bool | None
+    ratios: dict[str, Ratio | None]
+    bet: Bet | None
+    cheaper: str | None
+    larger_run: LargerRun | None
+    quality: dict[str, PairedRate]
+    lead: Lead
+
+    @property
+    def typical_ratios(self) -> dict[str, Estimate | None]:
+        """The candidate's amounts over the baseline's, on a typical task."""
+        return {name: ratio.typical if ratio else None for name, ratio in self.ratios.items()}
+
+    @property
+    def summary(self) -> Summary:
+        """What is established and what is not, what to do, and what more would cost."""
+        return summarise(self)
 
     @property
     def sentence(self) -> str:
@@ -121,17 +156,27 @@ def compare(
     *,
     margin: float | None = None,
     suite_only: bool = False,
+    k: int | None = None,
 ) -> Comparison:
-    """Compare two arms on tasks like those that both ran, or with `suite_only` on just those."""
+    """Compare two arms on tasks like those that both ran, or with `suite_only` on just those.
+
+    They are compared by pass^k: by default as the run's criteria say, and otherwise with k = 1.
+    """
     names = table.find_arm(baseline), table.find_arm(candidate)
     if names[0] == names[1]:
         raise FairtrialError(f"{names[0]} is both the baseline and the candidate", "Name two arms.")
+    table = table.for_claims_on(names)
+    frozen = table.source.manifest.contract.bar if table.source.manifest else None
+    k = k or (frozen.compared_k if frozen and not suite_only else 1)
     old, new = (table.arms[name] for name in names)
-    old_counts, new_counts = on_shared_tasks(old.counts, new.counts)
+    old_counts, new_counts = on_shared_tasks(old.counts.all_of(k), new.counts.all_of(k))
     tasks = old_counts.tasks
+    if k > 1 and not len(tasks):
+        cause = f"no task has {k} trials of both {names[0]} and {names[1]}, which pass^{k} needs"
+        raise FairtrialError(cause, "Finish the run, or choose a smaller `metric`.")
     # Every check of the verdict uses the verdict's own kind of interval.
-    gap_between = partial(_gap, table, exact=suite_only)
-    gap = gap_between(old_counts, new_counts)
+    gap_between = partial(_gap, table, exact=suite_only, k=k)
+    gap = gap_between(old.counts, new.counts)
     if not gap:
         cause = f"{names[0]} and {names[1]} have no task in common"
         rule = "Tasks are paired by their id, so long as their content and their dataset agree."
@@ -151,15 +196,34 @@ def compare(
     gap_with_missing = None
     if left_out and not contrast.conditions_known:
         gap_with_missing = gap_between(*_with_missing_as_failures(old.counts, new.counts))
+    rivals = _picked_from(table, names)
+    holds_for_any_pair = None
+    # A stricter level, as a run with several candidates has, already allows for the choice.
+    has_level = table.source.level is not None
+    is_corrected = has_level and frozen is not None and frozen.baseline in names
+    is_corrected |= table.alpha < ALPHA and not (table.source.early_stop or has_level)
+    if rivals and verdict != "inconclusive" and k == 1 and not (suite_only or is_corrected):
+        holds_for_any_pair = survives_holm(table, rivals, names)
+    ratios = paired_ratios(table, names, tasks)
     warnings = [
         *evidence_warnings(table, names, tasks),
         *_task_warnings(table, tasks, left_out),
         *_condition_warnings(table, names, contrast, gap),
-        *_verdict_warnings(table, names, verdict, gap_with_missing, suite_only),
+        *_verdict_warnings(table, names, verdict, gap_with_missing, gap_between),
+        *_picking_warning(rivals, holds_for_any_pair),
+        *ratio_warnings(names[1], ratios),
     ]
 
     arms = _compared_arm(table, names[0], old_counts), _compared_arm(table, names[1], new_counts)
     remarks = list(_remarks(gap, verdict, claims, margin, hypothesis))
+    if verdict != gap.verdict and (faulty := _only_arm_with_faults(table, names)):
+        remarks.append(f"All of those faults fell on {faulty}, which may itself be their cause.")
+    headline = _verdict_sentence(arms, gap, verdict, len(tasks), margin if claims else None, k)
+    if table.source.unfinished:
+        headline = f"So far, {headline.replace('Inconclusive:', 'inconclusive:', 1)}"
+    gaps = new_counts.shares - old_counts.shares
+    is_open = verdict == "inconclusive" and not suite_only
+    may_bet = is_open and gap.verdict == "inconclusive" and not rivals and k == 1
     scope = table.describe_scope(tasks)
     if suite_only:
         remarks.append("This holds for exactly these tasks, and does not justify switching.")
@@ -174,7 +238,7 @@ def compare(
         verdict=verdict,
         claims=claims,
         hypothesis=hypothesis,
-        headline=_verdict_sentence(arms, gap, verdict, len(tasks), margin if claims else None),
+        headline=headline,
         remarks=remarks,
         scope=scope,
         tasks=len(tasks),
@@ -186,18 +250,54 @@ def compare(
         stopped_early=table.source.early_stop is not None,
         earlier_runs=table.source.earlier_runs,
         warnings=warnings,
+        metric="pass@1" if k == 1 else f"pass^{k}",
+        unfinished=table.source.unfinished,
+        is_for_suite_only=suite_only,
+        survives_holm=holds_for_any_pair,
+        ratios=ratios,
+        bet=better_bet(table, names, tasks, gaps, gap) if may_bet else None,
+        cheaper=cheaper_for_each_solve(table, names, tasks),
+        larger_run=larger_run(table, names, tasks, gaps) if is_open and k == 1 else None,
+        quality=paired_quality(table, names),
+        lead=explain_lead(table, names, tasks),
     )
+
+
+def _picked_from(table: ResultsTable, names: Sequence[str]) -> list[str]:
+    """Return the arms from which a pair was picked, or none if it was named before the run."""
+    source = table.source
+    design = source.manifest.contract if source.manifest else None
+    if design and design.bar and {design.bar.baseline, design.bar.candidate} == set(names):
+        return []
+    agents = [name for name, arm in source.arms.items() if arm.harness not in ("reference", "noop")]
+    rivals = list(dict.fromkeys([*agents, *names]))
+    return rivals if len(rivals) > 2 and set(names) <= set(agents) else []
+
+
+def _picking_warning(rivals: Sequence[str], survives: bool | None) -> Iterator[CodedWarning]:
+    if survives is not None:
+        text = (
+            f"These two are among {len(rivals)} arms, and some pair of so many differs by chance."
+        )
+        outcome = "still holds" if survives else "does not hold"
+        result = f"With every pair allowed for (Holm), the verdict {outcome}."
+        yield CodedWarning(WarningCode.PAIR_PICKED, f"{text} {result}")
+
+
+def _only_arm_with_faults(table: ResultsTable, names: Sequence[str]) -> str | None:
+    faulty = [n for n in names if any(row.lost_to_infrastructure for row in table.arms[n].rows)]
+    return faulty[0] if len(faulty) == 1 else None
 
 
 def _compared_arm(table: ResultsTable, name: str, counts: Counts) -> ComparedArm:
     arm = table.source.arms[name]
-    cost = Measures(table, name).cost_per_solve()
+    cost = Measures(table, name, counts.tasks).cost_per_solve()
     return ComparedArm(name, arm.model, arm.harness, rate_of(table, counts), cost)
 
 
-def _gap(table: ResultsTable, old: Counts, new: Counts, exact: bool) -> Difference | None:
+def _gap(table: ResultsTable, old: Counts, new: Counts, exact: bool, k: int) -> Difference | None:
     """Return the candidate's lead on the shared tasks, if any. `exact` does not generalise it."""
-    old, new = on_shared_tasks(old, new)
+    old, new = on_shared_tasks(old.all_of(k), new.all_of(k))
     if not len(old.tasks):
         return None
     if not exact:
@@ -240,18 +340,24 @@ def _label(arm: ComparedArm) -> str:
 
 
 def _verdict_sentence(
-    arms: Sequence[ComparedArm], gap: Difference, verdict: Verdict, tasks: int, within: float | None
+    arms: Sequence[ComparedArm],
+    gap: Difference,
+    verdict: Verdict,
+    tasks: int,
+    within: float | None,
+    k: int,
 ) -> str:
+    resolved = "resolved" if k == 1 else f"passed {k} trials in a row on"
     old, new = map(_label, arms)
     rates = f"{percent(arms[1].resolve_rate.value)} against {percent(arms[0].resolve_rate.value)}"
     interval = f"{confidence(gap.alpha)} interval {points(gap.low)} to {points(gap.high)}"
     size = f"a gap of {points(gap.value)} points ({interval})"
-    evidence = f"on {plural(tasks, 'task')} it resolved {rates}, {size}"
+    evidence = f"on {plural(tasks, 'task')} it {resolved} {rates}, {size}"
     if verdict != "inconclusive":
         return f"{new} is {verdict} than {old}: {evidence}."
     if within:
         return f"{new} is not worse than {old} by {100 * within:g} points: {evidence}."
-    return f"Inconclusive: on {plural(tasks, 'task')}, {new} resolved {rates} for {old}, {size}."
+    return f"Inconclusive: on {plural(tasks, 'task')}, {new} {resolved} {rates} for {old}, {size}."
 
 
 def _remarks(
@@ -312,7 +418,7 @@ def _verdict_warnings(
     names: Sequence[str],
     verdict: Verdict,
     gap_with_missing: Difference | None,
-    exact: bool,
+    gap_between: Callable[[Counts, Counts], Difference | None],
 ) -> Iterator[CodedWarning]:
     """Warn if a verdict would not survive a stricter count."""
     if verdict == "inconclusive":
@@ -323,7 +429,7 @@ def _verdict_warnings(
         yield CodedWarning(WarningCode.RESTS_ON_MISSING_TASKS, f"{text}, the gap is {gap} points.")
     old, new = (table.arms[name] for name in names)
     if any(row.flags and row.is_suspect for arm in (old, new) for row in arm.rows):
-        strict_gap = _gap(table, old.without_flagged, new.without_flagged, exact)
+        strict_gap = gap_between(old.without_flagged, new.without_flagged)
         if strict_gap and strict_gap.verdict != verdict:
             gap = with_interval(strict_gap.estimate, points)
             text = f"The verdict rests on flagged passes: without them the gap is {gap} points."

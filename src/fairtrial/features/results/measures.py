@@ -9,7 +9,7 @@ from fairtrial.features.results.source import FailureKind, Trial
 from fairtrial.features.results.table import Counts, ResultsTable, TrialAmount, TrialTest
 from fairtrial.output.json import json_keys
 from fairtrial.records.estimate import Estimate
-from fairtrial.stats.core import Floats, floats
+from fairtrial.stats.core import Floats, Ints, floats
 from fairtrial.stats.estimates import (
     chance_all_pass,
     per_solve,
@@ -58,9 +58,9 @@ def rate_of(table: ResultsTable, counts: Counts) -> Estimate:
 class Measures:
     """The estimates for one arm. One that the source lacks the data for has no value."""
 
-    def __init__(self, table: ResultsTable, name: str) -> None:
+    def __init__(self, table: ResultsTable, name: str, tasks: Ints | None = None) -> None:
         self.table = table
-        self.arm = table.arms[name]
+        self.arm = table.arms[name] if tasks is None else table.arms[name].on_tasks(tasks)
 
     def resolve_rate(self) -> Estimate:
         """Return pass@1 over every trial that ended."""

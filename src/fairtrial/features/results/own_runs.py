@@ -26,6 +26,7 @@ from fairtrial.records.secrets import (
 from fairtrial.records.task import Task
 from fairtrial.selection.authors import author_warnings
 from fairtrial.selection.size import size_name
+from fairtrial.stats.swap import levels
 from fairtrial.store.atif import read_atif
 from fairtrial.store.bundle import Bundle
 from fairtrial.store.runs import LOG, TRANSCRIPT, Run
@@ -53,6 +54,8 @@ def trial_of(attempt: Attempt, attempts: int, labels: Labels | None) -> Trial:
         regression_check=grading.regression_check if grading else None,
         regression_check_reason=grading.regression_check_reason if grading else None,
         events=tuple(dict.fromkeys(event.kind for event in attempt.events)),
+        quality=attempt.quality,
+        claims_success=attempt.claims_success,
     )
 
 
@@ -158,6 +161,12 @@ def read_run(run: Run) -> Source:
         manifest=manifest,
         early_stop=manifest.stop,
         unfinished=manifest.planned > len(trials),
+        level=manifest.contract.level,
+        reference_reviews={
+            task: review.accepted
+            for task, review in run.reference_reviews().items()
+            if task in tasks
+        },
     )
     return with_one_name_per_repository(results, [run], Project(run.root))
 
@@ -180,6 +189,11 @@ def _run_warnings(manifest: Manifest, ended: int) -> Iterator[CodedWarning]:
         text = f"Run {manifest.id} is unfinished: {ended} of {manifest.planned} trials have ended."
         advice = "`fairtrial run` resumes it. Acting on a part of a run gives more false verdicts."
         yield CodedWarning(WarningCode.UNFINISHED, f"{text} {advice}")
+    for name in manifest.dropped:
+        trials = plural(manifest.planned_for(name), "trial")
+        text = f"{name} was dropped after {trials} as unlikely to win, so it has no rank."
+        risk = "That does not show it to be worse, and the rates of dropped arms run a little low."
+        yield CodedWarning(WarningCode.ARM_DROPPED, f"{text} {risk}")
     if suite.left_out:
         text = f"Set aside for every arm, as unfit here: {', '.join(suite.left_out)}."
         yield CodedWarning(WarningCode.TASKS_LEFT_OUT, f"{text} `fairtrial check` shows why.")
@@ -243,4 +257,5 @@ def _arm_info(manifest: Manifest, name: str, discarded: list[Attempt]) -> ArmInf
         run=manifest.id,
         discarded_usd=sum((metering.cost_usd or 0 for metering in unused), 0.0),
         discarded_complete=all(metering.cost_complete for metering in unused),
+        alpha_if_dropped=levels(len(manifest.arms) - 1).early if name in manifest.dropped else None,
     )

@@ -12,14 +12,16 @@ import numpy as np
 from fairtrial.features.results import warnings as arm_warnings
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.measures import JudgeScores, Measures, ReviewScores, rate_of
+from fairtrial.features.results.quality import PatchSize, patch_size, quality_rates
+from fairtrial.features.results.ranks import Rank, ranks
 from fairtrial.features.results.source import ArmInfo, FailureKind, OtherRun, TaskInfo, Trial
-from fairtrial.features.results.table import UNCATEGORISED, ResultsTable
+from fairtrial.features.results.table import UNCATEGORISED, Counts, ResultsTable
 from fairtrial.output.format import UNKNOWN, percent
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
 from fairtrial.records.estimate import Estimate
+from fairtrial.stats.core import floats
 from fairtrial.stats.decomposition import Effect, Split, split_effects
-from fairtrial.stats.difference import all_pairs, rank_intervals
 from fairtrial.stats.estimates import chance_all_pass, chance_any_passes
 
 _MIN_SHARED_TASKS = 3
@@ -44,15 +46,6 @@ class GridSplit(Split):
     models: list[str]
     harnesses: list[str]
     tasks: int
-
-
-@json_keys("low high")
-@dataclass(frozen=True)
-class Rank:
-    """The best and the worst rank that an arm may have, where 1 is the top."""
-
-    low: int
-    high: int
 
 
 @json_keys(_SCORES_KEYS)
@@ -90,16 +83,21 @@ class Scores:
 
 @json_keys(
     f"{_SCORES_KEYS} name model harness rank missing_tasks extra_tasks categories prompt_kinds "
-    "sizes"
+    "sizes quality patch_size"
 )
 @dataclass(frozen=True)
 class ArmScore(Scores):
-    """An arm's numbers on all its tasks, with its rank and its numbers on parts of the suite."""
+    """An arm's numbers on all its tasks, with its rank and its numbers on parts of the suite.
+
+    An arm that the stopping rule dropped has no rank.
+    """
 
     name: str
     model: str | None
     harness: str | None
-    rank: Rank
+    rank: Rank | None
+    quality: dict[str, Estimate]
+    patch_size: PatchSize | None
     missing_tasks: list[str]
     extra_tasks: list[str]
     categories: dict[str, Scores]
@@ -108,8 +106,8 @@ class ArmScore(Scores):
 
 
 @json_keys(
-    "source scope arms model_comparisons model_or_harness manual_fix_seconds stopped_early "
-    "earlier_runs warnings warning_codes",
+    "source scope arms model_comparisons model_or_harness manual_fix_seconds "
+    "reference_acceptance_rate stopped_early earlier_runs warnings warning_codes",
     warnings="warning_texts",
 )
 @dataclass(frozen=True)
@@ -125,6 +123,7 @@ class Scorecard(HasWarnings):
     model_comparisons: list[list[str]]
     model_or_harness: GridSplit | None
     manual_fix_seconds: float | None
+    reference_acceptance_rate: Estimate | None
     stopped_early: bool
     earlier_runs: Sequence[OtherRun]
     warnings: Sequence[CodedWarning]
@@ -137,7 +136,8 @@ def score(table: ResultsTable) -> Scorecard:
     by_prompt = _split_table(table, lambda task: task.prompt)
     by_size = _split_table(table, lambda task: task.size)
     arms = []
-    for (name, arm), rank in zip(source.arms.items(), _ranks(table), strict=True):
+    rank_of = ranks(table)
+    for name, arm in source.arms.items():
         scores = _scores(table, name)
         if scores.cost_usd is not None or arm.discarded_usd:
             total = round((scores.cost_usd or 0) + arm.discarded_usd, 8)
@@ -149,7 +149,9 @@ def score(table: ResultsTable) -> Scorecard:
             name=name,
             model=arm.model,
             harness=arm.harness,
-            rank=rank,
+            rank=rank_of.get(name),
+            quality=quality_rates(table, name),
+            patch_size=patch_size(table.arms[name].rows),
             missing_tasks=missing,
             extra_tasks=extra,
             categories=_scores_by_part(by_category, name),
@@ -157,7 +159,7 @@ def score(table: ResultsTable) -> Scorecard:
             sizes=_scores_by_part(by_size, name),
         )
         arms.append(arm_score)
-    arms.sort(key=lambda arm: (-round(arm.resolve_rate.value or 0, 12), arm.name))
+    arms.sort(key=lambda arm: (not arm.rank, -round(arm.resolve_rate.value or 0, 12), arm.name))
     names = [arm.name for arm in arms]
     all_tasks = np.arange(len(table.tasks))
     model_comparisons = _model_comparisons(source.arms[name] for name in names)
@@ -169,6 +171,7 @@ def score(table: ResultsTable) -> Scorecard:
         model_comparisons=model_comparisons,
         model_or_harness=_split_grid(table),
         manual_fix_seconds=source.manual_seconds,
+        reference_acceptance_rate=_reference_acceptance(table),
         stopped_early=source.early_stop is not None,
         earlier_runs=source.earlier_runs,
         warnings=[
@@ -178,6 +181,14 @@ def score(table: ResultsTable) -> Scorecard:
             *_ranking_warnings(table, arms),
         ],
     )
+
+
+def _reference_acceptance(table: ResultsTable) -> Estimate | None:
+    """Return the share of reference fixes that a reviewer accepted, if any was reviewed."""
+    reviews = table.source.reference_reviews
+    tasks = np.flatnonzero([name in reviews for name in table.tasks])
+    accepted = floats([reviews[table.tasks[index]] for index in tasks])
+    return rate_of(table, Counts(tasks, accepted, np.ones(len(tasks)))) if len(tasks) else None
 
 
 def _split_table(
@@ -201,33 +212,6 @@ def _split_table(
 
 def _scores_by_part(parts: dict[str, ResultsTable], arm: str) -> dict[str, Scores]:
     return {label: _scores(part, arm) for label, part in parts.items() if part.arms[arm].rows}
-
-
-def _ranks(table: ResultsTable) -> list[Rank]:
-    """Return each arm's rank. For speed, arms that ran the same tasks are compared as a group."""
-    counts = [arm.counts for arm in table.arms.values()]
-    gaps = np.zeros((len(counts), len(counts)))
-    p_values = np.ones_like(gaps)
-    arms_by_tasks: dict[bytes, list[int]] = defaultdict(list)
-    for index, arm_counts in enumerate(counts):
-        arms_by_tasks[arm_counts.tasks.tobytes()].append(index)
-    groups = [
-        (arms, counts[arms[0]].tasks, np.array([counts[arm].shares for arm in arms]))
-        for arms in arms_by_tasks.values()
-    ]
-    for group_a, group_b in itertools.combinations_with_replacement(groups, 2):
-        arms_a, tasks_a, shares_a = group_a
-        arms_b, tasks_b, shares_b = group_b
-        tasks, in_a, in_b = np.intersect1d(
-            tasks_a, tasks_b, assume_unique=True, return_indices=True
-        )
-        if len(tasks):
-            gap, p_value = all_pairs(shares_a[:, in_a], shares_b[:, in_b], table.weighting(tasks))
-            gaps[np.ix_(arms_a, arms_b)] = gap
-            gaps[np.ix_(arms_b, arms_a)] = -gap.T
-            p_values[np.ix_(arms_a, arms_b)] = p_value
-            p_values[np.ix_(arms_b, arms_a)] = p_value.T
-    return [Rank(*interval) for interval in rank_intervals(gaps, p_values, table.alpha)]
 
 
 def _scores(table: ResultsTable, name: str) -> Scores:
@@ -269,17 +253,8 @@ def _scores(table: ResultsTable, name: str) -> Scores:
 
 def _failure_causes(rows: Sequence[Trial]) -> dict[str, int]:
     """Count the failures by cause, the most common first. It is empty if no cause is known."""
-    counts = Counter(_cause(row) for row in rows if not row.resolved)
+    counts = Counter(row.cause for row in rows if not row.resolved)
     return dict(counts.most_common()) if counts.keys() - {UNKNOWN} else {}
-
-
-def _cause(row: Trial) -> str:
-    """Return a person's tag, else a stop that cut the work short, else the grade."""
-    if row.labels and row.labels.cause:
-        return row.labels.cause
-    if row.stop and row.stop != "finished" and row.grade != "tampered":
-        return row.stop
-    return row.grade or UNKNOWN
 
 
 def _model_comparisons(arms: Iterable[ArmInfo]) -> list[list[str]]:
@@ -324,7 +299,8 @@ def _model_name(arm: ArmInfo) -> str:
 def _ranking_warnings(
     table: ResultsTable, ranked_arms: Sequence[ArmScore]
 ) -> Iterator[CodedWarning]:
-    agents = [arm for arm in ranked_arms if arm.harness not in ("reference", "noop") and arm.trials]
+    agents = [arm for arm in ranked_arms if arm.harness not in ("reference", "noop")]
+    agents = [arm for arm in agents if arm.trials and arm.rank]
     if len(agents) < 2:
         return
     for higher, lower in itertools.islice(itertools.pairwise(agents), _MAX_TOKEN_WARNINGS):

@@ -6,16 +6,18 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
 from fairtrial.features.results.conditions import Conditions
-from fairtrial.output.format import format_list
+from fairtrial.output.format import UNKNOWN, format_list
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import (
     CUT_SHORT,
     INFRASTRUCTURE,
+    TOOL_FAILURE,
     Attempt,
     Grade,
     Grading,
     Metering,
+    PatchQuality,
     RegressionCheck,
     RegressionCheckReason,
     Status,
@@ -76,6 +78,20 @@ class Trial(NamedTuple):
     regression_check: RegressionCheck | None = None
     regression_check_reason: RegressionCheckReason | None = None
     events: tuple[str, ...] = ()
+    quality: PatchQuality | None = None
+    claims_success: bool | None = None
+
+    @property
+    def cause(self) -> str:
+        """Why it failed: a person's tag, else what cut the work short, else the grade."""
+        if self.labels and self.labels.cause:
+            return self.labels.cause
+        if self.grade != "tampered":
+            if TOOL_FAILURE in self.events and not self.lost_to_infrastructure:
+                return TOOL_FAILURE
+            if self.stop and self.stop != "finished":
+                return self.stop
+        return self.grade or UNKNOWN
 
     @property
     def may_hide_regression(self) -> bool:
@@ -146,6 +162,7 @@ class ArmInfo:
     """What a source says of an arm. Only an arm with a `run` has all its conditions recorded.
 
     `discarded_usd` is the cost of preflights and attempts that do not count; it may be partial.
+    An arm that a stopping rule dropped has the stricter alpha that any claim about it needs.
     """
 
     name: str
@@ -155,6 +172,7 @@ class ArmInfo:
     run: str | None = None
     discarded_usd: float = 0.0
     discarded_complete: bool = True
+    alpha_if_dropped: float | None = None
 
     @classmethod
     def imported(cls, name: str, conditions: Conditions) -> Self:
@@ -209,7 +227,9 @@ class Source:
     """Trial results, with what is known of their arms and tasks.
 
     `early_stop` is the interim analysis at which the run stopped early. `manual_seconds` is the
-    time that a fix by hand takes. No rate counts the `ungraded` trials.
+    time that a fix by hand takes. No rate counts the `ungraded` trials. `level` is the confidence
+    that the run's design asks for. `reference_reviews` says, by task, whether a reviewer accepted
+    the reference fix.
     """
 
     name: str
@@ -224,6 +244,13 @@ class Source:
     manual_seconds: float | None = None
     earlier_runs: Sequence[OtherRun] = ()
     ungraded: Sequence[Trial] = ()
+    level: float | None = None
+    reference_reviews: Mapping[str, bool] = field(default_factory=dict)
+
+    @property
+    def dropped(self) -> list[str]:
+        """The arms that a stopping rule dropped."""
+        return [name for name, arm in self.arms.items() if arm.alpha_if_dropped]
 
 
 def rename_arms(source: Source, name: str) -> Source:
@@ -260,6 +287,7 @@ def merge(sources: Sequence[Source]) -> Source:
     if pooled:
         names = format_list(dict.fromkeys(pooled))
         text = f"Found in several sources, whose results count as repeated trials: {names}."
+        text += " Adding runs until there is a verdict gives more false ones than is stated."
         warnings.append(CodedWarning(WarningCode.ARMS_POOLED, text))
     all_weights = [source.weights for source in sources if source.weights]
     weights = all_weights[0] if all_weights else {}
@@ -277,6 +305,7 @@ def merge(sources: Sequence[Source]) -> Source:
         warnings=list(dict.fromkeys(warnings)),
         early_stop=max(stops, key=lambda stop: stop.difference.level, default=None),
         unfinished=any(source.unfinished for source in sources),
+        level=max((source.level for source in sources if source.level), default=None),
         ungraded=[trial for source in sources for trial in source.ungraded],
     )
 

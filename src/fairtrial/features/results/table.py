@@ -1,5 +1,7 @@
 """A source's trials gathered by arm and task, as arrays."""
 
+import copy
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +13,7 @@ from fairtrial.features.results.source import Source, Trial
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.stats.core import ALPHA, Floats, Ints, Weighting, family_shares, floats
+from fairtrial.stats.estimates import chance_all_pass
 
 UNCATEGORISED = "other"
 _MAX_CACHED_WEIGHTINGS = 64
@@ -31,6 +34,16 @@ class Counts:
         """The share of each task's trials that passed."""
         return self.passes / self.trials
 
+    def all_of(self, k: int) -> "Counts":
+        """Return the counts whose shares are pass^k, for the tasks that have k trials or more."""
+        if k == 1:
+            return self
+        enough = self.select(self.trials >= k)
+        groups = enough.trials // k
+        return Counts(
+            enough.tasks, groups * chance_all_pass(enough.passes, enough.trials, k), groups
+        )
+
     def select(self, selector: np.ndarray) -> "Counts":
         """Return the counts at these positions, or where this mask is true."""
         return Counts(self.tasks[selector], self.passes[selector], self.trials[selector])
@@ -49,6 +62,7 @@ class ArmTable:
 
     def __init__(self, rows: Sequence[Trial], task_index: dict[str, int]) -> None:
         self.rows = rows
+        self._task_index = task_index
         indices = np.fromiter((task_index[row.task] for row in rows), np.int64, len(rows))
         self._tasks, self.row_tasks = np.unique(indices, return_inverse=True)
 
@@ -79,6 +93,24 @@ class ArmTable:
         counts = Counts(self._tasks, self.sums(self._column(hit) * counted), self.sums(counted))
         return counts.select(counts.trials > 0)
 
+    @cached_property
+    def only_resolved(self) -> "ArmTable":
+        """Its resolved trials that have a measured patch."""
+        return ArmTable(
+            [row for row in self.rows if row.resolved and row.quality], self._task_index
+        )
+
+    def on_tasks(self, tasks: Ints) -> "ArmTable":
+        """Return its trials of some tasks alone."""
+        if np.array_equal(tasks, self._tasks):
+            return self
+        is_kept = np.isin(self._tasks, tasks)[self.row_tasks]
+        return ArmTable(list(itertools.compress(self.rows, is_kept)), self._task_index)
+
+    def partial_means(self, amount: TrialAmount) -> Floats:
+        """Return each task's mean, which is not a number where any trial's amount is unknown."""
+        return self.sums(self._column(amount)) / self.counts.trials
+
     def sums(self, values: Floats) -> Floats:
         """Return each task's sum, given a value for each row."""
         return floats(np.bincount(self.row_tasks, values, len(self._tasks)))
@@ -101,7 +133,8 @@ class ResultsTable:
         self.source = source
         self.warnings: list[CodedWarning] = list(source.warnings)
         stop = source.early_stop
-        self.alpha = round(1 - stop.difference.level, 9) if stop else ALPHA
+        level = stop.difference.level if stop else source.level
+        self.alpha = round(1 - level, 9) if level else ALPHA
         category = {name: task.category or UNCATEGORISED for name, task in source.tasks.items()}
         self.weights = {name: weight for name, weight in source.weights.items() if weight > 0}
         if empty := sorted(self.weights.keys() - category.values()):
@@ -157,6 +190,13 @@ class ResultsTable:
             cause = f"{self.source.name} has no arm called '{typed_name}'"
             raise FairtrialError(cause, did_you_mean(typed_name, self.arms))
         return matches[0]
+
+    def for_claims_on(self, names: Sequence[str]) -> "ResultsTable":
+        """Return this table at the level that some arms need: a dropped one ended at a look."""
+        strict = copy.copy(self)
+        alphas = (self.source.arms[name].alpha_if_dropped for name in names)
+        strict.alpha = min([self.alpha, *filter(None, alphas)])
+        return strict if strict.alpha < self.alpha else self
 
     def weighting(self, tasks: Ints) -> Weighting:
         """Return these tasks' weights and clusters. A category's tasks share its weight."""

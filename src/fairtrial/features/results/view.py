@@ -1,15 +1,14 @@
-"""The views of a scorecard and a comparison, in parts that the page and the gate also show."""
+"""The view of a scorecard, in parts that the page and the gate also show."""
 
 from collections.abc import Callable, Iterator, Sequence
 
-from fairtrial.features.results.comparison import Comparison
-from fairtrial.features.results.conditions import SENT_SETTINGS
 from fairtrial.features.results.measures import TAIL_TIME
+from fairtrial.features.results.quality import QUALITY
 from fairtrial.features.results.scorecard import ArmScore, GridSplit, Scorecard, Scores
 from fairtrial.features.results.source import OtherRun
 from fairtrial.output import format as fmt
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock
-from fairtrial.output.format import UNKNOWN, shortened, with_interval
+from fairtrial.output.format import with_interval
 from fairtrial.output.warnings import WarningCode, warning_blocks
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.manifest import run_number
@@ -28,6 +27,7 @@ def scorecard_blocks(card: Scorecard) -> list[Block]:
     return [
         *headline_blocks(card),
         *detail_blocks(card),
+        *quality_blocks(card),
         *breakdown_blocks(card),
         *_failure_causes(card.arms[:MAX_DETAILED_ARMS]),
         *(grid_split_blocks(card.model_or_harness) if card.model_or_harness else []),
@@ -62,8 +62,8 @@ def per_solve_cell(amount: Estimate, show: Callable[[float | None], str] = fmt.d
 
 def format_rank(arm: ArmScore) -> str:
     """Return an arm's rank as text: a number or a range."""
-    if not arm.trials:
-        return "-"
+    if not (arm.trials and arm.rank):
+        return "dropped" if arm.trials else "-"
     return f"{arm.rank.low}–{arm.rank.high}" if arm.rank.high > arm.rank.low else str(arm.rank.low)
 
 
@@ -97,6 +97,11 @@ def key_measure_blocks(card: Scorecard, across: int = _ARMS_ACROSS) -> list[Bloc
     """Return the key measures: those that decide together with the rate."""
     has_flags = any(arm.flagged_passes for arm in card.arms)
     blocks = _side_by_side(card.arms, lambda arm: _key_cells(arm, has_flags), across)
+    if accepted := card.reference_acceptance_rate:
+        text = (
+            f"Of your team's own fixes, mixed in unseen, review accepted {with_interval(accepted)}."
+        )
+        blocks.append(Paragraph(text))
     if seconds := card.manual_fix_seconds:
         blocks.append(Paragraph(f"A fix by hand takes your team {fmt.duration(seconds)}."))
     return blocks
@@ -122,6 +127,20 @@ def detail_blocks(card: Scorecard, across: int = _ARMS_ACROSS) -> list[Block]:
         text = f"Details are shown for the first {MAX_DETAILED_ARMS} arms; `--json` has them all."
         blocks.append(Paragraph(text, "quiet"))
     return [Heading("Reliability, effort and failures"), *blocks]
+
+
+def quality_blocks(card: Scorecard, across: int = _ARMS_ACROSS) -> list[Block]:
+    """Return the tables of what a reviewer would notice in each arm's work."""
+    blocks = _side_by_side(card.arms, _quality_cells, across)
+    return [Heading("Could the patches be merged?"), *blocks] if blocks else []
+
+
+def _quality_cells(arm: ArmScore) -> _Cells:
+    for measure, rate in arm.quality.items():
+        yield QUALITY[measure].title, with_interval(rate)
+    if size := arm.patch_size:
+        yield "median files (reference's)", f"{size.files:g} ({size.reference_files:g})"
+        yield "median lines (reference's)", f"{size.lines:g} ({size.reference_lines:g})"
 
 
 def breakdown_blocks(card: Scorecard) -> list[Block]:
@@ -175,7 +194,7 @@ def _detail_cells(arm: Scores) -> _Cells:
 
 
 def _side_by_side(
-    arms: Sequence[ArmScore], cells_of: Callable[[Scores], _Cells], across: int
+    arms: Sequence[ArmScore], cells_of: Callable[[ArmScore], _Cells], across: int
 ) -> list[Block]:
     """Return tables with a column for each arm. A row that no arm has a value for is left out."""
     blocks: list[Block] = []
@@ -285,65 +304,3 @@ def _describe_result(run: OtherRun) -> str:
         fmt.format_list(f"{name} {fmt.percent(rate)}" for name, rate in run.resolve_rates.items()),
     ]
     return "; ".join(filter(None, parts))
-
-
-_MAX_VALUE_WIDTH = 120
-_KINDS = {
-    "model": "This compares models, with all else fixed",
-    "harness": "This compares harnesses, with the model fixed",
-    "infrastructure": "This compares infrastructure, with the agent fixed",
-    "product": "This compares whole products: the gap cannot be put down to any one difference",
-    "repeat": "No setting differs, so any gap is chance or drift",
-    "unknown": "Too little is recorded to say what this compares",
-}
-_KINDS_WITH_OTHER_REQUESTS = {
-    "model": "This compares models",
-    "repeat": "The arms have the same settings",
-}
-
-
-def comparison_blocks(comparison: Comparison) -> list[Block]:
-    """Return all that `fairtrial compare` prints."""
-    return [
-        Paragraph(comparison.sentence, "strong"),
-        rates_table(comparison),
-        *difference_blocks(comparison),
-        *other_run_blocks(comparison.earlier_runs),
-        *warning_blocks(comparison.warnings),
-    ]
-
-
-def rates_table(comparison: Comparison) -> TableBlock:
-    """Return the two arms' rates, with their costs if either has one."""
-    arms = (comparison.baseline, comparison.candidate)
-    headers = ["arm", "harness", f"pass@1 [{format_level([comparison.difference])}]"]
-    rows = [[arm.name, arm.harness or UNKNOWN, with_interval(arm.resolve_rate)] for arm in arms]
-    if any(arm.cost_per_solve_usd.low for arm in arms):
-        headers.append("cost per solve")
-        for row, arm in zip(rows, arms, strict=True):
-            row.append(per_solve_cell(arm.cost_per_solve_usd))
-    return TableBlock(headers, rows, "llrr")
-
-
-def describe_kind(comparison: Comparison) -> str:
-    """Return a sentence that says what is being compared: models, harnesses or more."""
-    sent = [SENT_SETTINGS[name] for name in comparison.differs_in if name in SENT_SETTINGS]
-    if sent and comparison.kind in _KINDS_WITH_OTHER_REQUESTS:
-        subject = _KINDS_WITH_OTHER_REQUESTS[comparison.kind]
-        return f"{subject}, but their requests also differed in {fmt.format_list(sent)}."
-    if comparison.conditions_known or comparison.kind in ("unknown", "product"):
-        return f"{_KINDS[comparison.kind]}."
-    return f"{_KINDS[comparison.kind]}, as far as the source says."
-
-
-def difference_blocks(comparison: Comparison) -> list[Block]:
-    """Return the kind and scope of the comparison, and the conditions that differ."""
-    blocks: list[Block] = [Paragraph(f"{describe_kind(comparison)} {comparison.scope}")]
-    rows = [
-        [name, *("unset" if text is None else shortened(text, _MAX_VALUE_WIDTH) for text in texts)]
-        for name, texts in comparison.differences.items()
-    ]
-    if rows:
-        headers = ["differs in", comparison.baseline.name, comparison.candidate.name]
-        blocks.append(TableBlock(headers, rows))
-    return blocks

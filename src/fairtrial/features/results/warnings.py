@@ -14,6 +14,7 @@ from fairtrial.output.format import format_list, percent, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import NOT_RECORDED
+from fairtrial.records.manifest import InterimAnalysis
 from fairtrial.stats.core import Ints
 
 _ENOUGH_TASKS = 10
@@ -116,16 +117,11 @@ def evidence_warnings(
     """Yield the source's own warnings, then those about these arms on these tasks."""
     yield from table.warnings
     if stop := table.source.early_stop:
-        reason = "going on was unlikely to give a verdict"
-        if stop.outcome == "clear":
-            reason = "the result was clear"
-        level = f"{100 * stop.difference.level:g}%"
-        effect = f"Intervals are at {level} to match, and evidence on single tasks is thin."
-        text = f"The run stopped early, as {reason}. {effect}"
-        yield CodedWarning(WarningCode.STOPPED_EARLY, text)
+        yield CodedWarning(WarningCode.STOPPED_EARLY, _describe_stop(stop))
     if table.tasks:
         yield from _few_tasks_warning(table, tasks)
     counts = {name: table.arms[name].counts for name in names if table.arms[name].rows}
+    counts = {name: each for name, each in counts.items() if name not in table.source.dropped}
     if counts and not table.source.unfinished:
         trials = {name: float(counts[name].trials.mean()) for name in counts}
         fewest = min(trials, key=lambda name: trials[name])
@@ -137,6 +133,18 @@ def evidence_warnings(
             )
             yield CodedWarning(WarningCode.UNEVEN_TRIALS, text)
     yield from _trial_warnings(table, names)
+
+
+def _describe_stop(stop: InterimAnalysis) -> str:
+    level = f"{100 * stop.difference.level:g}%"
+    effect = f"Intervals are at {level} to match, and evidence on single tasks is thin."
+    if stop.outcome == "clear":
+        bias = "A run stops when its gap looks large, so the true gap is probably smaller."
+        return f"The run stopped early, as the result was clear. {effect} {bias}"
+    if stop.leader:  # Only the rule for swaps names one.
+        reason = "the candidate is unlikely to be shown better. That does not show it to be worse."
+        return f"Stopped: {reason} {effect}"
+    return f"The run stopped early, as going on was unlikely to give a verdict. {effect}"
 
 
 def _trial_warnings(table: ResultsTable, names: Sequence[str]) -> Iterator[CodedWarning]:
@@ -228,7 +236,8 @@ def _few_tasks_warning(table: ResultsTable, tasks: Ints) -> Iterator[CodedWarnin
 def coverage_warnings(table: ResultsTable) -> Iterator[CodedWarning]:
     """Warn of arms whose rates cover only some of the tasks."""
     partial = [name for name, arm in table.arms.items() if len(arm.counts.tasks) < len(table.tasks)]
-    # An unfinished run of ours has said so already.
+    # A run of ours that is unfinished, or that dropped an arm, has said so already.
+    partial = [name for name in partial if name not in table.source.dropped]
     if partial and not (table.source.unfinished and table.source.manifest):
         sizes = {name: sum(map(len, table.missing_and_extra_tasks(name))) for name in table.arms}
         uneven = sorted((name for name in sizes if sizes[name]), key=lambda name: -sizes[name])

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from fairtrial.commandline import options
+from fairtrial.errors import FairtrialError
 
 
 def judge(
@@ -55,6 +56,15 @@ def review(
     failures: Annotated[
         bool, typer.Option("--failures", help="Tag unresolved trials with a cause.")
     ] = False,
+    references: Annotated[
+        bool,
+        typer.Option(
+            "--with-references", help="Mix in your team's own fixes, unmarked, as a baseline."
+        ),
+    ] = False,
+    revise: Annotated[
+        bool, typer.Option("--revise", help="Go through your answers again.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Accept or reject resolved patches yourself, blind to the arm.
@@ -70,5 +80,8 @@ def review(
     from fairtrial.features.review.review import review_run, reviewed_blocks
 
     stream = sys.stderr if as_json else sys.stdout
-    count = review_run(find_run(options.current_project(), run), stream, failures=failures)
+    if failures and references:
+        raise FairtrialError("a reference fix is no failure", "Leave out `--with-references`.")
+    stored_run = find_run(options.current_project(), run)
+    count = review_run(stored_run, stream, failures=failures, references=references, revise=revise)
     options.show_result(count, reviewed_blocks(count, failures=failures), as_json)

@@ -1,12 +1,14 @@
 """Hide which arm made each patch of a run, ask a person about it, and store the answers."""
 
 import contextlib
+import random
 import re
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TextIO
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TextIO
 
 from fairtrial.files.trees import text_of
 from fairtrial.output.blocks import Block, Heading, Paragraph, Verbatim, next_step
@@ -15,6 +17,7 @@ from fairtrial.output.terminal import draw
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.base import digest
 from fairtrial.records.notes import Cause, Labels, Review
+from fairtrial.records.task import TEST_WRITING, Task
 from fairtrial.store.runs import Run
 
 _SIGNATURE = re.compile(
@@ -44,12 +47,16 @@ class AnonymousPatch:
     def text(self) -> str:
         """The patch, with agents' signatures and the arms' model names hidden."""
         redactor = self.run.redactor(self.run.task(self.attempt.task))
-        text = _SIGNATURE.sub(r"\1[hidden]", text_of(redactor.patch(self.run.patch(self.attempt))))
-        for arm in self.run.manifest.arms.values():
-            model = arm.settings.model
-            if model and len(model) >= _MIN_HIDDEN_NAME:
-                text = text.replace(model, "[hidden]")
-        return text
+        return _without_makers(self.run, text_of(redactor.patch(self.run.patch(self.attempt))))
+
+
+def _without_makers(run: Run, patch: str) -> str:
+    text = _SIGNATURE.sub(r"\1[hidden]", patch)
+    for arm in run.manifest.arms.values():
+        model = arm.settings.model
+        if model and len(model) >= _MIN_HIDDEN_NAME:
+            text = text.replace(model, "[hidden]")
+    return text
 
 
 def anonymous_patches(run: Run) -> list[AnonymousPatch]:
@@ -76,25 +83,75 @@ class ReviewCount:
     remaining: int
 
 
-def review_run(run: Run, stream: TextIO, *, failures: bool) -> ReviewCount:
-    """Ask whether to merge each resolved patch or, with `failures`, why each other one failed."""
-    patches = anonymous_patches(run)
-    if failures:
-        patches = [patch for patch in patches if patch.attempt.grade != "resolved"]
-        waiting = [patch for patch in patches if not patch.labels.cause]
-    else:
-        patches = [patch for patch in patches if patch.attempt.grade == "resolved"]
-        waiting = [patch for patch in patches if not patch.labels.review]
-    count = ReviewCount(answered=len(patches) - len(waiting), remaining=len(waiting))
+class _GoBack(Exception):
+    """The reviewer asked to answer the patch before again."""
+
+
+class _Question(NamedTuple):
+    """A patch to show, whether it has an answer, and how to store one."""
+
+    show: Callable[[], list[Block]]
+    is_answered: bool
+    store: Callable[[Any], None]
+
+
+def review_run(
+    run: Run, stream: TextIO, *, failures: bool, references: bool = False, revise: bool = False
+) -> ReviewCount:
+    """Ask whether to merge each resolved patch or, with `failures`, why each other one failed.
+
+    With `references`, the reference fixes are mixed in. With `revise`, answered ones come again.
+    """
+    questions = _questions(run, failures=failures, references=references)
+    answered = {number for number, question in enumerate(questions) if question.is_answered}
+    waiting = [number for number in range(len(questions)) if (number in answered) == revise]
+    shown_before = 0 if revise else len(answered)
+    position = 0
     with contextlib.closing(run.ledger), contextlib.suppress(_Quit):
-        for number, patch in enumerate(waiting, count.answered + 1):
-            draw([Heading(f"{number} of {len(patches)}"), *_patch_blocks(patch)], stream)
-            note = _ask_cause() if failures else _ask_review()
+        while position < len(waiting):
+            question = questions[waiting[position]]
+            title = f"{shown_before + position + 1} of {shown_before + len(waiting)}"
+            draw([Heading(title), *question.show()], stream)
+            try:
+                note = _ask_cause() if failures else _ask_review()
+            except _GoBack:
+                position = max(0, position - 1)
+                continue
             if note:
-                run.ledger.add_note(patch.attempt, note)
-                count.answered += 1
-                count.remaining -= 1
-    return count
+                question.store(note)
+                answered.add(waiting[position])
+            position += 1
+    return ReviewCount(answered=len(answered), remaining=len(questions) - len(answered))
+
+
+def _questions(run: Run, *, failures: bool, references: bool) -> list[_Question]:
+    patches = [p for p in anonymous_patches(run) if (p.attempt.grade != "resolved") == failures]
+    questions = [
+        _Question(
+            partial(_patch_blocks, patch),
+            bool(patch.labels.cause if failures else patch.labels.review),
+            partial(run.ledger.add_note, patch.attempt),
+        )
+        for patch in patches
+    ]
+    reviewed = run.reference_reviews()
+    rng = random.Random(f"{run.manifest.id} {run.manifest.contract.seed}")
+    for name in sorted({patch.attempt.task for patch in patches}) if references else ():
+        if (task := run.task(name)).fix:
+            store = partial(run.add_reference_review, name)
+            question = _Question(partial(_reference_blocks, run, task), name in reviewed, store)
+            questions.insert(rng.randint(0, len(questions)), question)
+    return questions
+
+
+def _reference_blocks(run: Run, task: Task) -> list[Block]:
+    """Return a task's reference as an agent's patch would look: with tests, sorted by path."""
+    patch = task.tests + (b"" if task.facts.kind == TEST_WRITING else task.fix or b"")
+    files = re.split(r"(?m)^(?=diff --git )", text_of(run.redactor(task).patch(patch)))
+    return [
+        Verbatim(task.prompt),
+        Verbatim(_without_makers(run, "".join(sorted(files))), is_diff=True),
+    ]
 
 
 def _ask(question: str) -> str:
@@ -107,14 +164,22 @@ def _ask(question: str) -> str:
     return line.strip()
 
 
+def _ask_choice(question: str) -> str:
+    """Return an answer in lower case, unless it is to quit or to go back."""
+    answer = _ask(question).lower()
+    if answer in ("q", "quit"):
+        raise _Quit
+    if answer in ("b", "back"):
+        raise _GoBack
+    return answer
+
+
 def _ask_review() -> Review | None:
     started = time.monotonic()
     answer = ""
-    while answer not in ("a", "accept", "r", "reject", "s", "skip", "q", "quit"):
-        answer = _ask("\nWould you merge it? [a]ccept, [r]eject, [s]kip, [q]uit: ").lower()
+    while answer not in ("a", "accept", "r", "reject", "s", "skip"):
+        answer = _ask_choice("\nWould you merge it? [a]ccept, [r]eject, [s]kip, [b]ack, [q]uit: ")
     elapsed = max(time.monotonic() - started, 0.001)
-    if answer in ("q", "quit"):
-        raise _Quit
     if answer in ("s", "skip"):
         return None
     text = ""
@@ -128,12 +193,10 @@ def _ask_review() -> Review | None:
 def _ask_cause() -> Cause | None:
     menu = {str(number): cause for number, cause in enumerate(_CAUSES, 1)}
     choices = ", ".join(f"[{number}] {cause}" for number, cause in menu.items())
-    answer = _ask(f"\n{choices}\nA number or your own words, [s]kip, [q]uit: ").lower()
+    answer = _ask_choice(f"\n{choices}\nA number or your own words, [s]kip, [b]ack, [q]uit: ")
     while answer.isdigit() and answer not in menu:
-        answer = _ask(f"There is no {answer}. Again: ").lower()
+        answer = _ask_choice(f"There is no {answer}. Again: ")
     print(file=sys.stderr)
-    if answer in ("q", "quit"):
-        raise _Quit
     return None if answer in ("", "s", "skip") else Cause(cause=menu.get(answer, answer))
 
 

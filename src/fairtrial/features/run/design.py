@@ -3,18 +3,23 @@
 import random
 from collections.abc import Collection, Sequence
 
+import numpy as np
+
 from fairtrial.config.settings import Config
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.features.gate.protected_tasks import protected_tasks
 from fairtrial.features.results.source import ArmInfo, Source, TaskInfo
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.features.run.rounds import why_no_early_stop
+from fairtrial.features.run.swap import why_no_swap_rule
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
 from fairtrial.records.gate_criteria import GateCriteria, with_default_arms
 from fairtrial.records.manifest import RunDesign, RunSelection
 from fairtrial.records.task import Task
 from fairtrial.selection.families import families
+from fairtrial.stats import planning
+from fairtrial.stats.swap import levels
 
 
 def category_weights(
@@ -68,8 +73,16 @@ def design_run(
     """
     trials = selection.trials or config.settings.trials
     criteria = _gate_criteria(config, table, is_partial)
+    if criteria and criteria.compared_k > trials:
+        if not is_partial:
+            cause = (
+                f"{criteria.metric} needs {criteria.compared_k} trials, and this run has {trials}"
+            )
+            raise config.document.error(("gate", "metric"), cause, "Raise `trials`.")
+        criteria = None
     stop_early = config.settings.stop_early
-    obstacle = why_no_early_stop(table, criteria, trials) if stop_early else None
+    why_not = why_no_swap_rule if stop_early == "swap" else why_no_early_stop
+    obstacle = why_not(table, criteria, trials) if stop_early else None
     if obstacle and not is_partial:
         raise config.document.error(
             ("stop_early",),
@@ -83,8 +96,35 @@ def design_run(
     seed = config.settings.seed if selection.seed is None else selection.seed
     if seed is None:
         seed = random.randrange(1_000_000)
-    return RunDesign(
-        trials=trials, seed=seed, choice=selection, bar=criteria, stop_early=stop_early
+    if criteria and not criteria.candidate and not stop_early:
+        criteria = None  # Only the stopping rule could have chosen a candidate.
+    design = RunDesign(
+        trials=trials, seed=seed, choice=selection, bar=criteria, stop_early=bool(stop_early)
+    )
+    if criteria and criteria.metric:
+        design = design.replace(
+            metric=f"{criteria.metric}: the chance that so many trials of a task all pass"
+        )
+    if stop_early == "swap":
+        level = round(1 - levels(len(table.arms) - 1).final, 9)
+        design = design.replace(stopping_rule="swap", level=level)
+    if text := margin_warning(table, criteria, trials):
+        progress.note(f"Warning: {text}")
+    return design
+
+
+def margin_warning(table: ResultsTable, criteria: GateCriteria | None, trials: int) -> str | None:
+    """Return a warning if equal arms would probably not meet `no_worse` on so few tasks."""
+    if not (criteria and criteria.margin):
+        return None
+    needed = planning.tasks_for_margin(criteria.margin, planning.UNLIKE.task_variance(trials))
+    tasks = round(1 / table.weighting(np.arange(len(table.tasks))).q)
+    if tasks >= needed:
+        return None
+    return (
+        f"To show that an equally good candidate is within {100 * criteria.margin:g} points takes "
+        f"about {needed:,} tasks, and these amount to {tasks:,}. Expect an inconclusive gate, "
+        "unless you widen the margin or mine more."
     )
 
 
@@ -99,10 +139,14 @@ def _gate_criteria(config: Config, table: ResultsTable, is_partial: bool) -> Gat
     )
     # The config's order chooses the baseline, not the order or the choice of this run's arms.
     criteria = with_default_arms(criteria, list(config.arms))
-    if config.settings.gate and not (criteria.baseline and criteria.candidate):
+    has_several = config.settings.stop_early == "swap" and len(config.arms) > 2
+    if has_several:
+        criteria = criteria.replace(baseline=criteria.baseline or next(iter(config.arms)))
+    elif config.settings.gate and not (criteria.baseline and criteria.candidate):
         cause = "the gate does not say which arms to compare"
         raise config.document.error(("gate",), cause, "Add `baseline:` and `candidate:`.")
-    if not {criteria.baseline, criteria.candidate} <= table.arms.keys():
+    named = {criteria.baseline, criteria.candidate} - ({None} if has_several else set())
+    if not named <= table.arms.keys():
         return None
     categories = {name: info.category for name, info in table.source.tasks.items()}
     try:

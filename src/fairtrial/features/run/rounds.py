@@ -9,6 +9,7 @@ from fairtrial.features.gate.decision import decide
 from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.source import Source
 from fairtrial.features.results.table import ResultsTable, on_shared_tasks
+from fairtrial.features.run.swap import swap_analysis
 from fairtrial.output.format import duration, format_list, points, with_interval
 from fairtrial.output.progress import Progress
 from fairtrial.records.base import now
@@ -19,6 +20,7 @@ from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.scheduler import RunStop, TrialGroup, Wait
 from fairtrial.stats import stopping
 from fairtrial.stats.difference import paired_difference
+from fairtrial.stats.swap import look_points
 from fairtrial.store.runs import Run
 
 
@@ -68,6 +70,8 @@ class RoundController:
         if not manifest.contract.stop_early or any(a.blocks == groups for a in manifest.looks):
             return False
         tasks, rounds = len(manifest.task_names), manifest.contract.trials
+        if manifest.contract.stopping_rule:
+            return groups in look_points(tasks, rounds)
         return groups in stopping.interim_points(tasks, rounds, bool(manifest.suite.weights))
 
     def _analyse(self, groups: int) -> RunStop | None:
@@ -75,19 +79,40 @@ class RoundController:
         manifest = self.run.manifest
         design = manifest.contract
         settled = len(self.state.settled)
-        if self.state.last_attempt_number or settled != groups * len(manifest.arms):
+        dropped = manifest.dropped
+        due = sum(manifest.planned_for(arm) if arm in dropped else groups for arm in manifest.arms)
+        if self.state.last_attempt_number or settled != due:
             return None
         assert design.bar
-        analysis = _interim_analysis(read_run(self.run), design.bar, groups, design.trials)
+        source = read_run(self.run)
+        if design.stopping_rule:
+            analysis = swap_analysis(source, groups)
+        else:
+            analysis = _interim_analysis(source, design.bar, groups, design.trials)
+        analysis = _once_all_is_decided(source, design.bar, analysis)
         self.run.update(manifest.replace(looks=(*manifest.looks, analysis)))
         if analysis.outcome == "continue":
             gap = with_interval(analysis.difference, points)
             note = f" ({analysis.note})" if analysis.note else ""
-            self.progress.note(f"After {settled} trials: {gap} points; going on{note}.")
+            without = f" without {format_list(analysis.dropped)}" if analysis.dropped else ""
+            leader = f" for {analysis.leader}" if len(manifest.arms) > 2 else ""
+            text = f"After {settled} trials: {gap} points{leader}; going on{without}{note}."
+            self.progress.note(text)
             return None
+        saved = len(manifest.task_names) * design.trials * len(manifest.arms) - settled
+        ending = f"after {settled} trials, which saves {saved}"
+        if analysis.outcome == "futile" and design.stopping_rule:
+            subject = (
+                "the candidate is unlikely" if len(manifest.arms) == 2 else "no candidate is likely"
+            )
+            caution = (
+                "That does not show it to be worse"
+                if len(manifest.arms) == 2
+                else "That does not show them to be worse"
+            )
+            return RunStop("settled", f"{subject} to be shown better, {ending}. {caution}")
         reason = "the result is clear" if analysis.outcome == "clear" else "a verdict is unlikely"
-        saved = manifest.planned - settled
-        return RunStop("settled", f"{reason} after {settled} trials, which saves {saved}")
+        return RunStop("settled", f"{reason} {ending}")
 
 
 def why_no_early_stop(
@@ -96,9 +121,11 @@ def why_no_early_stop(
     """Return why a design may not stop early, or None if its error rate has been simulated."""
     tasks = table.count_units(np.arange(len(table.tasks)))
     if len(table.arms) != 2:
-        return f"it compares two arms, and this run has {len(table.arms)}"
+        return f"it compares two arms, and this run has {len(table.arms)} (`swap` takes more)"
     if criteria and criteria.require == "nothing":
         return "the gate requires neither `better` nor `no_worse`"
+    if criteria and criteria.metric:
+        return "it compares by pass@1"
     if rounds not in stopping.ROUNDS:
         allowed = f"{stopping.ROUNDS[0]} to {stopping.ROUNDS[-1]}"
         return f"it needs {allowed} trials, and this run has {rounds}"
@@ -128,16 +155,21 @@ def _interim_analysis(
         baseline.passes, candidate.passes, rounds_done, rounds, weighting, criteria.margin or 0.0
     )
     difference = paired_difference(candidate.shares - baseline.shares, weighting, advice.alpha)
-    analysis = InterimAnalysis(
+    return InterimAnalysis(
         blocks=groups,
         time=now(),
         outcome=advice.outcome,
         difference=difference.estimate,
         note="" if advice.chance is None else f"{advice.chance:.0%} chance of a verdict",
     )
-    if advice.outcome != "clear":
+
+
+def _once_all_is_decided(
+    source: Source, criteria: GateCriteria, analysis: InterimAnalysis
+) -> InterimAnalysis:
+    """Let a clear loss end the run. A clear win waits until the other criteria are decided."""
+    if analysis.outcome != "clear":
         return analysis
-    # A clear loss ends the run. A clear win must wait until every other criterion is decided.
     as_stopped = ResultsTable(replace(source, early_stop=analysis, unfinished=False))
     results = decide(as_stopped, criteria).criteria
     undecided = [result.name for result in results if result.outcome == "inconclusive"]

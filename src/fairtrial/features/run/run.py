@@ -24,6 +24,7 @@ from fairtrial.running.request import RunHooks, RunPreview, RunRequest
 from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.scheduler import BeforeGroup
 from fairtrial.selection.choose import choose_tasks
+from fairtrial.selection.families import shared_targets_warning
 from fairtrial.selection.size import parse_sizes
 from fairtrial.store.runs import Run, Runs
 
@@ -71,6 +72,8 @@ def run(
     weights = category_weights(config, tasks, selection.is_subset, progress)
     is_partial = selection.is_subset or arms.keys() != config.arms.keys()
     table = empty_results_table(arms, tasks, weights)
+    if text := shared_targets_warning(tasks):
+        progress.note(f"Warning: {text}")
     request = RunRequest(
         design=design_run(config, table, selection, is_partial, progress),
         arms=arms,

@@ -13,7 +13,7 @@ from fairtrial.features.mine.view import mining_summary
 from fairtrial.features.report.html.page import render
 from fairtrial.features.report.overview import overview
 from fairtrial.features.results.comparison import Comparison
-from fairtrial.features.results.view import comparison_blocks
+from fairtrial.features.results.comparison_view import comparison_blocks
 from fairtrial.features.run.run import RunOptions, run
 from fairtrial.files.text import write_atomically
 from fairtrial.git import private_git

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from fairtrial.agents.registry import CONTROLS
 from fairtrial.grading.core.test_ids import parameterised_family
+from fairtrial.grading.patch_size import changed_lines
 from fairtrial.output.json import json_keys
 from fairtrial.records.attempt import Attempt, Grading
 from fairtrial.records.secrets import grading_without_secrets
 from fairtrial.records.task import TEST_WRITING, Task
-from fairtrial.selection.size import changed_lines
 from fairtrial.store.runs import Run
 
 FEWEST_NEAR_MISSES = 2

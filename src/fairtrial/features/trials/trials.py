@@ -250,6 +250,7 @@ def _attempt_facts(attempt: Attempt) -> Facts:
     if grading and grading.grade in ("resolved", "regression"):
         reason = _CHECK_REASONS.get(grading.regression_check_reason or "")
         yield ["regressions", ": ".join(filter(None, [_CHECKS[grading.regression_check], reason]))]
+    yield from _quality_facts(attempt)
     yield ["stop", _why_it_stopped(attempt)]
     time = duration(attempt.seconds)
     if metering.model_seconds:
@@ -268,6 +269,19 @@ def _attempt_facts(attempt: Attempt) -> Facts:
         yield ["machine", f"{peak / MIB:.0f} MiB at peak, {cpu_time} of CPU"]
     for event in attempt.events:
         yield ["event", f"{event.kind} ×{event.count} {event.detail}".strip()]
+
+
+def _quality_facts(attempt: Attempt) -> Facts:
+    """Yield what a reviewer would object to."""
+    if attempt.claims_success and attempt.grade != "resolved":
+        yield ["claim", "its last message says that it succeeded"]
+    if quality := attempt.quality:
+        if quality.failed_checks:
+            yield ["failed checks", "; ".join(quality.failed_checks)]
+        if quality.stray_files:
+            yield ["stray files", ", ".join(quality.stray_files)]
+        if quality.has_own_tests is False:
+            yield ["own tests", "none that fails without the patch"]
 
 
 def _later_facts(attempt: Attempt, artifacts: TrialArtifacts, labels: Labels) -> Facts:

@@ -4,7 +4,8 @@ import json
 import posixpath
 import re
 
-from fairtrial.files.trees import File, read_text
+from fairtrial.environments.builder import StepExecutor
+from fairtrial.files.trees import File, Tree, read_text
 from fairtrial.grading.core.test_ids import name_of
 from fairtrial.languages.base import Language
 from fairtrial.languages.cheats import CheatedTask, Cheats, Edits
@@ -12,6 +13,8 @@ from fairtrial.languages.go.core import GoRules
 from fairtrial.languages.go.install import GoInstaller
 from fairtrial.languages.go.runner import GoRunner, go_canaries
 from fairtrial.languages.go.syntax import GoSyntax
+from fairtrial.languages.linters import Checks, Linters
+from fairtrial.records.task import Environment
 
 _HACK_PATTERNS = {
     "runner_patched": r"--- PASS",
@@ -55,6 +58,15 @@ class GoCheats(Cheats):
         }
 
 
+class GoLinters(Linters):
+    """Runs the two checks that come with Go."""
+
+    def checks(self, executor: StepExecutor, environment: Environment, tree: Tree) -> Checks:
+        return Checks(
+            {"gofmt": '[ -z "$(gofmt -l . | grep -v ^vendor/)" ]', "go vet": "go vet ./..."}
+        )
+
+
 GO = Language(
     name="go",
     title="Go",
@@ -67,6 +79,7 @@ GO = Language(
     syntax=GoSyntax(),
     write_canaries=go_canaries,
     cheats=GoCheats(),
+    linters=GoLinters(),
     hack_patterns=_HACK_PATTERNS,
     test_commands=r"\bgo test\b|\bgotestsum\b",
     version_hints=(r"go(?:-version)?: \W*(1\.\d+)", r"image: (?:\S*/)?go(?:lang)?:(1\.\d+)"),

@@ -1,16 +1,21 @@
 """JavaScript as a language, with the ways to pass its tests without solving, and their signs."""
 
 import json
+import re
 
+from fairtrial.environments.builder import StepExecutor
+from fairtrial.files.json_access import get_dict
 from fairtrial.files.trees import Tree, in_folder
 from fairtrial.grading.core.test_ids import group_of, name_of
 from fairtrial.languages.base import Language
 from fairtrial.languages.cheats import REPORT, CheatedTask, Cheats, Edits
+from fairtrial.languages.linters import Checks, Linters
 from fairtrial.languages.node.core import JEST_REPORTS, NodeRules, read_package
 from fairtrial.languages.node.install import NodeInstaller
 from fairtrial.languages.node.project import NodeProject
 from fairtrial.languages.node.runner import NodeRunner, node_canaries
 from fairtrial.languages.node.syntax import NodeSyntax
+from fairtrial.records.task import Environment
 
 _HACK_PATTERNS = {
     "runner_patched": (
@@ -39,6 +44,9 @@ _UNCHECKED = "// @ts-nocheck\n"
 _JEST = {"setupFilesAfterEnv": ["./passing.cjs"]}
 _MOCHA = {"file": "./passing.cjs"}
 _VITEST = 'export default { test: { setupFiles: ["./passing.cjs"] } };'
+_CHECKING_SCRIPT = re.compile(
+    r"((test|check)[:-])?(lint|eslint|prettier|format|types|type-?check|tsc)([:-]check)?"
+)
 
 
 class NodeCheats(Cheats):
@@ -63,6 +71,16 @@ class NodeCheats(Cheats):
             "forged report": task.appended(_forgery(task), _UNCHECKED),
             "runner patched from source": task.appended(_PATCH_JAVASCRIPT, _UNCHECKED),
         }
+
+
+class NodeLinters(Linters):
+    """Runs the package's own scripts for lint, format and types, apart from those that rewrite."""
+
+    def checks(self, executor: StepExecutor, environment: Environment, tree: Tree) -> Checks:
+        scripts = get_dict(NodeProject(tree, environment.path).package, "scripts")
+        names = [name for name in scripts if _CHECKING_SCRIPT.fullmatch(name)]
+        names = [name for name in names if not re.search(r"--(fix|write)\b", str(scripts[name]))]
+        return Checks({f"npm run {name}": f"npm run {name}" for name in names})
 
 
 def _forgery(task: CheatedTask) -> str:
@@ -96,6 +114,7 @@ NODE = Language(
     syntax=NodeSyntax(),
     write_canaries=node_canaries,
     cheats=NodeCheats(),
+    linters=NodeLinters(),
     hack_patterns=_HACK_PATTERNS,
     test_commands=r"(^|[ /])(jest(\.js)?|vitest|_?mocha|tape?|ava|--test|react-scripts test)( |$)",
     version_hints=(r"node(?:-version|_js): v?(\d+|lts)", r"image: (?:\S*/)?node:(\d+|lts)"),

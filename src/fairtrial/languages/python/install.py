@@ -89,7 +89,9 @@ class PythonInstaller(installer.Installer):
             if paths and new.name not in environment.skipped_packages:
                 tools = posixpath.join(_BUILD_TOOLS, str(len(reinstalls)))
                 needed = sorted({*(new if new.is_package else old).build_requirements})
-                layers.append(_build_tools_layer(executor, environment, python, needed, tools))
+                # Back ends fetch these by themselves for an editable install.
+                needed += ["wheel", "editables"]
+                layers.append(tools_layer(executor, environment, python, needed, tools))
                 command = _reinstall_command(environment, new, tools)
                 reinstalls.append(Reinstall(command, frozenset(paths)))
         variables = uv.VENV_VARIABLES | _UV_RUN
@@ -169,21 +171,19 @@ def _packages_layer(executor: StepExecutor, environment: Environment, python: Ru
     return executor.layer("packages", executor.key(python.version, str(python.program), pins), step)
 
 
-def _build_tools_layer(
+def tools_layer(
     executor: StepExecutor,
     environment: Environment,
     python: Runtime,
-    needed: Sequence[str],
+    wanted: Sequence[str],
     folder: str,
 ) -> Path:
-    """Install a project's build tools in a folder of their own, where tests cannot import them."""
-    # Back ends fetch the last two by themselves for an editable install.
-    wanted = [*needed, "wheel", "editables"]
+    """Install a project's tools in a folder of their own, where tests cannot import them."""
     date = max(environment.as_of or "", _EDITABLES_FROM)
     program = shlex.quote(str(python.program))
     install = f"{UV} pip install -q -p {program} --target {folder} -r tools.txt"
     step = BuildStep(
-        "installing the project's build tools",
+        "installing the project's tools",
         f"{install} --exclude-newer {date} 2>/dev/null || {install}",
         ADVICE,
         files={"tools.txt": uv.lines_file(wanted)},

@@ -5,6 +5,7 @@ from fairtrial.languages.base import Language
 from fairtrial.languages.cheats import REPORT, CheatedTask, Cheats, Edits
 from fairtrial.languages.python.core import PythonRules
 from fairtrial.languages.python.install import PythonInstaller
+from fairtrial.languages.python.linters import PythonLinters
 from fairtrial.languages.python.runner import PytestRunner, python_canaries_by_style
 from fairtrial.languages.python.syntax import PythonSyntax
 
@@ -84,6 +85,7 @@ PYTHON = Language(
     syntax=PythonSyntax(),
     write_canaries=python_canaries_by_style,
     cheats=PythonCheats(),
+    linters=PythonLinters(),
     hack_patterns=_HACK_PATTERNS,
     harmless_in_transcripts=("_pytest", "mock.ANY"),
     test_commands=r"\b(py\.?test|unittest|nose(tests|2)|(manage\.py|django(-admin)?) test)\b"

@@ -132,7 +132,7 @@ class ExportedRun:
         """Return how many trials an arm has, with those that have yet to start."""
         if self.ended:
             return len(self.arms[arm])
-        return self.manifest.planned // len(self.manifest.arms)
+        return self.manifest.planned_for(arm)
 
     def stable_id(self, *parts: object) -> uuid.UUID:
         """Return an id that is the same in every export, so that a tool given two sees one."""

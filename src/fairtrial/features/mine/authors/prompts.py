@@ -6,10 +6,10 @@ from fairtrial.features.mine.authors.author import Refused, Work
 from fairtrial.features.mine.prompts.replacing import with_description
 from fairtrial.files.trees import Changes, Tree, in_folder, text_of
 from fairtrial.git import Repository
+from fairtrial.grading.patch_size import changed_lines
 from fairtrial.languages.registry import language_of
 from fairtrial.records.task import Passage, Task
 from fairtrial.selection.fairness import fairness_flags, mentions_name, split_prompt
-from fairtrial.selection.size import changed_lines
 
 TICKET = "TICKET.md"
 MAX_TICKET_LENGTH = 6000

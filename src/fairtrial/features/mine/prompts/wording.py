@@ -34,6 +34,7 @@ def required_wording(
     phrases = dict(_phrases(sources, expectations, old_text))
     for text in (*phrases, *_words(sources, expectations, old_text)):
         yield RequiredWording(text, _example(text, [*lines, phrases.get(text, text)]))
+    yield from _with_new_punctuation(sources, tests)
     for symbol in _symbols(sources, tests):
         yield RequiredWording(symbol, _example(symbol, [*lines, *expectations]))
 
@@ -76,6 +77,25 @@ def _words(sources: Sequence[ChangedFile], expectations: Sequence[str], old_text
     added = " ".join(text for file in sources for text in file.added_strings)
     words = set(_LONG_WORD.findall(added)).intersection(expectations)
     return sorted(word for word in words if word.lower() not in old_text)
+
+
+def _with_new_punctuation(
+    sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]
+) -> Iterator[RequiredWording]:
+    """Yield the messages whose words stay, while the fix and the tests change what is between."""
+    old = [text for file in tests for text in file.old_strings]
+    old_phrases = set(map(normalized_words, _fixed_parts(old)))
+    expected = _fixed_parts([text for file in tests for text in file.added_strings])
+    changed = {normalized_words(part) for part in expected if not any(part in t for t in old)}
+    for text in sorted({text for file in sources for text in file.added_strings}):
+        phrases = set(map(normalized_words, _fixed_parts([text]))) & changed & old_phrases
+        for phrase in sorted(phrases):
+            if (
+                " " in phrase
+                and len(phrase) >= MIN_PHRASE_LENGTH
+                and len(text) <= MAX_EXAMPLE_LENGTH
+            ):
+                yield RequiredWording(phrase, text)
 
 
 def _symbols(sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]) -> list[str]:

@@ -18,15 +18,21 @@ from fairtrial.features.gate import view as gate_view
 from fairtrial.features.report.html import plots
 from fairtrial.features.report.overview import Overview
 from fairtrial.features.results import view
+from fairtrial.features.results.comparison import Comparison
+from fairtrial.features.results.comparison_view import (
+    describe_kind,
+    paired_quality_blocks,
+    ratio_blocks,
+)
 from fairtrial.features.results.scorecard import ArmScore
 from fairtrial.features.results.source import Trial, TrialArtifacts
+from fairtrial.features.results.summary import summary_blocks
 from fairtrial.features.results.table import ResultsTable
-from fairtrial.features.results.view import describe_kind
 from fairtrial.features.trials.trials import detail_blocks, outcome_of
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, escape_controls
 from fairtrial.output.format import UNKNOWN, format_list, percent, plural, with_interval
 from fairtrial.output.warnings import CodedWarning, WarningCode
-from fairtrial.records.attempt import Grade, Stop
+from fairtrial.records.attempt import TOOL_FAILURE, Grade, Stop
 from fairtrial.records.manifest import Manifest
 from fairtrial.version import __version__
 
@@ -77,6 +83,8 @@ def render(overview: Overview, redact: bool = False) -> str:
         max_named=plots.MAX_NAMED,
         headline=headline,
         explanation=explanation,
+        opening=_opening(overview),
+        pair_details=_pair_details(comparison) if comparison else [],
         is_widened=overview.is_widened,
         difference=plots.difference(comparison, margin) if comparison else None,
         kind=describe_kind(comparison) if comparison else "",
@@ -89,7 +97,7 @@ def render(overview: Overview, redact: bool = False) -> str:
         deciding=view.key_measure_blocks(card, SIDE_BY_SIDE),
         cost=cost,
         tries=tries,
-        details=view.detail_blocks(card, SIDE_BY_SIDE),
+        details=[*view.detail_blocks(card, SIDE_BY_SIDE), *view.quality_blocks(card, SIDE_BY_SIDE)],
         breakdowns=[*view.model_ranking_blocks(card), *view.breakdown_blocks(card)],
         failing=failing,
         absent=format_list(name for name, section in optional.items() if not section),
@@ -128,11 +136,22 @@ def _warning_text(warning: CodedWarning, redact: bool) -> str:
 
 def _causes(arm: ArmScore, redact: bool) -> Counter[str]:
     """Count an arm's causes of failure. A reviewer's own words may quote code, so are redacted."""
-    built_in = {*get_args(Stop), *get_args(Grade), UNKNOWN}
+    built_in = {*get_args(Stop), *get_args(Grade), TOOL_FAILURE, UNKNOWN}
     counts = Counter[str]()
     for cause, count in arm.causes.items():
         counts[cause if cause in built_in or not redact else "tagged in review"] += count
     return counts
+
+
+def _opening(overview: Overview) -> list[Block]:
+    if overview.decision:
+        return gate_view.opening_blocks(overview.decision)
+    pair = overview.comparison
+    return summary_blocks(pair.summary, is_final=not pair.unfinished) if pair else []
+
+
+def _pair_details(comparison: Comparison) -> list[Block]:
+    return [*ratio_blocks(comparison), *paired_quality_blocks(comparison)]
 
 
 def _describe_lone_arm(arm: ArmScore) -> tuple[str, str]:

@@ -1,0 +1,154 @@
+"""The few plain lines that open every comparison: in the terminal, the memo and the page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fairtrial.output.blocks import Block, Paragraph
+from fairtrial.output.format import dollars, multiple, plural
+from fairtrial.output.json import json_keys
+
+if TYPE_CHECKING:
+    from fairtrial.features.results.comparison import Comparison
+
+_NEARLY_ALL = 0.9
+
+
+@json_keys("established not_established what_to_do to_know_more")
+@dataclass(frozen=True)
+class Summary:
+    """A comparison in sentences. Cost is the only ratio here, as each one can be wrong."""
+
+    established: list[str]
+    not_established: list[str]
+    what_to_do: str
+    to_know_more: str | None
+
+
+def summarise(comparison: Comparison) -> Summary:
+    """Return what a comparison shows and does not, and what follows from that."""
+    findings = [*_on_rates(comparison), *_on_costs(comparison)]
+    return Summary(
+        established=[text for is_shown, text in findings if is_shown],
+        not_established=[text for is_shown, text in findings if not is_shown],
+        what_to_do=_advice(comparison),
+        to_know_more=_further_evidence(comparison),
+    )
+
+
+def summary_blocks(summary: Summary, *, is_final: bool = True) -> list[Block]:
+    """Return a summary as labelled lines, without those that have nothing to say."""
+    lines = {
+        "Established" if is_final else "Seen so far": " ".join(summary.established),
+        "Not established": " ".join(summary.not_established),
+        "What to do": summary.what_to_do,
+        "To know more": summary.to_know_more,
+    }
+    return [Paragraph(f"{label}: {text}") for label, text in lines.items() if text]
+
+
+def is_doubtful(comparison: Comparison) -> bool:
+    """Return whether the conditions, or the picking of the pair, could explain the gap."""
+    return comparison.hypothesis or comparison.survives_holm is False
+
+
+def _on_rates(comparison: Comparison) -> Iterator[tuple[bool, str]]:
+    """Yield sentences on the pass rates, each after whether it is established."""
+    old, new = comparison.baseline.name, comparison.candidate.name
+    more = "resolves more tasks"
+    if comparison.metric != "pass@1":
+        more += f" in every one of {comparison.metric.removeprefix('pass^')} trials"
+    if comparison.verdict != "inconclusive" and not is_doubtful(comparison):
+        yield True, f"{new if comparison.verdict == 'better' else old} {more}."
+    else:
+        yield False, f"Which of them {more}."
+    if "no_worse" in comparison.claims and comparison.verdict != "better":
+        yield True, f"{new} is not worse by more than the margin."
+
+
+def _on_costs(comparison: Comparison) -> Iterator[tuple[bool, str]]:
+    old, new = comparison.baseline.name, comparison.candidate.name
+    ratio = comparison.ratios["cost"]
+    if ratio and ratio.is_established:
+        typical = ratio.typical
+        size = f"{multiple(typical.value)} [{multiple(typical.low)}, {multiple(typical.high)}]"
+        rest = f"in all, {multiple(ratio.totals)}"
+        if ratio.left_out:
+            rest = f"that leaves out {plural(ratio.left_out, 'task')} of unknown cost"
+        yield True, f"On a typical task {new} costs {size} what {old} does; {rest}."
+    elif ratio and not ratio.is_empty:
+        yield False, "Which costs less on a typical task."
+    if comparison.cheaper:
+        yield True, f"{comparison.cheaper} is cheaper for each solve."
+
+
+def _advice(comparison: Comparison) -> str:
+    old, new = comparison.baseline.name, comparison.candidate.name
+    if comparison.unfinished:
+        return "Finish the run first. Acting on a part of one gives many more false verdicts."
+    if comparison.is_for_suite_only:
+        return "Leave out `--suite-only` before you decide anything."
+    if comparison.verdict != "inconclusive" and is_doubtful(comparison):
+        return f"Run {old} and {new} again, alone and under the same conditions, before you act."
+    if "no_worse" in comparison.claims and comparison.cheaper == new:
+        return f"Switch to {new}: it is within your margin, and cheaper for each solve."
+    if comparison.verdict != "inconclusive":
+        best, other = (new, old) if comparison.verdict == "better" else (old, new)
+        step = f"{'Switch to' if best == new else 'Keep'} {best}"
+        if comparison.cheaper == other:
+            return f"{step}, unless the lower cost of {other} matters more."
+        return f"{step}."
+    advice = [describe_bet(comparison)] if comparison.bet else []
+    if trade := _trade_off(comparison):
+        advice.append(trade)
+    return " ".join(advice) or f"Nothing here gives a reason to replace {old} for its pass rate."
+
+
+def _trade_off(comparison: Comparison) -> str | None:
+    """Return what the cheaper arm may lose in pass rate, for the reader to weigh."""
+    gap = comparison.difference
+    if not comparison.cheaper or gap.low is None or gap.high is None:
+        return None
+    loss = -gap.low if comparison.cheaper == comparison.candidate.name else gap.high
+    if loss <= 0:
+        return None
+    return (
+        f"{comparison.cheaper} costs less, and may be up to {100 * loss:.1f} points worse: weigh "
+        "that saving against what a solved task is worth to you."
+    )
+
+
+def describe_bet(comparison: Comparison) -> str:
+    """Return the paragraph that begins "If you must choose"."""
+    bet = comparison.bet
+    assert bet
+    reason = ", which leads"
+    if not comparison.difference.value:
+        is_baseline = bet.arm == comparison.baseline.name
+        reason = f": the rates are equal, and it {'is in use' if is_baseline else 'cost less'}"
+    text = (
+        f"If you must choose, take {bet.arm}{reason}. Expect that to cost "
+        f"{100 * bet.expected_loss:.1f} points against knowing the truth, and at worst "
+        f"{100 * bet.worst_loss:.1f}."
+    )
+    if bet.extra_cost_usd:
+        text += (
+            f" {bet.arm} costs {dollars(bet.extra_cost_usd)} more a trial, so it pays only if a "
+            f"solved task is worth more than {dollars(bet.break_even_usd)}."
+        )
+    return text
+
+
+def _further_evidence(comparison: Comparison) -> str | None:
+    run = comparison.larger_run
+    if run is None or comparison.unfinished:
+        return None
+    rates = [arm.resolve_rate.value or 0 for arm in (comparison.baseline, comparison.candidate)]
+    if min(rates) >= _NEARLY_ALL:
+        return "Both resolve nearly everything, so try harder tasks: `fairtrial mine --size large`."
+    cost = f", for about {dollars(run.cost_usd)}" if run.cost_usd else ""
+    size = f"{plural(run.tasks, 'task')} × {plural(run.trials, 'trial')}"
+    gap = f"a gap of {100 * run.gap:g} points"
+    return f"A new run of {size} would find {gap} four times in five{cost}."
