@@ -153,6 +153,8 @@ def stored(session):
     for number in range(40):
         copy = shutil.copytree(suite / "calc-3a499fee", suite / f"copy-{number}")
         facts = (copy / "task.yaml").read_text().replace("calc-3a499fee", copy.name)
+        # Tasks that share a commit count as one.
+        facts = facts.replace("commit: 3a499fee", f"commit: f{number:07}")
         prompt = f"{(copy / 'prompt.md').read_text()} This is copy {number}."
         write(copy, {"task.yaml": facts, "prompt.md": prompt})
     session.step("plan", "plan", "reference", "noop", "--budget", 50, "--jobs", 1)

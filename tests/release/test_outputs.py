@@ -9,6 +9,12 @@ import pytest
 from release import surface
 from release.scenarios import SCENARIOS, recorded
 
+# Values that the release got wrong, by scenario and step. Their right values have other tests.
+CORRECTED = {
+    # It gave the cost on all of an arm's tasks beside the rate on the shared ones.
+    ("tables", "compare"): (".baseline.cost_per_solve_usd.", ".candidate.cost_per_solve_usd."),
+}
+
 
 def steps_with(part):
     """Return a decorator that runs a test on every step of which this part is recorded."""
@@ -41,4 +47,6 @@ def test_every_json_key_keeps_its_place_and_type(played, scenario, name, release
 
 @steps_with("values")
 def test_repeatable_values_are_the_same(played, scenario, name, released):
-    assert surface.changes(released, played(scenario, name)["document"]) == []
+    changes = surface.changes(released, played(scenario, name)["document"])
+    corrected = CORRECTED.get((scenario, name), ())
+    assert [change for change in changes if not change.startswith(corrected)] == []

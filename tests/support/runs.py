@@ -1,5 +1,6 @@
 """Arms, tasks and model scripts for tests of whole runs."""
 
+import re
 import shutil
 
 from support.model import Refuse, Say
@@ -14,6 +15,12 @@ def simulated_arms(old, new):
     }
 
 
+def as_another_commit(folder, number):
+    """Tasks that share a commit count as one, so a copy needs one of its own."""
+    facts = folder / "task.yaml"
+    facts.write_text(re.sub(r"(?m)^commit: .*", f"commit: f{number:039}", facts.read_text()))
+
+
 def with_many_tasks(calc, count=20):
     """Copies of one task that differ in their prompts, and so share their grades."""
     suite = calc.project.suite
@@ -22,6 +29,7 @@ def with_many_tasks(calc, count=20):
     for number in range(count):
         copy = shutil.copytree(original, suite.folder(f"add-{number:02}"))
         (copy / "prompt.md").write_text((copy / "prompt.md").read_text() + f"\nReport {number}.\n")
+        as_another_commit(copy, number)
     shutil.rmtree(original)
     return calc
 

@@ -13,7 +13,8 @@ from fairtrial.records.gate_criteria import GateCriteria
 
 
 def test_every_key_that_sets_a_criterion_has_an_entry():
-    assert GateCriteria.model_fields.keys() - {"baseline", "candidate", "margin"} == set(CRITERIA)
+    others = {"baseline", "candidate", "margin", "metric"}
+    assert GateCriteria.model_fields.keys() - others == set(CRITERIA)
 
 
 @pytest.mark.parametrize(

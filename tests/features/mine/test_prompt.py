@@ -209,10 +209,10 @@ def test_a_new_functions_docstring_is_in_the_prompt_without_the_fix_that_it_quot
     assert not is_thin(prompt)
 
 
-@pytest.mark.parametrize(("message", "is_used"), [("Fix cut()", True), (REPORT, False)])
-def test_the_manual_fills_only_a_thin_prompt(message, is_used):
+@pytest.mark.parametrize("message", ["Fix cut()", REPORT])
+def test_the_manual_completes_a_prompt_that_has_no_ticket(message):
     page = {"docs/use.md": "A text with no full stop is now returned whole, and not empty.\n"}
-    assert ("returned whole" in prompt_of(message, {}, page)) == is_used
+    assert "returned whole" in prompt_of(message, {}, page)
 
 
 def test_lists_of_names_and_wording_do_not_keep_a_prompt_from_being_thin():

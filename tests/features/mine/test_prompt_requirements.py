@@ -76,6 +76,8 @@ RECORD = "@dataclass\nclass Key:\n  name: str\n"
         ("a.py", "def ok(a): ...", "def ok(a, b=1): ...", "ok(f(1, 2), a=3)", None),
         ("a.py", "def ok(a, b): ...", "def ok(b, a): ...", "ok(1, 2)", "def ok(b, a)"),
         ("a.py", "def ok(): return []", "def ok(): return {'rows': []}", "ok()['rows']", "`rows`"),
+        ("a.py", "x = 1", "from os import getcwd as _here", "patch('p.a._here')", "as _here"),
+        ("a.py", "import os", "import os\nimport re", "patch('p.a.os.getcwd')", None),
         ("a.go", "func Ok(a int) bool {}", "func Ok(a int) (bool, error) {}", "Ok(1)", "error)"),
         ("a.js", "const f = (o) => 1", "const f = (o) => o.strict", "f({ strict: 1 })", "`strict`"),
         ("a.js", "const f = (o) => 1", "const f = (o) => o.trim()", "f(a).trim()", None),

@@ -12,7 +12,13 @@ def planner():
     return Planner(expenses, {"alike": ALIKE, "unlike": UNLIKE}, jobs=2)
 
 
-@pytest.mark.parametrize("available, tasks, trials", [(500, 150, 1), (50, 50, 3)])
+@pytest.mark.parametrize("costed, tasks", [(59, 105), (60, 120)])
+def test_a_design_leaves_more_room_when_costs_rest_on_few_trials(costed, tasks):
+    expenses = {name: Expense(1, 60, True, costed) for name in "ab"}
+    assert Planner(expenses, {"unlike": UNLIKE}, jobs=2).best_for(300, 500).tasks == tasks
+
+
+@pytest.mark.parametrize("available, tasks, trials", [(500, 105, 1), (35, 35, 3)])
 def test_a_budget_buys_tasks_before_trials(planner, available, tasks, trials):
     design = planner.best_for(300, available)
     assert design.tasks == tasks

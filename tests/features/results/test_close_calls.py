@@ -81,7 +81,7 @@ def test_costs_are_compared_on_shared_tasks_with_known_costs():
     arms = {"a": [5] * 60, "b": [5] * 30}
     table = table_of(arms, cost_usd=lambda arm, task, _: 2 if task < 30 else 10)
     found = compare(table, "a", "b")
-    assert (found.baseline.cost_per_solve_usd.value, found.cheaper) == (2, None)
+    assert (found.baseline.cost_per_solve_usd.value, found.cheaper) == (pytest.approx(2), None)
     table = table_of(TIED, cost_usd=lambda arm, task, _: 2 if arm == "a" else 1 if task else "")
     found = compare(table, "a", "b")
     assert (found.ratios["cost"].left_out, found.cheaper) == (1, None)

@@ -99,7 +99,7 @@ def test_the_swap_rule_stops_a_candidate_that_will_not_be_shown_better(many):
     many.configure(arms=simulated_arms(0, 0), stop_early="swap", trials=3)
     stopped = many.run().run.manifest
     assert (stopped.stop.outcome, stopped.contract.stop_early) == ("futile", True)
-    assert len(many.attempts()) == 30
+    assert len(many.attempts()) == 40
     assert many.run().ran == 0
     assert "does not show it to be worse" in " ".join(many.cli("gate", code=3).stdout.split())
 

@@ -1,7 +1,7 @@
 """What a run commits to before its first trial: weights, gate criteria and the stopping rule."""
 
 import random
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from fairtrial.features.run.rounds import why_no_early_stop
 from fairtrial.features.run.swap import why_no_swap_rule
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
+from fairtrial.records.arm import Arm
 from fairtrial.records.gate_criteria import GateCriteria, with_default_arms
 from fairtrial.records.manifest import RunDesign, RunSelection
 from fairtrial.records.task import Task
@@ -48,7 +49,7 @@ def category_weights(
 
 
 def empty_results_table(
-    arms: Collection[str], tasks: Sequence[Task], weights: dict[str, float]
+    arms: Mapping[str, Arm], tasks: Sequence[Task], weights: dict[str, float]
 ) -> ResultsTable:
     """Return a run's table as it is before any trial."""
     family_of = families(tasks)
@@ -56,7 +57,8 @@ def empty_results_table(
     for task in tasks:
         info = TaskInfo(task.hash, task.facts.category, task.facts.repository)
         infos[task.id] = info._replace(family=family_of.get(task.id))
-    return ResultsTable(Source("", {name: ArmInfo(name) for name in arms}, infos, (), weights))
+    arm_infos = {name: ArmInfo(name, harness=arm.harness) for name, arm in arms.items()}
+    return ResultsTable(Source("", arm_infos, infos, (), weights))
 
 
 def design_run(

@@ -71,7 +71,8 @@ def run(
     tasks = choose_tasks(project, selection, progress, may_resume=not options.new)
     weights = category_weights(config, tasks, selection.is_subset, progress)
     is_partial = selection.is_subset or arms.keys() != config.arms.keys()
-    table = empty_results_table(arms, tasks, weights)
+    arm_settings = {name: each.arm for name, each in arms.items()}
+    table = empty_results_table(arm_settings, tasks, weights)
     if text := shared_targets_warning(tasks):
         progress.note(f"Warning: {text}")
     request = RunRequest(
@@ -91,7 +92,7 @@ def run(
     def check_weights(tasks: Sequence[Task], weights: dict[str, float]) -> None:
         # Raises now, not after the spending, if a weighted category has lost all its tasks.
         if weights:
-            empty_results_table(arms, tasks, weights)
+            empty_results_table(arm_settings, tasks, weights)
 
     def controller(run: Run, state: RunProgress) -> BeforeGroup:
         return RoundController(run, state, progress, options.round_every, options.rounds).before

@@ -19,7 +19,8 @@ from fairtrial.records.attempt import Metering
 
 def tabulated(scores):
     """Without the few numbers that a table has no column for."""
-    kept = {k: v for k, v in scores.items() if k not in ("tool_calls", "retries", "prompt_kinds")}
+    absent = ("tool_calls", "retries", "prompt_kinds", "quality", "patch_size")
+    kept = {k: v for k, v in scores.items() if k not in absent}
     return kept | {"categories": {k: tabulated(v) for k, v in kept.get("categories", {}).items()}}
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from fairtrial.features.mine.prompts.changed_files import ChangedFile
 from fairtrial.languages.syntax import Definition
@@ -78,6 +79,20 @@ def required_names(
                 yield RequiredName(file.path, new, ())
 
 
+def mocked_imports(
+    sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]
+) -> Iterator[RequiredName]:
+    """Yield the imports that the fix adds and a test replaces, as in patch("app.module.name")."""
+    dotted = [text.split(".") for file in tests for text in file.added_strings if " " not in text]
+    for file in sources:
+        module = file.path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
+        names = {name for parts in dotted for owner, name in pairwise(parts) if owner == module}
+        for name in sorted(filter(str.isidentifier, names)):
+            line = re.search(rf"(?m)^(from \S+ )?import (.*[ ,])?{name}(,.*)?$", file.new)
+            if line and not mentions_name(file.old, name):
+                yield RequiredName(file.path, Definition(name, line[0]), (name,))
+
+
 def _is_called(name: str, code: str) -> bool:
     return bool(name and re.search(rf"\b{re.escape(name)}\(", code))
 
@@ -97,8 +112,10 @@ def _new_keywords_passed(old: Definition, new: Definition, code: str) -> tuple[s
 
 def _callers_must_change(old: Definition, new: Definition, code: str) -> bool:
     """Return whether a definition now takes or gives something else, as far as some code shows."""
-    if old == new or new.is_class or new.field_of:
+    if old == new or new.field_of:
         return False
+    if new.is_class:
+        return new.types != old.types
     (old_start, old_result), (new_start, new_result) = map(_around_parameters, (old, new))
     # A result's type that is only written down for the first time has not changed.
     if new.is_callable and (old_start != new_start or old_result not in ("", new_result)):

@@ -24,10 +24,12 @@ _VERSION_HEADING = re.compile(
 _CHECKLIST = re.compile(r"(?m)^\s*[-*] \[[ xX]\] .*$")
 _HOUSEKEEPING = re.compile(
     r"(\(?\w+(\([\w/ -]+\))?[:)] )?"
-    r"(\[pre-commit|fixup!|wip\b|(apply|address)\w* .*(review|suggestion|comment|feedback)"
+    r"(\[pre-commit|initial plan$|fixup!|wip\b"
+    r"|(apply|address)\w* .*(review|suggestion|comment|feedback)"
     r"|(fix(es)? )?(lint|format|typo|mypy|typing|comment)\w*$|.{0,40}\b(change ?log|"
     r"CHANGES\.\w+|ruff|flake8)\b|(add|update|fix|skip|init|parametrize)\w* ([\w-]+ ){0,3}"
-    r"(tests?|docs|documentation|stubs?)\b.{0,25}$|update \S+\.\w+$)"
+    r"(tests?|docs|documentation|stubs?)\b.{0,25}$"
+    r"|(update|delete) \S+\.\w+$)"
     r"|(test|chore|ci|style|docs)(\([\w/ -]+\))?: ",
     re.I,
 )
@@ -119,8 +121,12 @@ def write_prompt(
     # A signature does not say what a new function does.
     new_names = {name.definition.name for name in finder.names if name.words}
     documentation = new_docstrings(finder.sources, new_names)
-    if is_thin("\n\n".join(passages)):
-        documentation = documentation or new_docstrings(finder.sources) or manual
+    needs_more = is_thin("\n\n".join(passages))
+    if needs_more:
+        documentation = documentation or new_docstrings(finder.sources)
+    # Messages and changelogs name a change, and leave the details of its behaviour to the manual.
+    if not tickets or (needs_more and not documentation):
+        documentation = "\n\n".join(filter(None, [documentation, manual]))
     if documentation := _without_names(clean(documentation), test_names):
         passages[documentation] = Passage(source="documentation")
     return with_interface(passages, finder)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from fairtrial.features.mine.prompts.changed_files import ChangedFile
-from fairtrial.features.mine.prompts.names import required_keys, required_names
+from fairtrial.features.mine.prompts.names import mocked_imports, required_keys, required_names
 from fairtrial.features.mine.prompts.wording import required_wording
 from fairtrial.files.trees import ChangedTree, Changes, Tree
 from fairtrial.grading.core.evidence import Roles
@@ -34,7 +34,7 @@ class RequirementFinder:
             elif role == "source" and not _only_declares(path, changes):
                 sources.append(ChangedFile(path, base, reference))
         self.sources = sources
-        self.names = list(required_names(sources, tests))
+        self.names = [*required_names(sources, tests), *mocked_imports(sources, tests)]
         defined = {word for name in self.names for word in (name.definition.name, *name.words)}
         keys = {key.words[0]: key for key in required_keys(sources, tests)}
         self.names += [key for word, key in keys.items() if word not in defined]
