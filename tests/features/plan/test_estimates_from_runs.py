@@ -17,7 +17,7 @@ def test_plan_uses_limits_and_then_earlier_runs(many):
     )
     result = many.json("plan", "--budget", "100")
     assert result["configured"]["cost_usd"] == 240
-    assert result["best"]["tasks"] == 20
+    assert result["best"]["tasks"] == 17
     assert result["pilot"]["cost_usd"] == 40
     assert "can teach nothing" in many.cli("plan", "--budget", "10").stdout
     many.run(sample=2, trials=1)

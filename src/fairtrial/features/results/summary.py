@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from fairtrial.features.results.quality import QUALITY
 from fairtrial.output.blocks import Block, Paragraph
 from fairtrial.output.format import dollars, multiple, plural
 from fairtrial.output.json import json_keys
@@ -103,7 +104,20 @@ def _advice(comparison: Comparison) -> str:
     advice = [describe_bet(comparison)] if comparison.bet else []
     if trade := _trade_off(comparison):
         advice.append(trade)
-    return " ".join(advice) or f"Nothing here gives a reason to replace {old} for its pass rate."
+    advice = advice or [f"Nothing here gives a reason to replace {old} for its pass rate."]
+    return " ".join([*advice, *_on_patches(comparison)])
+
+
+def _on_patches(comparison: Comparison) -> Iterator[str]:
+    """Point to the measures of the patches whose gap's interval excludes zero."""
+    gaps = {name: rate.difference for name, rate in comparison.quality.items()}
+    titles = [
+        QUALITY[name].title
+        for name, gap in gaps.items()
+        if (gap.low or 0) > 0 or (gap.high or 0) < 0
+    ]
+    if titles:
+        yield f"Look at their work too, as they seem to differ in {'; and in '.join(titles)}."
 
 
 def _trade_off(comparison: Comparison) -> str | None:
