@@ -1,9 +1,8 @@
 """Compare two arms, paired task by task."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
@@ -15,34 +14,29 @@ from fairtrial.features.results.choice import (
     cheaper_for_each_solve,
     larger_run,
 )
-from fairtrial.features.results.conditions import SENT_SETTINGS, ConditionKind
+from fairtrial.features.results.comparison_warnings import (
+    condition_warnings,
+    picking_warning,
+    task_warnings,
+    verdict_warnings,
+)
+from fairtrial.features.results.contrast import ComparisonKind, Contrast
 from fairtrial.features.results.lead import Lead, explain_lead
 from fairtrial.features.results.measures import Measures, rate_of
 from fairtrial.features.results.quality import PairedRate, paired_quality
 from fairtrial.features.results.ranks import survives_holm
 from fairtrial.features.results.ratios import Ratio, paired_ratios, ratio_warnings
-from fairtrial.features.results.source import ArmInfo, OtherRun
+from fairtrial.features.results.source import OtherRun
 from fairtrial.features.results.summary import Summary, summarise
 from fairtrial.features.results.table import Counts, ResultsTable, on_shared_tasks
-from fairtrial.features.results.warnings import evidence_warnings, request_warnings, token_warning
-from fairtrial.output.format import confidence, format_list, percent, plural, points, with_interval
+from fairtrial.features.results.warnings import evidence_warnings
+from fairtrial.output.format import confidence, percent, plural, points
 from fairtrial.output.json import json_keys
-from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
+from fairtrial.output.warnings import CodedWarning, HasWarnings
 from fairtrial.records.estimate import Estimate
 from fairtrial.stats import difference
-from fairtrial.stats.core import ALPHA, Ints
+from fairtrial.stats.core import ALPHA
 from fairtrial.stats.difference import Difference, Verdict
-
-ComparisonKind = Literal["model", "harness", "infrastructure", "product", "repeat", "unknown"]
-
-# What the gateway observed follows from the settings, so it is listed but explains no gap.
-_CAUSES: dict[ConditionKind, ComparisonKind] = {
-    "model": "model",
-    "harness": "harness",
-    "limits": "infrastructure",
-    "machine": "infrastructure",
-    "grader": "infrastructure",
-}
 
 
 @json_keys("name model harness resolve_rate cost_per_solve_usd")
@@ -124,31 +118,6 @@ class Comparison(HasWarnings):
         return " ".join([self.headline, *self.remarks])
 
 
-class _Contrast:
-    """The conditions that differ between two arms, and the kind of comparison that this makes."""
-
-    def __init__(self, baseline: ArmInfo, candidate: ArmInfo) -> None:
-        self.conditions_known = bool(baseline.run and candidate.run)
-        self.changes = baseline.conditions.diff(candidate.conditions)
-        if not self.conditions_known:
-            # Outside our own runs, a condition that one arm lacks is unknown, not different.
-            self.changes = [change for change in self.changes if None not in change.texts]
-        # A run of the first release did not record what was sent, so that is unknown too.
-        self.changes = [
-            change
-            for change in self.changes
-            if change.name not in SENT_SETTINGS or None not in change.texts
-        ]
-        causes = {_CAUSES[change.kind] for change in self.changes if change.kind in _CAUSES}
-        self.same_infrastructure = self.conditions_known and "infrastructure" not in causes
-        agents_known = all(arm.model and arm.harness for arm in (baseline, candidate))
-        self.kind: ComparisonKind = "repeat" if self.conditions_known else "unknown"
-        if len(causes) > 1:
-            self.kind = "product"
-        elif causes and (self.conditions_known or agents_known):
-            self.kind = causes.pop()
-
-
 def compare(
     table: ResultsTable,
     baseline: str,
@@ -190,7 +159,7 @@ def compare(
     verdict = gap.verdict if clean_gap and clean_gap.verdict == gap.verdict else "inconclusive"
     claims = [claim for claim in _claims(gap, margin) if claim in _claims(clean_gap, margin)]
 
-    contrast = _Contrast(*(table.source.arms[name] for name in names))
+    contrast = Contrast(*(table.source.arms[name] for name in names))
     hypothesis = 0 < abs(gap.value) < difference.SMALL_GAP and not contrast.same_infrastructure
     left_out = [table.tasks[index] for index in np.setxor1d(old.counts.tasks, new.counts.tasks)]
     gap_with_missing = None
@@ -207,10 +176,10 @@ def compare(
     ratios = paired_ratios(table, names, tasks)
     warnings = [
         *evidence_warnings(table, names, tasks),
-        *_task_warnings(table, tasks, left_out),
-        *_condition_warnings(table, names, contrast, gap),
-        *_verdict_warnings(table, names, verdict, gap_with_missing, gap_between),
-        *_picking_warning(rivals, holds_for_any_pair),
+        *task_warnings(table, tasks, left_out),
+        *condition_warnings(table, names, contrast, gap),
+        *verdict_warnings(table, names, verdict, gap_with_missing, gap_between),
+        *picking_warning(rivals, holds_for_any_pair),
         *ratio_warnings(names[1], ratios),
     ]
 
@@ -272,16 +241,6 @@ def _picked_from(table: ResultsTable, names: Sequence[str]) -> list[str]:
     agents = [name for name, arm in source.arms.items() if arm.harness not in ("reference", "noop")]
     rivals = list(dict.fromkeys([*agents, *names]))
     return rivals if len(rivals) > 2 and set(names) <= set(agents) else []
-
-
-def _picking_warning(rivals: Sequence[str], survives: bool | None) -> Iterator[CodedWarning]:
-    if survives is not None:
-        text = (
-            f"These two are among {len(rivals)} arms, and some pair of so many differs by chance."
-        )
-        outcome = "still holds" if survives else "does not hold"
-        result = f"With every pair allowed for (Holm), the verdict {outcome}."
-        yield CodedWarning(WarningCode.PAIR_PICKED, f"{text} {result}")
 
 
 def _only_arm_with_faults(table: ResultsTable, names: Sequence[str]) -> str | None:
@@ -375,62 +334,3 @@ def _remarks(
         yield "That does not show them to be equal."
     if hypothesis:
         yield "A gap under 3 points, with conditions unknown or unmatched, is a hypothesis."
-
-
-def _task_warnings(table: ResultsTable, tasks: Ints, left_out: list[str]) -> Iterator[CodedWarning]:
-    if left_out:
-        them = "it" if len(left_out) == 1 else f"these {len(left_out):,}"
-        text = f"Left out, as only one arm ran {them}: {format_list(left_out)}."
-        yield CodedWarning(WarningCode.UNEVEN_TASKS, text)
-    if absent := table.missing_categories(tasks):
-        text = (
-            f"No shared task is in the weighted category {absent[0]}, so the gap is not the "
-            "workload's."
-        )
-        yield CodedWarning(WarningCode.CATEGORY_MISSING, text)
-
-
-def _condition_warnings(
-    table: ResultsTable, names: Sequence[str], contrast: _Contrast, gap: Difference
-) -> Iterator[CodedWarning]:
-    """Warn of anything but the agents that may have made the gap."""
-    if not contrast.conditions_known:
-        text = "The source does not record all of the limits, machine and grader."
-        risk = "They are unknown, and may differ between these arms."
-        yield CodedWarning(WarningCode.CONDITIONS_UNKNOWN, f"{text} {risk}")
-    elif len({table.source.arms[name].run for name in names}) > 1:
-        text = "The arms ran in different runs, so their trials were not interleaved"
-        risk = "the provider or the machine may have drifted"
-        yield CodedWarning(WarningCode.NOT_INTERLEAVED, f"{text}: {risk}.")
-    if graders := [change.name for change in contrast.changes if change.kind == "grader"]:
-        text = f"The graders differ ({format_list(graders)}), so some of the gap may be theirs."
-        yield CodedWarning(WarningCode.GRADER_DIFFERS, text)
-    # Other harnesses are expected to send other settings.
-    if contrast.kind not in ("harness", "product"):
-        yield from request_warnings([table.source.arms[name] for name in names])
-    if gap.value:
-        lower, higher = names if gap.value > 0 else reversed(names)
-        yield from token_warning(table, higher, lower)
-
-
-def _verdict_warnings(
-    table: ResultsTable,
-    names: Sequence[str],
-    verdict: Verdict,
-    gap_with_missing: Difference | None,
-    gap_between: Callable[[Counts, Counts], Difference | None],
-) -> Iterator[CodedWarning]:
-    """Warn if a verdict would not survive a stricter count."""
-    if verdict == "inconclusive":
-        return
-    if gap_with_missing and gap_with_missing.verdict != verdict:
-        gap = with_interval(gap_with_missing.estimate, points)
-        text = "The verdict rests on leaving tasks out: with each arm's missing tasks as failures"
-        yield CodedWarning(WarningCode.RESTS_ON_MISSING_TASKS, f"{text}, the gap is {gap} points.")
-    old, new = (table.arms[name] for name in names)
-    if any(row.flags and row.is_suspect for arm in (old, new) for row in arm.rows):
-        strict_gap = gap_between(old.without_flagged, new.without_flagged)
-        if strict_gap and strict_gap.verdict != verdict:
-            gap = with_interval(strict_gap.estimate, points)
-            text = f"The verdict rests on flagged passes: without them the gap is {gap} points."
-            yield CodedWarning(WarningCode.RESTS_ON_FLAGGED_PASSES, text)
