@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from fairtrial.features.mine.prompts.changed_files import ChangedFile
+from fairtrial.features.mine.prompts.examples import changed_values, layout_examples
 from fairtrial.features.mine.prompts.names import mocked_imports, required_keys, required_names
 from fairtrial.features.mine.prompts.wording import required_wording
 from fairtrial.files.trees import ChangedTree, Changes, Tree
@@ -42,6 +43,7 @@ class RequirementFinder:
         self._wording = [
             each for each in required_wording(sources, tests) if each.text not in names
         ]
+        self._examples = [*layout_examples(sources, tests), *changed_values(tests)]
         wording = dict.fromkeys(each.text for each in self._wording)
         self.requirements = PromptRequirements(names=tuple(names), wording=tuple(wording))
 
@@ -61,6 +63,9 @@ class RequirementFinder:
             # A prompt can have a message's words without saying that they are the message.
             if example not in prompt and not has_wording("\n".join(lines), text):
                 lines.append(f"- {quoted(example)}")
+        for example in self._examples:
+            if example.strip('"') not in prompt and f"- {example}" not in lines:
+                lines.append(f"- {example}")
         return "\n".join([WORDING_HEADING, "", *lines[:MOST_EXAMPLES]]) if lines else ""
 
 

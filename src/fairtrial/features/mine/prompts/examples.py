@@ -1,0 +1,80 @@
+"""Values that the tests expect and that hold no new words: a new layout, or a changed result."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from fairtrial.features.mine.prompts.changed_files import ChangedFile
+from fairtrial.features.mine.prompts.wording import MAX_EXAMPLE_LENGTH
+from fairtrial.selection.fairness import quoted
+
+MOST_OF_ONE_LAYOUT = 4
+MOST_CHANGED_VALUES = 6
+_STRING = r"""(?P<quote>["'`])(?P<text>(?:\\.|(?!(?P=quote))[^\\\n])*)(?P=quote)"""
+_LITERAL = re.compile(rf"{_STRING}|(?<![\w.])\d+(?:\.\d+)?\b")
+_PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[sdvrq]")
+_CHECKS_A_VALUE = re.compile(r"assert|expect|equal|want", re.I)
+
+
+def layout_examples(sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]) -> Iterator[str]:
+    """Yield the tests' new strings that one of the fix's new format strings would produce."""
+    expected = {text for file in tests if file.is_code for text in file.added_strings}
+    short = sorted(text for text in expected if len(text) <= MAX_EXAMPLE_LENGTH)
+    for file in sources:
+        for literal in re.finditer(_STRING, file.added_code):
+            parts = _PLACEHOLDER.split(literal["text"].replace(r"\n", "\n").replace(r"\t", "\t"))
+            # Two values with only a space, a dot or a slash between them would match anything.
+            is_layout = 3 <= len(parts) <= 6 and "".join(parts).strip(" ./")
+            if is_layout and literal["text"] not in file.old:
+                matches = (text for text in short if _fits(text, parts))
+                yield from map(quoted, islice(matches, MOST_OF_ONE_LAYOUT))
+
+
+def _fits(text: str, parts: Sequence[str]) -> bool:
+    """Return whether a text has a format string's fixed parts, with values between them."""
+    if not (text.startswith(parts[0]) and text.rstrip("\n").endswith(parts[-1].rstrip("\n"))):
+        return False
+    position = len(parts[0])
+    for part in parts[1:-1]:
+        found = text.find(part, position + 1)
+        if found < 0:
+            return False
+        position = found + len(part)
+    return position < len(text.rstrip("\n"))
+
+
+def changed_values(tests: Sequence[ChangedFile]) -> list[str]:
+    """Describe the strings and expected numbers that were replaced in lines that otherwise stay."""
+    found = []
+    for file in tests:
+        if not (file.is_code and file.old):
+            continue
+        old, new = (
+            file.syntax.without_comments(file.path, text).splitlines()
+            for text in (file.old, file.new)
+        )
+        for kind, old_start, old_end, start, end in difflib.SequenceMatcher(
+            None, old, new
+        ).get_opcodes():
+            if kind == "replace":
+                found += _replaced(old[old_start:old_end], new[start:end])
+    return list(dict.fromkeys(found))[:MOST_CHANGED_VALUES]
+
+
+def _replaced(old_lines: Sequence[str], new_lines: Sequence[str]) -> Iterator[str]:
+    old_lines, new_lines = (
+        [line.strip() for line in lines if line.strip()] for lines in (old_lines, new_lines)
+    )
+    if len(old_lines) != len(new_lines):
+        return
+    for old, new in zip(old_lines, new_lines, strict=True):
+        # A string with spaces before a function is a test's title.
+        is_title = re.match(r"(it|test|describe|t\.Run)\(", new)
+        if is_title or _LITERAL.sub("\0", old) != _LITERAL.sub("\0", new):
+            continue
+        for before, after in zip(_LITERAL.finditer(old), _LITERAL.finditer(new), strict=False):
+            is_same = before[0].strip("\"'`") == after[0].strip("\"'`")
+            is_relevant = after["quote"] or _CHECKS_A_VALUE.search(new)
+            if not is_same and is_relevant and len(before[0] + after[0]) <= 2 * MAX_EXAMPLE_LENGTH:
+                yield f"{after[0]}, where it used to be {before[0]}"

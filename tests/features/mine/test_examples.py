@@ -1,0 +1,49 @@
+"""Expected values that a prompt must show although they hold no new words."""
+
+import pytest
+from support.mining import MemoryTree
+
+from fairtrial.features.mine.prompts.changed_files import ChangedFile
+from fairtrial.features.mine.prompts.examples import changed_values, layout_examples
+
+
+def changed(path, old, new):
+    return [ChangedFile(path, MemoryTree({path: old}), MemoryTree({path: new}))]
+
+
+@pytest.mark.parametrize(
+    "path, old, new, described",
+    [
+        (
+            "t.py",
+            'check(["Au", "x"])',
+            '# Now.\ncheck(["au", "x"])',
+            ['"au", where it used to be "Au"'],
+        ),
+        ("t.py", "assert code == 403", "assert code == 401", ["401, where it used to be 403"]),
+        ("t.py", "sleep(1)", "sleep(2)", []),
+        ("t.py", "check('a')", 'check("a")', []),
+        ("t.py", "check('a')", "verify('b')", []),
+        ("t.js", "it('adds', () => {});", "it('sums', () => {});", []),
+        ("t.js", "expect(a).toBe('x')", "expect(a).toBe('y')", ["'y', where it used to be 'x'"]),
+    ],
+)
+def test_a_replaced_value_is_shown_beside_the_old_one(path, old, new, described):
+    assert changed_values(changed(path, old, new)) == described
+
+
+@pytest.mark.parametrize(
+    "code, expected, is_shown",
+    [
+        (r'x = f"{a}\n{b}\n{c}"', r"plain\nb\n_\n", True),
+        (r'x = f"{a}\n{b}\n{c}"', r"plain\nb\n", False),
+        ('x = "[%s|%s]" % pair', "[a|b]", True),
+        ('x = "[%s|%s]" % pair', "a|b", False),
+        ('x = f"{a} {b}"', "any two", False),
+        ('x = f"<{a}>"', "<one>", False),
+    ],
+)
+def test_a_string_that_a_new_format_would_produce_is_shown(code, expected, is_shown):
+    tests = changed("test_a.py", "", f'assert show() == "{expected}"')
+    examples = list(layout_examples(changed("a.py", "", code), tests))
+    assert examples == ([f'"{expected}"'] if is_shown else [])
