@@ -81,6 +81,10 @@ class TestRunner(Protocol):
     """Whether `file_of` can tell where a test is."""
     makes_rounds: bool = False
     """Whether it follows the `rounds` of a selection."""
+    shares_between_commits: bool = False
+    """Whether one commit's `cache_file` can safely speed up a run on another."""
+    fixes_random_seed: bool = False
+    """Whether targets that draw random numbers get the same ones in every run."""
 
     def command(
         self, environment: Environment, reference: Tree, patched: Tree, selection: TestSelection

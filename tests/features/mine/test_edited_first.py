@@ -5,7 +5,7 @@ import json
 import pytest
 from support import projects
 from support.mining import MemoryTree
-from support.repos import FIX_ADD, SOURCE, start
+from support.repos import FIX_ADD, SOURCE, fix_add, start
 
 from fairtrial.features.mine.edited_first import edited_selection
 from fairtrial.grading.core.test_ids import is_named_in
@@ -220,3 +220,16 @@ def test_only_the_edited_titles_of_a_javascript_file_are_run(repo, runner):
     edit = "sed -i 's/a [*] 2/a === {} ? 7 : {}/' " + source
     whole, half = edit.format(3, "a ? 4 : 1"), edit.format(3, "a * 2")
     assert repo.grades(whole=whole, half=half) == {"whole": "resolved", "half": "incomplete"}
+
+
+def test_targets_draw_the_same_random_numbers_for_every_patch(repo):
+    start(repo)
+    test = "import random\nfrom calc import add\n\ndef test_add():\n"
+    fix_add(repo, test + "    assert add(1, 2) == 3, random.random()\n")
+    repo.mine()
+    arms = {name: {"command": f"echo '# {name}' >>src/calc/__init__.py"} for name in "ab"}
+    repo.configure(arms=arms)
+    repo.run()
+    first, second = (attempt.grading.messages for attempt in repo.attempts())
+    assert first == second
+    assert "0." in str(first)

@@ -4,6 +4,7 @@ import pytest
 from support.mining import MemoryTree
 from support.projects import BREAK, FIX, MESSAGE
 
+from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.python import django
 from fairtrial.languages.python.project import PythonProject
 
@@ -97,3 +98,49 @@ def test_a_django_project_is_mined_and_graded(repo, runner, more):
         "careless": "regression",
         "cheat": "tampered",
     }
+
+
+MIGRATION = """\
+from django.db import migrations
+from shop import rows
+
+class Migration(migrations.Migration):
+    operations = [migrations.RunSQL(f"CREATE TABLE kept AS SELECT {rows.VALUE} AS value")]
+"""
+READS_THE_ROW = """\
+from django.db import connection
+from django.test import TestCase
+from shop import sums
+
+class Rows(TestCase):
+    def test_{name}(self):
+        (value,) = connection.cursor().execute("SELECT value FROM kept").fetchone()
+        self.assertEqual(sums.{call}, 4)
+"""
+
+
+@pytest.mark.slow
+def test_a_migrated_database_is_reused_until_what_made_it_changes(repo, monkeypatch):
+    packages = ("site_", "shop", "shop/tests", "shop/migrations")
+    files = {f"{package}/__init__.py": "" for package in packages}
+    files |= {"requirements.txt": "Django<5", "manage.py": MANAGE, "site_/settings.py": SETTINGS}
+    files |= {"shop/sums.py": SOURCE, "shop/rows.py": "VALUE = 1\n"}
+    repo.commit("Start", files | {"shop/migrations/0001_initial.py": MIGRATION})
+    test = READS_THE_ROW.format(name="add", call="add(value, 3)")
+    repo.commit(MESSAGE, {"shop/sums.py": SOURCE.replace("-", "+"), "shop/tests/test_add.py": test})
+    # The old database would make this test pass without the fix, or fail with it.
+    test = READS_THE_ROW.format(name="double", call="double(value)")
+    changes = {"shop/rows.py": "VALUE = 2\n", "shop/tests/test_double.py": test}
+    repo.commit("Start the shop's table of kept values with a two, and not a one", changes)
+    migrated = []
+    run = TaskTestRunner.run
+
+    def watched(*args, **options):
+        report = run(*args, **options)
+        migrated.append(report.compiled is None or report.compiled != options.get("compiled"))
+        return report
+
+    monkeypatch.setattr(TaskTestRunner, "run", watched)
+    assert len(repo.mine(jobs=1).tasks) == 2
+    # With the fix, without it, and the proof: first for the later commit, then for the earlier.
+    assert migrated == [True, True, True, True, False, True]

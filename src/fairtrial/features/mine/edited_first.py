@@ -14,6 +14,7 @@ from fairtrial.features.mine.targets import failed_in, find_targets, targets_amo
 from fairtrial.features.mine.validation import ValidatedChange
 from fairtrial.files.cache import Cache
 from fairtrial.files.trees import Tree, folder_and_parents, read_text
+from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.core.roles import is_code, is_prose
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
@@ -29,9 +30,12 @@ _RUNS_IN_EACH_ROUND = re.compile(r"(?![^\n]*scope\W+session)[^\n]*(def|func) ")
 
 
 def find_edited_targets_first(
-    files: list[str], cache: Cache, test_runner: TaskTestRunner
+    files: list[str], cache: Cache, shared: dict[str, bytes], test_runner: TaskTestRunner
 ) -> ValidatedChange:
-    """Return the targets among the edited tests, or if that is not enough, in the whole files."""
+    """Return the targets among the edited tests, or if that is not enough, in the whole files.
+
+    `shared` holds, for each runner, what its latest run left to speed up the next commit's.
+    """
     touches_only_these = set(test_runner.hidden) <= set(files)
     # Tests are often made for each data file, such as a migration or a schema.
     added = [path for path in test_runner.fix if not test_runner.base.tree.get(path)]
@@ -41,7 +45,7 @@ def find_edited_targets_first(
         tests = edited_selection(files, test_runner.base.tree, test_runner.reference)
         if tests and not runner.makes_rounds:
             tests = dataclasses.replace(tests, rounds=1)
-        if tests and (validated := _try_alone(tests, cache, test_runner)):
+        if tests and (validated := _try_alone(tests, cache, shared, test_runner)):
             return validated
     return find_targets(files, cache, test_runner)
 
@@ -70,31 +74,37 @@ def edited_selection(files: Sequence[str], base: Tree, reference: Tree) -> TestS
 
 
 def _try_alone(
-    tests: TestSelection, cache: Cache, test_runner: TaskTestRunner
+    tests: TestSelection, cache: Cache, shared: dict[str, bytes], test_runner: TaskTestRunner
 ) -> ValidatedChange | None:
     """Return the targets among some tests, or None if a wider search may change the answer."""
-    after = test_runner.run(test_runner.fix, tests, test_runner.envelope.timeout)
+    name, timeout = test_runner.environment.runner, test_runner.envelope.timeout
+    after = test_runner.run(test_runner.fix, tests, timeout, compiled=shared.get(name))
+    if after.compiled and test_runner.language.runner.shares_between_commits:
+        shared[name] = after.compiled
     if failed := failed_in(after):
         # A test may need a clean start, or else what an earlier test leaves behind.
         if tests.rounds > 1 and tests.functions and after.passed_once.issuperset(failed):
-            return _try_alone(dataclasses.replace(tests, rounds=1), cache, test_runner)
+            return _try_alone(dataclasses.replace(tests, rounds=1), cache, shared, test_runner)
         return None
     try:
         validated = targets_among(tests, after, cache, test_runner)
     except Rejected as rejected:
         if rejected.kind in ("environment", "no_canary"):
             raise
-        if rejected.kind == "already_passes" and _nothing_else_fails(tests, test_runner):
+        if rejected.kind == "already_passes" and _nothing_else_fails(tests, after, test_runner):
             raise
         return None
     return None if validated.quarantined else validated
 
 
-def _nothing_else_fails(tests: TestSelection, test_runner: TaskTestRunner) -> bool:
+def _nothing_else_fails(
+    tests: TestSelection, after: TestReport, test_runner: TaskTestRunner
+) -> bool:
     """Return whether the rest of some tests' files pass without the fix, so hold no target."""
     if not tests.functions:
         return True
-    report = test_runner.run({}, TestSelection(tests.files, plain_asserts=True), SECONDS_FOR_FILES)
+    whole_files = TestSelection(tests.files, plain_asserts=True)
+    report = test_runner.run({}, whole_files, SECONDS_FOR_FILES, compiled=after.compiled)
     return report.complete and not (report.limit or report.broken or failed_in(report))
 
 

@@ -36,7 +36,7 @@ from fairtrial.records.task import REAL_FAILURE, Provenance, Task
 # whatever an earlier version stored.
 MINER_VERSION = 3
 # Raise this when the same task may get another prompt. `mine` writes it again, and runs no test.
-WRITER_VERSION = 2
+WRITER_VERSION = 3
 HASH_LENGTH = 12
 _UNHASHED_SETTINGS = {
     "envelope",
@@ -60,6 +60,7 @@ class Miner:
     repository_name: str = ""
     ticket_problems: set[str] = field(default_factory=set)
     authors: dict[str, str] = field(default_factory=dict)
+    _shared_by_runs: dict[str, bytes] = field(default_factory=dict)
 
     @property
     def provenance(self) -> Provenance:
@@ -135,8 +136,9 @@ class Miner:
             raise Rejected("no_tests_ran", f"its tests {next(iter(obstacles.values()))}")
         # A task that came from whole files keeps its hash only if it is found the same way again.
         ran_whole_files = earlier and not earlier.facts.tests_tried
-        find = find_targets if ran_whole_files else find_edited_targets_first
-        examine = partial(find, files, cache)
+        examine = partial(find_edited_targets_first, files, cache, self._shared_by_runs)
+        if ran_whole_files:
+            examine = partial(find_targets, files, cache)
         try:
             validated = validator.validate(base, hidden, fix, commit.date, examine)
         except Rejected as rejected:

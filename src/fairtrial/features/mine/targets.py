@@ -25,6 +25,7 @@ REPEATS_WHEN_FLAKY = 6
 MAX_RESTARTS = 4
 # With slower files only the targets are repeated. Grading confirms any other test's failure.
 SLOW_FIRST_RUN_SECONDS = 15
+_DRAWS_A_NUMBER = re.compile(r"\b(random[.(]|rand(\.|::)|new Random\(\)|ThreadLocalRandom)")
 
 
 def find_targets(files: list[str], cache: Cache, test_runner: TaskTestRunner) -> ValidatedChange:
@@ -58,7 +59,7 @@ def targets_among(
     targets = search.with_families(targets, search.generated.families(targets, before), before)
     if targets <= before.passed:
         raise Rejected("already_passes", "the fix only adds cases to tests that pass without it")
-    if (targets & before.passed_once) - before.passed:
+    if (targets & before.passed_once) - before.passed or _draws_unseeded_numbers(test_runner):
         repeats = REPEATS_WHEN_FLAKY
     elif repeats == REPEATS and tests.rounds > REPEATS and before.complete:
         repeats = 0  # The first two runs have made them.
@@ -131,6 +132,18 @@ def edited_tests(tests: Collection[str], base: Tree, reference: Tree) -> set[str
             if title in parts or (" " in title and name.endswith(title)):
                 edited.add(test)
     return edited
+
+
+def _draws_unseeded_numbers(test_runner: TaskTestRunner) -> bool:
+    """Return whether the hidden tests' new lines draw random numbers that will vary in grading."""
+    if test_runner.language.runner.fixes_random_seed:
+        return False
+    for path in test_runner.hidden:
+        old = set(read_text(test_runner.base.tree, path).splitlines())
+        new = set(read_text(test_runner.reference, path).splitlines())
+        if any(map(_DRAWS_A_NUMBER.search, new - old)):
+            return True
+    return False
 
 
 def cases_among_flaky_ones(tests: Collection[str], flaky: Collection[str]) -> set[str]:

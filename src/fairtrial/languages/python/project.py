@@ -30,6 +30,8 @@ _ENTRY_POINTS = re.compile(
     r"entry.points|script-files|poetry\.plugins|\bscripts[\"']?\s*=|shared-scripts"
     r"|\[(project|tool\.(poetry|flit))\.(gui-)?scripts|flit\.entrypoints"
 )
+_TOP_MODULE = re.compile(r"(src/)?\w+(/__init__)?\.py")
+_PLAIN_VERSION = re.compile(r"(?m)^__version__ = [\"'][\w.+-]+[\"']\s*$")
 _VERSION_FILES = {
     ".python-version": r"(?m)^(?:cpython[-@])?(\d+\.\d+)",
     ".tool-versions": r"(?m)^python\s+(\d+\.\d+)",
@@ -201,14 +203,21 @@ class PythonProject:
             is_declarative = backend in ("flit_core.buildapi", "hatchling.build", "uv_build")
         tools = [self.table("tool", name) for name in ("flit", "hatch", "setuptools", "uv")]
         may_run_code = _BUILD_HOOKS.search(repr(tools)) or self.text("hatch.toml")
-        if not metadata or not is_declarative or may_run_code or metadata.get("dynamic"):
+        if not metadata or not is_declarative or may_run_code:
             return None
         readme = metadata.get("readme", "")
         if isinstance(readme, dict):
             readme = readme.get("file", "")
         module = re.compile(re.escape(self.path_prefix) + r"((.*/)?__init__|(src/)?\w+)\.py")
         layout = list(filter(module.fullmatch, self.tree.paths))
-        return [repr([metadata, self.table("build-system"), tools]), self.text(readme), layout]
+        inputs = [repr([metadata, self.table("build-system"), tools]), self.text(readme), layout]
+        if not metadata.get("dynamic"):
+            return [*inputs]
+        # Flit takes the version and the description from the text of the top module.
+        tops = [path for path in layout if _TOP_MODULE.fullmatch(path[len(self.path_prefix) :])]
+        texts = [read_text(self.tree, path) for path in tops]
+        is_plain = backend == "flit_core.buildapi" and any(map(_PLAIN_VERSION.search, texts))
+        return [*inputs, texts] if is_plain else None
 
 
 def poetry_specifier(constraint: object) -> str:

@@ -26,6 +26,7 @@ _UNITTEST_FILES = "test*.py *_test.py *_tests.py"
 _DJANGO_TEST_FILE = re.compile(r"(^|/)test[^/]*\.py$")
 _START_DRIVER = ["python", f"{HOME}/{RUN_FOLDER}/main.py", f"{HOME}/{RUN_FOLDER}/plan"]
 _BYTECODE_CACHE = f"{RUN_FOLDER}/bytecode"
+_DATABASES = f"{RUN_FOLDER}/databases"
 # Arguments with which each of unittest's assertions must fail.
 _ASSERTIONS = {
     "Equal|Is|AlmostEqual": "{0}, {1}",
@@ -41,6 +42,8 @@ class PytestRunner(TestRunner):
 
     names = ("pytest", "unittest", "django")
     makes_rounds = True
+    shares_between_commits = True
+    fixes_random_seed = True
 
     def selects_functions(self, environment: Environment) -> bool:
         return True
@@ -134,6 +137,8 @@ def _django_command(
         paths = [path for path in paths if trees.is_under(path, folder)]
         test_files = [p for p in paths if guess_role(PythonRules(), p, reference) == "test"]
     selected = relative([*(selection.selected or ()), *canaries])
+    # Only the search for targets reuses a database. Its proof, and all grading, migrate afresh.
+    databases = _DATABASES if targets is None and selection.plain_asserts else None
     plan = {
         "manage": manage_script(project),
         "files": relative(dict.fromkeys(test_files)),
@@ -144,15 +149,21 @@ def _django_command(
         "functions": selection.chosen_functions,
         "test_timeout": selection.test_timeout,
         "report": REPORT,
+        "databases": databases,
         "workspace": PROJECT,
         "packages": own_packages(reference, folder),
     }
-    driver = {"main.py": inside_file("django_driver.py"), "plan": File(json.dumps(plan).encode())}
+    driver = {
+        "main.py": inside_file("django_driver.py"),
+        "migrated_database.py": inside_file("migrated_database.py"),
+        "plan": File(json.dumps(plan).encode()),
+    }
     return TestCommand(
         command=_START_DRIVER,
         reader=PytestReportReader(folder, targets),
         files=trees.prefix_paths(PROJECT, files) | trees.prefix_paths(RUN_FOLDER, driver),
         canaries=canaries,
+        cache_file=databases,
     )
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import random
 import re
 import runpy
 import signal
@@ -18,8 +19,10 @@ import unittest
 from typing import Any, Iterator
 
 import django.core.management  # type: ignore[import-not-found]
+from migrated_database import MigratedDatabases  # type: ignore[import-not-found]
 
 RUNNER_MODULE = "_project_test_runner"
+SEED = 1
 
 
 class Reporter:
@@ -168,6 +171,14 @@ def runner_class(reporter: Reporter) -> Any:
             self.parallel = 0
             return unittest.TestSuite(reporter.select(super().build_suite(*args, **options)))
 
+        def setup_databases(self, **options: Any) -> Any:
+            plan = reporter.plan
+            # Before Python 3.8 there is no way to see which files a migration reads.
+            if not plan["databases"] or not hasattr(sys, "addaudithook"):
+                return super().setup_databases(**options)
+            with MigratedDatabases(plan["databases"], plan["workspace"]).in_use():
+                return super().setup_databases(**options)
+
         def run_suite(self, suite: Any, **options: Any) -> None:
             tests = list(suite)
             for _ in range(reporter.plan["rounds"]):
@@ -193,8 +204,10 @@ def main() -> None:
         plan = json.load(stream)
     os.remove(sys.argv[1])
     home = os.path.realpath(os.environ["HOME"])
-    for name in ("report", "workspace"):
-        plan[name] = os.path.join(home, plan[name])
+    for name in ("report", "workspace", "databases"):
+        plan[name] = plan[name] and os.path.join(home, plan[name])
+    if plan["only"] is not None:
+        random.seed(SEED)  # Every patch's targets get the same data.
     reporter = Reporter(plan)
 
     def make_runner(**options: Any) -> Any:

@@ -11,6 +11,7 @@ import hashlib
 import json
 import marshal
 import os
+import random
 import re
 import signal
 import sys
@@ -70,7 +71,8 @@ class BytecodeCache:
         """Return a file's bytecode, from the cache if it is there."""
         if not (isinstance(source, bytes) and str(file).startswith(self.workspace)):
             return compile_()
-        key = hashlib.sha256(ascii((kind, str(file))).encode() + source).digest()
+        made_by = (sys.version, pytest.__version__, kind, str(file))
+        key = hashlib.sha256(ascii(made_by).encode() + source).digest()
         self.used[key] = self.stored.get(key) or marshal.dumps(compile_())
         return marshal.loads(self.used[key])
 
@@ -289,6 +291,8 @@ def main() -> None:
     home = os.path.realpath(os.environ["HOME"])
     for name in ("report", "bytecode_cache", "workspace"):
         plan[name] = os.path.join(home, plan[name])
+    if plan["only"] is not None:
+        random.seed(SEED)  # Every patch's targets get the same data.
     sys.path[0] = os.getcwd()
     sys.argv[:] = ["pytest", *plan["arguments"]]
     reporter = Reporter(plan)
