@@ -1,6 +1,7 @@
 """Running the edited tests first, and still counting the others that the fix turns green."""
 
 import json
+import textwrap
 
 import pytest
 from support import projects
@@ -233,3 +234,23 @@ def test_targets_draw_the_same_random_numbers_for_every_patch(repo):
     first, second = (attempt.grading.messages for attempt in repo.attempts())
     assert first == second
     assert "0." in str(first)
+
+
+def test_an_edited_test_that_passes_only_sometimes_is_quarantined_without_a_wider_search(repo):
+    start(repo, {"tests/test_add.py": "def test_old():\n    pass\n"})
+    tests = """
+        from calc import add
+        CALLS = []
+
+        def test_add():
+            assert add(1, 2) == 3
+
+        def test_sometimes():
+            CALLS.append(1)
+            assert len(CALLS) == 2 and add(1, 1) == 2
+    """
+    fix_add(repo, repo.read("tests/test_add.py") + textwrap.dedent(tests))
+    (task,) = repo.mine().tasks
+    assert task.facts.tests_tried == ("test_add", "test_sometimes")
+    assert task.facts.targets == ("tests/test_add.py::test_add",)
+    assert task.facts.quarantined == ("tests/test_add.py::test_sometimes",)

@@ -74,18 +74,27 @@ def edited_selection(files: Sequence[str], base: Tree, reference: Tree) -> TestS
 
 
 def _try_alone(
-    tests: TestSelection, cache: Cache, shared: dict[str, bytes], test_runner: TaskTestRunner
+    tests: TestSelection,
+    cache: Cache,
+    shared: dict[str, bytes],
+    test_runner: TaskTestRunner,
+    passed_alone: Sequence[str] = (),
 ) -> ValidatedChange | None:
-    """Return the targets among some tests, or None if a wider search may change the answer."""
+    """Return the targets among some tests, or None if a wider search may change the answer.
+
+    `passed_alone` are those that an earlier try saw both pass and fail.
+    """
     name, timeout = test_runner.environment.runner, test_runner.envelope.timeout
     after = test_runner.run(test_runner.fix, tests, timeout, compiled=shared.get(name))
     if after.compiled and test_runner.language.runner.shares_between_commits:
         shared[name] = after.compiled
-    if failed := failed_in(after):
-        # A test may need a clean start, or else what an earlier test leaves behind.
-        if tests.rounds > 1 and tests.functions and after.passed_once.issuperset(failed):
-            return _try_alone(dataclasses.replace(tests, rounds=1), cache, shared, test_runner)
+    # A test that never passes may need what an earlier test leaves behind.
+    if not after.passed_once.union(passed_alone).issuperset(failed := failed_in(after)):
         return None
+    if failed and tests.rounds > 1:
+        # It may need a clean start, or else it fails by chance.
+        one_round = dataclasses.replace(tests, rounds=1)
+        return _try_alone(one_round, cache, shared, test_runner, failed)
     try:
         validated = targets_among(tests, after, cache, test_runner)
     except Rejected as rejected:
@@ -94,7 +103,7 @@ def _try_alone(
         if rejected.kind == "already_passes" and _nothing_else_fails(tests, after, test_runner):
             raise
         return None
-    return None if validated.quarantined else validated
+    return dataclasses.replace(validated, quarantined=sorted({*validated.quarantined, *failed}))
 
 
 def _nothing_else_fails(

@@ -301,7 +301,7 @@ class _TargetSearch:
             stable = targets - flaky
             if not stable or (repeat >= repeats and not flaky):
                 break
-            if self.after.seconds > SLOW_FIRST_RUN_SECONDS and not flaky:
+            if self.after.seconds > SLOW_FIRST_RUN_SECONDS:
                 flaky |= stable - self._run_with_fix(self._alone(stable)).passed
             else:
                 flaky |= self._repeat_first_run(stable)

@@ -75,9 +75,8 @@ def requirements_of(
     extras = _extras(project)
     chosen = groups_for_tests({*groups, *extras}, all_extras)
     for_tests = [line for name in chosen for line in groups.get(name, [])]
-    if not all_extras and not any("test" in name.lower() for name in chosen):
-        # They are large and change weekly, so nearly every commit would need its own packages.
-        for_tests = [line for line in for_tests if not _PUBLISHES.fullmatch(requirement_name(line))]
+    if not all_extras:
+        for_tests = [line for line in for_tests if not _only_publishes(project, line)]
     lines = [*groups.get(_ALWAYS, []), *for_tests]
     if all_extras or not chosen:
         lines += _tox_requirements(project)
@@ -92,6 +91,19 @@ def requirements_of(
         lines += _poetry_lines(project.table("tool", "poetry", "dependencies"))
     constraints, lock = _lock_constraints(project)
     return Requirements(list(dict.fromkeys(lines)), constraints, lock)
+
+
+def _only_publishes(project: PythonProject, line: str) -> bool:
+    """Return whether a requirement builds documentation or releases, and no test names it.
+
+    Those are large and change weekly, so nearly every commit would need its own packages.
+    """
+    name = requirement_name(line)
+    if not _PUBLISHES.fullmatch(name):
+        return False
+    word = name.split("-")[0]
+    paths = (path for path in project.tree.paths if "test" in path and path.endswith(".py"))
+    return not any(word in read_text(project.tree, path) for path in paths)
 
 
 def installed_by_ci(tree: Tree, commands: Iterable[tuple[str, str]]) -> list[str]:
