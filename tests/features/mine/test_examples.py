@@ -21,6 +21,7 @@ def changed(path, old, new):
             ['"au", where it used to be "Au"'],
         ),
         ("t.py", "assert code == 403", "assert code == 401", ["401, where it used to be 403"]),
+        ("t.py", 'each("n")\n\ndef test_a(size): ...', 'each("size")\n\ndef test_a(size): ...', []),
         ("t.py", "sleep(1)", "sleep(2)", []),
         ("t.py", "check('a')", 'check("a")', []),
         ("t.py", "check('a')", "verify('b')", []),

@@ -14,6 +14,7 @@ MOST_CHANGED_VALUES = 6
 _STRING = r"""(?P<quote>["'`])(?P<text>(?:\\.|(?!(?P=quote))[^\\\n])*)(?P=quote)"""
 _LITERAL = re.compile(rf"{_STRING}|(?<![\w.])\d+(?:\.\d+)?\b")
 _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[sdvrq]")
+_HOLDS_A_TITLE = re.compile(r"(it|test|describe|t\.Run)\(|(name|title):")
 _CHECKS_A_VALUE = re.compile(r"assert|expect|equal|want", re.I)
 
 
@@ -58,23 +59,32 @@ def changed_values(tests: Sequence[ChangedFile]) -> list[str]:
             None, old, new
         ).get_opcodes():
             if kind == "replace":
-                found += _replaced(old[old_start:old_end], new[start:end])
+                pairs = _replaced(old[old_start:old_end], new[start:end])
+                found += [
+                    f"{after}, where it used to be {before}"
+                    for before, after in pairs
+                    if not _names_a_parameter(after, file.new)
+                ]
     return list(dict.fromkeys(found))[:MOST_CHANGED_VALUES]
 
 
-def _replaced(old_lines: Sequence[str], new_lines: Sequence[str]) -> Iterator[str]:
+def _replaced(old_lines: Sequence[str], new_lines: Sequence[str]) -> Iterator[tuple[str, str]]:
     old_lines, new_lines = (
         [line.strip() for line in lines if line.strip()] for lines in (old_lines, new_lines)
     )
     if len(old_lines) != len(new_lines):
         return
     for old, new in zip(old_lines, new_lines, strict=True):
-        # A string with spaces before a function is a test's title.
-        is_title = re.match(r"(it|test|describe|t\.Run)\(", new)
-        if is_title or _LITERAL.sub("\0", old) != _LITERAL.sub("\0", new):
+        if _HOLDS_A_TITLE.match(new) or _LITERAL.sub("\0", old) != _LITERAL.sub("\0", new):
             continue
         for before, after in zip(_LITERAL.finditer(old), _LITERAL.finditer(new), strict=False):
             is_same = before[0].strip("\"'`") == after[0].strip("\"'`")
             is_relevant = after["quote"] or _CHECKS_A_VALUE.search(new)
             if not is_same and is_relevant and len(before[0] + after[0]) <= 2 * MAX_EXAMPLE_LENGTH:
-                yield f"{after[0]}, where it used to be {before[0]}"
+                yield before[0], after[0]
+
+
+def _names_a_parameter(literal: str, code: str) -> bool:
+    """Return whether a string is the name of a test's parameter, as pytest's tables have."""
+    name = re.escape(literal.strip("\"'"))
+    return bool(name and re.search(rf"def test\w*\([^)]*\b{name}\b", code))
