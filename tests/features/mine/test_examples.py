@@ -4,7 +4,7 @@ import pytest
 from support.mining import MemoryTree
 
 from fairtrial.features.mine.prompts.changed_files import ChangedFile
-from fairtrial.features.mine.prompts.examples import changed_values, layout_examples
+from fairtrial.features.mine.prompts.examples import changed_values, layout_examples, route_examples
 
 
 def changed(path, old, new):
@@ -48,3 +48,18 @@ def test_a_string_that_a_new_format_would_produce_is_shown(code, expected, is_sh
     tests = changed("test_a.py", "", f'assert show() == "{expected}"')
     examples = list(layout_examples(changed("a.py", "", code), tests))
     assert examples == ([f'"{expected}"'] if is_shown else [])
+
+
+@pytest.mark.parametrize(
+    "route, called, is_shown",
+    [
+        ("/verify-email", "/v1/auth/verify-email", True),
+        ("/items/:id", "/api/items/7", True),
+        ("/items", "/api/items-old", False),
+        ("items", "/api/items", False),
+    ],
+)
+def test_a_new_route_is_shown_as_a_test_calls_it(route, called, is_shown):
+    sources = changed("a.js", "", f"router.post('{route}', handle);")
+    examples = list(route_examples(sources, changed("t.js", "", f"app.post('{called}');")))
+    assert examples == ([f'"{called}"'] if is_shown else [])

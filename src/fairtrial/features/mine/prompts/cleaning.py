@@ -40,7 +40,7 @@ _REPLACEMENTS = {
     r"^issue #?\d+: +": "",
     rf" *\((?:\w+ )?{_REFERENCES}(?: \w+)?\)": "",
     rf"{_REFERRING_WORD}(?: in| by)?:?\s+{_REFERENCES}(?:[,.]|: | [-—] )?": "",
-    rf"\b(by|in|from|since|when|after|of|to)\s+{_REFERENCES}": r"\1 an earlier change",
+    rf"\b(by|in|from|on|since|when|after|of|to)\s+{_REFERENCES}": r"\1 an earlier change",
     _REFERENCES: "",
     # A relative link, or one whose address is defined elsewhere, leads nowhere from a prompt.
     r"(?<![\w\])`])!?\[([A-Za-z][^\]\n]*)\]\((?!https?:)[^)\s]*[./#][^)\s]*\)": r"\1",

@@ -1,4 +1,4 @@
-"""Values that the tests expect and that hold no new words: a new layout, or a changed result."""
+"""Values that the tests expect and that hold no new words: layouts, routes and changed results."""
 
 import difflib
 import re
@@ -15,6 +15,7 @@ _STRING = r"""(?P<quote>["'`])(?P<text>(?:\\.|(?!(?P=quote))[^\\\n])*)(?P=quote)
 _LITERAL = re.compile(rf"{_STRING}|(?<![\w.])\d+(?:\.\d+)?\b")
 _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[sdvrq]")
 _HOLDS_A_TITLE = re.compile(r"(it|test|describe|t\.Run)\(|(name|title):")
+_ROUTE_PARAMETER = re.compile(r"[:<{]")
 _CHECKS_A_VALUE = re.compile(r"assert|expect|equal|want", re.I)
 
 
@@ -43,6 +44,17 @@ def _fits(text: str, parts: Sequence[str]) -> bool:
             return False
         position = found + len(part)
     return position < len(text.rstrip("\n"))
+
+
+def route_examples(sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]) -> Iterator[str]:
+    """Yield, for each web route that the fix adds, an address at which a test calls it."""
+    addresses = {text for file in tests if file.is_code for text in file.added_strings}
+    addresses = {text for text in addresses if "/" in text and " " not in text}
+    for route in sorted({text for file in sources for text in file.added_strings}):
+        fixed = _ROUTE_PARAMETER.split(route)[0].rstrip("/")
+        if re.fullmatch(r"(/[\w-]{3,})+", fixed):
+            calls = [text for text in addresses if re.search(rf"{fixed}([/?]|$)", text)]
+            yield from map(quoted, sorted(calls, key=lambda text: (len(text), text))[:1])
 
 
 def changed_values(tests: Sequence[ChangedFile]) -> list[str]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from fairtrial.features.mine.prompts.changed_files import ChangedFile
-from fairtrial.features.mine.prompts.examples import changed_values, layout_examples
+from fairtrial.features.mine.prompts.examples import changed_values, layout_examples, route_examples
 from fairtrial.features.mine.prompts.names import mocked_imports, required_keys, required_names
 from fairtrial.features.mine.prompts.wording import required_wording
 from fairtrial.files.trees import ChangedTree, Changes, Tree
@@ -43,7 +43,11 @@ class RequirementFinder:
         self._wording = [
             each for each in required_wording(sources, tests) if each.text not in names
         ]
-        self._examples = [*layout_examples(sources, tests), *changed_values(tests)]
+        self._examples = [
+            *route_examples(sources, tests),
+            *layout_examples(sources, tests),
+            *changed_values(tests),
+        ]
         wording = dict.fromkeys(each.text for each in self._wording)
         self.requirements = PromptRequirements(names=tuple(names), wording=tuple(wording))
 

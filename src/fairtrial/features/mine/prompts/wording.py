@@ -28,6 +28,8 @@ def required_wording(
     expectations: list[str] = []
     for file in tests:
         expectations += file.added_strings if file.is_code else [added_lines(file.old, file.new)]
+    titles = {title for file in tests for title in file.syntax.tests(file.path, file.new)}
+    expectations = [text for text in expectations if text not in titles]
     expectations.sort(key=lambda text: (-len(text), text))
     lines = [line.strip(" ") for text in expectations for line in re.split(r"\n|\\n", text)]
     old_text = normalized_words(" ".join(file.old for file in (*sources, *tests)))
