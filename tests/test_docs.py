@@ -109,7 +109,12 @@ def test_every_link_leads_somewhere():
 def test_every_config_that_is_shown_loads_and_fits_the_schema(calc):
     calc.cli("init")
     assert json.loads(calc.read(".fairtrial/schema.json")) == config_schema()
-    texts = [text for page in PAGES for text in shown(page, "yaml") if not text.startswith("jobs:")]
+    texts = [
+        text
+        for page in PAGES
+        for text in shown(page, "yaml")
+        if not text.startswith(("jobs:", "# .git"))
+    ]
     validator = jsonschema.Draft202012Validator(config_schema())
     validator.check_schema(config_schema())
     short = "envelope: {cpus: 2, memory: {floor: 1GiB}}\ntests: {python: 3.12, setup: make}"

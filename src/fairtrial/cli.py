@@ -19,9 +19,11 @@ from fairtrial.features.check.command import check
 from fairtrial.features.compare.command import compare
 from fairtrial.features.exchange.command import export, replay
 from fairtrial.features.gate.command import gate
+from fairtrial.features.history.command import history
 from fairtrial.features.leaderboard.command import leaderboard
 from fairtrial.features.mine.command import mine
 from fairtrial.features.plan.command import plan
+from fairtrial.features.pull_request.command import pull_request
 from fairtrial.features.regrade.command import regrade
 from fairtrial.features.report.command import report
 from fairtrial.features.review.command import judge, review
@@ -32,8 +34,20 @@ from fairtrial.features.trials.command import app as trials_commands
 from fairtrial.version import __version__
 
 _IN_SCOPE = "FAIRTRIAL_IN_SCOPE"
-_SANDBOX_COMMANDS = (demo, doctor, mine, check, run, gate, calibrate, regrade, replay, export)
-_OTHER_COMMANDS = (init, plan, report, compare, audit, judge, review, schema, leaderboard)
+_SANDBOX_COMMANDS = (
+    demo,
+    doctor,
+    mine,
+    check,
+    run,
+    gate,
+    calibrate,
+    regrade,
+    replay,
+    export,
+    pull_request,
+)
+_OTHER_COMMANDS = (init, plan, report, compare, history, audit, judge, review, schema, leaderboard)
 _HELP = """Find out which coding agent works on your repository, and whether the gap is real.
 
 \b
@@ -101,7 +115,10 @@ def _log_bug() -> str:
 def _starts_sandboxes(arguments: list[str]) -> bool:
     if "-h" in arguments or "--help" in arguments:
         return False
-    names = [["tasks", "add"], *([command.__name__] for command in _SANDBOX_COMMANDS)]
+    names = [
+        ["tasks", "add"],
+        *([command.__name__.replace("_", "-")] for command in _SANDBOX_COMMANDS),
+    ]
     return any(arguments[: len(name)] == name for name in names)
 
 

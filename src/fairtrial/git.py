@@ -240,6 +240,10 @@ class Repository:
         rows = [line.split() for line in output.decode().splitlines()]
         return {row[0] for row in rows if row[1] == "commit"}
 
+    def holds_text(self, commit: str, text: str) -> bool:
+        """Return whether any file of a commit holds some text."""
+        return bool(self.text_or_none("grep", "-l", "-F", "-e", text, commit, "--"))
+
     def is_ancestor(self, earlier: str, later: str) -> bool:
         """Return whether a commit is in the history of another, or is that commit."""
         return self.text_or_none("merge-base", earlier, later) == earlier

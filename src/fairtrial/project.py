@@ -162,11 +162,21 @@ class Project:
             (state / ".gitignore").write_text("*\n")
         return state
 
+    def is_locked(self, job: str) -> bool:
+        """Return whether a `job` is working in the state folder now."""
+        path = self.root / STATE_FOLDER / f"{job}.lock"
+        try:
+            with FileLock(path, timeout=0) if path.exists() else contextlib.nullcontext():
+                return False
+        except Timeout:
+            return True
+
     @contextlib.contextmanager
     def lock(self, job: str) -> Iterator[None]:
         """Make the state folder, and keep a second `job` from working in it at the same time."""
         self.make_state_folder()
-        lock = FileLock(self.state / f"{job}.lock", timeout=0)
+        # The short wait is for `is_locked`, which takes the lock for a moment.
+        lock = FileLock(self.state / f"{job}.lock", timeout=0.2)
         try:
             lock.acquire()
         except Timeout:

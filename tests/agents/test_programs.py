@@ -1,7 +1,6 @@
 """The real agent programs, freshly installed, in the sandbox, against a scripted server."""
 
 import json
-import os
 import shutil
 import socket
 
@@ -9,6 +8,7 @@ import pytest
 from support.conda import new_node
 from support.model import SUBMIT, Refuse, Say, runs
 from support.peers import validate_atif
+from support.programs import ARMS
 from support.repos import FIX_ADD, Repo
 
 from fairtrial.agents.claude_code import ClaudeCode
@@ -23,16 +23,6 @@ from fairtrial.running import trial
 
 pytestmark = pytest.mark.slow
 
-ARMS = {
-    "claude-code": {"model": CLAUDE},
-    "codex": {"model": GPT},
-    "gemini-cli": {"model": GEMINI},
-    "copilot": {"model": CLAUDE},
-    "opencode": {"model": GPT},
-    "pi": {"model": GPT},
-    "aider": {"model": GPT, "edit_format": "diff"},
-    "mini-swe-agent": {"model": GPT},
-}
 EDIT = """src/calc/__init__.py
 ```python
 <<<<<<< SEARCH
@@ -50,19 +40,6 @@ def fixing(harness):
     if harness == "mini-swe-agent":
         return lambda request: Say("Next.", shell=SUBMIT if request.results else FIX_ADD)
     return runs(FIX_ADD)
-
-
-@pytest.fixture
-def configure(calc, model, kept, monkeypatch):
-    def write(harness, **arms):
-        if harness == "pi":
-            monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{new_node(kept)}")
-        shared = {"harness": harness, "envelope": {"timeout": "4m"}, **ARMS[harness]}
-        local = {"api": "openai", "base_url": model.url, "api_key_env": "TEST_KEY"}
-        arms = {name: shared | settings for name, settings in arms.items()}
-        calc.configure(arms=arms, providers=model.providers | {"local": local})
-
-    return write
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A minimal agent for `command` arms: ask the model, run what it says, and repeat.
 
-Arguments: the model's name, then any of `stream`, `stubborn` (never stop) and `retry`.
+Arguments: the model's name, then any of `stream`, `stubborn` (never stop), `retry` and
+`rules` (send AGENTS.md as the system prompt).
 """
 
 import json
@@ -12,10 +13,11 @@ import urllib.request
 
 model, *options = sys.argv[1:]
 messages = [{"role": "user", "content": sys.stdin.read()}]
+system = subprocess.getoutput("cat AGENTS.md") if "rules" in options else "Be brief."
 while True:
     body = {
         "model": model,
-        "system": "Be brief.",
+        "system": system,
         "messages": messages,
         "stream": "stream" in options,
     }

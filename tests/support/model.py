@@ -21,7 +21,10 @@ SUBMIT = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 
 @dataclass
 class Say:
-    """A reply: text or a shell command. `cut_after` and `stall_after` count stream events."""
+    """A reply: text, a shell command, or a `tool` as its name and arguments.
+
+    `cut_after` and `stall_after` count stream events.
+    """
 
     text: str = "Done."
     shell: str | None = None
@@ -31,6 +34,11 @@ class Say:
     stall_after: int | None = None
     delay: float = 0
     at_token_limit: bool = False
+    tool: tuple | None = None
+
+    def call(self, request):
+        """The name and arguments of the tool that it calls, if any."""
+        return self.tool or (self.shell and _shell_call(request, self.shell))
 
 
 @dataclass
@@ -192,12 +200,12 @@ def _messages(request, reply, number):
         "output_tokens": used["output"],
     }
     content = [{"type": "text", "text": reply.text}]
-    if reply.shell:
-        name, arguments = _shell_call(request, reply.shell)
+    if reply.call(request):
+        name, arguments = reply.call(request)
         content.append(
             {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": arguments}
         )
-    stop = "tool_use" if reply.shell else "end_turn"
+    stop = "tool_use" if reply.call(request) else "end_turn"
     if reply.at_token_limit:
         stop = "max_tokens"
     message = {
@@ -248,13 +256,13 @@ def _openai_usage(used, sent, received):
 def _chat(request, reply, number):
     usage = _openai_usage(reply.usage, "prompt_tokens", "completion_tokens")
     message = {"role": "assistant", "content": reply.text}
-    if reply.shell:
-        name, arguments = _shell_call(request, reply.shell)
+    if reply.call(request):
+        name, arguments = reply.call(request)
         function = {"name": name, "arguments": json.dumps(arguments)}
         message["tool_calls"] = [
             {"index": 0, "id": f"call_{number}", "type": "function", "function": function}
         ]
-    finish = {"index": 0, "finish_reason": "tool_calls" if reply.shell else "stop"}
+    finish = {"index": 0, "finish_reason": "tool_calls" if reply.call(request) else "stop"}
     if reply.at_token_limit:
         finish["finish_reason"] = "length"
     head = {"id": f"chat_{number}", "created": 1, "model": reply.model or request.model}
@@ -276,11 +284,9 @@ def _chat(request, reply, number):
 def _responses(request, reply, number):
     item = {"id": f"item_{number}", "status": "completed"}
     offered = json.dumps(request.body)
-    if reply.shell and '"additional_tools"' in offered and "exec_command" in offered:
-        code = (
-            f"const r = await tools.exec_command({json.dumps({'cmd': reply.shell})}); "
-            "text(r.output);"
-        )
+    if reply.call(request) and '"additional_tools"' in offered and "exec_command" in offered:
+        name, arguments = reply.tool or ("exec_command", {"cmd": reply.shell})
+        code = f"const r = await tools.{name}({json.dumps(arguments)}); text(r.output ?? r);"
         item |= {
             "type": "custom_tool_call",
             "call_id": f"call_{number}",
@@ -289,8 +295,8 @@ def _responses(request, reply, number):
             "input": code,
         }
         delta = {"type": "response.custom_tool_call_input.delta", "delta": code}
-    elif reply.shell:
-        name, arguments = _shell_call(request, reply.shell)
+    elif reply.call(request):
+        name, arguments = reply.call(request)
         item |= {
             "type": "function_call",
             "call_id": f"call_{number}",
@@ -321,8 +327,8 @@ def _responses(request, reply, number):
 
 def _gemini(request, reply, number):
     used, parts = reply.usage, [{"text": reply.text}]
-    if reply.shell:
-        name, arguments = _shell_call(request, reply.shell)
+    if reply.call(request):
+        name, arguments = reply.call(request)
         call = {"name": name, "args": arguments}
         parts.append({"functionCall": call, "thoughtSignature": "c2lnbmVk"})
     finish = "MAX_TOKENS" if reply.at_token_limit else "STOP"

@@ -12,13 +12,14 @@ from fairtrial.languages.python.interpreters import host_programs
 VERSIONS = {
     "harbor": "harbor==0.25.0",
     "inspect": "inspect-ai==0.3.298",
+    "mcp": "mcp>=1.20,<2",
     "swebench": "swebench==5.0.2",
 }
 QUIET = {"HARBOR_TELEMETRY": "off", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "HF_HUB_OFFLINE": "1"}
 
 
-def run_peer(kept, name, *args):
-    """Run the peer's Python with loopback as its only network."""
+def peer_python(kept, name):
+    """Install a peer, and return its Python."""
     home = kept / "peers" / name
     with FileLock(kept / f"{name}.lock"):
         if not (home / "ready").exists():
@@ -28,10 +29,17 @@ def run_peer(kept, name, *args):
             subprocess.run(
                 [uv, "venv", "-q", "--clear", "--no-project", "-p", python, home], check=True
             )
-            subprocess.run([uv, "pip", "install", "-q", "-p", home, VERSIONS[name]], check=True)
+            compiled = ["--compile-bytecode"] if name == "mcp" else []  # It is mounted read-only.
+            install = [uv, "pip", "install", "-q", *compiled, "-p", home, VERSIONS[name]]
+            subprocess.run(install, check=True)
             (home / "ready").touch()
+    return home / "bin/python"
+
+
+def run_peer(kept, name, *args):
+    """Run the peer's Python with loopback as its only network."""
     offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net"] if sys.platform == "linux" else []
-    command = [*offline, home / "bin/python", *map(str, args)]
+    command = [*offline, peer_python(kept, name), *map(str, args)]
     done = subprocess.run(command, env=os.environ | QUIET, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -3,7 +3,7 @@
 from fairtrial.agents import base
 from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, PROMPT_PATH, Brief, Launch, Package
 from fairtrial.agents.model_settings import litellm_options, needs_responses
-from fairtrial.files.sandbox_paths import HOME, WORKSPACE
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.records.arm import Arm
 
 _SETTINGS_FILE = ".model-settings.yml"
@@ -39,7 +39,7 @@ class Aider:
         command += ["--input-history-file", f"{HOME}/.input"]
         command += base.option("--edit-format", arm.edit_format)
         # It reads no instructions file unless it is told to.
-        command += [f"--read={WORKSPACE}/{path}" for path in arm.files if path.endswith(".md")]
+        command += [f"--read={path}" for path in brief.added_files if path.endswith(".md")]
         command += arm.args
         files = {_SETTINGS_FILE: base.json_file(settings)}
         return Launch(

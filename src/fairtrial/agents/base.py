@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from fairtrial.files.json_access import Json
 from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import Changes, File
 from fairtrial.records.arm import Arm
@@ -15,6 +16,8 @@ COULD_NOT_START = (126, 127)
 PROMPT_FILE = ".request.md"
 PROMPT_PATH = f"{HOME}/{PROMPT_FILE}"
 PROGRAM_SETTINGS = ("model", "provider", "effort", "version", "args", "env", "files", "mounts")
+# For the programs that load a repository's instructions and skills by themselves.
+INSTRUCTION_SETTINGS = ("instructions", "omit_section")
 ALL_APIS = ("anthropic", "openai", "google")
 ALL_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _LITELLM_ENDPOINTS = {
@@ -30,6 +33,7 @@ class Package:
 
     `as_of` pins a PyPI package's dependencies by date. `min_node` is the oldest Node.js on which
     an npm package runs, if that is later than 20. `needs_old_python` rules out 3.13 and later.
+    `needs_ripgrep` is for a program that would download it, which it cannot do in a trial.
     """
 
     registry: Literal["npm", "pypi"]
@@ -40,6 +44,7 @@ class Package:
     as_of: str | None = None
     min_node: str | None = None
     needs_old_python: bool = False
+    needs_ripgrep: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,8 @@ class Brief:
     """What a harness is told. The URL and the key are the gateway's, for the arm's API.
 
     Only the built-in controls may use `reference`, the fix, and `luck`, the random seeds of the
-    task and of the trial. No real agent may be shown them.
+    task and of the trial. No real agent may be shown them. `mcp` holds the arm's servers as
+    .mcp.json would, and `added_files` are the absolute paths of the files that the arm brings.
     """
 
     arm: Arm
@@ -60,6 +66,8 @@ class Brief:
     luck: tuple[str, str] = ("", "")
     cloud: str | None = None
     provider_models: tuple[str, ...] = ()
+    mcp: Mapping[str, Json] = field(default_factory=dict, repr=False)
+    added_files: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import random
 from collections.abc import Collection, Sequence
 from statistics import NormalDist
 
-from fairtrial.agents.base import ALL_APIS, Brief, Launch, Package
+from fairtrial.agents.base import ALL_APIS, INSTRUCTION_SETTINGS, Brief, Launch, Package
 from fairtrial.files.sandbox_paths import PROJECT
 from fairtrial.files.trees import File, prefix_paths
 from fairtrial.records.arm import Arm
@@ -30,6 +30,7 @@ class Command(_NoPackage):
     settings = (
         *("command", "model", "provider", "effort", "version", "edit_format"),
         *("env", "files", "mounts", "web_search"),
+        *INSTRUCTION_SETTINGS,
     )
 
     def launch(self, brief: Brief) -> Launch:
@@ -63,7 +64,7 @@ class Reference(_NoPackage):
 class Simulated(_NoPackage):
     """Writes the reference fix with a set probability, and otherwise a note that fixes nothing."""
 
-    settings = ("solve_rate",)
+    settings = ("solve_rate", *INSTRUCTION_SETTINGS)
 
     def launch(self, brief: Brief) -> Launch:
         rate = 0.5 if brief.arm.solve_rate is None else brief.arm.solve_rate

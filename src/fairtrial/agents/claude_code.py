@@ -6,12 +6,14 @@ from fairtrial.agents import base
 from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, Brief, Launch, Package
 from fairtrial.agents.logins import SelfReport, ending_of_refusal, json_lines
 from fairtrial.files.json_access import content_text, get_dict, get_dicts, get_int, get_str
+from fairtrial.files.sandbox_paths import HOME
 from fairtrial.files.trees import File
 from fairtrial.gateway.dialects.anthropic import Messages
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import Ending, Usage
 from fairtrial.records.transcript import Step, ToolCall
 
+_MCP_FILE = ".claude/servers.json"
 _UNATTENDED_SETTINGS = (
     "IS_SANDBOX",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
@@ -25,7 +27,7 @@ class ClaudeCode:
 
     package = Package("npm", "@anthropic-ai/claude-code", "2.1.358", "claude")
     apis = ("anthropic",)
-    settings = (*PROGRAM_SETTINGS, "web_search", "login")
+    settings = (*PROGRAM_SETTINGS, *base.INSTRUCTION_SETTINGS, "mcp", "web_search", "login")
     login_hosts = ("api.anthropic.com", "claude.ai", "platform.claude.com", "console.anthropic.com")
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
@@ -41,6 +43,9 @@ class ClaudeCode:
             command.append("--disallowedTools=WebSearch,WebFetch")
         variables = dict.fromkeys(_UNATTENDED_SETTINGS, "1")
         files = {}
+        if brief.mcp:
+            files[_MCP_FILE] = base.json_file({"mcpServers": brief.mcp})
+            command.append(f"--mcp-config={HOME}/{_MCP_FILE}")
         if brief.cloud:
             # The clouds reject beta features that they do not know.
             variables["CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"] = "1"

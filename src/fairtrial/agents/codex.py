@@ -6,6 +6,7 @@ from fairtrial.agents import base
 from fairtrial.agents.base import INSTALLED, PROGRAM_SETTINGS, Brief, Launch, Package
 from fairtrial.agents.logins import SelfReport, ending_of_refusal, json_lines
 from fairtrial.files.json_access import Json, get_dict, get_int, get_str
+from fairtrial.files.sandbox_paths import WORKSPACE
 from fairtrial.files.trees import File
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import Usage
@@ -36,7 +37,7 @@ class Codex:
 
     package = Package("npm", "@openai/codex", "0.177.3", "codex")
     apis = ("openai",)
-    settings = (*PROGRAM_SETTINGS, "web_search", "login")
+    settings = (*PROGRAM_SETTINGS, *base.INSTRUCTION_SETTINGS, "mcp", "web_search", "login")
     login_hosts = ("chatgpt.com", "auth.openai.com", "api.openai.com")
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
@@ -55,6 +56,10 @@ class Codex:
         }
         lines = [f"{key} = {json.dumps(value)}\n" for key, value in settings.items() if value]
         config = "".join(lines) + _CONFIG
+        config += "".join(_server_table(name, server) for name, server in brief.mcp.items())
+        if arm.instructions:
+            # It reads the settings, hooks and servers in a project's .codex only if it is trusted.
+            config += f'[projects."{WORKSPACE}"]\ntrust_level = "trusted"\n'
         variables = {}
         files = {}
         if not arm.login:
@@ -91,6 +96,20 @@ class Codex:
             elif kind == "turn.failed":
                 report.ending = ending_of_refusal(get_str(get_dict(line, "error"), "message"))
         return report
+
+
+def _server_table(name: str, server: Json) -> str:
+    """Return an MCP server in TOML, whose strings and lists can be written as JSON's are."""
+
+    def lines(values: Json) -> str:
+        pairs = ([json.dumps(part, ensure_ascii=False) for part in pair] for pair in values.items())
+        return "".join(f"{key} = {value}\n" for key, value in pairs)
+
+    plain = {key: server[key] for key in ("command", "args", "url") if key in server}
+    table, values = ("http_headers", "headers") if "url" in server else ("env", "env")
+    # Unless it is required, Codex may begin before the server has listed its tools.
+    text = f"[mcp_servers.{name}]\n{lines(plain | {'required': True})}"
+    return f"{text}[mcp_servers.{name}.{table}]\n{lines(server[values])}"
 
 
 def _step(item: Json) -> Step | None:

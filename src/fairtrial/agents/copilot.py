@@ -14,7 +14,7 @@ class Copilot:
 
     package = Package("npm", "@github/copilot", "1.0.102", "copilot")
     apis = ("anthropic", "openai")
-    settings = PROGRAM_SETTINGS
+    settings = (*PROGRAM_SETTINGS, *base.INSTRUCTION_SETTINGS, "mcp")
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
         return base.check_model_and_effort(arm)
@@ -40,4 +40,6 @@ class Copilot:
         command = [f"{INSTALLED}/bin/copilot", "--allow-all", "--no-ask-user", "--no-auto-update"]
         command += ["--disable-client-telemetry", "--no-color"]
         command += base.option("--reasoning-effort", arm.effort)
-        return Launch([*command, *arm.args], variables)
+        servers = {name: server | {"tools": ["*"]} for name, server in brief.mcp.items()}
+        files = {".copilot/mcp-config.json": base.json_file({"mcpServers": servers})}
+        return Launch([*command, *arm.args], variables, files if servers else {})

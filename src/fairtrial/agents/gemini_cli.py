@@ -18,7 +18,7 @@ class GeminiCli:
 
     package = Package("npm", "@google/gemini-cli", "0.72.0", "gemini")
     apis = ("google",)
-    settings = (*PROGRAM_SETTINGS, "web_search")
+    settings = (*PROGRAM_SETTINGS, *base.INSTRUCTION_SETTINGS, "mcp", "web_search")
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
         if not arm.effort:
@@ -38,6 +38,8 @@ class GeminiCli:
             matches = ({"model": arm.model}, {"overrideScope": "core"})
             overrides = [{"match": match, "modelConfig": config} for match in matches]
             settings["modelConfigs"] = {"customOverrides": overrides}
+        if brief.mcp:
+            settings["mcpServers"] = brief.mcp
         if not arm.web_search:
             settings["tools"] = {"exclude": ["google_web_search", "web_fetch"]}
         command = [f"{INSTALLED}/bin/gemini", "-o", "stream-json", "--skip-trust"]

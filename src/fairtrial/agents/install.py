@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,8 +47,16 @@ def install(builder: Builder, package: Package) -> InstalledHarness:
         variables = BUILD_VARIABLES | {"VIRTUAL_ENV": f"{HOME}/{_FOLDER}"}
         mounts = builder.mounts(runtime, uv_tool(runtime))
 
+    helpers = []
+    if package.needs_ripgrep and (builder.in_image or not shutil.which("rg", path=SYSTEM_PATH)):
+        helpers.append(ripgrep := builder.provide("ripgrep"))
+        script += (
+            f"""\nsed -i '1a export PATH="$PATH:{ripgrep.prefix}/bin"' bin/{package.program}"""
+        )
+
     def run_mounts(layer: Path) -> list[Mount]:
-        return [Mount(layer / _FOLDER, INSTALLED), *builder.mounts(runtime)]
+        own = Mount(layer / _FOLDER, INSTALLED)
+        return [own, *builder.mounts(runtime), *(helper.mount for helper in helpers)]
 
     step = BuildStep(
         f"installing {package.name} {package.version}",

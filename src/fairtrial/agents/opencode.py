@@ -21,9 +21,9 @@ _EFFORTS = {
 class OpenCode:
     """Runs OpenCode with its web tools and downloads turned off."""
 
-    package = Package("npm", "opencode-ai", "1.19.5", "opencode")
+    package = Package("npm", "opencode-ai", "1.19.5", "opencode", needs_ripgrep=True)
     apis = base.ALL_APIS
-    settings = PROGRAM_SETTINGS
+    settings = (*PROGRAM_SETTINGS, *base.INSTRUCTION_SETTINGS, "mcp")
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
         return base.check_model_and_effort(arm, _EFFORTS[api or "openai"])
@@ -44,6 +44,8 @@ class OpenCode:
             "provider": {name: provider},
             "permission": {"websearch": "deny", "codesearch": "deny"},
         }
+        if brief.mcp:
+            config["mcp"] = {name: _server(server) for name, server in brief.mcp.items()}
         variables = {f"OPENCODE_DISABLE_{feature}": "1" for feature in _DISABLED_FEATURES}
         variables |= {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
         variables |= {"npm_config_offline": "true"}
@@ -53,6 +55,13 @@ class OpenCode:
         # A title of our own saves a request to another model.
         command += ["--title", "work", "-m", f"{name}/{arm.model}"]
         return Launch([*command, *arm.args], variables)
+
+
+def _server(server: Json) -> Json:
+    if "url" in server:
+        return server | {"type": "remote", "oauth": False}
+    command = [server["command"], *server["args"]]
+    return {"type": "local", "command": command, "environment": server["env"]}
 
 
 def _effort_options(api: str, effort: str) -> Json:

@@ -26,7 +26,7 @@ class Pi:
 
     package = Package("npm", "@earendil-works/pi-coding-agent", "1.10.0", "pi", min_node="22.19")
     apis = base.ALL_APIS
-    settings = PROGRAM_SETTINGS
+    settings = (*PROGRAM_SETTINGS, *base.INSTRUCTION_SETTINGS)
 
     def objection(self, arm: Arm, api: str | None) -> tuple[str, str] | None:
         return base.check_model_and_effort(arm)

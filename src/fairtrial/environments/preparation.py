@@ -24,6 +24,15 @@ mkdir -p {home}/.cache; : >{record}; sleep 0.02
 ) </dev/null >/dev/null 2>&1
 exec "$@"
 """
+# Whatever differs from the commit by now is ours, and an agent would take it for work in progress.
+_CLEAN_STATUS = r"""(
+    cd %s; mkdir -p .git/info
+    git ls-files -z --modified --deleted | git update-index -z --skip-worktree --stdin
+    git -c core.quotePath=false ls-files --others --exclude-standard --directory |
+        sed 's/[][*?\\ ]/\\&/g; s|^|/|' >>.git/info/exclude
+) </dev/null >/dev/null 2>&1
+exec "$@"
+"""
 
 
 def preparation_script(steps: Sequence[str], error_file: str) -> str:
@@ -49,6 +58,12 @@ def with_preparation(job: Job, steps: Sequence[str]) -> Job:
         steps=preparation_script(steps, f"{HOME}/.cache/prepare.log"),
     )
     return dataclasses.replace(job, command=["sh", "-c", script, "sh", *job.command])
+
+
+def with_clean_status(job: Job) -> Job:
+    """Return an agent's job that first tells git to overlook the files which we have changed."""
+    command = ["sh", "-c", _CLEAN_STATUS % WORKSPACE, "sh", *job.command]
+    return dataclasses.replace(job, command=command)
 
 
 def prepared_files(disk: Disk) -> set[str]:

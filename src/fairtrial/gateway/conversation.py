@@ -3,9 +3,9 @@
 from collections import Counter
 from datetime import UTC, datetime
 
-from fairtrial.files.json_access import Json, get_dict, get_str
+from fairtrial.files.json_access import Json
 from fairtrial.gateway.dialects.base import Message, Prompt, Reply
-from fairtrial.records.transcript import Step, ToolCall
+from fairtrial.records.transcript import Step, ToolCall, tool_name
 
 MAX_TEXT = 200_000
 
@@ -25,8 +25,7 @@ class Conversation:
     def add_prompt(self, prompt: Prompt) -> None:
         """Add a request's new messages, and the results of earlier tool calls."""
         for tool in prompt.tools:
-            name = get_str(get_dict(tool, "function"), "name") or get_str(tool, "name")
-            self.tools.setdefault(name or get_str(tool, "type"), tool)
+            self.tools.setdefault(tool_name(tool), tool)
         roles = [message.role for message in prompt.messages]
         last_reply = max((index for index, role in enumerate(roles) if role == "agent"), default=-1)
         replies = 0

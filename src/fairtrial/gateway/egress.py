@@ -13,7 +13,7 @@ _REQUEST = re.compile(
 _HOP_HEADERS = (b"proxy-", b"connection:", b"keep-alive:", b"host:")
 
 
-def _is_allowed(allowed: Sequence[str], host: str, port: int) -> bool:
+def is_allowed(allowed: Sequence[str], host: str, port: int) -> bool:
     """Return whether a host is on the list. An entry with no port stands for 80 and 443."""
     for entry in allowed:
         pattern, _, port_text = entry.partition(":")
@@ -37,7 +37,7 @@ async def serve(
         tunnel_host, tunnel_port, method, url_host, url_port, path, version = match.groups()
         host = (tunnel_host or url_host).decode()
         port = int(tunnel_port or url_port or 80)
-        if not _is_allowed(allowed, host, port):
+        if not is_allowed(allowed, host, port):
             note("host_refused", f"{host}:{port}")
             return writer.write(_response(b"403 Forbidden"))
         note("host_reached", f"{host}:{port}")

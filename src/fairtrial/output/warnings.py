@@ -22,6 +22,7 @@ class WarningCode(StrEnum):
     WORKERS_DIFFER = auto()  # the trials ran on unlike machines
     HELD_OUT_USED = auto()  # the tasks are the held-out ones
     UNFAIR_PROMPTS = auto()  # tasks with flagged prompts are included
+    INSTRUCTIONS_HAVE_FIX = auto()  # an arm's instructions describe the fix of some tasks
     TRAINING_OVERLAP = auto()  # tasks are older than a model's training cutoff
     NO_SANDBOX = auto()  # agents are not isolated
     OPEN_NETWORK = auto()  # agents can look the answers up
@@ -42,7 +43,9 @@ class WarningCode(StrEnum):
     REPLIES_TRUNCATED = auto()  # replies ended at the output limit
     REFUSALS = auto()  # a model or its filter declined to answer
     HELD_BY_CAP = auto()  # a cap kept parallel requests waiting
+    MCP_NOT_OFFERED = auto()  # a model was not offered the tools of its arm's MCP server
     # Evidence
+    SAME_REQUESTS = auto()  # arms with different set-ups sent their models the same thing
     FEW_TASKS = auto()  # there are too few independent tasks
     UNEVEN_TRIALS = auto()  # arms have different numbers of trials for each task
     UNEVEN_TASKS = auto()  # arms have results for different tasks

@@ -172,6 +172,18 @@ class PatchQuality(Record):
     has_own_tests: bool | None = None
 
 
+class SetupUse(Record):
+    """What the traffic shows of an agent's instructions, skills and MCP servers.
+
+    `sent` has a hash of the text that reached the model, for each file and for each `mcp:SERVER`.
+    `skills` and `mcp_tools` count the calls of each one that was offered or called.
+    """
+
+    sent: dict[str, str] = Field(default_factory=dict)
+    skills: dict[str, int] = Field(default_factory=dict)
+    mcp_tools: dict[str, int] = Field(default_factory=dict)
+
+
 class Attempt(Record):
     """One try at a trial. `number` counts from 1, and rises when a fault forces a retry.
 
@@ -193,6 +205,7 @@ class Attempt(Record):
     grading: Grading | None = None
     quality: PatchQuality | None = None
     claims_success: bool | None = None
+    setup_use: SetupUse | None = None
 
     @property
     def key(self) -> TrialKey:

@@ -11,6 +11,9 @@ from fairtrial.files.text import canonical_key
 from fairtrial.records.base import Lowercase, OneOrMany, Strings, UserConfig
 from fairtrial.units import Dollars, Duration, Gap, Share
 
+# The names of the arms that `run --against` makes.
+OLD_INSTRUCTIONS, NEW_INSTRUCTIONS = "old-instructions", "new-instructions"
+
 
 def _requirement(value: object) -> object:
     word = canonical_key(value) if isinstance(value, str) else value
@@ -128,3 +131,10 @@ def with_default_arms(criteria: GateCriteria, arms: Sequence[str]) -> GateCriter
     unnamed = [name for name in arms if name not in (criteria.baseline, criteria.candidate)]
     baseline = criteria.baseline or unnamed[0]
     return criteria.replace(baseline=baseline, candidate=criteria.candidate or unnamed[-1])
+
+
+def for_changed_instructions(criteria: GateCriteria | None) -> GateCriteria:
+    """Return some criteria, or the default ones, for the two arms of `run --against`."""
+    return (criteria or GateCriteria()).replace(
+        baseline=OLD_INSTRUCTIONS, candidate=NEW_INSTRUCTIONS
+    )

@@ -15,13 +15,20 @@ from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.units import GIB
 
 RUN_FORMAT = 1
+# The name of the arm of `run --ablate` that leaves nothing out.
+WHOLE_FILE = "whole"
+# In place of the hash of a file that an arm takes away.
+REMOVED = "removed"
+# The flag of a task whose fix some arm's instructions describe.
+INSTRUCTIONS_HAVE_FIX = "instructions_have_fix"
 Enforcement = Literal["kernel", "polling", "none"]
 
 
 class RunSelection(Record):
     """What the command line chose, so that a bare `run` can resume it.
 
-    `flagged` includes the tasks whose prompts seem unfair.
+    `flagged` includes the tasks whose prompts seem unfair. `against` is a revision and `ablate`
+    a file, from either of which the run's arms were made.
     """
 
     arms: tuple[str, ...] = ()
@@ -33,6 +40,8 @@ class RunSelection(Record):
     held_out: bool = False
     sizes: tuple[str, ...] = ()
     real_failures: bool = False
+    against: str | None = None
+    ablate: str | None = None
 
     @property
     def is_subset(self) -> bool:
@@ -59,6 +68,13 @@ class RunDesign(Record):
     stop_early: bool = False
     stopping_rule: Literal["swap"] | None = None
     level: float | None = None
+
+    @property
+    def baseline(self) -> str | None:
+        """The arm with which the run set out to compare the others, if there is one."""
+        if self.choice.ablate:
+            return WHOLE_FILE
+        return self.bar.baseline if self.bar else None
 
 
 class InterimAnalysis(Record):
@@ -133,6 +149,11 @@ class ArmEntry(Record):
     contents: dict[str, str] = Field(default_factory=dict)
     endpoints: dict[str, str] = Field(default_factory=dict)
     observed: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+
+    @property
+    def brought_files(self) -> dict[str, str]:
+        """The `contents` that are not mounts."""
+        return {path: hash for path, hash in self.contents.items() if not path.startswith("/")}
 
 
 class Isolation(Record):

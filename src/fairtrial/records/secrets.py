@@ -6,20 +6,32 @@ from fairtrial.files.redaction import REDACTED, Redactor, without_remote_passwor
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import Attempt, Grading
 from fairtrial.records.task import Flag, Task
-from fairtrial.records.variables import masked, redactor_for
+from fairtrial.records.variables import FromEnv, Variables, masked, redactor_for
 
 _NO_SECRETS = Redactor()
 
 
 def arm_without_secrets(arm: Arm, others: Redactor = _NO_SECRETS) -> Arm:
     """Return an arm as it is stored and shown."""
-    redactor = redactor_for(arm.env) | others
-    env = {
-        name: redactor.text(value) if isinstance(value, str) else value
-        for name, value in masked(arm.env).items()
+    redactor = redactor_for(arm.all_variables) | others
+
+    def clean(variables: Variables, suffix: str = "") -> dict[str, str | FromEnv]:
+        values = masked({name + suffix: value for name, value in variables.items()}).values()
+        return {
+            name: redactor.text(value) if isinstance(value, str) else value
+            for name, value in zip(variables, values, strict=True)
+        }
+
+    servers = {
+        name: server.replace(
+            args=redactor.within(server.args),
+            env=clean(server.env),
+            headers=clean(server.headers, "_HEADERS"),
+        )
+        for name, server in arm.mcp.items()
     }
     command, args = redactor.within((arm.command, arm.args))
-    return arm.replace(env=env, command=command, args=args)
+    return arm.replace(env=clean(arm.env), command=command, args=args, mcp=servers)
 
 
 def task_redactor(task: Task) -> Redactor:

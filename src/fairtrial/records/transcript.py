@@ -1,8 +1,10 @@
 """What an agent and its model said to each other, whatever API or file it came from."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from fairtrial.files.json_access import get_dict, get_str
 from fairtrial.records.attempt import Usage
 
 
@@ -14,6 +16,14 @@ class ToolCall:
     name: str
     arguments: dict[str, Any]
     result: str | None = None
+
+    @property
+    def summary(self) -> str:
+        """The tool's name, with its command or else all its arguments."""
+        for key in ("command", "cmd", "input"):
+            if isinstance(self.arguments.get(key), str):
+                return f"{self.name}: {self.arguments[key]}"
+        return f"{self.name}: {json.dumps(self.arguments, ensure_ascii=False)}"
 
 
 @dataclass
@@ -41,3 +51,9 @@ class Transcript:
     steps: list[Step] = field(default_factory=list)
     tools: list[dict[str, Any]] = field(default_factory=list)
     notes: str | None = None
+
+
+def tool_name(definition: dict[str, Any]) -> str:
+    """Return the name in a tool's definition, as any API writes it."""
+    function = get_dict(definition, "function")
+    return get_str(function, "name") or get_str(definition, "name") or get_str(definition, "type")

@@ -3,38 +3,35 @@
 import fnmatch
 import hashlib
 import os
-import stat
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from fairtrial.agents.base import Harness
+from fairtrial.agents.base import PROMPT_FILE, Brief, Harness
 from fairtrial.agents.registry import harness_named, harnesses
 from fairtrial.config.settings import Config
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.files.redaction import REDACTED
-from fairtrial.files.text import read_bytes
-from fairtrial.files.trees import EXECUTABLE, PLAIN, File, is_inside
+from fairtrial.files.trees import Changes, is_under
+from fairtrial.gateway.egress import is_allowed
 from fairtrial.gateway.prices import OPENROUTER, PriceList, missing_price_advice, seller_of
 from fairtrial.gateway.upstream import API_DEFAULTS
 from fairtrial.records.arm import Arm, Provider
 from fairtrial.records.attempt import Usage
 from fairtrial.records.base import digest
-from fairtrial.records.manifest import ArmEntry
+from fairtrial.records.manifest import REMOVED, ArmEntry
 from fairtrial.records.secrets import arm_without_secrets
 from fairtrial.records.variables import FromEnv
+from fairtrial.running.arm_files import IN_HOME, BadSetting, read_arm_files
 from fairtrial.running.model_access import configured_providers, native_api, split_provider
 from fairtrial.running.spec import ResolvedArm
+from fairtrial.running.workspace import mcp_servers
 from fairtrial.units import MIB
 
 _COMMON_SETTINGS = ("harness", "envelope", "budget", "declared", "training_cutoff", "added_latency")
 _HASHED_SETTINGS = {"harness", "command", "args", "env", "edit_format", "web_search"}
-_MAY_HOLD_SECRETS = {"env", "command", "args"}
+_MAY_HOLD_SECRETS = {"env", "command", "args", "mcp"}
 _BUILT_IN_ARMS = {"reference": Arm(harness="reference"), "noop": Arm(harness="noop")}
-
-
-class _BadSetting(Exception):
-    """Raised with an arm's setting, what is wrong with it, and the fix."""
 
 
 def choose_arms(config: Config, patterns: Sequence[str]) -> dict[str, Arm]:
@@ -60,8 +57,10 @@ def resolve_arm(config: Config, name: str, arm: Arm, *, check_keys: bool = True)
         arm, api = _choose_api(arm, harness, providers)
         _check_api(arm, api, harness, providers)
         arm = _with_absolute_paths(config, arm)
-        files = _read_files(config, arm)
-    except _BadSetting as error:
+        files = read_arm_files(config, arm)
+        _check_home_files(arm, api, harness, files)
+        _check_mcp_hosts(arm)
+    except BadSetting as error:
         key, cause, fix = error.args
         place = config.key_path(name, key)
         raise config.document.error(place, f"arm {name}: {cause}", fix) from None
@@ -87,17 +86,17 @@ def _checked_harness(arm: Arm) -> Harness:
     """Return an arm's harness, if it takes all the arm's settings and none would leak a key."""
     if arm.harness not in harnesses():
         cause = f"no harness is called '{arm.harness}'"
-        raise _BadSetting("harness", cause, did_you_mean(arm.harness, harnesses()))
+        raise BadSetting("harness", cause, did_you_mean(arm.harness, harnesses()))
     harness = harness_named(arm.harness)
     for key in arm.model_dump(exclude_defaults=True):
         if key not in (*_COMMON_SETTINGS, *harness.settings):
-            raise _BadSetting(key, f"{arm.harness} cannot honour `{key}`", "Remove it.")
-    sources = [value.from_env for value in arm.env.values() if isinstance(value, FromEnv)]
+            raise BadSetting(key, f"{arm.harness} cannot honour `{key}`", "Remove it.")
+    sources = [value.from_env for value in arm.all_variables.values() if isinstance(value, FromEnv)]
     for variable in (*arm.env, *sources):
         if any(variable in defaults.key_variables for defaults in API_DEFAULTS.values()):
             cause = f"`env` would show {variable} to the agent"
             fix = "Remove it: the gateway takes the key from your own environment."
-            raise _BadSetting("env", cause, fix)
+            raise BadSetting("env", cause, fix)
     return harness
 
 
@@ -111,7 +110,7 @@ def _choose_api(
     if arm.provider:
         if arm.provider not in providers:
             cause = f"no provider is called '{arm.provider}'"
-            raise _BadSetting("provider", cause, did_you_mean(arm.provider, providers))
+            raise BadSetting("provider", cause, did_you_mean(arm.provider, providers))
         return arm, providers[arm.provider].api
     if native_api(arm.model) in harness.apis:
         return arm, native_api(arm.model)
@@ -123,10 +122,10 @@ def _choose_api(
 def _check_api(arm: Arm, api: str | None, harness: Harness, providers: dict[str, Provider]) -> None:
     if api and api not in harness.apis:
         cause = f"{arm.harness} cannot speak the {api} API"
-        raise _BadSetting("provider", cause, f"Use a provider with `api: {harness.apis[0]}`.")
+        raise BadSetting("provider", cause, f"Use a provider with `api: {harness.apis[0]}`.")
     native = native_api(arm.model)
     if api and native and native != api and not providers[arm.provider or api].base_url:
-        raise _BadSetting(
+        raise BadSetting(
             "model",
             f"{arm.harness} would ask the {api} API for {arm.model}, which is not served there",
             f"Use a harness that speaks the {native} API, or name a translating proxy under "
@@ -136,7 +135,7 @@ def _check_api(arm: Arm, api: str | None, harness: Harness, providers: dict[str,
         key, fix = objection
         is_set = getattr(arm, key, None)
         cause = f"{arm.harness} cannot honour this `{key}`" if is_set else f"it needs `{key}`"
-        raise _BadSetting(key, cause, fix)
+        raise BadSetting(key, cause, fix)
 
 
 def _with_absolute_paths(config: Config, arm: Arm) -> Arm:
@@ -144,26 +143,32 @@ def _with_absolute_paths(config: Config, arm: Arm) -> Arm:
     for mount in mounts:
         if not os.path.exists(mount) or mount == "/":
             fix = "Name a file or folder that exists."
-            raise _BadSetting("mounts", f"{mount} cannot be mounted", fix)
+            raise BadSetting("mounts", f"{mount} cannot be mounted", fix)
     if arm.login and arm.login.file:
         arm = arm.replace(login=arm.login.replace(file=str(config.path(arm.login.file))))
     return arm.replace(mounts=mounts)
 
 
-def _read_files(config: Config, arm: Arm) -> dict[str, File]:
-    """Return the files that an arm adds to the workspace, by their paths there."""
-    files = {}
-    for target, source in arm.files.items():
-        if not is_inside(target) or ".git" in target.split("/"):
-            cause = f"'{target}' is not a path in the workspace"
-            raise _BadSetting("files", cause, "Write `AGENTS.md: FILE`.")
-        path = config.path(source)
-        if not path.is_file():
-            fix = "Write `PATH IN THE WORKSPACE: YOUR FILE`."
-            raise _BadSetting("files", f"{path} is not a file", fix)
-        mode = EXECUTABLE if path.stat().st_mode & stat.S_IXUSR else PLAIN
-        files[target] = File(read_bytes(path, 20 * MIB), mode)
-    return files
+def _check_home_files(arm: Arm, api: str | None, harness: Harness, files: Changes) -> None:
+    """Refuse a file that would replace one in which we point the program to the gateway."""
+    if in_home := [path for path in files if path.startswith(IN_HOME)]:
+        launch = harness.launch(Brief(arm, "", api, "", "", mcp=mcp_servers(arm, {}, read=False)))
+        for path in in_home:
+            own = (PROMPT_FILE, *launch.files)
+            if any(is_under(each, path.removeprefix(IN_HOME)) for each in own):
+                cause = f"{path} holds the settings that fairtrial writes for {arm.harness}"
+                raise BadSetting("files", cause, "Pass your own settings with `args` or `env`.")
+
+
+def _check_mcp_hosts(arm: Arm) -> None:
+    network = arm.envelope.network
+    for name, server in arm.mcp.items():
+        url = urlsplit(server.url or "")
+        hosts = () if isinstance(network, str) else network
+        is_reachable = network == "open" or is_allowed(hosts, url.hostname or "", url.port or 443)
+        if server.url and not is_reachable:
+            cause = f"its network policy does not let it reach the MCP server {name}"
+            raise BadSetting("mcp", cause, f"Add `envelope: {{network: [{url.netloc}]}}`.")
 
 
 def require_prices(config: Config, resolved: ResolvedArm, run_cap: float | None) -> None:
@@ -195,8 +200,12 @@ def arm_entry(resolved: ResolvedArm) -> ArmEntry:
     """Return the manifest's record of an arm."""
     arm = resolved.arm
     package = harness_named(arm.harness).package
-    contents = {path: digest(file)[:12] for path, file in resolved.files.items()}
+    contents = {
+        path: digest(file)[:12] if file else REMOVED for path, file in resolved.files.items()
+    }
     contents |= {path: _hash_mount(Path(path)) for path in arm.mounts}
+    # These are left out where they are unset, so that the hashes of stored runs still match.
+    setup = [part for part in (bool(arm.instructions), arm.mcp) if part]
     endpoints = {}
     provider_model = None
     for api, (_, provider) in resolved.providers.items():
@@ -205,7 +214,7 @@ def arm_entry(resolved: ResolvedArm) -> ArmEntry:
         provider_model = provider_model or provider.models.get(arm.model or "")
     return ArmEntry(
         settings=arm_without_secrets(arm),
-        config_hash=digest(arm.model_dump(include=_HASHED_SETTINGS), contents)[:12],
+        config_hash=digest(arm.model_dump(include=_HASHED_SETTINGS), contents, *setup)[:12],
         harness_version=arm.version or (package.version if package else None),
         provider_model=provider_model or None,
         contents=contents,
@@ -222,7 +231,7 @@ def arm_with_secrets(config: Config, name: str, stored: Arm) -> Arm:
         if arm_without_secrets(stored.replace(**values)) == stored:
             return stored.replace(**values)
     cause = f"a run does not store secrets, and the config no longer has those of arm {name}"
-    raise FairtrialError(cause, "Restore its `env`, `command` and `args`.")
+    raise FairtrialError(cause, "Restore its `env`, `command`, `args` and `mcp`.")
 
 
 def _hash_mount(root: Path) -> str:

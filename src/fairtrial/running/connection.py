@@ -13,6 +13,7 @@ from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.prices import PriceList
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import INFRASTRUCTURE, Attempt, Ending, Event, Metering
+from fairtrial.records.transcript import Step
 from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import TrialSpec
 from fairtrial.sandbox.base import FinishedJob, ForwardedPort
@@ -40,7 +41,7 @@ class Connection:
 def connect(
     spec: TrialSpec,
     context: TrialContext,
-    on_spend: Callable[[Metering], None],
+    on_spend: Callable[[Metering, Sequence[Step]], None],
     claim: Claim | None = None,
 ) -> Iterator[Connection]:
     """Open the gateway to an agent, and a proxy too if its envelope lists hosts."""
@@ -62,8 +63,12 @@ def connect(
     providers = spec.resolved_arm.providers
     latency = arm.added_latency or 0
     access = ModelAccess(providers, arm.web_search, latency, needs_key=not is_private)
+
+    def save(metering: Metering) -> None:
+        on_spend(metering, list(meter.conversation.steps))
+
     with (
-        context.gateway.connect(meter, access, on_spend, claim) as gateway,
+        context.gateway.connect(meter, access, save, claim) as gateway,
         contextlib.closing(ForwardedPort(gateway.accept)) as port,
     ):
         connection = Connection(meter, f"http://127.0.0.1:{port.port}", gateway.key, [port])

@@ -26,6 +26,7 @@ from fairtrial.languages.installer import Checkout
 from fairtrial.records.arm import Arm
 from fairtrial.records.task import TEST_WRITING, Flag, Task
 from fairtrial.running.spec import ResolvedArm, TrialSettings
+from fairtrial.running.workspace import ArmSetup, arm_setup
 from fairtrial.sandbox.base import Job, Mount
 
 if TYPE_CHECKING:
@@ -99,6 +100,12 @@ class TrialContext:
     def history(self, task: Task) -> Path:
         """Return the layer that holds the git history of a task's base commit."""
         return self._once(("history", task.facts.base), lambda: self.commits.history(task))
+
+    def setup(self, task: Task, resolved: ResolvedArm, settings: TrialSettings) -> ArmSetup:
+        """Return what an arm changes in a task's workspace."""
+        base = self.grader(task, settings).test_runner.base.tree
+        key = ("setup", task.facts.base, resolved.name)
+        return self._once(key, lambda: arm_setup(resolved.arm, resolved.files, base))
 
     def installed(self, arm: Arm) -> InstalledHarness | None:
         """Install an arm's harness and return it, or return None if it needs no installing."""

@@ -77,7 +77,7 @@ def execute_run(
 
         cap = spending_limit(request, project.settings.run_budget_usd, earlier)
         cap_usd = cap.usd
-        check_arms(project.config, request, cap_usd, progress)
+        check_arms(project, request, cap_usd, progress)
         unprepared = _to_resume(earlier, state) if earlier else requested
         settings = dataclasses.replace(
             trial_settings(project, unprepared.contract.seed, request.tasks),

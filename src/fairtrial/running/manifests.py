@@ -1,12 +1,22 @@
 """Write a run's manifest, keep it up to date, and find the stored run that it would resume."""
 
 from collections.abc import Mapping
+from functools import partial
 
+from fairtrial.agents.instructions import is_text_for_a_model
 from fairtrial.errors import FairtrialError
+from fairtrial.files.trees import text_of
 from fairtrial.grading.grader import GRADER_VERSION
 from fairtrial.project import Project
 from fairtrial.records.base import digest, flatten, now
-from fairtrial.records.manifest import RUN_FORMAT, Manifest, SuiteEntry, TaskEntry, Totals
+from fairtrial.records.manifest import (
+    INSTRUCTIONS_HAVE_FIX,
+    RUN_FORMAT,
+    Manifest,
+    SuiteEntry,
+    TaskEntry,
+    Totals,
+)
 from fairtrial.records.secrets import arm_without_secrets
 from fairtrial.records.task import Task
 from fairtrial.running.arms import arm_entry
@@ -17,6 +27,7 @@ from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.spec import ResolvedArm
 from fairtrial.selection.fairness import fairness_flags, is_unfair
 from fairtrial.selection.families import families
+from fairtrial.selection.instructions import signs_of_fix
 from fairtrial.selection.size import lines_of
 from fairtrial.store.runs import Run, Runs
 
@@ -33,6 +44,12 @@ def new_manifest(
         jobs = min(jobs, worker_jobs)
     family_of = families(request.tasks)
     is_held_out = request.design.choice.held_out
+    # A run that confirms another takes its tasks as they were.
+    described = {} if request.confirms else _fixes_in_instructions(project, request)
+    entries = {
+        task.id: _task_entry(task, family_of.get(task.id), task.id in described)
+        for task in request.tasks
+    }
     return Manifest(
         format=RUN_FORMAT,
         id="",
@@ -50,13 +67,28 @@ def new_manifest(
             lint=project.settings.lint,
             weights=request.weights,
             held_out_use=len(project.suite.held_out_uses()) + 1 if is_held_out else None,
-            tasks={task.id: _task_entry(task, family_of.get(task.id)) for task in request.tasks},
+            left_out={} if request.design.choice.flagged else described,
+            tasks=entries,
         ),
     )
 
 
-def _task_entry(task: Task, family: str | None) -> TaskEntry:
-    flags = fairness_flags(task) if is_unfair(task) else []
+def _fixes_in_instructions(project: Project, request: RunRequest) -> dict[str, str]:
+    """Return the tasks whose fix any arm's instructions describe, each with the evidence."""
+    files = {item for resolved in request.arms.values() for item in resolved.files.items()}
+    versions = sorted(
+        (p, text_of(file.data)) for p, file in files if file and is_text_for_a_model(p)
+    )
+    described = {}
+    for task in request.tasks if versions else ():
+        is_in_base = partial(project.repository_of(task).holds_text, task.facts.base)
+        if sign := next(signs_of_fix(task, versions, is_in_base), None):
+            described[task.id] = sign
+    return described
+
+
+def _task_entry(task: Task, family: str | None, is_described: bool) -> TaskEntry:
+    flags = [flag.name for flag in fairness_flags(task)] if is_unfair(task) else []
     return TaskEntry(
         hash=task.hash,
         repository=task.facts.repository,
@@ -64,7 +96,7 @@ def _task_entry(task: Task, family: str | None) -> TaskEntry:
         category=task.facts.category,
         prompt=task.prompt_kind,
         date=task.facts.date,
-        flags=tuple(flag.name for flag in flags),
+        flags=(*flags, INSTRUCTIONS_HAVE_FIX) if is_described else tuple(flags),
         family=family,
         lines=lines_of(task),
         authors=task.authors,

@@ -2,11 +2,11 @@
 
 import uuid
 
-from fairtrial.config.settings import Config
 from fairtrial.errors import FairtrialError
 from fairtrial.output.format import format_list
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
+from fairtrial.records.arm import NO_INSTRUCTIONS
 from fairtrial.records.manifest import Manifest, workers_differ_warning
 from fairtrial.running.arms import require_prices
 from fairtrial.running.context import TrialContext
@@ -17,16 +17,22 @@ from fairtrial.running.spec import TrialSettings
 
 
 def check_arms(
-    config: Config, request: RunRequest, cap_usd: float | None, progress: Progress
+    project: Project, request: RunRequest, cap_usd: float | None, progress: Progress
 ) -> None:
     """Refuse arms that cannot work with these tasks and this cap; note those that cannot win."""
     has_services = any(task.facts.environment.services for task in request.tasks)
+    has_other_repositories = bool(project.other_repositories) and any(
+        project.repository_of(task) is not project.repository for task in request.tasks
+    )
     arms_using_fix = []
     for name, resolved in request.arms.items():
-        require_prices(config, resolved, cap_usd)
+        require_prices(project.config, resolved, cap_usd)
         if has_services and resolved.arm.envelope.network == "open":
             cause = f"arm {name} has an open network, so its trials would share their services"
             raise FairtrialError(cause, "List the hosts that it needs instead.")
+        if resolved.arm.instructions not in (None, NO_INSTRUCTIONS) and has_other_repositories:
+            cause = f"arm {name} has this repository's instructions, and some tasks are another's"
+            raise FairtrialError(cause, "Choose this repository's tasks with `--tasks`.")
         if resolved.arm.harness in ("reference", "simulated"):
             arms_using_fix.append(name)
     tasks_without_fix = [task.id for task in request.tasks if task.fix is None]

@@ -15,6 +15,7 @@ from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.scheduler import BeforeGroup
 from fairtrial.running.spec import ResolvedArm
 from fairtrial.selection.authors import author_warnings
+from fairtrial.selection.instructions import described_fix_warnings
 from fairtrial.store.runs import Run, Runs
 from fairtrial.units import format_duration
 
@@ -52,7 +53,13 @@ def preview_blocks(preview: RunPreview) -> list[Block]:
     return [
         Paragraph(" ".join(sentences)),
         TableBlock(["arm", "harness", "model", "limits of a trial"], rows),
-        *warning_blocks([*_isolation_warnings(preview, arms), *author_warnings(manifest)]),
+        *warning_blocks(
+            [
+                *_isolation_warnings(preview, arms),
+                *author_warnings(manifest),
+                *described_fix_warnings(manifest),
+            ]
+        ),
     ]
 
 

@@ -33,7 +33,7 @@ class ResolvedArm:
         """Raise unless this process has the arm's login, variables and providers' keys."""
         if self.arm.login:
             read_login(self.arm.login)
-        read_values(self.arm.env)
+        read_values(self.arm.all_variables)
         for name, provider in self.required_providers:
             open_upstream(name, provider)
 

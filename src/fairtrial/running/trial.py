@@ -4,18 +4,19 @@ import contextlib
 import dataclasses
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from fairtrial.agents.base import PROMPT_FILE, PROMPT_PATH, Brief, Launch
 from fairtrial.agents.logins import read_login, secrets_in
 from fairtrial.agents.registry import CONTROLS, harness_named
-from fairtrial.environments.preparation import prepared_files, with_preparation
+from fairtrial.agents.setup_use import setup_use
+from fairtrial.environments.preparation import prepared_files, with_clean_status, with_preparation
 from fairtrial.environments.services import run_with_services
 from fairtrial.errors import Cancelled, DiskFull, FairtrialError, SandboxError
 from fairtrial.files.redaction import Redactor
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
-from fairtrial.files.trees import Changes, File, Tree, prefix_paths, text_of
+from fairtrial.files.trees import Changes, File, Tree, text_of
 from fairtrial.gateway.caps import Claim
 from fairtrial.git import GitError, apply_patch, make_patch
 from fairtrial.grading.audit import find_flags
@@ -38,8 +39,10 @@ from fairtrial.records.variables import read_values, redactor_for
 from fairtrial.running.connection import Connection, account_for, connect
 from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import Save, TrialSpec
+from fairtrial.running.workspace import mcp_servers
 from fairtrial.sandbox.base import Job
 from fairtrial.store.atif import write_atif
+from fairtrial.store.latest_steps import LATEST_STEPS, write_latest_steps
 from fairtrial.store.ledger import State
 from fairtrial.store.runs import LOG, PATCH, TRANSCRIPT
 
@@ -118,15 +121,17 @@ def run_ungraded(
 def _run_preflight(spec: TrialSpec, context: TrialContext, save: Save) -> None:
     """Run the agent until its model has answered once, and save only how that went."""
     login = read_login(spec.arm.login) if spec.arm.login else None
-    with connect(spec, context, partial(_save_spending, spec, save)) as connection:
-        job = _job(spec, context, connection, _launch(spec, connection, login, {}))
+    with connect(spec, context, partial(_save_progress, spec, save)) as connection:
+        job = _job(spec, context, connection, _launch(spec, context, connection, login, {}))
         with context.sandbox.run(job) as finished:
             pass
     save(account_for(spec, connection, finished), "done", {})
 
 
-def _save_spending(spec: TrialSpec, save: Save, metering: Metering) -> None:
-    save(spec.attempt.replace(metering=metering.replace(cost_complete=False)), "running", {})
+def _save_progress(spec: TrialSpec, save: Save, metering: Metering, steps: Sequence[Step]) -> None:
+    """Save what an attempt has spent so far, and its latest steps for whoever is watching."""
+    attempt = spec.attempt.replace(metering=metering.replace(cost_complete=False))
+    save(attempt, "running", {LATEST_STEPS: write_latest_steps(steps, _redactor(spec))})
 
 
 def _run_agent(
@@ -136,15 +141,20 @@ def _run_agent(
     grader = context.grader(spec.task, spec.settings)
     test_runner = grader.test_runner
     view = context.view(spec.task, spec.resolved_arm, spec.settings)
+    setup = context.setup(spec.task, spec.resolved_arm, spec.settings)
     login = read_login(spec.arm.login) if spec.arm.login else None
 
     # Let the agent work, and take its changes before the sandbox is discarded.
-    with connect(spec, context, partial(_save_spending, spec, save), claim) as connection:
-        launch = _launch(spec, connection, login, grader.solution)
+    with connect(spec, context, partial(_save_progress, spec, save), claim) as connection:
+        launch = _launch(spec, context, connection, login, grader.solution)
         job = _job(spec, context, connection, launch)
-        not_by_agent = {*spec.resolved_arm.files, *launch.litter}
+        not_by_agent = {*setup.workspace, *launch.litter}
         environment = test_runner.environment
-        job = with_preparation(job, [*filter(None, [environment.build]), *environment.prepare])
+        steps = [*filter(None, [environment.build]), *environment.prepare]
+        has_output = any((layer / PROJECT).exists() for layer in test_runner.built.layers)
+        if spec.arm.harness not in CONTROLS and (steps or setup.workspace or has_output):
+            job = with_clean_status(job)
+        job = with_preparation(job, steps)
         try:
             with run_with_services(context.sandbox, job, test_runner.built.services) as finished:
                 not_by_agent |= prepared_files(finished.disk)
@@ -164,6 +174,8 @@ def _run_agent(
     if spec.arm.harness not in CONTROLS:
         flags += find_flags(transcript, text_of(patch), spec.task, attempt.events)
     attempt = attempt.replace(flags=flags, claims_success=claims_success(transcript))
+    if attempt.metering.usage.requests and not attempt.metering.self_reported:
+        attempt = attempt.replace(setup_use=setup_use(transcript, setup.texts, spec.arm.mcp))
     if error := tool_failure(transcript):
         attempt = attempt.replace(events=(*attempt.events, Event(kind=TOOL_FAILURE, detail=error)))
 
@@ -174,7 +186,9 @@ def _run_agent(
     return captured.changes
 
 
-def _launch(spec: TrialSpec, connection: Connection, login: str | None, fix: Changes) -> Launch:
+def _launch(
+    spec: TrialSpec, context: TrialContext, connection: Connection, login: str | None, fix: Changes
+) -> Launch:
     """Ask the harness how to start its agent. Only the controls are given the reference fix."""
     task_seed = f"{spec.settings.seed} {spec.task.id}"
     trial_number = spec.attempt.trial + spec.settings.earlier_trials
@@ -189,6 +203,8 @@ def _launch(spec: TrialSpec, connection: Connection, login: str | None, fix: Cha
         luck=(task_seed, f"{task_seed} {spec.resolved_arm.name} {trial_number}"),
         cloud=spec.resolved_arm.cloud,
         provider_models=spec.resolved_arm.provider_models,
+        mcp=mcp_servers(spec.arm, connection.variables),
+        added_files=context.setup(spec.task, spec.resolved_arm, spec.settings).added_paths,
     )
     return harness_named(spec.arm.harness).launch(brief)
 
@@ -199,14 +215,14 @@ def _job(spec: TrialSpec, context: TrialContext, connection: Connection, launch:
     test_runner = context.grader(task, spec.settings).test_runner
     view = context.view(task, spec.resolved_arm, spec.settings)
     prompt = f"{spec.prompt}\n".encode()
-    arm_files = prefix_paths(PROJECT, spec.resolved_arm.files)
+    arm_files = context.setup(task, spec.resolved_arm, spec.settings).files
     variables = {**_project_variables(spec, test_runner), "PROMPT_FILE": PROMPT_PATH}
     variables |= launch.variables
     job = Job(
         launch.command,
         arm.envelope,
         layers=[test_runner.base.layer, context.history(task), *test_runner.built.layers],
-        files={PROMPT_FILE: File(prompt), **launch.files, **arm_files},
+        files={PROMPT_FILE: File(prompt), **arm_files, **launch.files},
         variables={**variables, **connection.variables, **read_values(arm.env)},
         folder=posixpath.join(WORKSPACE, task.facts.environment.path).rstrip("/"),
         mounts=view.mounts,
@@ -274,7 +290,7 @@ def _as_atif(transcript: Transcript, attempt: Attempt) -> bytes:
 def _redactor(spec: TrialSpec) -> Redactor:
     """Return a redactor for all the secrets that an agent can read."""
     login = secrets_in(read_login(spec.arm.login)) if spec.arm.login else []
-    return Redactor(login) | redactor_for(spec.arm.env) | task_redactor(spec.task)
+    return Redactor(login) | redactor_for(spec.arm.all_variables) | task_redactor(spec.task)
 
 
 def _without_secrets(changes: Changes, base: Tree, redactor: Redactor) -> Changes:

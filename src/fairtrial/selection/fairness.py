@@ -67,7 +67,7 @@ def fairness_flags(task: Task) -> list[Flag]:
     prompt, required = task.prompt, task.facts.needs
     names = [name for name in required.names if not mentions_name(prompt, name)]
     wording = [quoted(text) for text in required.wording if not has_wording(prompt, text)]
-    lines = [f"`{line}`" for line in _quoted_fix(prompt, text_of(task.fix))]
+    lines = [f"`{line}`" for line in quoted_fix(prompt, text_of(task.fix))]
     findings = {
         "thin_prompt": (is_thin(prompt), f"it has fewer than {FEWEST_WORDS} different words"),
         "prompt_has_fix": (lines, f"it quotes these lines of the fix: {', '.join(lines)}"),
@@ -113,7 +113,7 @@ def describe_unfair_tasks(unfair: Sequence[Task]) -> str:
     return f"Runs leave out {plural(len(unfair), 'flagged task')} ({reasons})."
 
 
-def _quoted_fix(prompt: str, patch: str) -> list[str]:
+def quoted_fix(prompt: str, patch: str) -> list[str]:
     """Return the fix's new statements that the prompt holds, if they are three or half of all."""
     statements: dict[str, list[str]] = {"+": [], "-": []}
     is_code_file = False

@@ -25,6 +25,7 @@ from fairtrial.records.notes import Judgement, Labels, Note, Regrading, Review
 from fairtrial.records.secrets import task_redactor
 from fairtrial.records.task import Task
 from fairtrial.records.variables import redactor_for
+from fairtrial.store.latest_steps import LATEST_STEPS
 from fairtrial.store.ledger import Ledger, State
 from fairtrial.store.suite import read_task, write_task
 from fairtrial.store.versions import load_versioned
@@ -98,7 +99,7 @@ class Run:
 
     def redactor(self, task: Task) -> Redactor:
         """Return a redactor for the secrets that the first release stored with a task's trials."""
-        arms = (redactor_for(entry.settings.env) for entry in self.manifest.arms.values())
+        arms = (redactor_for(entry.settings.all_variables) for entry in self.manifest.arms.values())
         return reduce(or_, arms, task_redactor(task))
 
     @property
@@ -182,6 +183,8 @@ class Run:
             self.folder(attempt).mkdir(parents=True, exist_ok=True)
             write_atomically(self.folder(attempt) / name, data, durable=name == PATCH)
         self.ledger.put(attempt, state)
+        if TRANSCRIPT in files:
+            (self.folder(attempt) / LATEST_STEPS).unlink(missing_ok=True)
 
     def patch(self, attempt: Attempt, *, allow_emptied: bool = False) -> bytes:
         """Return an attempt's patch, which is empty if it left none. A lost one is an error.

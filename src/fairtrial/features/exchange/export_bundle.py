@@ -18,8 +18,10 @@ from fairtrial.gateway.upstream import API_DEFAULTS
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
-from fairtrial.records.manifest import Manifest
+from fairtrial.records.base import digest
+from fairtrial.records.manifest import REMOVED, Manifest
 from fairtrial.records.secrets import arm_without_secrets, task_without_secrets
+from fairtrial.running.arm_files import BadSetting, read_arm_files
 from fairtrial.store import bundle
 from fairtrial.store.runs import PATCH, Run
 from fairtrial.store.suite import read_task, write_task
@@ -93,14 +95,22 @@ def _copy_arm_files(
     """Copy each arm's files that still match the run's hashes, and warn of the others."""
     folder.mkdir()
     for name, arm in manifest.arms.items():
-        for target, source in arm.settings.files.items():
-            path = project.config.path(source)
-            data = path.read_bytes() if path.is_file() else None
-            if data is not None and arm.contents.get(target) in bundle.modes_by_hash(data):
-                (folder / arm.contents[target]).write_bytes(redactor.file(data))
-            else:
-                text = f"{source} has changed since the run, so arm {name} comes without it."
-                yield CodedWarning(WarningCode.NOT_EXPORTED, text)
+        try:
+            today = read_arm_files(project.config, arm.settings)
+        except BadSetting:
+            today = {}
+        changed = []
+        for target, content in arm.brought_files.items():
+            file = today.get(target)
+            if file and digest(file).startswith(content):
+                (folder / content).write_bytes(redactor.file(file.data))
+            elif content != REMOVED:
+                changed.append(arm.settings.files.get(target) or target)
+        if changed:
+            text = (
+                f"{format_list(changed)} has changed since the run, so arm {name} comes without it."
+            )
+            yield CodedWarning(WarningCode.NOT_EXPORTED, text)
 
 
 def _copy_run(run: Run, copy: Run, redactor: Redactor, keys: Redactor) -> None:

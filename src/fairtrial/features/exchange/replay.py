@@ -28,9 +28,10 @@ from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode, warning_blocks
 from fairtrial.project import STATE_FOLDER, Project
+from fairtrial.records.arm import NO_INSTRUCTIONS
 from fairtrial.records.attempt import Attempt, Grade, Grading
 from fairtrial.records.base import digest
-from fairtrial.records.manifest import ArmEntry, Manifest
+from fairtrial.records.manifest import REMOVED, ArmEntry, Manifest
 from fairtrial.records.task import Task
 from fairtrial.records.variables import FromEnv
 from fairtrial.running.context import TrialContext
@@ -323,7 +324,13 @@ def _config(manifest: Manifest, tasks: Sequence[Task]) -> Json:
 def _arm_config(entry: ArmEntry) -> Json:
     arm = entry.settings.replace(
         version=entry.harness_version,
-        files={target: _arm_file(entry, target) for target in entry.settings.files},
+        # The bundle has no later commits, so the instructions come as files.
+        instructions=entry.settings.instructions and NO_INSTRUCTIONS,
+        omit_section=None,
+        files={
+            target: None if content == REMOVED else _arm_file(entry, target)
+            for target, content in entry.brought_files.items()
+        },
         env={
             name: value for name, value in entry.settings.env.items() if REDACTED not in str(value)
         },
@@ -342,12 +349,17 @@ def _missing_for_rerun(bundle: Bundle) -> Iterator[CodedWarning]:
     for name, entry in bundle.run.manifest.arms.items():
         arm = entry.settings
         needs = [f"{path} to mount" for path in arm.mounts]
-        needs += [f"a value for {key}" for key, value in arm.env.items() if REDACTED in str(value)]
-        needs += [f"your {each.from_env}" for each in arm.env.values() if isinstance(each, FromEnv)]
+        variables = arm.all_variables
+        needs += [
+            f"a value for {key}" for key, value in variables.items() if REDACTED in str(value)
+        ]
+        needs += [
+            f"your {each.from_env}" for each in variables.values() if isinstance(each, FromEnv)
+        ]
         if REDACTED in " ".join([arm.command or "", *arm.args]):
             needs.append(f"a secret in place of {REDACTED}")
-        for target in arm.files:
-            if not (bundle.root / _arm_file(entry, target)).is_file():
+        for target, content in entry.brought_files.items():
+            if content != REMOVED and not (bundle.root / _arm_file(entry, target)).is_file():
                 needs.append(f"its {target}")
         if arm.provider and arm.provider not in API_DEFAULTS:
             needs.append(f"a provider called {arm.provider}")

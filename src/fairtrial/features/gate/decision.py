@@ -47,7 +47,7 @@ class Decision(HasWarnings):
         comparison = self.comparison
         old, new = comparison.baseline.name, comparison.candidate.name
         summary = comparison.summary
-        if comparison.unfinished:
+        if comparison.unfinished or comparison.sent_the_same:
             return summary
         advice = f"Replace {old} with {new}."
         if self.outcome != "pass":
@@ -94,6 +94,9 @@ def decide(
         fix = "Add a criterion, or remove `require: nothing`."
         raise FairtrialError("the gate has no criteria", fix)
     incomplete = list(_check_completeness(table, names))
+    if comparison.sent_the_same:
+        requirement, evidence = "the change reaches the model", "both arms sent the same thing"
+        incomplete.append(CriterionResult("complete", requirement, "inconclusive", evidence))
 
     frozen = manifest.contract.bar if manifest else None
     frozen = frozen and with_swap_candidate(table, frozen)

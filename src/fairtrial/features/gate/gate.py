@@ -16,7 +16,11 @@ from fairtrial.features.results.warnings import arm_warnings
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
-from fairtrial.records.gate_criteria import GateCriteria, with_default_arms
+from fairtrial.records.gate_criteria import (
+    GateCriteria,
+    for_changed_instructions,
+    with_default_arms,
+)
 from fairtrial.records.manifest import RunDesign
 from fairtrial.running.arms import arm_entry, arm_with_secrets, resolve_arm
 from fairtrial.running.execute import execute_run
@@ -43,6 +47,8 @@ def gate(
         criteria = load_gate_criteria(project.folder / criteria_file)
     else:
         criteria = project.settings.gate or frozen or GateCriteria()
+    if run and run.manifest.contract.choice.against:
+        criteria = for_changed_instructions(criteria)
     defaults = frozen or project.settings.gate or GateCriteria()
     baseline = baseline or criteria.baseline or defaults.baseline
     candidate = candidate or criteria.candidate or defaults.candidate

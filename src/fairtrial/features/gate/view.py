@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 from fairtrial.features.gate.decision import Decision
 from fairtrial.features.results import comparison_view as view
 from fairtrial.features.results.conditions import Conditions
+from fairtrial.features.results.setup_use import setup_use_blocks
 from fairtrial.features.results.source import Source
 from fairtrial.features.results.summary import summary_blocks
 from fairtrial.features.results.view import other_run_blocks
@@ -49,6 +50,7 @@ def decision_blocks(decision: Decision) -> list[Block]:
         Paragraph(decision.comparison.sentence),
         *opening_blocks(decision),
         criteria_block(decision),
+        *setup_use_blocks(decision.comparison.setup_use),
         *other_run_blocks(decision.comparison.earlier_runs),
         *warning_blocks(decision.warnings),
     ]
@@ -82,6 +84,7 @@ def memo(decision: Decision, source: Source) -> list[Block]:
         view.rates_table(decision.comparison),
         *view.ratio_blocks(decision.comparison),
         *view.paired_quality_blocks(decision.comparison),
+        *setup_use_blocks(decision.comparison.setup_use),
         Heading("Criteria"),
         Paragraph(
             f"The criteria were {timing}. Each passes when its whole interval meets the "

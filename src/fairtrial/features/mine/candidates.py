@@ -10,11 +10,10 @@ from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Literal
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.mine.inline_changes import SplitFile, split_files
-from fairtrial.files.lfs import parse_pointer
 from fairtrial.files.trees import (
     ChangedTree,
     Changes,
@@ -24,7 +23,8 @@ from fairtrial.files.trees import (
     is_under,
     read_text,
 )
-from fairtrial.git import SUBMODULE, Commit, Entry, Repository
+from fairtrial.git import Commit, Entry, Repository
+from fairtrial.git_trees import CommitFiles
 from fairtrial.grading.core.evidence import Roles
 from fairtrial.grading.core.roles import HIDDEN_ROLES, Role, has_inline_tests, is_code
 from fairtrial.grading.patch_size import changed_lines
@@ -45,8 +45,6 @@ _PULL_REQUEST_MESSAGE = re.compile(r"\(#\d+\)$|^Merge pull request #\d+|See merg
 MAX_FILES = 300
 MAX_FIXTURE_USERS = 25
 MAX_GAP_BETWEEN_JOINED = timedelta(hours=12)
-_MOST_REMEMBERED = 2000
-_LARGEST_REMEMBERED = 500_000
 
 
 RejectionKind = Literal[
@@ -170,54 +168,13 @@ def _is_sync(merge: Commit, branch: Sequence[Commit], merged: Sequence[Commit]) 
     return len(numbers) >= MIN_PULL_REQUESTS_IN_SYNC
 
 
-@dataclass(eq=False)
-class CommitTree:
-    """A commit's files, read from git only when asked for."""
-
-    repository: Repository
-    commit: str
-    # Neighbouring commits share nearly all of their files.
-    _last_read: ClassVar[dict[Entry, File | None]] = {}
-    _recently_read: ClassVar[dict[Entry, File]] = {}
-
-    @cached_property
-    def _entries(self) -> dict[str, Entry]:
-        entries = self.repository.entries(self.commit)
-        return {path: entry for path, entry in entries.items() if entry.mode != SUBMODULE}
-
-    @cached_property
-    def paths(self) -> Sequence[str]:
-        return sorted(self._entries)
+class CommitTree(CommitFiles):
+    """A commit's files, as mining reads them."""
 
     @cached_property
     def with_code_read(self) -> Tree:
         """The same files, for a reader of most of the code, which git is asked for at once."""
         return ChangedTree(self, self.read_many(list(filter(is_code, self.paths))))
-
-    def get(self, path: str) -> File | None:
-        entry = self._entries.get(path)
-        if entry is None:
-            return None
-        recent = CommitTree._recently_read
-        if file := recent.get(entry):
-            return file
-        file = self.repository.read_changes({path: entry})[path]
-        # A file in Git LFS may be fetched later.
-        if file and len(file.data) <= _LARGEST_REMEMBERED and not parse_pointer(file.data):
-            if len(recent) >= _MOST_REMEMBERED:
-                recent.clear()
-            recent[entry] = file
-        return file
-
-    def read_many(self, paths: Sequence[str]) -> dict[str, File | None]:
-        """Return many files, asking git only for those that the last such call did not read."""
-        entries = {path: self._entries[path] for path in paths}
-        earlier = CommitTree._last_read
-        unread = {path: entry for path, entry in entries.items() if entry not in earlier}
-        files = self.repository.read_changes(unread)
-        files |= {path: earlier[entry] for path, entry in entries.items() if path not in unread}
-        CommitTree._last_read = {entries[path]: file for path, file in files.items()}
-        return files
 
 
 def roles_in_change(

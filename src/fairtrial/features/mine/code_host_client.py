@@ -13,7 +13,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from fairtrial.features.mine.tickets import TrackerUnavailable
 from fairtrial.files.cache import Cache
-from fairtrial.files.json_access import Json, get_dicts, parse_json
+from fairtrial.files.json_access import Json, get_dict, get_dicts, parse_json
 from fairtrial.records.base import digest
 from fairtrial.units import MIB
 
@@ -54,13 +54,21 @@ class CodeHostClient:
         key = digest(url, query) if query else digest(url)
         if stored := get_dicts(parse_json(self._cache.read("tickets", key) or b"")):
             return stored
-        objects = self._fetch(url, query)
+        objects = self.get_fresh(url, query)
         # What is absent or open today may be pushed or merged tomorrow.
         if objects and not any(map(_is_unsettled, objects)):
             self._cache.write("tickets", key, json.dumps(objects).encode())
         return objects
 
-    def _fetch(self, url: str, query: Json | None) -> list[Json] | None:
+    def send(self, method: str, url: str, content: Json) -> Json:
+        """Make or change something, and return it as it then is."""
+        answer, _ = self._request(url, content, may_be_refused=False, method=method)
+        if answer is None:
+            raise TrackerUnavailable(f"{url} is not found")
+        return get_dict(answer)
+
+    def get_fresh(self, url: str, query: Json | None = None) -> list[Json] | None:
+        """Return what `get` does, without the cache."""
         # After one failure, no more are waited for.
         with self._lock:
             if self._problem:
@@ -99,7 +107,7 @@ class CodeHostClient:
         return objects
 
     def _request(
-        self, url: str, query: Json | None, may_be_refused: bool
+        self, url: str, query: Json | None, may_be_refused: bool, method: str | None = None
     ) -> tuple[object, Message]:
         data = json.dumps(query).encode() if query else None
         headers = self._headers | ({"content-type": "application/json"} if query else {})
@@ -108,7 +116,7 @@ class CodeHostClient:
             if urlsplit(url)[:2] != urlsplit(self.project_url)[:2]:
                 raise TrackerUnavailable(f"{self.host} points to another host")
             try:
-                request = Request(url, data, headers)
+                request = Request(url, data, headers, method=method)
                 with build_opener(_NoRedirects).open(request, timeout=15) as response:
                     return parse_json(response.read(16 * MIB)), response.headers
             except HTTPError as error:

@@ -38,9 +38,11 @@ def report(
     from fairtrial.features.gate.related_runs import load_with_related_runs
     from fairtrial.features.report.overview import next_command, overview
     from fairtrial.features.results import view
+    from fairtrial.features.results.ablation import ablation, ablation_blocks
     from fairtrial.features.results.scorecard import score
     from fairtrial.features.results.table import ResultsTable
     from fairtrial.output.blocks import next_step
+    from fairtrial.output.json import json_fields
     from fairtrial.output.markdown import render
 
     names = sources or []
@@ -52,16 +54,18 @@ def report(
 
         content = overview(options.current_project(), names, pair)
         options.write_output_file(html, page.render(content, redact))
-        card = content.card
+        table, card = content.table, content.card
     elif pair or redact:
         option = "--baseline" if pair else "--redact"
         raise FairtrialError(f"`{option}` is for the page", "Add `--html FILE`.")
     else:
-        card = score(ResultsTable(load_with_related_runs(options.current_project(), names)))
-    blocks = view.scorecard_blocks(card)
+        table = ResultsTable(load_with_related_runs(options.current_project(), names))
+        card = score(table)
+    sections = ablation(table)
+    blocks = [*ablation_blocks(sections), *view.scorecard_blocks(card)]
     if markdown:
         options.write_output_file(markdown, render(blocks))
     if as_json:
-        return options.show_json(card)
+        return options.show_json({**json_fields(card), "ablation": sections})
     step = f"open {html} in a browser" if html else next_command(card, names)
     return options.show([*blocks, next_step(step)])

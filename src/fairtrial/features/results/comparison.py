@@ -26,6 +26,12 @@ from fairtrial.features.results.measures import Measures, rate_of
 from fairtrial.features.results.quality import PairedRate, paired_quality
 from fairtrial.features.results.ranks import survives_holm
 from fairtrial.features.results.ratios import Ratio, paired_ratios, ratio_warnings
+from fairtrial.features.results.setup_use import (
+    ArmSetupUse,
+    arm_setup_use,
+    same_requests_warning,
+    sent_the_same,
+)
 from fairtrial.features.results.source import OtherRun
 from fairtrial.features.results.summary import Summary, summarise
 from fairtrial.features.results.table import Counts, ResultsTable, on_shared_tasks
@@ -55,7 +61,8 @@ class ComparedArm:
     """baseline candidate difference difference_without_infrastructure difference_with_missing
     p_value verdict claims hypothesis sentence scope tasks left_out kind conditions_known
     differs_in differences stopped_early earlier_runs warnings warning_codes metric unfinished
-    survives_holm ratios ratio_details bet cheaper larger_run quality lead summary""",
+    survives_holm ratios ratio_details bet cheaper larger_run quality lead summary
+    setup_use""",
     ratios="typical_ratios",
     ratio_details="ratios",
     warnings="warning_texts",
@@ -101,6 +108,8 @@ class Comparison(HasWarnings):
     larger_run: LargerRun | None
     quality: dict[str, PairedRate]
     lead: Lead
+    setup_use: dict[str, ArmSetupUse | None]
+    sent_the_same: bool
 
     @property
     def typical_ratios(self) -> dict[str, Estimate | None]:
@@ -167,14 +176,13 @@ def compare(
         gap_with_missing = gap_between(*_with_missing_as_failures(old.counts, new.counts))
     rivals = _picked_from(table, names)
     holds_for_any_pair = None
-    # A stricter level, as a run with several candidates has, already allows for the choice.
-    has_level = table.source.level is not None
-    is_corrected = has_level and frozen is not None and frozen.baseline in names
-    is_corrected |= table.alpha < ALPHA and not (table.source.early_stop or has_level)
+    is_corrected = _level_allows_for_choice(table, names)
     if rivals and verdict != "inconclusive" and k == 1 and not (suite_only or is_corrected):
         holds_for_any_pair = survives_holm(table, rivals, names)
     ratios = paired_ratios(table, names, tasks)
+    is_same = sent_the_same(table, names)
     warnings = [
+        *([same_requests_warning(names)] if is_same else []),
         *evidence_warnings(table, names, tasks),
         *task_warnings(table, tasks, left_out),
         *condition_warnings(table, names, contrast, gap),
@@ -229,7 +237,19 @@ def compare(
         larger_run=larger_run(table, names, tasks, gaps) if is_open and k == 1 else None,
         quality=paired_quality(table, names),
         lead=explain_lead(table, names, tasks),
+        setup_use={name: arm_setup_use(table, name) for name in names},
+        sent_the_same=is_same,
     )
+
+
+def _level_allows_for_choice(table: ResultsTable, names: Sequence[str]) -> bool:
+    """Return whether the table's level is already strict enough for a pair out of many arms."""
+    source = table.source
+    if source.level is None:
+        # The caller has made it stricter, unless that came from stopping early.
+        return table.alpha < ALPHA and not source.early_stop
+    # A run's own level covers the comparison of each arm with its baseline, and no other.
+    return bool(source.manifest and source.manifest.contract.baseline in names)
 
 
 def _picked_from(table: ResultsTable, names: Sequence[str]) -> list[str]:

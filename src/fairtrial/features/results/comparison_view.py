@@ -3,6 +3,7 @@
 from fairtrial.features.results.comparison import Comparison
 from fairtrial.features.results.conditions import SENT_SETTINGS
 from fairtrial.features.results.quality import QUALITY
+from fairtrial.features.results.setup_use import setup_use_blocks
 from fairtrial.features.results.summary import summary_blocks
 from fairtrial.features.results.view import format_level, other_run_blocks, per_solve_cell
 from fairtrial.output import format as fmt
@@ -34,6 +35,7 @@ def comparison_blocks(comparison: Comparison) -> list[Block]:
         rates_table(comparison),
         *ratio_blocks(comparison),
         *paired_quality_blocks(comparison),
+        *setup_use_blocks(comparison.setup_use),
         *lead_blocks(comparison),
         Heading("Conditions"),
         *difference_blocks(comparison),

@@ -42,6 +42,7 @@ _TRAITS = {
     "harness_version": Traits("harness", in_memo=True, is_shareable=True),
     "config_hash": Traits("harness", is_shareable=True),
     "edit_format": Traits("harness", is_shareable=True),
+    "instructions": Traits("harness", in_memo=True),
     "added_latency": Traits("limits"),
     "budget": Traits("limits", in_memo=True, is_shareable=True),
     "envelope": Traits("limits"),

@@ -16,7 +16,12 @@ from fairtrial.output.format import format_list, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
 from fairtrial.records.attempt import Attempt, TrialKey
-from fairtrial.records.manifest import Manifest, TaskEntry, workers_differ_warning
+from fairtrial.records.manifest import (
+    INSTRUCTIONS_HAVE_FIX,
+    Manifest,
+    TaskEntry,
+    workers_differ_warning,
+)
 from fairtrial.records.notes import Labels
 from fairtrial.records.secrets import (
     arm_without_secrets,
@@ -25,6 +30,7 @@ from fairtrial.records.secrets import (
 )
 from fairtrial.records.task import Task
 from fairtrial.selection.authors import author_warnings
+from fairtrial.selection.instructions import described_fix_warnings
 from fairtrial.selection.size import size_name
 from fairtrial.stats.swap import levels
 from fairtrial.store.atif import read_atif
@@ -56,6 +62,7 @@ def trial_of(attempt: Attempt, attempts: int, labels: Labels | None) -> Trial:
         events=tuple(dict.fromkeys(event.kind for event in attempt.events)),
         quality=attempt.quality,
         claims_success=attempt.claims_success,
+        setup_use=attempt.setup_use,
     )
 
 
@@ -194,8 +201,10 @@ def _run_warnings(manifest: Manifest, ended: int) -> Iterator[CodedWarning]:
         text = f"{name} was dropped after {trials} as unlikely to win, so it has no rank."
         risk = "That does not show it to be worse, and the rates of dropped arms run a little low."
         yield CodedWarning(WarningCode.ARM_DROPPED, f"{text} {risk}")
-    if suite.left_out:
-        text = f"Set aside for every arm, as unfit here: {', '.join(suite.left_out)}."
+    if unfit := [
+        name for name in suite.left_out if INSTRUCTIONS_HAVE_FIX not in suite.tasks[name].flags
+    ]:
+        text = f"Set aside for every arm, as unfit here: {', '.join(unfit)}."
         yield CodedWarning(WarningCode.TASKS_LEFT_OUT, f"{text} `fairtrial check` shows why.")
     for regrade in manifest.regrades:
         changed = format_list(f"{arm} {counts}" for arm, counts in regrade.changed.items())
@@ -209,10 +218,13 @@ def _run_warnings(manifest: Manifest, ended: int) -> Iterator[CodedWarning]:
         risk = "Each use makes them less of a fresh test."
         yield CodedWarning(WarningCode.HELD_OUT_USED, f"{text} {risk}")
     tasks = {name: suite.tasks[name] for name in manifest.task_names}
-    if unfair := [name for name, task in tasks.items() if task.flags]:
+    if unfair := [
+        name for name, task in tasks.items() if set(task.flags) - {INSTRUCTIONS_HAVE_FIX}
+    ]:
         text = f"Included although their prompts are flagged as unfair: {format_list(unfair)}."
         yield CodedWarning(WarningCode.UNFAIR_PROMPTS, text)
     yield from author_warnings(manifest)
+    yield from described_fix_warnings(manifest)
     commit_days = [task.date.date() for task in tasks.values() if task.date and task.commit]
     for name, arm in manifest.arms.items():
         cutoff = arm.settings.training_cutoff

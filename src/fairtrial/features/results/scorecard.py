@@ -14,6 +14,12 @@ from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.measures import JudgeScores, Measures, ReviewScores, rate_of
 from fairtrial.features.results.quality import PatchSize, patch_size, quality_rates
 from fairtrial.features.results.ranks import Rank, ranks
+from fairtrial.features.results.setup_use import (
+    ArmSetupUse,
+    arm_setup_use,
+    same_requests_warning,
+    sent_the_same,
+)
 from fairtrial.features.results.source import ArmInfo, FailureKind, OtherRun, TaskInfo, Trial
 from fairtrial.features.results.table import UNCATEGORISED, Counts, ResultsTable
 from fairtrial.output.format import UNKNOWN, percent
@@ -27,6 +33,7 @@ from fairtrial.stats.estimates import chance_all_pass, chance_any_passes
 _MIN_SHARED_TASKS = 3
 _MAX_CATEGORIES = 50
 _MAX_TOKEN_WARNINGS = 10
+_MAX_SAME_PAIRS = 3
 SATURATED_RATE = 0.9
 _SCORES_KEYS = """
     tasks trials resolve_rate resolve_rate_without_infrastructure resolve_rate_without_flagged
@@ -83,7 +90,7 @@ class Scores:
 
 @json_keys(
     f"{_SCORES_KEYS} name model harness rank missing_tasks extra_tasks categories prompt_kinds "
-    "sizes quality patch_size"
+    "sizes quality patch_size setup_use"
 )
 @dataclass(frozen=True)
 class ArmScore(Scores):
@@ -98,6 +105,7 @@ class ArmScore(Scores):
     rank: Rank | None
     quality: dict[str, Estimate]
     patch_size: PatchSize | None
+    setup_use: ArmSetupUse | None
     missing_tasks: list[str]
     extra_tasks: list[str]
     categories: dict[str, Scores]
@@ -152,6 +160,7 @@ def score(table: ResultsTable) -> Scorecard:
             rank=rank_of.get(name),
             quality=quality_rates(table, name),
             patch_size=patch_size(table.arms[name].rows),
+            setup_use=arm_setup_use(table, name),
             missing_tasks=missing,
             extra_tasks=extra,
             categories=_scores_by_part(by_category, name),
@@ -177,10 +186,18 @@ def score(table: ResultsTable) -> Scorecard:
         warnings=[
             *arm_warnings.evidence_warnings(table, names, all_tasks),
             *arm_warnings.coverage_warnings(table),
+            *_same_requests_warnings(table),
             *itertools.chain.from_iterable(map(arm_warnings.request_warnings, groups)),
             *_ranking_warnings(table, arms),
         ],
     )
+
+
+def _same_requests_warnings(table: ResultsTable) -> Iterator[CodedWarning]:
+    """Warn of the first few pairs of arms whose difference never reached a model."""
+    metered = [name for name, arm in table.arms.items() if any(row.setup_use for row in arm.rows)]
+    same = (pair for pair in itertools.combinations(metered, 2) if sent_the_same(table, pair))
+    return map(same_requests_warning, itertools.islice(same, _MAX_SAME_PAIRS))
 
 
 def _reference_acceptance(table: ResultsTable) -> Estimate | None:

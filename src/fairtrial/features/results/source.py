@@ -20,6 +20,7 @@ from fairtrial.records.attempt import (
     PatchQuality,
     RegressionCheck,
     RegressionCheckReason,
+    SetupUse,
     Status,
     Stop,
 )
@@ -80,6 +81,7 @@ class Trial(NamedTuple):
     events: tuple[str, ...] = ()
     quality: PatchQuality | None = None
     claims_success: bool | None = None
+    setup_use: SetupUse | None = None
 
     @property
     def cause(self) -> str:

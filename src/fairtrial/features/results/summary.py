@@ -52,7 +52,7 @@ def summary_blocks(summary: Summary, *, is_final: bool = True) -> list[Block]:
 
 def is_doubtful(comparison: Comparison) -> bool:
     """Return whether the conditions, or the picking of the pair, could explain the gap."""
-    return comparison.hypothesis or comparison.survives_holm is False
+    return comparison.hypothesis or comparison.survives_holm is False or comparison.sent_the_same
 
 
 def _on_rates(comparison: Comparison) -> Iterator[tuple[bool, str]]:
@@ -87,6 +87,10 @@ def _on_costs(comparison: Comparison) -> Iterator[tuple[bool, str]]:
 
 def _advice(comparison: Comparison) -> str:
     old, new = comparison.baseline.name, comparison.candidate.name
+    if comparison.sent_the_same:
+        return (
+            "Decide nothing from this run: what differs between the arms never reached the model."
+        )
     if comparison.unfinished:
         return "Finish the run first. Acting on a part of one gives many more false verdicts."
     if comparison.is_for_suite_only:
@@ -157,7 +161,7 @@ def describe_bet(comparison: Comparison) -> str:
 
 def _further_evidence(comparison: Comparison) -> str | None:
     run = comparison.larger_run
-    if run is None or comparison.unfinished:
+    if run is None or comparison.unfinished or comparison.sent_the_same:
         return None
     rates = [arm.resolve_rate.value or 0 for arm in (comparison.baseline, comparison.candidate)]
     if min(rates) >= _NEARLY_ALL:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fairtrial.features.results.conditions import SENT_SETTINGS, Conditions
 from fairtrial.features.results.measures import Measures
+from fairtrial.features.results.setup_use import mcp_warnings
 from fairtrial.features.results.source import ArmInfo, Source, Trial
 from fairtrial.features.results.table import ResultsTable, TrialTest
 from fairtrial.gateway.prices import same_model
@@ -164,6 +165,7 @@ def _trial_warnings(table: ResultsTable, names: Sequence[str]) -> Iterator[Coded
             text = f"{name} used a login: its usage and faults are self-reported, not metered."
             yield CodedWarning(WarningCode.LOGIN_USED, text)
         yield from mismatch_warnings(name, arms[name].conditions)
+        yield from mcp_warnings(table, name)
 
 
 def regression_check_warnings(source: Source) -> Iterator[CodedWarning]:

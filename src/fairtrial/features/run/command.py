@@ -19,6 +19,19 @@ class EngineKind(StrEnum):
 
 def run(
     arms: options.Arms = None,
+    against: Annotated[
+        str | None,
+        typer.Option(
+            metavar="REV",
+            help="Compare one arm's instructions at this revision with those in the working tree.",
+        ),
+    ] = None,
+    ablate: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Run one arm without each section of this Markdown file in turn."
+        ),
+    ] = None,
     trials: options.Trials = None,
     tasks: options.TaskGlobs = None,
     size: options.Sizes = None,
@@ -68,6 +81,7 @@ def run(
     Examples:
       fairtrial run
       fairtrial run current candidate --trials 5 --budget 300
+      fairtrial run --against main                # tests a change to AGENTS.md
       fairtrial run reference noop --trials 1     # free: checks the suite
     """
     from fairtrial.features.run.run import RunOptions, outcome_blocks, outcome_json, run
@@ -95,6 +109,8 @@ def run(
         sizes=size or (),
         real_failures=real_failures,
         scheduler=scheduler,
+        against=against,
+        ablate=ablate,
     )
     project = options.current_project()
     confirm = functools.partial(options.confirm_run, yes=yes)

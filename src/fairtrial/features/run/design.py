@@ -15,11 +15,16 @@ from fairtrial.features.run.swap import why_no_swap_rule
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
 from fairtrial.records.arm import Arm
-from fairtrial.records.gate_criteria import GateCriteria, with_default_arms
+from fairtrial.records.gate_criteria import (
+    GateCriteria,
+    for_changed_instructions,
+    with_default_arms,
+)
 from fairtrial.records.manifest import RunDesign, RunSelection
 from fairtrial.records.task import Task
 from fairtrial.selection.families import families
 from fairtrial.stats import planning
+from fairtrial.stats.core import ALPHA
 from fairtrial.stats.swap import levels
 
 
@@ -74,7 +79,7 @@ def design_run(
     and the stopping rule were not written for it, so it drops those that do not fit.
     """
     trials = selection.trials or config.settings.trials
-    criteria = _gate_criteria(config, table, is_partial)
+    criteria = None if selection.ablate else _gate_criteria(config, table, selection, is_partial)
     if criteria and criteria.compared_k > trials:
         if not is_partial:
             cause = (
@@ -110,6 +115,9 @@ def design_run(
     if stop_early == "swap":
         level = round(1 - levels(len(table.arms) - 1).final, 9)
         design = design.replace(stopping_rule="swap", level=level)
+    if selection.ablate:
+        # Bonferroni's correction, for comparing each of the other arms with the whole file.
+        design = design.replace(level=round(1 - ALPHA / (len(table.arms) - 1), 9))
     if text := margin_warning(table, criteria, trials):
         progress.note(f"Warning: {text}")
     return design
@@ -130,8 +138,27 @@ def margin_warning(table: ResultsTable, criteria: GateCriteria | None, trials: i
     )
 
 
-def _gate_criteria(config: Config, table: ResultsTable, is_partial: bool) -> GateCriteria | None:
+def _gate_criteria(
+    config: Config, table: ResultsTable, selection: RunSelection, is_partial: bool
+) -> GateCriteria | None:
     """Return the criteria to freeze with a run, or None if none apply to its arms and tasks."""
+    criteria: GateCriteria | None = for_changed_instructions(config.settings.gate)
+    if not selection.against:
+        criteria = _for_configured_arms(config, table)
+    if criteria is None:
+        return None
+    categories = {name: info.category for name, info in table.source.tasks.items()}
+    try:
+        protected_tasks(criteria.must_not_regress, categories)
+    except FairtrialError as error:
+        if is_partial:
+            return None
+        raise config.document.error(("gate", "must_not_regress"), error.cause, error.fix) from None
+    return criteria
+
+
+def _for_configured_arms(config: Config, table: ResultsTable) -> GateCriteria | None:
+    """Return the config's criteria with their arms filled in, if the run has those arms."""
     if not config.settings.gate and not config.settings.stop_early:
         return None
     criteria = config.settings.gate or GateCriteria()
@@ -148,16 +175,7 @@ def _gate_criteria(config: Config, table: ResultsTable, is_partial: bool) -> Gat
         cause = "the gate does not say which arms to compare"
         raise config.document.error(("gate",), cause, "Add `baseline:` and `candidate:`.")
     named = {criteria.baseline, criteria.candidate} - ({None} if has_several else set())
-    if not named <= table.arms.keys():
-        return None
-    categories = {name: info.category for name, info in table.source.tasks.items()}
-    try:
-        protected_tasks(criteria.must_not_regress, categories)
-    except FairtrialError as error:
-        if is_partial:
-            return None
-        raise config.document.error(("gate", "must_not_regress"), error.cause, error.fix) from None
-    return criteria
+    return criteria if named <= table.arms.keys() else None
 
 
 def _arm_name(config: Config, key: str, name: str | None) -> str | None:

@@ -1,16 +1,19 @@
 """Choose a run's arms, tasks and design, have the engine carry it out, and show how it ended."""
 
+import os
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from fairtrial.features.results import view
+from fairtrial.features.results.ablation import ablation, ablation_blocks
 from fairtrial.features.results.own_runs import read_run
 from fairtrial.features.results.scorecard import score
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.features.results.warnings import arm_warnings
 from fairtrial.features.run.design import category_weights, design_run, empty_results_table
 from fairtrial.features.run.rounds import RoundController
+from fairtrial.features.run.variants import arms_to_run
 from fairtrial.output.blocks import Block, Paragraph, next_step
 from fairtrial.output.json import json_fields
 from fairtrial.output.progress import Progress
@@ -18,7 +21,8 @@ from fairtrial.output.warnings import warning_blocks
 from fairtrial.project import Project
 from fairtrial.records.manifest import RunSelection, run_number
 from fairtrial.records.task import Task
-from fairtrial.running.arms import choose_arms, resolve_arm
+from fairtrial.running.arm_files import IN_HOME
+from fairtrial.running.arms import resolve_arm
 from fairtrial.running.execute import RunOutcome, execute_run
 from fairtrial.running.request import RunHooks, RunPreview, RunRequest
 from fairtrial.running.run_progress import RunProgress
@@ -49,6 +53,8 @@ class RunOptions:
     sizes: Sequence[str] = ()
     real_failures: bool = False
     scheduler: str | None = None
+    against: str | None = None
+    ablate: str | None = None
 
 
 def run(
@@ -66,7 +72,7 @@ def run(
     selection = _selection(project, options)
     arms = {
         name: resolve_arm(config, name, arm, check_keys=not options.scheduler)
-        for name, arm in choose_arms(config, selection.arms).items()
+        for name, arm in arms_to_run(config, selection).items()
     }
     tasks = choose_tasks(project, selection, progress, may_resume=not options.new)
     weights = category_weights(config, tasks, selection.is_subset, progress)
@@ -115,6 +121,8 @@ def _selection(project: Project, options: RunOptions) -> RunSelection:
         held_out=options.held_out,
         sizes=parse_sizes(options.sizes),
         real_failures=options.real_failures,
+        against=options.against,
+        ablate=options.ablate and _from_root(project, options.ablate),
     )
     runs = project.runs.all()
     is_unfinished = bool(runs) and not runs[-1].manifest.totals.ended
@@ -123,21 +131,32 @@ def _selection(project: Project, options: RunOptions) -> RunSelection:
     return selection
 
 
+def _from_root(project: Project, path: str) -> str:
+    """Return a path that was typed in some folder as it is seen from the repository's root."""
+    if path.startswith(IN_HOME):
+        return path
+    return os.path.relpath(project.folder.resolve() / path, project.root)
+
+
 def outcome_json(outcome: RunOutcome) -> dict[str, object]:
     """Return the document that `--json` prints."""
+    table = ResultsTable(read_run(outcome.run))
     return {
         "run": outcome.run.manifest.id,
         "ran": outcome.ran,
         "remaining": outcome.remaining,
         "halt": outcome.stop,
-        **json_fields(score(ResultsTable(read_run(outcome.run)))),
+        **json_fields(score(table)),
+        "ablation": ablation(table),
     }
 
 
 def outcome_blocks(outcome: RunOutcome, runs: Runs) -> list[Block]:
     """Return the run's headline scores, why it stopped, and the command to use next."""
-    card = score(ResultsTable(read_run(outcome.run)))
-    blocks = [*view.headline_blocks(card), *warning_blocks(card.warnings)]
+    table = ResultsTable(read_run(outcome.run))
+    card = score(table)
+    blocks = [*view.headline_blocks(card), *ablation_blocks(ablation(table))]
+    blocks += warning_blocks(card.warnings)
     if outcome.stop:
         blocks.append(Paragraph(f"Stopped: {outcome.stop.message}.", "strong"))
     elif not outcome.faulted and not outcome.ran:
@@ -158,6 +177,8 @@ def _advice(outcome: RunOutcome, runs: Runs) -> str:
     source = [] if is_latest else [run_number(manifest.id)]
     if manifest.contract.bar:
         return shlex.join(["fairtrial", "gate", *source])
+    if manifest.contract.choice.ablate:
+        return shlex.join(["fairtrial", "report", *source, "--html", "report.html"])
     if len(manifest.arms) < 2:
         return shlex.join(["fairtrial", "trials", *source])
     baseline, candidate, *_ = manifest.arms

@@ -35,6 +35,9 @@ def config_schema() -> Json:
     schema["properties"]["matrix"] = {"anyOf": [matrix_list["items"], matrix_list]}
     definitions["TestSettings"]["properties"]["services"]["type"] = ["object", "array", "string"]
     definitions["Service"]["type"] = ["object", "string", "number", "null"]  # As in `postgres: 16`.
+    server = definitions["McpServer"]
+    server["type"] = ["object", "string"]  # As in `docs: python serve.py`.
+    server["properties"]["type"] = {"enum": ["stdio", "http"]}
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {"$schema": dialect, "title": "fairtrial.yaml", **schema}
 

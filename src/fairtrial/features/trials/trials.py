@@ -1,5 +1,6 @@
 """Look up trials, and show them as blocks and as JSON: the list, and one trial in full."""
 
+import itertools
 import json
 import shlex
 from collections.abc import Iterator, Sequence
@@ -11,12 +12,20 @@ from fairtrial.features.results.load import load_source, only_run
 from fairtrial.features.results.own_runs import artifacts_of, trial_of
 from fairtrial.features.results.source import Source, Trial, TrialArtifacts
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, next_step
-from fairtrial.output.format import UNKNOWN, cost_so_far, dollars, duration, format_count, plural
+from fairtrial.output.format import (
+    UNKNOWN,
+    cost_so_far,
+    dollars,
+    duration,
+    format_count,
+    plural,
+    shortened,
+)
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
 from fairtrial.project import Project
-from fairtrial.records.attempt import Attempt
+from fairtrial.records.attempt import Attempt, TrialKey
 from fairtrial.records.notes import Labels
-from fairtrial.records.transcript import ToolCall, Transcript
+from fairtrial.records.transcript import Transcript
 from fairtrial.store.atif import write_atif
 from fairtrial.store.runs import Run, TrialHistory
 from fairtrial.units import MIB
@@ -41,7 +50,7 @@ def find_trial(project: Project, sources: Sequence[str], words: Sequence[str]) -
         trial = _find_in_source(load_source(project, sources), words)
         artifacts = trial.read_artifacts() if trial.read_artifacts else TrialArtifacts()
         return FoundTrial(trial, artifacts, None, list(_warnings(trial, None)))
-    history = _find_in_run(run, words)
+    history = find_in_run(run, words)
     artifacts = artifacts_of(run, history.key)
     assert artifacts.attempt
     trial = trial_of(artifacts.attempt, len(history.attempts), history.labels)
@@ -59,8 +68,11 @@ def _warnings(trial: Trial, why_set_aside: str | None) -> Iterator[CodedWarning]
         yield CodedWarning(WarningCode.REGRESSIONS_UNCHECKED, f"{text} {advice}")
 
 
-def _find_in_run(run: Run, words: Sequence[str]) -> TrialHistory:
-    """Match an arm, a task and a number, in any order. A part of a task's id is enough."""
+def find_in_run(run: Run, words: Sequence[str], first: Sequence[TrialKey] = ()) -> TrialHistory:
+    """Match an arm, a task and a number, in any order. A part of a task's id is enough.
+
+    Where several trials match, one of those in `first` is taken.
+    """
     manifest = run.manifest
     parts = []
     for word in words:
@@ -84,7 +96,8 @@ def _find_in_run(run: Run, words: Sequence[str]) -> TrialHistory:
             problem = "several tasks" if tasks else "no arm or task"
             fix = did_you_mean(part, tasks or [*manifest.arms, *manifest.suite.tasks])
             raise FairtrialError(f"'{part}' names {problem} of run {manifest.id}", fix)
-    for history in run.histories(with_left_out=True):
+    preferred = (history for key in first for history in run.histories(key, with_left_out=True))
+    for history in itertools.chain(preferred, run.histories(with_left_out=True)):
         fields = zip((arm, task, number), history.key, strict=True)
         if all(requested in (None, actual) for requested, actual in fields):
             return history
@@ -251,6 +264,12 @@ def _attempt_facts(attempt: Attempt) -> Facts:
         reason = _CHECK_REASONS.get(grading.regression_check_reason or "")
         yield ["regressions", ": ".join(filter(None, [_CHECKS[grading.regression_check], reason]))]
     yield from _quality_facts(attempt)
+    if use := attempt.setup_use:
+        if files := [path for path in use.sent if not path.startswith("mcp:")]:
+            yield ["reached the model", ", ".join(files)]
+        calls = [f"{name} ×{n}" for name, n in (use.skills | use.mcp_tools).items() if n]
+        if calls:
+            yield ["skills and MCP tools", ", ".join(calls)]
     yield ["stop", _why_it_stopped(attempt)]
     time = duration(attempt.seconds)
     if metering.model_seconds:
@@ -316,7 +335,7 @@ def _test_lines(artifacts: TrialArtifacts, full: bool) -> Iterator[str]:
     yield from (f"{status:8}{test}" for test, status in results.items())
     if grading and results:
         yield from (f"broken  {test}" for test in grading.regressions)
-        yield from (f"\n{test}\n{_indented(text, full)}" for test, text in grading.messages.items())
+        yield from (f"\n{test}\n{indented(text, full)}" for test, text in grading.messages.items())
         if grading.log and (full or not grading.messages):
             log = grading.log if full else grading.log[-MAX_LOG_LENGTH:]
             if canaries := ", ".join(grading.canaries):
@@ -324,7 +343,7 @@ def _test_lines(artifacts: TrialArtifacts, full: bool) -> Iterator[str]:
             elif grading.regression_check is None and grading.grade != "regression":
                 # The first release did not record their names.
                 yield "\nThis may show canary tests, which fairtrial adds and which must fail."
-            yield "\n" + _indented(log, full=True)
+            yield "\n" + indented(log, full=True)
 
 
 def _step_lines(transcript: Transcript | None, full: bool) -> Iterator[str]:
@@ -332,29 +351,23 @@ def _step_lines(transcript: Transcript | None, full: bool) -> Iterator[str]:
     for step in transcript.steps if transcript else ():
         if step.source == "agent":
             turn += 1
-            yield f"{turn}. " + _indented(step.message or "(no text)", full).lstrip()
+            yield f"{turn}. " + indented(step.message or "(no text)", full).lstrip()
             if full and step.reasoning:
-                yield _indented(f"(thinking) {step.reasoning}", full)
+                yield indented(f"(thinking) {step.reasoning}", full)
             for call in step.calls:
-                yield _indented(f"> {_describe_call(call)}", full)
+                yield indented(f"> {call.summary}", full)
                 result = "(no result)" if call.result is None else call.result
-                yield _indented(result, full, depth=5)
+                yield indented(result, full, depth=5)
         elif full or (turn and step.source == "user"):
-            yield _indented(f"({step.source}) {step.message}", full)
+            yield indented(f"({step.source}) {step.message}", full)
 
 
-def _describe_call(call: ToolCall) -> str:
-    for key in ("command", "cmd", "input"):
-        if isinstance(call.arguments.get(key), str):
-            return f"{call.name}: {call.arguments[key]}"
-    return f"{call.name}: {json.dumps(call.arguments, ensure_ascii=False)}"
-
-
-def _indented(text: str, full: bool, depth: int = 3) -> str:
+def indented(text: str, full: bool, depth: int = 3) -> str:
+    """Return a text moved to the right. Unless `full`, a long one is cut, and says so."""
     lines = text.strip("\n").splitlines()
     if not full:
         hidden = len(lines) - MAX_LINES
-        lines = [line[:MAX_LINE_LENGTH] for line in lines[:MAX_LINES]]
+        lines = [shortened(line, MAX_LINE_LENGTH) for line in lines[:MAX_LINES]]
         if hidden > 0:
             lines.append(f"… {hidden} more lines")
     return "\n".join(" " * depth + line for line in lines)

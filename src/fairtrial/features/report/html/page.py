@@ -18,6 +18,7 @@ from fairtrial.features.gate import view as gate_view
 from fairtrial.features.report.html import plots
 from fairtrial.features.report.overview import Overview
 from fairtrial.features.results import view
+from fairtrial.features.results.ablation import ablation, ablation_blocks
 from fairtrial.features.results.comparison import Comparison
 from fairtrial.features.results.comparison_view import (
     describe_kind,
@@ -25,6 +26,7 @@ from fairtrial.features.results.comparison_view import (
     ratio_blocks,
 )
 from fairtrial.features.results.scorecard import ArmScore
+from fairtrial.features.results.setup_use import setup_use_blocks
 from fairtrial.features.results.source import Trial, TrialArtifacts
 from fairtrial.features.results.summary import summary_blocks
 from fairtrial.features.results.table import ResultsTable
@@ -44,9 +46,10 @@ MAX_ARMS_AS_COLUMNS = 12
 MAX_TEXT = 80_000_000  # Characters in one page, before packing.
 _LONG_TEXTS_IN_TRIAL = 3  # A patch, a transcript and a log.
 # Groups of conditions whose very names are paths or variables.
-_NAMED_BY_USER = ("env.", "files.")
+_NAMED_BY_USER = ("env.", "files.", "mcp.")
 _WITHHELD_WARNINGS = {
     WarningCode.REGRADED: "The grader changed after the run. The reason is withheld.",
+    WarningCode.INSTRUCTIONS_HAVE_FIX: "An arm's instructions seem to describe some tasks' fixes.",
     WarningCode.GRADER_DIFFERS: "The graders differ, so some of the gap may be theirs.",
     WarningCode.WORKERS_DIFFER: "The workers are not alike, which adds noise to times.",
 }
@@ -84,7 +87,8 @@ def render(overview: Overview, redact: bool = False) -> str:
         headline=headline,
         explanation=explanation,
         opening=_opening(overview),
-        pair_details=_pair_details(comparison) if comparison else [],
+        ablation=ablation_blocks(ablation(overview.table)),
+        pair_details=_pair_details(comparison, redact) if comparison else [],
         is_widened=overview.is_widened,
         difference=plots.difference(comparison, margin) if comparison else None,
         kind=describe_kind(comparison) if comparison else "",
@@ -150,8 +154,9 @@ def _opening(overview: Overview) -> list[Block]:
     return summary_blocks(pair.summary, is_final=not pair.unfinished) if pair else []
 
 
-def _pair_details(comparison: Comparison) -> list[Block]:
-    return [*ratio_blocks(comparison), *paired_quality_blocks(comparison)]
+def _pair_details(comparison: Comparison, redact: bool) -> list[Block]:
+    setup = [] if redact else setup_use_blocks(comparison.setup_use)
+    return [*ratio_blocks(comparison), *paired_quality_blocks(comparison), *setup]
 
 
 def _describe_lone_arm(arm: ArmScore) -> tuple[str, str]:

@@ -1,0 +1,1 @@
+"""The `history` command: one arm over time, with an alarm for drift."""

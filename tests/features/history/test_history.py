@@ -1,0 +1,46 @@
+"""One arm over several runs."""
+
+from support.arms import talker
+from support.model import USAGE, Say, runs
+from support.repos import FIX_ADD
+
+from fairtrial.features.history.changes import _prompt_changes, _tool_changes
+from fairtrial.records.transcript import Step, Transcript
+
+
+def test_a_fall_and_a_rise_in_cost_fire_the_alarm_beside_what_changed(calc, model):
+    calc.configure(arms={"current": talker()}, providers=model.providers)
+    model.script = runs(FIX_ADD)
+    calc.run("add", trials=8)
+    calc.run(trials=1, new=True)
+    steady = calc.json("history", "Current")
+    assert (steady["alarms"], steady["tasks"]) == ([], [calc.task("add").id])
+    assert [run["resolve_rate"]["value"] for run in steady["runs"]] == [1, 1]
+    assert not steady["runs"][1]["changes"]
+
+    model.script = lambda request: Say(model="claude-sonnet-4-5", usage=USAGE | {"output": 9000})
+    calc.run("add", trials=9, new=True)
+    found = calc.json("history", "current", code=1)
+    assert [alarm["measure"] for alarm in found["alarms"]] == ["resolve_rate", "cost"]
+    change = {"what": "served model", "detail": "claude-sonnet-4-6 → claude-sonnet-4-5"}
+    assert found["runs"][-1]["changes"] == [change]
+    text = calc.cli("history", "current", code=1).stdout
+    assert text.startswith("Alarm: current resolves fewer tasks than it used to")
+    assert "only one run" in calc.cli("history", "current", "--since", "3").stdout
+    assert "Did you mean 'current'" in calc.cli("history", "curent", code=2).stderr
+
+
+def transcripts(text, tools=()):
+    prompts = (f"{text}\nRecent commit: {subject}" for subject in ("Fix a", "Add b"))
+    return [Transcript(steps=[Step("system", prompt)], tools=list(tools)) for prompt in prompts]
+
+
+def test_a_changed_line_or_tool_is_found_and_a_date_or_an_id_is_not():
+    old = transcripts("Today is Mon Dec 28 2026, 2026-12-28.\nIn /tmp/4f9a81c2\nUse 100 words.")
+    new = transcripts("Today is Tue Jan 5 2027, 2027-01-05.\nIn /tmp/77b0e3d1\nUse 100 words.")
+    assert not list(_prompt_changes(old, new))
+    (change,) = _prompt_changes(transcripts("Use 100 words."), transcripts("Use 25 words."))
+    assert change.detail == '1 line added and 1 removed, such as "Use 25 words."'
+    before = transcripts("", [{"name": "Read"}, {"name": "Bash", "description": "Run"}])
+    after = transcripts("", [{"name": "Edit"}, {"name": "Bash", "description": "Run it"}])
+    assert next(_tool_changes(before, after)).detail == "added Edit; removed Read; changed Bash"
