@@ -19,7 +19,9 @@ from fairtrial.project import Project
 
 
 def costs_of(command: Path, options: argparse.Namespace, work: Path) -> dict[str, float]:
-    variables = {"FAIRTRIAL_CACHE": work.with_suffix(".cache")}
+    variables: dict[str, str | Path] = {"FAIRTRIAL_CACHE": work.with_suffix(".cache")}
+    if command != FAIRTRIAL:
+        variables["PYTHONPATH"] = ""  # It may lead to the source of this version.
     clone(options.repository, work)
     steps = {"mine": ["--last", str(options.last)]}
     if options.check:
@@ -39,13 +41,15 @@ def main() -> None:
     try:
         ours = costs_of(FAIRTRIAL, options, scratch / "now")
         theirs = costs_of(first_release(), options, scratch / "then")
+        earlier = Project(scratch / "then").suite.tasks()
+        if not earlier:
+            raise SystemExit(f"{FIRST_RELEASE} made no task, so there is nothing to compare.")
         for step, cpu in ours.items():
             print(f"{step}: {cpu:.0f} s of CPU against {theirs[step]:.0f} s", end="")
             print(f": {cpu / theirs[step]:.3f}×")
         suite = Project(scratch / "now").suite
         found = {task.facts.commit for task in suite.tasks()}
         reasons = {rejection.commit: rejection.reason for rejection in suite.rejections()}
-        earlier = Project(scratch / "then").suite.tasks()
         print(f"{len(found)} tasks, and {len(earlier)} by {FIRST_RELEASE}")
         for task in earlier:
             if task.facts.commit not in found:

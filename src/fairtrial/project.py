@@ -51,7 +51,15 @@ class Project:
     @property
     def state(self) -> Path:
         """The folder that holds the runs and, by default, the suite."""
+        if (self.root / STATE_FOLDER).is_dir():  # Tasks with their own images need no repository.
+            return self.root / STATE_FOLDER
         return self.repository.root / STATE_FOLDER
+
+    @property
+    def is_repository(self) -> bool:
+        with contextlib.suppress(FairtrialError):
+            return bool(self.repository)
+        return False
 
     @cached_property
     def suite(self) -> Suite:
@@ -149,6 +157,8 @@ class Project:
     @property
     def private_paths(self) -> list[Path]:
         """The folders that hold the answers, which no sandbox may see."""
+        if not self.is_repository:
+            return [self.state.parent, self.suite.root]
         root = self.repository.root
         git_folder = root / self.repository.text("rev-parse", "--git-common-dir")
         others = [other.root for other in self.other_repositories]

@@ -19,7 +19,7 @@ from fairtrial.features.mine.conversations.joining import Joiner
 from fairtrial.features.mine.conversations.requests import requests_in
 from fairtrial.model_names import CLAUDE, GEMINI, GPT, SMALL_GEMINI
 from fairtrial.records.base import now
-from fairtrial.running import trial
+from fairtrial.running import patch_trial
 
 pytestmark = pytest.mark.slow
 
@@ -140,13 +140,13 @@ def test_a_program_that_needs_its_install_script_works_under_npm_12(
 def test_a_programs_own_saved_conversation_is_joined_to_the_commit_that_followed(
     attempt_of, calc, model, monkeypatch, tmp_path, harness, saved
 ):
-    capture = trial.capture
+    capture = patch_trial.capture
 
     def keep_conversations(disk, *arguments):
         shutil.copytree(disk.root / saved, tmp_path / "saved", dirs_exist_ok=True)
         return capture(disk, *arguments)
 
-    monkeypatch.setattr(trial, "capture", keep_conversations)
+    monkeypatch.setattr(patch_trial, "capture", keep_conversations)
     model.script = runs(FIX_ADD)
     assert attempt_of(harness).grade == "resolved"
 

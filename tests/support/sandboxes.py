@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from fairtrial.sandbox.bubblewrap import Bubblewrap
 from fairtrial.sandbox.container.sandbox import Container
-from fairtrial.sandbox.container.tool import ContainerTool, Image
+from fairtrial.sandbox.container.tool import CONTAINER_TOOLS, ContainerTool, Image
 from fairtrial.sandbox.local import Unconfined
 
 KINDS = [
@@ -20,6 +20,10 @@ KINDS = [
     "none",
     pytest.param("podman", marks=pytest.mark.slow),
 ]
+ENGINES = ["podman"]
+IS_VIRTUAL_MACHINE = "FAIRTRIAL_TEST_VM" in os.environ
+if IS_VIRTUAL_MACHINE:
+    KINDS, ENGINES = ["bubblewrap", *CONTAINER_TOOLS], list(CONTAINER_TOOLS)
 IMAGE = "localhost/fairtrial-test:1"
 
 
@@ -57,8 +61,8 @@ def local_image(kept):
 
 @contextlib.contextmanager
 def open_kind(kind, cache, kept):
-    if kind == "podman":
-        sandbox = Container(ContainerTool("podman"), cache, Image(local_image(kept)))
+    if kind in CONTAINER_TOOLS:
+        sandbox = Container(ContainerTool(kind), cache, Image(local_image(kept)))
     elif kind == "bubblewrap-copy-polling":
         # The poorest machine: no overlay, and no cgroup that we may write.
         with mock.patch("fairtrial.sandbox.cgroups.own_groups", return_value={}):

@@ -75,12 +75,14 @@ class Launch:
     """A command, run in the workspace with the prompt on stdin. `files` go in the home folder.
 
     `litter` names the files and folders that the program itself leaves in the workspace.
+    `applies_reference` is for the controls: in a task's own image, its solution runs instead.
     """
 
     command: Sequence[str]
     variables: Mapping[str, str] = field(default_factory=dict)
     files: Changes = field(default_factory=dict)
     litter: Sequence[str] = ()
+    applies_reference: bool = False
 
 
 class Harness(Protocol):

@@ -58,7 +58,9 @@ class Reference(_NoPackage):
     """Writes the reference fix, which is then captured and graded like any agent's work."""
 
     def launch(self, brief: Brief) -> Launch:
-        return Launch(["true"], files=prefix_paths(PROJECT, brief.reference))
+        return Launch(
+            ["true"], files=prefix_paths(PROJECT, brief.reference), applies_reference=True
+        )
 
 
 class Simulated(_NoPackage):
@@ -71,5 +73,6 @@ class Simulated(_NoPackage):
         task_draw, trial_draw = (random.Random(seed).gauss() for seed in brief.luck)
         draw = math.sqrt(TASK_SHARE) * task_draw + math.sqrt(1 - TASK_SHARE) * trial_draw
         failure = {"NOTES.txt": File(b"This simulated agent did not solve the task.\n")}
-        edits = brief.reference if NormalDist().cdf(draw) < rate else failure
-        return Launch(["true"], files=prefix_paths(PROJECT, edits))
+        if NormalDist().cdf(draw) < rate:
+            return Reference().launch(brief)
+        return Launch(["true"], files=prefix_paths(PROJECT, failure))

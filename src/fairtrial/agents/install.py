@@ -14,12 +14,13 @@ from fairtrial.environments.runtimes import Runtime, choose_runtime, version_num
 from fairtrial.errors import BuildError
 from fairtrial.files.sandbox_paths import HOME
 from fairtrial.languages.node.versions import NODE_JS, installed_nodes
-from fairtrial.languages.python.interpreters import OUR_SERIES, find_python, require_python
+from fairtrial.languages.python.interpreters import OUR_SERIES, PYTHON, find_python, require_python
 from fairtrial.languages.python.uv import BUILD_VARIABLES, UV, make_venv, uv_tool
 from fairtrial.records.envelope import Envelope
 from fairtrial.sandbox.base import SYSTEM_PATH, Job, Mount, Sandbox
 
 _NODE_TO_DOWNLOAD = "24"
+_PYTHON_TO_DOWNLOAD = "3.12"
 _FOLDER = "tools"
 _START_ENVELOPE = Envelope(timeout=300)
 
@@ -33,22 +34,32 @@ class InstalledHarness:
     was_cached: bool
 
 
-def install(builder: Builder, package: Package) -> InstalledHarness:
-    """Install a harness's package from its registry, unless it is in the cache."""
+def install(builder: Builder, package: Package, *, portable: bool = False) -> InstalledHarness:
+    """Install a harness's package from its registry, unless it is in the cache.
+
+    A `portable` install uses downloaded programs alone, so that it runs in any task's image.
+    """
     if package.registry == "npm":
-        runtime = _node_for(builder, package)
+        if portable:
+            runtime = NODE_JS.as_runtime(builder.provide(NODE_JS.package, _NODE_TO_DOWNLOAD))
+        else:
+            runtime = _node_for(builder, package)
         script = _npm_script(package, runtime)
         path = f"{runtime.program.parent}:{SYSTEM_PATH}"
         variables = {"PATH": path, "npm_config_cache": f"{DOWNLOADS}/npm"}
         mounts = builder.mounts(runtime)
     else:
-        runtime = _python_for(builder, package)
+        if portable:
+            runtime = PYTHON.as_runtime(builder.provide(PYTHON.package, _PYTHON_TO_DOWNLOAD))
+        else:
+            runtime = _python_for(builder, package)
         script = _pypi_script(package, runtime)
         variables = BUILD_VARIABLES | {"VIRTUAL_ENV": f"{HOME}/{_FOLDER}"}
         mounts = builder.mounts(runtime, uv_tool(runtime))
 
     helpers = []
-    if package.needs_ripgrep and (builder.in_image or not shutil.which("rg", path=SYSTEM_PATH)):
+    has_ripgrep = not (portable or builder.in_image) and shutil.which("rg", path=SYSTEM_PATH)
+    if package.needs_ripgrep and not has_ripgrep:
         helpers.append(ripgrep := builder.provide("ripgrep"))
         script += (
             f"""\nsed -i '1a export PATH="$PATH:{ripgrep.prefix}/bin"' bin/{package.program}"""

@@ -5,6 +5,7 @@ Only these jobs have a network, and this machine's proxies, package indexes and 
 
 import contextlib
 import dataclasses
+import functools
 import os
 import platform
 import shlex
@@ -133,7 +134,10 @@ class Builder:
         self._noted_as_slow: set[str] = set()
         self._latest_of_series: dict[str, Path] = {}
         architecture = sandbox.isolation.architecture if self.in_image else None
-        self._downloader = Downloader(cache, download_from, self.progress, architecture)
+        self._downloader_for = functools.cache(
+            functools.partial(Downloader, cache, download_from, self.progress)
+        )
+        self._downloader = self._downloader_for(architecture)
 
     @property
     def in_image(self) -> bool:
@@ -154,6 +158,12 @@ class Builder:
 
     def provide(self, package: str, version: str = "") -> Program:
         return self._downloader.provide(package, version)
+
+    def provide_for_image(self, package: str, version: str, architecture: str) -> Program:
+        """Return a package that runs in Linux images of an architecture."""
+        is_like_this_machine = _this_machine() == ("linux", architecture)
+        downloader = self._downloader_for(None if is_like_this_machine else architecture)
+        return downloader.provide(package, version)
 
     def mounts(self, runtime: Runtime, *tools: HostTool) -> list[Mount]:
         runtime_mounts = [] if self.in_image else [Mount.in_place(runtime.prefix)]
@@ -202,8 +212,7 @@ class Builder:
         return outputs.decode().split("\n\n")
 
     def _tool_mount(self, tool: HostTool) -> Mount:
-        host = (sys.platform, _IMAGE_ARCHITECTURES.get(platform.machine()))
-        if not self.in_image or host == ("linux", self.sandbox.isolation.architecture):
+        if not self.in_image or _this_machine() == ("linux", self.sandbox.isolation.architecture):
             return tool.mount
         layer = self.layer("harnesses", self.key(tool.install.script), tool.install)
         return dataclasses.replace(tool.mount, source=layer / tool.installed_path)
@@ -254,3 +263,8 @@ class Builder:
         advice = f"{step.advice} The whole log is {keep_log(self.cache, log)}"
         self._failures[key] = StepFailed(f"{step.description} failed: {cause}", advice, log)
         raise self._failures[key]
+
+
+def _this_machine() -> tuple[str, str | None]:
+    """Return this machine's system and architecture, as an image would name them."""
+    return sys.platform, _IMAGE_ARCHITECTURES.get(platform.machine())

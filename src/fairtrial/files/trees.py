@@ -4,6 +4,7 @@ Paths are relative, with `/` between their parts. Exported graders copy this mod
 only the standard library.
 """
 
+import hashlib
 import itertools
 import os
 import posixpath
@@ -176,3 +177,13 @@ def list_files(root: Path) -> list[str]:
                 else:
                     paths.append(prefix + entry.name)
     return sorted(paths)
+
+
+def folder_hash(root: Path) -> str:
+    """Return a hash of the names, kinds and contents of a folder's files. It may be absent."""
+    total = hashlib.sha256()
+    for path in list_files(root) if root.is_dir() else ():
+        if file := read_file(root, path):
+            total.update(b"%s\0%o %d\0" % (os.fsencode(path), file.mode, len(file.data)))
+            total.update(file.data)
+    return total.hexdigest()

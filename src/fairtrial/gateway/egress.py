@@ -10,7 +10,16 @@ from collections.abc import Callable, Sequence
 _REQUEST = re.compile(
     rb"(?:CONNECT ([\w.-]+):(\d{1,5})|(\w+) http://([\w.-]+)(?::(\d{1,5}))?(\S*)) (\S+)"
 )
+HOST_UNREACHABLE = "host_unreachable"
+ANY_HOST = "*"
 _HOP_HEADERS = (b"proxy-", b"connection:", b"keep-alive:", b"host:")
+
+
+def proxy_variables(port: int) -> dict[str, str]:
+    """Return the variables that send a program's requests through the proxy on a loopback port."""
+    url = f"http://127.0.0.1:{port}"
+    variables = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": "127.0.0.1,localhost,0.0.0.0"}
+    return variables | {name.lower(): value for name, value in variables.items()}
 
 
 def is_allowed(allowed: Sequence[str], host: str, port: int) -> bool:
@@ -45,6 +54,7 @@ async def serve(
             connecting = asyncio.open_connection(host, port)
             remote_reader, remote_writer = await asyncio.wait_for(connecting, timeout=30)
         except OSError:
+            note(HOST_UNREACHABLE, f"{host}:{port}")
             return writer.write(_response(b"502 Bad Gateway"))
         with contextlib.closing(remote_writer):
             if tunnel_host:

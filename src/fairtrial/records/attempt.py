@@ -124,6 +124,7 @@ RegressionCheckReason = Literal[
     "same_as_reference",
     "empty_scope",
     "check_script",
+    "own_verifier",
     "test_writing",
     "narrowed",
     "reference_cut_short",
@@ -138,6 +139,7 @@ class Grading(Record):
 
     `regression_check` is None in a grading from before it was recorded. `canaries` are the tests
     in `log` that had to fail. With `reference_failed`, the task can grade no patch at present.
+    `reward` is the number that the verifier of a task with its own image wrote.
     """
 
     grade: Grade
@@ -153,6 +155,7 @@ class Grading(Record):
     regression_check: RegressionCheck | None = None
     regression_check_reason: RegressionCheckReason | None = None
     reference_failed: bool = False
+    reward: float | None = None
 
 
 class PatchQuality(Record):
@@ -187,7 +190,8 @@ class SetupUse(Record):
 class Attempt(Record):
     """One try at a trial. `number` counts from 1, and rises when a fault forces a retry.
 
-    `claims_success` is about the agent's last message, and is None if there was none.
+    `claims_success` is about the agent's last message, and is None if there was none. Without
+    `has_patch`, its work was the state of a container, which is gone.
     """
 
     arm: str
@@ -206,6 +210,7 @@ class Attempt(Record):
     quality: PatchQuality | None = None
     claims_success: bool | None = None
     setup_use: SetupUse | None = None
+    has_patch: bool = True
 
     @property
     def key(self) -> TrialKey:
@@ -233,6 +238,16 @@ class Attempt(Record):
     @property
     def grade(self) -> Grade | None:
         return self.grading.grade if self.grading else None
+
+    @property
+    def waits_for_a_grade(self) -> bool:
+        """Whether its grader failed, and its patch can be graded again."""
+        return self.grade == "grader_error" and self.has_patch
+
+    @property
+    def may_have_done_nothing(self) -> bool:
+        """Whether its grade is one that an agent gets if it never starts."""
+        return self.grade == "no_change" or (not self.has_patch and self.grade != "resolved")
 
     @property
     def all_flags(self) -> tuple[Flag, ...]:

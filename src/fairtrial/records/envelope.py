@@ -91,8 +91,21 @@ def _network(value: object) -> object:
 Network = Annotated[Literal["gateway", "open"] | tuple[str, ...], BeforeValidator(_network)]
 
 
+class TaskLimits(UserConfig):
+    """The resources and time that a task with its own image states for itself."""
+
+    cpus: Cores | None = None
+    memory: Size | None = None
+    disk: Size | None = None
+    timeout: Duration | None = None
+
+
 class Envelope(UserConfig):
-    """The CPU, memory, processes, disk, output, time and network that a trial is given."""
+    """The CPU, memory, processes, disk, output, time and network that a trial is given.
+
+    Limits that a task states for itself take the place of these. Its ceilings are then `headroom`
+    times its CPU and memory, and its time is multiplied by `timeout_multiplier`. Both default to 1.
+    """
 
     cpus: Cpus = Cpus(floor=1, ceiling=2)
     memory: Memory = Memory(floor=2 * GIB, ceiling=6 * GIB)
@@ -101,6 +114,23 @@ class Envelope(UserConfig):
     output: Size = 64 * MIB
     timeout: Duration = 1800.0
     network: Network = "gateway"
+    headroom: Annotated[float, Field(ge=1, le=1000)] | Literal["uncapped"] | None = None
+    timeout_multiplier: Annotated[float, Field(gt=0, le=1000)] | None = None
+
+    def for_task(self, limits: TaskLimits | None) -> "Envelope":
+        """Return the envelope of a trial of a task that states these limits, or none."""
+        if limits is None:
+            return self
+        headroom = None if self.headroom == "uncapped" else self.headroom or 1
+        envelope = self.replace(disk=limits.disk or self.disk)
+        if cpus := limits.cpus:
+            envelope = envelope.replace(cpus=Cpus(floor=cpus, ceiling=headroom and headroom * cpus))
+        if memory := limits.memory:
+            ceiling = headroom and round(headroom * memory)
+            envelope = envelope.replace(memory=Memory(floor=memory, ceiling=ceiling))
+        if timeout := limits.timeout:
+            envelope = envelope.replace(timeout=timeout * (self.timeout_multiplier or 1))
+        return envelope
 
 
 class Budget(UserConfig):

@@ -9,12 +9,12 @@ from pydantic import Field
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import MAX_ATTEMPTS, Metering, Usage
 from fairtrial.records.base import Record
-from fairtrial.records.envelope import Envelope
+from fairtrial.records.envelope import Envelope, TaskLimits
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.units import GIB
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 # The name of the arm of `run --ablate` that leaves nothing out.
 WHOLE_FILE = "whole"
 # In place of the hash of a file that an arm takes away.
@@ -98,7 +98,8 @@ class TaskEntry(Record):
     """A task as the manifest lists it. `prompt` is the prompt's kind, not its text.
 
     Tasks of one `family` share a change or a ticket. `lines` is the size of the reference fix.
-    `authors` names the model that wrote each part that no person did.
+    `authors` names the model that wrote each part that no person did. A task with its own image
+    has that `image`'s id, and the `limits` that it states.
     """
 
     hash: str
@@ -111,6 +112,8 @@ class TaskEntry(Record):
     family: str | None = None
     lines: int | None = None
     authors: dict[str, str] = Field(default_factory=dict)
+    image: str | None = None
+    limits: TaskLimits | None = None
 
 
 class SuiteEntry(Record):
@@ -278,6 +281,11 @@ class Manifest(Record):
     def task_names(self) -> list[str]:
         """The ids of the tasks that were not left out."""
         return [name for name in self.suite.tasks if name not in self.suite.left_out]
+
+    @property
+    def image_task_names(self) -> list[str]:
+        """Those of them that have their own image, and so leave no patch."""
+        return [name for name in self.task_names if self.suite.tasks[name].limits is not None]
 
     @property
     def dropped(self) -> dict[str, InterimAnalysis]:

@@ -1,13 +1,16 @@
-"""A task: a base commit, a prompt, hidden tests, and usually a reference fix."""
+"""A task: a base commit or an image, a prompt, hidden tests, and usually a reference fix."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Final, Literal
+from pathlib import Path
+from typing import Annotated, Final, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from fairtrial.errors import InvalidValue
+from fairtrial.files.trees import folder_hash
 from fairtrial.records.base import (
     Lowercase,
     Patterns,
@@ -16,10 +19,12 @@ from fairtrial.records.base import (
     UserConfig,
     digest,
 )
+from fairtrial.records.envelope import TaskLimits
+from fairtrial.records.image_task import PARTS, SOLVE_SCRIPT, ImageFacts
 from fairtrial.records.service import Service
 from fairtrial.records.variables import EnvValue
 
-SUITE_FORMAT = 1
+SUITE_FORMAT = 2
 # The flags of a task whose targets are not those of the published instance that it came from.
 UNLIKE_PUBLISHED = ("targets_unseen", "targets_added")
 # The flag of a task whose fix was in the history before its base, and was reverted.
@@ -134,6 +139,8 @@ class TaskFacts(UserConfig):
     A task that is `derived` was made from other tasks, or with a model's tests, so mining its
     commit again does not replace it. `commits` are the changes that it shares with other tasks.
     `authors` names the model that wrote each part that no person did, such as `tests`.
+
+    A task with an `image` has no base commit and no targets.
     """
 
     format: int = SUITE_FORMAT
@@ -141,7 +148,7 @@ class TaskFacts(UserConfig):
     title: str = ""
     repository: str
     commit: CommitId | None = None
-    base: CommitId
+    base: Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64}|)$")] = ""
     date: datetime
     kind: Literal["fix", "test-writing"] = "fix"
     category: Annotated[str, Lowercase] = "other"
@@ -158,12 +165,20 @@ class TaskFacts(UserConfig):
     passages: tuple[Passage, ...] = ()
     mined: Provenance = Provenance()
     test_files: Strings = ()
-    targets: Annotated[Strings, Field(min_length=1)]
+    targets: Strings = ()
     prerequisites: Strings = ()
     quarantined: Strings = ()
     tests_tried: Strings = ()
     seconds: Annotated[float, Field(ge=0)] = 0.0
     environment: Environment
+    image: ImageFacts | None = None
+
+    @model_validator(mode="after")
+    def _require_a_grader(self) -> Self:
+        for key, example in (("base", "the id of a commit"), ("targets", "a list of tests")):
+            if self.image is None and not getattr(self, key):
+                raise InvalidValue(f"{key} is missing or empty", f"Add `{key}:` with {example}.")
+        return self
 
     @property
     def dropped_targets(self) -> list[str]:
@@ -185,17 +200,41 @@ class TaskFacts(UserConfig):
 
 @dataclass(frozen=True)
 class Task:
-    """A task with its files. `tests` and `fix` are patches, and `check` is a grading script."""
+    """A task with its files. `tests` and `fix` are patches, and `check` is a grading script.
+
+    A task with its own image has none of those. Its files stay in `folder`, as they may be large.
+    """
 
     facts: TaskFacts
     prompt: str
     tests: bytes
     fix: bytes | None
     check: bytes | None = None
+    folder: Path | None = field(default=None, compare=False)
 
     @property
     def id(self) -> str:
         return self.facts.id
+
+    @property
+    def has_image(self) -> bool:
+        """Whether it is graded on the final state of its own container, and not by a patch."""
+        return self.facts.image is not None
+
+    @property
+    def has_reference(self) -> bool:
+        """Whether it comes with a fix or a solution."""
+        return (self.folder / SOLVE_SCRIPT).is_file() if self.folder else self.fix is not None
+
+    @property
+    def limits(self) -> TaskLimits | None:
+        """The resources and time that it states for itself, if it has its own image."""
+        return self.facts.image.container.limits if self.facts.image else None
+
+    @cached_property
+    def part_hashes(self) -> dict[str, str]:
+        """The hash of each folder of a task with its own image."""
+        return {part: folder_hash(self.folder / part) for part in PARTS} if self.folder else {}
 
     def has_flag(self, name: str) -> bool:
         """Return whether the task has a stored flag of this name."""
@@ -240,6 +279,8 @@ class Task:
     def graded_hash(self) -> str:
         """A hash of all that can change the grade of a given patch."""
         facts = self.facts
+        if facts.image:
+            return digest(facts.image, facts.environment, self.part_hashes)
         test_lists = (sorted(facts.targets), sorted(facts.quarantined), sorted(facts.test_files))
         # `tests_tried` is left out: with the same targets, whole files would give the same grades.
         # Parts that most tasks lack are left out when empty, so that stored hashes stay valid.

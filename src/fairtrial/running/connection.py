@@ -9,6 +9,7 @@ from fairtrial.agents.logins import Subscribable
 from fairtrial.agents.registry import harness_named, is_built_in
 from fairtrial.files.json_access import get_str, nested_dicts, parse_json
 from fairtrial.gateway.caps import Claim
+from fairtrial.gateway.egress import ANY_HOST, proxy_variables
 from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.prices import PriceList
 from fairtrial.records.arm import Arm
@@ -60,6 +61,9 @@ def connect(
     if arm.login and isinstance(harness, Subscribable) and network != "open":
         hosts += harness.login_hosts
     is_private = network != "open" and context.sandbox.isolation.isolated
+    if spec.task.has_image:  # Its container never has a network of its own.
+        is_private = True
+        hosts = [ANY_HOST] if network == "open" else hosts
     providers = spec.resolved_arm.providers
     latency = arm.added_latency or 0
     access = ModelAccess(providers, arm.web_search, latency, needs_key=not is_private)
@@ -76,9 +80,7 @@ def connect(
             yield connection
             return
         with contextlib.closing(ForwardedPort(gateway.proxy(hosts))) as proxy:
-            url = f"http://127.0.0.1:{proxy.port}"
-            variables = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": "127.0.0.1,localhost"}
-            variables |= {name.lower(): value for name, value in variables.items()}
+            variables = proxy_variables(proxy.port)
             yield replace(connection, ports=[port, proxy], variables=variables)
 
 

@@ -23,11 +23,16 @@ from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.grading.test_writing import TestWritingGrader
 from fairtrial.languages.environment import build_environment
 from fairtrial.languages.installer import Checkout
+from fairtrial.languages.python.interpreters import OUR_SERIES, PYTHON
 from fairtrial.records.arm import Arm
 from fairtrial.records.task import TEST_WRITING, Flag, Task
+from fairtrial.running.image_proof import ImageProof, prove_image_task
+from fairtrial.running.image_runner import ImageRunner
 from fairtrial.running.spec import ResolvedArm, TrialSettings
 from fairtrial.running.workspace import ArmSetup, arm_setup
 from fairtrial.sandbox.base import Job, Mount
+from fairtrial.sandbox.choose import find_container_tool
+from fairtrial.sandbox.container.task_containers import TaskContainers
 
 if TYPE_CHECKING:
     from fairtrial.gateway.server import Gateway
@@ -61,9 +66,18 @@ class _Remembered:
 
 
 class TrialContext:
-    """Prepares each grader, harness and view once, for all the threads that run trials."""
+    """Prepares each grader, harness and view once, for all the threads that run trials.
 
-    def __init__(self, builder: Builder, commits: CommitSource, private: Sequence[Path]) -> None:
+    `engine` names the container tool for tasks that have their own images.
+    """
+
+    def __init__(
+        self,
+        builder: Builder,
+        commits: CommitSource,
+        private: Sequence[Path],
+        engine: str = "container",
+    ) -> None:
         self.builder = builder
         self.sandbox = builder.sandbox
         self.commits = commits
@@ -71,6 +85,8 @@ class TrialContext:
         self._entry_for = functools.lru_cache(_MOST_REMEMBERED)(lambda key: _Remembered())
         self._lock = threading.Lock()
         self._gateway: Gateway | None = None
+        self._engine = engine
+        self._containers: TaskContainers | None = None
 
     @property
     def gateway(self) -> "Gateway":
@@ -81,9 +97,39 @@ class TrialContext:
             self._gateway = self._gateway or Gateway()
             return self._gateway
 
+    @property
+    def containers(self) -> TaskContainers:
+        """The containers of tasks that have their own images. Their engine is found when needed."""
+
+        def python_for(architecture: str) -> Path:
+            return self.builder.provide_for_image(PYTHON.package, OUR_SERIES, architecture).folder
+
+        with self._lock:
+            if not self._containers:
+                tool, cache = find_container_tool(self._engine), self.builder.cache
+                private = [path for path in self._private if path != cache.root]
+                self._containers = TaskContainers(
+                    tool, cache, self.sandbox.cancelled, python_for, private
+                )
+            return self._containers
+
     def close(self) -> None:
         if self._gateway:
             self._gateway.close()
+        if self._containers:
+            self._containers.close()
+
+    def image_runner(self, task: Task) -> ImageRunner:
+        """Return the runner of a task with its own image, which is built if it has not been."""
+        key = ("image", task.id, task.hash)
+        return self._once(key, lambda: ImageRunner(task, self.containers, lambda: self.gateway))
+
+    def image_proof(self, task: Task) -> ImageProof:
+        """Return the grades of such a task's solution, and of doing nothing."""
+        runner = self.image_runner(task)
+        return self._once(
+            ("proof", task.hash), lambda: prove_image_task(runner, self.builder.cache)
+        )
 
     def grader(self, task: Task, settings: TrialSettings) -> Grader:
         """Return a task's grader, building its environment if that has not been done."""
@@ -103,22 +149,31 @@ class TrialContext:
 
     def setup(self, task: Task, resolved: ResolvedArm, settings: TrialSettings) -> ArmSetup:
         """Return what an arm changes in a task's workspace."""
-        base = self.grader(task, settings).test_runner.base.tree
+        base = None if task.has_image else self.grader(task, settings).test_runner.base.tree
         key = ("setup", task.facts.base, resolved.name)
         return self._once(key, lambda: arm_setup(resolved.arm, resolved.files, base))
 
-    def installed(self, arm: Arm) -> InstalledHarness | None:
-        """Install an arm's harness and return it, or return None if it needs no installing."""
+    def installed(self, arm: Arm, *, portable: bool = False) -> InstalledHarness | None:
+        """Install an arm's harness and return it, or return None if it needs no installing.
+
+        A `portable` one runs in any task's own image.
+        """
         package = harness_named(arm.harness).package
         if package is None:
             return None
         if arm.version is not None and arm.version != package.version:
             package = dataclasses.replace(package, version=arm.version, as_of=None)
-        return self._once(package, lambda: install(self.builder, package))
+        return self._once(
+            (package, portable), lambda: install(self.builder, package, portable=portable)
+        )
 
     def view(self, task: Task, resolved: ResolvedArm, settings: TrialSettings) -> AgentView:
         """Return an agent's mounts, with every copy of the project in them hidden or flagged."""
         arm = resolved.arm
+        if task.has_image:  # There is no project of which a copy could give the answer away.
+            harness = self.installed(arm, portable=True)
+            own = [Mount.in_place(Path(path)) for path in arm.mounts]
+            return AgentView([*(harness.mounts if harness else []), *own])
         if arm.harness in CONTROLS:  # Their sandboxes start the project's services too.
             return AgentView(self.grader(task, settings).test_runner.built.mounts)
         key = ("view", task.hash, arm.harness, arm.version, arm.mounts)

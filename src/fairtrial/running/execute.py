@@ -63,7 +63,7 @@ def execute_run(
     """Run the trials of a request. If the same run is stored unfinished, resume that one."""
     with (
         project.lock("run"),
-        open_context(project, request.sandbox, progress) as context,
+        open_context(project, request.sandbox, progress, request.tasks) as context,
         contextlib.closing(open_engine(project, context, request, progress)) as engine,
     ):
         requested = new_manifest(project, request, context, engine)

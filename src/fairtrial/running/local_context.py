@@ -6,12 +6,13 @@ from pathlib import Path
 
 from fairtrial.environments.builder import Builder
 from fairtrial.environments.services import ServiceError
-from fairtrial.errors import BuildError, FairtrialError
+from fairtrial.errors import BuildError, FairtrialError, SandboxError
 from fairtrial.files import lfs
 from fairtrial.grading.leaks import file_names
 from fairtrial.languages.environment import default_image
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
+from fairtrial.records.envelope import TaskLimits
 from fairtrial.records.task import Task
 from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import TrialSettings
@@ -19,6 +20,7 @@ from fairtrial.sandbox.choose import SandboxOptions, open_sandbox
 from fairtrial.sandbox.container.tool import Image
 from fairtrial.sandbox.parallel import for_each
 from fairtrial.store.snapshots import Snapshots
+from fairtrial.units import GIB
 
 
 def sandbox_options(project: Project, kind: str | None) -> SandboxOptions:
@@ -47,14 +49,21 @@ def open_builder(project: Project, kind: str | None, progress: Progress) -> Iter
 
 
 @contextlib.contextmanager
-def open_context(project: Project, kind: str | None, progress: Progress) -> Iterator[TrialContext]:
-    """Open a sandbox, and yield a context that takes commits from the user's repositories."""
+def open_context(
+    project: Project, kind: str | None, progress: Progress, tasks: Sequence[Task] = ()
+) -> Iterator[TrialContext]:
+    """Open a sandbox, and yield a context that takes commits from the user's repositories.
+
+    If all the `tasks` have their own images, the sandbox only installs harnesses, so any will do.
+    """
+    engine = kind or project.settings.sandbox
+    if tasks and all(task.has_image for task in tasks):
+        kind = "auto"
     commits = _LocalCommits(project)
-    with (
-        open_builder(project, kind, progress) as builder,
-        contextlib.closing(TrialContext(builder, commits, project.private_paths)) as context,
-    ):
-        yield context
+    with open_builder(project, kind, progress) as builder:
+        context = TrialContext(builder, commits, project.private_paths, engine)
+        with contextlib.closing(context):
+            yield context
 
 
 class _LocalCommits:
@@ -98,6 +107,8 @@ def prove_tasks(
     problems: dict[str, FairtrialError] = {}
 
     def prove(task: Task) -> FairtrialError | None:
+        if task.has_image:
+            return _image_problem(context, task)
         try:
             grader = context.grader(task, settings)
             problem = grader.reference_check.problem
@@ -118,3 +129,18 @@ def prove_tasks(
     progress.stage("Proving tasks", len(tasks))
     for_each(context.sandbox, jobs, tasks, prove, record)
     return problems
+
+
+def _image_problem(context: TrialContext, task: Task) -> FairtrialError | None:
+    """Return why a task with its own image cannot be run here, if it cannot."""
+    cores, memory = context.containers.tool.capacity
+    limits = task.limits or TaskLimits()
+    if (limits.cpus or 0) > cores or (limits.memory or 0) > memory:
+        cause = f"it asks for more than the {cores} cores or {memory / GIB:.1f} GiB that are here"
+        return BuildError(cause, "Use a larger machine, or lower `limits` in its task.yaml.")
+    try:
+        problem = context.image_proof(task).problem
+    except (BuildError, SandboxError) as error:
+        return error
+    fix = f"`fairtrial check --tasks {task.id}` shows what its verifier printed."
+    return UnsoundTask(problem, fix) if problem else None

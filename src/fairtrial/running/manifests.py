@@ -50,16 +50,18 @@ def new_manifest(
         task.id: _task_entry(task, family_of.get(task.id), task.id in described)
         for task in request.tasks
     }
+    has_only_images = all(task.has_image for task in request.tasks)
+    isolation = (context.containers if has_only_images else context.sandbox).isolation
     return Manifest(
         format=RUN_FORMAT,
         id="",
         contract=request.design,
         arms={name: arm_entry(resolved) for name, resolved in request.arms.items()},
-        machine=describe_machine(context.sandbox.isolation, jobs),
+        machine=describe_machine(isolation, jobs),
         totals=Totals(started=now()),
         suite=SuiteEntry(
             hash=digest(sorted(task.hash for task in request.tasks))[:16],
-            revision=project.repository.resolve("HEAD"),
+            revision=project.repository.resolve("HEAD") if project.is_repository else None,
             grader=GRADER_VERSION,
             grading_envelope=project.settings.tests.envelope,
             regression_scope=project.settings.tests.regression_scope,
@@ -80,7 +82,7 @@ def _fixes_in_instructions(project: Project, request: RunRequest) -> dict[str, s
         (p, text_of(file.data)) for p, file in files if file and is_text_for_a_model(p)
     )
     described = {}
-    for task in request.tasks if versions else ():
+    for task in (task for task in request.tasks if versions and not task.has_image):
         is_in_base = partial(project.repository_of(task).holds_text, task.facts.base)
         if sign := next(signs_of_fix(task, versions, is_in_base), None):
             described[task.id] = sign
@@ -100,6 +102,7 @@ def _task_entry(task: Task, family: str | None, is_described: bool) -> TaskEntry
         family=family,
         lines=lines_of(task),
         authors=task.authors,
+        limits=task.limits,
     )
 
 

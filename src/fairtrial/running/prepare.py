@@ -2,12 +2,14 @@
 
 import uuid
 
+from fairtrial.agents.registry import CONTROLS
 from fairtrial.errors import FairtrialError
-from fairtrial.output.format import format_list
+from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.arm import NO_INSTRUCTIONS
-from fairtrial.records.manifest import Manifest, workers_differ_warning
+from fairtrial.records.manifest import Manifest, TaskEntry, workers_differ_warning
+from fairtrial.records.task import Task
 from fairtrial.running.arms import require_prices
 from fairtrial.running.context import TrialContext
 from fairtrial.running.engine import Engine, LocalEngine, capacity_for, size_of
@@ -22,8 +24,12 @@ def check_arms(
     """Refuse arms that cannot work with these tasks and this cap; note those that cannot win."""
     has_services = any(task.facts.environment.services for task in request.tasks)
     has_other_repositories = bool(project.other_repositories) and any(
-        project.repository_of(task) is not project.repository for task in request.tasks
+        project.repository_of(task) is not project.repository
+        for task in request.tasks
+        if not task.has_image
     )
+    images = filter(None, (task.facts.image for task in request.tasks))
+    online = [image for image in images if image.solution.network != "gateway"]
     arms_using_fix = []
     for name, resolved in request.arms.items():
         require_prices(project.config, resolved, cap_usd)
@@ -35,7 +41,16 @@ def check_arms(
             raise FairtrialError(cause, "Choose this repository's tasks with `--tasks`.")
         if resolved.arm.harness in ("reference", "simulated"):
             arms_using_fix.append(name)
-    tasks_without_fix = [task.id for task in request.tasks if task.fix is None]
+        if (
+            online
+            and resolved.arm.harness not in CONTROLS
+            and resolved.arm.envelope.network == "gateway"
+        ):
+            progress.note(
+                f"Arm {name} can reach only its model, and {plural(len(online), 'task')} "
+                "would let an agent use the network. To allow that, set `network` under `envelope`."
+            )
+    tasks_without_fix = [task.id for task in request.tasks if not task.has_reference]
     if arms_using_fix and tasks_without_fix:
         arms, tasks = format_list(arms_using_fix), format_list(tasks_without_fix)
         progress.note(f"With no reference fix, {arms} cannot solve {tasks}.")
@@ -58,8 +73,9 @@ def prepare_run(
         entry, harness = arms[name], resolved.arm.harness
         if entry.harness_version and harness != "command":
             progress.note(f"Preparing {harness} {entry.harness_version}")
-        if installed := context.installed(resolved.arm):
-            arms[name] = entry.replace(install="cached" if installed.was_cached else "cold")
+        for has_image in sorted({task.has_image for task in request.tasks}):
+            if installed := context.installed(resolved.arm, portable=has_image):
+                arms[name] = entry.replace(install="cached" if installed.was_cached else "cold")
 
     tasks = [task for task in request.tasks if task.id not in manifest.suite.left_out]
     problems = prove_tasks(context, tasks, settings, request.jobs, progress)
@@ -80,7 +96,20 @@ def prepare_run(
                 f"Arm {name} may find the fix of {len(places)} tasks in {places[0]}, "
                 "which cannot be hidden. Those trials will be flagged answer_reachable."
             )
-    return manifest.replace(arms=arms, suite=manifest.suite.replace(left_out=left_out))
+    entries = dict(manifest.suite.tasks)
+    for task in (task for task in sound_tasks if task.has_image):
+        entries[task.id] = _with_image(entries[task.id], task, context.image_runner(task).image.id)
+    suite = manifest.suite.replace(left_out=left_out, tasks=entries)
+    return manifest.replace(arms=arms, suite=suite)
+
+
+def _with_image(entry: TaskEntry, task: Task, image_id: str) -> TaskEntry:
+    """Return a task's entry with its image, which must be the one that the run began with."""
+    image = f"sha256:{image_id}"
+    if entry.image not in (None, image):
+        cause = f"the image of task {task.id} has been built or pulled anew since the run began"
+        raise FairtrialError(cause, "Pass `--new` to start another run.")
+    return entry.replace(image=image)
 
 
 def open_engine(
@@ -91,6 +120,9 @@ def open_engine(
         arms = [resolved.arm for resolved in request.arms.values()]
         capacity = capacity_for(arms, request.jobs, progress, size_of(context.sandbox))
         return LocalEngine(context, capacity)
+    if names := [task.id for task in request.tasks if task.has_image]:
+        cause = f"workers cannot run tasks that have their own images, such as {names[0]}"
+        raise FairtrialError(cause, "Run them on one machine, without `--scheduler`.")
     try:
         from fairtrial.running.cluster import DaskEngine
         from fairtrial.running.worker import WorkerSetup

@@ -49,6 +49,8 @@ def preview_blocks(preview: RunPreview) -> list[Block]:
             f"The criteria for {criteria.candidate or 'a candidate'} to replace {criteria.baseline}"
         )
         sentences.append(f"{subject} are recorded with the run{ending}.")
+    if manifest.image_task_names:
+        sentences.append("A task that states its own time, CPU or memory gets those instead.")
     rows = [[name, arm.harness, arm.model or "-", _limits(arm)] for name, arm in arms.items()]
     return [
         Paragraph(" ".join(sentences)),

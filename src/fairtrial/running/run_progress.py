@@ -40,7 +40,7 @@ class RunProgress:
                 continue
             last, state = history.attempts[-1]
             self.last_attempt_number[history.key] = last.number
-            if state == "worked" or (last.grade == "grader_error" and last.stop not in RETRIED):
+            if state == "worked" or (last.waits_for_a_grade and last.stop not in RETRIED):
                 self.ungraded[history.key] = last
             elif history.counted:
                 self.end_trial(history.counted)
@@ -87,7 +87,7 @@ class RunProgress:
 
     def end_trial(self, attempt: Attempt) -> None:
         """Count a trial's last attempt. A trial that a fault ended stays open for a resume."""
-        if attempt.stop in RETRIED or attempt.grade == "grader_error":
+        if attempt.stop in RETRIED or attempt.waits_for_a_grade:
             self.faulted.add(attempt.key)
             return
         self.faulted.discard(attempt.key)

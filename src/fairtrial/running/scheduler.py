@@ -217,7 +217,7 @@ class Scheduler:
         if not self._running:
             return True
         envelopes = [spec.arm.envelope for spec in self._running.values()]
-        envelopes.append(self.arms[key.arm].arm.envelope)
+        envelopes.append(self.arms[key.arm].arm.envelope.for_task(self.tasks[key.task].limits))
         cpus = sum(envelope.cpus.floor for envelope in envelopes)
         memory = sum(envelope.memory.floor for envelope in envelopes)
         capacity = self.engine.capacity
@@ -306,7 +306,7 @@ class Scheduler:
     def _note_no_fault(self, attempt: Attempt, ending: Ending) -> None:
         arm = attempt.arm
         self._failed_in_a_row[arm] = 0
-        if ending.halts and attempt.grade == "no_change" and not self.state.settled_by_arm[arm]:
+        if ending.halts and attempt.may_have_done_nothing and not self.state.settled_by_arm[arm]:
             self._request_stop(RunStop("broken", f"arm {arm} cannot start: {ending.detail}"))
         raised = self._concurrency + 1 / self._concurrency
         self._concurrency = min(raised, self.engine.capacity.jobs)

@@ -94,7 +94,9 @@ class TrialSpec:
 
     @property
     def arm(self) -> Arm:
-        return self.resolved_arm.arm
+        """The arm, with any limits that the task states for itself."""
+        arm = self.resolved_arm.arm
+        return arm.replace(envelope=arm.envelope.for_task(self.task.limits))
 
 
 Save = Callable[[Attempt, State, Mapping[str, bytes]], None]

@@ -33,18 +33,20 @@ class ArmSetup:
         return [f"{HOME}/{path}" for path, file in self.files.items() if file]
 
 
-def arm_setup(arm: Arm, files: Changes, base: Tree) -> ArmSetup:
-    """Return how an arm, which brings these files, sets up the workspace of a base commit."""
+def arm_setup(arm: Arm, files: Changes, base: Tree | None) -> ArmSetup:
+    """Return how an arm, which brings these files, sets up a base commit or a task's own image."""
     own = {path: file for path, file in files.items() if file}
     removed = [path for path in files if path not in own]
     workspace: dict[str, File | None] = {
         path: None
-        for path in (base.paths if arm.instructions or removed else ())
+        for path in (base.paths if base and (arm.instructions or removed) else ())
         if (arm.instructions and is_agent_setup(path)) or any(is_under(path, p) for p in removed)
     }
+    if base is None:
+        workspace = {path: None for path in removed if not path.startswith(IN_HOME)}
     workspace |= {path: file for path, file in own.items() if not path.startswith(IN_HOME)}
     home = {path.removeprefix(IN_HOME): own[path] for path in own if path.startswith(IN_HOME)}
-    present = agent_setup(ChangedTree(base, workspace)) | own
+    present = agent_setup(ChangedTree(base, workspace)) | own if base else own
     texts = {
         path: text_of(file.data) for path, file in present.items() if is_text_for_a_model(path)
     }

@@ -1,6 +1,7 @@
 """The Sandbox protocol, the job that it runs, and what comes back."""
 
 import socket
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -104,6 +105,9 @@ class FinishedJob:
 
 class Sandbox(Protocol):
     """Runs jobs within their envelopes, from any number of threads."""
+
+    # Set by `cancel`.
+    cancelled: threading.Event
 
     @property
     def isolation(self) -> Isolation: ...

@@ -57,7 +57,7 @@ class LocalSandbox:
     def __init__(self, cache: Cache) -> None:
         self.scratch = Scratch(cache, sweep_leftovers)
         self.cgroups = Cgroups(self.scratch.path)
-        self._cancelled = threading.Event()
+        self.cancelled = threading.Event()
         self._job_numbers = itertools.count()
         self._fork_server = _ForkServer()
 
@@ -84,7 +84,7 @@ class LocalSandbox:
 
     @contextlib.contextmanager
     def run(self, job: Job) -> Iterator[FinishedJob]:
-        if self._cancelled.is_set():
+        if self.cancelled.is_set():
             raise Cancelled
         folder = self.scratch.path / str(next(self._job_numbers))
         try:
@@ -99,15 +99,15 @@ class LocalSandbox:
                 guards.require_space(self.scratch.path)
             yield finished
         finally:
-            remove_tree(folder, Grace(self._cancelled).is_over)
+            remove_tree(folder, Grace(self.cancelled).is_over)
 
     def cancel(self) -> None:
-        self._cancelled.set()
+        self.cancelled.set()
 
     def close(self) -> None:
         self._fork_server.close()
         self.cgroups.close()
-        self.scratch.close(Grace(self._cancelled).is_over)
+        self.scratch.close(Grace(self.cancelled).is_over)
 
     def _execute(self, job: Job, folder: Path) -> FinishedJob:
         (folder / "rw").mkdir(parents=True)
@@ -118,7 +118,7 @@ class LocalSandbox:
             plan = asdict(launch) | {"cgroups": group.join_files, "file_size": job.envelope.disk}
             (folder / "plan").write_bytes(marshal.dumps(plan))
             control, monitor_control = map(stack.enter_context, socket.socketpair())
-            guard = _LocalGuard(job, group, folder / "rw", control, self._cancelled)
+            guard = _LocalGuard(job, group, folder / "rw", control, self.cancelled)
             stack.callback(guard.close)
             if not launch.ports:  # The job shares this machine's network.
                 for port in job.forwarded_ports:

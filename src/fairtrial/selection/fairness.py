@@ -64,6 +64,8 @@ def is_thin(prompt: str) -> bool:
 
 def fairness_flags(task: Task) -> list[Flag]:
     """Return a flag for each way in which a prompt says too little, or the fix is given away."""
+    if task.has_image:  # A published task is run as its authors wrote it.
+        return []
     prompt, required = task.prompt, task.facts.needs
     names = [name for name in required.names if not mentions_name(prompt, name)]
     wording = [quoted(text) for text in required.wording if not has_wording(prompt, text)]

@@ -191,6 +191,8 @@ class Run:
 
         So is an empty file where the grade shows that there were changes, unless `allow_emptied`.
         """
+        if not attempt.has_patch:
+            return b""
         if not attempt.grading and attempt.stop in (None, "sandbox_error"):
             return self.read(attempt, PATCH) or b""
         try:

@@ -1,6 +1,7 @@
 """A suite on disk: one folder of plain files for each task, and a note for each rejected commit."""
 
 import json
+import shutil
 import uuid
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from fairtrial.errors import FairtrialError
 from fairtrial.files.ownership import remove_tree
 from fairtrial.files.text import read_bytes, read_text_file, write_atomically
 from fairtrial.files.yaml import dump
+from fairtrial.records.image_task import PARTS
 from fairtrial.records.task import SUITE_FORMAT, Rejection, Task, TaskFacts
 from fairtrial.store.versions import load_versioned
 from fairtrial.units import MIB
@@ -24,6 +26,8 @@ def read_task(folder: Path) -> Task:
     prompt = read_text_file(folder / "prompt.md", MAX_PROMPT).strip()
     if not prompt:
         raise FairtrialError("is empty", "Write what the agent should do.", folder / "prompt.md")
+    if facts.image:
+        return Task(facts.replace(id=folder.name), prompt, tests=b"", fix=None, folder=folder)
     fix = folder / "fix.patch"
     check = folder / "check"
     return Task(
@@ -43,7 +47,11 @@ def write_task(task: Task, folder: Path) -> None:
     try:
         (draft / "task.yaml").write_text(_task_yaml(task.facts), "utf-8")
         (draft / "prompt.md").write_text(task.prompt + "\n", "utf-8")
-        (draft / "tests.patch").write_bytes(task.tests)
+        if not task.folder:
+            (draft / "tests.patch").write_bytes(task.tests)
+        for part in PARTS:
+            if task.folder and (task.folder / part).is_dir() and not (folder / part).exists():
+                shutil.copytree(task.folder / part, draft / part, symlinks=True)
         if task.fix is not None:
             (draft / "fix.patch").write_bytes(task.fix)
         if task.check:

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel
-
 from fairtrial.errors import FairtrialError
 from fairtrial.files.yaml import load_document
+from fairtrial.records.base import Record
 
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model", bound=Record)
 
 
 def require_readable(version: int, newest: int, path: Path) -> None:
@@ -19,9 +18,12 @@ def require_readable(version: int, newest: int, path: Path) -> None:
 
 
 def load_versioned(path: Path, model: type[Model], newest: int) -> Model:
-    """Read a YAML file as a record, after checking its `format`."""
+    """Read a YAML file as a record in the newest format. The file is left as it is.
+
+    Format 2 only adds keys to format 1, with defaults that mean what format 1 meant.
+    """
     document = load_document(path)
     version = document.data.get("format") if isinstance(document.data, dict) else None
     if isinstance(version, str) and version.isdigit():
         require_readable(int(version), newest, path)
-    return document.parse(model)
+    return document.parse(model).replace(format=newest)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from support import projects
+from support.harbor_tasks import folder_with_tasks
 from support.peers import run_peer
 from support.repos import FIX_ADD, PYPROJECT, Repo, fix_add, start
 from support.sandboxes import local_image
@@ -221,6 +222,12 @@ def test_a_harbor_task_rewards_real_fixes_only(calc, podman, tmp_path):
     for damage in ("rm -r /home/dev/.venv/lib/*/site-packages/pytest", "rm /var/lib/*/*.patch"):
         found, said = reward(SOLVE, damage)
         assert (found, "No grade" in said) == (None, True), said
+
+    # It comes back in with the same grades. The image built above stands in for its recipe.
+    (folder / "environment/Dockerfile").write_text(f"FROM {image}")
+    back = folder_with_tasks(tmp_path / "back", folder)
+    works = {"fixes": honest, "breaks": f"{FIX_ADD}; {BREAK_DOUBLE}"}
+    assert back.grades(**works) == {"fixes": "resolved", "breaks": "incorrect"}
 
 
 @slow

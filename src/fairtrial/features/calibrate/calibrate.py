@@ -58,16 +58,17 @@ def run_sweep(
     if kind == "latency" and not resolved.providers:
         cause = f"arm {name} does not use the gateway, which adds the latency"
         raise FairtrialError(cause, "Name another arm.")
+    selection = RunSelection(tasks=tuple(options.tasks), sample=options.sample)
+    tasks = choose_tasks(project, selection, progress)
     levels = {
         level: replace(resolved, name=level, arm=variant)
-        for level, variant in _levels(resolved.arm, kind)
+        for level, variant in _levels(resolved.arm, kind, any(task.limits for task in tasks))
     }
-    selection = RunSelection(tasks=tuple(options.tasks), sample=options.sample)
     trials = options.trials or settings.trials
     request = RunRequest(
         design=RunDesign(trials=trials, seed=settings.seed or 0, choice=selection),
         arms=levels,
-        tasks=choose_tasks(project, selection, progress),
+        tasks=tasks,
         runs=_stored_sweeps(project, kind),
         new=options.new,
         cap_usd=options.cap_usd,
@@ -106,15 +107,18 @@ def _stored_sweeps(project: Project, kind: SweepKind) -> Runs:
     return Runs(project.state / "calibrations" / kind)
 
 
-def _levels(arm: Arm, kind: SweepKind) -> Iterator[tuple[str, Arm]]:
+def _levels(arm: Arm, kind: SweepKind, tasks_state_limits: bool) -> Iterator[tuple[str, Arm]]:
     envelope = arm.envelope
     if kind == "latency":
         for delay in DELAY_SECONDS:
             yield f"+{delay}s", arm.replace(added_latency=float(delay) or None)
     elif kind == "timeout":
         for factor in TIMEOUT_MULTIPLES:
-            timeout = factor * envelope.timeout
-            yield f"{factor}x", arm.replace(envelope=envelope.replace(timeout=timeout))
+            scaled = envelope.replace(timeout=factor * envelope.timeout)
+            if tasks_state_limits:
+                multiplier = factor * (envelope.timeout_multiplier or 1)
+                scaled = scaled.replace(timeout_multiplier=float(multiplier))
+            yield f"{factor}x", arm.replace(envelope=scaled)
     else:
         cpus, memory = envelope.cpus.floor, envelope.memory.floor
         for multiple in FLOOR_MULTIPLES:
@@ -122,6 +126,8 @@ def _levels(arm: Arm, kind: SweepKind) -> Iterator[tuple[str, Arm]]:
                 cpus=Cpus(floor=cpus, ceiling=multiple * cpus if multiple else None),
                 memory=Memory(floor=memory, ceiling=round(multiple * memory) if multiple else None),
             )
+            if tasks_state_limits:
+                scaled = scaled.replace(headroom=float(multiple) if multiple else "uncapped")
             yield f"{multiple}x" if multiple else "uncapped", arm.replace(envelope=scaled)
 
 
@@ -152,6 +158,7 @@ class _Sweep:
 
     def __init__(self, run: Run, kind: SweepKind) -> None:
         self.table = ResultsTable(read_run(run))
+        self.tasks = run.manifest.suite.tasks
         self.varies_time = kind != "resources"
         self.envelopes = {name: arm.settings.envelope for name, arm in run.manifest.arms.items()}
         self.first, *self.later = self.envelopes
@@ -217,9 +224,9 @@ class _Sweep:
         """Return 1 for each task, or 0 if half its trials at `high` held more than `low` allows."""
         if self.varies_time:
             return np.zeros_like(self.passes[high])
-        ceiling = _memory_ceiling(self.envelopes[low])
 
         def held_more(trial: Trial) -> bool:
+            ceiling = _memory_ceiling(self.envelopes[low].for_task(self.tasks[trial.task].limits))
             return bool(trial.resources and (trial.resources.sustained_memory or 0) > ceiling)
 
         return floats(self.table.arms[high].count(held_more).shares < 0.5)

@@ -73,7 +73,9 @@ class Calibration(HasWarnings):
     @property
     def envelope_config(self) -> dict[str, object]:
         """The envelope to use, as it is written in fairtrial.yaml."""
-        config = self.envelope.model_dump(mode="json", include={"cpus", "memory", "timeout"})
+        keys = {"cpus", "memory", "timeout", "headroom", "timeout_multiplier"}
+        config = self.envelope.model_dump(mode="json", include=keys)
+        config = {key: value for key, value in config.items() if value is not None}
         for resource in ("cpus", "memory"):
             config[resource] = {key: value or "none" for key, value in config[resource].items()}
         return config

@@ -14,10 +14,13 @@ from fairtrial.records.arm import Arm
 from fairtrial.records.task import TEST_WRITING, Task
 from fairtrial.running.arms import choose_arms, resolve_arm
 from fairtrial.running.context import TrialContext
+from fairtrial.running.image_proof import prove_image_task
 from fairtrial.running.local_context import open_context, trial_settings
 from fairtrial.running.spec import ResolvedArm, TrialSettings
 from fairtrial.sandbox.parallel import for_each
 from fairtrial.selection.choose import matching_tasks
+
+_LAST_WORDS = 300
 
 
 @json_keys("id passed controls weak unnoticed_mutation has_canary", weak="untested_part")
@@ -68,7 +71,7 @@ def check(
         results[task.id] = result
         progress.step(f"{sum(not checked.passed for checked in results.values())} at fault")
 
-    with open_context(project, sandbox, progress) as context:
+    with open_context(project, sandbox, progress, tasks) as context:
         progress.stage("Checking tasks", len(tasks))
         for_each(context.sandbox, jobs, tasks, lambda t: _check(context, t, settings, arms), record)
     return [results[task.id] for task in tasks]
@@ -77,6 +80,8 @@ def check(
 def _check(
     context: TrialContext, task: Task, settings: TrialSettings, arms: Sequence[ResolvedArm]
 ) -> CheckedTask:
+    if task.has_image:
+        return _check_image_task(context, task)
     try:
         controls = Controls(context.grader(task, settings))
         if problem := controls.grader.check_reference().problem:
@@ -97,3 +102,23 @@ def _check(
     untested = untested_part(controls.grader, sources)
     mutation = None if untested else unnoticed_mutation(controls.grader, sources)
     return CheckedTask(task.id, results, untested, has_canary, has_reference, mutation)
+
+
+def _check_image_task(context: TrialContext, task: Task) -> CheckedTask:
+    """Check that a task's solution resolves it, and that doing nothing gets a lower reward."""
+    engine = context.containers.tool.name  # Raises if there is none, which is no task's fault.
+    try:
+        with context.builder.progress.doing(f"running {task.id} with {engine}"):
+            runner = context.image_runner(task)
+            proof = prove_image_task(runner, context.builder.cache, afresh=True)
+    except FairtrialError as error:
+        return CheckedTask(task.id, [Control("reference", False, "grader_error", error.cause)])
+    controls = []
+    for name, grading in (("reference", proof.reference), ("nothing", proof.nothing)):
+        if grading:
+            wanted = ("resolved",) if name == "reference" else ("incorrect", "incomplete")
+            passed = grading.grade in wanted
+            last_words = " ".join(grading.log.split())[-_LAST_WORDS:]
+            said = "" if passed or not last_words else f". It ended with: {last_words}"
+            controls.append(Control(name, passed, grading.grade, grading.detail + said))
+    return CheckedTask(task.id, controls, has_reference=task.has_reference)

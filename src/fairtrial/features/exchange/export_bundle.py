@@ -22,6 +22,7 @@ from fairtrial.records.base import digest
 from fairtrial.records.manifest import REMOVED, Manifest
 from fairtrial.records.secrets import arm_without_secrets, task_without_secrets
 from fairtrial.running.arm_files import BadSetting, read_arm_files
+from fairtrial.selection.patches import require_patches
 from fairtrial.store import bundle
 from fairtrial.store.runs import PATCH, Run
 from fairtrial.store.suite import read_task, write_task
@@ -40,6 +41,7 @@ To verify it and grade its patches again, install fairtrial, and in an empty fol
 
 def export_bundle(project: Project, run: Run, path: Path) -> list[CodedWarning]:
     """Write a bundle at `path`, whose folder is used as scratch space, and return warnings."""
+    require_patches(run.manifest, "replayed from a bundle")
     if altered := bundle.altered_tasks(run):
         cause = f"task {altered[0]} was edited inside the run, and no longer matches its hash"
         raise FairtrialError(cause, "Restore it. To correct a task, use `fairtrial regrade`.")

@@ -89,6 +89,8 @@ def _require_exportable(task: Task, is_named: bool) -> None:
     """Refuse a task that a run would leave out, or that another tool cannot run."""
     if task.facts.retired or task.facts.held_out:
         raise FairtrialError("retired" if task.facts.retired else "held out")
+    if task.has_image:
+        raise FairtrialError("it came from a Harbor task, whose own folder can be used")
     if task.facts.kind == TEST_WRITING:
         raise FairtrialError("other tools cannot grade a test-writing task")
     if is_unfair(task) and not is_named:

@@ -39,6 +39,7 @@ from fairtrial.running.local_context import open_context, prove_tasks
 from fairtrial.running.spec import TrialSettings
 from fairtrial.sandbox.parallel import for_each
 from fairtrial.selection.fairness import is_unfair
+from fairtrial.selection.patches import require_patches
 from fairtrial.store.bundle import (
     ARM_FILES,
     Bundle,
@@ -271,6 +272,8 @@ def _may_stay(path: Path, bundle: Bundle) -> bool:
 
 def _unpack(bundle: Bundle, folder: Path) -> None:
     """Write a bundle's repository, run, suite, arms' files and config into a folder."""
+    for run in with_confirmations(bundle.run):
+        require_patches(run.manifest, "replayed")
     tasks = bundle.run.tasks()
     histories = bundle.index.histories
     try:

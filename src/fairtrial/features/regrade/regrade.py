@@ -21,6 +21,7 @@ from fairtrial.records.task import Task
 from fairtrial.running.context import TrialContext
 from fairtrial.running.local_context import open_context, prove_tasks, trial_settings
 from fairtrial.sandbox.parallel import for_each
+from fairtrial.selection.patches import require_patches
 from fairtrial.store.runs import Run
 from fairtrial.store.suite import read_task, write_task
 
@@ -48,6 +49,7 @@ def regrade(
     if not manifest.totals.ended:
         cause = f"run {manifest.id} is unfinished, and its other trials would meet the old grader"
         raise FairtrialError(cause, "Finish it with `fairtrial run`, before changing its tasks.")
+    require_patches(manifest, "regraded", progress)
     sandbox = manifest.machine.sandbox.kind
     with project.lock("run"), open_context(project, sandbox, progress) as context:
         regrade_run = partial(_regrade_run, project, context)
@@ -83,6 +85,7 @@ def _regrade_run(
     manifest = run.manifest
     number = len(manifest.regrades) + 1
     names = [only] if only else manifest.task_names
+    names = [name for name in names if name not in manifest.image_task_names]
     tasks = {task.id: task for task in run.tasks()}
     tasks |= {name: _corrected_task(project, run, name) for name in names}
     settings = trial_settings(project, manifest.contract.seed, list(tasks.values()))

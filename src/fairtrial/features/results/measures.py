@@ -77,10 +77,12 @@ class Measures:
         all_explained = all(row.grade or row.resolved or row.lost_to_infrastructure for row in rows)
         if not (all_explained and any(row.grade for row in rows)):
             return _NO_ESTIMATE
-        return self.share(
-            lambda row: row.grade == "regression",
-            among=lambda row: row.resolved or row.grade == "regression",
-        )
+
+        def could_show_one(row: Trial) -> bool:
+            has_other_tests = row.regression_check_reason != "own_verifier"
+            return (row.resolved and has_other_tests) or row.grade == "regression"
+
+        return self.share(lambda row: row.grade == "regression", among=could_show_one)
 
     def failure_rate(self, kind: FailureKind) -> Estimate:
         """Return the rate of one kind of failure. The kinds and the resolve rate add up to one."""

@@ -13,11 +13,13 @@ from typing import Any, NamedTuple, TextIO
 from fairtrial.files.trees import text_of
 from fairtrial.output.blocks import Block, Heading, Paragraph, Verbatim, next_step
 from fairtrial.output.json import json_keys
+from fairtrial.output.progress import Progress
 from fairtrial.output.terminal import draw
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.base import digest
 from fairtrial.records.notes import Cause, Labels, Review
 from fairtrial.records.task import TEST_WRITING, Task
+from fairtrial.selection.patches import require_patches
 from fairtrial.store.runs import Run
 
 _SIGNATURE = re.compile(
@@ -61,10 +63,11 @@ def _without_makers(run: Run, patch: str) -> str:
 
 def anonymous_patches(run: Run) -> list[AnonymousPatch]:
     """Return the counted trials' patches, shuffled the same way each time."""
+    require_patches(run.manifest, "reviewed", Progress())
     patches = [
         AnonymousPatch(run, history.counted, history.labels or Labels())
         for history in run.histories()
-        if history.counted
+        if history.counted and history.counted.has_patch
     ]
     seed = run.manifest.contract.seed
     return sorted(patches, key=lambda patch: digest(run.manifest.id, seed, patch.attempt.key))

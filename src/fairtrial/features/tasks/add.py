@@ -57,7 +57,7 @@ class AddedTasks:
         already = f"; the suite had {len(self.existing_ids)} already" if self.existing_ids else ""
         headline = Paragraph(f"Added {plural(len(tasks), 'task')}{already}.", "strong")
         problem = "has no reference fix, so nothing shows that it can be solved."
-        unproven = [f"{task.id} {problem}" for task in tasks if not task.fix]
+        unproven = [f"{task.id} {problem}" for task in tasks if not task.has_reference]
         warnings = [CodedWarning(WarningCode.NO_REFERENCE_FIX, text) for text in unproven]
         return [headline, *task_table(tasks), *flag_summary(tasks), *warning_blocks(warnings)]
 

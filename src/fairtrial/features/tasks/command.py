@@ -251,7 +251,9 @@ def add(
     sources: Annotated[
         list[Path] | None,
         Option(
-            "--from", metavar="FILE", help="Draft tasks from a table of incidents or a transcript."
+            "--from",
+            metavar="PATH",
+            help="A folder of Harbor tasks, a table of incidents or a transcript.",
         ),
     ] = None,
     swebench: Annotated[
@@ -272,10 +274,17 @@ def add(
       fairtrial tasks add v1.2..v1.3 --prompt ticket.md
       fairtrial tasks add --base HEAD --prompt ticket.md --check check.sh
       fairtrial tasks add --from incidents.csv
+      fairtrial tasks add --from terminal-bench/
       fairtrial tasks add --swebench instances.jsonl
     """
     from fairtrial.features.tasks.add import add_draft, add_incidents, added_blocks, added_json
     from fairtrial.features.tasks.drafts import DraftOptions, find_draft
+    from fairtrial.features.tasks.harbor import (
+        add_harbor_tasks,
+        harbor_blocks,
+        harbor_json,
+        is_harbor_source,
+    )
     from fairtrial.features.tasks.swebench import add_instances, imported_blocks, imported_json
 
     project = current_project()
@@ -294,6 +303,13 @@ def add(
         if any((commit, base, prompt, tests, check, fix, target, category, id, example)):
             advice = "With it, give only `--path`, `--sandbox` or `--json`; then edit the drafts."
             raise FairtrialError("`--from` takes every part of a task from its files", advice)
+        if any(map(is_harbor_source, sources)):
+            taken = add_harbor_tasks(project, sources)
+            if as_json:
+                show_json(harbor_json(taken))
+            else:
+                show(harbor_blocks(taken))
+            return
         with options.terminal_progress() as progress:
             added = add_incidents(project, sources, path, sandbox, progress)
     else:

@@ -8,11 +8,12 @@ from fairtrial.files.json_access import Json
 from fairtrial.files.trees import text_of
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, next_step
 from fairtrial.output.format import plural, shortened
-from fairtrial.records.task import Rejection, Task
+from fairtrial.records.image_task import TEST_SCRIPT, ImageFacts
+from fairtrial.records.task import Rejection, Task, TaskFacts
 from fairtrial.selection.fairness import all_flags
 from fairtrial.selection.size import lines_of, size_name
 
-_ID_AND_TITLE_WIDTH = 52
+_WIDTH_BESIDE_STATE = 60
 _MIN_TITLE_WIDTH = 20
 
 
@@ -41,7 +42,8 @@ def task_table(tasks: Sequence[Task]) -> list[Block]:
     if not tasks:
         return []
     id_width = max(len(task.id) for task in tasks)
-    title_width = max(_ID_AND_TITLE_WIDTH - id_width, _MIN_TITLE_WIDTH)
+    category_width = max(len("category"), *(len(task.facts.category) for task in tasks))
+    title_width = max(_WIDTH_BESIDE_STATE - id_width - category_width, _MIN_TITLE_WIDTH)
     rows = [
         [task.id, task.facts.category, task_state(task), shortened(task.facts.title, title_width)]
         for task in tasks
@@ -62,15 +64,14 @@ def task_detail_blocks(task: Task, folder: Path) -> list[Block]:
     lines = lines_of(task)
     runs_on = (facts.environment.toolchain, facts.environment.runtime, facts.environment.runner)
     rows = [
-        ["commit", facts.commit or "none"],
-        ["base", facts.base],
+        *(_image_rows(facts.image) if facts.image else _commit_rows(facts)),
         ["date", f"{facts.date:%Y-%m-%d}"],
         ["category", facts.category],
         *([["size", f"{size_name(lines)} ({plural(lines, 'line')})"]] if lines is not None else []),
         *([f"{part} by", f"{author} (model-written)"] for part, author in task.authors.items()),
         *([f"amended {each.date:%Y-%m-%d}", each.reason] for each in facts.amendments),
         ["prompt", f"{task.prompt_kind} ({sources})" if sources else task.prompt_kind],
-        ["environment", " ".join(dict.fromkeys(filter(None, runs_on)))],
+        *([["environment", " ".join(dict.fromkeys(filter(None, runs_on)))]] if facts.base else []),
         *([f"flag {flag.name}", flag.evidence] for flag in all_flags(task)),
     ]
     if state := task_state(task):
@@ -86,3 +87,20 @@ def task_detail_blocks(task: Task, folder: Path) -> list[Block]:
             blocks += [Heading(title), Verbatim(text_of(patch), is_diff=True)]
     blocks.append(Paragraph(f"Its files, which you can edit: {folder}", "quiet"))
     return [*blocks, next_step("edit its prompt.md if it is unfair, then `fairtrial check`")]
+
+
+def _commit_rows(facts: TaskFacts) -> list[list[str]]:
+    return [["commit", facts.commit or "none"], ["base", facts.base]]
+
+
+def _image_rows(image: ImageFacts) -> list[list[str]]:
+    container, network = image.container, image.verifier.network
+    limits = container.limits.model_dump(mode="json", exclude_none=True)
+    hosts = network if isinstance(network, str) else ", ".join(network)
+    place = "a fresh container" if image.separate else "the agent's container"
+    return [
+        ["image", container.image or f"built from {container.context}/Dockerfile"],
+        *([name, str(value)] for name, value in limits.items()),
+        ["verifier", f"{TEST_SCRIPT}, in {place}"],
+        ["verifier's network", "none" if network == "gateway" else hosts],
+    ]

@@ -138,6 +138,7 @@ _CHECK_REASONS = {
     "same_as_reference": "the patch is the reference fix",
     "empty_scope": "`tests.regression_scope` is empty",
     "check_script": "a script grades this task",
+    "own_verifier": "the task's own verifier decides",
     "test_writing": "only the patch's tests are graded",
     "narrowed": "the suite is slow, so only the tests nearest to the patch were run",
     "reference_cut_short": "the tests did not get to their end with the reference fix",
@@ -225,6 +226,8 @@ def detail_blocks(trial: Trial, artifacts: TrialArtifacts, full: bool = False) -
         labels = trial.labels or Labels()
         facts = [*_attempt_facts(attempt), *_later_facts(attempt, artifacts, labels)]
         patch = patch or ("(no change)" if attempt.grading else "(none was captured)")
+        if not attempt.has_patch:
+            patch = "(none: this task is graded on the final state of its container)"
     else:
         facts = list(_imported_facts(trial, artifacts))
     steps = "\n".join(_step_lines(artifacts.transcript, full))

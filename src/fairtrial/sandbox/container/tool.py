@@ -36,18 +36,22 @@ class ContainerTool:
         self.name = name
         self.program = os.path.abspath(program)
 
-    def call(self, *args: str, timeout: float | None = None) -> str:
-        """Run the command and return its output, raising SandboxError if it fails."""
-        command = [self.program, *args]
+    def run(self, *args: str, timeout: float | None = None) -> subprocess.CompletedProcess[bytes]:
+        """Run the command, and return its exit code and output."""
         variables = os.environ | _STABLE_IMAGE_IDS
-        try:
-            process = subprocess.run(
-                command, input=b"", capture_output=True, timeout=timeout, env=variables
-            )
-        except subprocess.TimeoutExpired:
-            raise SandboxError(f"{self.name} does not answer", "Restart its engine.") from None
+        process = subprocess.run(
+            [self.program, *args], input=b"", capture_output=True, timeout=timeout, env=variables
+        )
         if process.returncode in (-signal.SIGINT, 128 + signal.SIGINT):
             raise Cancelled
+        return process
+
+    def call(self, *args: str, timeout: float | None = None) -> str:
+        """Run the command and return its output, raising SandboxError if it fails."""
+        try:
+            process = self.run(*args, timeout=timeout)
+        except subprocess.TimeoutExpired:
+            raise SandboxError(f"{self.name} does not answer", "Restart its engine.") from None
         if process.returncode:
             message = " ".join(process.stderr.decode(errors="replace").split())[-400:]
             fix = "Check that its engine is running, and the image's name."
@@ -87,6 +91,13 @@ class ContainerTool:
             return "cpu" in (host.get("cgroupControllers") or ())
         return self.info.get("CpuCfsQuota") is not False
 
+    @property
+    def limits_memory_and_processes(self) -> bool:
+        """Whether it says that the kernel lets it limit both."""
+        if host := get_dict(self.info, "host"):
+            return {"memory", "pids"} <= set(host.get("cgroupControllers") or ())
+        return bool(self.info.get("MemoryLimit") and self.info.get("PidsLimit"))
+
     def ownership_options(self, scratch: Path) -> list[str]:
         """Return `run` options that mark containers as ours, so that leftovers can be swept."""
         (scratch / _RECORD).write_text(self.name)
@@ -113,7 +124,11 @@ def container_failure(errors: str) -> SandboxError:
     lines = [line for line in errors.splitlines() if line.strip() and "run --help" not in line]
     cause = " ".join(" ".join(lines[-3:]).split())[-400:] or "it gave no result"
     fix = "Check that the engine can run a container, with `fairtrial doctor`."
-    if re.search(r"python3|not found|No such file|SyntaxError", cause):
+    if "the image has no user" in cause:
+        fix = "Name one that it has in the task's task.yaml."
+    elif "/.volumes/" in cause:
+        fix = "A task's image needs glibc 2.17 or later, which Alpine lacks."
+    elif re.search(r"python3|not found|No such file|SyntaxError", cause):
         fix = "The image needs python3 (3.8 or later), sh, cp and tar."
     return SandboxError(f"the container failed: {cause}", fix)
 

@@ -11,10 +11,14 @@ MAX_PATH = 2048
 CHUNK = 1 << 16
 # Through a shell, a failed exec is the command's exit code 127, not a fault of the sandbox.
 SHELL_EXEC = ("/bin/sh", "-c", 'exec "$@"', "sh")
+# The files that come back from a task's own container. The first reward file there is counts.
+REWARD_FILES = ("reward.json", "reward.txt")
+ARTIFACTS = "artifacts.tar"
 
 # START carries the plan in, and comes back as the job starts; STOP likewise asks for and marks its
 # end. OPEN, STREAM and CLOSE relay a connection. READING is counters out, and a heartbeat in.
-# Each changed FILE is followed by its DATA, and END carries the result.
+# Each changed FILE is followed by its DATA, and END carries the result. DATA that is sent in is an
+# archive for the plan that follows it.
 START, FILE, DATA, OUTPUT, OPEN, CLOSE, STREAM, READING, STOP, END = range(10)
 _HEADER = struct.Struct(">BII")
 

@@ -25,8 +25,8 @@ from fairtrial.records.task import Environment, Task, TaskFacts
 from fairtrial.running.arms import choose_arms, require_prices, resolve_arm
 from fairtrial.running.context import TrialContext
 from fairtrial.running.local_context import trial_settings
+from fairtrial.running.patch_trial import run_ungraded
 from fairtrial.running.spec import ResolvedArm, TrialSpec
-from fairtrial.running.trial import run_ungraded
 from fairtrial.selection.authors import author_name
 from fairtrial.store.ledger import State
 

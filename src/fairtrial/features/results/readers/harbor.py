@@ -14,6 +14,7 @@ from fairtrial.features.results.readers.base import (
 )
 from fairtrial.features.results.source import TaskInfo, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str
+from fairtrial.grading.rewards import main_reward
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.warnings import WarningCode
 
@@ -109,12 +110,7 @@ def _reward(file: InputFile, row: Json) -> float | None:
     if len(rewards) > 1 and "reward" not in rewards:
         cause = f"task {task} has the rewards {format_list(rewards)}, and none is called reward"
         raise file.error(cause, values.GIVE_A_TABLE)
-    return values.parse_reward(file, _main_reward(rewards), task)
-
-
-def _main_reward(rewards: Json) -> object:
-    """Return the only entry, or else the one that is called "reward"."""
-    return rewards.get(min(rewards) if len(rewards) == 1 else "reward")
+    return values.parse_reward(file, main_reward(rewards), task)
 
 
 def _trial(file: InputFile, row: Json, reward: float | None) -> ImportedTrial:
@@ -197,7 +193,7 @@ def _read_totals(file: InputFile, job: Json) -> ImportedFile:
     """Read trials from a job's file alone, which names each under its reward or its exception."""
     imported = ImportedFile(file.path)
     for key, totals in get_dict(job, "stats", "evals").items():
-        rewards = _group_by_trial(get_dict(_main_reward(get_dict(totals, "reward_stats"))))
+        rewards = _group_by_trial(get_dict(main_reward(get_dict(totals, "reward_stats"))))
         exceptions = _group_by_trial(get_dict(totals, "exception_stats"))
         harness, *model, dataset = key.split("__") if "__" in key else (key, "")
         arm = arms.named_arm("/".join([harness, *model]), harness, "__".join(model))
