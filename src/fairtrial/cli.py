@@ -37,6 +37,7 @@ _IN_SCOPE = "FAIRTRIAL_IN_SCOPE"
 _SANDBOX_COMMANDS = (
     demo,
     doctor,
+    init,
     mine,
     check,
     run,
@@ -47,7 +48,7 @@ _SANDBOX_COMMANDS = (
     export,
     pull_request,
 )
-_OTHER_COMMANDS = (init, plan, report, compare, history, audit, judge, review, schema, leaderboard)
+_OTHER_COMMANDS = (plan, report, compare, history, audit, judge, review, schema, leaderboard)
 _HELP = """Find out which coding agent works on your repository, and whether the gap is real.
 
 \b
@@ -60,6 +61,9 @@ In your repository:
   fairtrial mine       turn recent commits into tasks
   fairtrial run        run every agent on every task
   fairtrial compare --baseline current --candidate candidate
+
+An arm is one contender: an agent program (its harness) with a model. A trial is one arm's try at
+one task, and the suite is all of your tasks.
 """
 
 app = typer.Typer(

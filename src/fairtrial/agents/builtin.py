@@ -66,7 +66,7 @@ class Reference(_NoPackage):
 class Simulated(_NoPackage):
     """Writes the reference fix with a set probability, and otherwise a note that fixes nothing."""
 
-    settings = ("solve_rate", *INSTRUCTION_SETTINGS)
+    settings = ("solve_rate", "simulated_cost_usd", *INSTRUCTION_SETTINGS)
 
     def launch(self, brief: Brief) -> Launch:
         rate = 0.5 if brief.arm.solve_rate is None else brief.arm.solve_rate
@@ -76,3 +76,10 @@ class Simulated(_NoPackage):
         if NormalDist().cdf(draw) < rate:
             return Reference().launch(brief)
         return Launch(["true"], files=prefix_paths(PROJECT, failure))
+
+
+def simulated_cost(arm: Arm, seed: str) -> float | None:
+    """Return what a trial of a simulated arm pretends to have cost, if the arm names an average."""
+    if arm.simulated_cost_usd is None:
+        return None
+    return round(arm.simulated_cost_usd * random.Random(seed).uniform(0.5, 1.5), 4)

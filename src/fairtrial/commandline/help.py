@@ -13,6 +13,7 @@ _SECTIONS = {
     "Make tasks": ("mine", "tasks", "check"),
     "Run": ("plan", "calibrate", "run"),
     "Decide": ("report", "compare", "gate", "leaderboard"),
+    "Keep watch": ("pull-request", "history"),
     "Examine": ("trials", "audit", "judge", "review", "regrade"),
     "Share and keep": ("export", "replay", "schema", "cache"),
 }

@@ -66,8 +66,8 @@ Budget = Annotated[
     typer.Option(
         min=0,
         metavar="USD",
-        help="Pause once the run has cost this much, plus at most about one reply for each trial "
-        "under way. It lasts until you give another; `inf` lifts it.",
+        help="Pause the run when it has cost this much. Replies that are under way can add a "
+        "little. The cap stays until you give another; `inf` removes it.",
     ),
 ]
 New = Annotated[bool, typer.Option("--new", help="Start afresh instead of resuming.")]

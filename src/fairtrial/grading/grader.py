@@ -11,12 +11,13 @@ from fairtrial.errors import SandboxError
 from fairtrial.files.cache import Cache
 from fairtrial.files.trees import Changes, printable
 from fairtrial.grading.core import verdict
-from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.core.report import TestReport, abridged
 from fairtrial.grading.core.test_ids import group_of
 from fairtrial.grading.regressions import Regressions, RegressionScope, time_limit
 from fairtrial.grading.slow_suites import NearestTests
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
+from fairtrial.output.format import plural
 from fairtrial.records.attempt import CUT_SHORT, Grade, Grading
 from fairtrial.records.base import Record, digest, now
 from fairtrial.records.task import Flag, Task
@@ -207,7 +208,9 @@ class Grader:
             found = self._find_regressions(patch)
         else:
             found = Regressions("skipped", "targets_not_passed")
-            grading = grading.replace(log=report.log[-KEPT_LOG:], canaries=tuple(report.canaries))
+            grading = grading.replace(
+                log=abridged(report.log, KEPT_LOG), canaries=tuple(report.canaries)
+            )
             if use_cache and self.task.fix is not None:
                 reference = self._run_targets(runner.fix, check.targets, timeout)
                 if problem := _reference_problem(reference, check.targets):
@@ -307,11 +310,12 @@ def _with_regressions(grading: Grading, found: Regressions) -> Grading:
         return grading
     report = found.reports[-1]
     messages = _messages(report, [*found.unfixed, *found.broken])
-    grading = grading.replace(messages=messages, log=report.log[-KEPT_LOG:])
+    grading = grading.replace(messages=messages, log=abridged(report.log, KEPT_LOG))
     if found.unfixed:
         detail = f"{grading.detail}, but not {len(found.unfixed)} more that the reference fixes"
         return grading.replace(grade="incomplete", detail=detail)
-    detail = f"{grading.detail}, but {len(found.broken)} other tests no longer do"
+    verb = "does" if len(found.broken) == 1 else "do"
+    detail = f"{grading.detail}, but {plural(len(found.broken), 'other test')} no longer {verb}"
     return grading.replace(grade="regression", detail=detail, regressions=tuple(found.broken))
 
 

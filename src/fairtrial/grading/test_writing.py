@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from fairtrial.files.trees import ChangedTree, Changes, Tree, printable, read_text
-from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.core.report import TestReport, abridged
 from fairtrial.grading.core.roles import HIDDEN_ROLES, has_inline_tests
 from fairtrial.grading.core.verdict import never_loaded
 from fairtrial.grading.grader import KEPT_LOG, KEPT_MESSAGES, Grader, ReferenceCheck
@@ -74,7 +74,9 @@ class TestWritingGrader(Grader):
         with_fix = reports[0]
         messages = dict(list((with_fix.broken | with_fix.messages).items())[:KEPT_MESSAGES])
         detail = "no new test fails on the base and passes with the reference fix"
-        grading = ungraded.replace(detail=detail, messages=messages, log=with_fix.log[-KEPT_LOG:])
+        grading = ungraded.replace(
+            detail=detail, messages=messages, log=abridged(with_fix.log, KEPT_LOG)
+        )
         return grading.replace(flags=flags), not any(report.limit for report in reports)
 
 

@@ -80,9 +80,9 @@ def with_interval(estimate: Estimate, show: Callable[[float | None], str] = perc
 
 
 def confidence(alpha: float) -> str:
-    """Return a confidence level as in "95%" or "99.83%", with alpha rounded to two digits."""
+    """Return a confidence level as in "95%" or "99.83%". A stricter one is "over 99.9%"."""
     rounded_alpha = float(f"{100 * alpha:.2g}")
-    return f"{100 - rounded_alpha:.9g}%"
+    return "over 99.9%" if rounded_alpha < 0.1 else f"{100 - rounded_alpha:.9g}%"
 
 
 def multiple(ratio: float | None) -> str:

@@ -160,6 +160,7 @@ class Arm(UserConfig):
     web_search: bool = False
     login: Login | None = None
     solve_rate: Annotated[float | None, Field(ge=0, le=1)] = None
+    simulated_cost_usd: Dollars | None = None
     added_latency: Duration | None = None
     training_cutoff: Annotated[date | None, BeforeValidator(_end_of_month)] = None
     declared: Declared = Declared()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from fairtrial.agents.base import COULD_NOT_START
+from fairtrial.agents.builtin import simulated_cost
 from fairtrial.agents.logins import Subscribable
 from fairtrial.agents.registry import harness_named, is_built_in
 from fairtrial.files.json_access import get_str, nested_dicts, parse_json
@@ -110,6 +111,8 @@ def account_for(spec: TrialSpec, connection: Connection, job: FinishedJob) -> At
             self_reported=True,
             tool_calls=sum(len(step.calls) for step in report.steps),
         )
+    elif cost := simulated_cost(arm, f"{spec.settings.seed} {spec.attempt.key}"):
+        metering = metering.replace(cost_usd=cost, cost_complete=True)
     elif not metering.usage.requests and harness.apis and arm.envelope.network != "gateway":
         # It may have reached a model without the gateway.
         metering = metering.replace(cost_usd=None, cost_complete=False)

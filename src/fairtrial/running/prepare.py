@@ -93,7 +93,7 @@ def prepare_run(
         views = [context.view(task, resolved, settings) for task in sound_tasks]
         if places := [view.flags[0].evidence for view in views if view.flags]:
             progress.note(
-                f"Arm {name} may find the fix of {len(places)} tasks in {places[0]}, "
+                f"Arm {name} may find the fix of {plural(len(places), 'task')} in {places[0]}, "
                 "which cannot be hidden. Those trials will be flagged answer_reachable."
             )
     entries = dict(manifest.suite.tasks)

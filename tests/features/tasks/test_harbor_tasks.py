@@ -134,3 +134,9 @@ def test_a_tasks_limits_are_floors_that_an_envelope_scales(settings, cpus, memor
     assert (envelope.cpus.ceiling, envelope.memory.ceiling) == (cpus, memory)
     assert envelope.timeout == timeout
     assert Envelope(**settings).for_task(TaskLimits()) == Envelope(**settings)
+
+
+def test_only_a_folder_of_tasks_is_taken_for_one(repo):
+    repo.write({"old/hello/run-tests.sh": "", "transcripts/one.json": "{}"})
+    assert "harbor task migrate" in repo.cli("tasks", "add", "--from", "old", code=2).stderr
+    assert "Harbor" not in repo.cli("tasks", "add", "--from", "transcripts", code=2).stderr

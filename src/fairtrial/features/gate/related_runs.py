@@ -12,12 +12,13 @@ from fairtrial.features.results.measures import rate_of
 from fairtrial.features.results.own_runs import read_confirmations, read_run
 from fairtrial.features.results.source import OtherRun, RunState, Source
 from fairtrial.features.results.table import ResultsTable
+from fairtrial.output.format import plural
 from fairtrial.project import Project
 from fairtrial.records.base import flatten
 from fairtrial.records.manifest import ArmEntry, Manifest
 from fairtrial.store.runs import Run, Runs
 
-_MODEL_SETTINGS = {"model", "effort", "solve_rate"}
+_MODEL_SETTINGS = {"model", "effort", "solve_rate", "simulated_cost_usd"}
 
 
 def load_with_related_runs(
@@ -120,5 +121,5 @@ def _shown_settings(manifest: Manifest, arm_by_label: dict[str, str]) -> dict[st
         arms[label]["config"] = arm.config_hash
     fields = {"trials", "bar"}
     design = manifest.contract.model_dump(mode="json", include=fields, exclude_defaults=True)
-    suite = f"{len(manifest.task_names)} tasks ({manifest.suite.hash[:6]})"
+    suite = f"{plural(len(manifest.task_names), 'task')} ({manifest.suite.hash[:6]})"
     return flatten({**arms, **design, "suite": suite, "weights": manifest.suite.weights})

@@ -15,7 +15,7 @@ def history(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show one arm over time, and whether it has become worse or more costly.
+    """Show whether an arm has become worse or more costly.
 
     \b
     Examples:

@@ -15,7 +15,7 @@ from fairtrial.errors import FairtrialError
 def mine(
     last: Annotated[
         int | None,
-        Option(min=1, max=10**6, metavar="N", help="First-parent commits to read. [default: 200]"),
+        Option(min=1, max=10**6, metavar="N", help="How many commits to read. [default: 200]"),
     ] = None,
     since: Annotated[
         datetime | None,
@@ -25,7 +25,7 @@ def mine(
     ] = None,
     want: Annotated[
         int | None,
-        Option(min=1, max=10**6, metavar="N", help="Read back until N tasks would run, and stop."),
+        Option(min=1, max=10**6, metavar="N", help="Go back until there are N usable tasks."),
     ] = None,
     path: Annotated[Path | None, Option(metavar="DIR", help="One project of a monorepo.")] = None,
     size: options.Sizes = None,

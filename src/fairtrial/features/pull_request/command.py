@@ -21,13 +21,14 @@ def pull_request(
         Path | None, typer.Option(metavar="FILE", help="Where to write the decision memo.")
     ] = None,
 ) -> None:
-    """In CI, test a pull request's change to the agents' instructions, and comment on it.
+    """In CI, test a pull request's change of instructions.
 
     \b
     Example:
       fairtrial pull-request --budget 50 --markdown memo.md
 
-    It does what `run --against` and `gate` do, and spends without asking. It exits with 1 only
+    It does what `run --against` and `gate` do, leaves a comment, and spends without asking.
+    It exits with 1 only
     if the change fails the gate.
     """
     from fairtrial.features.gate import view

@@ -1,15 +1,18 @@
 """The content of a report: a source's scores, the pair of arms to compare, and any decision."""
 
+import contextlib
 import copy
 import math
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from fairtrial.errors import FairtrialError
 from fairtrial.features.calibrate.calibrate import calibrations_of
 from fairtrial.features.calibrate.result import Calibration
 from fairtrial.features.gate.decision import Decision, decide, with_swap_candidate
 from fairtrial.features.gate.related_runs import load_with_related_runs
+from fairtrial.features.history.history import History, history
 from fairtrial.features.results.comparison import Comparison, compare
 from fairtrial.features.results.load import only_run
 from fairtrial.features.results.own_runs import read_confirmations
@@ -25,7 +28,7 @@ class Overview:
     """What the page shows.
 
     `is_widened` is true if the two compared arms were chosen because they lead many others. Their
-    interval is then wider, to allow for that choice.
+    interval is then wider, to allow for that choice. `gate_note` says why a gate was not judged.
     """
 
     table: ResultsTable
@@ -34,6 +37,18 @@ class Overview:
     is_widened: bool = False
     decision: Decision | None = None
     calibrations: Sequence[Calibration] = ()
+    histories: Sequence[History] = ()
+    gate_note: str | None = None
+
+    @property
+    def pair(self) -> list[str]:
+        """The names of the baseline and the candidate, if two arms are compared."""
+        pair = self.comparison
+        return [pair.baseline.name, pair.candidate.name] if pair else []
+
+
+class _GateNotJudged(Exception):
+    """Raised with the reason why a gate cannot be applied to some results."""
 
 
 def overview(project: Project, sources: Sequence[str], pair: Sequence[str] = ()) -> Overview:
@@ -41,19 +56,37 @@ def overview(project: Project, sources: Sequence[str], pair: Sequence[str] = ())
     table = ResultsTable(load_with_related_runs(project, sources, pair))
     run = only_run(project, sources)
     card = score(table)
-    if decision := _gate_decision(project, table, run, pair):
+    decision, gate_note = None, None
+    try:
+        decision = _gate_decision(project, table, run, pair)
+    except _GateNotJudged as problem:
+        gate_note = f"The gate could not be judged on these results: {problem}."
+    # The gate's metric may be what could not be worked out.
+    k = 1 if gate_note else None
+    if decision:
         content = Overview(table, card, decision.comparison, decision=decision)
     elif pair:
-        content = Overview(table, card, compare(table, *pair))
+        content = Overview(table, card, compare(table, *pair, k=k))
     else:
-        content = leaders(table, card)
+        content = leaders(table, card, k)
+    content = replace(content, gate_note=gate_note)
     manifest = table.source.manifest
     if manifest and run and run.root.parent == project.root / STATE_FOLDER / "runs":
-        return replace(content, calibrations=list(calibrations_of(project, manifest)))
+        histories = list(_histories(project, content.pair or [card.arms[0].name]))
+        calibrations = list(calibrations_of(project, manifest))
+        return replace(content, calibrations=calibrations, histories=histories)
     return content
 
 
-def leaders(table: ResultsTable, card: Scorecard) -> Overview:
+def _histories(project: Project, arms: Sequence[str]) -> Iterator[History]:
+    """Yield the history of each of some arms that has run more than once on the same tasks."""
+    for arm in arms if len(project.runs.all()) > 1 else ():
+        with contextlib.suppress(FairtrialError):
+            if len((past := history(project, arm)).runs) > 1:
+                yield past
+
+
+def leaders(table: ResultsTable, card: Scorecard, k: int | None = None) -> Overview:
     """Return a report that compares the top two arms, allowing for any other pair having led."""
     top = _ranked_arms(card)[:2]
     tasks = [set(table.arms[name].counts.tasks) for name in top]
@@ -61,13 +94,13 @@ def leaders(table: ResultsTable, card: Scorecard) -> Overview:
         return Overview(table, card, None)
     in_source_order = [name for name in table.arms if name in top]
     if len(card.arms) == 2:
-        return Overview(table, card, compare(table, *in_source_order))
+        return Overview(table, card, compare(table, *in_source_order, k=k))
     # The level at which Holm's procedure stopped, so that the verdict agrees with the ranks.
     ranks = [arm.rank for arm in card.arms if arm.rank]
     undecided = math.comb(len(ranks), 2) - sum(rank.low - 1 for rank in ranks)
     strict = copy.copy(table)
     strict.alpha = table.alpha / max(undecided, 1)
-    return Overview(table, card, compare(strict, *in_source_order), is_widened=undecided > 1)
+    return Overview(table, card, compare(strict, *in_source_order, k=k), is_widened=undecided > 1)
 
 
 def next_command(card: Scorecard, sources: Sequence[str]) -> str:
@@ -85,14 +118,23 @@ def _gate_decision(
     """Apply the gate, if its arms have results and the user has asked for no other pair."""
     manifest = table.source.manifest
     frozen = manifest.contract.bar if manifest else None
+    missing = None
     # As in `gate`, today's criteria come before the frozen ones, and are marked if they differ.
     for criteria in filter(None, (project.settings.gate, frozen)):
         criteria = with_default_arms(criteria, list(project.config.arms) if run else [])
         criteria = with_swap_candidate(table, criteria)
         names = [criteria.baseline or "", criteria.candidate or ""]
         is_requested = not pair or names == [table.find_arm(name) for name in pair]
-        if is_requested and all(name in table.arms and table.arms[name].rows for name in names):
-            return decide(table, criteria, read_confirmations(run) if run else None)
+        absent = [name for name in names if name not in table.arms or not table.arms[name].rows]
+        if is_requested and not absent:
+            try:
+                return decide(table, criteria, read_confirmations(run) if run else None)
+            except FairtrialError as error:
+                raise _GateNotJudged(error.cause.rstrip(".")) from None
+        if is_requested and run and all(names):
+            missing = absent[0]
+    if missing:
+        raise _GateNotJudged(f"they have no trial of {missing}")
     return None
 
 

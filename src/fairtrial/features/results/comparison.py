@@ -329,7 +329,10 @@ def _verdict_sentence(
     resolved = "resolved" if k == 1 else f"passed {k} trials in a row on"
     old, new = map(_label, arms)
     rates = f"{percent(arms[1].resolve_rate.value)} against {percent(arms[0].resolve_rate.value)}"
-    interval = f"{confidence(gap.alpha)} interval {points(gap.low)} to {points(gap.high)}"
+    level, bounds = confidence(gap.alpha), f"{points(gap.low)} to {points(gap.high)}"
+    interval = f"{level} interval {bounds}"
+    if not level[0].isdigit():
+        interval = f"between {bounds.replace(' to ', ' and ')}, with {level} confidence"
     size = f"a gap of {points(gap.value)} points ({interval})"
     evidence = f"on {plural(tasks, 'task')} it {resolved} {rates}, {size}"
     if verdict != "inconclusive":

@@ -67,7 +67,9 @@ def ratio_blocks(comparison: Comparison) -> list[Block]:
                 f"{ratio.tasks} ({ratio.left_out} unknown)" if ratio.left_out else str(ratio.tasks)
             )
             rows.append([name, f"{value} [{low}, {high}]", fmt.multiple(ratio.totals), tasks])
-    title = Heading(f"{comparison.candidate.name} over {comparison.baseline.name}")
+    title = Heading(
+        f"What {comparison.candidate.name} used, as a multiple of {comparison.baseline.name}"
+    )
     table = TableBlock(["", "on a typical task", "in all", "tasks"], rows, "lrrr")
     return [title, table] if rows else []
 

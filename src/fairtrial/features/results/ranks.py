@@ -29,6 +29,27 @@ def ranks(table: ResultsTable) -> dict[str, Rank]:
     return {name: Rank(*interval) for name, interval in zip(names, intervals, strict=True)}
 
 
+def standings(table: ResultsTable, names: Sequence[str]) -> list[str]:
+    """Return a line for each of some arms, with a mark for how each of them stands against it.
+
+    The marks are + for ahead, - for behind, = for cannot be told apart, and ? for not compared.
+    They agree with the ranks.
+    """
+    ranked = [name for name in names if name not in table.source.dropped]
+    gaps, p_values = _all_gaps(table, ranked)
+    has_task = np.zeros((len(ranked), len(table.tasks)), np.float32)
+    for row, name in enumerate(ranked):
+        has_task[row, table.arms[name].counts.tasks] = 1
+    marks = np.where(has_task @ has_task.T > 0, "=", "?")
+    first, second = holm_pairs(p_values, table.alpha)
+    for pairs in ((first, second), (second, first)):
+        marks[pairs] = np.where(gaps[pairs] > 0, "+", "-")
+    everyone = np.full((len(names), len(names)), "?")
+    places = [place for place, name in enumerate(names) if name not in table.source.dropped]
+    everyone[np.ix_(places, places)] = marks
+    return ["".join(row) for row in everyone]
+
+
 def survives_holm(table: ResultsTable, names: Sequence[str], pair: Sequence[str]) -> bool:
     """Return whether two of some arms still differ when every pair of those is allowed for."""
     _, p_values = _all_gaps(table, names)

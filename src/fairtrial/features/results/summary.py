@@ -75,7 +75,7 @@ def _on_costs(comparison: Comparison) -> Iterator[tuple[bool, str]]:
     if ratio and ratio.is_established:
         typical = ratio.typical
         size = f"{multiple(typical.value)} [{multiple(typical.low)}, {multiple(typical.high)}]"
-        rest = f"in all, {multiple(ratio.totals)}"
+        rest = f"over all tasks, {multiple(ratio.totals)}"
         if ratio.left_out:
             rest = f"that leaves out {plural(ratio.left_out, 'task')} of unknown cost"
         yield True, f"On a typical task {new} costs {size} what {old} does; {rest}."
@@ -169,4 +169,4 @@ def _further_evidence(comparison: Comparison) -> str | None:
     cost = f", for about {dollars(run.cost_usd)}" if run.cost_usd else ""
     size = f"{plural(run.tasks, 'task')} × {plural(run.trials, 'trial')}"
     gap = f"a gap of {100 * run.gap:g} points"
-    return f"A new run of {size} would find {gap} four times in five{cost}."
+    return f"A new run of {size} would have an 80% chance to detect {gap}{cost}."

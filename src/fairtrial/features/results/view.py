@@ -51,7 +51,7 @@ def headline_blocks(card: Scorecard) -> list[Block]:
 
 def format_level(estimates: Sequence[Estimate]) -> str:
     """Return the highest confidence level of some estimates, as in 95%."""
-    return f"{100 * max((estimate.level for estimate in estimates), default=0.95):g}%"
+    return fmt.confidence(1 - max((estimate.level for estimate in estimates), default=0.95))
 
 
 def per_solve_cell(amount: Estimate, show: Callable[[float | None], str] = fmt.dollars) -> str:
@@ -86,7 +86,7 @@ def kind_and_scope(card: Scorecard) -> list[str]:
         kind = "Model comparison: the harness and all recorded conditions are the same."
         if any(warning.code == WarningCode.REQUESTS_DIFFER for warning in card.warnings):
             kind = "Model comparison: the harness is the same, but its requests were not."
-    return [kind, f"{card.scope} Ranks hold together, adjusted for every pair.{costs}"]
+    return [kind, f"{card.scope} A rank is a range where arms cannot be told apart.{costs}"]
 
 
 def _only_models_differ(card: Scorecard) -> bool:
@@ -278,7 +278,9 @@ def grid_split_blocks(grid: GridSplit) -> list[Block]:
     return [
         Heading("Model or harness?"),
         TableBlock(headers, rows, "lrr"),
-        Paragraph(f"{ratio} This describes only {levels}, on {grid.tasks} tasks.", "quiet"),
+        Paragraph(
+            f"{ratio} This describes only {levels}, on {fmt.plural(grid.tasks, 'task')}.", "quiet"
+        ),
     ]
 
 

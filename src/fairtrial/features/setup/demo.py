@@ -26,9 +26,10 @@ _BASELINE = "simulated-weak"
 _CANDIDATE = "simulated-strong"
 _CONFIG = f"""\
 # Simulated agents call no model: they write the real fix with the stated probability.
+# Their costs are made up, and nothing is spent.
 arms:
-  {_BASELINE}: {{harness: simulated, solve_rate: 0.3}}
-  {_CANDIDATE}: {{harness: simulated, solve_rate: 0.8}}
+  {_BASELINE}: {{harness: simulated, solve_rate: 0.3, simulated_cost_usd: 0.4}}
+  {_CANDIDATE}: {{harness: simulated, solve_rate: 0.8, simulated_cost_usd: 0.6}}
 trials: 3
 seed: 1
 envelope: {{cpus: {{floor: 0.5, ceiling: 2}}, memory: {{floor: 256MiB, ceiling: 1GiB}}}}
@@ -63,7 +64,13 @@ def run_demo(
         draw([Heading("1. Mine tasks from a small generated repository")], stream)
         mined = mine(project, sandbox=sandbox, progress=progress)
         require_tasks(mined)
-        draw([*mining_summary(mined), Heading("2. Run two simulated agents on them")], stream)
+        draw(
+            [
+                *mining_summary(mined),
+                Heading("2. Run two simulated agents on them, with made-up costs"),
+            ],
+            stream,
+        )
         run(project, RunOptions(sandbox=sandbox), progress)
         report = overview(project, (), (_BASELINE, _CANDIDATE))
         page = (project.root if keep_in else project.cache.folder("logs")) / "report.html"

@@ -73,7 +73,7 @@ def show_task(
 
 
 def accept(names: TaskNames, undo: Undo = False, as_json: AsJson = False) -> None:
-    """Include flagged tasks in runs, despite their flags.
+    """Run these tasks although their prompts were flagged as unfair.
 
     \b
     Example:

@@ -36,8 +36,12 @@ _CANARY_LINES = re.compile(r"(?i)\A([ \t]*(<!--.*canary.*-->|#.*canary.*)[ \t]*(
 
 
 def is_harbor_source(path: Path) -> bool:
-    """Return whether a path given to `--from` stands for Harbor tasks."""
-    return path.is_dir() or path.name == CONFIG
+    """Return whether a path given to `--from` stands for Harbor tasks, and not for incidents."""
+    return bool(_tasks_beneath(path)) or _holds_older_tasks(path)
+
+
+def _holds_older_tasks(path: Path) -> bool:
+    return any(path.glob("run-tests.sh")) or any(path.glob("*/run-tests.sh"))
 
 
 def add_harbor_tasks(project: Project, sources: Sequence[Path]) -> AddedTasks:
@@ -57,20 +61,22 @@ def add_harbor_tasks(project: Project, sources: Sequence[Path]) -> AddedTasks:
     return added
 
 
-def _task_folders(source: Path) -> list[Path]:
+def _tasks_beneath(source: Path) -> list[Path]:
     """Return the task at a path, or those that are up to three folders beneath it."""
-    if not is_harbor_source(source):
-        raise FairtrialError("is not a folder", "Add Harbor tasks and incidents apart.", source)
-    root = (source if source.is_dir() else source.parent).resolve()
+    root = (source.parent if source.name == CONFIG else source).resolve()
     found: list[Path] = []
     for depth in range(_MAX_DEPTH + 1):
         folders = sorted(path.parent for path in root.glob("[!.]*/" * depth + CONFIG))
         found += [each for each in folders if not any(map(each.is_relative_to, found))]
-    if found:
+    return found
+
+
+def _task_folders(source: Path) -> list[Path]:
+    if found := _tasks_beneath(source):
         return found
-    fix = f"Name a folder with {CONFIG} and {_INSTRUCTION}, or a folder of such folders."
-    if any(root.glob("task.yaml")) or any(root.glob("*/task.yaml")):
-        fix = "If these are Terminal-Bench 1 tasks, convert them with `harbor task migrate`."
+    fix = "Add Harbor tasks and incidents in two commands."
+    if _holds_older_tasks(source):
+        fix = "These are Terminal-Bench 1 tasks: convert them with `harbor task migrate`."
     raise FairtrialError("holds no Harbor task", fix, source)
 
 

@@ -88,7 +88,8 @@ def show_trial(
     """
     import shlex
 
-    from fairtrial.features.trials.trials import detail_blocks, detail_json, find_trial
+    from fairtrial.features.trials.detail import detail_blocks
+    from fairtrial.features.trials.trials import detail_json, find_trial
     from fairtrial.output.blocks import Paragraph, next_step
     from fairtrial.output.warnings import warning_blocks
 

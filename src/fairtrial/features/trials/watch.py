@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.own_runs import artifacts_of
-from fairtrial.features.trials.trials import find_in_run, indented
+from fairtrial.features.trials.detail import indented
+from fairtrial.features.trials.trials import find_in_run
 from fairtrial.files.redaction import Redactor
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim
 from fairtrial.output.format import dollars, duration, plural, shortened

@@ -13,6 +13,14 @@ MAX_REPORT_BYTES = MAX_REPORT_MIB * 2**20
 _SEVERITY: dict[Status, int] = {"missing": 0, "passed": 1, "skipped": 2, "error": 3, "failed": 4}
 
 
+def abridged(text: str, most: int = MAX_MESSAGE) -> str:
+    """Return a long text without its middle, and say so. An error may be at either end."""
+    if len(text) <= most:
+        return text
+    head, tail = most // 3, most - most // 3
+    return f"{text[:head]}\n[{len(text) - most:,} characters left out]\n{text[-tail:]}"
+
+
 @dataclass
 class TestReport:
     """What one run of a test command showed."""
@@ -43,7 +51,7 @@ class TestReport:
         if _SEVERITY[status] > _SEVERITY[self.status(test)]:
             self.statuses[test] = status
             if message:
-                self.messages[test] = message[:MAX_MESSAGE]
+                self.messages[test] = abridged(message)
 
     def status(self, test: str) -> Status:
         """Return a test's result, which is `missing` if it was not seen."""

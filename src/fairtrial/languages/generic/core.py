@@ -10,7 +10,7 @@ from functools import cached_property
 from fairtrial.files.sandbox_paths import CHECK_SCRIPT, PROJECT
 from fairtrial.files.trees import Changes, Tree, in_folder, read_text
 from fairtrial.grading.core.inline_tests import InlineTests
-from fairtrial.grading.core.report import MAX_MESSAGE, CommandOutput, TestReport
+from fairtrial.grading.core.report import CommandOutput, TestReport, abridged
 from fairtrial.grading.core.report_formats import read_junit, read_tap
 from fairtrial.grading.core.roles import FileRules, Role, files_in, is_code, is_prose
 
@@ -170,7 +170,7 @@ class CommandReportReader:
         is_whole = all(were_whole) if were_whole else _read_printed_report(output.log, report)
         report.complete = is_whole and output.exit_code is not None
         if not report.statuses and not report.complete:
-            report.broken.setdefault("", _NO_REPORT + output.log[-1500:])
+            report.broken.setdefault("", _NO_REPORT + abridged(output.log))
         report.match_canaries_by_title(self.canaries)
         return report
 
@@ -195,7 +195,7 @@ class CheckScriptReader:
 
     def read(self, output: CommandOutput) -> TestReport:
         report = TestReport(complete=output.exit_code is not None)
-        message = output.log[-MAX_MESSAGE:]
+        message = abridged(output.log)
         report.add(CHECK_SCRIPT, "passed" if output.exit_code == 0 else "failed", message)
         if output.exit_code in _COULD_NOT_START:
             report.broken[CHECK_SCRIPT] = message

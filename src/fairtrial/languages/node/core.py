@@ -10,7 +10,7 @@ from fairtrial.files import trees
 from fairtrial.files.json_access import Json, get_dict, get_dicts, get_int, get_str, parse_json
 from fairtrial.files.sandbox_paths import PROJECT, RUN_FOLDER
 from fairtrial.files.trees import Changes, File, Tree
-from fairtrial.grading.core.report import MAX_MESSAGE, CommandOutput, Status, TestReport
+from fairtrial.grading.core.report import CommandOutput, Status, TestReport, abridged
 from fairtrial.grading.core.report_formats import parse_events, read_tap
 from fairtrial.grading.core.roles import FileRules, Role, is_prose
 
@@ -139,7 +139,7 @@ class NodeReportReader:
         for number, file in enumerate(self.files):
             text = trees.text_of(output.read(f"{RUN_FOLDER}/{number}.tap"))
             if not read_tap(text, report, f"{file}::", titled=True):
-                report.broken[file] = output.log[-MAX_MESSAGE:] or "its TAP output is not whole"
+                report.broken[file] = abridged(output.log) or "its TAP output is not whole"
         return report
 
 
@@ -167,4 +167,4 @@ def _strings(value: object) -> list[str]:
 
 
 def _without_colours(text: str) -> str:
-    return trees.printable(re.sub(r"\x1b\[[\d;]*m", "", text[:MAX_MESSAGE]))
+    return abridged(trees.printable(re.sub(r"\x1b\[[\d;]*m", "", text)))

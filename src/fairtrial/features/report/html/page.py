@@ -1,50 +1,40 @@
 """An overview as one HTML page. The template escapes all text, and the script writes only text."""
 
 import base64
-import gzip
 import hashlib
-import json
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
-from typing import get_args
 
 import jinja2
-import numpy as np
 
 from fairtrial.features.calibrate.result import calibration_blocks
 from fairtrial.features.gate import view as gate_view
-from fairtrial.features.report.html import plots
+from fairtrial.features.history import view as history_view
+from fairtrial.features.history.history import History
+from fairtrial.features.report.html import grid, plots
+from fairtrial.features.report.opening import opening
 from fairtrial.features.report.overview import Overview
 from fairtrial.features.results import view
 from fairtrial.features.results.ablation import ablation, ablation_blocks
+from fairtrial.features.results.causes import is_built_in, meaning_of
 from fairtrial.features.results.comparison import Comparison
 from fairtrial.features.results.comparison_view import (
     describe_kind,
     paired_quality_blocks,
     ratio_blocks,
 )
-from fairtrial.features.results.scorecard import ArmScore
+from fairtrial.features.results.ranks import standings
+from fairtrial.features.results.scorecard import ArmScore, Scorecard
 from fairtrial.features.results.setup_use import setup_use_blocks
-from fairtrial.features.results.source import Trial, TrialArtifacts
-from fairtrial.features.results.summary import summary_blocks
-from fairtrial.features.results.table import ResultsTable
-from fairtrial.features.trials.trials import detail_blocks, outcome_of
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, escape_controls
 from fairtrial.output.format import UNKNOWN, format_list, percent, plural, with_interval
 from fairtrial.output.warnings import CodedWarning, WarningCode
-from fairtrial.records.attempt import TOOL_FAILURE, Grade, Stop
 from fairtrial.records.manifest import Manifest
 from fairtrial.version import __version__
 
 SIDE_BY_SIDE = 4
 MAX_ARMS_IN_CONDITIONS = 5
-MAX_TASKS = 2_000
-MAX_TRIALS = 100_000
-MAX_ARMS_AS_COLUMNS = 12
-MAX_TEXT = 80_000_000  # Characters in one page, before packing.
-_LONG_TEXTS_IN_TRIAL = 3  # A patch, a transcript and a log.
 # Groups of conditions whose very names are paths or variables.
 _NAMED_BY_USER = ("env.", "files.", "mcp.")
 _WITHHELD_WARNINGS = {
@@ -60,17 +50,15 @@ def render(overview: Overview, redact: bool = False) -> str:
     card, comparison, decision = overview.card, overview.comparison, overview.decision
     manifest = overview.table.source.manifest
     script = files(__package__).joinpath("page.js").read_text("utf-8")
-    cost = plots.cost_against_rate(card.arms)
-    tries = plots.any_against_all(card.arms)
-    detailed_arms = card.arms[: view.MAX_DETAILED_ARMS]
-    failing = [(arm, _causes(arm, redact)) for arm in detailed_arms if arm.causes]
+    names = [arm.name for arm in card.arms]
+    featured = _featured(overview)
+    marks = plots.marks_for([*overview.pair, *plots.unbeaten(card.arms), *names])
+    cost = plots.cost_against_rate(card.arms, overview.pair, marks)
+    tries = plots.any_against_all(featured.arms, marks)
+    failing = [(arm, _causes(arm, redact)) for arm in featured.arms if arm.causes]
     optional = {"cost against rate": cost, "pass@k": tries, "causes of failure": failing}
     margin = decision.bar.margin if decision else None
     warnings = [*(decision or comparison or card).warnings, *card.warnings]
-    if comparison:
-        headline, explanation = comparison.headline, " ".join(comparison.remarks)
-    else:
-        headline, explanation = _describe_lone_arm(card.arms[0])
     split = view.grid_split_blocks(card.model_or_harness) if card.model_or_harness else []
     return _template().render(
         style=files(__package__).joinpath("page.css").read_text("utf-8"),
@@ -81,12 +69,14 @@ def render(overview: Overview, redact: bool = False) -> str:
         card=card,
         tasks=len(overview.table.tasks),
         trials=sum(arm.trials for arm in card.arms),
-        max_tasks=MAX_TASKS,
-        max_trials=MAX_TRIALS,
+        max_tasks=grid.MAX_TASKS,
+        max_trials=grid.MAX_TRIALS,
         max_named=plots.MAX_NAMED,
-        headline=headline,
-        explanation=explanation,
-        opening=_opening(overview),
+        opening=opening(overview),
+        pair=overview.pair,
+        featured=len(featured.arms),
+        gate_note=overview.gate_note,
+        histories=[_history_blocks(history, redact) for history in overview.histories],
         ablation=ablation_blocks(ablation(overview.table)),
         pair_details=_pair_details(comparison, redact) if comparison else [],
         is_widened=overview.is_widened,
@@ -98,11 +88,14 @@ def render(overview: Overview, redact: bool = False) -> str:
         gate_criteria=gate_view.criteria_block(decision) if decision else None,
         level=view.format_level([arm.resolve_rate for arm in card.arms]),
         scope=view.kind_and_scope(card),
-        deciding=view.key_measure_blocks(card, SIDE_BY_SIDE),
+        deciding=view.key_measure_blocks(featured, SIDE_BY_SIDE),
         cost=cost,
         tries=tries,
-        details=[*view.detail_blocks(card, SIDE_BY_SIDE), *view.quality_blocks(card, SIDE_BY_SIDE)],
-        breakdowns=[*view.model_ranking_blocks(card), *view.breakdown_blocks(card)],
+        details=[
+            *view.detail_blocks(featured, SIDE_BY_SIDE),
+            *view.quality_blocks(featured, SIDE_BY_SIDE),
+        ],
+        breakdowns=[*view.model_ranking_blocks(card), *view.breakdown_blocks(featured)],
         failing=failing,
         absent=format_list(name for name, section in optional.items() if not section),
         split=[block for block in split if not isinstance(block, Heading)],
@@ -110,8 +103,25 @@ def render(overview: Overview, redact: bool = False) -> str:
         other_runs=view.other_run_blocks((comparison or card).earlier_runs),
         conditions=_condition_tables(overview, redact),
         design=_design_rows(manifest) if manifest else None,
-        grid=_grid_data(overview.table, [arm.name for arm in card.arms], redact),
+        grid=grid.grid_data(overview.table, names, redact)
+        | {
+            "standings": standings(overview.table, names),
+            "pair": list(map(names.index, overview.pair)),
+        },
     )
+
+
+def _featured(overview: Overview) -> Scorecard:
+    """Return the scorecard of the arms that are shown in detail: the pair, and then the leaders."""
+    arms = sorted(overview.card.arms, key=lambda arm: arm.name not in overview.pair)
+    return replace(overview.card, arms=arms[: view.MAX_DETAILED_ARMS])
+
+
+def _history_blocks(history: History, redact: bool) -> list[Block]:
+    """Return an arm's history. What changed between its runs may quote a prompt or a setting."""
+    runs, note, *changes = history_view.history_tables(history)
+    verdict = Paragraph(history_view.headline(history), "warning" if history.alarms else "plain")
+    return [Heading(history.arm), verdict, runs, note, *([] if redact else changes)]
 
 
 def _template() -> jinja2.Template:
@@ -124,7 +134,11 @@ def _template() -> jinja2.Template:
         finalize=lambda value: escape_controls(value) if type(value) is str else value,
     )
     environment.filters.update(
-        interval=with_interval, percent=percent, rank=view.format_rank, plural=plural
+        interval=with_interval,
+        percent=percent,
+        rank=view.format_rank,
+        plural=plural,
+        meaning=meaning_of,
     )
     environment.tests["heading"] = lambda block: isinstance(block, Heading)
     environment.tests["table"] = lambda block: isinstance(block, TableBlock)
@@ -140,37 +154,15 @@ def _warning_text(warning: CodedWarning, redact: bool) -> str:
 
 def _causes(arm: ArmScore, redact: bool) -> Counter[str]:
     """Count an arm's causes of failure. A reviewer's own words may quote code, so are redacted."""
-    built_in = {*get_args(Stop), *get_args(Grade), TOOL_FAILURE, UNKNOWN}
     counts = Counter[str]()
     for cause, count in arm.causes.items():
-        counts[cause if cause in built_in or not redact else "tagged in review"] += count
+        counts[cause if is_built_in(cause) or not redact else "tagged in review"] += count
     return counts
-
-
-def _opening(overview: Overview) -> list[Block]:
-    if overview.decision:
-        return gate_view.opening_blocks(overview.decision)
-    pair = overview.comparison
-    return summary_blocks(pair.summary, is_final=not pair.unfinished) if pair else []
 
 
 def _pair_details(comparison: Comparison, redact: bool) -> list[Block]:
     setup = [] if redact else setup_use_blocks(comparison.setup_use)
     return [*ratio_blocks(comparison), *paired_quality_blocks(comparison), *setup]
-
-
-def _describe_lone_arm(arm: ArmScore) -> tuple[str, str]:
-    """Return the headline and its explanation, for an arm that has none to be compared with."""
-    if not arm.trials:
-        return "No trial has a grade, so there is no rate to give.", ""
-    rate = arm.resolve_rate
-    harness = arm.harness or f"an {UNKNOWN} harness"
-    headline = (
-        f"{arm.name}, under {harness}, resolved {percent(rate.value)} on "
-        f"{plural(arm.tasks, 'task')} ({view.format_level([rate])} interval "
-        f"{percent(rate.low)} to {percent(rate.high)})."
-    )
-    return headline, "No other arm ran these tasks, so there is no verdict."
 
 
 @dataclass(frozen=True)
@@ -185,8 +177,7 @@ class ConditionTables:
 def _condition_tables(overview: Overview, redact: bool) -> ConditionTables:
     """Set the arms' conditions side by side. Of many arms, only the compared pair is shown."""
     ranked = [arm.name for arm in overview.card.arms]
-    pair = overview.comparison
-    names = [pair.baseline.name, pair.candidate.name] if pair else ranked[:1]
+    names = overview.pair or ranked[:1]
     if len(ranked) <= MAX_ARMS_IN_CONDITIONS:
         names += ranked
     tables = ConditionTables(list(dict.fromkeys(names)))
@@ -226,66 +217,3 @@ def _design_rows(manifest: Manifest) -> list[list[str]]:
         ["suite", manifest.suite.hash],
         ["revision", manifest.suite.revision or UNKNOWN],
     ]
-
-
-def _grid_data(table: ResultsTable, arms: Sequence[str], redact: bool) -> dict[str, object]:
-    """Return the data for page.js. Tasks on which arms differ most come first, then easy ones."""
-    passes, trials = np.zeros((2, len(arms), len(table.tasks)), int)
-    for row, arm in enumerate(arms):
-        counts = table.arms[arm].counts
-        passes[row, counts.tasks] = counts.passes
-        trials[row, counts.tasks] = counts.trials
-    shares = np.ma.masked_where(trials == 0, passes / np.maximum(trials, 1))
-    ease = shares.mean(axis=0).filled(0)
-    spread = (shares.max(axis=0) - shares.min(axis=0)).filled(0)
-    is_wide = len(arms) > MAX_ARMS_AS_COLUMNS
-    order = np.lexsort([-ease] if is_wide else [-ease, -spread])[:MAX_TASKS]
-    tasks = [table.tasks[index] for index in order]
-    trial_count = int(trials[:, order].sum())
-    cells_open = trial_count <= MAX_TRIALS
-    by_task: dict[str, list[tuple[int, Trial]]] = defaultdict(list)
-    if cells_open:
-        for row, arm in enumerate(arms):
-            for trial in table.arms[arm].rows:
-                by_task[trial.task].append((row, trial))
-    flagged = [{row for row, trial in by_task[task] if trial.is_suspect} for task in tasks]
-    max_length = MAX_TEXT // max(1, _LONG_TEXTS_IN_TRIAL * trial_count)
-    return {
-        "wide": is_wide,
-        "opens": cells_open,
-        "arms": list(map(escape_controls, arms)),
-        "tasks": list(map(escape_controls, tasks)),
-        "categories": [escape_controls(table.source.tasks[task].category or "") for task in tasks],
-        "passes": passes[:, order].tolist(),
-        "trials": trials[:, order].tolist(),
-        "flagged": list(map(sorted, flagged)),
-        "packed": [_pack(by_task[task], max_length, redact) for task in tasks],
-    }
-
-
-def _pack(trials: Sequence[tuple[int, Trial]], max_length: int, redact: bool) -> str:
-    """Return one task's trials by their arm's row, as JSON in gzip in base64."""
-    views: dict[int, list[object]] = defaultdict(list)
-    for row, trial in trials:
-        read = trial.read_artifacts
-        artifacts = read() if read and not redact else TrialArtifacts()
-        _heading, *blocks = detail_blocks(trial, artifacts)
-        body = [_block_json(block, max_length) for block in blocks]
-        views[row].append([f"Trial {trial.trial}: {outcome_of(trial)}", trial.resolved, body])
-    packed = gzip.compress(json.dumps(views).encode(), compresslevel=6, mtime=0)
-    return base64.b64encode(packed).decode()
-
-
-def _block_json(block: Block, max_length: int) -> list[object]:
-    match block:
-        case Heading(text):
-            return ["heading", escape_controls(text)]
-        case TableBlock(_, rows):
-            return ["facts", [list(map(escape_controls, row)) for row in rows]]
-        case Verbatim(text, is_diff):
-            excess = len(text) - max_length
-            if excess > 0:
-                note = f"… {excess:,} characters are left out; `fairtrial trials show` has them …"
-                text = f"{text[: max_length // 2]}\n\n{note}\n\n{text[-max_length // 2 :]}"
-            return ["diff" if is_diff else "text", escape_controls(text)]
-    return ["note", escape_controls(block.text) if isinstance(block, Paragraph) else ""]

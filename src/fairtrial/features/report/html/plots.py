@@ -1,17 +1,16 @@
 """Plots as lists of SVG shapes. The page's style sheet colours them, for light and for dark."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fairtrial.features.results.comparison import Comparison
 from fairtrial.features.results.scorecard import ArmScore
 from fairtrial.output.format import dollars, percent, points, with_interval
 
-WIDTH, HEIGHT = 760, 340
-LEFT, RIGHT, TOP, BOTTOM = 52, WIDTH - 260, 14, HEIGHT - 46
+WIDTH, HEIGHT = 600, 340
+LEFT, RIGHT, TOP, BOTTOM = 60, WIDTH - 24, 16, HEIGHT - 50
 MAX_NAMED = 6
-LEGEND_STEP = 24
 # A circle, a square, a triangle, a diamond, an inverted triangle and a cross.
 _MARKS = (
     "m-5 0a5 5 0 1 0 10 0a5 5 0 1 0-10 0",
@@ -21,18 +20,40 @@ _MARKS = (
     "m0 6l6-10h-12z",
     "m-2-6h4v4h4v4h-4v4h-4v-4h-4v-4h4z",
 )
+_RING = "m-10 0a10 10 0 1 0 20 0a10 10 0 1 0-20 0"
 
 Scale = Callable[[float], float]
 
 
+@dataclass(frozen=True)
+class Mark:
+    """How an arm is drawn. Marks differ in shape as well as in colour."""
+
+    shape: str
+    colour: str
+
+
+def marks_for(names: Sequence[str]) -> dict[str, Mark]:
+    """Return a mark for each arm, to be used in every plot. The first 36 are all different."""
+    count = len(_MARKS)
+    return {
+        name: Mark(_MARKS[index % count], f"s{(index + index // count) % count}")
+        for index, name in enumerate(dict.fromkeys(names))
+    }
+
+
 @dataclass
 class Plot:
-    """A drawing, with a `label` that puts it in words. A shape is a tag, attributes and text."""
+    """A drawing, with a `label` that puts it in words. A shape is a tag, attributes and text.
+
+    The page writes its `legend` as text, so that no name is cut: a mark, a name and a remark.
+    """
 
     label: str
     height: int = HEIGHT
     width: int = WIDTH
     shapes: list[tuple[str, dict[str, str], str]] = field(default_factory=list)
+    legend: list[tuple[Mark, str, str]] = field(default_factory=list)
 
     def line(self, x1: float, y1: float, x2: float, y2: float, style: str) -> None:
         self.path(f"M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}", style)
@@ -40,18 +61,12 @@ class Plot:
     def path(self, steps: str, style: str, tooltip: str = "") -> None:
         self.shapes.append(("path", {"d": steps, "class": style}, tooltip))
 
-    def mark(self, x: float, y: float, series: int, tooltip: str, style: str = "mark") -> None:
-        """Draw a point. Series differ in shape as well as in colour."""
-        self.path(f"M{x:.1f} {y:.1f}{_MARKS[series]}", f"{style} s{series}", tooltip)
+    def mark(self, x: float, y: float, mark: Mark, tooltip: str, style: str = "mark") -> None:
+        self.path(f"M{x:.1f} {y:.1f}{mark.shape}", f"{style} {mark.colour}", tooltip)
 
     def text(self, x: float, y: float, text: str, anchor: str = "middle", style: str = "") -> None:
         attributes = {"x": f"{x:.1f}", "y": f"{y:.1f}", "text-anchor": anchor, "class": style}
         self.shapes.append(("text", attributes, text))
-
-    def legend_entry(self, top: float, series: int, name: str) -> None:
-        y = top + LEGEND_STEP * series
-        self.mark(RIGHT + 36, y, series, name)
-        self.text(RIGHT + 58, y + 4, _shorten_middle(name, 26), "start")
 
 
 def difference(comparison: Comparison, margin: float | None) -> Plot:
@@ -65,7 +80,7 @@ def difference(comparison: Comparison, margin: float | None) -> Plot:
     axis_end = min(100, step * math.ceil(extent * 1.05 / step))
     x = _linear_scale(-axis_end / 100, axis_end / 100, left, right)
     caption = f"{with_interval(gap, points)} points"
-    plot = Plot(f"The gap is {caption}.", height=148)
+    plot = Plot(f"The gap is {caption}.", height=124)
     ticks_each_side = int(axis_end / step)
     for tick in range(-ticks_each_side, ticks_each_side + 1):
         tick_x = x(tick * step / 100)
@@ -74,26 +89,38 @@ def difference(comparison: Comparison, margin: float | None) -> Plot:
     if margin:
         plot.line(x(-margin), top, x(-margin), bottom, "zero dashed")
         plot.text(x(-margin) - 5, bottom - 5, "margin", "end", "tick")
-    plot.line(x(low), middle, x(high), middle, "interval s0")
-    plot.mark(x(value), middle, 0, plot.label, "mark large")
+    plot.line(x(low), middle, x(high), middle, "interval")
+    plot.mark(x(value), middle, Mark(_MARKS[0], ""), plot.label, "mark large")
     caption_x = min(max(x(value), 160), WIDTH - 160)  # Far enough from the edges to fit.
     plot.text(caption_x, top - 10, caption, style="strong")
-    plot.text(left, 140, f"← {_shorten_middle(comparison.baseline.name, 22)} is better", "start")
-    plot.text(right, 140, f"{_shorten_middle(comparison.candidate.name, 22)} is better →", "end")
     return plot
 
 
-def cost_against_rate(arms: Sequence[ArmScore]) -> Plot | None:
-    """Draw ranked arms by cost per solve and rate. Of many, only the unbeaten ones are named."""
-    priced = [(arm, arm.cost_per_solve_usd.value) for arm in arms if arm.cost_per_solve_usd.value]
+def unbeaten(arms: Sequence[ArmScore]) -> list[str]:
+    """Return the arms that no other equals or beats on both cost per solve and rate."""
+    points = {arm.name: (cost, -(arm.resolve_rate.value or 0)) for arm, cost in _priced(arms)}
+
+    def is_beaten(own: tuple[float, float]) -> bool:
+        return any(p != own and p[0] <= own[0] and p[1] <= own[1] for p in points.values())
+
+    return [name for name, point in points.items() if not is_beaten(point)]
+
+
+def _priced(arms: Sequence[ArmScore]) -> list[tuple[ArmScore, float]]:
+    return [(arm, cost) for arm in arms if (cost := arm.cost_per_solve_usd.value)]
+
+
+def cost_against_rate(
+    arms: Sequence[ArmScore], pair: Sequence[str], marks: Mapping[str, Mark]
+) -> Plot | None:
+    """Draw arms by cost per solve and rate. Of many, the pair and the unbeaten ones are named."""
+    priced = _priced(arms)
     if not priced:
         return None
     costs = [cost for _, cost in priced]
-    named = [
-        (arm, cost)
-        for rank, (arm, cost) in enumerate(priced)
-        if len(priced) <= MAX_NAMED or cost < min(costs[:rank], default=math.inf)
-    ][:MAX_NAMED]
+    best = unbeaten(arms)
+    is_few = len(priced) <= MAX_NAMED
+    named = [(arm, cost) for arm, cost in priced if is_few or arm.name in (*pair, *best)]
     # A whisker may stretch the axis to three times its cost, and no further.
     highs = (min(arm.cost_per_solve_usd.high or cost, 3 * cost) for arm, cost in named)
     plot, y = _plot_with_rate_axis("Each arm's cost per solve against its pass@1.")
@@ -103,49 +130,50 @@ def cost_against_rate(arms: Sequence[ArmScore]) -> Plot | None:
         cost = with_interval(arm.cost_per_solve_usd, dollars)
         return f"{arm.name}: {with_interval(arm.resolve_rate)}, {cost}"
 
+    names = {arm.name for arm, _ in named}
     for arm, cost in priced:
-        if (arm, cost) not in named:
-            plot.mark(x(cost), y(arm.resolve_rate.value or 0), 0, tooltip(arm), "mark faint")
-    for series, (arm, cost) in enumerate(named):
-        interval, rate = arm.cost_per_solve_usd, arm.resolve_rate
+        if arm.name not in names:
+            dot = Mark(_MARKS[0], "faint")
+            plot.mark(x(cost), y(arm.resolve_rate.value or 0), dot, tooltip(arm))
+    for arm, cost in named:
+        interval, rate, mark = arm.cost_per_solve_usd, arm.resolve_rate, marks[arm.name]
         low_x = max(x(interval.low or cost), LEFT)
         high_x = min(x(interval.high), RIGHT) if interval.high else RIGHT
         rate_y = y(rate.value or 0)
-        plot.line(low_x, rate_y, high_x, rate_y, f"whisker s{series}")
-        plot.line(x(cost), y(rate.low or 0), x(cost), y(rate.high or 0), f"whisker s{series}")
-        plot.mark(x(cost), rate_y, series, tooltip(arm))
-        plot.legend_entry(26, series, arm.name)
+        plot.line(low_x, rate_y, high_x, rate_y, f"whisker {mark.colour}")
+        plot.line(x(cost), y(rate.low or 0), x(cost), y(rate.high or 0), f"whisker {mark.colour}")
+        is_unbeaten = arm.name in best and len(priced) > 1
+        if is_unbeaten:
+            plot.mark(x(cost), rate_y, Mark(_RING, mark.colour), tooltip(arm), "ring")
+        plot.mark(x(cost), rate_y, mark, tooltip(arm))
+        figures = f"{percent(rate.value)}, {dollars(cost)}"
+        plot.legend.append((mark, arm.name, f"{figures}, unbeaten" if is_unbeaten else figures))
     return plot
 
 
-def any_against_all(arms: Sequence[ArmScore]) -> Plot | None:
-    """Draw pass@k and pass^k against k, for the arms that have repeated trials."""
+def any_against_all(arms: Sequence[ArmScore], marks: Mapping[str, Mark]) -> Plot | None:
+    """Draw pass@k and pass^k against k, for the first few arms that have repeated trials."""
     repeated = [arm for arm in arms if len(arm.pass_at_k) > 1][:MAX_NAMED]
     if not repeated:
         return None
     max_k = max(len(arm.pass_at_k) for arm in repeated)
     plot, y = _plot_with_rate_axis("pass@k rises with k, and pass^k falls.")
     x = _linear_scale(1, max_k, LEFT + 16, RIGHT - 16)
-    for tick in range(1, max_k + 1):
-        plot.text(x(tick), BOTTOM + 18, str(tick), style="tick")
+    for tick in range(1, max_k + 1, math.ceil(max_k / 15)):
+        plot.text(x(tick), BOTTOM + 20, str(tick), style="tick")
     plot.text((LEFT + RIGHT) / 2, HEIGHT - 6, "k, the number of tries")
-    for series, arm in enumerate(repeated):
+    for arm in repeated:
+        mark = marks[arm.name]
         for rates, metric, line_style, mark_style in (
-            (arm.pass_hat_k, "pass^", f"curve s{series} dashed", "mark hollow"),
-            (arm.pass_at_k, "pass@", f"curve s{series}", "mark"),
+            (arm.pass_hat_k, "pass^", "curve dashed", "mark hollow"),
+            (arm.pass_at_k, "pass@", "curve", "mark"),
         ):
             corners = (f"{x(int(k)):.1f} {y(rate):.1f}" for k, rate in rates.items())
-            plot.path("M" + "L".join(corners), line_style)
+            plot.path("M" + "L".join(corners), f"{line_style} {mark.colour}")
             for k, rate in rates.items():
                 tooltip = f"{arm.name}: {metric}{k} {percent(rate)}"
-                plot.mark(x(int(k)), y(rate), series, tooltip, mark_style)
-        plot.legend_entry(88, series, arm.name)
-    for key_y, style, meaning in (
-        (26, "curve", "pass@k: any try passes"),
-        (50, "curve dashed", "pass^k: every try passes"),
-    ):
-        plot.line(RIGHT + 22, key_y, RIGHT + 50, key_y, style)
-        plot.text(RIGHT + 58, key_y + 4, meaning, "start")
+                plot.mark(x(int(k)), y(rate), mark, tooltip, mark_style)
+        plot.legend.append((mark, arm.name, ""))
     return plot
 
 
@@ -177,7 +205,8 @@ def _draw_cost_axis(plot: Plot, lowest: float, highest: float) -> Scale:
     for tick in ticks:
         if LEFT <= x(tick) <= RIGHT:
             plot.line(x(tick), TOP, x(tick), BOTTOM, "rule")
-            plot.text(x(tick), BOTTOM + 18, f"${tick:,g}", style="tick")
+            label = dollars(tick) if 0.1 <= tick < 10 and tick % 1 else f"${tick:,g}"
+            plot.text(x(tick), BOTTOM + 20, label, style="tick")
     title = "cost per solve, on a log scale" if is_log else "cost per solve"
     plot.text((LEFT + RIGHT) / 2, HEIGHT - 6, title)
     return x
@@ -192,10 +221,3 @@ def _tick_step(span: float, max_ticks: int) -> float:
     power = 10.0 ** math.floor(math.log10(span / max_ticks))
     steps = [power * multiple for multiple in (1, 2, 2.5, 5, 10)]
     return min(step for step in steps if span / step <= max_ticks)
-
-
-def _shorten_middle(name: str, width: int) -> str:
-    """Cut out the middle of a long name, since such names tend to differ at their ends."""
-    head = width // 3
-    tail = width - head - 1
-    return name if len(name) <= width else f"{name[:head]}…{name[-tail:]}"

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import ParseError
 
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
 from fairtrial.files.trees import parents, printable
-from fairtrial.grading.core.report import MAX_MESSAGE, CommandOutput, TestReport
+from fairtrial.grading.core.report import CommandOutput, TestReport, abridged
 from fairtrial.grading.core.report_formats import Case, junit_cases
 from fairtrial.grading.core.test_ids import SEPARATOR, group_of, name_of, short_name_of
 
@@ -121,4 +121,4 @@ def _errors_in(log: str) -> str:
     lines = log.replace(f"{WORKSPACE}/", "").splitlines()
     first = next((number for number, line in enumerate(lines) if _ERROR.search(line)), -20)
     told = [line for line in lines[first:][:40] if not line.startswith(("[INFO]", "[WARNING]"))]
-    return printable("\n".join(told))[:MAX_MESSAGE]
+    return abridged(printable("\n".join(told)))

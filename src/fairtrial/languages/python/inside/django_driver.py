@@ -59,7 +59,9 @@ class Reporter:
             if kind.__module__ == "unittest.loader":
                 file = self.file_of(test._testMethodName)
                 if hasattr(test, "_exception"):
-                    self.emit(broken=file, message=str(test._exception)[-1500:])
+                    text = str(test._exception)
+                    mark = "[the start is left out]\n" if len(text) > 1500 else ""
+                    self.emit(broken=file, message=mark + text[-1500:])
                 else:
                     self.emit(skipped=file)
                 continue

@@ -28,6 +28,8 @@ from _pytest.assertion import rewrite  # noqa: E402
 
 SEED = 1
 
+_MAX_MESSAGE = 1500
+
 
 class BytecodeCache:
     """Bytecode by the content of its source, carried from one fresh sandbox to the next.
@@ -272,7 +274,11 @@ def _message(report: Any) -> str:
     if report.passed:
         return ""
     crash = getattr(report.longrepr, "reprcrash", None)
-    return str(crash.message)[:1500] if crash else str(report.longrepr)[-1500:]
+    text = str(crash.message if crash else report.longrepr)
+    if len(text) <= _MAX_MESSAGE:
+        return text
+    mark = f"[{len(text) - _MAX_MESSAGE:,} characters left out]"
+    return f"{text[:_MAX_MESSAGE]}\n{mark}" if crash else f"{mark}\n{text[-_MAX_MESSAGE:]}"
 
 
 def foreign_modules(names: list[str], workspace: str) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from fairtrial.files.json_access import get_dict, get_str
 from fairtrial.files.sandbox_paths import RUN_FOLDER
 from fairtrial.files.trees import printable, text_of
-from fairtrial.grading.core.report import MAX_MESSAGE, CommandOutput, Status, TestReport
+from fairtrial.grading.core.report import CommandOutput, Status, TestReport, abridged
 
 _RESULTS: dict[str, Status] = {"ok": "passed", "failed": "failed", "ignored": "skipped"}
 # What a test's child process prints can stand before an event, on the same line.
@@ -74,7 +74,7 @@ def _read_program(
     """Add one program's results to a report. A test that aborts ends its program early."""
     if not events:
         error = _FIRST_ERROR.search(log)
-        cause = log[error.start() :][:MAX_MESSAGE] if error else log[-MAX_MESSAGE:]
+        cause = abridged(log[error.start() :] if error else log)
         report.broken |= dict.fromkeys(program.files, cause or "its tests did not start")
         return
     running: set[str] = set()
@@ -94,6 +94,6 @@ def _read_program(
                 if isinstance(seconds := event.get("exec_time"), int | float):
                     report.slowest = max(report.slowest, seconds)
     for test in running:
-        report.add(test, "failed", log[-MAX_MESSAGE:])
+        report.add(test, "failed", log)
     if running or not has_ended:
         report.complete = False

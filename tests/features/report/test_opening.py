@@ -1,0 +1,84 @@
+"""What the page says first, and which arms it shows."""
+
+import html
+import re
+
+import pytest
+
+from fairtrial.features.report.html.page import render
+from fairtrial.features.report.opening import opening
+from fairtrial.features.report.overview import overview
+from fairtrial.project import Project
+
+
+@pytest.fixture
+def report(tmp_path):
+    """The overview of arms that are given as the tasks that they pass of 40, and a trial's cost."""
+
+    def of(arms, gate="", pair=(), tasks=40):
+        rows = [
+            f"{arm},t{task},{task < passes},{cost}"
+            for arm, (passes, cost) in arms.items()
+            for task in range(tasks)
+        ]
+        (tmp_path / "r.csv").write_text("\n".join(["arm,task,resolved,cost_usd", *rows]))
+        if gate:
+            config = f"gate: {{baseline: old, candidate: new, {gate}}}"
+            (tmp_path / "fairtrial.yaml").write_text(config)
+        return overview(Project(tmp_path), [str(tmp_path / "r.csv")], pair)
+
+    return of
+
+
+@pytest.mark.parametrize(
+    ("new", "gate", "headline"),
+    [
+        ((36, 2), "", "Choose new: it resolves more tasks than old."),
+        ((2, 2), "", "Choose old: it resolves more tasks than new."),
+        ((18, 1), "", "No clear winner between old and new."),
+        ((36, 2), "require: better", "Replace old with new: it meets your criteria."),
+        ((36, 2), "max_cost_ratio: 1.2", "Keep old: new fails your criteria."),
+        ((18, 1), "require: better", "Keep old for now: new is not shown to meet your criteria."),
+    ],
+)
+def test_the_headline_is_the_decision(report, new, gate, headline):
+    assert opening(report({"old": (18, 1), "new": new}, gate)).headline == headline
+
+
+def test_a_much_lower_cost_is_named_even_on_a_few_tasks(report):
+    said = opening(report({"old": (2, 1), "new": (2, 0.2)}, tasks=4))
+    assert said.headline.endswith("but new cost 20% as much for each solved task.")
+    assert "new spent $0.40" in said.lines["Cost"]
+    assert "old spent $2.00" in said.lines["Cost"]
+
+
+def test_a_gate_that_cannot_be_judged_is_a_note(report):
+    content = report({"old": (18, 1), "new": (36, 1)}, "metric: pass^3")
+    assert "no task has 3 trials" in content.gate_note
+    assert content.comparison.verdict == "better"
+    assert "could not be judged" in render(content)
+
+
+def test_the_named_pair_and_every_unbeaten_arm_are_shown_with_their_whole_names(report):
+    name = "one-long-start-{:02}-and-one-long-end-as-well".format
+    # Each of the first nine is better and dearer for each solve than the next. The rest are beaten.
+    arms = {name(n): (39 - n, (39 - n) * (20 - n)) for n in range(9)}
+    arms |= {name(n): (30 - n, 1000) for n in range(9, 20)}
+    page = html.unescape(render(report(arms, pair=[name(18), name(19)])))
+    sections = dict(re.findall(r'(?s)<section id="(\w+)">(.*?)</section>', page))
+    entries = re.findall(
+        r'<path class="([^"]*)" d="([^"]*)"/></svg><span>(\S+)(.*)', sections["cost"]
+    )
+    assert [arm for _, _, arm, rest in entries if "unbeaten" in rest] == list(arms)[:9]
+    assert len({(colour, shape) for colour, shape, *_ in entries}) == len(entries) == 11
+    assert f">{name(19)}</th>" in sections["measures"]
+    assert f"← {name(18)} is better" in page
+    assert not re.search(r"99\.9\d+%", render(report(arms)))
+
+
+def test_earlier_runs_of_the_pair_are_on_the_page(calc):
+    calc.configure(arms={"idle": {"harness": "noop"}, "right": {"harness": "reference"}})
+    calc.run("add")
+    assert 'id="history"' not in render(overview(calc.project, []))
+    calc.run("add", new=True)
+    assert "No alarm: right" in render(overview(calc.project, []))
