@@ -50,7 +50,7 @@ def test_the_readme_and_the_first_comparison_run_as_written(calc):
         "leaderboard",
     }
     done = []
-    for words in [*tutorial, *commands("docs/deciding.md"), *readme]:
+    for words in [*tutorial, *commands("docs/results.md"), *readme]:
         if words not in done and words[0] not in ("demo", "leaderboard"):
             done.append(words)
             assert calc.cli(*words).stdout.strip().rpartition("\n")[2].startswith("Next: ")
@@ -69,9 +69,10 @@ def test_the_exchanges_run_as_written(calc, tmp_path):
         "old=logs/monday.eval": "old=logs/current.eval",
         "new=logs/friday.eval": "new=logs/candidate.eval",
     }
-    for page in ("docs/exports.md", "docs/suites.md", "docs/formats.md"):
+    adding = [words for words in commands("docs/benchmarks.md") if "--swebench" in words]
+    for lines in (commands("docs/exporting.md"), adding, commands("docs/importing.md")):
         folder = calc.root
-        for words in commands(page):
+        for words in lines:
             if words[0] == "replay":
                 (folder := tmp_path / "replay").mkdir()
             assert "Next" in cli(*(renamed.get(word, word) for word in words), cwd=folder).stdout
@@ -137,7 +138,8 @@ def test_help_leads_with_examples_and_fits_80_columns():
         text = CliRunner().invoke(app, [*path, "--help"], prog_name="fairtrial").output
         assert max(map(len, text.splitlines())) <= 80, path
         assert text.index(shlex.join(["fairtrial", *path]), 20) < text.index("Options:"), path
-        assert path or all(f"\n  {name} " in text for name in typer.main.get_command(app).commands)
+        if not path:
+            assert all(f"\n  {name} " in text for name in typer.main.get_command(app).commands)
 
 
 def test_the_python_example_runs(calc):
