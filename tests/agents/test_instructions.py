@@ -127,3 +127,17 @@ def test_an_mcp_tool_is_known_by_each_programs_name_for_it(name):
     assert use_of("", tools=[{"name": name}]).mcp_tools == {"team-docs/find": 0}
     assert use_of("", (name, {}), (name, {})).mcp_tools == {"team-docs/find": 2}
     assert use_of("Such as mcp__ologs__get_profile.", ("Bash", {})).mcp_tools == {}
+
+
+@pytest.mark.parametrize("copy", [f"{RULES}Never push to main.\n", RULES.rpartition("Keep")[0]])
+def test_of_two_near_copies_only_the_one_that_was_sent_has_reached_the_model(copy):
+    texts = {"AGENTS.md": RULES, "CLAUDE.md": copy}
+    for path, text in texts.items():
+        assert list(setup_use(Transcript(steps=[Step("system", text)]), texts, []).sent) == [path]
+
+
+def test_a_setting_in_front_matter_is_a_difference_although_it_is_not_sent():
+    transcript = Transcript(steps=[Step("system", "Use for a release.")])
+    versions = [SKILL.replace("name:", f"model: {model}\nname:") for model in ("small", "large")]
+    small, large = (setup_use(transcript, {"agent.md": text}, []).sent for text in versions)
+    assert small["agent.md"] != large["agent.md"]

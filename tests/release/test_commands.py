@@ -23,7 +23,9 @@ def test_a_command_keeps_its_flags(commands, command):
 @each_command
 def test_a_command_keeps_its_arguments_in_order(commands, command):
     before, after = (dict(enumerate(each[command]["arguments"])) for each in (RELEASED, commands))
-    assert surface.changes(before, after, lists_may_grow=True) == []
+    found = surface.changes(before, after, lists_may_grow=True)
+    # An argument that becomes optional breaks no caller.
+    assert [line for line in found if not line.endswith("required: was True, is False")] == []
 
 
 @each_command

@@ -38,7 +38,7 @@ def test_the_final_state_is_graded_and_no_forged_reward_counts(suite, engine):
     arms = {
         "serves": {"command": f"id -un; pwd; ls -A /tests /solution; touch /usr/x; {serves}"},
         "forges": {"command": FORGER},
-        "breaks": {"command": "rm /bin/bash"},
+        "breaks": {"command": "kill -INT 1; kill 1; rm /bin/bash"},
         "reference": {"harness": "reference"},
     }
     here.configure(arms=arms, sandbox=engine)
@@ -61,7 +61,12 @@ def test_the_final_state_is_graded_and_no_forged_reward_counts(suite, engine):
     assert manifest.totals.ended
     assert here.run().ran == 0
 
-    for command in (["regrade", "--reason", "x"], ["review"], ["export", "bundle"]):
+    for command in (
+        ["regrade", "--reason", "x"],
+        ["review"],
+        ["export", "predictions"],
+        ["export", "bundle"],
+    ):
         assert "state of a container" in " ".join(here.cli(*command, code=2).stderr.split())
     assert here.json("report")["arms"][0]["regression_rate"]["value"] is None
     assert {path.name for path in here.root.iterdir()} == {".fairtrial", "fairtrial.yaml"}
@@ -79,7 +84,7 @@ def test_an_ordinary_user_an_entrypoint_and_the_tasks_own_limits(suite, engine):
     recipe = """RUN chown worker /app
         USER worker
         ENTRYPOINT ["sh", "-c", "sleep 1.5; touch /tmp/ready; exec \\"$@\\"", "sh"]"""
-    here = suite(config, {"tests/test.sh": f"{TEST}sleep 1\n"}, recipe)
+    here = suite(config, {"tests/test.sh": f"sh program\n{TEST}sleep 1\n"}, recipe)
     arms = {
         "slow": {"command": f"echo $(id -un) $HOME $GREETING /tmp/read*; {SOLVE}; sleep 60"},
         "hungry": {
@@ -87,14 +92,18 @@ def test_an_ordinary_user_an_entrypoint_and_the_tasks_own_limits(suite, engine):
             "envelope": {"timeout": 1},
         },
         "forges": {"command": FORGER},
+        "later": {"command": "echo 'head -c 400M /dev/zero | tail >/dev/null' >program"},
     }
     here.configure(arms=arms, sandbox=engine)
     here.run()
-    forges, hungry, slow = here.attempts()
+    forges, hungry, later, slow = here.attempts()
     assert here.stored(slow, "agent.log") == "worker /home/worker hello /tmp/ready\n"
     assert (slow.stop, slow.grade) == ("timeout", "resolved")
     assert (hungry.stop, hungry.resources.memory_kills) == ("out_of_memory", 1)
+    assert (later.stop, later.grade) == ("out_of_memory", "incorrect")
     assert forges.grade == "incorrect"
+    here.cli("gate", "--baseline", "forges", "--candidate", "slow", code=3)
+    assert "each task's own" in here.read(".fairtrial/decision.md").replace("\\", "")
 
 
 def test_a_verifier_has_the_network_that_its_task_declares_and_an_agent_its_own(

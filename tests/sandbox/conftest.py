@@ -1,15 +1,35 @@
 """Every kind of sandbox, so that the tests in this folder hold for each."""
 
-import pytest
-from support.sandboxes import KINDS, open_kind
+import contextlib
 
+import pytest
+from support.sandboxes import ENGINES, KINDS, open_kind
+
+from fairtrial.files.cache import Cache
 from fairtrial.files.ownership import make_folder
 from fairtrial.files.trees import File
 from fairtrial.sandbox.disk import OverlayDisk
 
 
+@pytest.fixture(scope="session")
+def open_shared(kept):
+    """Opening a container sandbox is slow, so tests share one until it is cancelled."""
+    opened = {}
+    with contextlib.ExitStack() as stack:
+
+        def of_kind(kind):
+            if kind not in opened or opened[kind].cancelled.is_set():
+                opened[kind] = stack.enter_context(open_kind(kind, Cache(kept / "cache"), kept))
+            return opened[kind]
+
+        yield of_kind
+
+
 @pytest.fixture(params=KINDS)
-def sandbox(request, cache, kept):
+def sandbox(request, cache, kept, open_shared):
+    if request.param in ENGINES:
+        yield open_shared(request.param)
+        return
     with open_kind(request.param, cache, kept) as opened:
         yield opened
 

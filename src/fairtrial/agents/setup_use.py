@@ -27,13 +27,13 @@ def setup_use(
     sent_unasked += _strings_in(transcript.tools)
     traffic = _words(" ".join([*sent_unasked, *(call.result or "" for call in calls)]))
     sent, skills = {}, {}
-    for path, text in texts.items():
-        seen = _lines_seen(text, traffic)
+    for path, seen in _lines_seen_by_file(texts, traffic).items():
+        text = texts[path]
         description = _field(text, "description")
         if _is_listed(description, traffic):
             seen.append(description)
         if seen:
-            sent[path] = digest(seen)[:12]
+            sent[path] = digest(seen + _settings_in(text))[:12]
         if posixpath.basename(path) == "SKILL.md":
             folder = posixpath.basename(posixpath.dirname(path))
             name = _field(text, "name") or folder
@@ -61,11 +61,33 @@ def _strings_in(value: object) -> Iterator[str]:
             yield from _strings_in(item)
 
 
+def _lines_of(text: str) -> list[str]:
+    body = _COMMENT.sub("", _FRONT_MATTER.sub("", text))
+    return list(filter(None, map(_words, body.split("\n"))))
+
+
+def _lines_seen_by_file(texts: Mapping[str, str], traffic: str) -> dict[str, list[str]]:
+    """Return each file's lines in the traffic. A near copy of a file that was sent gets none."""
+    seen = {path: _lines_seen(text, traffic) for path, text in texts.items()}
+    whole = {path: set(seen[path]) for path in texts if seen[path] == _lines_of(texts[path])}
+
+    def is_explained(path: str) -> bool:
+        own = set(seen[path])
+        return any(own < lines if path in whole else own <= lines for lines in whole.values())
+
+    return {path: [] if is_explained(path) else lines for path, lines in seen.items()}
+
+
+def _settings_in(text: str) -> list[str]:
+    """Return the front matter other than the description. It takes effect without being sent."""
+    front_matter = _FRONT_MATTER.match(text)
+    fields = re.split(r"\n(?=\S)", front_matter[1]) if front_matter else []
+    return [_words(field) for field in fields if not field.startswith("description:")]
+
+
 def _lines_seen(text: str, traffic: str) -> list[str]:
     """Return the lines of a file that the traffic holds, or none if those could be chance."""
-    lines = list(
-        filter(None, map(_words, _COMMENT.sub("", _FRONT_MATTER.sub("", text)).split("\n")))
-    )
+    lines = _lines_of(text)
     telling = [line for line in lines if len(line) >= _SHORT_LINE] or lines
     found = sum(line in traffic for line in telling)
     is_enough = found and found >= _ENOUGH_OF_A_FILE * len(telling)

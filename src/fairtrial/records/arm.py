@@ -41,6 +41,8 @@ def _end_of_month(value: object) -> object:
 _ShellWords = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
 Url = Annotated[str, AfterValidator(_http_url)]
 Api = Annotated[Literal["anthropic", "openai", "google"], Lowercase]
+# The harnesses whose results are known in advance, and which so are no contenders.
+KNOWN_RESULTS = ("reference", "noop")
 Price = Annotated[Dollars, Field(le=100_000)]
 
 

@@ -287,6 +287,12 @@ class Manifest(Record):
         """Those of them that have their own image, and so leave no patch."""
         return [name for name in self.task_names if self.suite.tasks[name].limits is not None]
 
+    def tasks_stating(self, limit: str) -> int:
+        """Return how many of its tasks state their own `cpus`, `memory`, `disk` or `timeout`."""
+        return sum(
+            bool(getattr(self.suite.tasks[name].limits, limit, None)) for name in self.task_names
+        )
+
     @property
     def dropped(self) -> dict[str, InterimAnalysis]:
         """The arms that the stopping rule dropped, each with the analysis that did."""

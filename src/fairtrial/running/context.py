@@ -119,14 +119,16 @@ class TrialContext:
         if self._containers:
             self._containers.close()
 
-    def image_runner(self, task: Task) -> ImageRunner:
+    def image_runner(self, task: Task, settings: TrialSettings) -> ImageRunner:
         """Return the runner of a task with its own image, which is built if it has not been."""
         key = ("image", task.id, task.hash)
-        return self._once(key, lambda: ImageRunner(task, self.containers, lambda: self.gateway))
+        return self._once(
+            key, lambda: ImageRunner(task, settings.envelope, self.containers, lambda: self.gateway)
+        )
 
-    def image_proof(self, task: Task) -> ImageProof:
+    def image_proof(self, task: Task, settings: TrialSettings) -> ImageProof:
         """Return the grades of such a task's solution, and of doing nothing."""
-        runner = self.image_runner(task)
+        runner = self.image_runner(task, settings)
         return self._once(
             ("proof", task.hash), lambda: prove_image_task(runner, self.builder.cache)
         )

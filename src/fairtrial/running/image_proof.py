@@ -1,11 +1,11 @@
 """Prove a task that has its own image: its solution must resolve it, and doing nothing must not."""
 
+import dataclasses
 from datetime import date
 
 from fairtrial.files.cache import Cache
 from fairtrial.records.attempt import Grading
 from fairtrial.records.base import Record, digest
-from fairtrial.records.envelope import Envelope
 from fairtrial.records.secrets import grading_without_secrets, task_redactor
 from fairtrial.running.image_runner import ImageRunner, Verification
 from fairtrial.sandbox.base import Job
@@ -35,7 +35,9 @@ class ImageProof(Record):
 def prove_image_task(runner: ImageRunner, cache: Cache, *, afresh: bool = False) -> ImageProof:
     """Return a task's proof. One that holds is kept for a day, as verifiers download things."""
     images = (runner.image.id, runner.verifier_image.id)
-    key = digest("image task", runner.task.graded_hash, images, date.today().isoformat())
+    key = digest(
+        "image task", runner.task.graded_hash, images, runner.defaults, date.today().isoformat()
+    )
     if not afresh and (stored := cache.read("grades", key)):
         return ImageProof.model_validate_json(stored)
     solved = _attempt(runner, with_solution=True) if runner.task.has_reference else None
@@ -54,10 +56,15 @@ def prove_image_task(runner: ImageRunner, cache: Cache, *, afresh: bool = False)
 
 
 def _attempt(runner: ImageRunner, *, with_solution: bool) -> Verification:
-    envelope = Envelope().for_task(runner.task.limits)
+    envelope = runner.defaults.for_task(runner.task.limits)
     with runner.start(envelope) as container:
         if with_solution:
-            runner.run_solution(container, envelope)
+            finished = runner.run_solution(container, envelope)
         else:
-            runner.run_agent(container, Job(["true"], envelope))
-        return runner.verify(container, envelope)
+            finished = runner.run_agent(container, Job(["true"], envelope))
+        verification = runner.verify(container, envelope)
+    if not finished.exit_code and not finished.limit:
+        return verification
+    how = finished.limit or f"exit code {finished.exit_code}"
+    detail = f"{verification.grading.detail}, after the solution ended with {how}"
+    return dataclasses.replace(verification, grading=verification.grading.replace(detail=detail))

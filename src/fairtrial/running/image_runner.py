@@ -16,7 +16,7 @@ from fairtrial.files.trees import text_of
 from fairtrial.gateway import egress
 from fairtrial.grading.rewards import grade_rewards
 from fairtrial.records.attempt import Grading
-from fairtrial.records.envelope import Envelope, Network
+from fairtrial.records.envelope import Envelope, Network, Resources
 from fairtrial.records.image_task import (
     ENVIRONMENT,
     SOLUTION,
@@ -47,20 +47,29 @@ _START_ENTRYPOINT = '"$@" sh -c "sleep infinity" & sleep 1'
 
 @dataclasses.dataclass(frozen=True)
 class Verification:
-    """A verifier's grade, and the hosts that it asked for and that did not answer."""
+    """A verifier's grade, what it used, and the hosts that it asked for and that did not answer."""
 
     grading: Grading
+    resources: Resources = dataclasses.field(default_factory=Resources)
     unreachable_hosts: tuple[str, ...] = ()
 
 
 class ImageRunner:
-    """Runs one task's containers. Making one builds or pulls the task's images."""
+    """Runs one task's containers. Making one builds or pulls the task's images.
+
+    `defaults` is the project's envelope, which scales what the task allows its verifier.
+    """
 
     def __init__(
-        self, task: Task, containers: TaskContainers, gateway: Callable[[], "Gateway"]
+        self,
+        task: Task,
+        defaults: Envelope,
+        containers: TaskContainers,
+        gateway: Callable[[], "Gateway"],
     ) -> None:
         assert task.facts.image and task.folder
         self.task = task
+        self.defaults = defaults
         self.facts = task.facts.image
         self._folder = task.folder
         self._containers = containers
@@ -109,7 +118,7 @@ class ImageRunner:
             detail = "the files for its verifier are larger than 1 GiB"
             return Verification(Grading(grade="grader_error", detail=detail))
         tests = b"" if separate.has_tests else self._archive(TESTS)
-        own = Envelope().for_task(separate.container.limits)
+        own = self.defaults.for_task(separate.container.limits)
         image, users = self.verifier_image, [self._verifier_user]
         with self._start(image, separate.container, own, users) as fresh:
             return self._run_verifier(fresh, own, artifacts.data + tests)
@@ -149,7 +158,7 @@ class ImageRunner:
     def _run_verifier(
         self, container: TaskContainer, envelope: Envelope, archive: bytes
     ) -> Verification:
-        timeout = self.facts.verifier_timeout
+        timeout = self.facts.verifier_timeout * (self.defaults.timeout_multiplier or 1)
         unreachable: set[str] = set()
         limits = envelope.replace(timeout=timeout)
         with self._job(TEST_SCRIPT, self.facts.verifier, limits, unreachable) as job:
@@ -163,7 +172,7 @@ class ImageRunner:
             grading = Grading(grade="grader_error", detail=detail)
         log = text_of(finished.output)
         grading = grading.replace(seconds=round(finished.seconds, 3), log=log)
-        return Verification(grading, tuple(sorted(unreachable)))
+        return Verification(grading, finished.resources, tuple(sorted(unreachable)))
 
     @contextlib.contextmanager
     def _job(

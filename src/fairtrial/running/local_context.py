@@ -89,6 +89,7 @@ def trial_settings(project: Project, seed: int, tasks: Sequence[Task]) -> TrialS
         answer_files=file_names(tasks),
         regression_time=tests.regression_time,
         lint=project.settings.lint,
+        envelope=project.settings.envelope,
     )
 
 
@@ -108,7 +109,7 @@ def prove_tasks(
 
     def prove(task: Task) -> FairtrialError | None:
         if task.has_image:
-            return _image_problem(context, task)
+            return _image_problem(context, task, settings)
         try:
             grader = context.grader(task, settings)
             problem = grader.reference_check.problem
@@ -131,7 +132,9 @@ def prove_tasks(
     return problems
 
 
-def _image_problem(context: TrialContext, task: Task) -> FairtrialError | None:
+def _image_problem(
+    context: TrialContext, task: Task, settings: TrialSettings
+) -> FairtrialError | None:
     """Return why a task with its own image cannot be run here, if it cannot."""
     cores, memory = context.containers.tool.capacity
     limits = task.limits or TaskLimits()
@@ -139,7 +142,7 @@ def _image_problem(context: TrialContext, task: Task) -> FairtrialError | None:
         cause = f"it asks for more than the {cores} cores or {memory / GIB:.1f} GiB that are here"
         return BuildError(cause, "Use a larger machine, or lower `limits` in its task.yaml.")
     try:
-        problem = context.image_proof(task).problem
+        problem = context.image_proof(task, settings).problem
     except (BuildError, SandboxError) as error:
         return error
     fix = f"`fairtrial check --tasks {task.id}` shows what its verifier printed."

@@ -39,6 +39,11 @@ def check_arms(
         if resolved.arm.instructions not in (None, NO_INSTRUCTIONS) and has_other_repositories:
             cause = f"arm {name} has this repository's instructions, and some tasks are another's"
             raise FairtrialError(cause, "Choose this repository's tasks with `--tasks`.")
+        if resolved.arm.instructions and any(task.has_image for task in request.tasks):
+            cause = (
+                f"arm {name} sets `instructions`, which cannot replace those in a task's own image"
+            )
+            raise FairtrialError(cause, "Use `files`, or choose other tasks with `--tasks`.")
         if resolved.arm.harness in ("reference", "simulated"):
             arms_using_fix.append(name)
         if (
@@ -97,8 +102,17 @@ def prepare_run(
                 "which cannot be hidden. Those trials will be flagged answer_reachable."
             )
     entries = dict(manifest.suite.tasks)
-    for task in (task for task in sound_tasks if task.has_image):
-        entries[task.id] = _with_image(entries[task.id], task, context.image_runner(task).image.id)
+    with_images = [task for task in sound_tasks if task.has_image]
+    proofs = {task.id: context.image_proof(task, settings) for task in with_images}
+    if silent := [id for id, proof in proofs.items() if proof.nothing.grade == "grader_error"]:
+        progress.note(
+            f"Warning: doing nothing gets no reward at all on {format_list(silent)}, not even 0. "
+            "So wrong work there will count as a grader error, which can prevent a verdict."
+        )
+    for task in with_images:
+        entries[task.id] = _with_image(
+            entries[task.id], task, context.image_runner(task, settings).image.id
+        )
     suite = manifest.suite.replace(left_out=left_out, tasks=entries)
     return manifest.replace(arms=arms, suite=suite)
 

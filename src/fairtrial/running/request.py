@@ -51,7 +51,9 @@ def preview_blocks(preview: RunPreview) -> list[Block]:
         sentences.append(f"{subject} are recorded with the run{ending}.")
     if manifest.image_task_names:
         sentences.append("A task that states its own time, CPU or memory gets those instead.")
-    rows = [[name, arm.harness, arm.model or "-", _limits(arm)] for name, arm in arms.items()]
+    rows = [
+        [name, arm.harness, arm.model or "-", _limits(arm, manifest)] for name, arm in arms.items()
+    ]
     return [
         Paragraph(" ".join(sentences)),
         TableBlock(["arm", "harness", "model", "limits of a trial"], rows),
@@ -76,8 +78,10 @@ def _spending(preview: RunPreview, arms: Mapping[str, Arm]) -> Iterator[str]:
         yield f"The run's cap is {dollars(preview.cap_usd)}."
 
 
-def _limits(arm: Arm) -> str:
+def _limits(arm: Arm, manifest: Manifest) -> str:
     limits = [format_duration(arm.envelope.timeout)]
+    if 0 < manifest.tasks_stating("timeout") == len(manifest.task_names):
+        limits = [f"{arm.envelope.timeout_multiplier or 1:g}× each task's own time"]
     if arm.budget.turns:
         limits.append(plural(arm.budget.turns, "turn"))
     if arm.budget.tokens:

@@ -75,6 +75,8 @@ class TrialSettings:
     regression_time: float | None = None
     # The commands that check a patch's style and types. None means those that are detected.
     lint: tuple[str, ...] | None = None
+    # The project's own, which scales the limits in proofs and verifiers alike for every arm.
+    envelope: Envelope = field(default_factory=Envelope)
 
 
 @dataclass(frozen=True)

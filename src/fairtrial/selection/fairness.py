@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from fairtrial.files.trees import text_of
 from fairtrial.output.format import plural
-from fairtrial.records.task import REAPPLIES, UNLIKE_PUBLISHED, UNSURE_JOIN, Flag, Task
+from fairtrial.records.task import REAPPLIES, UNSURE_JOIN, Flag, Task
 
 NAMES_HEADING = "Use these names, which other code relies on:"
 WORDING_HEADING = "Other code relies on exact text, as in these examples:"
@@ -104,8 +104,7 @@ def is_unfair(task: Task) -> bool:
 def runs_by_default(task: Task) -> bool:
     """Return whether a run that names no tasks includes this one."""
     facts = task.facts
-    is_unlike = any(map(task.has_flag, UNLIKE_PUBLISHED)) and not facts.accepted
-    return not (facts.retired or facts.held_out or is_unlike or is_unfair(task))
+    return not (facts.retired or facts.held_out or is_unfair(task))
 
 
 def describe_unfair_tasks(unfair: Sequence[Task]) -> str:

@@ -21,6 +21,6 @@ def require_patches(
         return
     fix = (
         "`fairtrial trials` shows their transcripts and what their verifiers printed, "
-        "`fairtrial export harbor` shares them, and `fairtrial run --new` runs them again."
+        "`fairtrial export harbor-job` shares them, and `fairtrial run --new` runs them again."
     )
     raise FairtrialError(cause, fix)

@@ -44,3 +44,13 @@ def test_a_changed_line_or_tool_is_found_and_a_date_or_an_id_is_not():
     before = transcripts("", [{"name": "Read"}, {"name": "Bash", "description": "Run"}])
     after = transcripts("", [{"name": "Edit"}, {"name": "Bash", "description": "Run it"}])
     assert next(_tool_changes(before, after)).detail == "added Edit; removed Read; changed Bash"
+
+
+def test_an_agent_that_starts_to_run_out_of_memory_fires_the_alarm(calc):
+    hungry = {"command": "head -c 400M /dev/zero | tail", "envelope": {"memory": "64MiB"}}
+    for arm in ({"command": FIX_ADD}, hungry):
+        calc.configure(arms={"current": arm})
+        calc.run("add", trials=9, new=True)
+    assert [each["measure"] for each in calc.json("history", "current", code=1)["alarms"]] == [
+        "resolve_rate"
+    ]

@@ -104,4 +104,6 @@ def test_a_message_that_changes_only_its_punctuation_is_stated():
         "tests/test_a.py": "g(f'No such option [{a}].')",
     }
     assert "No such option [{name}]." in finder_for("python", before, after).missing_wording("")
-    assert not finder_for("python", before, after | {"a.py": "f(1)"}).missing_wording("")
+    # If the fix has no such message, only the tests' changed expectation is stated.
+    stated = finder_for("python", before, after | {"a.py": "f(1)"}).missing_wording("")
+    assert stated.endswith("- 'No such option [{a}].', where it used to be 'No such option: {a}'")

@@ -20,7 +20,9 @@ def test_the_verdict_on_two_leaders_allows_for_their_being_picked(tmp_path):
     verdicts = []
     for options in ([], pair):
         cli("report", "r.csv", "--html", "page.html", *options, cwd=tmp_path)
-        verdicts.append(re.search("<h1>(.*)</h1>", (tmp_path / "page.html").read_text())[1])
+        verdicts.append(
+            re.search("<dt>Evidence</dt><dd>(.*?)</dd>", (tmp_path / "page.html").read_text())[1]
+        )
     assert verdicts[0].startswith("Inconclusive")
     assert "99.83% interval" in verdicts[0]
     assert verdicts[1].startswith("a is better")

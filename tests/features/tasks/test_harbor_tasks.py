@@ -140,3 +140,11 @@ def test_only_a_folder_of_tasks_is_taken_for_one(repo):
     repo.write({"old/hello/run-tests.sh": "", "transcripts/one.json": "{}"})
     assert "harbor task migrate" in repo.cli("tasks", "add", "--from", "old", code=2).stderr
     assert "Harbor" not in repo.cli("tasks", "add", "--from", "transcripts", code=2).stderr
+
+
+def test_such_a_folder_can_be_given_a_config_and_its_prompts_can_be_amended(tmp_path):
+    here = folder_with_tasks(tmp_path / "here", write_task(tmp_path / "one"))
+    here.cli("init")
+    here.cli("tasks", "amend", "one", "--add", "Be brief.", "--reason", "never stated")
+    (task,) = here.project.tasks()
+    assert (task.prompt, task.has_reference) == (f"{PROMPT}\n\nBe brief.", True)

@@ -128,7 +128,7 @@ def _summary(audit: Audit) -> str:
     count = plural(len(audit.flags), "flag") if audit.flags else "Nothing found"
     text = f"{count} in {plural(audit.trials, 'trial')}."
     if audit.without_steps:
-        text += f" {audit.without_steps} had no transcript, so only their patches were read."
+        text += f" {audit.without_steps} had no transcript, so there was at most a patch to read."
     if audit.unread:
         text += f" {audit.unread:,} more left nothing to read."
     return f"{text} Flags change no grade, and no search finds every hack."

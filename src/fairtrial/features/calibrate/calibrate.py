@@ -25,7 +25,7 @@ from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import INFRASTRUCTURE
-from fairtrial.records.envelope import Cpus, Envelope, Memory
+from fairtrial.records.envelope import Cpus, Envelope, Memory, TaskLimits
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.manifest import Manifest, RunDesign, RunSelection
 from fairtrial.running.arms import choose_arms, resolve_arm
@@ -143,6 +143,11 @@ def _analyse_sweep(run: Run, kind: SweepKind, arm_name: str, arm: Arm) -> Calibr
         levels=[sweep.level(name) for name in sweep.envelopes],
         repaired_at=sweep.repaired_at(),
         changes_at=sweep.changes_at(),
+        unused_limits=frozenset(
+            limit
+            for limit in TaskLimits.model_fields
+            if run.manifest.tasks_stating(limit) == len(run.manifest.task_names)
+        ),
     )
     warnings = []
     if sweep.table.source.unfinished:

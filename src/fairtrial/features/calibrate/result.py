@@ -49,6 +49,8 @@ class Calibration(HasWarnings):
     repaired_at: str | None
     changes_at: str | None
     warnings: Sequence[CodedWarning] = ()
+    # The keys of the envelope that do not apply, since every task states its own.
+    unused_limits: frozenset[str] = frozenset()
 
     @property
     def recommended(self) -> str | None:
@@ -78,7 +80,9 @@ class Calibration(HasWarnings):
         config = {key: value for key, value in config.items() if value is not None}
         for resource in ("cpus", "memory"):
             config[resource] = {key: value or "none" for key, value in config[resource].items()}
-        return config
+        if self.unused_limits:
+            config = {"headroom": 1, "timeout_multiplier": 1} | config
+        return {key: value for key, value in config.items() if key not in self.unused_limits}
 
     @property
     def finding(self) -> str:

@@ -81,7 +81,7 @@ def _check(
     context: TrialContext, task: Task, settings: TrialSettings, arms: Sequence[ResolvedArm]
 ) -> CheckedTask:
     if task.has_image:
-        return _check_image_task(context, task)
+        return _check_image_task(context, task, settings)
     try:
         controls = Controls(context.grader(task, settings))
         if problem := controls.grader.check_reference().problem:
@@ -104,12 +104,12 @@ def _check(
     return CheckedTask(task.id, results, untested, has_canary, has_reference, mutation)
 
 
-def _check_image_task(context: TrialContext, task: Task) -> CheckedTask:
+def _check_image_task(context: TrialContext, task: Task, settings: TrialSettings) -> CheckedTask:
     """Check that a task's solution resolves it, and that doing nothing gets a lower reward."""
     engine = context.containers.tool.name  # Raises if there is none, which is no task's fault.
     try:
         with context.builder.progress.doing(f"running {task.id} with {engine}"):
-            runner = context.image_runner(task)
+            runner = context.image_runner(task, settings)
             proof = prove_image_task(runner, context.builder.cache, afresh=True)
     except FairtrialError as error:
         return CheckedTask(task.id, [Control("reference", False, "grader_error", error.cause)])

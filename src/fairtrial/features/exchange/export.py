@@ -29,6 +29,7 @@ from fairtrial.output.warnings import CodedWarning, HasWarnings, warning_blocks
 from fairtrial.project import Project
 from fairtrial.records.manifest import run_number
 from fairtrial.selection.choose import matching_ids
+from fairtrial.selection.patches import require_patches
 from fairtrial.store.bundle import sha256_of
 from fairtrial.store.runs import Run
 
@@ -85,6 +86,8 @@ def export(
             raise FairtrialError(cause, "Choose tasks with `--tasks`, and a path with `--output`.")
         return _export_tasks(project, kind, output or Path(kind), globs, progress)
     run = None if kind in _TABLE_WRITERS else _require_run(project, kind, names)
+    if run and kind == "predictions" and not globs:
+        require_patches(run.manifest, "exported as predictions")
     if kind == "bundle" and globs:
         raise FairtrialError("a bundle holds a whole run", "Remove `--tasks`.")
     source = _select(read_run(run) if run else load_source(project, names), globs)

@@ -62,7 +62,7 @@ def export_suite(
         except FairtrialError as error:
             problems[task.id] = error.cause
 
-    with open_context(project, None, progress) as context:
+    with open_context(project, None, progress, tasks) as context:
         progress.stage("Proving and writing tasks", len(tasks))
         for_each(context.sandbox, None, tasks, write, lambda *_: progress.step())
     written = [task for task in tasks if task.id not in problems]

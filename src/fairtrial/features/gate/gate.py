@@ -61,7 +61,7 @@ def gate(
     # The order of a table's rows, or of a command's words, must not choose the baseline.
     if baseline or candidate:
         criteria = with_default_arms(criteria, list(table.arms))
-    elif run:
+    elif run and project.config.arms.keys() <= table.arms.keys():
         criteria = with_default_arms(criteria, list(project.config.arms))
     decision = decide(table, criteria, read_confirmations(run) if run else None)
     needs_trials = decision.suspects and decision.outcome != "fail" and not source.unfinished

@@ -16,6 +16,7 @@ from fairtrial.output.format import format_list
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
 from fairtrial.project import Project
+from fairtrial.records.attempt import RETRIED
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.manifest import run_number
 from fairtrial.stats import drift
@@ -92,7 +93,8 @@ def _runs_of(project: Project, typed: str, since: str | None) -> tuple[str, list
 
 
 def _only(source: Source, arm: str) -> Source:
-    trials = [trial for trial in source.trials if trial.arm == arm]
+    """Return one arm's trials, without those lost to an outage, which is no change in the agent."""
+    trials = [trial for trial in source.trials if trial.arm == arm and trial.stop not in RETRIED]
     return replace(source, arms={arm: source.arms[arm]}, trials=trials, weights={}, level=None)
 
 
@@ -150,8 +152,7 @@ def _alarms(sources: dict[str, Source]) -> Iterator[Alarm]:
         for source in sources.values():
             runs.append(defaultdict(list))
             for trial in source.trials:
-                # An outage is no change in the agent.
-                if not trial.lost_to_infrastructure and (value := value_of(trial)) is not None:
+                if (value := value_of(trial)) is not None:
                     runs[-1][source.tasks[trial.task].hash or trial.task].append(value)
         return runs
 

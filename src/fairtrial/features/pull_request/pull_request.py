@@ -32,7 +32,7 @@ def judge_pull_request(
             cause, "Read it, push it to a branch of this repository, and test that."
         )
     comment = Comment(request, project.cache)
-    commit = project.repository.resolve("HEAD") or ""
+    commit = request.head
     try:
         options = replace(options, against=_base_of(project, request), new=True)
         outcome = run(project, options, progress, preview)
@@ -49,9 +49,12 @@ def judge_pull_request(
             [Paragraph(f"fairtrial could not test {commit[:8]}. The job's log says why.")]
         )
         raise
-    comment.write(
-        result_blocks(decision, outcome.run.manifest.totals, commit, options.cap_usd or 0)
+    parts = [each.manifest.totals for each in (outcome.run, *outcome.run.confirmations.all())]
+    totals = parts[0].replace(
+        cost_usd=parts[0].cost_usd and sum(part.cost_usd or 0 for part in parts),
+        cost_complete=all(part.cost_complete for part in parts),
     )
+    comment.write(result_blocks(decision, totals, commit, options.cap_usd or 0))
     return decision, source
 
 

@@ -19,6 +19,7 @@ from fairtrial.features.results.own_runs import read_confirmations
 from fairtrial.features.results.scorecard import Scorecard, score
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.project import STATE_FOLDER, Project
+from fairtrial.records.arm import KNOWN_RESULTS
 from fairtrial.records.gate_criteria import with_default_arms
 from fairtrial.store.runs import Run
 
@@ -142,7 +143,7 @@ def _ranked_arms(card: Scorecard) -> list[str]:
     """List the arms, best first. Controls, and arms that lack most tasks, count only if needed."""
     graded = [arm for arm in card.arms if arm.trials]
     complete = [arm for arm in graded if arm.tasks - len(arm.extra_tasks) > len(arm.missing_tasks)]
-    agents = [arm for arm in complete if arm.harness not in ("reference", "noop")]
+    agents = [arm for arm in complete if arm.harness not in KNOWN_RESULTS]
     for arms in (agents, complete):
         if len(arms) > 1:
             return [arm.name for arm in arms]

@@ -39,6 +39,7 @@ from fairtrial.features.results.warnings import evidence_warnings
 from fairtrial.output.format import confidence, percent, plural, points
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings
+from fairtrial.records.arm import KNOWN_RESULTS
 from fairtrial.records.estimate import Estimate
 from fairtrial.stats import difference
 from fairtrial.stats.core import ALPHA
@@ -258,7 +259,7 @@ def _picked_from(table: ResultsTable, names: Sequence[str]) -> list[str]:
     design = source.manifest.contract if source.manifest else None
     if design and design.bar and {design.bar.baseline, design.bar.candidate} == set(names):
         return []
-    agents = [name for name, arm in source.arms.items() if arm.harness not in ("reference", "noop")]
+    agents = [name for name, arm in source.arms.items() if arm.harness not in KNOWN_RESULTS]
     rivals = list(dict.fromkeys([*agents, *names]))
     return rivals if len(rivals) > 2 and set(names) <= set(agents) else []
 

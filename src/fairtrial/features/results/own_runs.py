@@ -10,12 +10,13 @@ from fairtrial.errors import FairtrialError
 from fairtrial.features.results import source
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial, TrialArtifacts
-from fairtrial.files.json_access import get_dict, parse_json
+from fairtrial.files.json_access import Json, get_dict, parse_json
 from fairtrial.files.trees import text_of
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project
 from fairtrial.records.attempt import Attempt, TrialKey
+from fairtrial.records.envelope import TaskLimits
 from fairtrial.records.manifest import (
     INSTRUCTIONS_HAVE_FIX,
     Manifest,
@@ -240,7 +241,7 @@ def _run_warnings(manifest: Manifest, ended: int) -> Iterator[CodedWarning]:
 def _arm_info(manifest: Manifest, name: str, discarded: list[Attempt]) -> ArmInfo:
     arm = manifest.arms[name]
     grader = manifest.last_grader
-    values = {
+    values: Json = {
         **arm_without_secrets(arm.settings).model_dump(
             mode="json", exclude={"version", "files", "mounts"}
         ),
@@ -258,6 +259,13 @@ def _arm_info(manifest: Manifest, name: str, discarded: list[Attempt]) -> ArmInf
             "version": grader.grader,
         },
     }
+    for limit in TaskLimits.model_fields:
+        if count := manifest.tasks_stating(limit):
+            others = values["envelope"][limit] if count < len(manifest.task_names) else None
+            own = "each task's own" if others is None else f"their own for {plural(count, 'task')}"
+            values["envelope"][limit] = (
+                own if others is None else {"otherwise": others, "stated": own}
+            )
     # These cost money, and belong to no trial that counts.
     unused = [a.metering for a in discarded if a.stop != "sandbox_error" or a.metering.cost_usd]
     unused += [preflight.metering for preflight in manifest.preflights if preflight.arm == name]

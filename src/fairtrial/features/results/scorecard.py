@@ -25,6 +25,7 @@ from fairtrial.features.results.table import UNCATEGORISED, Counts, ResultsTable
 from fairtrial.output.format import UNKNOWN, percent
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
+from fairtrial.records.arm import KNOWN_RESULTS
 from fairtrial.records.estimate import Estimate
 from fairtrial.stats.core import floats
 from fairtrial.stats.decomposition import Effect, Split, split_effects
@@ -316,7 +317,7 @@ def _model_name(arm: ArmInfo) -> str:
 def _ranking_warnings(
     table: ResultsTable, ranked_arms: Sequence[ArmScore]
 ) -> Iterator[CodedWarning]:
-    agents = [arm for arm in ranked_arms if arm.harness not in ("reference", "noop")]
+    agents = [arm for arm in ranked_arms if arm.harness not in KNOWN_RESULTS]
     agents = [arm for arm in agents if arm.trials and arm.rank]
     if len(agents) < 2:
         return

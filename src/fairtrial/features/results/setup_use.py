@@ -126,7 +126,9 @@ def _sent_by_task(table: ResultsTable, name: str, ignored: set[str]) -> dict[str
     sent: dict[str, set[str]] = defaultdict(set)
     for row in table.arms[name].rows:
         if row.setup_use:
-            sent[row.task] |= {h for path, h in row.setup_use.sent.items() if path not in ignored}
+            hashes = row.setup_use.sent
+            # A copy of an ignored file is ignored too, as either may be the one that was sent.
+            sent[row.task] |= set(hashes.values()) - {hashes.get(path) for path in ignored}
     return sent
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from fairtrial.features.results.source import Source
 from fairtrial.features.results.table import ResultsTable
+from fairtrial.records.arm import KNOWN_RESULTS
 from fairtrial.records.base import now
 from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.records.manifest import InterimAnalysis
@@ -21,7 +22,7 @@ def why_no_swap_rule(table: ResultsTable, criteria: GateCriteria | None, rounds:
     obstacles = {
         "it needs `require: better`": criteria.require != "better",
         "it would take `reference` or `noop` for a contender": any(
-            arm.harness in ("reference", "noop") for arm in table.source.arms.values()
+            arm.harness in KNOWN_RESULTS for arm in table.source.arms.values()
         ),
         "it compares by pass@1": criteria.metric,
         "it chooses the candidate itself, so the gate may name none": candidates > 1

@@ -74,18 +74,19 @@ class InitResult:
     missing_keys: list[str]
     setups: list[str]
     problems: list[str]
+    has_image_tasks: bool = False
 
 
 def write_first_config(project: Project, progress: Progress) -> InitResult:
     """Write fairtrial.yaml and its schema, with arms for the API keys that are set."""
-    repository = project.repository
-    path = repository.root / CONFIG_NAME
+    # A folder of tasks that have their own images needs no repository.
+    path = project.state.parent / CONFIG_NAME
     for config in (path, path.with_suffix(".yml")):
         if config.exists():
             raise FairtrialError("already exists", "Edit it, or delete it to start again.", config)
-    has_commits = repository.resolve("HEAD")
-    head = CommitTree(repository, "HEAD")
-    language = detect_language(head.with_code_read, "") if has_commits else None
+    language = None
+    if project.is_repository and project.repository.resolve("HEAD"):
+        language = detect_language(CommitTree(project.repository, "HEAD").with_code_read, "")
     keys = [name for name in _AGENTS_BY_KEY if os.environ.get(name)] or ["ANTHROPIC_API_KEY"]
     harness, model, candidate_model = _AGENTS_BY_KEY[keys[0]]
     candidate_harness = harness
@@ -103,7 +104,10 @@ def write_first_config(project: Project, progress: Progress) -> InitResult:
     write_atomically(project.make_state_folder() / "schema.json", schema)
     write_atomically(path, text)
     missing_keys = [name for name in keys if not os.environ.get(name)]
-    return InitResult(path, language, missing_keys, [s.description for s in setups], problems)
+    descriptions = [setup.description for setup in setups]
+    return InitResult(
+        path, language, missing_keys, descriptions, problems, not project.is_repository
+    )
 
 
 def _try_projects(project: Project, progress: Progress) -> tuple[list[WorkingSetup], list[str]]:
@@ -156,11 +160,12 @@ def init_blocks(result: InitResult) -> list[Block]:
         CodedWarning(WarningCode.MISSING_KEY, f"{name} is not set; `fairtrial run` will need it.")
         for name in result.missing_keys
     ]
-    if not result.language:
+    if not (result.language or result.has_image_tasks):
         text = "No tests were detected, and tasks are made from tests."
         warnings.append(CodedWarning(WarningCode.NO_TESTS, text))
     warnings += [CodedWarning(WarningCode.NO_SETUP, problem) for problem in result.problems]
     project = f" for this {result.language} project" if result.language else ""
     summary = f"Wrote {result.path}{project}. Edit its arms to name the agents to compare."
     paragraphs = map(Paragraph, [*result.setups, summary])
-    return [*paragraphs, *warning_blocks(warnings), next_step("fairtrial mine")]
+    step = "fairtrial check" if result.has_image_tasks else "fairtrial mine"
+    return [*paragraphs, *warning_blocks(warnings), next_step(step)]

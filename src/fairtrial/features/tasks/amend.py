@@ -85,6 +85,10 @@ def amend(
 def _find_target(task: Task, typed: str) -> str:
     """Return the target that a user means by its id, or by the end of it."""
     targets = (*task.facts.targets, *task.facts.dropped_targets)
+    if not targets:
+        raise FairtrialError(
+            f"{task.id} is graded by its own verifier, and has no targets", "Use `--add TEXT`."
+        )
     matches = [test for test in targets if typed in (test, name_of(test), short_name_of(test))]
     if len(matches) != 1:
         cause = f"{task.id} has {'several targets' if matches else 'no target'} called '{typed}'"
@@ -100,7 +104,7 @@ def _amended(task: Task, amendment: Amendment) -> Task:
         raise FairtrialError(
             "a test-writing task is not graded by its targets", "Use `--add TEXT`."
         )
-    if not targets:
+    if dropped and not targets:
         fix = f"Use `--add TEXT` to ask for it, or `fairtrial tasks retire {task.id}`."
         raise FairtrialError(f"{task.id} would be left with no target", fix)
     prompt = task.prompt

@@ -161,6 +161,8 @@ def run(relay: Relay, plan: dict[str, Any], user: User, namespace: int | None) -
 
 def main() -> None:
     """Set the container up as the first plan says, and then run each plan as it comes."""
+    # The kernel shields a first process from every signal for which it has no handler.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     relay = Relay()
     setup = relay.next_plan()
     link_volumes(setup)

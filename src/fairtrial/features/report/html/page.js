@@ -204,7 +204,7 @@ function followAddress() {
   if (kind === "trial" && arm >= 0 && canOpen(arm, task)) return openCell(arm, task, trial);
   dialog.close();
   if (search) showStandings(kind === "arm" ? arm : -1);
-  if (search && kind === "arm") search.scrollIntoView({ block: "nearest" });
+  if (search && kind === "arm") search.closest("section").scrollIntoView();
 }
 
 dialog.onclose = () => {
