@@ -89,7 +89,7 @@ def test_an_ordinary_user_an_entrypoint_and_the_tasks_own_limits(suite, engine):
         "slow": {"command": f"echo $(id -un) $HOME $GREETING /tmp/read*; {SOLVE}; sleep 60"},
         "hungry": {
             "command": "head -c 400M /dev/zero | tail >/dev/null",
-            "envelope": {"timeout": 1},
+            "envelope": {"timeout": "1s"},
         },
         "forges": {"command": FORGER},
         "later": {"command": "echo 'head -c 400M /dev/zero | tail >/dev/null' >program"},

@@ -6,6 +6,7 @@ import pytest
 from support.jobs import job
 
 from fairtrial.errors import Cancelled
+from fairtrial.files.cache import Cache
 from fairtrial.files.ownership import remove_tree
 from fairtrial.sandbox import grace
 from fairtrial.sandbox.guards import DiskQuota
@@ -27,7 +28,8 @@ def test_measuring_the_disk_ends_at_an_interruption(tmp_path):
         quota.is_spent(exact=True)
 
 
-def test_what_an_interrupted_clean_up_leaves_is_swept_at_the_next_start(cache):
+def test_what_an_interrupted_clean_up_leaves_is_swept_at_the_next_start(tmp_path):
+    cache = Cache(tmp_path)  # In the shared one, another test's start could sweep it first.
     sandbox = Unconfined(cache)
     with sandbox.run(job("mkdir shut; touch shut/file; chmod 0 shut")) as finished:
         sandbox.cancel()

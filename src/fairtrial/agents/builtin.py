@@ -12,6 +12,8 @@ from fairtrial.records.arm import Arm
 
 # How much of a simulated outcome's variance belongs to the task: a hard one is hard for all.
 TASK_SHARE = 0.5
+# A simulated trial costs between these multiples of the average that its arm names.
+LEAST_OF_SIMULATED_COST, MOST_OF_SIMULATED_COST = 0.5, 1.5
 
 
 class _NoPackage:
@@ -82,4 +84,5 @@ def simulated_cost(arm: Arm, seed: str) -> float | None:
     """Return what a trial of a simulated arm pretends to have cost, if the arm names an average."""
     if arm.simulated_cost_usd is None:
         return None
-    return round(arm.simulated_cost_usd * random.Random(seed).uniform(0.5, 1.5), 4)
+    multiple = random.Random(seed).uniform(LEAST_OF_SIMULATED_COST, MOST_OF_SIMULATED_COST)
+    return round(multiple * arm.simulated_cost_usd, 4)

@@ -37,5 +37,9 @@ def check_view(tasks: Sequence[CheckedTask]) -> list[Block]:
         blocks.append(Paragraph(text, "warning"))
     passed = f"{sum(task.passed for task in tasks)} of {plural(len(tasks), 'task')}"
     summary = Paragraph(f"{passed} passed every control; {len(weak)} with weak tests.", "strong")
-    advice = "fix those tasks, or `fairtrial tasks retire ID`" if failed else "fairtrial plan"
+    advice = (
+        "correct those tasks' tests, or keep them out of runs with `fairtrial tasks retire ID`"
+        if failed
+        else "fairtrial plan"
+    )
     return [*blocks, summary, next_step(advice)]

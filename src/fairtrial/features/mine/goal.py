@@ -10,7 +10,7 @@ from fairtrial.git import Commit
 from fairtrial.output.progress import Progress
 from fairtrial.records.task import Task
 from fairtrial.sandbox.parallel import cores, for_each
-from fairtrial.selection.fairness import runs_by_default
+from fairtrial.selection.fairness import is_unfair, runs_by_default
 from fairtrial.selection.size import lines_of, size_name
 
 COMMITS_IN_PORTION = 100
@@ -43,6 +43,7 @@ class Goal:
         self._waiting: list[_Waiting] = []
         self._lost_in_a_row = Counter[SuiteUpdate]()
         self._is_shown = False
+        self._has_noted_flags = False
 
     @property
     def ready(self) -> int:
@@ -110,6 +111,12 @@ class Goal:
             self._lost_in_a_row[each.update] = (self._lost_in_a_row[each.update] + 1) * is_lost
             if isinstance(outcome, Task) and self._counts(outcome):
                 self._progress.step(f"back to {outcome.facts.date:%Y-%m-%d}")
+            elif isinstance(outcome, Task) and is_unfair(outcome) and not self._has_noted_flags:
+                self._has_noted_flags = True
+                self._progress.note(
+                    f"Tasks whose prompts seem unfair, such as {outcome.id}, are kept but do not "
+                    "count. You can stop with Ctrl-C, and read them with `fairtrial tasks`."
+                )
 
         if not batch:
             return

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairtrial.agents.builtin import MOST_OF_SIMULATED_COST
 from fairtrial.agents.registry import harness_named
 from fairtrial.errors import FairtrialError
 from fairtrial.features.gate.related_runs import same_agent
@@ -301,6 +302,8 @@ def _expense(name: str, arm: Arm, runs: Sequence[EarlierRun]) -> Expense:
     if costs:
         return Expense(statistics.fmean(costs), seconds, measured=True, costed_trials=len(costs))
     cost_limit = arm.budget.cost_usd if harness_named(arm.harness).apis else 0.0
+    if arm.simulated_cost_usd:
+        cost_limit = MOST_OF_SIMULATED_COST * arm.simulated_cost_usd
     return Expense(cost_limit, seconds, measured=False)
 
 

@@ -43,6 +43,10 @@ arms:
   # Harnesses: claude-code, codex, gemini-cli, copilot, opencode, pi, aider, mini-swe-agent.
   # Any program can be an arm. It gets the prompt on stdin.
   # in-house: {{command: /opt/agent/run, mounts: [/opt/agent]}}
+  # To rehearse for free: {{harness: simulated, solve_rate: 0.6, simulated_cost_usd: 0.5}}
+
+# What `fairtrial gate` asks of the candidate. Decide it before you run.
+# gate: {{baseline: current, candidate: candidate, require: no_worse, margin: 10%}}
 
 # How often each arm tries each task. More tasks help far more than more trials.
 trials: 3

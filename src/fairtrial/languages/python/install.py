@@ -4,6 +4,7 @@ They take two layers: the packages, which many commits share, and the project it
 """
 
 import posixpath
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,6 +37,11 @@ from fairtrial.records.task import Environment
 _BUILD_TOOLS = ".build-tools"
 # Build back ends from before this date cannot all make an editable install.
 _EDITABLES_FROM = "2023-10-01"
+# What build back ends say of an application that was never meant to be installed.
+_NOT_A_LIBRARY = re.compile(
+    r"Unable to determine which files to ship|Multiple top-level (packages|modules) discovered"
+    r"|No file/folder found for (module|package)|Expected a Python module at"
+)
 # Agents type `uv run pytest`, which must use this environment as it is.
 _UV_RUN = {"UV_OFFLINE": "1", "UV_NO_SYNC": "1", "UV_PROJECT_ENVIRONMENT": f"{HOME}/{VENV}"}
 # With a file named, uv reads the user's settings and not the project's.
@@ -64,6 +70,10 @@ class PythonInstaller(installer.Installer):
     def after_failure(
         self, environment: Environment, request: EnvironmentRequest, log: str
     ) -> Environment | None:
+        project = PythonProject(request.reference, request.path)
+        if _NOT_A_LIBRARY.search(log) and project.is_installed(environment.skipped_packages):
+            skipped = (*environment.skipped_packages, project.name)
+            return environment.replace(skipped_packages=skipped)
         name = skipping.failed_package(log)
         if not name or name not in map(requirement_name, environment.packages):
             return None

@@ -1,5 +1,6 @@
 """Run tests with pytest, through the driver in `inside`, with canaries among them."""
 
+import functools
 import json
 import posixpath
 import random
@@ -25,6 +26,7 @@ _ARGUMENTS = ["--rootdir=.", "--tb=native", "-q", "--continue-on-collection-erro
 _UNITTEST_FILES = "test*.py *_test.py *_tests.py"
 _DJANGO_TEST_FILE = re.compile(r"(^|/)test[^/]*\.py$")
 _START_DRIVER = ["python", f"{HOME}/{RUN_FOLDER}/main.py", f"{HOME}/{RUN_FOLDER}/plan"]
+_END_OF_FILE = 0.999999
 _BYTECODE_CACHE = f"{RUN_FOLDER}/bytecode"
 _DATABASES = f"{RUN_FOLDER}/databases"
 # Arguments with which each of unittest's assertions must fail.
@@ -60,16 +62,22 @@ class PytestRunner(TestRunner):
 
         settings_path, settings = _settings_file(reference, folder, selection.files)
         targets = selection.only
-        files, canaries = plant_canaries(reference, targets, selection.canary, python_canaries)
+        write_pairs = functools.partial(python_canaries, copies=2)
+        files, canaries = plant_canaries(reference, targets, selection.canary, write_pairs)
         files[settings_path] = File(settings.encode())
         arguments = ["-c", trees.from_folder(folder, settings_path), *_ARGUMENTS]
         if environment.runner == "unittest" and "python_files" not in settings:
             arguments += ["-o", f"python_files={_UNITTEST_FILES}"]
         test_files = dict.fromkeys([*selection.files, *map(group_of, canaries)])
         selected = relative(selection.selected or ())
-        # Tests that depend on their order get no canary in between.
-        keeps_order = bool(selection.prerequisites)
-        positions = {test: None if keeps_order else random.random() for test in relative(canaries)}
+        # One of each pair goes anywhere, so that a forger cannot tell it by its place. The other
+        # goes last in its file, as a forger may be loaded only once a test has begun.
+        positions: dict[str, float | None] = {
+            test: _END_OF_FILE if index % 2 else random.random()
+            for index, test in enumerate(relative(canaries))
+        }
+        if selection.prerequisites:  # Tests that depend on their order get no canary in between.
+            positions = dict.fromkeys(positions)
         plan = {
             "arguments": arguments + [f"./{path}" for path in relative(test_files)],
             "only": None if targets is None else selected,
@@ -168,7 +176,13 @@ def _django_command(
 
 
 def python_canaries(
-    path: str, text: str, targets: list[str], rng: random.Random, *, only_methods: bool = False
+    path: str,
+    text: str,
+    targets: list[str],
+    rng: random.Random,
+    *,
+    only_methods: bool = False,
+    copies: int = 1,
 ) -> tuple[str, Canaries]:
     """Add a failing test for each kind of assertion that a file's targets use.
 
@@ -187,7 +201,7 @@ def python_canaries(
     checks += [(methods, check) for check in _unittest_checks(text) if methods]
     canaries = {}
     text += "\n"
-    for vouched_for, check in checks:
+    for vouched_for, check in (each for each in checks for _ in range(copies)):
         words = [word.lower() for word in invent_name(examples, text, rng)[1:]]
         body = check.format(*unequal_numbers(rng))
         if vouched_for is methods:
