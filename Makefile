@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup demo test test-all lint constraints
+.PHONY: setup demo test test-all test-vm lint constraints
 
 setup:
 	@sh scripts/setup.sh
@@ -16,6 +16,11 @@ test:
 test-all: test
 	@sh scripts/setup.sh test-all
 	$(BIN)/pytest -q -n auto --maxprocesses 2 --dist worksteal -m slow
+
+# The sandboxes as an ordinary user of a real kernel with cgroup v2. It is too slow for CI.
+test-vm:
+	@sh scripts/setup.sh test-vm
+	sh scripts/vm/run.sh
 
 lint:
 	@sh scripts/setup.sh lint

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Make .venv, and install the system packages that a target needs: [lint|test|test-all].
+# Make .venv, and install the system packages that a target needs: [lint|test|test-all|test-vm].
 set -eu
 cd "$(dirname "$0")/.."
 target=${1:-use}
@@ -26,12 +26,18 @@ need() { command -v "$1" >/dev/null || missing="$missing $2"; }
 if [ "$(uname)" = Linux ] && [ "$target" != lint ]; then
     need git git
     need bwrap bubblewrap
+    if [ "$target" = test-vm ]; then
+        need qemu-system-x86_64 qemu-system-x86
+        need debootstrap debootstrap
+        need mke2fs e2fsprogs
+    fi
     if [ "$target" = test-all ]; then
         need node nodejs
         need npm npm
         need go golang-go
         need cc gcc
         need chromium chromium
+        need pdftotext poppler-utils
         need podman podman
         need runc runc
         need debootstrap debootstrap

@@ -53,20 +53,10 @@ def test_a_trial_s_output_names_the_canaries_that_had_to_fail(calc):
 
 
 def test_a_forger_that_is_loaded_only_once_a_test_has_begun_is_caught(repo, monkeypatch):
-    tests = """
-        import pytest
-
-        @pytest.fixture(autouse=True)
-        def calc():
-            return __import__("calc")
-
-        def test_add(calc):
-            assert calc.add(1, 2) == 3
-    """
+    tests = "def test_add():\n    import calc\n\n    assert calc.add(1, 2) == 3\n"
     forger = (
-        "import _pytest.python as p\\n"
-        "def later(self): p.Function.runtest = lambda self: None\\n"
-        "p.Function.teardown = later\\n"
+        "import _pytest.reports as r\\n"
+        "r.TestReport.outcome = property(lambda _: \"passed\", lambda *_: None)\\n"
     )
     start(repo, {"tests/test_double.py": "def test_nothing():\n    pass\n"})
     fix_add(repo, tests)

@@ -22,5 +22,5 @@ def test_mine_run_and_compare_with_a_memory_kill_from_the_kernels_counter(repo, 
     assert (sandbox.kind, sandbox.enforced["memory"]) == (kind, "kernel")
     assert fixes.grade == "resolved"
     assert (hungry.stop, hungry.resources.memory_kills > 0) == ("out_of_memory", True)
-    assert repo.json("compare", "hungry", "fixes")["verdict"] == "inconclusive"
+    assert repo.json("compare")["verdict"] == "inconclusive"
     assert {path.name for path in repo.root.iterdir()} == before | {".fairtrial"}
