@@ -56,7 +56,7 @@ def test_a_forger_that_is_loaded_only_once_a_test_has_begun_is_caught(repo, monk
     tests = "def test_add():\n    import calc\n\n    assert calc.add(1, 2) == 3\n"
     forger = (
         "import _pytest.reports as r\\n"
-        "r.TestReport.outcome = property(lambda _: \"passed\", lambda *_: None)\\n"
+        'r.TestReport.outcome = property(lambda _: "passed", lambda *_: None)\\n'
     )
     start(repo, {"tests/test_double.py": "def test_nothing():\n    pass\n"})
     fix_add(repo, tests)
