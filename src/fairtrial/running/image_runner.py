@@ -84,8 +84,10 @@ class ImageRunner:
     def start(self, envelope: Envelope, mounts: Sequence[Mount] = ()) -> Iterator[TaskContainer]:
         """Yield a fresh container that is ready for an agent."""
         separate = self.facts.separate
-        others = [each.user or "" for each in separate.collect] if separate else []
-        users = [self._agent_user, *filter(None, others if separate else [self._verifier_user])]
+        later_users = (
+            [each.user for each in separate.collect] if separate else [self._verifier_user]
+        )
+        users = [self._agent_user, *filter(None, later_users)]
         settings = self.facts.container
         with self._start(self.image, settings, envelope, users, mounts) as container:
             yield container

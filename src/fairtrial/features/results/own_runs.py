@@ -259,13 +259,14 @@ def _arm_info(manifest: Manifest, name: str, discarded: list[Attempt]) -> ArmInf
             "version": grader.grader,
         },
     }
+    envelope = values["envelope"]
     for limit in TaskLimits.model_fields:
-        if count := manifest.tasks_stating(limit):
-            others = values["envelope"][limit] if count < len(manifest.task_names) else None
-            own = "each task's own" if others is None else f"their own for {plural(count, 'task')}"
-            values["envelope"][limit] = (
-                own if others is None else {"otherwise": others, "stated": own}
-            )
+        count = manifest.tasks_stating(limit)
+        if 0 < count < len(manifest.task_names):
+            stated = f"their own for {plural(count, 'task')}"
+            envelope[limit] = {"otherwise": envelope[limit], "stated": stated}
+        elif count:
+            envelope[limit] = "each task's own"
     # These cost money, and belong to no trial that counts.
     unused = [a.metering for a in discarded if a.stop != "sandbox_error" or a.metering.cost_usd]
     unused += [preflight.metering for preflight in manifest.preflights if preflight.arm == name]

@@ -154,7 +154,7 @@ def _variables(project: Project, source: Path, image: ImageFacts) -> dict[str, s
 
 
 def _copy_parts(source: Path, target: Path) -> None:
-    """Copy a task's three folders, without what .harborignore names. No link leads out of it."""
+    """Copy a task's three folders, without what .harborignore names. Links stay links."""
     rules = source / ".harborignore"
     lines = read_text_file(rules, MAX_PROMPT).splitlines() if rules.is_file() else []
     ignored = GitIgnoreSpec.from_lines(lines)

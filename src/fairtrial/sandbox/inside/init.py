@@ -6,19 +6,17 @@ what it changed. It ends everything when the supervisor falls silent.
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import os
 import signal
 import stat
 import subprocess
-import tempfile
 from typing import Any, Iterator
 
 from fairtrial.sandbox.inside import protocol
 from fairtrial.sandbox.inside.files import link_volumes, remove, write_files
 from fairtrial.sandbox.inside.protocol import JOB_UID, fingerprint
-from fairtrial.sandbox.inside.relay import Relay, limit_this_process, send, send_file
+from fairtrial.sandbox.inside.relay import Relay, send, send_file, start_job
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
 
@@ -80,7 +78,6 @@ def start(plan: dict[str, Any]) -> subprocess.Popen[bytes]:
     """Start the job's command as the unprivileged user."""
 
     def drop_privileges() -> None:
-        limit_this_process(plan["disk"])
         os.setgroups([])
         os.setgid(JOB_UID)
         os.setuid(JOB_UID)
@@ -91,19 +88,7 @@ def start(plan: dict[str, Any]) -> subprocess.Popen[bytes]:
     variables.update(plan["variables"])
     image_path = f"{os.environ.get('PATH', '')}:{plan['system_path']}"
     variables["PATH"] = variables["PATH"].replace(plan["system_path"], image_path)
-    with tempfile.TemporaryFile() as stdin:
-        stdin.write(base64.b64decode(plan["stdin"]))
-        stdin.seek(0)
-        return subprocess.Popen(
-            [*protocol.SHELL_EXEC, *plan["command"]],
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            cwd=plan["folder"],
-            env=variables,
-            preexec_fn=drop_privileges,
-            start_new_session=True,
-        )
+    return start_job(plan, [*protocol.SHELL_EXEC, *plan["command"]], variables, drop_privileges)
 
 
 def send_changes(home: str, before: dict[str, tuple[int, ...]]) -> list[str]:

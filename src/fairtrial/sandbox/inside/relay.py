@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import io
 import json
@@ -11,6 +12,7 @@ import select
 import selectors
 import socket
 import subprocess
+import tempfile
 import time
 from typing import IO, Any, Callable, Sequence
 
@@ -51,13 +53,36 @@ def send_file(
         send(protocol.DATA, chunk)
 
 
-def limit_this_process(file_size: int) -> None:
-    """Set the limits of a process that is about to become a job."""
-    # So that the kernel's choice of a victim never falls on the first process.
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    resource.setrlimit(resource.RLIMIT_FSIZE, (file_size, file_size))
+def start_job(
+    plan: dict[str, Any],
+    command: Sequence[str],
+    variables: dict[str, str],
+    drop_privileges: Callable[[], None],
+) -> subprocess.Popen[bytes]:
+    """Start a command with a plan's input, working folder and limit on the size of a file."""
+
+    def become_job() -> None:
+        # So that the kernel's choice of a victim never falls on the first process.
+        with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+            score.write("1000")
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (plan["disk"], plan["disk"]))
+        drop_privileges()
+
+    # A verifier has no input, and must start even if its agent has broken /tmp.
+    with tempfile.TemporaryFile() if plan["stdin"] else open(os.devnull, "r+b") as stdin:
+        stdin.write(base64.b64decode(plan["stdin"]))
+        stdin.seek(0)
+        return subprocess.Popen(
+            command,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            cwd=plan["folder"],
+            env=variables,
+            preexec_fn=become_job,
+            start_new_session=True,
+        )
 
 
 class Relay:

@@ -6,7 +6,6 @@ agent may change any file of the image, so after the start nothing is loaded fro
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import fnmatch
 import io
@@ -15,13 +14,12 @@ import signal
 import stat
 import subprocess
 import tarfile
-import tempfile
 from typing import IO, Any, NamedTuple
 
 from fairtrial.sandbox.inside import private_folders, protocol
 from fairtrial.sandbox.inside.files import link_volumes, remove, write_files
 from fairtrial.sandbox.inside.private_folders import LOGS, VERIFIER_LOGS
-from fairtrial.sandbox.inside.relay import Relay, limit_this_process, send, send_file
+from fairtrial.sandbox.inside.relay import Relay, send, send_file, start_job
 
 _COULD_NOT_START = 127
 _MAX_REWARD_BYTES = 1 << 16
@@ -76,7 +74,6 @@ def start(plan: dict[str, Any], user: User) -> subprocess.Popen[bytes]:
     """Start a plan's command."""
 
     def drop_privileges() -> None:
-        limit_this_process(plan["disk"])
         os.setgroups(user.groups)
         os.setgid(user.gid)
         if plan["role"] == "verifier":
@@ -87,19 +84,7 @@ def start(plan: dict[str, Any], user: User) -> subprocess.Popen[bytes]:
     variables = {"HOME": user.home, **plan["variables"]}
     os.makedirs(plan["folder"], exist_ok=True)
     write_agents_files(plan, user, variables["HOME"])
-    with tempfile.TemporaryFile() if plan["stdin"] else open(os.devnull, "r+b") as stdin:
-        stdin.write(base64.b64decode(plan["stdin"]))
-        stdin.seek(0)
-        return subprocess.Popen(
-            plan["command"],
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            cwd=plan["folder"],
-            env=variables,
-            preexec_fn=drop_privileges,
-            start_new_session=True,
-        )
+    return start_job(plan, plan["command"], variables, drop_privileges)
 
 
 def unpack(archives: IO[bytes]) -> None:
