@@ -8,6 +8,7 @@ from support.results import table_of
 
 from fairtrial.features.gate.criteria_table import CRITERIA
 from fairtrial.features.gate.decision import decide
+from fairtrial.features.gate.view import describe_outcome
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.records.gate_criteria import GateCriteria
 
@@ -68,3 +69,14 @@ def test_a_weighted_category_that_one_arm_lacks_withholds_the_decision():
     )
     weighted = ResultsTable(dataclasses.replace(table.source, weights={"bug": 95, "docs": 5}))
     assert decide(weighted, criteria_of()).outcome == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("", "No criteria were set before the run"), ("min_rate: 20%", "set after the results")],
+)
+def test_default_criteria_are_not_said_to_be_set_after_the_results(text, expected):
+    decision = decide(table_of({"a": WEAK, "b": STRONG}), criteria_of(text))
+    assert expected in describe_outcome(decision)
+    assert expected in decision.warning_texts[0]
+    assert decision.warning_codes[0] == "criteria_set_late"

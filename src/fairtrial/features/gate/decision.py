@@ -29,13 +29,15 @@ class Decision(HasWarnings):
     """The gate's outcome, with the result of each criterion.
 
     `bar` holds the criteria as they were set. If the run froze others, `frozen_outcome` is what
-    those give. `suspects` are the protected tasks that fresh trials would settle.
+    those give. `uses_defaults` is true if the run froze none and only the default one applies.
+    `suspects` are the protected tasks that fresh trials would settle.
     """
 
     outcome: Outcome
     criteria: list[CriterionResult]
     bar: GateCriteria
     set_after_results: bool
+    uses_defaults: bool
     frozen_outcome: Outcome | None
     comparison: Comparison
     suspects: list[str]
@@ -101,26 +103,44 @@ def decide(
     frozen = manifest.contract.bar if manifest else None
     frozen = frozen and with_swap_candidate(table, frozen)
     set_after_results = frozen is None or frozen.model_dump() != criteria.model_dump()
+    defaults = GateCriteria().replace(baseline=names[0], candidate=names[1])
+    uses_defaults = frozen is None and criteria.model_dump() == defaults.model_dump()
     frozen_outcome = None
+    if frozen and set_after_results:
+        frozen_outcome = decide(table, frozen, confirmations).outcome
     warnings = list(comparison.warnings)
     if set_after_results:
-        remark = "No criteria were recorded before the trials."
-        if frozen:
-            frozen_outcome = decide(table, frozen, confirmations).outcome
-            remark = f"Those recorded at the start of the run give: {frozen_outcome}."
-        text = f"These criteria were set after the results. {remark}"
-        warnings.insert(0, CodedWarning(WarningCode.CRITERIA_SET_LATE, text))
+        warnings.insert(0, _late_criteria_warning(uses_defaults, frozen_outcome))
     return Decision(
         # To fail on a part of a run would be an unplanned interim analysis, just as to pass.
         outcome="inconclusive" if incomplete else _overall_outcome(results),
         criteria=[*results, *incomplete],
         bar=criteria,
         set_after_results=set_after_results,
+        uses_defaults=uses_defaults,
         frozen_outcome=frozen_outcome,
         comparison=comparison,
         suspects=screening.tasks_to_confirm if screening else [],
         warnings=warnings,
     )
+
+
+def _late_criteria_warning(uses_defaults: bool, frozen_outcome: Outcome | None) -> CodedWarning:
+    """Return the warning that the criteria are not ones that the run recorded at its start."""
+    if uses_defaults:
+        text = (
+            "No criteria were set before the run, so the default applies: the candidate must be "
+            "shown to resolve more tasks than the baseline. To use your own, write them under "
+            "`gate:` in fairtrial.yaml before the next run."
+        )
+    elif frozen_outcome:
+        text = (
+            "These criteria were set after the results. Those recorded at the start of the run "
+            f"give: {frozen_outcome}."
+        )
+    else:
+        text = "These criteria were set after the results. None were recorded before the trials."
+    return CodedWarning(WarningCode.CRITERIA_SET_LATE, text)
 
 
 def with_swap_candidate(table: ResultsTable, criteria: GateCriteria) -> GateCriteria:
@@ -146,7 +166,7 @@ def _check_completeness(table: ResultsTable, names: Sequence[str]) -> Iterator[C
     if table.source.unfinished:
         evidence = "it is unfinished; `fairtrial run` resumes it"
         yield CriterionResult("complete", "the run is finished", "inconclusive", evidence)
-    for name in set(names).intersection(table.source.dropped):
+    for name in sorted(set(names).intersection(table.source.dropped)):
         evidence = f"the stopping rule dropped {name}"
         yield CriterionResult("complete", "both arms ran to the end", "inconclusive", evidence)
     shared, _ = on_shared_tasks(*(table.arms[name].counts for name in names))

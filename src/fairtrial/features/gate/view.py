@@ -9,8 +9,14 @@ from fairtrial.features.results.setup_use import setup_use_blocks
 from fairtrial.features.results.source import Source
 from fairtrial.features.results.summary import summary_blocks
 from fairtrial.features.results.view import other_run_blocks
-from fairtrial.output import blocks
-from fairtrial.output.blocks import Block, Checklist, Heading, Paragraph, TableBlock
+from fairtrial.output.blocks import (
+    Block,
+    Checklist,
+    Heading,
+    Paragraph,
+    TableBlock,
+    escape_controls,
+)
 from fairtrial.output.format import percent, plural
 from fairtrial.output.warnings import warning_blocks
 
@@ -27,9 +33,16 @@ def describe_outcome(decision: Decision) -> str:
     """Return the sentence that gives the outcome."""
     opening = _OUTCOMES[decision.outcome].format(new=decision.comparison.candidate.name)
     text = f"{opening} the criteria to replace {decision.comparison.baseline.name}."
-    return (
-        f"{text} The criteria were set after the results." if decision.set_after_results else text
-    )
+    return f"{text} {_describe_timing(decision)}" if decision.set_after_results else text
+
+
+def _describe_timing(decision: Decision) -> str:
+    """Return the sentence that says when the criteria were set."""
+    if decision.uses_defaults:
+        return "No criteria were set before the run, so the default applies: `require: better`."
+    if decision.set_after_results:
+        return "The criteria were set after the results."
+    return "The criteria were recorded before the first trial."
 
 
 def opening_blocks(decision: Decision) -> list[Block]:
@@ -62,8 +75,6 @@ def memo(decision: Decision, source: Source) -> list[Block]:
     new = decision.comparison.candidate.name
     lowest_rate = percent(decision.comparison.candidate.resolve_rate.low)
     not_yet = "" if decision.outcome == "pass" else " (not yet: the gate has not passed)"
-    is_late = decision.set_after_results
-    timing = "set after the results" if is_late else "recorded before the first trial"
     roll_out = [
         f"Read a few of the patches of {new}, passes as well as failures.",
         f"Pin the model, harness version and settings above, and keep {old} ready.",
@@ -87,7 +98,7 @@ def memo(decision: Decision, source: Source) -> list[Block]:
         *setup_use_blocks(decision.comparison.setup_use),
         Heading("Criteria"),
         Paragraph(
-            f"The criteria were {timing}. Each passes when its whole interval meets the "
+            f"{_describe_timing(decision)} A criterion passes when its whole interval meets the "
             "requirement, and fails when none of it does."
         ),
         criteria_block(decision),
@@ -130,11 +141,11 @@ def junit(decision: Decision) -> bytes:
     for result in decision.criteria:
         attributes = {"classname": "fairtrial.gate", "name": result.name}
         case = ElementTree.SubElement(suite, "testcase", attributes)
-        message = blocks.escape_controls(f"{result.requirement}: {result.evidence}")
+        message = escape_controls(f"{result.requirement}: {result.evidence}")
         if tag := _JUNIT_TAGS.get(result.outcome):
             ElementTree.SubElement(case, tag, message=message)
         ElementTree.SubElement(case, "system-out").text = message
     summary = f"{describe_outcome(decision)} {decision.comparison.sentence}"
-    ElementTree.SubElement(suite, "system-out").text = blocks.escape_controls(summary)
+    ElementTree.SubElement(suite, "system-out").text = escape_controls(summary)
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
