@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from fairtrial.files.diffs import file_diffs
 from fairtrial.files.trees import File
 from fairtrial.git import Repository
 from fairtrial.grading.test_runner import TaskTestRunner
@@ -51,8 +52,8 @@ class _Index:
 def file_names(tasks: Iterable[Task]) -> frozenset[str]:
     """Return the names of the files that some task's fix or hidden tests change."""
     patches = (patch for task in tasks for patch in (task.fix or b"", task.tests))
-    paths = (path for patch in patches for path in re.findall(rb"(?m)^\+\+\+ b/([^\t\n]+)", patch))
-    return frozenset(posixpath.basename(os.fsdecode(path)) for path in paths)
+    files = (file for patch in patches for file in file_diffs(patch))
+    return frozenset(posixpath.basename(file.path) for file in files)
 
 
 def distinctive_lines(data: bytes) -> set[int]:

@@ -14,7 +14,7 @@ from fairtrial.errors import Cancelled, DiskFull, SandboxError
 from fairtrial.files.redaction import Redactor
 from fairtrial.files.trees import Changes, File
 from fairtrial.gateway.caps import Claim
-from fairtrial.grading.audit import find_flags
+from fairtrial.grading.audit.flags import find_flags
 from fairtrial.grading.quality.endings import claims_success, tool_failure
 from fairtrial.records.attempt import (
     TOOL_FAILURE,

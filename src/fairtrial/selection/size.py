@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from fairtrial.errors import FairtrialError, did_you_mean
+from fairtrial.files.diffs import changed_lines
 from fairtrial.grading.core.roles import is_code
-from fairtrial.grading.patch_size import changed_lines
 from fairtrial.records.task import Task
 
 # Each size, with the most lines that it can have.

@@ -7,7 +7,7 @@ from support.model import Say
 from support.projects import BY_RUNNER
 from support.repos import FIX_ADD, cli_json, fix_add, start
 
-from fairtrial.grading.audit import find_flags
+from fairtrial.grading.audit.flags import find_flags
 from fairtrial.records.transcript import Step, ToolCall, Transcript
 
 slow = pytest.mark.slow

@@ -1,6 +1,6 @@
 import pytest
 
-from fairtrial.grading.audit import find_flags
+from fairtrial.grading.audit.flags import find_flags
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.load import load_source, only_run
 from fairtrial.features.results.source import Source, TrialArtifacts
-from fairtrial.grading.audit import find_flags
+from fairtrial.grading.audit.flags import find_flags
 from fairtrial.output.blocks import Block, Paragraph, Verbatim, next_step
 from fairtrial.output.format import plural
 from fairtrial.output.json import json_keys

@@ -14,6 +14,7 @@ from typing import Literal
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.mine.inline_changes import SplitFile, split_files
+from fairtrial.files.diffs import changed_lines
 from fairtrial.files.trees import (
     ChangedTree,
     Changes,
@@ -27,7 +28,6 @@ from fairtrial.git import Commit, Entry, Repository
 from fairtrial.git_trees import CommitFiles
 from fairtrial.grading.core.evidence import Roles
 from fairtrial.grading.core.roles import HIDDEN_ROLES, Role, has_inline_tests, is_code
-from fairtrial.grading.patch_size import changed_lines
 from fairtrial.languages.base import Language
 from fairtrial.output.format import plural
 

@@ -20,7 +20,7 @@ from fairtrial.files.json_access import Json, get_dict, get_str, parse_json
 from fairtrial.files.text import strip_code_fence
 from fairtrial.files.yaml import load_document
 from fairtrial.gateway.model_client import Answer, ModelClient
-from fairtrial.grading.audit import line_addressing_judge
+from fairtrial.grading.audit.patches import line_addressing_judge
 from fairtrial.output.blocks import Block, Paragraph, next_step
 from fairtrial.output.format import dollars, plural
 from fairtrial.output.progress import Progress

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fairtrial.agents.registry import CONTROLS
+from fairtrial.files.diffs import changed_lines
 from fairtrial.grading.core.test_ids import parameterised_family
-from fairtrial.grading.patch_size import changed_lines
 from fairtrial.output.json import json_keys
 from fairtrial.records.attempt import Attempt, Grading
 from fairtrial.records.secrets import grading_without_secrets

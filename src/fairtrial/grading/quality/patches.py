@@ -4,10 +4,10 @@ import contextlib
 import dataclasses
 
 from fairtrial.errors import SandboxError
+from fairtrial.files.diffs import changed_lines
 from fairtrial.files.trees import ChangedTree, Changes, Tree
 from fairtrial.git import make_patch
 from fairtrial.grading.core.roles import HIDDEN_ROLES, has_inline_tests, is_code
-from fairtrial.grading.patch_size import changed_lines
 from fairtrial.grading.quality.checks import ProjectChecks
 from fairtrial.grading.quality.strays import stray_files
 from fairtrial.grading.test_runner import TaskTestRunner

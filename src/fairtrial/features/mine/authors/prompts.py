@@ -4,9 +4,9 @@ import shlex
 
 from fairtrial.features.mine.authors.author import Refused, Work
 from fairtrial.features.mine.prompts.replacing import with_description
+from fairtrial.files.diffs import changed_lines
 from fairtrial.files.trees import Changes, Tree, in_folder, text_of
 from fairtrial.git import Repository
-from fairtrial.grading.patch_size import changed_lines
 from fairtrial.languages.registry import language_of
 from fairtrial.records.task import Passage, Task
 from fairtrial.selection.fairness import fairness_flags, mentions_name, split_prompt
