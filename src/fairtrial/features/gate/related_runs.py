@@ -84,13 +84,13 @@ def _counterparts(manifest: Manifest, other: Manifest, arms: list[str]) -> dict[
 def _summarise(manifest: Manifest, other: Run, counterparts: dict[str, str]) -> OtherRun:
     table = ResultsTable(read_run(other))
     criteria = other.manifest.contract.bar
-    verdict = gate_outcome = None
+    verdict = decision = None
     with contextlib.suppress(FairtrialError):
         if len(counterparts) == 2:
             baseline, candidate = counterparts.values()
             verdict = compare(table, baseline, candidate).verdict
         if criteria:
-            gate_outcome = decide(table, criteria, read_confirmations(other)).outcome
+            decision = decide(table, criteria, read_confirmations(other))
     old = _shown_settings(other.manifest, counterparts)
     new = _shown_settings(manifest, {name: name for name in counterparts})
     state: RunState = "stopped early" if other.manifest.stop else "finished"
@@ -105,8 +105,8 @@ def _summarise(manifest: Manifest, other: Run, counterparts: dict[str, str]) -> 
         state=state,
         resolve_rates=rates,
         verdict=verdict,
-        gate_outcome=gate_outcome,
-        gate_candidate=criteria.candidate if criteria else None,
+        gate_outcome=decision.outcome if decision else None,
+        gate_candidate=decision.bar.candidate if decision else None,
         old_settings={key: old.get(key) for key in old | new if old.get(key) != new.get(key)},
     )
 
