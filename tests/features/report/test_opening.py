@@ -2,13 +2,17 @@
 
 import html
 import re
+from dataclasses import replace
 
 import pytest
 
 from fairtrial.features.report.html.page import render
 from fairtrial.features.report.opening import opening
-from fairtrial.features.report.overview import overview
+from fairtrial.features.report.overview import leaders, overview
+from fairtrial.features.results.scorecard import score
+from fairtrial.features.results.table import ResultsTable
 from fairtrial.project import Project
+from fairtrial.records.attempt import Metering
 
 
 @pytest.fixture
@@ -50,6 +54,16 @@ def test_a_much_lower_cost_is_named_even_on_a_few_tasks(report):
     assert said.headline.endswith("but new cost 20% as much for each solved task.")
     assert "new spent $0.40" in said.lines["Cost"]
     assert "old spent $2.00" in said.lines["Cost"]
+
+
+def test_a_cost_that_is_partly_unknown_is_not_called_a_saving(report):
+    source = report({"old": (2, 1), "new": (2, 0.2)}, tasks=4).table.source
+    *trials, last = source.trials
+    trials.append(last._replace(metering=Metering(cost_usd=0.2, cost_complete=False)))
+    table = ResultsTable(replace(source, trials=trials))
+    said = opening(leaders(table, score(table)))
+    assert said.headline == "No clear winner between old and new."
+    assert "new spent at least $0.40" in said.lines["Cost"]
 
 
 def test_a_gate_that_cannot_be_judged_is_a_note(report):

@@ -9,7 +9,7 @@ from fairtrial.features.results.comparison import Comparison
 from fairtrial.features.results.scorecard import ArmScore
 from fairtrial.features.results.summary import is_doubtful
 from fairtrial.features.results.view import format_level
-from fairtrial.output.format import UNKNOWN, dollars, percent, plural
+from fairtrial.output.format import UNKNOWN, cost_so_far, percent, plural
 
 # An arm that costs this share of the other's, or less, is named in an undecided headline.
 _MUCH_CHEAPER = 2 / 3
@@ -74,6 +74,8 @@ def _gate_headline(decision: Decision) -> str:
 def _saving(comparison: Comparison) -> str:
     """Return the end of a sentence that names a much cheaper arm, or nothing."""
     arms = (comparison.baseline, comparison.candidate)
+    if not all(arm.cost_complete for arm in arms):
+        return ""
     (low, name), (high, _) = sorted((arm.cost_per_solve_usd.value or 0, arm.name) for arm in arms)
     if not low or low > _MUCH_CHEAPER * high:
         return ""
@@ -82,7 +84,7 @@ def _saving(comparison: Comparison) -> str:
 
 
 def _costs(comparison: Comparison) -> str:
-    """Return what each arm paid for a solved task. That says nothing of chance."""
+    """Return the sentence that says what each arm paid for a solved task, with no interval."""
     arms = (comparison.candidate, comparison.baseline)
     if not any(arm.cost_per_solve_usd.value for arm in arms):
         return "These results record no spending for a solved task."
@@ -90,7 +92,8 @@ def _costs(comparison: Comparison) -> str:
     for arm in arms:
         cost = arm.cost_per_solve_usd
         if cost.value is not None:
-            parts.append(f"{arm.name} spent {dollars(cost.value)} for each task that it solved")
+            spent = cost_so_far(cost.value, arm.cost_complete)
+            parts.append(f"{arm.name} spent {spent} for each task that it solved")
         elif arm.resolve_rate.value == 0:
             parts.append(f"{arm.name} solved no task")
         else:

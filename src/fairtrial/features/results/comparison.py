@@ -49,13 +49,17 @@ from fairtrial.stats.difference import Difference, Verdict
 @json_keys("name model harness resolve_rate cost_per_solve_usd")
 @dataclass(frozen=True)
 class ComparedArm:
-    """One of the two arms. Its rate and its cost are on the tasks that both ran."""
+    """One of the two arms. Its rate and its cost are on the tasks that both ran.
+
+    Without `cost_complete`, any cost is only a lower bound.
+    """
 
     name: str
     model: str | None
     harness: str | None
     resolve_rate: Estimate
     cost_per_solve_usd: Estimate
+    cost_complete: bool
 
 
 @json_keys(
@@ -271,8 +275,15 @@ def _only_arm_with_faults(table: ResultsTable, names: Sequence[str]) -> str | No
 
 def _compared_arm(table: ResultsTable, name: str, counts: Counts) -> ComparedArm:
     arm = table.source.arms[name]
-    cost = Measures(table, name, counts.tasks).cost_per_solve()
-    return ComparedArm(name, arm.model, arm.harness, rate_of(table, counts), cost)
+    measures = Measures(table, name, counts.tasks)
+    return ComparedArm(
+        name=name,
+        model=arm.model,
+        harness=arm.harness,
+        resolve_rate=rate_of(table, counts),
+        cost_per_solve_usd=measures.cost_per_solve(),
+        cost_complete=measures.is_cost_complete(),
+    )
 
 
 def _gap(table: ResultsTable, old: Counts, new: Counts, exact: bool, k: int) -> Difference | None:

@@ -126,9 +126,13 @@ class Measures:
     def cost_per_solve(self) -> Estimate:
         """Return the dollars for each solve. If a cost is incomplete, the interval has no top."""
         cost = self.per_solve(lambda row: row.cost_usd)
-        if cost.high is None or all(row.whole_cost is not None for row in self.arm.rows):
+        if cost.high is None or self.is_cost_complete():
             return cost
         return Estimate(cost.value, cost.low, None, cost.level)
+
+    def is_cost_complete(self) -> bool:
+        """Return whether it has trials, and the whole cost of each is known."""
+        return bool(self.arm.rows) and all(row.whole_cost is not None for row in self.arm.rows)
 
     def acceptance_rate(self) -> Estimate:
         """Return the share accepted, among the resolved patches that a person has reviewed."""

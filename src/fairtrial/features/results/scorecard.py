@@ -249,7 +249,7 @@ def _scores(table: ResultsTable, name: str) -> Scores:
         regression_rate=measures.regression_rate(),
         cost_per_solve_usd=measures.cost_per_solve(),
         cost_usd=round(sum(costs), 8) if costs else None,
-        cost_complete=bool(rows) and all(row.whole_cost is not None for row in rows),
+        cost_complete=measures.is_cost_complete(),
         pass_at_k=measures.rates_by_k(chance_any_passes),
         pass_hat_k=measures.rates_by_k(chance_all_pass),
         seconds_per_solve=measures.per_solve(lambda row: row.seconds),
