@@ -10,6 +10,7 @@ from fairtrial.features.report.html.page import render
 from fairtrial.features.report.opening import opening
 from fairtrial.features.report.overview import leaders, overview
 from fairtrial.features.results.scorecard import score
+from fairtrial.features.results.source import OtherRun
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.project import Project
 from fairtrial.records.attempt import Metering
@@ -96,3 +97,14 @@ def test_earlier_runs_of_the_pair_are_on_the_page(calc):
     assert 'id="history"' not in render(overview(calc.project, []))
     calc.run("add", new=True)
     assert "No alarm: right" in render(overview(calc.project, []))
+
+
+def test_a_redacted_page_withholds_the_settings_of_other_runs(report):
+    content = report({"old": (2, 1)}, tasks=4)
+    settings = {"old.envelope.network": "internal.example.com"}
+    other = OtherRun("0001", "finished", {"old": 0.5}, None, None, None, settings)
+    content = replace(content, card=replace(content.card, earlier_runs=[other]))
+    assert "internal.example.com" in render(content)
+    redacted = render(content, redact=True)
+    assert "old.envelope.network" in redacted
+    assert "internal.example.com" not in redacted

@@ -284,16 +284,12 @@ def grid_split_blocks(grid: GridSplit) -> list[Block]:
     ]
 
 
-def other_run_blocks(runs: Sequence[OtherRun]) -> list[Block]:
-    """Return the table of other runs of the same arms, if there are any."""
-    rows = [
-        [
-            run_number(run.run),
-            _describe_result(run),
-            fmt.format_list(run.change_texts, 12) or "nothing",
-        ]
-        for run in runs
-    ]
+def other_run_blocks(runs: Sequence[OtherRun], redact: bool = False) -> list[Block]:
+    """Return the table of other runs of the same arms. `redact` leaves out settings' values."""
+    rows = []
+    for run in runs:
+        changes = fmt.format_list(run.old_settings if redact else run.change_texts, 12)
+        rows.append([run_number(run.run), _describe_result(run), changes or "nothing"])
     table = TableBlock(["run", "result", "what differed"], rows, "rll")
     return [Heading("Other runs of these arms on this suite"), table] if rows else []
 
