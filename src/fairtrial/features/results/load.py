@@ -7,9 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
+from fairtrial.features.results.merge import merge, rename_arms
 from fairtrial.features.results.own_runs import read_run, with_one_name_per_repository
-from fairtrial.features.results.readers.collect import ScanResult, assemble, scan_path
-from fairtrial.features.results.source import Source, merge, rename_arms
+from fairtrial.features.results.readers.assemble import assemble
+from fairtrial.features.results.readers.collect import ScanResult, scan_path
+from fairtrial.features.results.source import Source
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.project import Project

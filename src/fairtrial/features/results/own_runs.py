@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.results import source
 from fairtrial.features.results.conditions import Conditions
+from fairtrial.features.results.merge import merge
 from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial, TrialArtifacts
 from fairtrial.files.json_access import Json, get_dict, parse_json
 from fairtrial.files.trees import text_of
@@ -188,7 +188,7 @@ def _task_info(task: TaskEntry) -> TaskInfo:
 def read_confirmations(run: Run) -> Source | None:
     """Return the fresh trials that the gate ran to confirm a run's suspect tasks, if any."""
     sources = [read_run(confirmation) for confirmation in run.confirmations.all()]
-    return source.merge(sources) if sources else None
+    return merge(sources) if sources else None
 
 
 def _run_warnings(manifest: Manifest, ended: int) -> Iterator[CodedWarning]:

@@ -16,8 +16,9 @@ from support.outside import (
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.comparison import compare
+from fairtrial.features.results.merge import merge
 from fairtrial.features.results.scorecard import score
-from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial, merge
+from fairtrial.features.results.source import ArmInfo, Source, TaskInfo, Trial
 from fairtrial.features.results.table import ResultsTable
 
 

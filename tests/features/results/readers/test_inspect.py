@@ -12,7 +12,7 @@ from support.outside import (
     zipped,
 )
 
-from fairtrial.features.results.readers.inspect import Archive, zipfile, zstd
+from fairtrial.features.results.readers.inspect_archive import Archive, zipfile, zstd
 
 
 def test_inspect_errors_and_limits_stay_in_the_denominator(tmp_path):

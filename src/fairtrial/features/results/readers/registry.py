@@ -6,8 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from fairtrial.features.results.own_runs import read_bundled_run
-from fairtrial.features.results.readers import harbor, inspect, table, tau, terminal_bench
-from fairtrial.features.results.readers import trajectories as transcripts
+from fairtrial.features.results.readers import (
+    harbor,
+    inspect,
+    table,
+    tau,
+    terminal_bench,
+    trajectories,
+)
 from fairtrial.features.results.readers.base import ImportedFile, InputFile, TaskSets
 from fairtrial.features.results.readers.swebench import files, joining
 from fairtrial.features.results.source import Source
@@ -50,6 +56,6 @@ READERS = (
     Reader("Harbor", harbor.read),
     Reader("Terminal-Bench", terminal_bench.read),
     Reader("tau-bench", tau.read),
-    Reader("trajectories", transcripts.read, (".traj", ".json", ".jsonl"), transcripts.join),
+    Reader("trajectories", trajectories.read, (".traj", ".json", ".jsonl"), trajectories.join),
     Reader("SWE-bench", files.read, join=joining.join, pool=joining.pool_shards),
 )
