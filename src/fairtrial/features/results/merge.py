@@ -69,11 +69,14 @@ def merge(sources: Sequence[Source]) -> Source:
 
 
 def _pool(first: ArmInfo, second: ArmInfo) -> ArmInfo:
+    """Return one arm for the results of two. If either was dropped, so is the whole."""
+    alphas = [arm.alpha_if_dropped for arm in (first, second) if arm.alpha_if_dropped]
     return replace(
         first,
         run=f"{first.run}+{second.run}" if first.run and second.run else None,
         discarded_usd=first.discarded_usd + second.discarded_usd,
         discarded_complete=first.discarded_complete and second.discarded_complete,
+        alpha_if_dropped=min(alphas, default=None),
     )
 
 

@@ -126,3 +126,12 @@ def test_a_pooled_cost_is_incomplete_if_any_run_discarded_an_unpriced_attempt(or
     (arm,) = score(ResultsTable(merge([source(is_complete) for is_complete in order]))).arms
     assert arm.cost_usd == 2
     assert arm.cost_complete is False
+
+
+@pytest.mark.parametrize("alphas", [(None, 0.001), (0.001, None)])
+def test_a_pooled_arm_is_dropped_if_any_run_dropped_it(alphas):
+    def source(alpha):
+        arm = ArmInfo("a", run="0001", alpha_if_dropped=alpha)
+        return Source("run", {"a": arm}, {"t": TaskInfo()}, [Trial("a", "t", 1, True)])
+
+    assert merge([source(alpha) for alpha in alphas]).dropped == ["a"]
