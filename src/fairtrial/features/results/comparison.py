@@ -24,7 +24,7 @@ from fairtrial.features.results.contrast import ComparisonKind, Contrast
 from fairtrial.features.results.lead import Lead, explain_lead
 from fairtrial.features.results.measures import Measures, rate_of
 from fairtrial.features.results.quality import PairedRate, paired_quality
-from fairtrial.features.results.ranks import survives_holm
+from fairtrial.features.results.ranks import Ranking
 from fairtrial.features.results.ratios import Ratio, paired_ratios, ratio_warnings
 from fairtrial.features.results.setup_use import (
     ArmSetupUse,
@@ -183,7 +183,7 @@ def compare(
     holds_for_any_pair = None
     is_corrected = _level_allows_for_choice(table, names)
     if rivals and verdict != "inconclusive" and k == 1 and not (suite_only or is_corrected):
-        holds_for_any_pair = survives_holm(table, rivals, names)
+        holds_for_any_pair = Ranking(table, rivals).tells_apart(names)
     ratios = paired_ratios(table, names, tasks)
     is_same = sent_the_same(table, names)
     warnings = [

@@ -22,40 +22,43 @@ class Rank:
     high: int
 
 
-def ranks(table: ResultsTable) -> dict[str, Rank]:
-    """Return the rank of each arm that was not dropped."""
-    names = [name for name in table.arms if name not in table.source.dropped]
-    intervals = rank_intervals(*_all_gaps(table, names), table.alpha)
-    return {name: Rank(*interval) for name, interval in zip(names, intervals, strict=True)}
+class Ranking:
+    """The gap between every pair of some arms, tested with Holm's correction for their number."""
 
+    def __init__(self, table: ResultsTable, names: Sequence[str]) -> None:
+        self._table = table
+        self._index = {name: index for index, name in enumerate(names)}
+        self._gaps, self._p_values = _all_gaps(table, names)
 
-def standings(table: ResultsTable, names: Sequence[str]) -> list[str]:
-    """Return a line for each of some arms, with a mark for how each of them stands against it.
+    def ranks(self) -> dict[str, Rank]:
+        """Return the rank of each arm."""
+        intervals = rank_intervals(self._gaps, self._p_values, self._table.alpha)
+        return {name: Rank(*intervals[index]) for name, index in self._index.items()}
 
-    The marks are + for ahead, - for behind, = for cannot be told apart, and ? for not compared.
-    They agree with the ranks.
-    """
-    ranked = [name for name in names if name not in table.source.dropped]
-    gaps, p_values = _all_gaps(table, ranked)
-    has_task = np.zeros((len(ranked), len(table.tasks)), np.float32)
-    for row, name in enumerate(ranked):
-        has_task[row, table.arms[name].counts.tasks] = 1
-    marks = np.where(has_task @ has_task.T > 0, "=", "?")
-    first, second = holm_pairs(p_values, table.alpha)
-    for pairs in ((first, second), (second, first)):
-        marks[pairs] = np.where(gaps[pairs] > 0, "+", "-")
-    everyone = np.full((len(names), len(names)), "?")
-    places = [place for place, name in enumerate(names) if name not in table.source.dropped]
-    everyone[np.ix_(places, places)] = marks
-    return ["".join(row) for row in everyone]
+    def tells_apart(self, pair: Sequence[str]) -> bool:
+        """Return whether two of the arms still differ after the correction."""
+        first, second = sorted(self._index[name] for name in pair)
+        firsts, seconds = holm_pairs(self._p_values, self._table.alpha)
+        return bool(np.any((firsts == first) & (seconds == second)))
 
+    def standings(self, names: Sequence[str]) -> list[str]:
+        """Return a line for each of some arms, with a mark for how each of them stands against it.
 
-def survives_holm(table: ResultsTable, names: Sequence[str], pair: Sequence[str]) -> bool:
-    """Return whether two of some arms still differ when every pair of those is allowed for."""
-    _, p_values = _all_gaps(table, names)
-    first, second = sorted(map(names.index, pair))
-    firsts, seconds = holm_pairs(p_values, table.alpha)
-    return bool(np.any((firsts == first) & (seconds == second)))
+        The marks are + for ahead, - for behind, = for cannot be told apart, and ? for not compared,
+        as with an arm that is not ranked. They agree with the ranks.
+        """
+        has_task = np.zeros((len(self._index), len(self._table.tasks)), np.float32)
+        for name, index in self._index.items():
+            has_task[index, self._table.arms[name].counts.tasks] = 1
+        marks = np.where(has_task @ has_task.T > 0, "=", "?")
+        first, second = holm_pairs(self._p_values, self._table.alpha)
+        for pairs in ((first, second), (second, first)):
+            marks[pairs] = np.where(self._gaps[pairs] > 0, "+", "-")
+        places = [place for place, name in enumerate(names) if name in self._index]
+        indices = [self._index[names[place]] for place in places]
+        everyone = np.full((len(names), len(names)), "?")
+        everyone[np.ix_(places, places)] = marks[np.ix_(indices, indices)]
+        return ["".join(row) for row in everyone]
 
 
 def _all_gaps(table: ResultsTable, names: Sequence[str]) -> tuple[Floats, Floats]:

@@ -4,16 +4,15 @@ import functools
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 import numpy as np
 
-from fairtrial.features.results import warnings as arm_warnings
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.features.results.measures import JudgeScores, Measures, ReviewScores, rate_of
 from fairtrial.features.results.quality import PatchSize, patch_size, quality_rates
-from fairtrial.features.results.ranks import Rank, ranks
+from fairtrial.features.results.ranks import Rank, Ranking
 from fairtrial.features.results.setup_use import (
     ArmSetupUse,
     arm_setup_use,
@@ -22,6 +21,12 @@ from fairtrial.features.results.setup_use import (
 )
 from fairtrial.features.results.source import ArmInfo, FailureKind, OtherRun, TaskInfo, Trial
 from fairtrial.features.results.table import UNCATEGORISED, Counts, ResultsTable
+from fairtrial.features.results.warnings import (
+    coverage_warnings,
+    evidence_warnings,
+    request_warnings,
+    token_warning,
+)
 from fairtrial.output.format import UNKNOWN, percent
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
@@ -129,6 +134,7 @@ class Scorecard(HasWarnings):
     source: str
     scope: str
     arms: list[ArmScore]
+    ranking: Ranking = field(compare=False, repr=False)
     model_comparisons: list[list[str]]
     model_or_harness: GridSplit | None
     manual_fix_seconds: float | None
@@ -145,7 +151,8 @@ def score(table: ResultsTable) -> Scorecard:
     by_prompt = _split_table(table, lambda task: task.prompt)
     by_size = _split_table(table, lambda task: task.size)
     arms = []
-    rank_of = ranks(table)
+    ranking = Ranking(table, [name for name in table.arms if name not in source.dropped])
+    rank_of = ranking.ranks()
     for name, arm in source.arms.items():
         scores = _scores(table, name)
         if scores.cost_usd is not None or arm.discarded_usd:
@@ -178,6 +185,7 @@ def score(table: ResultsTable) -> Scorecard:
         source=source.name,
         scope=table.describe_scope(all_tasks),
         arms=arms,
+        ranking=ranking,
         model_comparisons=model_comparisons,
         model_or_harness=_split_grid(table),
         manual_fix_seconds=source.manual_seconds,
@@ -185,10 +193,10 @@ def score(table: ResultsTable) -> Scorecard:
         stopped_early=source.early_stop is not None,
         earlier_runs=source.earlier_runs,
         warnings=[
-            *arm_warnings.evidence_warnings(table, names, all_tasks),
-            *arm_warnings.coverage_warnings(table),
+            *evidence_warnings(table, names, all_tasks),
+            *coverage_warnings(table),
             *_same_requests_warnings(table),
-            *itertools.chain.from_iterable(map(arm_warnings.request_warnings, groups)),
+            *itertools.chain.from_iterable(map(request_warnings, groups)),
             *_ranking_warnings(table, arms),
         ],
     )
@@ -323,7 +331,7 @@ def _ranking_warnings(
         return
     for higher, lower in itertools.islice(itertools.pairwise(agents), _MAX_TOKEN_WARNINGS):
         if (higher.resolve_rate.value or 0) > (lower.resolve_rate.value or 0):
-            yield from arm_warnings.token_warning(table, higher.name, lower.name)
+            yield from token_warning(table, higher.name, lower.name)
     best, second_best = (arm.resolve_rate.value or 0 for arm in agents[:2])
     if second_best >= SATURATED_RATE:
         leaders = f"two or more resolve {percent(second_best)} or above"

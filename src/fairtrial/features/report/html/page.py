@@ -24,7 +24,6 @@ from fairtrial.features.results.comparison_view import (
     paired_quality_blocks,
     ratio_blocks,
 )
-from fairtrial.features.results.ranks import standings
 from fairtrial.features.results.scorecard import ArmScore, Scorecard
 from fairtrial.features.results.setup_use import setup_use_blocks
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, Verbatim, escape_controls
@@ -60,6 +59,11 @@ def render(overview: Overview, redact: bool = False) -> str:
     margin = decision.bar.margin if decision else None
     warnings = [*(decision or comparison or card).warnings, *card.warnings]
     split = view.grid_split_blocks(card.model_or_harness) if card.model_or_harness else []
+    grid_data = {
+        **grid.grid_data(overview.table, names, redact),
+        "standings": card.ranking.standings(names),
+        "pair": [names.index(name) for name in overview.pair],
+    }
     return _template().render(
         style=files(__package__).joinpath("page.css").read_text("utf-8"),
         script=script,
@@ -103,11 +107,7 @@ def render(overview: Overview, redact: bool = False) -> str:
         other_runs=view.other_run_blocks((comparison or card).earlier_runs, redact),
         conditions=_condition_tables(overview, redact),
         design=_design_rows(manifest) if manifest else None,
-        grid=grid.grid_data(overview.table, names, redact)
-        | {
-            "standings": standings(overview.table, names),
-            "pair": list(map(names.index, overview.pair)),
-        },
+        grid=grid_data,
     )
 
 
@@ -194,9 +194,8 @@ def _condition_tables(overview: Overview, redact: bool) -> ConditionTables:
             values = [value if value in ("unset", UNKNOWN) else "withheld" for value in values]
             if name.startswith(_NAMED_BY_USER):
                 name = name.partition(".")[0]
-        rows, row = (
-            (tables.same, [name, values[0]]) if is_same else (tables.different, [name, *values])
-        )
+        rows = tables.same if is_same else tables.different
+        row = [name, values[0]] if is_same else [name, *values]
         if row not in rows:
             rows.append(row)
     return tables
