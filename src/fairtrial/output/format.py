@@ -88,3 +88,8 @@ def confidence(alpha: float) -> str:
 def multiple(ratio: float | None) -> str:
     """Return a ratio as in 0.85×. None is a ratio to nothing."""
     return "∞" if ratio is None else f"{ratio:.2f}×"
+
+
+def multiple_with_interval(ratio: Estimate) -> str:
+    """Return a ratio as in "0.85× [0.70×, 1.02×]"."""
+    return f"{multiple(ratio.value)} [{multiple(ratio.low)}, {multiple(ratio.high)}]"

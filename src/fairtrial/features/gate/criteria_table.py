@@ -133,8 +133,8 @@ def _check_ratio(amount: str, key: str, limit: float, context: GateContext) -> C
         evidence = f"it needs the {amount} of both arms on more tasks, all from one repository"
         return CriterionResult(key, requirement, "inconclusive", evidence)
     typical = ratio.typical
-    value, low, high = map(fmt.multiple, (typical.value, typical.low, typical.high))
-    evidence = f"{value} [{low}, {high}] on a typical task; {fmt.multiple(ratio.totals)} in all"
+    size = fmt.multiple_with_interval(typical)
+    evidence = f"{size} on a typical task; {fmt.multiple(ratio.totals)} in all"
     if ratio.left_out:
         evidence += f"; unknown for {fmt.plural(ratio.left_out, 'task')}"
     outcome: Outcome = "inconclusive"

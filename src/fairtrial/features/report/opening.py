@@ -7,7 +7,7 @@ from fairtrial.features.gate.decision import Decision
 from fairtrial.features.report.overview import Overview
 from fairtrial.features.results.comparison import Comparison
 from fairtrial.features.results.scorecard import ArmScore
-from fairtrial.features.results.summary import is_doubtful
+from fairtrial.features.results.summary import WHAT_TO_DO, is_doubtful, summary_lines
 from fairtrial.features.results.view import format_level
 from fairtrial.output.format import UNKNOWN, cost_so_far, percent, plural
 
@@ -30,24 +30,23 @@ def opening(overview: Overview) -> Opening:
     if comparison is None:
         return _lone_arm(overview.card.arms[0])
     summary = (decision or comparison).summary
+    findings = summary_lines(summary, is_final=not comparison.unfinished)
+    advice = findings.pop(WHAT_TO_DO)
     lines = {
-        "Next step": summary.what_to_do,
+        "Next step": advice,
         "Cost": _costs(comparison),
         "Evidence": comparison.sentence,
-        "Seen so far" if comparison.unfinished else "Established": " ".join(summary.established),
-        "Not established": " ".join(summary.not_established),
-        "To know more": summary.to_know_more,
+        **findings,
     }
-    said = {label: text for label, text in lines.items() if text}
     if reason := _why_undecided(comparison, decision):
-        return Opening(f"No decision yet: {reason}.", said)
+        return Opening(f"No decision yet: {reason}.", lines)
     if decision:
-        return Opening(_gate_headline(decision), said, decision.outcome)
+        return Opening(_gate_headline(decision), lines, decision.outcome)
     old, new = comparison.baseline.name, comparison.candidate.name
     if comparison.verdict == "inconclusive":
-        return Opening(f"No clear winner between {old} and {new}{_saving(comparison)}.", said)
+        return Opening(f"No clear winner between {old} and {new}{_saving(comparison)}.", lines)
     best, other = (new, old) if comparison.verdict == "better" else (old, new)
-    return Opening(f"Choose {best}: it resolves more tasks than {other}.", said, "pass")
+    return Opening(f"Choose {best}: it resolves more tasks than {other}.", lines, "pass")
 
 
 def _why_undecided(comparison: Comparison, decision: Decision | None) -> str | None:

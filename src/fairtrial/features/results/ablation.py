@@ -49,5 +49,5 @@ def _row(comparison: Comparison) -> list[str]:
         comparison.candidate.name,
         fmt.with_interval(comparison.difference, fmt.points),
         finding,
-        fmt.with_interval(cost.typical, fmt.multiple) if cost else fmt.UNKNOWN,
+        fmt.multiple_with_interval(cost.typical) if cost else fmt.UNKNOWN,
     ]

@@ -61,12 +61,9 @@ def ratio_blocks(comparison: Comparison) -> list[Block]:
     rows = []
     for name, ratio in comparison.ratios.items():
         if ratio and not ratio.is_empty:
-            typical = ratio.typical
-            value, low, high = map(fmt.multiple, (typical.value, typical.low, typical.high))
-            tasks = (
-                f"{ratio.tasks} ({ratio.left_out} unknown)" if ratio.left_out else str(ratio.tasks)
-            )
-            rows.append([name, f"{value} [{low}, {high}]", fmt.multiple(ratio.totals), tasks])
+            typical = fmt.multiple_with_interval(ratio.typical)
+            unknown = f" ({ratio.left_out} unknown)" if ratio.left_out else ""
+            rows.append([name, typical, fmt.multiple(ratio.totals), f"{ratio.tasks}{unknown}"])
     title = Heading(
         f"What {comparison.candidate.name} used, as a multiple of {comparison.baseline.name}"
     )
@@ -86,9 +83,8 @@ def paired_quality_blocks(comparison: Comparison) -> list[Block]:
         for measure, rate in comparison.quality.items()
     ]
     headers = ["", comparison.baseline.name, comparison.candidate.name, "gap, points"]
-    return (
-        [Heading("Could the patches be merged?"), TableBlock(headers, rows, "lrrr")] if rows else []
-    )
+    table = TableBlock(headers, rows, "lrrr")
+    return [Heading("Could the patches be merged?"), table] if rows else []
 
 
 def lead_blocks(comparison: Comparison) -> list[Block]:
@@ -107,11 +103,9 @@ def lead_blocks(comparison: Comparison) -> list[Block]:
         for kind, shares in parts.items()
         for name, part in list(shares.items())[:_MOST_PARTS]
     ]
-    return (
-        [*blocks, TableBlock(["part", "points of the gap in pass@1"], rows, "lr")]
-        if rows
-        else blocks
-    )
+    if rows:
+        blocks.append(TableBlock(["part", "points of the gap in pass@1"], rows, "lr"))
+    return blocks
 
 
 def describe_kind(comparison: Comparison) -> str:

@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING
 
 from fairtrial.features.results.quality import QUALITY
 from fairtrial.output.blocks import Block, Paragraph
-from fairtrial.output.format import dollars, multiple, plural
+from fairtrial.output.format import dollars, multiple, multiple_with_interval, plural
 from fairtrial.output.json import json_keys
 
 if TYPE_CHECKING:
     from fairtrial.features.results.comparison import Comparison
 
+WHAT_TO_DO = "What to do"
 _NEARLY_ALL = 0.9
 
 
 @json_keys("established not_established what_to_do to_know_more")
 @dataclass(frozen=True)
 class Summary:
-    """A comparison in sentences. Cost is the only ratio here, as each one can be wrong."""
+    """A comparison in sentences. Cost is its only ratio, as each further claim may be false."""
 
     established: list[str]
     not_established: list[str]
@@ -39,15 +40,21 @@ def summarise(comparison: Comparison) -> Summary:
     )
 
 
-def summary_blocks(summary: Summary, *, is_final: bool = True) -> list[Block]:
-    """Return a summary as labelled lines, without those that have nothing to say."""
+def summary_lines(summary: Summary, *, is_final: bool) -> dict[str, str]:
+    """Return a summary's lines by their labels, without those that have nothing to say."""
     lines = {
         "Established" if is_final else "Seen so far": " ".join(summary.established),
         "Not established": " ".join(summary.not_established),
-        "What to do": summary.what_to_do,
+        WHAT_TO_DO: summary.what_to_do,
         "To know more": summary.to_know_more,
     }
-    return [Paragraph(f"{label}: {text}") for label, text in lines.items() if text]
+    return {label: text for label, text in lines.items() if text}
+
+
+def summary_blocks(summary: Summary, *, is_final: bool) -> list[Block]:
+    """Return a paragraph for each of a summary's lines."""
+    lines = summary_lines(summary, is_final=is_final)
+    return [Paragraph(f"{label}: {text}") for label, text in lines.items()]
 
 
 def is_doubtful(comparison: Comparison) -> bool:
@@ -73,8 +80,7 @@ def _on_costs(comparison: Comparison) -> Iterator[tuple[bool, str]]:
     old, new = comparison.baseline.name, comparison.candidate.name
     ratio = comparison.ratios["cost"]
     if ratio and ratio.is_established:
-        typical = ratio.typical
-        size = f"{multiple(typical.value)} [{multiple(typical.low)}, {multiple(typical.high)}]"
+        size = multiple_with_interval(ratio.typical)
         rest = f"over all tasks, {multiple(ratio.totals)}"
         if ratio.left_out:
             rest = f"that leaves out {plural(ratio.left_out, 'task')} of unknown cost"
