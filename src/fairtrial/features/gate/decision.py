@@ -15,7 +15,6 @@ from fairtrial.output.format import format_list
 from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode
 from fairtrial.records.gate_criteria import GateCriteria
-from fairtrial.stats.difference import paired_difference
 from fairtrial.stats.swap import winner
 
 
@@ -100,7 +99,7 @@ def decide(
         requirement, evidence = "the change reaches the model", "both arms sent the same thing"
         incomplete.append(CriterionResult("complete", requirement, "inconclusive", evidence))
 
-    frozen = manifest.contract.bar if manifest else None
+    frozen = table.source.frozen_criteria
     frozen = frozen and with_swap_candidate(table, frozen)
     set_after_results = frozen is None or frozen.model_dump() != criteria.model_dump()
     defaults = GateCriteria().replace(baseline=names[0], candidate=names[1])
@@ -154,10 +153,10 @@ def with_swap_candidate(table: ResultsTable, criteria: GateCriteria) -> GateCrit
         return criteria.replace(candidate=stop.leader)
     gaps = {}
     for name in manifest.arms:
-        old, new = on_shared_tasks(table.arms[frozen.baseline].counts, table.arms[name].counts)
-        if name != frozen.baseline and name not in manifest.dropped and len(old.tasks):
-            weighting = table.weighting(old.tasks)
-            gaps[name] = paired_difference(new.shares - old.shares, weighting, table.alpha)
+        if name == frozen.baseline or name in manifest.dropped:
+            continue
+        if gap := table.paired_gap(table.arms[frozen.baseline].counts, table.arms[name].counts):
+            gaps[name] = gap
     return criteria.replace(candidate=winner(gaps)) if gaps else criteria
 
 

@@ -20,7 +20,6 @@ from fairtrial.records.attempt import RETRIED
 from fairtrial.records.estimate import Estimate
 from fairtrial.records.manifest import run_number
 from fairtrial.stats import drift
-from fairtrial.stats.estimates import positive_mean
 from fairtrial.store.runs import Run
 
 
@@ -125,19 +124,14 @@ def _on_tasks(source: Source, hashes: set[str]) -> Source:
 
 def _point(source: Source, arm: str, changes: Sequence[Change]) -> Point:
     assert source.manifest
-    table = ResultsTable(source)
-    measures = Measures(table, arm)
-    cost = Estimate(None, None, None)
-    means = measures.arm.means(lambda row: row.whole_cost)
-    if means is not None and means.any():
-        cost = positive_mean(means, table.weighting(measures.arm.counts.tasks), table.alpha)
+    measures = Measures(ResultsTable(source), arm)
     judge = measures.judge_scores()
     return Point(
         run=source.manifest.id,
         date=source.manifest.totals.started,
         trials=len(source.trials),
         resolve_rate=measures.resolve_rate(),
-        cost_per_trial_usd=cost,
+        cost_per_trial_usd=measures.cost_per_trial(),
         median_seconds=measures.time_quantile(0.5),
         judge_agreement=judge.agreement if judge and judge.compared else None,
         changes=changes,

@@ -1,7 +1,6 @@
 """The content of a report: a source's scores, the pair of arms to compare, and any decision."""
 
 import contextlib
-import copy
 import math
 import shlex
 from collections.abc import Iterator, Sequence
@@ -81,7 +80,9 @@ def overview(project: Project, sources: Sequence[str], pair: Sequence[str] = ())
 
 def _histories(project: Project, arms: Sequence[str]) -> Iterator[History]:
     """Yield the history of each of some arms that has run more than once on the same tasks."""
-    for arm in arms if len(project.runs.all()) > 1 else ():
+    if len(project.runs.all()) < 2:
+        return
+    for arm in arms:
         with contextlib.suppress(FairtrialError):
             if len((past := history(project, arm)).runs) > 1:
                 yield past
@@ -99,8 +100,7 @@ def leaders(table: ResultsTable, card: Scorecard, k: int | None = None) -> Overv
     # The level at which Holm's procedure stopped, so that the verdict agrees with the ranks.
     ranks = [arm.rank for arm in card.arms if arm.rank]
     undecided = math.comb(len(ranks), 2) - sum(rank.low - 1 for rank in ranks)
-    strict = copy.copy(table)
-    strict.alpha = table.alpha / max(undecided, 1)
+    strict = table.with_alpha(table.alpha / max(undecided, 1))
     return Overview(table, card, compare(strict, *in_source_order, k=k), is_widened=undecided > 1)
 
 
@@ -117,8 +117,7 @@ def _gate_decision(
     project: Project, table: ResultsTable, run: Run | None, pair: Sequence[str]
 ) -> Decision | None:
     """Apply the gate, if its arms have results and the user has asked for no other pair."""
-    manifest = table.source.manifest
-    frozen = manifest.contract.bar if manifest else None
+    frozen = table.source.frozen_criteria
     missing = None
     # As in `gate`, today's criteria come before the frozen ones, and are marked if they differ.
     for criteria in filter(None, (project.settings.gate, frozen)):

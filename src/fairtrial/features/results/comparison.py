@@ -41,9 +41,8 @@ from fairtrial.output.json import json_keys
 from fairtrial.output.warnings import CodedWarning, HasWarnings
 from fairtrial.records.arm import KNOWN_RESULTS
 from fairtrial.records.estimate import Estimate
-from fairtrial.stats import difference
 from fairtrial.stats.core import ALPHA
-from fairtrial.stats.difference import Difference, Verdict
+from fairtrial.stats.difference import SMALL_GAP, Difference, Verdict, suite_difference
 
 
 @json_keys("name model harness resolve_rate cost_per_solve_usd")
@@ -149,7 +148,7 @@ def compare(
     if names[0] == names[1]:
         raise FairtrialError(f"{names[0]} is both the baseline and the candidate", "Name two arms.")
     table = table.for_claims_on(names)
-    frozen = table.source.manifest.contract.bar if table.source.manifest else None
+    frozen = table.source.frozen_criteria
     k = k or (frozen.compared_k if frozen and not suite_only else 1)
     old, new = (table.arms[name] for name in names)
     old_counts, new_counts = on_shared_tasks(old.counts.all_of(k), new.counts.all_of(k))
@@ -158,7 +157,7 @@ def compare(
         cause = f"no task has {k} trials of both {names[0]} and {names[1]}, which pass^{k} needs"
         raise FairtrialError(cause, "Finish the run, or choose a smaller `metric`.")
     # Every check of the verdict uses the verdict's own kind of interval.
-    gap_between = partial(_gap, table, exact=suite_only, k=k)
+    gap_between = partial(_gap, table, suite_only=suite_only, k=k)
     gap = gap_between(old.counts, new.counts)
     if not gap:
         cause = f"{names[0]} and {names[1]} have no task in common"
@@ -174,7 +173,7 @@ def compare(
     claims = [claim for claim in _claims(gap, margin) if claim in _claims(clean_gap, margin)]
 
     contrast = Contrast(*(table.source.arms[name] for name in names))
-    hypothesis = 0 < abs(gap.value) < difference.SMALL_GAP and not contrast.same_infrastructure
+    hypothesis = 0 < abs(gap.value) < SMALL_GAP and not contrast.same_infrastructure
     left_out = [table.tasks[index] for index in np.setxor1d(old.counts.tasks, new.counts.tasks)]
     gap_with_missing = None
     if left_out and not contrast.conditions_known:
@@ -260,8 +259,8 @@ def _level_allows_for_choice(table: ResultsTable, names: Sequence[str]) -> bool:
 def _picked_from(table: ResultsTable, names: Sequence[str]) -> list[str]:
     """Return the arms from which a pair was picked, or none if it was named before the run."""
     source = table.source
-    design = source.manifest.contract if source.manifest else None
-    if design and design.bar and {design.bar.baseline, design.bar.candidate} == set(names):
+    frozen = source.frozen_criteria
+    if frozen and {frozen.baseline, frozen.candidate} == set(names):
         return []
     agents = [name for name, arm in source.arms.items() if arm.harness not in KNOWN_RESULTS]
     rivals = list(dict.fromkeys([*agents, *names]))
@@ -286,16 +285,14 @@ def _compared_arm(table: ResultsTable, name: str, counts: Counts) -> ComparedArm
     )
 
 
-def _gap(table: ResultsTable, old: Counts, new: Counts, exact: bool, k: int) -> Difference | None:
-    """Return the candidate's lead on the shared tasks, if any. `exact` does not generalise it."""
+def _gap(
+    table: ResultsTable, old: Counts, new: Counts, suite_only: bool, k: int
+) -> Difference | None:
+    """Return the candidate's lead in pass^k on the shared tasks, or None if there are none."""
     old, new = on_shared_tasks(old.all_of(k), new.all_of(k))
-    if not len(old.tasks):
-        return None
-    if not exact:
-        gaps = new.shares - old.shares
-        return difference.paired_difference(gaps, table.weighting(old.tasks), table.alpha)
-    trials = [old.trials, new.trials]
-    return difference.suite_difference(old.shares, new.shares, trials, table.alpha)
+    if suite_only and len(old.tasks):
+        return suite_difference(old.shares, new.shares, [old.trials, new.trials], table.alpha)
+    return table.paired_gap(old, new)
 
 
 def _require_even_design(table: ResultsTable, old: Counts, new: Counts) -> None:

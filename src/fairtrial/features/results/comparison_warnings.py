@@ -72,7 +72,7 @@ def verdict_warnings(
         text = "The verdict rests on leaving tasks out: with each arm's missing tasks as failures"
         yield CodedWarning(WarningCode.RESTS_ON_MISSING_TASKS, f"{text}, the gap is {gap} points.")
     old, new = (table.arms[name] for name in names)
-    if any(row.flags and row.is_suspect for arm in (old, new) for row in arm.rows):
+    if old.flagged_passes or new.flagged_passes:
         strict_gap = gap_between(old.without_flagged, new.without_flagged)
         if strict_gap and strict_gap.verdict != verdict:
             gap = with_interval(strict_gap.estimate, points)

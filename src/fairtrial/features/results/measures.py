@@ -130,6 +130,13 @@ class Measures:
             return cost
         return Estimate(cost.value, cost.low, None, cost.level)
 
+    def cost_per_trial(self) -> Estimate:
+        """Return the dollars for each trial, if all of them are known and any were spent."""
+        means = self.arm.means(lambda row: row.whole_cost)
+        if means is None or not means.any():
+            return _NO_ESTIMATE
+        return positive_mean(means, self.table.weighting(self.arm.counts.tasks), self.table.alpha)
+
     def is_cost_complete(self) -> bool:
         """Return whether it has trials, and the whole cost of each is known."""
         return bool(self.arm.rows) and all(row.whole_cost is not None for row in self.arm.rows)

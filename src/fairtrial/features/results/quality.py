@@ -12,7 +12,6 @@ from fairtrial.features.results.table import ArmTable, Counts, ResultsTable, on_
 from fairtrial.output.json import json_keys
 from fairtrial.records.attempt import PatchQuality
 from fairtrial.records.estimate import Estimate
-from fairtrial.stats.difference import paired_difference
 
 OVERSIZED_TIMES = 2
 # Beside a fix of two lines, one of five is not large.
@@ -92,8 +91,9 @@ def _has_measures(rows: Sequence[Trial]) -> bool:
 
 def quality_rates(table: ResultsTable, arm: str) -> dict[str, Estimate]:
     """Return an arm's rate of each measure that is known."""
-    measures = QUALITY if _has_measures(table.arms[arm].rows) else ()
-    counts = {measure: quality_counts(table.arms[arm], measure) for measure in measures}
+    if not _has_measures(table.arms[arm].rows):
+        return {}
+    counts = {measure: quality_counts(table.arms[arm], measure) for measure in QUALITY}
     return {measure: rate_of(table, each) for measure, each in counts.items() if len(each.tasks)}
 
 
@@ -107,13 +107,12 @@ def patch_size(rows: Sequence[Trial]) -> PatchSize | None:
 
 def paired_quality(table: ResultsTable, names: Sequence[str]) -> dict[str, PairedRate]:
     """Return each measure that is known for two arms on the same tasks."""
+    if not all(_has_measures(table.arms[name].rows) for name in names):
+        return {}
     rates = {}
-    for measure in QUALITY if all(_has_measures(table.arms[name].rows) for name in names) else ():
+    for measure in QUALITY:
         old, new = on_shared_tasks(*(quality_counts(table.arms[name], measure) for name in names))
-        if len(old.tasks):
-            gap = paired_difference(
-                new.shares - old.shares, table.weighting(old.tasks), table.alpha
-            )
+        if gap := table.paired_gap(old, new):
             rates[measure] = PairedRate(
                 rate_of(table, old), rate_of(table, new), gap.estimate, len(old.tasks)
             )

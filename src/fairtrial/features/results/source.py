@@ -24,6 +24,7 @@ from fairtrial.records.attempt import (
     Stop,
 )
 from fairtrial.records.envelope import Resources
+from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.records.manifest import InterimAnalysis, Manifest
 from fairtrial.records.notes import Labels, Review
 from fairtrial.records.transcript import Transcript
@@ -247,6 +248,11 @@ class Source:
     ungraded: Sequence[Trial] = ()
     level: float | None = None
     reference_reviews: Mapping[str, bool] = field(default_factory=dict)
+
+    @property
+    def frozen_criteria(self) -> GateCriteria | None:
+        """The gate's criteria as its run recorded them at the start, if it is one run of ours."""
+        return self.manifest.contract.bar if self.manifest else None
 
     @property
     def dropped(self) -> list[str]:

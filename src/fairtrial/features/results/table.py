@@ -13,6 +13,7 @@ from fairtrial.features.results.source import Source, Trial
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.stats.core import ALPHA, Floats, Ints, Weighting, family_shares, floats
+from fairtrial.stats.difference import Difference, paired_difference
 from fairtrial.stats.estimates import chance_all_pass
 
 UNCATEGORISED = "other"
@@ -119,8 +120,8 @@ class ArmTable:
         """Return each task's mean, or None if any trial's amount is unknown."""
         if not self.rows or amount(self.rows[0]) is None:
             return None
-        column = self._column(amount)
-        return None if np.isnan(column).any() else self.sums(column) / self.counts.trials
+        means = self.partial_means(amount)
+        return None if np.isnan(means).any() else means
 
     def _column(self, amount: TrialAmount) -> Floats:
         return np.fromiter(map(amount, self.rows), np.float64, len(self.rows))
@@ -192,11 +193,22 @@ class ResultsTable:
         return matches[0]
 
     def for_claims_on(self, names: Sequence[str]) -> "ResultsTable":
-        """Return this table at the level that some arms need: a dropped one ended at a look."""
-        strict = copy.copy(self)
+        """Return this table at the level that some arms need: stricter, if one was dropped."""
         alphas = (self.source.arms[name].alpha_if_dropped for name in names)
-        strict.alpha = min([self.alpha, *filter(None, alphas)])
-        return strict if strict.alpha < self.alpha else self
+        return self.with_alpha(min([self.alpha, *filter(None, alphas)]))
+
+    def with_alpha(self, alpha: float) -> "ResultsTable":
+        """Return a copy of this table whose intervals are at the level 1 - `alpha`."""
+        table = copy.copy(self)
+        table.alpha = alpha
+        return table
+
+    def paired_gap(self, old: Counts, new: Counts) -> Difference | None:
+        """Return the new rate minus the old on the tasks that both have, or None without any."""
+        old, new = on_shared_tasks(old, new)
+        if not len(old.tasks):
+            return None
+        return paired_difference(new.shares - old.shares, self.weighting(old.tasks), self.alpha)
 
     def weighting(self, tasks: Ints) -> Weighting:
         """Return these tasks' weights and clusters. A category's tasks share its weight."""
