@@ -12,7 +12,6 @@ from fairtrial.stats.difference import Difference
 class Loss(NamedTuple):
     """The loss in pass rate against knowing the truth: expected, and at worst."""
 
-    error: float
     expected: float
     worst: float
 
@@ -28,4 +27,4 @@ def loss_of_taking_leader(gaps: Floats, design: Weighting, printed: Difference) 
         worst = -printed.low if printed.value > 0 else printed.high
     else:
         worst = max(-printed.low, printed.high)
-    return Loss(error, expected, worst)
+    return Loss(expected, worst)

@@ -34,7 +34,11 @@ _CountBad = Callable[[list[float], Sequence[float]], tuple[int, int]]
 
 def first_fall_in_rate(passes: Series) -> int | None:
     """Return the index of the run at which the alarm fires, given 1 for a pass and 0 otherwise."""
-    return _first_alarm(_p_values(passes, lambda pool, new: (pool.count(0), list(new).count(0))))
+
+    def count_failures(pool: list[float], new: Sequence[float]) -> tuple[int, int]:
+        return pool.count(0), new.count(0)
+
+    return _first_alarm(_p_values(passes, count_failures))
 
 
 def first_rise_in_cost(costs: Series) -> int | None:
@@ -58,13 +62,15 @@ def _p_values(series: Series, count_bad: _CountBad) -> list[float | None]:
             pool += new
             if 0 < len(new) < len(pool):
                 bad_in_pool, bad_in_run = count_bad(pool, new)
-                chances = floats(np.convolve(chances, _draws(len(pool), bad_in_pool, len(new))))
+                chances = floats(
+                    np.convolve(chances, _hypergeometric(len(pool), bad_in_pool, len(new)))
+                )
                 observed, has_shared = observed + bad_in_run, True
         p_values.append(float(chances[observed:].sum()) if has_shared else None)
     return p_values
 
 
-def _draws(total: int, bad: int, drawn: int) -> Floats:
+def _hypergeometric(total: int, bad: int, drawn: int) -> Floats:
     """Return the chance of each number of bad ones, among some that are drawn from a total."""
     ways = [math.comb(bad, k) * math.comb(total - bad, drawn - k) for k in range(drawn + 1)]
     all_ways = sum(ways)

@@ -32,7 +32,11 @@ class Levels(NamedTuple):
 
 
 class Outlook(NamedTuple):
-    """The rough chances that, when the run ends, one arm will `win` or merely be `ahead`."""
+    """The rough chances that, when the run ends, one arm will `win` or merely be `ahead`.
+
+    `drift` is the standard deviation of what the rest of the run adds to the gap, and `reach` is
+    the expected half-width of the final interval.
+    """
 
     drift: float
     reach: float
@@ -65,7 +69,7 @@ def levels(candidates: int) -> Levels:
 
 
 def look_points(tasks: int, rounds: int) -> list[int]:
-    """Return how many blocks have been run at each look."""
+    """Return how many blocks have been run at each interim analysis."""
     quarters = [tasks * quarter // 4 for quarter in (1, 2, 3)]
     early = [blocks for blocks in quarters if blocks >= MIN_TASKS_IN_PART_ROUND]
     return early + [tasks * whole_rounds for whole_rounds in range(1, rounds)]

@@ -46,6 +46,7 @@ class LargerRun:
 
 
 def _mean_costs(arms: Sequence[Measures]) -> list[float] | None:
+    """Return each arm's mean cost for a trial, or None unless all are known."""
     costs = [arm.mean(lambda row: row.whole_cost) for arm in arms]
     known = [cost for cost in costs if cost is not None]
     return known if len(known) == len(arms) else None
@@ -61,11 +62,11 @@ def better_bet(
     loss = loss_of_taking_leader(gaps, table.weighting(tasks), gap)
     costs = _mean_costs([Measures(table, name, tasks) for name in names])
     takes_candidate = gap.value > 0 if gap.value else bool(costs and costs[1] < costs[0])
-    bet = Bet(names[takes_candidate], loss.expected, loss.worst)
-    extra = costs[takes_candidate] - costs[not takes_candidate] if costs else 0
-    if extra <= 0 or not gap.value:
-        return bet
-    return Bet(bet.arm, bet.expected_loss, bet.worst_loss, extra, extra / abs(gap.value))
+    taken, other = (1, 0) if takes_candidate else (0, 1)
+    extra_cost = costs[taken] - costs[other] if costs else 0
+    if extra_cost <= 0 or not gap.value:
+        return Bet(names[taken], loss.expected, loss.worst)
+    return Bet(names[taken], loss.expected, loss.worst, extra_cost, extra_cost / abs(gap.value))
 
 
 def cheaper_for_each_solve(table: ResultsTable, names: Sequence[str], tasks: Ints) -> str | None:
@@ -84,6 +85,8 @@ def larger_run(
     table: ResultsTable, names: Sequence[str], tasks: Ints, gaps: Floats
 ) -> LargerRun | None:
     """Return a run that would find the largest gap worth knowing that this one could miss."""
+    if table.is_clustered:
+        return None
     arms = [Measures(table, name, tasks) for name in names]
     trials = round(float(np.mean([arm.arm.counts.trials.mean() for arm in arms])))
     weighting = table.weighting(tasks)
@@ -91,7 +94,7 @@ def larger_run(
     if table.count_units(tasks) >= MIN_TASKS_FOR_CHEAPER:
         variance = max(float(np.var(gaps, ddof=1)), planning.ALIKE.task_variance(trials))
     costs = _mean_costs(arms)
-    for gap in _GAPS_WORTH_KNOWING if not table.is_clustered else ():
+    for gap in _GAPS_WORTH_KNOWING:
         needed = math.ceil(planning.tasks_needed(gap, variance) * weighting.q * len(tasks) - 1e-9)
         if needed > len(tasks):
             return LargerRun(gap, needed, trials, needed * trials * sum(costs) if costs else None)

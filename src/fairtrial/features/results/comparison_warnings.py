@@ -12,6 +12,7 @@ from fairtrial.stats.difference import Difference, Verdict
 
 
 def picking_warning(rivals: Sequence[str], survives: bool | None) -> Iterator[CodedWarning]:
+    """Warn that the pair was picked from more arms, and say if its verdict `survives` that."""
     if survives is not None:
         text = (
             f"These two are among {len(rivals)} arms, and some pair of so many differs by chance."
@@ -22,6 +23,7 @@ def picking_warning(rivals: Sequence[str], survives: bool | None) -> Iterator[Co
 
 
 def task_warnings(table: ResultsTable, tasks: Ints, left_out: list[str]) -> Iterator[CodedWarning]:
+    """Warn of tasks that only one arm ran, and of a weighted category with no shared task."""
     if left_out:
         them = "it" if len(left_out) == 1 else f"these {len(left_out):,}"
         text = f"Left out, as only one arm ran {them}: {format_list(left_out)}."

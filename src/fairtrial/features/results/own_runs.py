@@ -159,7 +159,7 @@ def read_run(run: Run) -> Source:
         weights = {}
         text = f"Every task of {names} was set aside, so the categories' weights are not used."
         warnings.append(CodedWarning(WarningCode.WEIGHTS_UNUSED, text))
-    results = Source(
+    source = Source(
         name=f"run {manifest.id}",
         arms={name: _arm_info(manifest, name, discarded[name]) for name in manifest.arms},
         tasks=tasks,
@@ -176,7 +176,7 @@ def read_run(run: Run) -> Source:
             if task in tasks
         },
     )
-    return with_one_name_per_repository(results, [run], Project(run.root))
+    return with_one_name_per_repository(source, [run], Project(run.root))
 
 
 def _task_info(task: TaskEntry) -> TaskInfo:

@@ -1,4 +1,4 @@
-"""Which arms can be told apart, once every pair of them is allowed for."""
+"""Which arms can be told apart, with a correction for testing every pair of them."""
 
 import itertools
 from collections import defaultdict
