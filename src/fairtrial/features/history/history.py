@@ -159,10 +159,14 @@ def _alarms(sources: dict[str, Source]) -> Iterator[Alarm]:
 
 def _warnings(partial: Sequence[str], with_other_tasks: Sequence[str]) -> Iterator[CodedWarning]:
     if partial:
-        numbers = format_list(map(run_number, partial))
-        text = f"Not used, as they are unfinished or stopped early: the runs {numbers}."
+        text = f"Runs that are unfinished or stopped early are not used: {_numbers(partial)}."
         yield CodedWarning(WarningCode.UNFINISHED, text)
     if with_other_tasks:
-        numbers = format_list(map(run_number, with_other_tasks))
-        text = f"Not shown, as they share few tasks with the latest: the runs {numbers}."
-        yield CodedWarning(WarningCode.UNEVEN_TASKS, f"{text} The alarm uses those that they do.")
+        numbers = _numbers(with_other_tasks)
+        text = f"Runs that share few tasks with the latest are not shown: {numbers}."
+        note = "The alarm still uses the tasks that they do share."
+        yield CodedWarning(WarningCode.UNEVEN_TASKS, f"{text} {note}")
+
+
+def _numbers(runs: Sequence[str]) -> str:
+    return format_list(map(run_number, runs))

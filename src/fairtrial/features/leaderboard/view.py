@@ -70,7 +70,7 @@ class _AuditView:
             headers = ["Rows", "One model, several scores (causes as far as the rows state them)"]
             yield TableBlock(headers, [self.spread_cells(spread) for spread in spreads])
         if hidden := benchmark.spreads[MAX_SPREADS:]:
-            yield Paragraph(f"--json has {len(hidden)} smaller spreads.", "quiet")
+            yield Paragraph(f"--json has {plural(len(hidden), 'smaller spread')}.", "quiet")
 
     def comparable_group(self, rows: list[Row], benchmark: Benchmark) -> Iterator[Block]:
         first = rows[0]

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.features.results.source import Source, Trial
-from fairtrial.output.format import format_list
+from fairtrial.output.format import format_list, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.stats.core import ALPHA, Floats, Ints, Weighting, family_shares, floats
 from fairtrial.stats.difference import Difference, paired_difference
@@ -144,7 +144,7 @@ class ResultsTable:
             raise FairtrialError(f"the category '{empty[0]}' has a weight but no tasks", fix)
         self.tasks = sorted(t for t in category if not self.weights or category[t] in self.weights)
         if dropped := len(category) - len(self.tasks):
-            text = f"{dropped} tasks are left out, as their categories have no weight."
+            text = f"Left out: {plural(dropped, 'task')} whose category has no weight."
             self.warnings.append(CodedWarning(WarningCode.TASKS_LEFT_OUT, text))
         self.category_names = sorted({category[name] for name in self.tasks})
         self.categories = _codes([category[name] for name in self.tasks])

@@ -11,7 +11,7 @@ from fairtrial.features.results.setup_use import mcp_warnings
 from fairtrial.features.results.source import ArmInfo, Source, Trial
 from fairtrial.features.results.table import ResultsTable, TrialTest
 from fairtrial.gateway.prices import same_model
-from fairtrial.output.format import format_list, percent, plural
+from fairtrial.output.format import confidence, format_list, percent, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import NOT_RECORDED
@@ -137,7 +137,7 @@ def evidence_warnings(
 
 
 def _describe_stop(stop: InterimAnalysis) -> str:
-    level = f"{100 * stop.difference.level:g}%"
+    level = confidence(1 - stop.difference.level)
     effect = f"Intervals are at {level} to match, and evidence on single tasks is thin."
     if stop.outcome == "clear":
         bias = "A run stops when its gap looks large, so the true gap is probably smaller."

@@ -61,7 +61,7 @@ class Submission(ImportedFile):
             passes = sum(bool(trial.resolved) for trial in self.trials)
             self.warn(
                 WarningCode.MISSING_VERDICTS,
-                f"{self.label} has no verdict on {plural(len(tasks), 'task')}, which count as "
+                f"{self.label} has no verdict on {plural(len(tasks), 'task')}, counted as "
                 f"unresolved, as in SWE-bench: {format_list(tasks, 3)}. It resolved {passes:,} of "
                 f"the other {len(self.trials) - len(tasks):,}.",
             )
@@ -274,7 +274,8 @@ def _read_website(file: InputFile) -> list[Submission]:
     imported = list(submissions.values())
     totals_only = len(entries) - len(imported)
     if imported and totals_only:
-        text = f"{file.path.name}: {totals_only} other entries give only a total, and are left out."
+        others = plural(totals_only, "other submission")
+        text = f"{file.path.name}: left out, with only a total: {others}."
         imported[0].warn(WarningCode.INPUT_IGNORED, text)
     return imported
 
