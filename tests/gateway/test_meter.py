@@ -7,7 +7,10 @@ import pytest
 from support.gateway import open_gateway
 from support.model import Refuse, Say
 
+from fairtrial.gateway.meter import Meter
+from fairtrial.gateway.prices import PriceList
 from fairtrial.records.arm import Prices
+from fairtrial.records.envelope import Budget
 
 APIS = ["messages", "chat", "responses", "gemini"]
 PRICES = {"m": Prices(input=2, output=10, cache_read=0.2, cache_write=4)}
@@ -50,6 +53,15 @@ def test_a_stream_cut_off_midway_is_a_fault_and_no_turn(model, api):
     assert metering.cost_complete is False
     assert metering.usage.input == (1000 if api == "messages" else 0)
     assert client.meter.conclusion(failed=False).stop == "provider_error"
+
+
+def test_an_event_is_still_counted_after_many_other_events():
+    meter = Meter(Budget(), PriceList({}), "m")
+    for number in range(300):
+        meter.note("truncated_reply")
+        meter.note("host_refused", f"host-{number}:443")
+    assert len(meter.events()) == 200
+    assert meter.events()[0].count == 300
 
 
 def test_parallel_requests_cannot_pass_the_turn_limit(model):

@@ -53,9 +53,10 @@ class Meter:
         self._observed = Observations()
 
     def note(self, kind: str, detail: str = "") -> None:
-        """Count an event, for the attempt's record."""
-        if len(self._events) < _MAX_EVENTS:
-            self._events[kind, detail[:300].encode(errors="replace").decode()] += 1
+        """Count an event for the attempt's record, which holds only so many distinct ones."""
+        event = (kind, detail[:300].encode(errors="replace").decode())
+        if event in self._events or len(self._events) < _MAX_EVENTS:
+            self._events[event] += 1
 
     @property
     def reserved_usd(self) -> float:
