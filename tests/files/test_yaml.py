@@ -33,3 +33,9 @@ def test_a_validators_error_gives_the_cause_and_the_fix(tmp_path, error, cause, 
     assert raised.value.cause == cause
     assert raised.value.fix == fix
     assert raised.value.line == 2
+
+
+@pytest.mark.parametrize("text", [r'a: "\U00110000"', r'a: "\UFFFFFFFF"', "%YAML 1.9\n---\na: 1"])
+def test_a_mistake_that_the_parser_has_no_error_for_is_still_explained(tmp_path, text):
+    with pytest.raises(FairtrialError, match="not valid YAML"):
+        parse_document(text, tmp_path)

@@ -125,6 +125,10 @@ def parse_document(text: str, path: Path) -> YamlDocument:
     except YAMLError as error:
         cause = f"not valid YAML: {str(error).splitlines()[0]}"
         raise FairtrialError(cause, "Save it as plain UTF-8 text.", path) from None
+    except (ValueError, OverflowError, AssertionError):
+        # The parser has no error of its own for these two mistakes.
+        fix = "Check any \\U escape in double quotes, and any %YAML line."
+        raise FairtrialError("not valid YAML", fix, path) from None
     except RecursionError:
         raise _too_deep(path) from None
     if root is not None:
