@@ -109,8 +109,16 @@ def test_the_content_is_part_of_the_identity_and_secrets_are_not_stored(repo):
         ({"files": {"~other/a": "AGENTS.md"}}, "not a path in the workspace or"),
         ({"files": {"~/.codex/config.toml": "AGENTS.md"}}, "that fairtrial writes for codex"),
         ({"instructions": "HEAD", "omit_section": "AGENTS.md#Tests"}, "no section called 'Tests'"),
+        (
+            {"files": {"A.md": "fairtrial.yaml"}, "omit_section": "A.md#A"},
+            "Divide it into sections",
+        ),
         ({"omit_section": "AGENTS.md#A"}, "not among the arm's instructions"),
         ({"mcp": {"a": "https://mcp.example.com/x"}}, "network: [mcp.example.com]"),
+        (
+            {"mcp": {"a": "http://mcp.test/x"}, "envelope": {"network": ["mcp.test:443"]}},
+            "does not let it reach",
+        ),
         ({"mcp": {"a": {"args": ["x"]}}}, "needs either a command or a URL"),
         ({"mcp": {"a b": "serve"}}, "cannot be part of a tool's name"),
         (

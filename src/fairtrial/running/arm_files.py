@@ -117,7 +117,8 @@ def _without_section(config: Config, files: Changes, setting: str) -> dict[str, 
     name = title if title in sections else section_name(title)
     if name not in sections:
         cause = f"{path} has no section called '{title}'"
-        raise BadSetting("omit_section", cause, did_you_mean(name, sections))
+        fix = "Divide it into sections, with two or more headings of the same level."
+        raise BadSetting("omit_section", cause, did_you_mean(name, sections) if sections else fix)
     # CLAUDE.md is often a link to AGENTS.md, or a copy of it.
     copies = [other for other, file in files.items() if file == files[path]]
     return dict.fromkeys(copies, File(without_section(text, sections[name]).encode()))

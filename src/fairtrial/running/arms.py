@@ -161,12 +161,17 @@ def _check_home_files(arm: Arm, api: str | None, harness: Harness, files: Change
 
 
 def _check_mcp_hosts(arm: Arm) -> None:
+    """Refuse a remote MCP server that the arm's network policy would block."""
     network = arm.envelope.network
+    if network == "open":
+        return
+    hosts = () if network == "gateway" else network
     for name, server in arm.mcp.items():
-        url = urlsplit(server.url or "")
-        hosts = () if isinstance(network, str) else network
-        is_reachable = network == "open" or is_allowed(hosts, url.hostname or "", url.port or 443)
-        if server.url and not is_reachable:
+        if not server.url:
+            continue
+        url = urlsplit(server.url)
+        port = url.port or (80 if url.scheme == "http" else 443)
+        if not is_allowed(hosts, url.hostname or "", port):
             cause = f"its network policy does not let it reach the MCP server {name}"
             raise BadSetting("mcp", cause, f"Add `envelope: {{network: [{url.netloc}]}}`.")
 
