@@ -20,11 +20,9 @@ PROGRAM_SETTINGS = ("model", "provider", "effort", "version", "args", "env", "fi
 INSTRUCTION_SETTINGS = ("instructions", "omit_section")
 ALL_APIS = ("anthropic", "openai", "google")
 ALL_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-_LITELLM_ENDPOINTS = {
-    "anthropic": ("ANTHROPIC", ""),
-    "openai": ("OPENAI", "/v1"),
-    "google": ("GEMINI", "/v1beta"),
-}
+# What most programs expect at the end of each API's base URL.
+API_PATHS = {"anthropic": "", "openai": "/v1", "google": "/v1beta"}
+_LITELLM_NAMES = {"anthropic": "anthropic", "openai": "openai", "google": "gemini"}
 
 
 @dataclass(frozen=True)
@@ -136,14 +134,15 @@ def json_file(content: object) -> File:
 
 def litellm_model(brief: Brief) -> str:
     """Return the arm's model, with the prefix by which LiteLLM chooses an API."""
-    return f"{'gemini' if brief.api == 'google' else brief.api}/{brief.arm.model}"
+    return f"{_LITELLM_NAMES[brief.api or 'anthropic']}/{brief.arm.model}"
 
 
 def litellm_variables(brief: Brief) -> dict[str, str]:
     """Return the variables that point LiteLLM at the gateway."""
-    prefix, path = _LITELLM_ENDPOINTS.get(brief.api or "", _LITELLM_ENDPOINTS["anthropic"])
+    api = brief.api or "anthropic"
+    prefix = _LITELLM_NAMES[api].upper()
     return {
-        f"{prefix}_API_BASE": brief.url + path,
+        f"{prefix}_API_BASE": brief.url + API_PATHS[api],
         f"{prefix}_API_KEY": brief.key,
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     }

@@ -1,11 +1,19 @@
 """Which of a repository's files set its agents up: instructions, rules, skills, hooks and more."""
 
 import os
-import posixpath
 import re
 from collections.abc import Iterator
 
-from fairtrial.files.trees import SYMLINK, File, Tree, in_folder, is_inside, is_under, text_of
+from fairtrial.files.trees import (
+    MAX_LINKS,
+    SYMLINK,
+    File,
+    Tree,
+    is_inside,
+    is_under,
+    named_in,
+    text_of,
+)
 
 _SETUP = re.compile(
     r"""(^|/)(
@@ -26,11 +34,10 @@ _IMPORT = re.compile(r"(?<!\S)@([\w./-]+\.mdc?)\b")
 # Today's versions of these tell of the fixes that came after a task.
 _DESCRIBES_THE_PROJECT = re.compile(r"(^|/)(README|CHANGE\w*|HISTORY|NEWS)\.md$", re.I)
 _TEXT_FOR_A_MODEL = re.compile(r"\.mdc?$|\.(cursor|windsurf|cline)rules$")
-_MOST_LINKS = 8
 
 
 def is_agent_setup(path: str) -> bool:
-    """Return whether some agent program reads a file by itself, for where it is."""
+    """Return whether some agent program reads the file at this path without being told to."""
     return bool(_SETUP.search(path)) and not _SOMEONE_ELSES.search(path)
 
 
@@ -48,7 +55,9 @@ def agent_setup(tree: Tree) -> dict[str, File]:
     pending = list(filter(is_agent_setup, tree.paths))
     while pending:
         path = pending.pop()
-        for place, file in () if path in files else _contents(tree, path, path, _MOST_LINKS):
+        if path in files:
+            continue
+        for place, file in _contents(tree, path, path, MAX_LINKS):
             files[place] = file
             if is_text_for_a_model(place):
                 pending += _imports(place, text_of(file.data), tree)
@@ -63,16 +72,13 @@ def _contents(tree: Tree, place: str, path: str, links_left: int) -> Iterator[tu
             yield from _contents(tree, place + inner.removeprefix(path), inner, links_left)
     elif file.mode != SYMLINK:
         yield place, file
-    elif links_left and is_inside(target := _link_target(path, file)):
+    elif links_left and is_inside(target := named_in(path, os.fsdecode(file.data))):
         yield from _contents(tree, place, target, links_left - 1)
 
 
-def _link_target(path: str, link: File) -> str:
-    return in_folder(posixpath.dirname(path) or ".", os.fsdecode(link.data))
-
-
-def _imports(path: str, text: str, tree: Tree) -> list[str]:
-    named = (in_folder(posixpath.dirname(path) or ".", name) for name in _IMPORT.findall(text))
-    return [
-        p for p in named if is_inside(p) and tree.get(p) and not _DESCRIBES_THE_PROJECT.search(p)
-    ]
+def _imports(path: str, text: str, tree: Tree) -> Iterator[str]:
+    """Yield the files of the tree that a text imports by `@PATH`."""
+    for name in _IMPORT.findall(text):
+        target = named_in(path, name)
+        if is_inside(target) and tree.get(target) and not _DESCRIBES_THE_PROJECT.search(target):
+            yield target

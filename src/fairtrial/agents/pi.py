@@ -9,8 +9,6 @@ from fairtrial.files.json_access import Json
 from fairtrial.files.trees import File
 from fairtrial.records.arm import Arm
 
-_PATHS = {"anthropic": "", "openai": "/v1", "google": "/v1beta"}
-
 # Pi takes a model's name as a pattern, and gives each model in its table an output limit of its
 # own. Its settings cannot correct either for a model that the table lacks, but an extension can.
 _EXTENSION = """export default (pi) => pi.on("session_start", async (event, {model}) => {
@@ -34,7 +32,7 @@ class Pi:
     def launch(self, brief: Brief) -> Launch:
         arm = brief.arm
         name = brief.api or "openai"
-        provider: Json = {"baseUrl": brief.url + _PATHS[name], "apiKey": brief.key}
+        provider: Json = {"baseUrl": brief.url + base.API_PATHS[name], "apiKey": brief.key}
         if needs_chat(name, arm):
             name = "team"
             provider["api"] = "openai-completions"

@@ -13,6 +13,7 @@ from fairtrial.agents.gemini_cli import GeminiCli
 from fairtrial.agents.mini_swe_agent import MiniSweAgent
 from fairtrial.agents.opencode import OpenCode
 from fairtrial.agents.pi import Pi
+from fairtrial.records.arm import Arm
 
 CONTROLS = ("reference", "noop", "simulated")
 _BUILT_IN: dict[str, Harness] = {
@@ -41,6 +42,12 @@ def harnesses() -> dict[str, Harness]:
 def harness_named(name: str) -> Harness:
     """Return a harness, without loading plug-ins if it is one of ours."""
     return _BUILT_IN.get(name) or harnesses()[name]
+
+
+def harness_version(arm: Arm) -> str | None:
+    """Return the version that an arm names, or else the one that its harness installs."""
+    package = harness_named(arm.harness).package
+    return arm.version or (package.version if package else None)
 
 
 def is_built_in(package: Package) -> bool:

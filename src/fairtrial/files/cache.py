@@ -52,9 +52,13 @@ class Cache:
             raise FairtrialError(f"cannot make the cache ({error.strerror})", fix, folder) from None
         return folder
 
+    def path(self, kind: str, key: str) -> Path:
+        """Return where an entry is kept, whether or not it is there."""
+        return self.root / kind / key[:_KEY_LENGTH]
+
     def has(self, kind: str, key: str) -> bool:
         """Say whether an entry is there, with no file lost or cut. A process checks each once."""
-        path = self._path(kind, key)
+        path = self.path(kind, key)
         if not os.path.lexists(path):
             return False
         if path in _checked_paths or kind in _NEVER_SEALED:
@@ -69,7 +73,7 @@ class Cache:
 
     def seal(self, kind: str, key: str, draft: Path | None = None) -> None:
         """Record the sizes that `has` expects: the entry's own, or those of its draft."""
-        path = draft or self._path(kind, key)
+        path = draft or self.path(kind, key)
         is_folder = path.is_dir() and not path.is_symlink()
         names = [f"/{name}" for name in list_files(path)] if is_folder else [""]
         sizes = {name: os.lstat(f"{path}{name}").st_size for name in names}
@@ -79,7 +83,7 @@ class Cache:
         """Remove the seals of entries that are gone."""
         for seal in self.folder(_SEALS).iterdir():
             kind, _, key = seal.name.partition(".")
-            if not (kind and os.path.lexists(self._path(kind, key))):
+            if not (kind and os.path.lexists(self.path(kind, key))):
                 seal.unlink()
 
     def lock(self, kind: str, key: str) -> FileLock:
@@ -88,7 +92,7 @@ class Cache:
 
     def entry(self, kind: str, key: str, build: Callable[[Path], None]) -> Path:
         """Return the folder for a key, filled by `build` once. It is named only when complete."""
-        path = self._path(kind, key)
+        path = self.path(kind, key)
         if not self.has(kind, key):
             with self.lock(kind, key):
                 if not self.has(kind, key):
@@ -98,7 +102,7 @@ class Cache:
 
     def read(self, kind: str, key: str) -> bytes | None:
         """Return a value, or None if it is absent, empty, cut or altered."""
-        path = self._path(kind, key)
+        path = self.path(kind, key)
         try:
             os.utime(path)  # Pruning goes by the last use.
             data = path.read_bytes()
@@ -114,11 +118,11 @@ class Cache:
         """Store a value, in place of any that the key had, and return its file."""
         self._write_seal(kind, key, _checksum(data))
         write_atomically(self.folder(kind) / key[:_KEY_LENGTH], data)
-        return self._path(kind, key)
+        return self.path(kind, key)
 
     def forget(self, kind: str, key: str) -> None:
         """Remove a value, if there is one."""
-        self._path(kind, key).unlink(missing_ok=True)
+        self.path(kind, key).unlink(missing_ok=True)
 
     def get_or_compute(self, kind: str, key: str, compute: Callable[[], bytes]) -> bytes:
         """Return the value for a key, computing and storing it if it is absent."""
@@ -131,11 +135,8 @@ class Cache:
                 self.write(kind, key, data)
         return data
 
-    def _path(self, kind: str, key: str) -> Path:
-        return self.root / kind / key[:_KEY_LENGTH]
-
     def _build(self, kind: str, key: str, build: Callable[[Path], None]) -> None:
-        path = self._path(kind, key)
+        path = self.path(kind, key)
         draft = self.folder(kind) / f"{path.name}.part"
         remove_tree(draft)
         try:
@@ -150,11 +151,15 @@ class Cache:
 
     def _read_seal(self, kind: str, key: str) -> bytes | None:
         with contextlib.suppress(OSError):
-            return (self.root / _SEALS / f"{kind}.{key[:_KEY_LENGTH]}").read_bytes()
+            return (self.root / _SEALS / _seal_name(kind, key)).read_bytes()
         return None
 
     def _write_seal(self, kind: str, key: str, seal: bytes) -> None:
-        write_atomically(self.folder(_SEALS) / f"{kind}.{key[:_KEY_LENGTH]}", seal)
+        write_atomically(self.folder(_SEALS) / _seal_name(kind, key), seal)
+
+
+def _seal_name(kind: str, key: str) -> str:
+    return f"{kind}.{key[:_KEY_LENGTH]}"
 
 
 def _checksum(data: bytes) -> bytes:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 Json = dict[str, Any]
-_MAX_COUNT = 1e12
+MAX_COUNT = 1e12
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -43,7 +43,7 @@ def get_dicts(value: object) -> list[Json]:
 def get_int(value: Json, key: str) -> int:
     """Return the count under a key, or 0 if it is absent or not a plausible count."""
     number = value.get(key)
-    return int(number) if isinstance(number, int | float) and 0 < number < _MAX_COUNT else 0
+    return int(number) if isinstance(number, int | float) and 0 < number < MAX_COUNT else 0
 
 
 def get_str(value: Json, key: str) -> str:

@@ -18,7 +18,7 @@ from typing import NamedTuple, Protocol
 PLAIN = 0o100644
 EXECUTABLE = 0o100755
 SYMLINK = 0o120000
-_MAX_LINKS = 8
+MAX_LINKS = 8
 
 
 class File(NamedTuple):
@@ -86,10 +86,10 @@ def printable(name: str) -> str:
 def read_text(tree: Tree, path: str) -> str:
     """Return a file's text, following links inside the tree. It is empty for an absent file."""
     file = tree.get(path)
-    for _ in range(_MAX_LINKS):
+    for _ in range(MAX_LINKS):
         if not file or file.mode != SYMLINK:
             break
-        path = in_folder(posixpath.dirname(path) or ".", os.fsdecode(file.data))
+        path = named_in(path, os.fsdecode(file.data))
         file = tree.get(path) if is_inside(path) else None
     return text_of(file.data) if file else ""
 
@@ -107,6 +107,11 @@ def is_under(path: str, folder: str) -> bool:
 def in_folder(folder: str, path: str) -> str:
     """Return the path from the root of a file that is named from `folder`."""
     return posixpath.normpath(posixpath.join(folder, path)) if folder else path
+
+
+def named_in(file_path: str, name: str) -> str:
+    """Return the path from the root that a name in a file, such as a link's target, stands for."""
+    return in_folder(posixpath.dirname(file_path) or ".", name)
 
 
 def from_folder(folder: str, path: str) -> str:

@@ -8,7 +8,7 @@ from functools import partial
 
 from fairtrial.agents.base import PROMPT_FILE, PROMPT_PATH, Brief, Launch
 from fairtrial.agents.logins import read_login, secrets_in
-from fairtrial.agents.registry import CONTROLS, harness_named
+from fairtrial.agents.registry import CONTROLS, harness_named, harness_version
 from fairtrial.agents.setup_use import setup_use
 from fairtrial.errors import Cancelled, DiskFull, SandboxError
 from fairtrial.files.redaction import Redactor
@@ -16,12 +16,7 @@ from fairtrial.files.trees import Changes, File
 from fairtrial.gateway.caps import Claim
 from fairtrial.grading.audit.flags import find_flags
 from fairtrial.grading.quality.endings import claims_success, tool_failure
-from fairtrial.records.attempt import (
-    TOOL_FAILURE,
-    Attempt,
-    Event,
-    Metering,
-)
+from fairtrial.records.attempt import TOOL_FAILURE, Attempt, Event, Metering
 from fairtrial.records.secrets import task_redactor
 from fairtrial.records.task import Flag
 from fairtrial.records.transcript import Step, Transcript
@@ -139,13 +134,12 @@ def saving_if_interrupted(spec: TrialSpec, connection: Connection, save: Save) -
 
 def _transcript(spec: TrialSpec, connection: Connection, metering: Metering) -> Transcript:
     conversation = connection.meter.conversation
-    package = harness_named(spec.arm.harness).package
     steps = conversation.steps
     if not any(step.source == "user" for step in steps):
         steps = [Step("user", spec.task.prompt), *steps]
     return Transcript(
         agent=spec.arm.harness,
-        version=spec.arm.version or (package.version if package else "unknown"),
+        version=harness_version(spec.arm) or "unknown",
         model=spec.arm.model,
         steps=steps,
         tools=list(conversation.tools.values()),

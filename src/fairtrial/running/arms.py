@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from fairtrial.agents.base import PROMPT_FILE, Brief, Harness
-from fairtrial.agents.registry import harness_named, harnesses
+from fairtrial.agents.registry import harness_named, harness_version, harnesses
 from fairtrial.config.settings import Config
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.files.redaction import REDACTED
@@ -204,7 +204,6 @@ def require_prices(config: Config, resolved: ResolvedArm, run_cap: float | None)
 def arm_entry(resolved: ResolvedArm) -> ArmEntry:
     """Return the manifest's record of an arm."""
     arm = resolved.arm
-    package = harness_named(arm.harness).package
     contents = {
         path: digest(file)[:12] if file else REMOVED for path, file in resolved.files.items()
     }
@@ -220,7 +219,7 @@ def arm_entry(resolved: ResolvedArm) -> ArmEntry:
     return ArmEntry(
         settings=arm_without_secrets(arm),
         config_hash=digest(arm.model_dump(include=_HASHED_SETTINGS), contents, *setup)[:12],
-        harness_version=arm.version or (package.version if package else None),
+        harness_version=harness_version(arm),
         provider_model=provider_model or None,
         contents=contents,
         endpoints=endpoints,

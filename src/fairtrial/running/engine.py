@@ -27,7 +27,7 @@ from fairtrial.sandbox.parallel import cores
 from fairtrial.units import GIB, format_size
 from fairtrial.version import __version__
 
-# Allowed for when fractions of a CPU or a dollar are added up.
+# Allowed for when fractions, such as those of a CPU, are added up.
 ROUNDING_ERROR = 1e-9
 
 

@@ -10,16 +10,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from fairtrial.gateway.caps import RunCap
+from fairtrial.gateway.caps import ROUNDING_USD, RunCap
 from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
-from fairtrial.records.attempt import (
-    MAX_ATTEMPTS,
-    RETRIED,
-    Attempt,
-    Ending,
-    TrialKey,
-)
+from fairtrial.records.attempt import MAX_ATTEMPTS, RETRIED, Attempt, Ending, TrialKey
 from fairtrial.records.base import digest, now
 from fairtrial.records.manifest import Manifest
 from fairtrial.records.task import Task
@@ -210,7 +204,7 @@ class Scheduler:
             # Nothing says yet what a trial costs, so one group goes first, alone.
             return not self._running and not cap.is_spent
         expected = sum(state.cost_per_trial(arm) for arm in arms)
-        return cap.spent_by_ended + expected <= cap.usd + ROUNDING_ERROR
+        return cap.spent_by_ended + expected <= cap.usd + ROUNDING_USD
 
     def _fits(self, key: TrialKey) -> bool:
         """Return whether the CPU and memory that a trial is guaranteed are free."""

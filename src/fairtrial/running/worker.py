@@ -126,7 +126,7 @@ async def leave(run_id: str) -> None:
 def missing_layers(run_id: str, commit: str, hashes: Sequence[str]) -> list[str]:
     """Note the hashes of a commit's layers, and return those that this worker does not have."""
     run = _RUNS[run_id]
-    run.layers[commit] = [run.cache.root / "received" / layer_hash[:32] for layer_hash in hashes]
+    run.layers[commit] = [run.cache.path("received", layer_hash) for layer_hash in hashes]
     return [layer_hash for layer_hash in hashes if not run.cache.has("received", layer_hash)]
 
 

@@ -2,9 +2,7 @@
 
 import re
 
-from fairtrial.files.json_access import Json, get_dict
-
-_MAX_COUNT = 1e12
+from fairtrial.files.json_access import MAX_COUNT, Json, get_dict
 
 
 class UnreadableUsage(Exception):
@@ -32,8 +30,8 @@ def _as_count(value: object) -> int:
         return 0
     if isinstance(value, str) and re.fullmatch(r"[0-9]{1,12}(\.0+)?", value):
         value = float(value)
-    if type(value) in (int, float):
-        assert isinstance(value, int | float)
-        if 0 <= value < _MAX_COUNT and value == int(value):
-            return int(value)
-    raise UnreadableUsage
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise UnreadableUsage
+    if not 0 <= value < MAX_COUNT or value != int(value):
+        raise UnreadableUsage
+    return int(value)
