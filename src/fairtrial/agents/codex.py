@@ -101,9 +101,11 @@ class Codex:
 def _server_table(name: str, server: Json) -> str:
     """Return an MCP server in TOML, whose strings and lists can be written as JSON's are."""
 
+    def as_toml(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
     def lines(values: Json) -> str:
-        pairs = ([json.dumps(part, ensure_ascii=False) for part in pair] for pair in values.items())
-        return "".join(f"{key} = {value}\n" for key, value in pairs)
+        return "".join(f"{as_toml(key)} = {as_toml(value)}\n" for key, value in values.items())
 
     plain = {key: server[key] for key in ("command", "args", "url") if key in server}
     table, values = ("http_headers", "headers") if "url" in server else ("env", "env")

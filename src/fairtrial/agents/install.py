@@ -60,7 +60,8 @@ def install(builder: Builder, package: Package, *, portable: bool = False) -> In
     helpers = []
     has_ripgrep = not (portable or builder.in_image) and shutil.which("rg", path=SYSTEM_PATH)
     if package.needs_ripgrep and not has_ripgrep:
-        helpers.append(ripgrep := builder.provide("ripgrep"))
+        ripgrep = builder.provide("ripgrep")
+        helpers.append(ripgrep)
         script += (
             f"""\nsed -i '1a export PATH="$PATH:{ripgrep.prefix}/bin"' bin/{package.program}"""
         )

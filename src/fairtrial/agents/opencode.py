@@ -45,7 +45,7 @@ class OpenCode:
             "permission": {"websearch": "deny", "codesearch": "deny"},
         }
         if brief.mcp:
-            config["mcp"] = {name: _server(server) for name, server in brief.mcp.items()}
+            config["mcp"] = {key: _server(server) for key, server in brief.mcp.items()}
         variables = {f"OPENCODE_DISABLE_{feature}": "1" for feature in _DISABLED_FEATURES}
         variables |= {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
         variables |= {"npm_config_offline": "true"}

@@ -21,7 +21,10 @@ _MCP_TOOL = re.compile(r"\bmcp__([\w-]+?)__([\w-]+)")
 def setup_use(
     transcript: Transcript, texts: Mapping[str, str], servers: Collection[str]
 ) -> SetupUse:
-    """Return what reached the model of some files, given by path, and what it called."""
+    """Return which of the `texts` reached the model, and the skills and MCP tools that it called.
+
+    `texts` are the contents of the agent's instructions and skills, by path.
+    """
     calls = [call for step in transcript.steps for call in step.calls]
     sent_unasked = [step.message for step in transcript.steps if step.source != "agent"]
     sent_unasked += _strings_in(transcript.tools)
@@ -72,6 +75,7 @@ def _lines_seen_by_file(texts: Mapping[str, str], traffic: str) -> dict[str, lis
     whole = {path: set(seen[path]) for path in texts if seen[path] == _lines_of(texts[path])}
 
     def is_explained(path: str) -> bool:
+        """Return whether another file, which was sent whole, has all the lines seen of this one."""
         own = set(seen[path])
         return any(own < lines if path in whole else own <= lines for lines in whole.values())
 
@@ -103,8 +107,8 @@ def _field(text: str, name: str) -> str:
 
 def _is_listed(description: str, traffic: str) -> bool:
     # A list of skills may shorten a description, or escape its quotation marks.
-    start = re.split(r"[\"'<>&\\]", description[:80])
-    return bool(description) and max(start, key=len) in traffic
+    pieces = re.split(r"[\"'<>&\\]", description[:80])
+    return bool(description) and max(pieces, key=len) in traffic
 
 
 def _calls_skill(call: ToolCall, name: str, folder: str) -> bool:

@@ -37,6 +37,8 @@ _LOCAL_URL = re.compile(r"://[^\s@]*@(localhost|127\.0\.0\.1)\b")
 _SHORTEST_WORD = 12
 _SHORTEST_WITH_DIGIT = 8
 _SHORT_ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
+# Quotation marks as a shell, SQL or CSV writes them, and a space as a URL's query does.
+_OTHER_ESCAPES = {"'": [r"'\\*\"'\\*\"'", r"'\\+''", "''"], '"': ['""'], " ": [r"\+"]}
 
 
 def is_secret_name(name: str) -> bool:
@@ -167,9 +169,7 @@ def _escaped_forms(character: str) -> str:
     ]
     if character in _SHORT_ESCAPES:
         forms.append(slashes + _SHORT_ESCAPES[character])
-    forms += {"'": [r"'\\*\"'\\*\"'", r"'\\+''", "''"], '"': ['""'], " ": [r"\+"]}.get(
-        character, []
-    )
+    forms += _OTHER_ESCAPES.get(character, [])
     return "(?:" + "|".join([*forms, r"\\{0,8}" + re.escape(character)]) + ")"
 
 

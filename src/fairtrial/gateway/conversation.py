@@ -44,6 +44,7 @@ class Conversation:
                 self._seen |= {at_this_turn, hash(message)}
 
     def add_reply(self, reply: Reply, effort: str | None, cost: float | None) -> None:
+        """Add a reply as the agent's next step."""
         for call in reply.calls:
             # Some APIs give no ids and some servers repeat them; a transcript needs distinct ones.
             original = call.id or call.name or "call"
@@ -63,13 +64,15 @@ class Conversation:
         exact = [call for call in self._unanswered if self._original_ids[call.id] == result.call]
         # Where the API gave no id, the agent made one up.
         unnamed = [call for call in self._unanswered if self._original_ids[call.id] == call.name]
-        for call in (exact or unnamed)[:1]:
-            text = result.text
-            if result.is_error:
-                self.failed_calls += 1
-                text = f"[error] {text}"
-            call.result = text[:MAX_TEXT]
-            self._unanswered = [other for other in self._unanswered if other is not call]
+        matches = exact or unnamed
+        if not matches:
+            return
+        answered, text = matches[0], result.text
+        if result.is_error:
+            self.failed_calls += 1
+            text = f"[error] {text}"
+        answered.result = text[:MAX_TEXT]
+        self._unanswered = [call for call in self._unanswered if call is not answered]
 
 
 def _now() -> str:

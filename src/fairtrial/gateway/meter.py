@@ -116,6 +116,13 @@ class Meter:
             if self.ends_at_first_answer and not self._is_side(exchange.model):
                 self.ending = self.ending or Ending(stop="finished")
 
+    def record_fault(self, fault: Fault, model: str, prompt: Prompt | None = None) -> None:
+        """Count a failed request, and end the attempt if no retry could help."""
+        self.note("context_overflow" if fault.kind == "overflow" else "provider_fault", str(fault))
+        self._faults.add(fault, self._is_side(model), prompt)
+        if not self.ending and self._faults.should_give_up(self.usage.requests):
+            self.ending = fault.ending()
+
     def conclusion(self, failed: bool) -> Ending | None:
         """Return why an agent has stopped, if its traffic explains it."""
         return self.ending or self._faults.conclusion(self.usage.requests, failed)
@@ -214,10 +221,3 @@ class Meter:
 
     def _is_side(self, model: str) -> bool:
         return self.model is not None and not same_model(self.model, model)
-
-    def record_fault(self, fault: Fault, model: str, prompt: Prompt | None = None) -> None:
-        """Count a failed request, and end the attempt if no retry could help."""
-        self.note("context_overflow" if fault.kind == "overflow" else "provider_fault", str(fault))
-        self._faults.add(fault, self._is_side(model), prompt)
-        if not self.ending and self._faults.should_give_up(self.usage.requests):
-            self.ending = fault.ending()

@@ -23,6 +23,7 @@ from fairtrial.units import MIB, format_size
 IN_HOME = "~/"
 MAX_FILES = 2000
 MAX_SIZE = 20 * MIB
+MAX_TOTAL_SIZE = 100 * MIB
 _HOME_AS_TYPED = re.compile(r"^(\$HOME|\$\{HOME\})/")
 
 
@@ -42,11 +43,9 @@ def read_arm_files(config: Config, arm: Arm) -> dict[str, File | None]:
             files[target] = None
         else:
             files.update(_read_source(config, target, source))
-    if (
-        len(files) > MAX_FILES
-        or sum(len(file.data) for file in files.values() if file) > 5 * MAX_SIZE
-    ):
-        cause = f"it brings more than {MAX_FILES:,} files or {format_size(5 * MAX_SIZE)}"
+    total_size = sum(len(file.data) for file in files.values() if file)
+    if len(files) > MAX_FILES or total_size > MAX_TOTAL_SIZE:
+        cause = f"it brings more than {MAX_FILES:,} files or {format_size(MAX_TOTAL_SIZE)}"
         raise BadSetting("files" if arm.files else "instructions", cause, "Use `mounts` for those.")
     if arm.omit_section:
         files |= _without_section(config, files, arm.omit_section)
@@ -72,7 +71,8 @@ def _target(typed: str) -> str:
     target = _HOME_AS_TYPED.sub(IN_HOME, typed).removeprefix("./").rstrip("/")
     path = target.removeprefix(IN_HOME)
     is_reserved = ".git" in path.split("/") or path.startswith("~")
-    if not is_inside(path) or is_reserved or (path != target and path.split("/")[0] == PROJECT):
+    is_workspace_through_home = target.startswith(IN_HOME) and path.split("/")[0] == PROJECT
+    if not is_inside(path) or is_reserved or is_workspace_through_home:
         cause = f"'{typed}' is not a path in the workspace or in the agent's home"
         raise BadSetting("files", cause, "Write `AGENTS.md: FILE` or `~/.claude/CLAUDE.md: FILE`.")
     return target

@@ -68,7 +68,7 @@ class _Remembered:
 class TrialContext:
     """Prepares each grader, harness and view once, for all the threads that run trials.
 
-    `engine` names the container tool for tasks that have their own images.
+    `container_tool` names the program, such as Docker, for tasks that have their own images.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class TrialContext:
         builder: Builder,
         commits: CommitSource,
         private: Sequence[Path],
-        engine: str = "container",
+        container_tool: str = "container",
     ) -> None:
         self.builder = builder
         self.sandbox = builder.sandbox
@@ -85,7 +85,7 @@ class TrialContext:
         self._entry_for = functools.lru_cache(_MOST_REMEMBERED)(lambda key: _Remembered())
         self._lock = threading.Lock()
         self._gateway: Gateway | None = None
-        self._engine = engine
+        self._container_tool = container_tool
         self._containers: TaskContainers | None = None
 
     @property
@@ -99,14 +99,14 @@ class TrialContext:
 
     @property
     def containers(self) -> TaskContainers:
-        """The containers of tasks that have their own images. Their engine is found when needed."""
+        """The containers of tasks that have their own images. Their tool is found when needed."""
 
         def python_for(architecture: str) -> Path:
             return self.builder.provide_for_image(PYTHON.package, OUR_SERIES, architecture).folder
 
         with self._lock:
             if not self._containers:
-                tool, cache = find_container_tool(self._engine), self.builder.cache
+                tool, cache = find_container_tool(self._container_tool), self.builder.cache
                 private = [path for path in self._private if path != cache.root]
                 self._containers = TaskContainers(
                     tool, cache, self.sandbox.cancelled, python_for, private

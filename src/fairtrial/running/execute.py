@@ -17,13 +17,7 @@ from fairtrial.running.prepare import check_arms, open_engine, prepare_run
 from fairtrial.running.request import RunHooks, RunPreview, RunRequest
 from fairtrial.running.run_cap import spending_limit
 from fairtrial.running.run_progress import RunProgress
-from fairtrial.running.scheduler import (
-    BeforeGroup,
-    RunStop,
-    Scheduler,
-    TrialGroup,
-    Wait,
-)
+from fairtrial.running.scheduler import BeforeGroup, RunStop, Scheduler, TrialGroup, Wait
 from fairtrial.store.runs import Run
 
 _FIXES_BY_STOP = {
@@ -121,7 +115,7 @@ def execute_run(
 
 
 def _to_resume(run: Run, state: RunProgress) -> Manifest:
-    """Return a stored run's manifest, with the tasks that it lost on the way up for a new proof."""
+    """Return a stored run's manifest, in which tasks set aside midway get another chance."""
     for attempt in state.ungraded.values():
         run.patch(attempt)  # Raises before anything is spent, if it is lost.
     manifest = run.manifest

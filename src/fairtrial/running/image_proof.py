@@ -40,8 +40,8 @@ def prove_image_task(runner: ImageRunner, cache: Cache, *, afresh: bool = False)
     )
     if not afresh and (stored := cache.read("grades", key)):
         return ImageProof.model_validate_json(stored)
-    solved = _attempt(runner, with_solution=True) if runner.task.has_reference else None
-    untouched = _attempt(runner, with_solution=False)
+    solved = _verification(runner, with_solution=True) if runner.task.has_reference else None
+    untouched = _verification(runner, with_solution=False)
     redactor = task_redactor(runner.task)
     proof = ImageProof(
         reference=solved and grading_without_secrets(solved.grading, redactor),
@@ -55,7 +55,8 @@ def prove_image_task(runner: ImageRunner, cache: Cache, *, afresh: bool = False)
     return proof
 
 
-def _attempt(runner: ImageRunner, *, with_solution: bool) -> Verification:
+def _verification(runner: ImageRunner, *, with_solution: bool) -> Verification:
+    """Run the task's solution, or nothing, in a fresh container, and then its verifier."""
     envelope = runner.defaults.for_task(runner.task.limits)
     with runner.start(envelope) as container:
         if with_solution:

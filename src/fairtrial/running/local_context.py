@@ -56,12 +56,12 @@ def open_context(
 
     If all the `tasks` have their own images, the sandbox only installs harnesses, so any will do.
     """
-    engine = kind or project.settings.sandbox
+    container_tool = kind or project.settings.sandbox
     if tasks and all(task.has_image for task in tasks):
         kind = "auto"
     commits = _LocalCommits(project)
     with open_builder(project, kind, progress) as builder:
-        context = TrialContext(builder, commits, project.private_paths, engine)
+        context = TrialContext(builder, commits, project.private_paths, container_tool)
         with contextlib.closing(context):
             yield context
 

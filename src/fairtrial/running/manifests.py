@@ -79,10 +79,14 @@ def _fixes_in_instructions(project: Project, request: RunRequest) -> dict[str, s
     """Return the tasks whose fix any arm's instructions describe, each with the evidence."""
     files = {item for resolved in request.arms.values() for item in resolved.files.items()}
     versions = sorted(
-        (p, text_of(file.data)) for p, file in files if file and is_text_for_a_model(p)
+        (path, text_of(file.data)) for path, file in files if file and is_text_for_a_model(path)
     )
+    if not versions:
+        return {}
     described = {}
-    for task in (task for task in request.tasks if versions and not task.has_image):
+    for task in request.tasks:
+        if task.has_image:
+            continue
         is_in_base = partial(project.repository_of(task).holds_text, task.facts.base)
         if sign := next(signs_of_fix(task, versions, is_in_base), None):
             described[task.id] = sign

@@ -34,7 +34,7 @@ def configured_providers(config: Config) -> dict[str, Provider]:
             api = "anthropic"
         if api is None or own_api not in (None, api):
             apis = ", ".join(API_DEFAULTS)
-            fix = f"Call it {apis}; or give another name `api:` with one of those."
+            fix = f"Name it after its API ({apis}), or use another name and set `api:` to that."
             raise config.document.error(("providers", name), f"which API does '{name}' speak?", fix)
         if provider.cloud and api not in CLOUD_APIS[provider.cloud]:
             cause = f"{provider.cloud} is not supported with the {api} API"

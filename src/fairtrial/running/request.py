@@ -138,7 +138,7 @@ class RunHooks:
     confirm: Callable[[RunPreview], None] | None = None
     # Called with the tasks that remain once the broken ones are left out. It may raise too.
     check_tasks: Callable[[Sequence[Task], dict[str, float]], object] | None = None
-    # Words the warnings about an arm, given what the gateway saw in its first trial.
+    # Returns the warnings about an arm, given what the gateway saw in its first trial.
     arm_warnings: Callable[[str, Arm, Mapping[str, set[str]]], Iterable[str]] | None = None
     # Makes the function that may delay or stop the run before each group of trials.
     controller: Callable[[Run, RunProgress], BeforeGroup] | None = None

@@ -31,12 +31,16 @@ class RunProgress:
         self.has_cost = False
         self.cost_complete = True
         self._preflight_cost = 0.0
-        for preflight in run.manifest.preflights if run else ():
+        if run:
+            self._add_stored(run)
+
+    def _add_stored(self, run: Run) -> None:
+        for preflight in run.manifest.preflights:
             self.add_preflight(preflight)
-        for history in run.histories(with_left_out=True) if run else ():
+        for history in run.histories(with_left_out=True):
             for attempt, _ in history.attempts:
                 self.add_spending(attempt)
-            if run and history.key.task in run.manifest.suite.left_out:
+            if history.key.task in run.manifest.suite.left_out:
                 continue
             last, state = history.attempts[-1]
             self.last_attempt_number[history.key] = last.number

@@ -84,7 +84,7 @@ def no_tasks_stop(manifest: Manifest) -> RunStop | None:
 
 @dataclass(frozen=True)
 class Wait:
-    """An order to start no further group until a trial has ended, or this long has passed."""
+    """An instruction to start no further group until a trial has ended, or this long has passed."""
 
     seconds: float
 
@@ -168,13 +168,13 @@ class Scheduler:
         if group is None:
             return False
         is_idle = not self._running
-        order = self.before_group(self._without_dropped_arms(group), is_idle)
-        if isinstance(order, RunStop):
-            self._stop = order
+        answer = self.before_group(self._without_dropped_arms(group), is_idle)
+        if isinstance(answer, RunStop):
+            self._stop = answer
             return False
-        if isinstance(order, Wait):
+        if isinstance(answer, Wait):
             if is_idle:
-                self._paused_until = time.monotonic() + min(order.seconds, _LONGEST_SLEEP)
+                self._paused_until = time.monotonic() + min(answer.seconds, _LONGEST_SLEEP)
             return False
         group = self._without_dropped_arms(group)  # The stopping rule may just have dropped one.
         keys = [key for key in group.keys if key not in self.state.settled]

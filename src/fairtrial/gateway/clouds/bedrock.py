@@ -60,6 +60,7 @@ class Bedrock:
         return Outgoing(url, headers, data, secrets, translate)
 
     def _sign(self, url: str, data: bytes) -> tuple[dict[str, str], tuple[str, ...]]:
+        """Return a request's headers, and the secrets to keep out of its reply."""
         headers = {"content-type": "application/json", "accept": "application/json"}
         if self._token:
             return headers | {"authorization": f"Bearer {self._token}"}, (self._token,)
@@ -70,7 +71,8 @@ class Bedrock:
             raise FairtrialError(f"AWS credentials cannot be renewed: {error}", _SIGN_IN) from None
         signed = AWSRequest("POST", url, headers, data)
         SigV4Auth(frozen, "bedrock", self._region).add_auth(signed)
-        return dict(signed.headers.items()), tuple(filter(None, frozen[:3]))
+        secrets = (frozen.access_key, frozen.secret_key, frozen.token)
+        return dict(signed.headers.items()), tuple(filter(None, secrets))
 
 
 def _rename_token_count(chunk: bytes) -> bytes:

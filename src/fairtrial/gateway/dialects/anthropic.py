@@ -60,6 +60,15 @@ def _bill(body: Json) -> Bill:
     return Bill(charges, terms, stated_usd=number_in(counts, "cost"))
 
 
+def _updated_counts(opening: Json, later: Json) -> Json:
+    """Return a stream's counts so far. Later ones are cumulative, so they replace the others."""
+    newer = {name: value for name, value in later.items() if value is not None}
+    if not any(newer.get(name) for name in _INPUT_COUNTS):
+        # Some proxies write zeros for the counts that they do not repeat.
+        newer |= {name: value for name, value in opening.items() if name in _INPUT_COUNTS}
+    return opening | newer
+
+
 class Messages:
     """The dialect of /v1/messages."""
 
@@ -109,7 +118,7 @@ class Messages:
         fallbacks = [get_dict(part, "to") for part in content if part.get("type") == "fallback"]
         stop = body.get("stop_reason")
         return Reply(
-            model=get_str([body, *fallbacks][-1], "model") or None,
+            model=get_str(fallbacks[-1] if fallbacks else body, "model") or None,
             text=content_text(content),
             reasoning="\n".join(filter(None, (get_str(part, "thinking") for part in content))),
             calls=[_tool_call(part) for part in content if part.get("type") == "tool_use"],
@@ -135,14 +144,8 @@ class Messages:
                     if get_str(delta, name):
                         pieces.setdefault((index, field), []).append(delta[name])
             elif kind == "message_delta":
-                # These counts are cumulative, so they replace the opening ones.
-                newer = {k: v for k, v in get_dict(event, "usage").items() if v is not None}
-                if not any(newer.get(name) for name in _INPUT_COUNTS):
-                    # Some proxies write zeros for the counts that they do not repeat.
-                    newer |= {
-                        k: v for k, v in get_dict(body, "usage").items() if k in _INPUT_COUNTS
-                    }
-                body |= {"usage": get_dict(body, "usage") | newer, **delta}
+                counts = _updated_counts(get_dict(body, "usage"), get_dict(event, "usage"))
+                body |= {"usage": counts, **delta}
         for (index, field), texts in pieces.items():
             part = parts.setdefault(index, {})
             part[field] = get_str(part, field) + "".join(texts)

@@ -133,11 +133,14 @@ class Dialect(Protocol):
 
     api: str
 
-    def prompt(self, body: Json) -> Prompt: ...
+    def prompt(self, body: Json) -> Prompt:
+        """Return what a request sends to the model."""
 
     def web_tool(self, body: Json) -> str | None:
         """Return any tool or attachment through which the provider would use the web."""
 
-    def reply(self, body: Json) -> Reply: ...
+    def reply(self, body: Json) -> Reply:
+        """Read a reply that came in one piece."""
 
-    def streamed_reply(self, events: Sequence[Json]) -> Reply: ...
+    def streamed_reply(self, events: Sequence[Json]) -> Reply:
+        """Put a reply together from the events of a stream, which may have been cut off."""

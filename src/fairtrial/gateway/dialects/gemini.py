@@ -45,14 +45,12 @@ def _bill(event: Json) -> Bill:
     # Vertex gives the tier as a type of traffic, such as ON_DEMAND_PRIORITY.
     tier = get_str(counts, "serviceTier") or get_str(counts, "trafficType")
     tier = tier.lower().removeprefix("service_tier_").removeprefix("on_demand_")
-    queries = [
-        query
-        for candidate in get_dicts(event.get("candidates"))
-        if isinstance(
-            query := get_dict(candidate, "groundingMetadata").get("webSearchQueries"), list
-        )
-    ]
-    charge = Charge(usage, {"web_searches": sum(map(len, queries))})
+    searches = 0
+    for candidate in get_dicts(event.get("candidates")):
+        queries = get_dict(candidate, "groundingMetadata").get("webSearchQueries")
+        if isinstance(queries, list):
+            searches += len(queries)
+    charge = Charge(usage, {"web_searches": searches})
     return Bill([charge], {"service_tier": tier}, adds_up=adds_up)
 
 
