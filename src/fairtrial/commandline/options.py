@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fairtrial.output.blocks import Block
     from fairtrial.output.progress import Progress
     from fairtrial.project import Project
-    from fairtrial.running.request import RunPreview
+    from fairtrial.running.preview import RunPreview
 
 # Exit codes.
 EXIT_FINDING = 1
@@ -209,7 +209,7 @@ def confirm_spending(yes: bool) -> None:
 
 def confirm_run(preview: RunPreview, yes: bool) -> None:
     """Show what a run will do, and ask first if it costs money."""
-    from fairtrial.running.request import preview_blocks
+    from fairtrial.running.preview import preview_blocks
 
     show(preview_blocks(preview), to_stderr=True)
     if preview.is_paid:

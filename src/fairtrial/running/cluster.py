@@ -23,7 +23,7 @@ from fairtrial.records.attempt import Attempt, Ending
 from fairtrial.records.manifest import Machine
 from fairtrial.running import worker
 from fairtrial.running.context import TrialContext
-from fairtrial.running.engine import Capacity, capacity_for
+from fairtrial.running.machine import Capacity, capacity_for
 from fairtrial.running.spec import Save, TrialSpec
 from fairtrial.store.ledger import State
 from fairtrial.store.runs import PATCH

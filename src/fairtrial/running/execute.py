@@ -14,7 +14,8 @@ from fairtrial.running.local_context import open_context, trial_settings
 from fairtrial.running.manifests import find_resumable, new_manifest, with_endpoints, with_totals
 from fairtrial.running.preflight import run_preflights
 from fairtrial.running.prepare import check_arms, open_engine, prepare_run
-from fairtrial.running.request import RunHooks, RunPreview, RunRequest
+from fairtrial.running.preview import RunPreview
+from fairtrial.running.request import RunHooks, RunRequest
 from fairtrial.running.run_cap import spending_limit
 from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.scheduler import BeforeGroup, RunStop, Scheduler, TrialGroup, Wait

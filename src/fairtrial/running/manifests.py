@@ -21,7 +21,8 @@ from fairtrial.records.secrets import arm_without_secrets
 from fairtrial.records.task import Task
 from fairtrial.running.arms import arm_entry
 from fairtrial.running.context import TrialContext
-from fairtrial.running.engine import Engine, describe_machine
+from fairtrial.running.engine import Engine
+from fairtrial.running.machine import describe_machine
 from fairtrial.running.request import RunRequest
 from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.spec import ResolvedArm

@@ -12,8 +12,10 @@ from fairtrial.records.manifest import Manifest, TaskEntry, workers_differ_warni
 from fairtrial.records.task import Task
 from fairtrial.running.arms import require_prices
 from fairtrial.running.context import TrialContext
-from fairtrial.running.engine import Engine, LocalEngine, capacity_for, size_of
-from fairtrial.running.local_context import UnsoundTask, prove_tasks, sandbox_options
+from fairtrial.running.engine import Engine, LocalEngine
+from fairtrial.running.local_context import sandbox_options
+from fairtrial.running.machine import capacity_for, size_of
+from fairtrial.running.proof import UnsoundTask, prove_tasks
 from fairtrial.running.request import RunRequest
 from fairtrial.running.spec import TrialSettings
 

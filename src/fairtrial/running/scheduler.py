@@ -17,7 +17,8 @@ from fairtrial.records.attempt import MAX_ATTEMPTS, RETRIED, Attempt, Ending, Tr
 from fairtrial.records.base import digest, now
 from fairtrial.records.manifest import Manifest
 from fairtrial.records.task import Task
-from fairtrial.running.engine import ROUNDING_ERROR, Engine
+from fairtrial.running.engine import Engine
+from fairtrial.running.machine import ROUNDING_ERROR
 from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.spec import ResolvedArm, TrialSettings, TrialSpec
 from fairtrial.store.runs import Run

@@ -24,7 +24,7 @@ from fairtrial.records.attempt import Attempt
 from fairtrial.records.manifest import Machine
 from fairtrial.records.task import Task
 from fairtrial.running.context import TrialContext
-from fairtrial.running.engine import describe_machine, size_of
+from fairtrial.running.machine import describe_machine, size_of
 from fairtrial.running.spec import ResolvedArm, TrialSpec
 from fairtrial.running.trial import run_trial
 from fairtrial.sandbox.choose import SandboxOptions, open_sandbox

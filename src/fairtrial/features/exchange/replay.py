@@ -35,7 +35,8 @@ from fairtrial.records.manifest import REMOVED, ArmEntry, Manifest
 from fairtrial.records.task import Task
 from fairtrial.records.variables import FromEnv
 from fairtrial.running.context import TrialContext
-from fairtrial.running.local_context import open_context, prove_tasks
+from fairtrial.running.local_context import open_context
+from fairtrial.running.proof import prove_tasks
 from fairtrial.running.spec import TrialSettings
 from fairtrial.sandbox.parallel import for_each
 from fairtrial.selection.fairness import is_unfair

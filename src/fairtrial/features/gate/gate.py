@@ -24,7 +24,8 @@ from fairtrial.records.gate_criteria import (
 from fairtrial.records.manifest import RunDesign
 from fairtrial.running.arms import arm_entry, arm_with_secrets, resolve_arm
 from fairtrial.running.execute import execute_run
-from fairtrial.running.request import RunHooks, RunPreview, RunRequest
+from fairtrial.running.preview import RunPreview
+from fairtrial.running.request import RunHooks, RunRequest
 from fairtrial.stats.regressions import CONFIRMING_TRIALS
 from fairtrial.store.runs import Run
 

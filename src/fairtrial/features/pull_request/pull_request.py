@@ -14,7 +14,7 @@ from fairtrial.features.run.variants import NothingToTest
 from fairtrial.output.blocks import Paragraph
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
-from fairtrial.running.request import RunPreview
+from fairtrial.running.preview import RunPreview
 
 
 def judge_pull_request(

@@ -19,7 +19,8 @@ from fairtrial.records.manifest import Regrade
 from fairtrial.records.notes import Note, Regrading
 from fairtrial.records.task import Task
 from fairtrial.running.context import TrialContext
-from fairtrial.running.local_context import open_context, prove_tasks, trial_settings
+from fairtrial.running.local_context import open_context, trial_settings
+from fairtrial.running.proof import prove_tasks
 from fairtrial.sandbox.parallel import for_each
 from fairtrial.selection.patches import require_patches
 from fairtrial.store.runs import Run

@@ -15,7 +15,7 @@ from fairtrial.output.progress import Progress
 from fairtrial.records.base import now
 from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.records.manifest import InterimAnalysis
-from fairtrial.running.engine import ROUNDING_ERROR
+from fairtrial.running.machine import ROUNDING_ERROR
 from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.scheduler import RunStop, TrialGroup, Wait
 from fairtrial.stats import stopping

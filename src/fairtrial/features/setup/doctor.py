@@ -15,7 +15,7 @@ from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.manifest import Isolation
 from fairtrial.running.arms import choose_arms, resolve_arm
-from fairtrial.running.engine import capacity_for
+from fairtrial.running.machine import capacity_for
 from fairtrial.sandbox.bubblewrap import Bubblewrap
 from fairtrial.sandbox.cgroups import own_groups
 from fairtrial.sandbox.choose import find_container_tool
