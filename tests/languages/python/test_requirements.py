@@ -4,7 +4,11 @@ import pytest
 from support.mining import MemoryTree
 
 from fairtrial.languages.python.project import PythonProject, poetry_specifier
-from fairtrial.languages.python.requirements import groups_for_tests, installed_by_ci
+from fairtrial.languages.python.requirements import (
+    groups_for_tests,
+    installed_by_ci,
+    requirements_of,
+)
 
 
 @pytest.mark.parametrize(
@@ -58,3 +62,23 @@ def test_a_poetry_project_is_installed_only_if_poetry_can(backend, code, is_pack
     assert (
         PythonProject(MemoryTree({"pyproject.toml": text, code: ""}), "").is_package == is_package
     )
+
+
+@pytest.mark.parametrize(
+    "path, text",
+    [
+        ("pyproject.toml", "[project]\ndependencies = [{name = 'a'}]\nreadme = 1"),
+        ("pyproject.toml", "[project.optional-dependencies]\ntest = 1"),
+        ("pyproject.toml", "[dependency-groups]\ntest = 1\ndev = [{include-group = []}]"),
+        ("pyproject.toml", "[tool.hatch.envs]\ndependencies = ['a']"),
+        ("pyproject.toml", "[tool.pdm.dev-dependencies]\ntest = true"),
+        ("Pipfile", "packages = []"),
+        ("Pipfile.lock", "[]"),
+        ("Pipfile.lock", '{"default": {"a": "==1"}, "develop": null}'),
+        ("poetry.lock", "[[package]]\nversion = 1"),
+    ],
+)
+def test_a_value_of_the_wrong_type_in_a_manifest_is_passed_over(path, text):
+    project = PythonProject(MemoryTree({path: text, "requirements.txt": "six"}), "")
+    needed = requirements_of(project, all_extras=False)
+    assert (needed.lines, needed.constraints) == (["six"], [])

@@ -15,12 +15,7 @@ from uv import find_uv_bin
 from fairtrial.environments.builder import Builder, BuildStep
 from fairtrial.environments.runtimes import Runtime
 from fairtrial.files.sandbox_paths import HOME, PROJECT, WORKSPACE
-from fairtrial.files.trees import (
-    Changes,
-    in_folder,
-    prefix_paths,
-    read_text,
-)
+from fairtrial.files.trees import Changes, in_folder, prefix_paths, read_text
 from fairtrial.languages import installer
 from fairtrial.languages.installer import EnvironmentRequest
 from fairtrial.languages.python import requirements, uv
@@ -93,7 +88,7 @@ def _export_lock(files: dict[str, str], python: Runtime, options: Sequence[str])
     with tempfile.TemporaryDirectory() as folder:
         for path, text in files.items():
             Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, path).write_text(REQUIRED_UV.sub("", text))
+            Path(folder, path).write_text(REQUIRED_UV.sub("", text), encoding="utf-8")
         export = "export -q --frozen --offline --no-cache --no-config --no-hashes --no-header"
         export += " --no-annotate --no-default-groups --no-python-downloads -o pins.txt"
         here = python.download.folder / "bin/python3" if python.download else python.program

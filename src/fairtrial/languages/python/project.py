@@ -12,7 +12,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from fairtrial.files.json_access import get_dicts, get_str
+from fairtrial.files.json_access import get_dict, get_dicts, get_str
 from fairtrial.files.trees import Tree, in_folder, read_text
 from fairtrial.languages.installer import nearest_folder
 
@@ -54,6 +54,12 @@ def _parse_toml(text: str) -> dict[str, Any]:
         return {}
 
 
+def listed_names(value: object) -> list[str]:
+    """Return the strings in a list, or the keys of a table. Any other value lists nothing."""
+    items = value if isinstance(value, list | dict) else ()
+    return [item for item in items if isinstance(item, str)]
+
+
 def without_credentials(url: str) -> str:
     """Return a URL with no user name or password."""
     return re.sub(r"(?<=://)[^/@]+@", "", url)
@@ -88,10 +94,7 @@ class PythonProject:
 
     def table(self, *keys: str) -> dict[str, Any]:
         """Return a table of pyproject.toml, or an empty one."""
-        value: Any = read_toml(self.tree, in_folder(self.folder, "pyproject.toml"))
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        return value if isinstance(value, dict) else {}
+        return get_dict(read_toml(self.tree, in_folder(self.folder, "pyproject.toml")), *keys)
 
     @cached_property
     def build_text(self) -> str:
@@ -141,7 +144,7 @@ class PythonProject:
     @property
     def build_requirements(self) -> list[str]:
         """The packages that build the project."""
-        return list(self.table("build-system").get("requires", ["setuptools"]))
+        return listed_names(self.table("build-system").get("requires", ["setuptools"]))
 
     @property
     def entry_point_files(self) -> set[str]:
@@ -205,9 +208,7 @@ class PythonProject:
         may_run_code = _BUILD_HOOKS.search(repr(tools)) or self.text("hatch.toml")
         if not metadata or not is_declarative or may_run_code:
             return None
-        readme = metadata.get("readme", "")
-        if isinstance(readme, dict):
-            readme = readme.get("file", "")
+        readme = get_str(metadata, "readme") or get_str(get_dict(metadata, "readme"), "file")
         module = re.compile(re.escape(self.path_prefix) + r"((.*/)?__init__|(src/)?\w+)\.py")
         layout = list(filter(module.fullmatch, self.tree.paths))
         inputs = [repr([metadata, self.table("build-system"), tools]), self.text(readme), layout]
@@ -236,7 +237,7 @@ def poetry_specifier(constraint: object) -> str:
             parts = parts[: nonzero[0] + 1]
         parts[-1] += 1
         return f">={version},<{'.'.join(map(str, parts))}"
-    if text[0] in "^~" and text[1] != "=":
+    if text[0] in "^~" and text[1:2] != "=":
         return f">={text[1:]}"
     if text[0].isdigit():
         return f"=={text}"

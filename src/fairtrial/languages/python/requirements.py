@@ -1,7 +1,6 @@
 """Collect the packages that a project's tests need, wherever the project lists them."""
 
 import configparser
-import json
 import posixpath
 import re
 from collections import Counter
@@ -11,10 +10,16 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from fairtrial.files.json_access import get_dict, get_dicts, get_str, parse_json
 from fairtrial.files.trees import Tree, in_folder, is_inside, read_text
 from fairtrial.languages.installer import nearest_folder
 from fairtrial.languages.python.core import REQUIREMENTS_FILE
-from fairtrial.languages.python.project import PythonProject, poetry_specifier, read_toml
+from fairtrial.languages.python.project import (
+    PythonProject,
+    listed_names,
+    poetry_specifier,
+    read_toml,
+)
 
 # The names of groups that tests may need, likeliest first.
 _TEST_GROUPS = (
@@ -70,7 +75,7 @@ def requirements_of(
     """Return what a project and its tests require."""
     groups: dict[str, list[str]] = {}
     for name, entries in _groups(project):
-        if group := [entry for entry in entries if isinstance(entry, str)]:
+        if group := list(entries):
             groups.setdefault(name, []).extend(group)
     extras = _extras(project)
     chosen = groups_for_tests({*groups, *extras}, all_extras)
@@ -86,7 +91,7 @@ def requirements_of(
         chosen_extras = ",".join(name for name in chosen if name in extras)
         lines.append(f"-e .[{chosen_extras}]" if chosen_extras else "-e .")
     else:
-        lines += project.table("project").get("dependencies", [])
+        lines += listed_names(project.table("project").get("dependencies"))
         lines += [line for name in chosen for line in extras.get(name, [])]
         lines += _poetry_lines(project.table("tool", "poetry", "dependencies"))
     constraints, lock = _lock_constraints(project)
@@ -128,25 +133,29 @@ def _extras(project: PythonProject) -> dict[str, list[str]]:
     names += _ini_section(project.text("setup.cfg"), "options.extras_require")
     names += project.table("tool", "poetry", "extras")
     names += project.table("tool", "flit", "metadata", "requires-extra")
-    return {name: [] for name in names} | project.table("project", "optional-dependencies")
+    standard = project.table("project", "optional-dependencies")
+    return {name: listed_names(standard.get(name)) for name in [*names, *standard]}
 
 
-def _groups(project: PythonProject) -> Iterator[tuple[str, Iterable[object]]]:
+def _groups(project: PythonProject) -> Iterator[tuple[str, Iterable[str]]]:
     """Yield each named list of requirements that is not an extra. A name may come twice."""
     standard = project.table("dependency-groups")
     for name in standard:
         yield name, _expand_group(standard, name, ())
-    yield "dev", project.table("tool", "uv").get("dev-dependencies", [])
+    yield "dev", listed_names(project.table("tool", "uv").get("dev-dependencies"))
     yield "dev", _poetry_lines(project.table("tool", "poetry", "dev-dependencies"))
     for name in project.table("tool", "poetry", "group"):
         yield name, _poetry_lines(project.table("tool", "poetry", "group", name, "dependencies"))
-    yield from project.table("tool", "pdm", "dev-dependencies").items()
-    for name, table in project.table("tool", "hatch", "envs").items():
-        lines = table.get("dependencies", []) + table.get("extra-dependencies", [])
+    for name, entries in project.table("tool", "pdm", "dev-dependencies").items():
+        yield name, listed_names(entries)
+    for name in project.table("tool", "hatch", "envs"):
+        table = project.table("tool", "hatch", "envs", name)
+        lines = listed_names(table.get("dependencies"))
+        lines += listed_names(table.get("extra-dependencies"))
         yield "dev" if name == "default" else name, [line for line in lines if "{" not in line]
     pipfile = read_toml(project.tree, in_folder(project.folder, "Pipfile"))
-    yield _ALWAYS, _poetry_lines(pipfile.get("packages", {}))
-    yield "dev", _poetry_lines(pipfile.get("dev-packages", {}))
+    yield _ALWAYS, _poetry_lines(get_dict(pipfile, "packages"))
+    yield "dev", _poetry_lines(get_dict(pipfile, "dev-packages"))
     tests_require = r"tests_require\s*=\s*\[((?:[^\[\]]|\[[^\]]*\])*)\]"
     if setup := re.search(tests_require, project.text("setup.py")):
         yield "test", [line for _, line in re.findall(r"([\"'])(\w.*?)\1", setup[1])]
@@ -156,19 +165,20 @@ def _groups(project: PythonProject) -> Iterator[tuple[str, Iterable[object]]]:
 
 def _expand_group(groups: dict[str, Any], name: str, parents: tuple[str, ...]) -> Iterator[str]:
     """Yield the lines of a dependency group, skipping an include that is missing or circular."""
-    if name in parents:
+    entries = groups.get(name)
+    if name in parents or not isinstance(entries, list | dict):
         return
-    for entry in groups.get(name, []):
+    for entry in entries:
         if isinstance(entry, dict):
-            yield from _expand_group(groups, entry.get("include-group", ""), (*parents, name))
-        else:
+            yield from _expand_group(groups, get_str(entry, "include-group"), (*parents, name))
+        elif isinstance(entry, str):
             yield entry
 
 
 def _poetry_lines(table: dict[str, Any]) -> Iterator[str]:
     """Yield a table of Poetry's or Pipenv's dependencies as standard requirement lines."""
     for name, constraint in table.items():
-        details = constraint if isinstance(constraint, dict) else {}
+        details = get_dict(constraint)
         if "path" in details:
             yield f"-e {details['path']}"
         elif "git" in details:
@@ -176,7 +186,8 @@ def _poetry_lines(table: dict[str, Any]) -> Iterator[str]:
             line = f"{name} @ git+{details['git']}"
             yield f"{line}@{revision}" if revision else line
         elif name != "python" and not details.get("optional"):
-            extras = f"[{','.join(details['extras'])}]" if details.get("extras") else ""
+            extra_names = ",".join(listed_names(details.get("extras")))
+            extras = f"[{extra_names}]" if extra_names else ""
             python = re.fullmatch(r"(<|>=|<=|>)\s*([\d.]+)", str(details.get("python", "")))
             python_marker = f"python_version {python[1]} '{python[2]}'" if python else ""
             marker = details.get("markers", python_marker)
@@ -245,16 +256,15 @@ def _lock_constraints(project: PythonProject) -> tuple[list[str], str | None]:
             continue
         path = in_folder(folder, lock_name)
         if lock_name == "Pipfile.lock":
-            try:
-                lock = json.loads(read_text(project.tree, path))
-            except ValueError:
+            lock = parse_json(read_text(project.tree, path))
+            if lock is None:
                 continue
-            by_name = {**lock.get("develop", {}), **lock.get("default", {})}
-            entries = [{**entry, "name": name} for name, entry in by_name.items()]
+            by_name = get_dict(lock, "develop") | get_dict(lock, "default")
+            entries = [{**get_dict(entry), "name": name} for name, entry in by_name.items()]
         else:
-            entries = read_toml(project.tree, path).get("package", [])
-        entries = [entry for entry in entries if "version" in entry]
-        pins = {(entry["name"], entry["version"].lstrip("=")) for entry in entries}
+            entries = get_dicts(read_toml(project.tree, path).get("package"))
+        locked = [(get_str(entry, "name"), get_str(entry, "version")) for entry in entries]
+        pins = {(name, version.lstrip("=")) for name, version in locked if name and version}
         # A package locked at two versions, for two Pythons, is left to the resolver.
         counts = Counter(name for name, _ in pins)
         constraints = [f"{name}=={version}" for name, version in pins if counts[name] == 1]
