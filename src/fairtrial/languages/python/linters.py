@@ -36,7 +36,8 @@ class PythonLinters(Linters):
         commands = {}
         for name, (package, _, arguments) in used.items():
             if package == "mypy" and not re.search(r"(?m)^(files|packages) *=", text):
-                arguments = "src" if any(p.startswith("src/") for p in tree.paths) else "."
+                sources = in_folder(environment.path, "src") + "/"
+                arguments = "src" if any(path.startswith(sources) for path in tree.paths) else "."
             tools = f"PYTHONPATH={HOME}/{_FOLDER} " if package in missing else ""
             commands[name] = f"{tools}python -m {package} {arguments}".strip()
         if not missing:
