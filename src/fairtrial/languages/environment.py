@@ -1,6 +1,7 @@
 """Resolve and build an environment in any language, with the user's own settings on top."""
 
 import dataclasses
+import os
 import posixpath
 import re
 from collections.abc import Mapping
@@ -197,7 +198,7 @@ def _with_layer(built: BuiltEnvironment, layer: Path) -> BuiltEnvironment:
 
 
 def _user_mount(name: str) -> Mount:
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))  # `Path.expanduser` raises for an unknown user.
     if not path.is_absolute() or not path.exists():
         advice = "Under `tests.mounts`, give the full path of a folder that exists."
         raise BuildError(f"{name} cannot be mounted", advice)
