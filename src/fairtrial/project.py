@@ -15,6 +15,7 @@ from fairtrial.files.cache import Cache
 from fairtrial.git import Repository
 from fairtrial.records.base import digest
 from fairtrial.records.task import Task
+from fairtrial.store.failed_checks import FailedChecks
 from fairtrial.store.runs import Runs
 from fairtrial.store.suite import Suite
 
@@ -69,6 +70,10 @@ class Project:
     @property
     def runs(self) -> Runs:
         return Runs(self.state / "runs")
+
+    @property
+    def failed_checks(self) -> FailedChecks:
+        return FailedChecks(self.root / STATE_FOLDER / "failed-checks")
 
     def tasks(self) -> list[Task]:
         """Return the suite's tasks, newest first, with one name for each repository."""

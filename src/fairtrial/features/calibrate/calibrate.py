@@ -30,7 +30,9 @@ from fairtrial.records.estimate import Estimate
 from fairtrial.records.manifest import Manifest, RunDesign, RunSelection
 from fairtrial.running.arms import choose_arms, resolve_arm
 from fairtrial.running.execute import execute_run
-from fairtrial.running.request import RunHooks, RunPreview, RunRequest
+from fairtrial.running.preview import RunPreview
+from fairtrial.running.request import RunHooks, RunRequest
+from fairtrial.selection.checks import failed_check_warnings
 from fairtrial.selection.choose import choose_tasks
 from fairtrial.stats.core import ALPHA, Floats, floats
 from fairtrial.stats.difference import Verdict, paired_difference, suite_difference
@@ -60,6 +62,8 @@ def run_sweep(
         raise FairtrialError(cause, "Name another arm.")
     selection = RunSelection(tasks=tuple(options.tasks), sample=options.sample)
     tasks = choose_tasks(project, selection, progress)
+    for warning in failed_check_warnings(project.failed_checks, tasks):
+        progress.note(f"Warning: {warning.text}")
     levels = {
         level: replace(resolved, name=level, arm=variant)
         for level, variant in _levels(resolved.arm, kind, any(task.limits for task in tasks))

@@ -66,9 +66,12 @@ def check(
     arms = [resolve_arm(config, name, arm, check_keys=False) for name, arm in agents.items()]
     settings = trial_settings(project, 0, tasks)
     results: dict[str, CheckedTask] = {}
+    project.make_state_folder()
 
     def record(task: Task, result: CheckedTask) -> None:
         results[task.id] = result
+        failed = [control.name for control in result.controls if not control.passed]
+        project.failed_checks.record(task, failed)
         progress.step(f"{sum(not checked.passed for checked in results.values())} at fault")
 
     with open_context(project, sandbox, progress, tasks) as context:
@@ -96,7 +99,7 @@ def _check(
     except FairtrialError as error:
         return CheckedTask(task.id, [Control("reference", False, "grader_error", error.cause)])
     results.append(Control("the fix is out of reach", not leak, None, leak or "no copy was found"))
-    has_canary = all(flag.name != "no_canary" for flag in task.facts.flags)
+    has_canary = not task.has_flag("no_canary")
     has_reference = task.fix is not None
     sources = {} if task.facts.kind == TEST_WRITING else controls.fixed_sources
     untested = untested_part(controls.grader, sources)

@@ -28,7 +28,8 @@ from fairtrial.records.arm import Arm
 from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.records.manifest import RunSelection
 from fairtrial.running.arms import arm_entry, choose_arms, resolve_arm
-from fairtrial.running.engine import capacity_for
+from fairtrial.running.machine import capacity_for
+from fairtrial.selection.checks import failed_check_warnings
 from fairtrial.selection.choose import choose_tasks
 from fairtrial.selection.families import shared_targets_warning
 from fairtrial.stats import planning
@@ -233,6 +234,7 @@ def make_planner(
         warnings.append(CodedWarning(WarningCode.FEW_TASKS, text))
     if text_on_targets := shared_targets_warning(tasks):
         warnings.append(CodedWarning(WarningCode.SHARED_TARGETS, text_on_targets))
+    warnings += failed_check_warnings(project.failed_checks, tasks)
     warnings += _saturation_warning(earlier_runs, compared)
     planner = Planner(
         arms={name: _expense(name, arm, earlier_runs) for name, arm in arms.items()},

@@ -24,9 +24,11 @@ from fairtrial.records.task import Task
 from fairtrial.running.arm_files import IN_HOME
 from fairtrial.running.arms import resolve_arm
 from fairtrial.running.execute import RunOutcome, execute_run
-from fairtrial.running.request import RunHooks, RunPreview, RunRequest
+from fairtrial.running.preview import RunPreview
+from fairtrial.running.request import RunHooks, RunRequest
 from fairtrial.running.run_progress import RunProgress
 from fairtrial.running.scheduler import BeforeGroup
+from fairtrial.selection.checks import failed_check_warnings
 from fairtrial.selection.choose import choose_tasks
 from fairtrial.selection.families import shared_targets_warning
 from fairtrial.selection.size import parse_sizes
@@ -81,6 +83,8 @@ def run(
     table = empty_results_table(arm_settings, tasks, weights)
     if text := shared_targets_warning(tasks):
         progress.note(f"Warning: {text}")
+    for warning in failed_check_warnings(project.failed_checks, tasks):
+        progress.note(f"Warning: {warning.text}")
     request = RunRequest(
         design=design_run(config, table, selection, is_partial, progress),
         arms=arms,
