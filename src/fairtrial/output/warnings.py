@@ -88,7 +88,6 @@ class WarningCode(StrEnum):
     # Tasks and set-up
     NO_REFERENCE_FIX = auto()  # nothing shows that a task can be solved
     CHECK_FAILED = auto()  # a task failed its latest `fairtrial check`
-    NO_CANARY = auto()  # a forged test report could pass a task
     TARGETS_DIFFER = auto()  # a task's targets are not the published ones
     TICKETS_UNAVAILABLE = auto()  # some prompts were written without their tickets
     EMPTY_SUBMODULES = auto()  # submodules are empty in every task
