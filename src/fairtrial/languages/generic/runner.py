@@ -1,4 +1,4 @@
-"""Run the user's own test command, with canaries for Rust and Bats, or a check script."""
+"""Run the user's own test command, with canaries, or a check script."""
 
 import random
 from collections.abc import Callable
@@ -69,14 +69,9 @@ class CheckScriptRunner(TestRunner):
 def generic_canaries(
     path: str, text: str, targets: list[str], rng: random.Random
 ) -> tuple[str, Canaries]:
-    """Add one failing test to a file, if we know how to write one in its language."""
-    words = [word.lower() for word in invent_name(map(short_name_of, targets), text, rng)]
-    name = "_".join(words)
-    first, second = unequal_numbers(rng)
-    if path.endswith(".rs"):
-        text += f"\n#[test]\nfn {name}() {{ assert_eq!({first}, {second}); }}\n"
-    elif path.endswith(".bats"):
-        text += f'\n@test "{name}" {{\n  [ {first} -eq {second} ]\n}}\n'
-    else:
+    """Add one failing test to a Bats file. A file of any other kind is left as it is."""
+    if not path.endswith(".bats"):
         return text, {}
-    return text, {name: targets}
+    name = "_".join(invent_name(map(short_name_of, targets), text, rng)).lower()
+    first, second = unequal_numbers(rng)
+    return f'{text}\n@test "{name}" {{\n  [ {first} -eq {second} ]\n}}\n', {name: targets}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from fairtrial.files.trees import File, Tree, read_text
 from fairtrial.grading.core.inline_tests import exact_text, with_text
-from fairtrial.grading.core.test_ids import SEPARATOR, group_of, name_of
+from fairtrial.grading.core.test_ids import SEPARATOR, group_of, name_of, short_name_of
 from fairtrial.languages.canary import Canaries, invent_name, unequal_numbers
 from fairtrial.languages.rust.core.items import Item, parse_items, walk
 from fairtrial.languages.rust.core.modules import counterpart
@@ -40,6 +40,15 @@ def plant_in_patched(
                 current = files.get(path) or File(read_text(patched, path).encode())
                 files[path] = with_text(None, _insert(exact_text(current), module, function, rng))
     return files, canaries
+
+
+def rust_canaries(
+    path: str, text: str, targets: list[str], rng: random.Random
+) -> tuple[str, Canaries]:
+    """Add one failing test at the end of a file, for tests that the user's own command runs."""
+    name = "_".join(invent_name(map(short_name_of, targets), text, rng)).lower()
+    first, second = unequal_numbers(rng)
+    return f"{text}\n#[test]\nfn {name}() {{ assert_eq!({first}, {second}); }}\n", {name: targets}
 
 
 def _by_module(

@@ -1,7 +1,7 @@
 """Rust as a language, with the signs of cheating in its source code."""
 
 from fairtrial.languages.base import Language
-from fairtrial.languages.generic.runner import generic_canaries
+from fairtrial.languages.rust.canaries import rust_canaries
 from fairtrial.languages.rust.cheats import RustCheats
 from fairtrial.languages.rust.core.packages import MANIFEST, workspace_root
 from fairtrial.languages.rust.core.rules import RustRules
@@ -29,7 +29,7 @@ RUST = Language(
     runner=CargoRunner(),
     runner_aliases={"cargo test": "cargo", "rust": "cargo"},
     syntax=RustSyntax(),
-    write_canaries=generic_canaries,
+    write_canaries=rust_canaries,
     cheats=RustCheats(),
     hack_patterns=_HACK_PATTERNS,
     package_managers=("cargo",),

@@ -1,7 +1,6 @@
 """A Cargo project with its dependencies and none of its code, for steps that commits can share."""
 
 import posixpath
-import tomllib
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -46,10 +45,7 @@ class Skeleton:
         """The sources of packages, such as a mirror or a folder, that its settings name."""
         sources: dict[str, Manifest] = {}
         for file in self._settings.values():
-            try:
-                tables = get_dict(tomllib.loads(text_of(file.data)), "source")
-            except tomllib.TOMLDecodeError:
-                continue
+            tables = get_dict(packages.parse_toml(text_of(file.data)), "source")
             sources |= {name: get_dict(table) for name, table in tables.items()}
         return sources
 

@@ -1,7 +1,6 @@
 """Reading Rust source code."""
 
 import re
-import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -46,10 +45,7 @@ class RustSyntax(TreeSitterSyntax):
         return [match[2] for literal in literals if (match := _QUOTES.fullmatch(literal))]
 
     def dependencies(self, path: str, text: str) -> list[str]:
-        try:
-            manifest = tomllib.loads(text)
-        except tomllib.TOMLDecodeError:
-            return []
+        manifest = packages.parse_toml(text)
         tables = [*packages.platform_tables(manifest).values(), get_dict(manifest, "workspace")]
         return [
             name.replace("_", "-")
@@ -105,7 +101,8 @@ class RustSyntax(TreeSitterSyntax):
             if member.type in (*_MEMBERS, *_FUNCTIONS, *_OTHER_NAMED):
                 name = source_of(member, "name")
                 signature = f"{header} {{ {self._signature(path, member)} }}"
-                definition = Definition(name, signature, True, owner=owner, types=_types_of(member))
+                types = _types_of(member)
+                definition = Definition(name, signature, is_member=True, owner=owner, types=types)
                 yield f"{prefix}{owner}::{name}", definition
 
     def _signature(self, path: str, node: Node) -> str:

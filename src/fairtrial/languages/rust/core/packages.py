@@ -21,8 +21,13 @@ Manifest = dict[str, Any]
 
 def read_manifest(tree: Tree, folder: str) -> Manifest:
     """Return the content of a folder's Cargo.toml, which is empty if it is absent or invalid."""
+    return parse_toml(read_text(tree, in_folder(folder, MANIFEST)))
+
+
+def parse_toml(text: str) -> Manifest:
+    """Return the content of one of Cargo's files, which is empty if it is invalid."""
     try:
-        return tomllib.loads(read_text(tree, in_folder(folder, MANIFEST)))
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError):
         return {}
 
@@ -113,7 +118,9 @@ class Package:
             package = get_dict(self.manifest, "package")
             # In the first edition, declaring one target of a kind stops the search for others.
             is_searched = not tables or package.get("edition", "2015") != "2015"
-            for name, path in found.items() if package.get(f"auto{kind}s", is_searched) else ():
+            if not package.get(f"auto{kind}s", is_searched):
+                continue
+            for name, path in found.items():
                 if name not in declared and path not in declared.values():
                     yield kind, name, path, {}
 
