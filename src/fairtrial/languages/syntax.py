@@ -3,7 +3,7 @@
 import functools
 import importlib
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from tree_sitter import Language, Node, Parser, Query, QueryCursor, Tree
 
 # The shape of the syntax tree already says all that these do.
 _PUNCTUATION = {"(", ")", ",", ";", '"', "'"}
+_NOT_IN_SIGNATURES = ("comment", "decorator")
 _COMMENT_MARKS = re.compile(r"(?m)\s*\*/\Z|^[ \t]*(/\*+|//[/!]?|\*) ?")
 
 
@@ -179,17 +180,27 @@ def source_of(node: Node | None, field: str = "") -> str:
 
 def signature_of(node: Node, body: Node | None) -> str:
     """Return a node's text up to its body or value, on one line, with no comments or decorators."""
-    source = bytearray(node.text or b"")
+    header = header_of(node, body, lambda part: "" if part.type in _NOT_IN_SIGNATURES else None)
+    return header.removesuffix("=>").rstrip(" =;")
+
+
+def header_of(node: Node, body: Node | None, replace: Callable[[Node], str | None]) -> str:
+    """Return a node's text up to its body, on one line.
+
+    `replace` returns the new text for a node inside it, or None to keep that node.
+    """
     end = body.start_byte if body else node.end_byte
-    del source[end - node.start_byte :]
+    source = bytearray((node.text or b"")[: end - node.start_byte])
     pending = [node]
-    while pending:  # From the end backwards, so that a deletion moves nothing still to come.
+    while pending:  # From the end backwards, so that an edit moves nothing still to come.
         part = pending.pop()
-        if part.type in ("comment", "decorator"):
-            del source[part.start_byte - node.start_byte : part.end_byte - node.start_byte]
-        else:
+        replacement = replace(part)
+        if replacement is None:
             pending += [child for child in part.children if child.start_byte < end]
-    return on_one_line(source.decode(errors="replace")).removesuffix("=>").rstrip(" =;")
+        else:
+            span = slice(part.start_byte - node.start_byte, part.end_byte - node.start_byte)
+            source[span] = replacement.encode()
+    return on_one_line(source.decode(errors="replace"))
 
 
 def on_one_line(signature: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from fairtrial.languages.java.core.rules import TEST_ANNOTATION
-from fairtrial.languages.syntax import Definition, TreeSitterSyntax, on_one_line, source_of
+from fairtrial.languages.syntax import Definition, TreeSitterSyntax, header_of, source_of
 
 _INTERFACES = ("interface_declaration", "annotation_type_declaration")
 TYPES = ("class_declaration", "enum_declaration", "record_declaration", *_INTERFACES)
@@ -105,7 +105,8 @@ def _member_definitions(
         stands_alone = "static" in modifiers or parent.type in _INTERFACES
         is_method = member.type in _METHODS
         signature = _signature(member, owner if is_method else owner[:-1])
-        yield f"{name}({types})", Definition(name, signature, is_method and not stands_alone)
+        is_member = is_method and not stands_alone
+        yield f"{name}({types})", Definition(name, signature, is_member=is_member)
 
 
 def _field_definitions(
@@ -133,18 +134,11 @@ def _field_definitions(
 
 def _signature(node: Node, owner: list[str]) -> str:
     """Return a declaration up to its body, without annotations, with `owner` before its name."""
-    body = node.child_by_field_name("body")
     name = node.child_by_field_name("name")
-    end = body.start_byte if body else node.end_byte
-    source = bytearray((node.text or b"")[: end - node.start_byte])
-    pending = [node]
-    while pending:  # From the end backwards, so that an edit moves nothing still to come.
-        part = pending.pop()
-        span = slice(part.start_byte - node.start_byte, part.end_byte - node.start_byte)
-        if part.type in _LEFT_OUT_OF_SIGNATURES:
-            del source[span]
-        elif part == name:
-            source[span] = ".".join([*owner, source_of(name)]).encode()
-        else:
-            pending += [child for child in part.children if child.start_byte < end]
-    return on_one_line(source.decode(errors="replace")).rstrip(" ;")
+
+    def replace(part: Node) -> str | None:
+        if part == name:
+            return ".".join([*owner, source_of(name)])
+        return "" if part.type in _LEFT_OUT_OF_SIGNATURES else None
+
+    return header_of(node, node.child_by_field_name("body"), replace).rstrip(" ;")
