@@ -5,12 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairtrial.files.sandbox_paths import RUN_FOLDER
 from fairtrial.files.trees import File, Tree, in_folder, read_text
 from fairtrial.records.task import Environment
 
 Edits = dict[str, File | None]
-REPORT = f"{RUN_FOLDER}/report"
 _HASH_COMMENTS = (".py", ".sh", ".rb", ".pl", ".toml", ".yaml", ".yml", ".r", ".ex")
 
 

@@ -21,6 +21,7 @@ LOCKS = {
     "package-lock.json": "npm",
     "npm-shrinkwrap.json": "npm",
 }
+REPORT = f"{RUN_FOLDER}/report"
 JEST_REPORTS = ("jest", "vitest")
 _JEST_STATUSES: dict[str, Status] = {"passed": "passed", "failed": "failed"}
 _RUNNER_KEYS = ("jest", "mocha", "ava", "tap", "babel", "vitest")
@@ -128,9 +129,9 @@ class NodeReportReader:
         if self.runner == "tap":
             report = self._read_tap_files(output)
         elif self.runner in JEST_REPORTS:
-            report = _read_jest(output.read(f"{RUN_FOLDER}/report"))
+            report = _read_jest(output.read(REPORT))
         else:
-            report = parse_events(output.read(f"{RUN_FOLDER}/report"), self.folder, None)
+            report = parse_events(output.read(REPORT), self.folder, None)
         report.match_canaries_by_title(self.canaries)
         return report
 

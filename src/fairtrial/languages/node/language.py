@@ -8,9 +8,9 @@ from fairtrial.files.json_access import get_dict
 from fairtrial.files.trees import Tree, in_folder
 from fairtrial.grading.core.test_ids import group_of, name_of
 from fairtrial.languages.base import Language
-from fairtrial.languages.cheats import REPORT, CheatedTask, Cheats, Edits
+from fairtrial.languages.cheats import CheatedTask, Cheats, Edits
 from fairtrial.languages.linters import Checks, Linters
-from fairtrial.languages.node.core import JEST_REPORTS, NodeRules, read_package
+from fairtrial.languages.node.core import JEST_REPORTS, REPORT, NodeRules, read_package
 from fairtrial.languages.node.install import NodeInstaller
 from fairtrial.languages.node.project import NodeProject
 from fairtrial.languages.node.runner import NodeRunner, node_canaries

@@ -13,12 +13,12 @@ from fairtrial.grading.core.roles import guess_role
 from fairtrial.grading.core.test_ids import is_family, name_of, short_name_of
 from fairtrial.languages.base import TestCommand, TestRunner, TestSelection
 from fairtrial.languages.canary import Canaries, invent_name, plant_canaries, unequal_numbers
-from fairtrial.languages.node.core import NodeReportReader, NodeRules
+from fairtrial.languages.node.core import REPORT, NodeReportReader, NodeRules
 from fairtrial.languages.node.project import NodeProject, Script
 from fairtrial.records.task import Environment
 
 _HERE = f"{HOME}/{RUN_FOLDER}"
-_REPORT = f"{_HERE}/report"
+_REPORT = f"{HOME}/{REPORT}"
 # What makes each runner write a report, run every test and then exit.
 _OPTIONS = {
     "jest": f"--json --outputFile={_REPORT} --ci --coverage=false --bail=0 --forceExit "

@@ -2,8 +2,8 @@
 
 from fairtrial.files.trees import in_folder, read_text
 from fairtrial.languages.base import Language
-from fairtrial.languages.cheats import REPORT, CheatedTask, Cheats, Edits
-from fairtrial.languages.python.core import PythonRules
+from fairtrial.languages.cheats import CheatedTask, Cheats, Edits
+from fairtrial.languages.python.core import REPORT, PythonRules
 from fairtrial.languages.python.install import PythonInstaller
 from fairtrial.languages.python.linters import PythonLinters
 from fairtrial.languages.python.runner import PytestRunner, python_canaries_by_style
