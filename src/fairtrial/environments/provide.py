@@ -34,7 +34,7 @@ class RuntimeKind:
         if fitting and not pinned:
             return fitting[0]
         try:
-            return self.as_runtime(executor.provide(self.package, pinned or version.lstrip("v")))
+            return self.download(executor, pinned or version.lstrip("v"))
         except BuildError as error:
             if fitting:
                 return fitting[0]
@@ -51,10 +51,14 @@ class RuntimeKind:
         """Return the first of some versions that can be downloaded, if any can."""
         for version in versions:
             try:
-                return self.as_runtime(executor.provide(self.package, version))
+                return self.download(executor, version)
             except BuildError:
                 continue
         return None
+
+    def download(self, executor: StepExecutor, version: str = "") -> Runtime:
+        """Return the newest download whose version begins with `version`, or raise a BuildError."""
+        return self.as_runtime(executor.provide(self.package, version))
 
     def as_runtime(self, program: Program) -> Runtime:
         """Return a download of this kind as a runtime."""

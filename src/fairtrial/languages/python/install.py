@@ -12,10 +12,7 @@ from pathlib import Path
 from fairtrial.environments.builder import Builder, BuildStep, StepExecutor
 from fairtrial.environments.runtimes import Runtime
 from fairtrial.files.sandbox_paths import HOME, WORKSPACE
-from fairtrial.files.trees import (
-    ChangedTree,
-    Changes,
-)
+from fairtrial.files.trees import ChangedTree, Changes
 from fairtrial.languages import installer
 from fairtrial.languages.installer import BuiltEnvironment, Checkout, EnvironmentRequest, Reinstall
 from fairtrial.languages.python import django, interpreters, skipping, uv
@@ -85,9 +82,7 @@ class PythonInstaller(installer.Installer):
     def build(
         self, executor: StepExecutor, environment: Environment, base: Checkout, manifests: Changes
     ) -> BuiltEnvironment:
-        python = interpreters.require_python(
-            executor, environment.runtime or "3", environment.programs
-        )
+        python = interpreters.python_of(executor, environment)
         packages = _packages_layer(executor, environment, python)
         project = _project_layer(executor, environment, python, base, packages)
         layers = [packages, project]
@@ -98,7 +93,8 @@ class PythonInstaller(installer.Installer):
             paths = old.entry_point_files | new.entry_point_files
             if paths and new.name not in environment.skipped_packages:
                 tools = posixpath.join(_BUILD_TOOLS, str(len(reinstalls)))
-                needed = sorted({*(new if new.is_package else old).build_requirements})
+                installable = new if new.is_package else old
+                needed = sorted(set(installable.build_requirements))
                 # Back ends fetch these by themselves for an editable install.
                 needed += ["wheel", "editables"]
                 layers.append(tools_layer(executor, environment, python, needed, tools))

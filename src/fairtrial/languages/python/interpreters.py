@@ -14,6 +14,7 @@ from fairtrial.environments.provide import RuntimeKind, pinned_version
 from fairtrial.environments.runtimes import Runtime, RuntimeProbe, version_numbers
 from fairtrial.errors import BuildError
 from fairtrial.languages.python.project import PythonProject
+from fairtrial.records.task import Environment
 
 OUR_SERIES = f"3.{sys.version_info.minor}"
 _SUPPORTED_SERIES = [f"3.{minor}" for minor in range(8, 21)]
@@ -42,6 +43,11 @@ def require_python(executor: StepExecutor, version: str, pins: Sequence[str] = (
     return PYTHON.require(executor, series, pins)
 
 
+def python_of(executor: StepExecutor, environment: Environment) -> Runtime:
+    """Return the Python that an environment has pinned, or raise a BuildError."""
+    return require_python(executor, environment.runtime or "3", environment.programs)
+
+
 def choose_python(
     executor: StepExecutor, project: PythonProject, day: date, tested: Sequence[str] = ()
 ) -> Runtime:
@@ -66,7 +72,7 @@ def choose_python(
         if not possible:
             fix = 'Name another in fairtrial.yaml: `tests: {python: "3.8"}`.'
             raise BuildError(f"the project needs Python {allowed}, and 3.8 is our oldest", fix)
-        return PYTHON.as_runtime(executor.provide(PYTHON.package, possible[0]))
+        return PYTHON.download(executor, possible[0])
     fitting.sort(key=lambda python: python.numbers)
     contemporary = [python for python in fitting if supported_from(python) <= day] or fitting[:1]
     return max(contemporary, key=lambda python: (python.series == OUR_SERIES, python.numbers))

@@ -44,9 +44,7 @@ class PythonLinters(Linters):
             return Checks(commands)
         locks = "".join(read_text(tree, in_folder(each, "uv.lock")) for each in folders)
         pins = [_pinned(package, text, locks) for package in missing]
-        python = interpreters.require_python(
-            executor, environment.runtime or "3", environment.programs
-        )
+        python = interpreters.python_of(executor, environment)
         return Checks(commands, [install.tools_layer(executor, environment, python, pins, _FOLDER)])
 
 

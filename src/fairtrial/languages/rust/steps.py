@@ -145,7 +145,8 @@ class CargoSteps:
             targets = package.targets
             if sum(target.kind == "test" for target in targets) > _MOST_PREBUILT_TESTS:
                 targets = [target for target in targets if target.kind != "test"]
-            options = [o for t in targets if not t.required_features for o in t.options]
+            targets = [target for target in targets if not target.required_features]
+            options = [option for target in targets for option in target.options]
             command = f"{self._test_command(package)} {shlex.join(options)}"
             lines.append(f"[ $(date +%s) -gt $end ] || {command} || result=failed")
         lines += [
@@ -172,8 +173,7 @@ class CargoSteps:
         if downloader.numbers < _FIRST_QUICK_CARGO:
             installed = RUST_KIND.installed(self.executor)
             quick = [rust for rust in installed if rust.numbers >= _FIRST_QUICK_CARGO]
-            newest = quick[0] if quick else None
-            downloader = newest or RUST_KIND.as_runtime(self.executor.provide(RUST_KIND.package))
+            downloader = quick[0] if quick else RUST_KIND.download(self.executor)
         return BuildStep(
             description,
             f"{scripts.SHARE_DOWNLOADS}cargo={shlex.quote(str(downloader.program))}\n{script}",
@@ -187,9 +187,11 @@ class CargoSteps:
     def _compile_step(
         self, description: str, script: str, layers: Sequence[Path], files: Mapping[str, File]
     ) -> BuildStep:
-        users = read_values(self.environment.variables)
-        names = [name for name in users if _COMPILER_VARIABLE.fullmatch(name)]
-        for_compiler = {name: users[name] for name in names if not is_secret_name(name)}
+        for_compiler = {
+            name: value
+            for name, value in read_values(self.environment.variables).items()
+            if _COMPILER_VARIABLE.fullmatch(name) and not is_secret_name(name)
+        }
         return BuildStep(
             description,
             f"{scripts.FORGET_USER_SETTINGS}\n{cargo.BACKDATE_FOLDERS}{script}",

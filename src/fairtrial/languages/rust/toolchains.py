@@ -96,7 +96,7 @@ def choose_rust(executor: StepExecutor, request: EnvironmentRequest) -> tuple[Ru
     if downloaded := RUST_KIND.first_available(executor, versions):
         return downloaded, unmet
     try:
-        return RUST_KIND.as_runtime(executor.provide(RUST_KIND.package)), unmet
+        return RUST_KIND.download(executor), unmet
     except BuildError:
         if not installed:
             raise
