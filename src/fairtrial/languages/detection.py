@@ -89,11 +89,11 @@ def _project_folders(language: Language, tree: Tree, path: str) -> list[str]:
         folder
         for folder in folder_and_parents(posixpath.dirname(path))
         if not IN_TESTS.search(f"{folder}/")
-        if any(has_file(tree, in_folder(folder, name)) for name in language.project_files)
+        if any(_has_file(tree, in_folder(folder, name)) for name in language.project_files)
     ]
 
 
-def has_file(tree: Tree, path: str) -> bool:
+def _has_file(tree: Tree, path: str) -> bool:
     """Return whether a tree has a file, without reading it."""
     index = bisect.bisect_left(tree.paths, path)
     return path in tree.paths[index : index + 1]

@@ -37,14 +37,13 @@ class GoRules(FileRules):
         if path.endswith(".go"):
             # An import path ends with the package's folder. Its module may start higher up.
             ending = "/".join(path.split("/")[-3:-1])
-            return bool(
-                ending and re.search(rf'(?m)^(import)?[\s\w.]*"[^"]*/{re.escape(ending)}"', text)
-            )
+            import_line = rf'(?m)^(import)?[\s\w.]*"[^"]*/{re.escape(ending)}"'
+            return bool(ending and re.search(import_line, text))
         name = from_folder(posixpath.dirname(importer), path)
+        if name.startswith("."):  # Only files beneath the importer's folder can be embedded.
+            return False
         patterns = " ".join(re.findall(r"(?m)^//go:embed (.*)", text)).replace("all:", "").split()
-        return any(
-            is_under(name, p) or fnmatch.fnmatch(name, p) for p in patterns if name[0] != "."
-        )
+        return any(is_under(name, each) or fnmatch.fnmatch(name, each) for each in patterns)
 
 
 @dataclass(frozen=True)

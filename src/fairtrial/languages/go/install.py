@@ -191,7 +191,7 @@ def _infer_module(tree: Tree, folder: str) -> tuple[str, list[str]]:
     """Return the name by which a project with no go.mod imports itself, and its other imports."""
     paths = [path for path in tree.paths if path.endswith(".go") and trees.is_under(path, folder)]
     paths = [path for path in paths if "vendor/" not in path]
-    packages = {posixpath.relpath(posixpath.dirname(path) or ".", folder or ".") for path in paths}
+    packages = {trees.from_folder(folder, posixpath.dirname(path)) for path in paths}
     suffixes = [f"/{package}" for package in packages - {"."}]
     all_imports: set[str] = set()
     votes = Counter[str]()

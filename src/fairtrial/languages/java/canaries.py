@@ -71,8 +71,10 @@ def _test_annotation(text: str, inherited: str) -> str | None:
     for source in (text, inherited):
         for sign, annotation in _FRAMEWORKS.items():
             if re.search(sign, source):
+                if not annotation:
+                    return ""
                 is_imported = f"import {annotation.removesuffix('Test')}*;" in text
-                return "@Test" if is_imported else annotation and f"@{annotation}"
+                return "@Test" if is_imported else f"@{annotation}"
     return None
 
 

@@ -67,6 +67,7 @@ def for_each_build(
     """
     reference = project.reference
     as_graded = {**project.manifests, **restored_build_files(reference, reference)}
+    # Each set of build files, with the shell code that goes around the command.
     builds: list[tuple[Changes, str]] = [({}, "({})")]
     if any(map(is_build_file, project.manifests)):
         builds.append((as_graded, "({})"))

@@ -63,9 +63,8 @@ def maven_download(project: Project) -> Download:
         return " && ".join(steps)
 
     builds = downloads.for_each_build(project, layout.is_maven_file, command)
-    urls = {
-        versions.wrapper_url(t, project.root, "maven") for t in (project.base, project.reference)
-    }
+    trees = (project.base, project.reference)
+    urls = {versions.wrapper_url(tree, project.root, "maven") for tree in trees}
     links = [downloads.link(project.tool_home, wrapper_folder(url)) for url in urls if url]
     lines = [f"cp {HOME}/{STAGING}/mavenrc {HOME}/.mavenrc", builds.script, _FORGET_SOURCES]
     files = {

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import cast
 
-from fairtrial.files.trees import Tree, folder_and_parents, in_folder, is_under
+from fairtrial.files.trees import Tree, folder_and_parents, from_folder, in_folder, is_under
 from fairtrial.languages.installer import nearest_folder
 from fairtrial.languages.java.core import layout
 from fairtrial.languages.java.core.pom import read_pom
@@ -84,7 +84,7 @@ class Reactor:
         """Return Maven's options for building some modules, and those that they depend on."""
         if set(modules) >= set(self.modules) or not self.optional.isdisjoint(modules):
             return []
-        names = [posixpath.relpath(module or ".", self.root or ".") for module in modules]
+        names = [from_folder(self.root, module) for module in modules]
         return ["--projects", ",".join(names), "--also-make"]
 
 
@@ -104,7 +104,9 @@ def _modules_from(tree: Tree, root: str, query: str) -> list[str]:
 def _listed_in(tree: Tree, folder: str, query: str) -> Iterator[str]:
     """Yield the folders of the modules that a query finds in a folder's POM."""
     pom = read_pom(tree, in_folder(folder, layout.POM))
-    for element in [] if pom is None else pom.findall(query):
+    if pom is None:
+        return
+    for element in pom.findall(query):
         name = (element.text or "").strip().removesuffix(f"/{layout.POM}")
         module = posixpath.normpath(posixpath.join(folder, name))
         if not module.startswith(("..", "/")):

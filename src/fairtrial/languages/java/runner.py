@@ -14,6 +14,7 @@ from fairtrial.languages.base import TestCommand, TestRunner, TestSelection
 from fairtrial.languages.canary import Canaries, plant_canaries
 from fairtrial.languages.java import compiled_classes, downloads
 from fairtrial.languages.java.canaries import java_canaries
+from fairtrial.languages.java.core import layout
 from fairtrial.languages.java.core.report import GRADLE_REPORTS, JavaReportReader
 from fairtrial.languages.java.modules import Reactor, build_tool_of, gradle_root
 from fairtrial.languages.java.test_classes import TestClasses
@@ -110,7 +111,8 @@ def _plan(folder: str, sources: TestClasses, selection: TestSelection) -> _Plan:
     inside: set[str] = set()
     outside: set[str] = set()
     for path in sources.tests:
-        (inside if is_under(path, folder) else outside).update(sources.classes_in(path))
+        side = inside if is_under(path, folder) else outside
+        side.update(sources.classes_in(path))
     timeout = None
     if selection.test_timeout:
         timeout = round(selection.test_timeout) + _JVM_START_SECONDS
@@ -121,7 +123,7 @@ def _maven_files(plan: _Plan, tree: Tree) -> dict[str, File]:
     """Return the script that runs Maven, and the files that it reads."""
     reactor = Reactor.around(tree, plan.folder)
     modules = sorted(set(map(reactor.module_of, plan.files))) or reactor.modules_in(plan.folder)
-    root_pom = posixpath.join(WORKSPACE, reactor.root, "pom.xml")
+    root_pom = posixpath.join(WORKSPACE, reactor.root, layout.POM)
     command = [*_MAVEN, "--file", root_pom, *reactor.selecting(modules)]
     files = {}
     paths = [name.replace(".", "/") for name in plan.classes]

@@ -141,10 +141,9 @@ class NodeInstaller(installer.Installer):
         packages = _package_files(tree, project.root)
         # A package that the user names takes the place of one from a git host.
         from_git = packages_from_git_hosts([base.tree, tree], packages)
-        swaps = {n: v for n, v in _versions(environment.packages).items() if n in from_git}
-        others = tuple(
-            each for each in environment.packages if not _versions([each]).keys() & swaps
-        )
+        named = dict(map(_name_and_version, environment.packages))
+        swaps = {name: version for name, version in named.items() if name in from_git}
+        others = tuple(p for p in environment.packages if _name_and_version(p)[0] not in swaps)
         skipped = environment.skipped_packages
         files = {path: _for_installing(tree, base.tree, path, skipped, swaps) for path in packages}
         settings_paths = [trees.in_folder(project.root, name) for name in _SETTINGS_FILES]
@@ -201,8 +200,10 @@ def _relink_programs(
     for path in packages:
         names = programs.setdefault(posixpath.dirname(path) or ".", [])
         for package in (read_package(tree, path) for tree in versions):
-            has_one = get_str(package, "bin")
-            names += [get_str(package, "name")] if has_one else get_dict(package, "bin")
+            if get_str(package, "bin"):  # A single program is named after its package.
+                names.append(get_str(package, "name"))
+            else:
+                names.extend(get_dict(package, "bin"))
     if not any(names for folder, names in programs.items() if folder != (root or ".")):
         return []
     script = (resources.files("fairtrial.languages.node") / "inside/link_bins.cjs").read_text()
@@ -264,7 +265,8 @@ def _with_only_needed_packages(
     packages = _package_files(project.tree, project.root)
     unneeded = unneeded_packages([request.base.tree, project.tree], packages, words)
     unreachable = _from_git_hosts(request) if lacks_git_host else []
-    unreachable = [name for name in unreachable if name not in _versions(environment.packages)]
+    named = dict(map(_name_and_version, environment.packages))
+    unreachable = [name for name in unreachable if name not in named]
     skipped = dict.fromkeys([*environment.skipped_packages, *unneeded, *unreachable])
     return environment.replace(skipped_packages=tuple(skipped))
 
@@ -275,10 +277,7 @@ def _from_git_hosts(request: EnvironmentRequest) -> list[str]:
     return packages_from_git_hosts([request.base.tree, request.reference], packages)
 
 
-def _versions(packages: Sequence[str]) -> dict[str, str]:
-    """Return the version that each of `name` and `name@version` asks for, by name."""
-    versions = {}
-    for package in packages:
-        rest_of_name, _, version = package[1:].partition("@")  # A scoped name begins with `@`.
-        versions[package[:1] + rest_of_name] = version or "*"
-    return versions
+def _name_and_version(package: str) -> tuple[str, str]:
+    """Split `name@version`. A bare name asks for any version."""
+    rest_of_name, _, version = package[1:].partition("@")  # A scoped name begins with `@`.
+    return package[:1] + rest_of_name, version or "*"

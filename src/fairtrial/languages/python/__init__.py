@@ -1,1 +1,1 @@
-"""Python, tested with pytest."""
+"""Python projects, tested with pytest or with Django's own runner."""

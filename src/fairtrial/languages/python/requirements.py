@@ -115,8 +115,8 @@ def installed_by_ci(tree: Tree, commands: Iterable[tuple[str, str]]) -> list[str
     """Return the requirements in `pip install` commands. Tests may need one that no file lists."""
     lines: list[str] = []
     for folder, command in commands:
-        _, is_pip, arguments = command.replace("pip3", "pip").partition("pip install ")
-        for path in re.findall(r"(?:-r|--requirement)[ =]*(\S+)", arguments) if is_pip else ():
+        arguments = command.replace("pip3", "pip").partition("pip install ")[2]
+        for path in re.findall(r"(?:-r|--requirement)[ =]*(\S+)", arguments):
             lines += _read_requirements(tree, posixpath.normpath(in_folder(folder, path)), ())
         words = _OPTION_WITH_VALUE.sub("", arguments).replace("'", "").replace('"', "").split()
         lines += filter(_PLAIN_REQUIREMENT.fullmatch, words)

@@ -42,11 +42,10 @@ def resolve_python(builder: Builder, request: EnvironmentRequest) -> Environment
                 raise
             newer = skipping.needed_python(failure.log)
             name = skipping.failed_package(failure.log)
+            can_skip_project = project.name not in ("", *skipped)
             if newer and version_numbers(newer) > python.numbers and not settings.python:
                 python = interpreters.require_python(builder, newer)
-            elif project.name not in ("", *skipped) and skipping.own_build_lacks_a_module(
-                failure.log
-            ):
+            elif can_skip_project and skipping.own_build_lacks_a_module(failure.log):
                 skipped.append(project.name)
             elif name and name not in (*skipped, project.name, *settings.packages):
                 skipped.append(name)

@@ -61,7 +61,9 @@ class PythonSyntax(TreeSitterSyntax):
             elif node.type == "import_from_statement" and not owner:
                 definitions |= {name: Definition(name, "") for name in _reexported_names(node)}
             for name in self._assigned_names(path, owner, node):
-                variable = Definition(name, owner + name, bool(owner), keywords=frozenset())
+                variable = Definition(
+                    name, owner + name, is_member=bool(owner), keywords=frozenset()
+                )
                 definitions[owner + name] = _field(owner, node) or variable
         return definitions
 
@@ -194,7 +196,7 @@ def _field(owner: str, node: Node) -> Definition | None:
     is_short = len(source_of(node, "right")) <= _LONGEST_DEFAULT
     signature = owner + signature_of(node, None if is_short else node.child_by_field_name("right"))
     class_name = owner.rstrip(".").rpartition(".")[2]
-    return Definition(name, signature, True, keywords=frozenset(), field_of=class_name)
+    return Definition(name, signature, is_member=True, keywords=frozenset(), field_of=class_name)
 
 
 @functools.lru_cache(maxsize=8192)

@@ -31,7 +31,8 @@ def needed_features(request: EnvironmentRequest) -> tuple[str, ...]:
         for target in package.targets:
             if target.required_features:
                 its_files = [module.file for module in modules.crate_modules(tree, target.root)]
-                names.update(target.required_features if set(files) & set(its_files) else ())
+                if set(files) & set(its_files):
+                    names.update(target.required_features)
         chosen |= _qualified(package, names)
     return tuple(sorted(chosen))
 
@@ -78,7 +79,9 @@ def _of_new_tests(request: EnvironmentRequest, file: str) -> Iterator[str]:
 
 def _of_module(tree: Tree, file: str, depth: int = 0) -> Iterator[str]:
     """Yield the conditions on the `mod` items through which a file is loaded."""
-    for parent, module in modules.declarations_of(tree, file) if depth < _MAX_DEPTH else ():
+    if depth >= _MAX_DEPTH:
+        return
+    for parent, module in modules.declarations_of(tree, file):
         for item in walk(parse_items(read_text(tree, parent))):
             if item.kind == "mod" and item.name in module.name.split("::"):
                 yield from item.conditions

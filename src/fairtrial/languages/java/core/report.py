@@ -117,8 +117,9 @@ def _method_in(name: str, class_name: str) -> str:
 
 
 def _errors_in(log: str) -> str:
-    """Return a build's output from its first error on."""
+    """Return a build's output from its first error on, or its last lines if it names none."""
     lines = log.replace(f"{WORKSPACE}/", "").splitlines()
-    first = next((number for number, line in enumerate(lines) if _ERROR.search(line)), -20)
-    told = [line for line in lines[first:][:40] if not line.startswith(("[INFO]", "[WARNING]"))]
-    return abridged(printable("\n".join(told)))
+    first = next((number for number, line in enumerate(lines) if _ERROR.search(line)), None)
+    excerpt = lines[-20:] if first is None else lines[first : first + 40]
+    errors = [line for line in excerpt if not line.startswith(("[INFO]", "[WARNING]"))]
+    return abridged(printable("\n".join(errors)))

@@ -71,7 +71,9 @@ def borrowed_imports(
     used = _first_words(tests)
     borrowed = []
     for item in written_for:
-        for imported in () if item.is_for_tests else imports_of(item):
+        if item.is_for_tests:
+            continue
+        for imported in imports_of(item):
             if imported.name in present or imported.name == "*":
                 continue
             is_standard = imported.path[0] in _STANDARD_CRATES
