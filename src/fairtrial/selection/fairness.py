@@ -1,4 +1,7 @@
-"""Could a good engineer solve a task from its prompt? Worked out afresh, so that edits count."""
+"""Flag the prompts that say too little, or give the fix away.
+
+The flags are worked out afresh each time, so that an edit to a prompt counts at once.
+"""
 
 import json
 import re
@@ -20,8 +23,9 @@ FEWEST_WORDS = 8
 _UNFAIR_STORED_FLAGS = (REAPPLIES, UNSURE_JOIN)
 _SHORTEST_STATEMENT = 12
 _LINK_OR_ISSUE_NUMBER = re.compile(r"https?://\S+|(?i:fix(es)?|close[sd]?)?:? *#\d+")
-# In Japanese and Chinese, which have no spaces, a single character may be a word.
-_WORD = re.compile(r"[^\W\d][\w.]*\w|[\u3040-\u9fff]")
+_SPACED_WORD = re.compile(r"[^\W\d][\w.]*\w|[\u3040-\u9fff]")
+# Chinese and Japanese have no spaces. A word is about two Han characters, or one run of kana.
+_UNSPACED_WORD = re.compile(r"[\u3400-\u9fff]{1,2}|[\u3040-\u309f]+|[\u30a0-\u30ff]+")
 _DECLARATION_OR_COMMENT = re.compile(
     r"(async def|def|class|func|type|import|from|export|function|#|//|/?\*|@|\.\.|>>|:\w+)\W"
 )
@@ -57,9 +61,18 @@ def split_prompt(prompt: str) -> tuple[str, str]:
 
 def is_thin(prompt: str) -> bool:
     """Return whether a prompt has too few different words. Numbers and links do not count."""
+    text = _LINK_OR_ISSUE_NUMBER.sub(" ", prompt)
+    return is_short(_UNSPACED_WORD.sub(r" \g<0> ", text))
+
+
+def is_short(prompt: str) -> bool:
+    """Return whether mining should add to a prompt: it has few words between spaces or marks.
+
+    This decides the text of prompts, so a change to it would change the hashes of tasks.
+    """
     description, _ = split_prompt(prompt)
     text = _LINK_OR_ISSUE_NUMBER.sub(" ", description).lower()
-    return len(set(_WORD.findall(text))) < FEWEST_WORDS
+    return len(set(_SPACED_WORD.findall(text))) < FEWEST_WORDS
 
 
 def fairness_flags(task: Task) -> list[Flag]:
@@ -70,8 +83,12 @@ def fairness_flags(task: Task) -> list[Flag]:
     names = [name for name in required.names if not mentions_name(prompt, name)]
     wording = [quoted(text) for text in required.wording if not has_wording(prompt, text)]
     lines = [f"`{line}`" for line in quoted_fix(prompt, text_of(task.fix))]
+    too_few_words = (
+        f"it has fewer than {FEWEST_WORDS} different words. If they say all that the tests check, "
+        f"run `fairtrial tasks accept {task.id}`; if not, add the rest to its prompt.md"
+    )
     findings = {
-        "thin_prompt": (is_thin(prompt), f"it has fewer than {FEWEST_WORDS} different words"),
+        "thin_prompt": (is_thin(prompt), too_few_words),
         "prompt_has_fix": (lines, f"it quotes these lines of the fix: {', '.join(lines)}"),
         "prompt_before_tests": (
             "tests" in task.authors and not task.has_own_prompt,

@@ -85,6 +85,8 @@ def test_a_flagged_task_is_left_out_until_it_is_accepted(calc, prompt, flag):
     task = calc.task("add")
     (calc.project.suite.folder(task.id) / "prompt.md").write_text(prompt)
     calc.configure(arms={"idle": {"harness": "noop"}})
+    if flag == "thin_prompt":
+        assert f"`fairtrial tasks accept {task.id}`" in flags(calc.task("add"))[flag]
     assert f"1 flagged task (1 {flag})" in calc.cli("run").stderr
     assert len(calc.attempts()) == 1
     calc.cli("tasks", "accept", task.id)
@@ -220,3 +222,18 @@ def test_lists_of_names_and_wording_do_not_keep_a_prompt_from_being_thin():
     prompt = prompt_of("Fix it", {}, {"a.py": f"print({text})", "tests/test_a.py": f"f({text})"})
     assert "very many different words" in prompt
     assert is_thin(prompt)
+
+
+@pytest.mark.parametrize(
+    "prompt, thin",
+    [
+        ("Address review comments", True),
+        ("修复了一个小的错误", True),
+        ("レビューコメントに対応しました", True),
+        ("见 https://example.org/用户注册时如果邮箱已经存在应该返回错误", True),
+        ("用户注册时如果邮箱已经存在就应该返回错误而不是崩溃", False),
+        ("登録済みのメールアドレスで登録するとエラーを返すようにする", False),
+    ],
+)
+def test_words_are_counted_in_languages_that_have_no_spaces(prompt, thin):
+    assert is_thin(prompt) == thin

@@ -9,7 +9,7 @@ from fairtrial.files.trees import Changes, Tree, in_folder, text_of
 from fairtrial.git import Repository
 from fairtrial.languages.registry import language_of
 from fairtrial.records.task import Passage, Task
-from fairtrial.selection.fairness import fairness_flags, mentions_name, split_prompt
+from fairtrial.selection.fairness import FEWEST_WORDS, fairness_flags, mentions_name, split_prompt
 
 TICKET = "TICKET.md"
 MAX_TICKET_LENGTH = 6000
@@ -86,6 +86,8 @@ def with_ticket(task: Task, base: Tree, author: str, changes: Changes) -> Task:
             raise Refused(f"the ticket names {name}, which its reader will not see")
     written = with_description(task, base, ticket, Passage(source="model", reference=author))
     for flag in fairness_flags(written):
+        if flag.name == "thin_prompt":  # Its evidence holds advice that is meant for a person.
+            raise Refused(f"the ticket has fewer than {FEWEST_WORDS} different words")
         if flag.name in _MENDED_BY_A_TICKET:
             raise Refused(f"the ticket is flagged {flag.name}: {flag.evidence}")
     # What follows our own headings is not searched for the fix.

@@ -20,7 +20,7 @@ from fairtrial.features.mine.result import MiningResult
 from fairtrial.git import Commit, Repository
 from fairtrial.grading.core.roles import IN_TESTS, is_code
 from fairtrial.records.task import REAL_FAILURE, UNSURE_JOIN, Flag, Passage, Task
-from fairtrial.selection.fairness import is_thin, runs_by_default
+from fairtrial.selection.fairness import is_short, runs_by_default
 from fairtrial.store.suite import Suite
 
 # How far back to look for requests whose files record no time.
@@ -90,7 +90,7 @@ class Conversations:
             for repository, join in self._joins.values()
         ]
         self.report.categories_with_tasks = {
-            t.facts.category for t in suite.tasks() if runs_by_default(t)
+            task.facts.category for task in suite.tasks() if runs_by_default(task)
         }
         result.conversations = self.report
 
@@ -99,11 +99,8 @@ def _one_conversation(joins: Sequence[Join]) -> list[Join]:
     """Return the requests of the conversation that most surely led to a commit."""
     best = next((join for join in joins if join.confidence == "sure"), joins[0])
     conversation = best.request.conversation
-    return [
-        j
-        for j in joins
-        if j.request.conversation is conversation and j.confidence == best.confidence
-    ]
+    as_sure = [join for join in joins if join.confidence == best.confidence]
+    return [join for join in as_sure if join.request.conversation is conversation]
 
 
 def _with_request(
@@ -125,12 +122,12 @@ def _with_request(
     base = CommitTree(repository, facts.base)
     task = dataclasses.replace(task, facts=facts)
     # A few words lean on the rest of their conversation, which an agent will not have.
-    if text.strip() and (is_thin(task.prompt) or not is_thin(text) or facts.derived):
+    if text.strip() and (is_short(task.prompt) or not is_short(text) or facts.derived):
         task = with_description(task, base, text.strip(), source)
     earlier = stored.get(task.id)
-    return (
-        keep_edits(task, earlier, keep_prompt=earlier.prompt_kind == "edited") if earlier else task
-    )
+    if not earlier:
+        return task
+    return keep_edits(task, earlier, keep_prompt=earlier.prompt_kind == "edited")
 
 
 def _outcome(repository: Repository, join: Join, task: Task | None) -> RequestOutcome:

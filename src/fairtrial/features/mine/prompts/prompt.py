@@ -15,7 +15,7 @@ from fairtrial.features.mine.tickets import Ticket
 from fairtrial.files.trees import ChangedTree, Changes, Tree, read_text
 from fairtrial.grading.core.roles import FRAGMENT_FOLDERS, is_prose
 from fairtrial.records.task import Passage
-from fairtrial.selection.fairness import has_wording, is_thin, mentions_name, normalized_words
+from fairtrial.selection.fairness import has_wording, is_short, mentions_name, normalized_words
 
 _CHANGELOG = re.compile(r"(changes|changelog|history|news|release[-_]?notes)(\.\w+)?", re.I)
 _VERSION_HEADING = re.compile(
@@ -104,16 +104,16 @@ def write_prompt(
 ) -> tuple[str, tuple[Passage, ...]]:
     """Return a prompt that names none of `test_names`, and where its passages came from.
 
-    The best description stands alone, unless it is thin or the others state what the tests need.
+    The best description stands alone, unless it is short or the others state what the tests need.
     """
     best, others = _descriptions(change, tickets, changelog)
     passages = _new_paragraphs(best, test_names)
     all_passages = _new_paragraphs(best + others, test_names)
-    short = "\n\n".join(passages)
-    full = "\n\n".join(all_passages)
-    stated_in_short = [text for text in finder.requirements.wording if has_wording(short, text)]
-    stated_in_full = [text for text in finder.requirements.wording if has_wording(full, text)]
-    if is_thin(short) or len(stated_in_short) < len(stated_in_full):
+    best_text = "\n\n".join(passages)
+    all_text = "\n\n".join(all_passages)
+    stated_in_best = [text for text in finder.requirements.wording if has_wording(best_text, text)]
+    stated_in_all = [text for text in finder.requirements.wording if has_wording(all_text, text)]
+    if is_short(best_text) or len(stated_in_best) < len(stated_in_all):
         passages = all_passages
     if not passages:
         subject = change.commit.subject or "Fix the bug."
@@ -121,7 +121,7 @@ def write_prompt(
     # A signature does not say what a new function does.
     new_names = {name.definition.name for name in finder.names if name.words}
     documentation = new_docstrings(finder.sources, new_names)
-    needs_more = is_thin("\n\n".join(passages))
+    needs_more = is_short("\n\n".join(passages))
     if needs_more:
         documentation = documentation or new_docstrings(finder.sources)
     # Messages and changelogs name a change, and leave the details of its behaviour to the manual.
