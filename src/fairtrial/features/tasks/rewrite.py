@@ -10,11 +10,11 @@ from fairtrial.gateway.model_client import ModelClient
 from fairtrial.output.blocks import Block, Paragraph, next_step
 from fairtrial.output.format import dollars, format_list, plural
 from fairtrial.output.progress import Progress
-from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
+from fairtrial.output.warnings import CodedWarning, HasWarnings, WarningCode, warning_blocks
 from fairtrial.records.attempt import total_cost
-from fairtrial.records.task import Passage, Task
+from fairtrial.records.task import TEST_WRITING, Passage, Task
 from fairtrial.selection.choose import matching_tasks
-from fairtrial.selection.fairness import is_thin, split_prompt
+from fairtrial.selection.fairness import TEST_WRITING_REQUEST, is_thin, split_prompt
 from fairtrial.store.suite import Suite
 
 _MAX_TEST_CHARACTERS = 30_000
@@ -26,7 +26,7 @@ build it, do not mention tests, and do not list their inputs. Reply with the tic
 
 
 @dataclasses.dataclass(frozen=True)
-class RewriteResult:
+class RewriteResult(HasWarnings):
     """The tasks with new prompts, the cost of all replies, and warnings of prompts that stayed."""
 
     tasks: Sequence[Task]
@@ -35,11 +35,18 @@ class RewriteResult:
 
 
 def tasks_to_rewrite(suite: Suite, names: Sequence[str]) -> list[Task]:
-    """Return the named tasks or, with no names, those in use whose prompts are thin."""
+    """Return the named tasks or, with no names, those in use whose prompts are thin.
+
+    A published task with its own image is never flagged, and stays as its authors wrote it.
+    """
     tasks = matching_tasks(suite.tasks(), names)
     if names:
         return tasks
-    return [task for task in tasks if is_thin(task.prompt) and not task.facts.retired]
+    return [
+        task
+        for task in tasks
+        if is_thin(task.prompt) and not (task.facts.retired or task.has_image)
+    ]
 
 
 def rewrite_prompts(
@@ -52,7 +59,8 @@ def rewrite_prompts(
     progress.stage("Writing prompts", len(tasks))
     for task in tasks:
         tests = text_of(task.check or task.tests)[:_MAX_TEST_CHARACTERS]
-        answer = client.ask(_INSTRUCTIONS, f"The note:\n{task.prompt}\n\nThe tests:\n{tests}")
+        note = task.prompt.removeprefix(TEST_WRITING_REQUEST)
+        answer = client.ask(_INSTRUCTIONS, f"The note:\n{note}\n\nThe tests:\n{tests}")
         costs.append(answer.cost_usd)
         if ticket := answer.text.strip():
             rewritten.append(_store_prompt(suite, task, ticket, client.model))
@@ -71,7 +79,8 @@ def rewrite_prompts(
 def _store_prompt(suite: Suite, task: Task, ticket: str, model: str) -> Task:
     """Replace a task's prompt, keeping its list of required names and a copy of the original."""
     _, lists = split_prompt(task.prompt)
-    prompt = f"{ticket}\n\n{lists}".strip()
+    request = TEST_WRITING_REQUEST if task.facts.kind == TEST_WRITING else ""
+    prompt = f"{request}{ticket}\n\n{lists}".strip()
     passages = [Passage(source="model", reference=model)]
     if lists:
         passages.append(Passage(source="names"))
@@ -89,8 +98,8 @@ def rewritten_json(result: RewriteResult) -> Json:
     return {
         "tasks": list(map(task_json, result.tasks)),
         "cost_usd": result.cost_usd,
-        "warnings": [warning.text for warning in result.warnings],
-        "warning_codes": [warning.code for warning in result.warnings],
+        "warnings": result.warning_texts,
+        "warning_codes": result.warning_codes,
     }
 
 
