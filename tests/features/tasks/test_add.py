@@ -5,6 +5,8 @@ import json
 import pytest
 from support.repos import FIX_ADD
 
+from fairtrial.features.tasks.drafts import read_incidents
+
 ASK = "Write a migration in db/001.sql that creates a table called users."
 
 
@@ -147,3 +149,10 @@ def test_a_check_that_cannot_run_is_refused(calc, tmp_path):
             "tasks", "add", "--base", "HEAD", "--prompt", ASK, "--check", tmp_path / "check", code=2
         ).stderr
     )
+
+
+def test_a_check_that_is_too_long_for_a_files_name_is_read_as_a_script(tmp_path):
+    check = f"grep -q {'语' * 100} out"
+    table = tmp_path / "incidents.csv"
+    table.write_text(f"id,prompt,check\none,Say it,{check}\n", "utf-8")
+    assert read_incidents([table], None)["one"].check == check.encode()

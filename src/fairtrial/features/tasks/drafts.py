@@ -28,7 +28,6 @@ PATCH_SUFFIXES = (".patch", ".diff")
 _FACTS_FILE = "draft.yaml"
 _EXAMPLES = Path(__file__).parent / "examples"
 _MAX_FILE = 256 * MIB
-_MAX_PATH_LENGTH = 200
 _COLUMNS = {
     "id": ("incident", "incident_id", "key", "issue_key", "ticket"),
     "title": ("summary",),
@@ -237,8 +236,7 @@ def _drafts_from_table(text: str, path: Path) -> Iterator[Draft]:
 
 def _check_script(cell: str, folder: Path) -> str:
     """Return the script that a cell holds or names. A file that is absent gives no script."""
-    could_be_path = len(cell) < _MAX_PATH_LENGTH and "\0" not in cell
-    if could_be_path and (folder / cell).is_file():
+    if os.path.isfile(folder / cell):  # Unlike `Path.is_file`, it allows a name that is too long.
         cell = read_text_file(folder / cell, MIB)
     return "" if re.fullmatch(r"[\w./-]+\.(sh|py)", cell) else cell
 
@@ -247,7 +245,7 @@ def _tests_patch(cell: str, folder: Path) -> bytes:
     """Return the patch that a cell holds or names."""
     if "\n" in cell:
         return f"{cell}\n".encode()
-    if cell.endswith(PATCH_SUFFIXES) and (folder / cell).is_file():
+    if cell.endswith(PATCH_SUFFIXES) and os.path.isfile(folder / cell):
         return read_bytes(folder / cell, MAX_PATCH)
     return b""
 
