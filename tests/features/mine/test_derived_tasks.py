@@ -39,7 +39,10 @@ def test_the_commits_of_one_ticket_also_make_one_larger_task(repo):
     )
     repo.commit("Add a function that is called other", feature("other") | {"CHANGES.md": "b\n"})
     repo.commit("CALC-1: add the function half, which returns its own name", feature("half"))
-    tasks = repo.mine().tasks
+    mined = repo.mine(want=9)
+    assert mined.ready == 3  # The whole ticket counts, and the thin prompt of `other` does not.
+    assert "6 tasks short of 9" in mined.warning_texts[0]
+    tasks = mined.tasks
     (whole,) = [task for task in tasks if task.id.endswith("-ticket")]
     assert whole.facts.base == base
     assert whole.facts.targets == ("tests/test_add.py::test_add", "tests/test_half.py::test_half")

@@ -1,7 +1,7 @@
 """`mine --want`: validate the newest changes of all projects, until enough tasks would run."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from fairtrial.features.mine.candidates import Candidate, Change, Rejected, may_be_one_change
@@ -23,6 +23,12 @@ class _Waiting(NamedTuple):
     candidate: Candidate
 
 
+def count_ready(tasks: Iterable[Task], sizes: Collection[str]) -> int:
+    """Return how many tasks a run would use. With `sizes`, only tasks of those sizes count."""
+    ready = filter(runs_by_default, tasks)
+    return sum(not sizes or size_name(lines_of(task)) in sizes for task in ready)
+
+
 class Goal:
     """Mines until the suite, which began with `stored`, has `wanted` tasks that would run."""
 
@@ -38,22 +44,19 @@ class Goal:
         self._passed_over = 0
         self._stored = {task.id: task for task in stored}
         self._updates = updates
+        self._sizes = updates[0].sizes
         self._jobs = jobs or cores()
         self._progress = progress
         self._waiting: list[_Waiting] = []
         self._lost_in_a_row = Counter[SuiteUpdate]()
-        self._is_shown = False
+        self._is_shown = False  # Whether the progress display is still at this goal's stage.
         self._has_noted_flags = False
 
     @property
     def ready(self) -> int:
         """How many tasks would run now."""
         mined = {id: task for update in self._updates for id, task in update.tasks.items()}
-        return sum(map(self._counts, (self._stored | mined).values()))
-
-    def _counts(self, task: Task) -> bool:
-        sizes = self._updates[0].sizes
-        return runs_by_default(task) and (not sizes or size_name(lines_of(task)) in sizes)
+        return count_ready((self._stored | mined).values(), self._sizes)
 
     @property
     def missing(self) -> int:
@@ -65,16 +68,17 @@ class Goal:
         return bool(update.no_setup) or self._lost_in_a_row[update] >= MOST_LOST_IN_A_ROW
 
     def add(self, update: SuiteUpdate, changes: list[Change]) -> None:
-        """Put a project's changes in line. Stored tasks count, so they are brought up to date."""
+        """Queue a project's changes. Stored tasks count, so they are brought up to date."""
         candidates = update.triage(changes)
         outdated = [each for each in candidates if update.stored_task(each)]
         update.settle(outdated, self._jobs, self._progress)
-        self._is_shown &= not outdated
+        if outdated:
+            self._is_shown = False
         new = [each for each in reversed(candidates) if each not in outdated]
         self._waiting += [_Waiting(update, candidate) for candidate in new]
 
     def work(self) -> None:
-        """Validate those in line, newest first, and never more at once than tasks are missing."""
+        """Validate the queue, newest first, and never more at once than tasks are missing."""
         self._waiting.sort(key=lambda each: each.candidate.change.commit.date, reverse=True)
         while self._waiting and (missing := self.missing):
             size = min(missing, max(MOST_LOST_IN_A_ROW, 4 * self._jobs))
@@ -85,7 +89,7 @@ class Goal:
                     update.flag_reverts()  # One of these flags keeps a task out of runs.
 
     @property
-    def left_in_line(self) -> int:
+    def unexamined(self) -> int:
         """How many changes were read and not examined."""
         return self._passed_over + len(self._waiting)
 
@@ -100,16 +104,19 @@ class Goal:
             self._waiting[:0] = [_Waiting(update, copy) for copy in copies]
             had_searched = update.has_searched
             pending = update.after_finding_setup(pending, self._progress, more_to_come)
-            self._is_shown &= update.has_searched == had_searched
+            if update.has_searched != had_searched:
+                self._is_shown = False
             chosen += [_Waiting(update, candidate) for candidate in reversed(pending)]
         return chosen
 
     def _validate(self, batch: list[_Waiting]) -> None:
         def record(each: _Waiting, outcome: Task | Rejected) -> None:
             each.update.record(each.candidate, outcome)
-            is_lost = isinstance(outcome, Rejected) and outcome.kind in ALWAYS_RETRIED
-            self._lost_in_a_row[each.update] = (self._lost_in_a_row[each.update] + 1) * is_lost
-            if isinstance(outcome, Task) and self._counts(outcome):
+            if isinstance(outcome, Rejected) and outcome.kind in ALWAYS_RETRIED:
+                self._lost_in_a_row[each.update] += 1
+            else:
+                self._lost_in_a_row[each.update] = 0
+            if isinstance(outcome, Task) and count_ready([outcome], self._sizes):
                 self._progress.step(f"back to {outcome.facts.date:%Y-%m-%d}")
             elif isinstance(outcome, Task) and is_unfair(outcome) and not self._has_noted_flags:
                 self._has_noted_flags = True

@@ -1,7 +1,7 @@
 """Mine recent history into the suite. Each result is stored as soon as it is known."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -17,7 +17,7 @@ from fairtrial.features.mine.authors.setup import repair_setup, with_stored_repa
 from fairtrial.features.mine.candidates import Change
 from fairtrial.features.mine.code_hosts import ticket_tracker
 from fairtrial.features.mine.conversations.tasks import Conversations
-from fairtrial.features.mine.goal import MOST_LOST_IN_A_ROW, Goal, portions
+from fairtrial.features.mine.goal import MOST_LOST_IN_A_ROW, Goal, count_ready, portions
 from fairtrial.features.mine.lfs import LFS_MISSING
 from fairtrial.features.mine.miner import Miner
 from fairtrial.features.mine.result import MiningResult
@@ -107,7 +107,10 @@ def mine(
         _add_derived_tasks(project, result, updates, request, writer, progress)
         if test_writing:
             add_test_writing_tasks(project.suite, result)
-    _add_warnings(result)
+        if want:
+            # The tasks and prompts that were added after history was mined count too.
+            result.ready = count_ready(project.suite.tasks(), request.sizes)
+    _add_warnings(result, want)
     return result
 
 
@@ -147,11 +150,12 @@ def _mine_history(
     if request.want:
         goal = Goal(request.want, project.suite.tasks(), updates, jobs, progress)
         _mine_until(goal, minings, histories)
-        result.ready, result.unexamined = goal.ready, goal.left_in_line
-        result.warnings += _shortfall(goal, updates, is_limited=bool(last or since))
+        result.ready, result.unexamined = goal.ready, goal.unexamined
+        if goal.missing:
+            result.why_too_few = _why_too_few(goal, updates, is_limited=bool(last or since))
     else:
         for mining, commits in zip(minings, histories, strict=True):
-            for update, changes in mining.shares(commits):
+            for update, changes in mining.changes_by_project(commits):
                 update.mine(changes, jobs, progress)
                 update.finish()
     result.warnings += [warning for mining in minings for warning in mining.warnings()]
@@ -197,9 +201,9 @@ def _add_derived_tasks(
     missing = max(0, request.want - (result.ready or 0)) if request.want else None
     for update in updates:
         result.tasks += [
-            t
-            for t in stored.values()
-            if "tests" in t.authors and t.facts.kind == "fix" and update.owns(t)
+            task
+            for task in stored.values()
+            if "tests" in task.authors and task.facts.kind == "fix" and update.owns(task)
         ]
         if missing != 0:
             add_ticket_tasks(update, stored, request.jobs, progress)
@@ -219,7 +223,10 @@ def _add_derived_tasks(
     result.rejected = [each for each in result.rejected if each.commit not in with_new_tests]
 
 
-def _add_warnings(result: MiningResult) -> None:
+def _add_warnings(result: MiningResult, want: int | None) -> None:
+    if want and result.why_too_few and (missing := want - (result.ready or 0)) > 0:
+        text = f"The suite is {plural(missing, 'task')} short of {want:,}: {result.why_too_few}."
+        result.warnings.insert(0, CodedWarning(WarningCode.FEW_TASKS, text))
     if reasons := result.outdated_reasons:
         text = f"{plural(len(reasons), 'task')} kept their earlier `tests` settings: {reasons[0]}"
         result.warnings.append(CodedWarning(WarningCode.OLD_TEST_SETTINGS, text))
@@ -268,7 +275,7 @@ class _RepositoryMining:
             miner = Miner(validator, plan.tracker, name, self._ticket_problems, plan.authors)
             self.updates.append(SuiteUpdate(project.suite, own, miner, result, request.sizes))
 
-    def shares(self, commits: list[Commit]) -> list[tuple[SuiteUpdate, list[Change]]]:
+    def changes_by_project(self, commits: list[Commit]) -> list[tuple[SuiteUpdate, list[Change]]]:
         """Count some commits as read, and give each of their changes to its project."""
         if self._conversations:
             changes = self._conversations.changes_in(self._repository, commits)
@@ -282,7 +289,23 @@ class _RepositoryMining:
 
     def warnings(self) -> Iterator[CodedWarning]:
         """Yield what the user should know about the repository's tickets and submodules."""
-        return _warnings(self._repository, self._ticket_problems)
+        repository = self._repository
+        for problem in self._ticket_problems:
+            text = (
+                f"Some prompts come from history alone, as {problem}. Mining again adds their "
+                "tickets; `tickets: {host: none}` stops asking."
+            )
+            yield CodedWarning(WarningCode.TICKETS_UNAVAILABLE, text)
+        if not (repository.root / ".gitmodules").exists():
+            return
+        entries = repository.entries("HEAD")
+        submodules = [path for path, entry in entries.items() if entry.mode == SUBMODULE]
+        if empty := [path for path in submodules if not (repository.root / path / ".git").exists()]:
+            text = (
+                f"Submodules are empty in every task, as they are here: {format_list(empty)}. "
+                "Run `git submodule update --init --recursive`."
+            )
+            yield CodedWarning(WarningCode.EMPTY_SUBMODULES, text)
 
 
 def _mine_until(
@@ -292,7 +315,7 @@ def _mine_until(
     for one_of_each in itertools.zip_longest(*map(portions, histories)):
         for mining, portion in zip(minings, one_of_each, strict=True):
             if portion and not all(map(goal.has_given_up, mining.updates)):
-                for update, changes in mining.shares(portion):
+                for update, changes in mining.changes_by_project(portion):
                     goal.add(update, changes)
         goal.work()
         if not goal.missing:
@@ -302,20 +325,14 @@ def _mine_until(
             update.finish()
 
 
-def _shortfall(
-    goal: Goal, updates: Sequence[SuiteUpdate], *, is_limited: bool
-) -> Iterator[CodedWarning]:
-    if not goal.missing:
-        return
-    reason = "there are no more commits to read"
+def _why_too_few(goal: Goal, updates: Sequence[SuiteUpdate], *, is_limited: bool) -> str:
     if any(update.no_setup for update in updates):
-        reason = "no set-up was found that works"
-    elif any(map(goal.has_given_up, updates)):
-        reason = f"{MOST_LOST_IN_A_ROW} changes in a row were lost to their set-up"
-    elif is_limited:
-        reason = "`--last` or `--since` allows no more commits"
-    text = f"The suite is {plural(goal.missing, 'task')} short of {goal.wanted:,}: {reason}."
-    yield CodedWarning(WarningCode.FEW_TASKS, text)
+        return "no set-up was found that works"
+    if any(map(goal.has_given_up, updates)):
+        return f"{MOST_LOST_IN_A_ROW} changes in a row were lost to their set-up"
+    if is_limited:
+        return "`--last` or `--since` allows no more commits"
+    return "there are no more commits to read"
 
 
 def require_tasks(result: MiningResult) -> None:
@@ -323,20 +340,3 @@ def require_tasks(result: MiningResult) -> None:
     broken = [each for each in result.rejected if each.kind in _LOST_TO_SETUP]
     if broken and not (result.tasks or result.ready):
         raise FairtrialError(f"no task could be validated: {broken[0].reason}", broken[0].fix)
-
-
-def _warnings(repository: Repository, ticket_problems: Iterable[str]) -> Iterator[CodedWarning]:
-    for problem in ticket_problems:
-        text = (
-            f"Some prompts come from history alone, as {problem}. Mining again adds their "
-            "tickets; `tickets: {host: none}` stops asking."
-        )
-        yield CodedWarning(WarningCode.TICKETS_UNAVAILABLE, text)
-    entries = repository.entries("HEAD") if (repository.root / ".gitmodules").exists() else {}
-    submodules = [path for path, entry in entries.items() if entry.mode == SUBMODULE]
-    if empty := [path for path in submodules if not (repository.root / path / ".git").exists()]:
-        text = (
-            f"Submodules are empty in every task, as they are here: {format_list(empty)}. "
-            "Run `git submodule update --init --recursive`."
-        )
-        yield CodedWarning(WarningCode.EMPTY_SUBMODULES, text)

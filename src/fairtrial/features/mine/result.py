@@ -19,7 +19,8 @@ class MiningResult(HasWarnings):
     `reexamined` counts the tasks of an older miner that were examined again, and `not_reexamined`
     says by id why others could not be. These and `corrected` include tasks outside the window.
     With `--want`, `ready` counts the suite's tasks that would run, and `unexamined` the candidates
-    that were read and not needed. `of_other_sizes` counts those that `--size` passed over.
+    that were read and not needed. `why_too_few` says why history gave fewer tasks than were wanted.
+    `of_other_sizes` counts the candidates that `--size` passed over.
     """
 
     commits: int = 0
@@ -39,6 +40,7 @@ class MiningResult(HasWarnings):
     warnings: list[CodedWarning] = field(default_factory=list)
     author: AuthorReport | None = None
     conversations: ConversationReport | None = None
+    why_too_few: str | None = None
 
     def keep(self, suite: Suite, task: Task) -> None:
         """Store a task that was made or changed after its project was mined, and list it."""
