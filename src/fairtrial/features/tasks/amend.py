@@ -14,7 +14,8 @@ from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.base import now
 from fairtrial.records.task import TEST_WRITING, Amendment, Task
-from fairtrial.running.local_context import open_context, prove_tasks, trial_settings
+from fairtrial.running.local_context import open_context, trial_settings
+from fairtrial.running.proof import prove_tasks
 from fairtrial.selection.choose import matching_tasks
 from fairtrial.selection.fairness import split_prompt
 
@@ -64,7 +65,7 @@ def amend(
         project.suite.add(task)
 
     regraded = {}
-    unchanged = {}
+    not_regraded = {}
     for run in project.runs.all():
         manifest = run.manifest
         graded = run.task(task.id) if task.id in manifest.task_names else None
@@ -72,14 +73,14 @@ def amend(
             continue
         without = graded.facts.replace(amendments=task.facts.amendments).without_dropped_targets()
         if not manifest.totals.ended:
-            unchanged[manifest.id] = "it is unfinished"
+            not_regraded[manifest.id] = "it is unfinished"
         elif dataclasses.replace(graded, facts=without).graded_hash != task.graded_hash:
-            unchanged[manifest.id] = "its version of the task differs in other ways too"
+            not_regraded[manifest.id] = "its version of the task differs in other ways too"
         else:
             why = f"{format_list(dropped)} was dropped from {task.id}, as {amendment.reason}"
             regraded[manifest.id] = regrade(project, run, why, None, progress, only=task.id).changed
     sharing = [t.id for t in project.suite.tasks() if not set(dropped).isdisjoint(t.facts.targets)]
-    return Amended(task.id, dropped, regraded, unchanged, sharing)
+    return Amended(task.id, dropped, regraded, not_regraded, sharing)
 
 
 def _find_target(task: Task, typed: str) -> str:

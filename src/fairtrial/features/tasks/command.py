@@ -9,7 +9,14 @@ from typer import Argument, Option
 
 from fairtrial.commandline import options
 from fairtrial.commandline.help import Command, CommandGroup
-from fairtrial.commandline.options import AsJson, SandboxOption, current_project, show, show_json
+from fairtrial.commandline.options import (
+    AsJson,
+    SandboxOption,
+    current_project,
+    show,
+    show_json,
+    show_result,
+)
 from fairtrial.errors import FairtrialError
 
 TaskNames = Annotated[list[str], Argument(metavar="TASK...", help="Ids, or globs.")]
@@ -41,11 +48,12 @@ def list_tasks(
         return
     from fairtrial.features.tasks import view
 
-    suite = current_project().suite
+    project = current_project()
+    suite, checks = project.suite, project.failed_checks
     if as_json:
-        show_json(view.suite_json(suite.tasks(), suite.rejections()))
+        show_json(view.suite_json(suite.tasks(), suite.rejections(), checks))
     else:
-        show(view.suite_blocks(suite.tasks(), suite.rejections(), show_rejected=rejected))
+        show(view.suite_blocks(suite.tasks(), suite.rejections(), checks, show_rejected=rejected))
 
 
 @app.command("show", cls=Command)
@@ -64,12 +72,13 @@ def show_task(
     from fairtrial.features.tasks import view
     from fairtrial.selection.choose import matching_tasks
 
-    suite = current_project().suite
+    project = current_project()
+    suite, checks = project.suite, project.failed_checks
     match = matching_tasks(suite.tasks(), [task])[0]
     if as_json:
-        show_json(view.task_detail_json(match))
+        show_json(view.task_detail_json(match, checks))
     else:
-        show(view.task_detail_blocks(match, suite.folder(match.id)))
+        show(view.task_detail_blocks(match, suite.folder(match.id), checks))
 
 
 def accept(names: TaskNames, undo: Undo = False, as_json: AsJson = False) -> None:
@@ -139,10 +148,7 @@ def health(as_json: AsJson = False) -> None:
     from fairtrial.features.tasks.health import health_blocks, suite_health
 
     result = suite_health(current_project())
-    if as_json:
-        show_json(result)
-    else:
-        show(health_blocks(result))
+    show_result(result, health_blocks(result), as_json)
 
 
 def amend(
@@ -168,7 +174,7 @@ def amend(
 
     with options.terminal_progress() as progress:
         amended = amend(current_project(), task, reason, addition, drop_target or (), progress)
-    options.show_result(amended, amended_blocks(amended), as_json)
+    show_result(amended, amended_blocks(amended), as_json)
 
 
 def rewrite(
@@ -203,10 +209,7 @@ def rewrite(
         progress.note(f"{model} will be sent the prompts and hidden tests of {count}.")
         options.confirm_spending(yes or not tasks)
         result = rewrite_prompts(project.suite, tasks, client, progress)
-    if as_json:
-        show_json(rewritten_json(result))
-    else:
-        show(rewritten_blocks(result))
+    show_result(rewritten_json(result), rewritten_blocks(result), as_json)
 
 
 def _update(names: list[str], state: str, as_json: bool, **facts: object) -> None:
@@ -220,10 +223,8 @@ def _update(names: list[str], state: str, as_json: bool, **facts: object) -> Non
     for task in tasks:
         suite.update(task, **facts)
     ids = [task.id for task in tasks]
-    if as_json:
-        show_json({"tasks": ids})
-    else:
-        show([Paragraph(f"{state}: {format_list(ids)}."), next_step("fairtrial tasks")])
+    blocks = [Paragraph(f"{state}: {format_list(ids)}."), next_step("fairtrial tasks")]
+    show_result({"tasks": ids}, blocks, as_json)
 
 
 def add(
@@ -294,21 +295,15 @@ def add(
             raise FairtrialError("an instance holds all the parts of its task", advice)
         with options.terminal_progress() as progress:
             imported = add_instances(project, swebench, path, sandbox, progress)
-        if as_json:
-            show_json(imported_json(imported))
-        else:
-            show(imported_blocks(imported))
+        show_result(imported_json(imported), imported_blocks(imported), as_json)
         return
     if sources:
         if any((commit, base, prompt, tests, check, fix, target, category, id, example)):
             advice = "With it, give only `--path`, `--sandbox` or `--json`; then edit the drafts."
             raise FairtrialError("`--from` takes every part of a task from its files", advice)
         if any(map(is_harbor_source, sources)):
-            taken = add_harbor_tasks(project, sources)
-            if as_json:
-                show_json(harbor_json(taken))
-            else:
-                show(harbor_blocks(taken))
+            added = add_harbor_tasks(project, sources)
+            show_result(harbor_json(added), harbor_blocks(added), as_json)
             return
         with options.terminal_progress() as progress:
             added = add_incidents(project, sources, path, sandbox, progress)
@@ -316,10 +311,7 @@ def add(
         parts = DraftOptions(id, base, prompt, tests or [], check, fix, target or [], category)
         draft = parts.apply_to(find_draft(project, commit, example))
         added = add_draft(project, draft, path, sandbox)
-    if as_json:
-        show_json(added_json(added))
-    else:
-        show(added_blocks(added, project))
+    show_result(added_json(added), added_blocks(added, project), as_json)
 
 
 for command in (add, accept, amend, rewrite, health, retire, hold_out):

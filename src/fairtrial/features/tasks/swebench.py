@@ -269,9 +269,9 @@ def _annotate(task: Task, instance: Instance) -> Task:
         date=instance.date or task.facts.date,
         flags=(*task.facts.flags, *_target_flags(task.facts.targets, instance.fail_to_pass)),
         passages=(Passage(source="issue", reference=instance.id),),
-        mined=task.facts.mined.replace(prompt=digest(task.prompt)[:12], instance=instance.hash),
+        mined=task.facts.mined.replace(instance=instance.hash),
     )
-    return dataclasses.replace(task, facts=facts)
+    return dataclasses.replace(task, facts=facts).with_prompt(task.prompt)
 
 
 def _target_flags(targets: Sequence[str], published: Sequence[str]) -> Iterator[Flag]:
