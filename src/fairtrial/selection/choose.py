@@ -1,4 +1,4 @@
-"""Which of the suite's tasks a command works on."""
+"""Choose tasks by name, size and state, or draw a sample of them."""
 
 import fnmatch
 from collections import Counter
@@ -126,9 +126,8 @@ def draw_held_out(project: Project, share: float) -> list[str]:
     # A task that stays in ordinary runs would give its relatives away.
     family_of = families(project.suite.tasks())
     drawn: dict[str, None] = {}
-    for task in sorted(
-        _sample(available, count, "held out"), key=lambda task: task.id in family_of
-    ):
+    sample = _sample(available, count, "held out")
+    for task in sorted(sample, key=lambda task: task.id in family_of):
         if len(drawn) < count:
             relatives = [id for id in family_of if family_of[id] == family_of.get(task.id)]
             drawn |= dict.fromkeys([task.id, *relatives])

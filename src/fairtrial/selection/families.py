@@ -36,7 +36,9 @@ def shared_targets_warning(tasks: Sequence[Task]) -> str | None:
     family_of = families(tasks)
     holders = defaultdict(list)
     for task in tasks:
-        for target in task.facts.targets if not task.check else ():
+        if task.check:
+            continue  # All check scripts have the same target.
+        for target in task.facts.targets:
             holders[task.facts.repository, target].append(task.id)
     shared = [ids for ids in holders.values() if len({family_of.get(id, id) for id in ids}) > 1]
     if not (ids := list(dict.fromkeys(id for group in shared for id in group))):

@@ -1,4 +1,4 @@
-"""Do today's instructions describe the fix of an old task?"""
+"""Find the places where today's instructions files describe the fix of an old task."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence

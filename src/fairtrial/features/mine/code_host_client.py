@@ -159,8 +159,8 @@ def _retry_delay(error: HTTPError) -> float | None:
             return max(0, int(reset) - time.time()) + 1
     if error.code == http.client.TOO_MANY_REQUESTS or _is_secondary_limit(error):
         return 60
-    is_passing = error.code >= 500 and error.code != http.client.NOT_IMPLEMENTED
-    return 1 if is_passing else None
+    is_temporary = error.code >= 500 and error.code != http.client.NOT_IMPLEMENTED
+    return 1 if is_temporary else None
 
 
 def _is_secondary_limit(error: HTTPError) -> bool:

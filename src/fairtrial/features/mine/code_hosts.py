@@ -182,13 +182,11 @@ class GitHub(CodeHost):
         variables = {"owner": owner, "name": name, "number": get_int(pull, "number")}
         url = f"{self._api_url.removesuffix('/v3')}/graphql"
         answers = self._client.get(url, {"query": _SIDEBAR_QUERY, "variables": variables})
-        links = answers[0] if answers else {}
-        if any(
-            get_str(error, "type") == "RATE_LIMITED" for error in get_dicts(links.get("errors"))
-        ):
+        answer = answers[0] if answers else {}
+        errors = [get_str(error, "type") for error in get_dicts(answer.get("errors"))]
+        if "RATE_LIMITED" in errors:
             raise TrackerUnavailable(f"the rate limit of {self._client.host} is used up")
-        for key in ("data", "repository", "pullRequest", "closingIssuesReferences"):
-            links = get_dict(links, key)
+        links = get_dict(answer, "data", "repository", "pullRequest", "closingIssuesReferences")
         issues = []
         for link in get_dicts(links.get("nodes")):
             project = get_str(get_dict(link, "repository"), "nameWithOwner")

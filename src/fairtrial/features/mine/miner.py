@@ -135,10 +135,10 @@ class Miner:
         if obstacles and not files:
             raise Rejected("no_tests_ran", f"its tests {next(iter(obstacles.values()))}")
         # A task that came from whole files keeps its hash only if it is found the same way again.
-        ran_whole_files = earlier and not earlier.facts.tests_tried
-        examine = partial(find_edited_targets_first, files, cache, self._shared_by_runs)
-        if ran_whole_files:
+        if earlier and not earlier.facts.tests_tried:
             examine = partial(find_targets, files, cache)
+        else:
+            examine = partial(find_edited_targets_first, files, cache, self._shared_by_runs)
         try:
             validated = validator.validate(base, hidden, fix, commit.date, examine)
         except Rejected as rejected:
@@ -225,12 +225,11 @@ def keep_edits(task: Task, earlier: Task, *, keep_prompt: bool) -> Task:
     if old.commit == facts.commit:
         from_history = [f for f in old.flags if f.name in (*REVERT_FLAGS, REAL_FAILURE)]
         facts = facts.replace(flags=tuple(dict.fromkeys([*facts.flags, *from_history])))
-    if old.category != old.mined.category:
-        facts = facts.replace(category=old.category)
     # A ticket that cannot be read today must not take yesterday's away.
     lost_its_ticket = old.mined.tickets and not facts.mined.tickets
-    if lost_its_ticket:
+    if lost_its_ticket or old.category != old.mined.category:
         facts = facts.replace(category=old.category)
+    if lost_its_ticket:
         facts = facts.replace(mined=facts.mined.replace(category=old.mined.category))
     if not keep_prompt and not lost_its_ticket:
         return dataclasses.replace(task, facts=facts)

@@ -70,10 +70,9 @@ def _owner(validators: Sequence[ChangeValidator], change: Change) -> int:
 
     def claim(index: int) -> tuple[bool, int, int]:
         candidate = validators[index].classify(change)
-        tests = {*candidate.paths_with_role("test"), *candidate.split}.intersection(
-            own_files(index)
-        )
-        return bool(tests) and candidate.has_source, len(tests), len(own_files(index))
+        files = own_files(index)
+        tests = {*candidate.paths_with_role("test"), *candidate.split}.intersection(files)
+        return bool(tests) and candidate.has_source, len(tests), len(files)
 
     touched = [index for index in range(len(validators)) if own_files(index)]
     if len(touched) > 1:

@@ -11,7 +11,7 @@ from fairtrial.records.task import REAPPLIES, Flag, Task
 REVERT_FLAGS = ("reverted", "reverts", REAPPLIES)
 # How many commits to the tasks' files are read, from the newest back.
 MAX_COMMITS = 3000
-_MOST = 0.6
+_MOST_OF_THE_EDITS = 0.6
 _REVERT_MESSAGE = re.compile(r"This reverts commit ([0-9a-f]{7,64})")
 
 
@@ -75,11 +75,11 @@ class _History:
 
         def matches(edits: Edits) -> bool:
             shared = wanted & edits
-            if len(shared) < _MOST * len(wanted):
+            if len(shared) < _MOST_OF_THE_EDITS * len(wanted):
                 return False
             # Any rewrite removes lines, but only a revert also puts the earlier ones back.
             is_replacement = len({edit.is_added for edit in shared}) == 2
-            is_most_of_commit = len(shared) >= _MOST * len(in_files(edits, paths))
+            is_most_of_commit = len(shared) >= _MOST_OF_THE_EDITS * len(in_files(edits, paths))
             return is_most_of_commit or among_others or (is_replacement and len(shared) > 2)
 
         found = [

@@ -11,10 +11,7 @@ from fairtrial.features.mine.miner import MINER_VERSION, Miner, is_from_older_mi
 from fairtrial.features.mine.prompts.prompt import title_of
 from fairtrial.features.mine.result import MiningResult
 from fairtrial.features.mine.reverts import REVERT_FLAGS, revert_flags
-from fairtrial.features.mine.working_setup import (
-    find_working_setup,
-    is_worth_searching,
-)
+from fairtrial.features.mine.working_setup import find_working_setup, is_worth_searching
 from fairtrial.output.format import plural
 from fairtrial.output.progress import Progress
 from fairtrial.records.base import digest
@@ -74,7 +71,7 @@ class SuiteUpdate:
         self.has_searched = False
 
     def mine(self, changes: list[Change], jobs: int | None, progress: Progress) -> None:
-        """Settle some changes, running in parallel the tests of those that need it."""
+        """Make tasks of some changes, running in parallel the tests of those that need it."""
         self.settle(self.triage(changes), jobs, progress)
 
     def settle(self, waiting: list[Candidate], jobs: int | None, progress: Progress) -> None:

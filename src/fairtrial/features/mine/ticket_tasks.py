@@ -42,9 +42,9 @@ def add_ticket_tasks(
         has_more = earlier and not set(earlier.facts.commits) <= set(commits)
         if earlier and (has_more or (is_same and update.miner.is_current(earlier))):
             update.result.keep(suite, earlier)
-        elif (parts[0].change.base, commits[-1]) not in spans and not suite.read_note(
-            note_of(commits)
-        ):
+            continue
+        is_task_already = (parts[0].change.base, commits[-1]) in spans
+        if not (is_task_already or suite.read_note(note_of(commits))):
             whole = _joined(update, parts)
             if whole and update.has_wanted_size(whole):
                 pending[commits] = (key, whole, earlier)
@@ -57,15 +57,10 @@ def add_ticket_tasks(
                 task = update.miner.mine(whole, earlier if is_same else None)
         except Rejected as rejected:
             return rejected
-        parts = [
-            update.tasks[id].facts
-            for id in update.tasks
-            if update.tasks[id].facts.commit in commits
-        ]
+        parts = [part.facts for part in update.tasks.values() if part.facts.commit in commits]
         facts = task.facts.replace(id=f"{task.id[:93]}-ticket", derived=True, commits=commits)
-        task = dataclasses.replace(
-            task, facts=facts.replace(held_out=any(p.held_out for p in parts))
-        )
+        facts = facts.replace(held_out=any(part.held_out for part in parts))
+        task = dataclasses.replace(task, facts=facts)
         return keep_edits(task, earlier, keep_prompt=earlier.has_own_prompt) if earlier else task
 
     def record(commits: tuple[str, ...], outcome: Task | Rejected) -> None:

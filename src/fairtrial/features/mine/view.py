@@ -122,9 +122,8 @@ def mining_summary(result: "MiningResult") -> list[Block]:
         text += f" Of those, the oldest {result.unexamined:,} went unexamined."
     if result.of_other_sizes:
         text += f" {result.of_other_sizes:,} were of other sizes."
-    if whole_tickets := sum(
-        task.facts.derived and bool(task.facts.commits) for task in result.tasks
-    ):
+    whole_tickets = sum(task.facts.derived and bool(task.facts.commits) for task in result.tasks)
+    if whole_tickets:
         text += f" The tasks include {plural(whole_tickets, 'whole ticket')} of several changes."
     if test_writing := sum(task.facts.kind == TEST_WRITING for task in result.tasks):
         text += f" {test_writing:,} of the tasks ask for a test."

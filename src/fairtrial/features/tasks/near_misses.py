@@ -39,9 +39,11 @@ def near_misses_in(run: Run, task: Task, attempts: Sequence[Attempt]) -> Iterato
 
     Where the targets are all cases of one test, it is enough to have edited a file of the fix.
     """
+    if task.facts.kind == TEST_WRITING or task.has_image:
+        return
     is_one_test = len({parameterised_family(test) or test for test in task.facts.targets}) == 1
     fixed_files = changed_lines(task.fix or b"").keys()
-    for attempt in attempts if task.facts.kind != TEST_WRITING and not task.has_image else ():
+    for attempt in attempts:
         grading = attempt.grading
         if not grading or run.manifest.arms[attempt.arm].settings.harness in CONTROLS:
             continue

@@ -103,6 +103,7 @@ class Author:
         self._confirm = request.confirm
         self._progress = progress
         self._cap = RunCap(_budget(request), 0.0)
+        self._is_capped = self._cap.usd < math.inf
         self._is_confirmed = not resolved.is_paid
         self._lock = threading.Lock()
 
@@ -114,8 +115,9 @@ class Author:
             cost = f"Going by its earlier trials, that is about {dollars(pieces * mean)}."
         elif limit := arm.budget.cost_usd:
             cost = f"Its own limit allows up to {dollars(pieces * TRIES * limit)}."
-        cap = "There is no budget" if self._cap.usd == math.inf else ""
-        cap = cap or f"The budget for all its work is {dollars(self._cap.usd)}"
+        cap = "There is no budget"
+        if self._is_capped:
+            cap = f"The budget for all its work is {dollars(self._cap.usd)}"
         text = f"{self._resolved.name} will write {what}, with up to {TRIES} tries for each."
         self._progress.note(f"{text} {cost} {cap} (`--budget USD`).")
         if arm.login:
@@ -181,17 +183,13 @@ class Author:
         ending = attempt.ending
         if attempt.is_cut_off:
             self.why_stopped = "its budget is spent"
-        elif ending and (ending.halts or ending.stop in INFRASTRUCTURE):
+            return False
+        if ending and (ending.halts or ending.stop in INFRASTRUCTURE):
             self.why_stopped = f"it ended in {ending.stop}: {ending.detail}"
-        else:
-            if (
-                self._resolved.arm.login
-                and attempt.metering.cost_usd is None
-                and self._cap.usd < math.inf
-            ):
-                self.why_stopped = "a try reported no cost, so the budget cannot be kept"
-            return True
-        return False
+            return False
+        if self._is_capped and self._resolved.arm.login and attempt.metering.cost_usd is None:
+            self.why_stopped = "a try reported no cost, so the budget cannot be kept"
+        return True
 
     def _run(self, work: Work, instructions: str, number: int) -> tuple[Attempt, Changes]:
         name = f"{work.part}-{work.subject}"[:100]
@@ -217,10 +215,10 @@ class Author:
             for file, data in {**files, "prompt.md": instructions.encode()}.items():
                 write_atomically(folder / file, data)
 
-        is_capped = self._cap.usd < math.inf
-        settings = dataclasses.replace(trial_settings(self._project, 0, []), needs_prices=is_capped)
+        settings = trial_settings(self._project, 0, [])
+        settings = dataclasses.replace(settings, needs_prices=self._is_capped)
         spec = TrialSpec(latest, task, self._resolved, settings)
-        claim = partial(self._cap.claim, name) if is_capped else None
+        claim = partial(self._cap.claim, name) if self._is_capped else None
         try:
             with self._progress.doing(f"the {work.part} of {work.subject}"):
                 changes = run_ungraded(spec, self._context, save, claim)

@@ -87,9 +87,11 @@ def _repaired(config: Config, tests: TestSettings) -> Config:
 
 
 def _require_allowed(tests: TestSettings) -> None:
-    reads_variables = "from_env" in tests.model_dump_json(exclude_defaults=True)
-    for key in [*sorted(tests.model_fields_set - _ALLOWED_KEYS), *["from_env"] * reads_variables]:
-        raise FairtrialError(f"a model-written set-up may not use `{key}`", "Remove it.")
+    forbidden = sorted(tests.model_fields_set - _ALLOWED_KEYS)
+    if "from_env" in tests.model_dump_json(exclude_defaults=True):
+        forbidden.append("from_env")
+    if forbidden:
+        raise FairtrialError(f"a model-written set-up may not use `{forbidden[0]}`", "Remove it.")
 
 
 def repair_setup(
@@ -102,16 +104,16 @@ def repair_setup(
 ) -> bool:
     """Ask for settings until the tests pass at HEAD, and store them. Return whether they do."""
     (head,) = repository.log("-1", "HEAD", "--")
-    names = config.settings.tests.model_dump(
+    shown = config.settings.tests.model_dump(
         mode="json", exclude_defaults=True, include=_ALLOWED_KEYS
     )
-    names |= {"env": list(names["env"])} if "env" in names else {}  # Their values may be secret.
-    names |= {"services": list(names["services"])} if "services" in names else {}
+    for key in shown.keys() & {"env", "services"}:
+        shown[key] = list(shown[key])  # Only the names, as the values may be secret.
     instructions = _INSTRUCTIONS.format(
         place=f" in {failure.path}" if failure.path else "",
         problem=f"{failure.reason}\n\n{_log_of(builder, failure.fix)}".strip(),
         file=SETTINGS_FILE,
-        settings=dump(names).strip() if names else "none",
+        settings=dump(shown).strip() if shown else "none",
     )
     bare = Environment(toolchain=GENERIC.name, runner="command", command="true")
     work = Work("set-up", repository.name, instructions, repository.name, head, lambda: bare)

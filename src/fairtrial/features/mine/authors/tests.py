@@ -51,15 +51,13 @@ def untested_changes(update: SuiteUpdate, stored: Sequence[Task]) -> list[Candid
     contents = [ChangeContent.of_task(task) for task in stored if "tests" in task.authors]
     changes = []
     for candidate in reversed(update.changes_read):
-        is_open = candidate.change.commit.id in untested and not candidate.has_tests
-        if not (
-            is_open and len(candidate.changed) <= MAX_FILES and update.has_wanted_size(candidate)
-        ):
+        if candidate.has_tests or candidate.change.commit.id not in untested:
+            continue
+        if len(candidate.changed) > MAX_FILES or not update.has_wanted_size(candidate):
             continue
         content = ChangeContent.of_candidate(repository, candidate, title_of(candidate.change))
-        if changes_code(repository, candidate) and all(
-            content.fix != other.fix for other in contents
-        ):
+        is_repeat = any(content.fix == other.fix for other in contents)
+        if not is_repeat and changes_code(repository, candidate):
             contents.append(content)
             changes.append(candidate)
     return changes[::-1]

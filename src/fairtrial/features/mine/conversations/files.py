@@ -8,8 +8,14 @@ from pathlib import Path
 
 from fairtrial.errors import FairtrialError
 from fairtrial.features.results.readers.trajectories import steps_from_messages, transcript_in
-from fairtrial.files import json_access
-from fairtrial.files.json_access import Json, get_dict, get_str, parse_json
+from fairtrial.files.json_access import (
+    Json,
+    get_dict,
+    get_dicts,
+    get_str,
+    parse_json,
+    tool_arguments,
+)
 from fairtrial.files.text import read_text_file
 from fairtrial.records.transcript import Step, ToolCall
 from fairtrial.units import MIB
@@ -96,11 +102,11 @@ def _codex_steps(kind: str, payload: Json) -> Iterator[Step]:
     if kind == "event_msg" and payload.get("type") == "turn_aborted":
         yield Step("user", INTERRUPTED)
     elif kind == "response_item" and payload.get("role") == "user":
-        for part in json_access.get_dicts(payload.get("content")):
+        for part in get_dicts(payload.get("content")):
             yield Step("user", get_str(part, "text"))
     elif kind == "response_item" and payload.get("type") in _CODEX_CALLS:
         given = payload.get("arguments") or payload.get("action") or {"input": payload.get("input")}
-        call = ToolCall("", get_str(payload, "name"), json_access.tool_arguments(given))
+        call = ToolCall("", get_str(payload, "name"), tool_arguments(given))
         yield Step("agent", "", calls=[call])
 
 

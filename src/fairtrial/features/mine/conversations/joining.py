@@ -51,9 +51,8 @@ class Joiner:
     def is_about_repository(self, conversation: Conversation) -> bool | None:
         """Return whether a conversation took place in a clone of it, or None if nothing says."""
         repository = self._repository
-        if re.fullmatch(r"[0-9a-f]{40,64}", conversation.commit) and repository.resolve(
-            conversation.commit
-        ):
+        is_commit_id = re.fullmatch(r"[0-9a-f]{40,64}", conversation.commit)
+        if is_commit_id and repository.resolve(conversation.commit):
             return True
         if conversation.remote and repository.remote:
             return _project_of(conversation.remote) == _project_of(repository.remote)
@@ -103,9 +102,8 @@ class Joiner:
         """Return the lines that a change adds to each source file, without white space."""
         assert change.base
         added: dict[str, set[str]] = {}
-        for part in re.split(
-            r"(?m)^diff --git ", text_of(self._repository.diff(change.base, change.commit.id))
-        ):
+        patch = text_of(self._repository.diff(change.base, change.commit.id))
+        for part in re.split(r"(?m)^diff --git ", patch):
             header = re.search(r'(?m)^\+\+\+ "?b/(.*?)"?\t?$', part)
             if header and is_code(header[1]) and not _is_test(header[1]):
                 body = part[header.end() :]

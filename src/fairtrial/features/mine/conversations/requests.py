@@ -59,7 +59,8 @@ def requests_in(conversation: Conversation) -> list[Request]:
         if current and current.edits and _CORRECTION.search(text):
             current.corrections.append(text)
         elif current and text and not current.edits:
-            current.text += "" if _APPROVAL.fullmatch(text) else f"\n\n{text}"
+            if not _APPROVAL.fullmatch(text):
+                current.text += f"\n\n{text}"
         elif text and not (current and _APPROVAL.fullmatch(text)):
             requests.append(Request(conversation, text, time, time))
         elif current and (edits := "\n".join(filter(None, map(_edit_of, step.calls)))):

@@ -67,9 +67,8 @@ def changed_values(tests: Sequence[ChangedFile]) -> list[str]:
             file.syntax.without_comments(file.path, text).splitlines()
             for text in (file.old, file.new)
         )
-        for kind, old_start, old_end, start, end in difflib.SequenceMatcher(
-            None, old, new
-        ).get_opcodes():
+        matcher = difflib.SequenceMatcher(None, old, new)
+        for kind, old_start, old_end, start, end in matcher.get_opcodes():
             if kind == "replace":
                 pairs = _replaced(old[old_start:old_end], new[start:end])
                 found += [

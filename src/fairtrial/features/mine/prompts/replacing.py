@@ -17,9 +17,7 @@ def with_description(task: Task, base: Tree, text: str, source: Passage) -> Task
     language = language_of(environment)
     hidden, fix = apply_patch(base, task.tests), apply_patch(base, task.fix or b"")
     files = TaskFiles(language.rules, environment.path, base, hidden, fix)
-    prompt, passages = with_interface(
-        {text: source}, RequirementFinder(language, base, files.changes)
-    )
-    return dataclasses.replace(task, facts=task.facts.replace(passages=passages)).with_prompt(
-        prompt
-    )
+    finder = RequirementFinder(language, base, files.changes)
+    prompt, passages = with_interface({text: source}, finder)
+    facts = task.facts.replace(passages=passages)
+    return dataclasses.replace(task, facts=facts).with_prompt(prompt)

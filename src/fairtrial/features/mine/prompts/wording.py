@@ -92,11 +92,8 @@ def _with_new_punctuation(
     for text in sorted({text for file in sources for text in file.added_strings}):
         phrases = set(map(normalized_words, _fixed_parts([text]))) & changed & old_phrases
         for phrase in sorted(phrases):
-            if (
-                " " in phrase
-                and len(phrase) >= MIN_PHRASE_LENGTH
-                and len(text) <= MAX_EXAMPLE_LENGTH
-            ):
+            is_long = " " in phrase and len(phrase) >= MIN_PHRASE_LENGTH
+            if is_long and len(text) <= MAX_EXAMPLE_LENGTH:
                 yield RequiredWording(phrase, text)
 
 
