@@ -36,3 +36,6 @@ def test_plan_warns_when_a_pilot_put_both_arms_near_the_top(calc):
     assert "suite_saturated" not in calc.json("plan")["warning_codes"]
     calc.run(trials=3)
     assert "`fairtrial run --size large`" in " ".join(calc.json("plan")["warnings"])
+    grading = sum(attempt.grading.seconds for attempt in calc.attempts()) / 3
+    planned = calc.json("plan", "--jobs", 1)["configured"]
+    assert planned["grading_seconds"] == pytest.approx(grading)

@@ -1,5 +1,6 @@
 """The `plan` command."""
 
+import math
 from typing import Annotated
 
 import typer
@@ -40,9 +41,12 @@ def plan(
       fairtrial plan --budget 300
       fairtrial plan --gap 5% --trials 2
     """
-    from fairtrial.features.plan.plan import make_planner, plan_blocks
+    from fairtrial.features.plan.plan import make_planner
+    from fairtrial.features.plan.view import plan_blocks
     from fairtrial.units import parse_gap
 
+    if budget is not None and math.isnan(budget):
+        raise FairtrialError("the budget is not a number", "Give dollars, such as `--budget 50`.")
     target_gap = options.parse_option("--gap", parse_gap, gap) or 0
     if target_gap < SMALLEST_GAP:
         raise FairtrialError("--gap is too small for any suite", "Write it like 5%.")
@@ -50,4 +54,4 @@ def plan(
     with options.terminal_progress() as progress:
         planner, task_count = make_planner(project, arms or (), tasks or (), jobs, progress)
     result = planner.plan(task_count, trials or project.settings.trials, target_gap, budget)
-    options.show_result(result, plan_blocks(result, arms or ()), as_json)
+    options.show_result(result, plan_blocks(result, arms or (), tasks or (), trials), as_json)
