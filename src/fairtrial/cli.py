@@ -119,10 +119,8 @@ def _log_bug() -> str:
 def _starts_sandboxes(arguments: list[str]) -> bool:
     if "-h" in arguments or "--help" in arguments:
         return False
-    names = [
-        ["tasks", "add"],
-        *([command.__name__.replace("_", "-")] for command in _SANDBOX_COMMANDS),
-    ]
+    names = [[command.__name__.replace("_", "-")] for command in _SANDBOX_COMMANDS]
+    names += [["tasks", "add"], ["tasks", "amend"]]
     return any(arguments[: len(name)] == name for name in names)
 
 

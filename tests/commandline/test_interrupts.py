@@ -94,6 +94,7 @@ def test_a_program_that_imports_the_package_keeps_its_handlers():
     [
         *((name, True) for name in ("mine", "run --yes", "check", "gate", "calibrate", "regrade")),
         *((name, True) for name in ("replay x", "export", "demo", "doctor", "tasks add HEAD")),
+        ("tasks amend add --drop-target test_sum", True),
         *((name, False) for name in ("", "tasks", "tasks show add", "tasks add -h", "report run")),
     ],
 )
