@@ -124,3 +124,8 @@ def test_a_file_that_is_not_a_block_of_settings_is_refused(load, content, kind):
 def test_an_invalid_pattern_is_refused(load, pattern):
     with pytest.raises(FairtrialError, match=r"line 4: tests.files.1: .* is not a valid pattern"):
         load(f"tests:\n  files:\n  - checks/**\n  - '{pattern}'\n")
+
+
+def test_a_list_in_place_of_a_services_name_is_refused(load):
+    with pytest.raises(FairtrialError, match="services"):
+        load("tests: {services: [{name: [a], command: serve}]}")

@@ -65,3 +65,11 @@ def test_damaged_proofs_baselines_and_grades_are_made_again(repo, task, tmp_path
     repo.run(arms=["a"], new=True)
     (attempt,) = repo.attempts()
     assert (attempt.grading.regressions, attempt.grading.cached) == (("tests/double.sh",), False)
+
+
+def test_a_damaged_rejection_does_not_keep_its_commit_from_giving_a_task(calc):
+    suite, mined = calc.project.suite, calc.task("add")
+    rejection = suite.root / "rejected" / f"{mined.facts.commit}.json"
+    rejection.write_text("<<<<<<< HEAD")
+    suite.add(mined)
+    assert not rejection.exists()

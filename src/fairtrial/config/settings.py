@@ -23,6 +23,7 @@ from fairtrial.records.arm import Arm, Prices, Provider, Url
 from fairtrial.records.base import (
     Keyword,
     Lowercase,
+    LowercaseStrings,
     OneOrMany,
     Patterns,
     Strings,
@@ -40,7 +41,6 @@ CONFIG_NAME = "fairtrial.yaml"
 STANDARD_HARNESS = "mini-swe-agent"
 MAX_ARMS = 200
 _AXES = {"model": "models", "harness": "harnesses", "effort": "efforts"}
-LowercaseStrings = Annotated[tuple[Annotated[str, Lowercase], ...], OneOrMany]
 _OneOrManyBlocks = BeforeValidator(lambda v: [v] if isinstance(v, dict) else v)
 _NoPercentSign = BeforeValidator(lambda v: v.rstrip(" %") if isinstance(v, str) else v)
 Weight = Annotated[float, Field(ge=0), _NoPercentSign]
@@ -91,7 +91,8 @@ def _named_service(item: object, number: int) -> tuple[str, object]:
         return f"service-{number}", item
     if len(item) == 1 and server_named(name := next(iter(item))):
         return name, item[name]
-    return item.get("name", f"service-{number}"), {key: item[key] for key in item if key != "name"}
+    settings = {key: value for key, value in item.items() if key != "name"}
+    return str(item.get("name", f"service-{number}")), settings
 
 
 def _with_server(name: str, service: object) -> object:

@@ -95,6 +95,7 @@ def _gitignore_pattern(pattern: str) -> str:
 
 
 Strings = Annotated[tuple[str, ...], OneOrMany]
+LowercaseStrings = Annotated[tuple[Annotated[str, Lowercase], ...], OneOrMany]
 Patterns = Annotated[tuple[Annotated[str, AfterValidator(_gitignore_pattern)], ...], OneOrMany]
 Variable = Annotated[str, AfterValidator(_variable_name)]
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_serializer, model_validator
 
 from fairtrial.errors import InvalidValue
 from fairtrial.files.text import canonical_key
-from fairtrial.records.base import Lowercase, OneOrMany, Strings, UserConfig
+from fairtrial.records.base import LowercaseStrings, Strings, UserConfig
 from fairtrial.units import Dollars, Duration, Gap, Share
 
 # The names of the arms that `run --against` makes.
@@ -54,7 +54,7 @@ class ProtectedTasks(UserConfig):
     """Tasks, and categories of tasks, that the candidate must not do worse on."""
 
     tasks: Strings = ()
-    categories: Annotated[tuple[Annotated[str, Lowercase], ...], OneOrMany] = ()
+    categories: LowercaseStrings = ()
 
 
 class GateCriteria(UserConfig):

@@ -1,6 +1,5 @@
 """A suite on disk: one folder of plain files for each task, and a note for each rejected commit."""
 
-import json
 import shutil
 import uuid
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from fairtrial.errors import FairtrialError
+from fairtrial.files.json_access import get_dict, get_str, parse_json
 from fairtrial.files.ownership import remove_tree
 from fairtrial.files.text import read_bytes, read_text_file, write_atomically
 from fairtrial.files.yaml import dump
@@ -91,7 +91,8 @@ class Suite:
         if task.facts.derived:
             return  # Its commit may give no task by itself.
         for rejection in (self.root / "rejected").glob(f"{task.facts.commit}*.json"):
-            if json.loads(rejection.read_bytes()).get("path", "") == task.facts.environment.path:
+            project_path = get_str(get_dict(parse_json(rejection.read_bytes())), "path")
+            if project_path == task.facts.environment.path:
                 rejection.unlink()
 
     def keep_earlier_version(self, task: Task) -> None:
