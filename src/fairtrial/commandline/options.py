@@ -207,10 +207,13 @@ def confirm_spending(yes: bool) -> None:
         raise FairtrialError("nothing was started, as it was not confirmed", fix)
 
 
-def confirm_run(preview: RunPreview, yes: bool) -> None:
-    """Show what a run will do, and ask first if it costs money."""
+def run_confirmation(yes: bool) -> Callable[[RunPreview], None]:
+    """Return a function that shows what a run will do, and asks first if it costs money."""
     from fairtrial.running.preview import preview_blocks
 
-    show(preview_blocks(preview), to_stderr=True)
-    if preview.is_paid:
-        confirm_spending(yes)
+    def confirm(preview: RunPreview) -> None:
+        show(preview_blocks(preview), to_stderr=True)
+        if preview.is_paid:
+            confirm_spending(yes)
+
+    return confirm

@@ -231,15 +231,10 @@ def _extract(archive: zipfile.ZipFile, index: Index, root: Path, path: Path) -> 
             raise BundleAltered(f"{name} does not match its hash", _GET_AGAIN, path)
 
 
-def with_confirmations(run: Run) -> list[Run]:
-    """Return a run, followed by the runs that were made to confirm its result."""
-    return [run, *run.confirmations.all()]
-
-
 def altered_tasks(run: Run) -> list[str]:
     """Return the tasks that differ from their hashes. Refuse a run that is not safe to read."""
     altered = []
-    for stored in with_confirmations(run):
+    for stored in run.with_confirmations():
         manifest = stored.manifest
         for name in (manifest.id, *manifest.suite.tasks):
             if not is_name(name):

@@ -34,6 +34,7 @@ MANIFEST = "manifest.yaml"
 PATCH = "patch.diff"
 TRANSCRIPT = "transcript.json"
 LOG = "agent.log"
+_RESTORE_OR_START_AGAIN = "Restore the file, or start another run with `fairtrial run --new`."
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,10 @@ class Run:
     def confirmations(self) -> Runs:
         """Fresh trials of suspect tasks, which stay out of the run's own results."""
         return Runs(self.root / "confirmations")
+
+    def with_confirmations(self) -> list[Run]:
+        """Return this run, followed by the runs that were made to confirm its result."""
+        return [self, *self.confirmations.all()]
 
     def reference_reviews(self) -> dict[str, Review]:
         """Return what a reviewer said of each task's reference fix, taking it for an agent's."""
@@ -148,8 +153,7 @@ class Run:
             if stored:
                 state = f"holds only {stored:,} of {expected:,} attempts"
             cause = f"the ledger {state}, so results of run {self.manifest.id} are lost"
-            fix = "Restore the file, or start another run with `fairtrial run --new`."
-            raise FairtrialError(cause, fix, self.ledger.path)
+            raise FairtrialError(cause, _RESTORE_OR_START_AGAIN, self.ledger.path)
         self._is_ledger_checked = True
 
     def _with_notes(
@@ -205,9 +209,8 @@ class Run:
 
     def patch_error(self, attempt: Attempt, problem: str) -> FairtrialError:
         """Return the error for a stored patch that is lost or damaged."""
-        fix = "Restore the file, or start another run with `fairtrial run --new`."
         path = self.folder(attempt) / PATCH
-        return FairtrialError(f"this trial's patch {problem}", fix, path)
+        return FairtrialError(f"this trial's patch {problem}", _RESTORE_OR_START_AGAIN, path)
 
     def read(self, attempt: Attempt, name: str) -> bytes | None:
         """Return one of an attempt's files, or None if it has no such file."""

@@ -1,6 +1,5 @@
 """The `calibrate` command."""
 
-import functools
 from enum import StrEnum
 from typing import Annotated
 
@@ -64,7 +63,7 @@ def calibrate(
         jobs=jobs,
         sandbox=sandbox,
     )
-    confirm = functools.partial(options.confirm_run, yes=yes)
+    confirm = options.run_confirmation(yes)
     with options.terminal_progress() as progress:
         result = run_sweep(options.current_project(), sweep.value, run_options, progress, confirm)
     options.show_result(result, calibration_blocks(result, with_next_step=True), as_json)

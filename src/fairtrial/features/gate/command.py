@@ -77,7 +77,7 @@ def gate(
             candidate=candidate,
             cap_usd=budget,
             progress=progress,
-            confirm=(lambda preview: options.confirm_run(preview, yes)) if confirm else None,
+            confirm=options.run_confirmation(yes) if confirm else None,
         )
     memo = markdown or project.make_state_folder() / _MEMO_FILE
     junit = junit or project.make_state_folder() / _JUNIT_FILE

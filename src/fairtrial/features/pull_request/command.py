@@ -28,8 +28,7 @@ def pull_request(
       fairtrial pull-request --budget 50 --markdown memo.md
 
     It does what `run --against` and `gate` do, leaves a comment, and spends without asking.
-    It exits with 1 only
-    if the change fails the gate.
+    It exits with 1 only if the change fails the gate.
     """
     from fairtrial.features.gate import view
     from fairtrial.features.pull_request.ci_job import current_pull_request
@@ -50,7 +49,7 @@ def pull_request(
             request,
             run_options,
             progress,
-            lambda preview: options.confirm_run(preview, yes=True),
+            options.run_confirmation(yes=True),
         )
     if judged is None:
         return options.show([Paragraph("This pull request does not change the agents' set-up.")])

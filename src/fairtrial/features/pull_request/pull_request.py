@@ -32,7 +32,7 @@ def judge_pull_request(
             cause, "Read it, push it to a branch of this repository, and test that."
         )
     comment = Comment(request, project.cache)
-    commit = request.head
+    commit, cap_usd = request.head, options.cap_usd
     try:
         options = replace(options, against=_base_of(project, request), new=True)
         outcome = run(project, options, progress, preview)
@@ -49,12 +49,11 @@ def judge_pull_request(
             [Paragraph(f"fairtrial could not test {commit[:8]}. The job's log says why.")]
         )
         raise
-    parts = [each.manifest.totals for each in (outcome.run, *outcome.run.confirmations.all())]
-    totals = parts[0].replace(
-        cost_usd=parts[0].cost_usd and sum(part.cost_usd or 0 for part in parts),
-        cost_complete=all(part.cost_complete for part in parts),
-    )
-    comment.write(result_blocks(decision, totals, commit, options.cap_usd or 0))
+    parts = [each.manifest.totals for each in outcome.run.with_confirmations()]
+    totals = parts[0].replace(cost_complete=all(part.cost_complete for part in parts))
+    if totals.cost_usd:
+        totals = totals.replace(cost_usd=sum(part.cost_usd or 0 for part in parts))
+    comment.write(result_blocks(decision, totals, commit, cap_usd))
     return decision, source
 
 

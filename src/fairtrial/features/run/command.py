@@ -1,6 +1,5 @@
 """The `run` command."""
 
-import functools
 from enum import StrEnum
 from typing import Annotated
 
@@ -113,7 +112,7 @@ def run(
         ablate=ablate,
     )
     project = options.current_project()
-    confirm = functools.partial(options.confirm_run, yes=yes)
+    confirm = options.run_confirmation(yes)
     with options.terminal_progress() as progress:
         outcome = run(project, run_options, progress, confirm)
     if as_json:
