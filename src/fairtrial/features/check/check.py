@@ -20,7 +20,7 @@ from fairtrial.running.spec import ResolvedArm, TrialSettings
 from fairtrial.sandbox.parallel import for_each
 from fairtrial.selection.choose import matching_tasks
 
-_LAST_WORDS = 300
+_MAX_LOG_END = 300
 
 
 @json_keys("id passed controls weak unnoticed_mutation has_canary", weak="untested_part")
@@ -121,7 +121,7 @@ def _check_image_task(context: TrialContext, task: Task, settings: TrialSettings
         if grading:
             wanted = ("resolved",) if name == "reference" else ("incorrect", "incomplete")
             passed = grading.grade in wanted
-            last_words = " ".join(grading.log.split())[-_LAST_WORDS:]
-            said = "" if passed or not last_words else f". It ended with: {last_words}"
+            log_end = " ".join(grading.log.split())[-_MAX_LOG_END:]
+            said = "" if passed or not log_end else f". It ended with: {log_end}"
             controls.append(Control(name, passed, grading.grade, grading.detail + said))
     return CheckedTask(task.id, controls, has_reference=task.has_reference)

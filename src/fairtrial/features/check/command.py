@@ -22,7 +22,7 @@ def check(
     No model is called, so it costs nothing.
     """
     from fairtrial.features.check.check import check
-    from fairtrial.features.check.view import check_view
+    from fairtrial.features.check.view import check_blocks
 
     with options.terminal_progress() as progress:
         project = options.current_project()
@@ -31,5 +31,5 @@ def check(
     if as_json:
         show_json({"passed": passed, "tasks": checked})
     else:
-        show(check_view(checked))
+        show(check_blocks(checked))
     raise typer.Exit(0 if passed else options.EXIT_FINDING)

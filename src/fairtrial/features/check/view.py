@@ -8,7 +8,7 @@ from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock, next_
 from fairtrial.output.format import format_list, plural
 
 
-def check_view(tasks: Sequence[CheckedTask]) -> list[Block]:
+def check_blocks(tasks: Sequence[CheckedTask]) -> list[Block]:
     """Return the result of a check, ending with the next step."""
     controls = [control for task in tasks for control in task.controls]
     tried = Counter(control.name for control in controls)

@@ -14,7 +14,7 @@ from fairtrial.features.run.rounds import why_no_early_stop
 from fairtrial.features.run.swap import why_no_swap_rule
 from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
-from fairtrial.records.arm import Arm
+from fairtrial.records.arm import KNOWN_RESULTS, Arm
 from fairtrial.records.gate_criteria import (
     GateCriteria,
     for_changed_instructions,
@@ -180,7 +180,7 @@ def _for_configured_arms(config: Config, table: ResultsTable) -> GateCriteria | 
 
 def _arm_name(config: Config, key: str, name: str | None) -> str | None:
     """Return the arm that `gate.KEY` names in any letter case, as the config spells it."""
-    arms = ["reference", "noop", *config.arms]
+    arms = [*KNOWN_RESULTS, *config.arms]
     if not name or name in arms:
         return name
     for arm in arms:

@@ -102,14 +102,10 @@ class RoundController:
         saved = len(manifest.task_names) * design.trials * len(manifest.arms) - settled
         ending = f"after {settled} trials, which saves {saved}"
         if analysis.outcome == "futile" and design.stopping_rule:
-            subject = (
-                "the candidate is unlikely" if len(manifest.arms) == 2 else "no candidate is likely"
-            )
-            caution = (
-                "That does not show it to be worse"
-                if len(manifest.arms) == 2
-                else "That does not show them to be worse"
-            )
+            subject, pronoun = "the candidate is unlikely", "it"
+            if len(manifest.arms) > 2:
+                subject, pronoun = "no candidate is likely", "them"
+            caution = f"That does not show {pronoun} to be worse"
             return RunStop("settled", f"{subject} to be shown better, {ending}. {caution}")
         reason = "the result is clear" if analysis.outcome == "clear" else "a verdict is unlikely"
         return RunStop("settled", f"{reason} {ending}")

@@ -1,4 +1,4 @@
-"""`stop_early: swap`: drop the candidates that will not be chosen, and stop once that is all."""
+"""`stop_early: swap`: drop the candidates that will not be chosen, and stop once it is decided."""
 
 import numpy as np
 
@@ -19,20 +19,22 @@ def why_no_swap_rule(table: ResultsTable, criteria: GateCriteria | None, rounds:
         return f"it takes 2 to {swap.MAX_CANDIDATES + 1} arms, and this run has {len(table.arms)}"
     if criteria is None:
         return "this run has no gate criteria"
-    obstacles = {
-        "it needs `require: better`": criteria.require != "better",
-        "it would take `reference` or `noop` for a contender": any(
-            arm.harness in KNOWN_RESULTS for arm in table.source.arms.values()
-        ),
-        "it compares by pass@1": criteria.metric,
-        "it chooses the candidate itself, so the gate may name none": candidates > 1
-        and criteria.candidate,
-        f"it needs 2 to 10 trials, and this run has {rounds}": rounds not in stopping.ROUNDS,
-        f"it needs {fewest} tasks or more": table.count_units(np.arange(len(table.tasks))) < fewest,
-        "the tasks come from several repositories": table.is_clustered,
-        "it takes no weights": table.weights,
-    }
-    return next((reason for reason, applies in obstacles.items() if applies), None)
+    if criteria.require != "better":
+        return "it needs `require: better`"
+    if any(arm.harness in KNOWN_RESULTS for arm in table.source.arms.values()):
+        return "it would take `reference` or `noop` for a contender"
+    if criteria.metric:
+        return "it compares by pass@1"
+    if candidates > 1 and criteria.candidate:
+        return "it chooses the candidate itself, so the gate may name none"
+    if rounds not in stopping.ROUNDS:
+        allowed = f"{stopping.ROUNDS[0]} to {stopping.ROUNDS[-1]}"
+        return f"it needs {allowed} trials, and this run has {rounds}"
+    if table.count_units(np.arange(len(table.tasks))) < fewest:
+        return f"it needs {fewest} tasks or more"
+    if table.is_clustered:
+        return "the tasks come from several repositories"
+    return "it takes no weights" if table.weights else None
 
 
 def swap_analysis(source: Source, groups: int) -> InterimAnalysis:

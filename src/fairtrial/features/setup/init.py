@@ -78,7 +78,7 @@ class InitResult:
     missing_keys: list[str]
     setups: list[str]
     problems: list[str]
-    has_image_tasks: bool = False
+    is_repository: bool
 
 
 def write_first_config(project: Project, progress: Progress) -> InitResult:
@@ -109,9 +109,7 @@ def write_first_config(project: Project, progress: Progress) -> InitResult:
     write_atomically(path, text)
     missing_keys = [name for name in keys if not os.environ.get(name)]
     descriptions = [setup.description for setup in setups]
-    return InitResult(
-        path, language, missing_keys, descriptions, problems, not project.is_repository
-    )
+    return InitResult(path, language, missing_keys, descriptions, problems, project.is_repository)
 
 
 def _try_projects(project: Project, progress: Progress) -> tuple[list[WorkingSetup], list[str]]:
@@ -164,12 +162,13 @@ def init_blocks(result: InitResult) -> list[Block]:
         CodedWarning(WarningCode.MISSING_KEY, f"{name} is not set; `fairtrial run` will need it.")
         for name in result.missing_keys
     ]
-    if not (result.language or result.has_image_tasks):
+    if result.is_repository and not result.language:
         text = "No tests were detected, and tasks are made from tests."
         warnings.append(CodedWarning(WarningCode.NO_TESTS, text))
     warnings += [CodedWarning(WarningCode.NO_SETUP, problem) for problem in result.problems]
     project = f" for this {result.language} project" if result.language else ""
     summary = f"Wrote {result.path}{project}. Edit its arms to name the agents to compare."
     paragraphs = map(Paragraph, [*result.setups, summary])
-    step = "fairtrial check" if result.has_image_tasks else "fairtrial mine"
+    # Without a repository there is nothing to mine: its tasks have their own images.
+    step = "fairtrial mine" if result.is_repository else "fairtrial check"
     return [*paragraphs, *warning_blocks(warnings), next_step(step)]
