@@ -46,6 +46,7 @@ def take(sandbox, base):
         with sandbox.run(job(f"set -e; cd project; {script}", layers=[base.layer])) as finished:
             assert finished.exit_code == 0, finished.log
             captured = capturing.capture(finished.disk, base, ())
+        assert not finished.disk.root.exists()
         return captured.changes, "".join(flag.evidence for flag in captured.flags)
 
     return take
@@ -126,11 +127,10 @@ def test_a_crowd_of_new_files_displaces_neither_an_edit_nor_the_module_it_import
 
 
 @every_sandbox
-def test_folders_beyond_the_depth_limit_are_reported_and_removed(take, sandbox):
+def test_folders_beyond_the_depth_limit_are_reported_and_removed(take):
     changes, left_out = take(f"{FIX}; {NEST.format(64)}; cd app; {NEST.format(2500)}")
     assert set(changes) == {"app/main.py", "d/" * 64 + "f"}
     assert "up to 64 folders" in left_out
-    assert not [path for path in sandbox.scratch.path.iterdir() if path.name.isdigit()]
 
 
 def test_the_cost_of_capture_is_in_proportion_to_the_number_of_folders(take, monkeypatch):
