@@ -10,7 +10,7 @@ from fairtrial.files.cache import Cache
 from fairtrial.files.ownership import remove_tree
 from fairtrial.sandbox import grace
 from fairtrial.sandbox.guards import DiskQuota
-from fairtrial.sandbox.local import Unconfined
+from fairtrial.sandbox.unconfined import Unconfined
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from filelock import FileLock
 from fairtrial.sandbox.bubblewrap import Bubblewrap
 from fairtrial.sandbox.container.sandbox import Container
 from fairtrial.sandbox.container.tool import CONTAINER_TOOLS, ContainerTool, Image
-from fairtrial.sandbox.local import Unconfined
+from fairtrial.sandbox.unconfined import Unconfined
 
 KINDS = [
     "bubblewrap",

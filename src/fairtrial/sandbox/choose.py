@@ -11,7 +11,7 @@ from fairtrial.sandbox.base import Sandbox
 from fairtrial.sandbox.bubblewrap import Bubblewrap
 from fairtrial.sandbox.container.sandbox import Container
 from fairtrial.sandbox.container.tool import CONTAINER_TOOLS, ContainerTool, Image
-from fairtrial.sandbox.local import Unconfined
+from fairtrial.sandbox.unconfined import Unconfined
 
 _LAST_RESORT = (
     "Or start Docker or Podman; or pass `--sandbox none`, which lets agents reach all your files."
