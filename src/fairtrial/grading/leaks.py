@@ -2,18 +2,18 @@
 
 import contextlib
 import functools
-import os
 import posixpath
 import re
 import threading
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from fairtrial.files.cache import Cache
 from fairtrial.files.diffs import file_diffs
-from fairtrial.files.trees import File
+from fairtrial.files.trees import File, text_of
 from fairtrial.git import Repository
+from fairtrial.grading.folder_index import index_of
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.records.task import Task
 from fairtrial.units import MIB
@@ -23,10 +23,6 @@ SHARED_PART = 0.5
 # A file shorter than this may share that part by chance, so it counts as this long.
 _FEW_LINES = 40
 _SHORT_LINE = 12
-_HOLDS_NO_CODE = re.compile(
-    r"/usr/(share/(man|locale|icons|fonts|zoneinfo)|lib/(firmware|modules))"
-)
-_ARCHIVES = (".whl", ".tar.gz", ".tgz", ".zip", ".egg")
 
 
 @dataclass(frozen=True)
@@ -41,14 +37,6 @@ class Copy:
     may_be_later: bool = True
 
 
-@dataclass(frozen=True)
-class _Index:
-    """The files of interest beneath a folder. `bundles` are repositories, suites and archives."""
-
-    by_name: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
-    bundles: list[Path] = field(default_factory=list)
-
-
 def file_names(tasks: Iterable[Task]) -> frozenset[str]:
     """Return the names of the files that some task's fix or hidden tests change."""
     patches = (patch for task in tasks for patch in (task.fix or b"", task.tests))
@@ -58,17 +46,15 @@ def file_names(tasks: Iterable[Task]) -> frozenset[str]:
 
 def distinctive_lines(data: bytes) -> set[int]:
     """Return hashes of the lines that are long enough not to match by chance."""
-    lines = (b" ".join(line.split()) for line in data.splitlines())
-    return {hash(line) for line in lines if len(line) >= _SHORT_LINE and b"import " not in line}
+    lines = map(str.strip, text_of(data).split("\n"))
+    return {hash(line) for line in lines if len(line) >= _SHORT_LINE and "import " not in line}
 
 
 class LeakSearch:
     """Searches folders for files with some names. Each is walked once, for all tasks and arms."""
 
-    def __init__(self, names: Collection[str], private: Collection[Path]) -> None:
-        self.names = names
-        self.private = {str(path) for path in private}
-        self._index = functools.cache(self._walk)
+    def __init__(self, names: Collection[str], private: Collection[Path], cache: Cache) -> None:
+        self._index = functools.cache(lambda root: index_of(root, names, private, cache))
         self._lines = functools.lru_cache(maxsize=20_000)(_lines_of)
         self._lock = threading.Lock()
 
@@ -81,12 +67,13 @@ class LeakSearch:
             role = test_runner.files.roles.of(path)
             if file and role in ("source", "test"):
                 before = test_runner.base.tree.get(path)
-                namesakes = index.by_name.get(posixpath.basename(path), [])
+                namesakes = map(Path, index.by_name.get(posixpath.basename(path), []))
                 copies += self._versions(path, file, before, namesakes, root)
-        return copies + [Copy(path, True) for path in index.bundles if _holds_task(path, task)]
+        bundles = map(Path, index.bundles)
+        return copies + [Copy(path, True) for path in bundles if _holds_task(path, task)]
 
     def _versions(
-        self, path: str, fixed: File, before: File | None, namesakes: list[Path], root: Path
+        self, path: str, fixed: File, before: File | None, namesakes: Iterable[Path], root: Path
     ) -> Iterator[Copy]:
         """Yield those of the files with the same name that are versions of a changed file."""
         new = distinctive_lines(fixed.data)
@@ -104,23 +91,6 @@ class LeakSearch:
             if "/" in path and other.parent != root and not other.parent.name.endswith("-packages"):
                 places = [other.parent]
             yield from (Copy(place, has_answer, has_answer or not is_unfixed) for place in places)
-
-    def _walk(self, root: Path) -> _Index:
-        index = _Index()
-        if root.is_file():
-            index.by_name[root.name].append(root)
-        pending = [str(root)]
-        while pending:
-            with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
-                for entry in entries:
-                    if entry.name in (".git", ".fairtrial") or entry.name.endswith(_ARCHIVES):
-                        index.bundles.append(Path(entry.path))
-                    elif entry.is_dir(follow_symlinks=False):
-                        if not (entry.path in self.private or _HOLDS_NO_CODE.fullmatch(entry.path)):
-                            pending.append(entry.path)
-                    elif entry.name in self.names and entry.is_file(follow_symlinks=False):
-                        index.by_name[entry.name].append(Path(entry.path))
-        return index
 
 
 def _is_enough(shared: Collection[int], total: int) -> bool:

@@ -209,7 +209,8 @@ class TrialContext:
         test_runner = self.grader(task, settings).test_runner
         harness = self.installed(arm)
         names = settings.answer_files
-        search = self._once(("search", names), lambda: LeakSearch(names, self._private))
+        cache = self.builder.cache
+        search = self._once(("search", names), lambda: LeakSearch(names, self._private, cache))
         system_roots = self._once(("system", names), lambda: self.sandbox.system_files(names))
 
         def copies_in(roots: Iterable[Path]) -> list[Copy]:

@@ -28,7 +28,8 @@ _TITLES_BY_FOLDER = {
     "received": "commits sent to this worker",
     "blobs": "files that no commit uses now",
     **dict.fromkeys(("grades", "proofs", "baselines", "warm"), "test results"),
-    **dict.fromkeys(("resolutions", "logs", "tickets", "images", "volumes", "scratch"), "other"),
+    **dict.fromkeys(("resolutions", "listings", "logs", "tickets"), "other"),
+    **dict.fromkeys(("images", "volumes", "scratch"), "other"),
 }
 
 
