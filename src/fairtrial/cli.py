@@ -139,6 +139,8 @@ def main() -> None:
     """Run the command that the arguments name."""
     # Loading modules and reading results make many objects and little garbage.
     gc.set_threshold(100_000, 20, 100)
+    # Our arrays are small, and NumPy's idle threads would take CPU from the trials.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
