@@ -31,6 +31,12 @@ WEB = {
     "test/basket.test.ts": "import { cart } from '../src/cart'",
     "test/mail.test.ts": "const price = 1",
 }
+VUE = {
+    "src/price.js": "",
+    "src/Basket.vue": "<script>\nimport { price } from './price'\n</script>",
+    "test/page.test.js": "import Basket from '../src/Basket.vue'",
+    "test/other.test.js": "",
+}
 GO = {
     "money/round.go": "package money",
     "money/cents_test.go": "package money",
@@ -50,6 +56,7 @@ GO = {
         ("python", SHOP, "pyproject.toml", "pages send hooks rounding sums"),
         ("python", SHOP, "README.md", ""),
         ("node", WEB, "src/price.ts", "basket"),
+        ("node", VUE, "src/price.js", "page"),
         ("go", GO, "money/round.go", "cents sum"),
     ],
 )

@@ -13,7 +13,12 @@ from fairtrial.files.trees import Changes, printable
 from fairtrial.grading.core import verdict
 from fairtrial.grading.core.report import TestReport, abridged
 from fairtrial.grading.core.test_ids import group_of
-from fairtrial.grading.regressions import Regressions, RegressionScope, time_limit
+from fairtrial.grading.regressions import (
+    Regressions,
+    RegressionScope,
+    time_limit,
+    time_limit_of_one_test,
+)
 from fairtrial.grading.slow_suites import NearestTests
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
@@ -237,7 +242,8 @@ class Grader:
 
     def _without_hangs(self, targets: Sequence[str], seconds: float) -> TestSelection:
         """Return the tests to run for some targets, with a time limit for each."""
-        return dataclasses.replace(self.selection_of(targets), test_timeout=3 + 10 * seconds)
+        limit = time_limit_of_one_test(seconds)
+        return dataclasses.replace(self.selection_of(targets), test_timeout=limit)
 
     def _find_regressions(self, patch: Changes) -> Regressions:
         if not self.has_regression_scope:

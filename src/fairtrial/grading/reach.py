@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from fairtrial.files.trees import Tree, is_under, parents, read_text
+from fairtrial.grading.core.ignored_work import is_source
 from fairtrial.grading.core.roles import FileRules, guess_role, is_code, is_prose
 
 # Far more than the nearest tests need. In a large project nearly everything imports everything.
@@ -40,7 +41,8 @@ class TestsInReach:
         for path in changed:
             # Nothing is known of a file such as a manifest, so any test may depend on it.
             found = self._distances(path) or dict.fromkeys(self._tests, sys.maxsize)
-            distances |= {t: far for t, far in found.items() if far < distances.get(t, far + 1)}
+            for test, distance in found.items():
+                distances[test] = min(distance, distances.get(test, distance))
         words = {word for path in changed for word in _name_parts(path)}
         return sorted(distances, key=lambda t: (distances[t], -len(words & _name_parts(t)), t))
 
@@ -83,19 +85,16 @@ class TestsInReach:
     def _users(self, path: str) -> list[str]:
         """Return the files that import a file of code, or that name any other file."""
         texts = self._texts
-        if not is_code(path):
-            name = posixpath.basename(path)
-            return [
-                user for user in self._files_with.get(_import_name(path), ()) if name in texts[user]
-            ]
         suspects = self._files_with.get(_import_name(path), [])
+        if not is_code(path):
+            return [user for user in suspects if posixpath.basename(path) in texts[user]]
         return [
             user for user in suspects if self._rules.imports(user, texts[user], path, self._tree)
         ]
 
     @cached_property
     def _texts(self) -> dict[str, str]:
-        return {path: read_text(self._tree, path) for path in self._tree.paths if is_code(path)}
+        return {path: read_text(self._tree, path) for path in self._tree.paths if is_source(path)}
 
     @cached_property
     def _files_with(self) -> dict[str, list[str]]:

@@ -87,7 +87,8 @@ class RegressionScope:
             if stored := self._cache.read("baselines", self._key):
                 return ReferenceSuiteResult.model_validate_json(stored)
             # A thread that has waited for another's try shares its result.
-            if len(self._cut_short) == earlier_tries < MOST_TRIES:
+            was_tried_meanwhile = len(self._cut_short) > earlier_tries
+            if not was_tried_meanwhile and earlier_tries < MOST_TRIES:
                 suite = self._run_unless_known_as_slow(seconds)
                 if suite.complete:
                     self._cache.write("baselines", self._key, suite.model_dump_json().encode())
@@ -263,6 +264,11 @@ class RegressionScope:
 def time_limit(reference_seconds: float) -> float:
     """Return the time that a patch's tests get, given how long they took with the reference."""
     return 30 + 10 * reference_seconds
+
+
+def time_limit_of_one_test(reference_seconds: float) -> float:
+    """Return the time after which one test is taken to hang, given how long the slowest took."""
+    return 3 + 10 * reference_seconds
 
 
 def _unseen(report: TestReport, tests: Collection[str]) -> set[str]:

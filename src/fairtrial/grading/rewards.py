@@ -27,7 +27,8 @@ def grade_rewards(files: Mapping[str, bytes]) -> Grading:
             detail = f"the verifier wrote the rewards {format_list(value)}; none is called reward"
             return Grading(grade="grader_error", detail=detail)
         value = main_reward(value)
-    if not isinstance(value, int | float) or not math.isfinite(reward := _number(str(+value))):
+    reward = _number(value) if isinstance(value, int | float) else math.nan
+    if not math.isfinite(reward):
         detail = f"the verifier's {name} holds no number: {shortened(text.strip(), 60)!r}"
         return Grading(grade="grader_error", detail=detail)
     return Grading(
@@ -39,8 +40,8 @@ def grade_rewards(files: Mapping[str, bytes]) -> Grading:
     )
 
 
-def _number(text: str) -> float:
+def _number(value: str | float) -> float:
     try:
-        return float(text)
-    except ValueError:
+        return float(value)
+    except (ValueError, OverflowError):
         return math.nan

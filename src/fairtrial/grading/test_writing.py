@@ -3,14 +3,14 @@
 import dataclasses
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from fairtrial.files.trees import ChangedTree, Changes, Tree, printable, read_text
 from fairtrial.grading.core.report import TestReport, abridged
 from fairtrial.grading.core.roles import HIDDEN_ROLES, has_inline_tests
 from fairtrial.grading.core.verdict import never_loaded
 from fairtrial.grading.grader import KEPT_LOG, KEPT_MESSAGES, Grader, ReferenceCheck
-from fairtrial.grading.regressions import time_limit
+from fairtrial.grading.regressions import time_limit, time_limit_of_one_test
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
 from fairtrial.records.attempt import Grading
@@ -41,43 +41,44 @@ class TestWritingGrader(Grader):
         return False
 
     def graded_part(self, patch: Changes) -> tuple[Changes, list[tuple[str, str]]]:
-        """Return a patch's tests and their data. Of a source file, only its inline tests count."""
-        runner = self.test_runner
-        language = runner.language
-        patched = ChangedTree(runner.base.tree, patch)
-        tests = {
-            path: file
-            for path, file in patch.items()
-            if has_inline_tests(language.rules, path, patched)
-            or (path not in runner.fix and language.role(path, patched) in HIDDEN_ROLES)
-        }
-        return tests, []
+        return tests_in_patch(patch, self.test_runner, self.test_runner.fix), []
 
     def _run_tests(
         self, patch: Changes, check: ReferenceCheck, use_cache: bool
     ) -> tuple[Grading, bool]:
         runner = dataclasses.replace(self.test_runner, hidden=patch)
         files = test_files_in(runner)
-        ungraded = Grading(
+        failed = Grading(
             grade="incorrect", regression_check="skipped", regression_check_reason="test_writing"
         )
         if not files:
-            return ungraded.replace(detail="the patch adds or edits no test file"), True
+            return failed.replace(detail="the patch adds or edits no test file"), True
         reproducing, reports = reproducing_tests(runner, files)
         flags = tuple(source_inspection_flags(runner.base.tree, patch, runner.fix))
         if reproducing:
             detail = f"{min(reproducing)} fails on the base and passes with the reference fix"
             statuses = dict.fromkeys(sorted(reproducing), "passed")
-            return ungraded.replace(
-                grade="resolved", detail=detail, targets=statuses, flags=flags
-            ), True
+            grading = failed.replace(grade="resolved", detail=detail, targets=statuses)
+            return grading.replace(flags=flags), True
         with_fix = reports[0]
         messages = dict(list((with_fix.broken | with_fix.messages).items())[:KEPT_MESSAGES])
         detail = "no new test fails on the base and passes with the reference fix"
-        grading = ungraded.replace(
+        grading = failed.replace(
             detail=detail, messages=messages, log=abridged(with_fix.log, KEPT_LOG)
         )
         return grading.replace(flags=flags), not any(report.limit for report in reports)
+
+
+def tests_in_patch(patch: Changes, runner: TaskTestRunner, product: Collection[str]) -> Changes:
+    """Return a patch's tests and their data. A file of the `product` counts if it holds tests."""
+    language = runner.language
+    patched = ChangedTree(runner.base.tree, patch)
+    return {
+        path: file
+        for path, file in patch.items()
+        if has_inline_tests(language.rules, path, patched)
+        or (path not in product and language.role(path, patched) in HIDDEN_ROLES)
+    }
 
 
 def test_files_in(runner: TaskTestRunner) -> list[str]:
@@ -98,9 +99,10 @@ def reproducing_tests(
     with_fix = runner.run(runner.fix, TestSelection(files), runner.envelope.timeout)
     reports = [with_fix]
     timeout = time_limit(with_fix.seconds)
+    test_timeout = time_limit_of_one_test(with_fix.slowest)
 
     def run(patch: Changes, paths: list[str], *, own_tests: bool = False) -> TestReport:
-        tests = TestSelection(paths, plain_asserts=True, test_timeout=3 + 10 * with_fix.slowest)
+        tests = TestSelection(paths, plain_asserts=True, test_timeout=test_timeout)
         reports.append(runner.run(patch, tests, timeout, own_tests=own_tests))
         return reports[-1]
 

@@ -15,6 +15,7 @@ from fairtrial.files.cache import Cache
 from fairtrial.files.trees import Tree, read_text
 from fairtrial.grading.core import test_ids, verdict
 from fairtrial.grading.core.report import TestReport
+from fairtrial.grading.regressions import time_limit_of_one_test
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
 from fairtrial.languages.registry import language_of_file
@@ -227,7 +228,7 @@ class _TargetSearch:
             test_runner.language.role,
         )
         # Scaled from the run with the fix, so that a hang costs seconds.
-        self.test_timeout = 3 + 10 * after.slowest
+        self.test_timeout = time_limit_of_one_test(after.slowest)
         self.timeout = 10 + 5 * after.seconds + 3 * self.test_timeout
 
     def run_without_fix(self, selection: TestSelection) -> TestReport:

@@ -39,7 +39,7 @@ _QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'|`[^`]*`")
 _WORD = re.compile(r"\w+")
 
 
-class Sorted(NamedTuple):
+class HiddenFiles(NamedTuple):
     """The hidden files that are work, and those left out that might have been."""
 
     work: list[str]
@@ -55,7 +55,7 @@ class _Rule(NamedTuple):
 
 
 def is_source(path: str) -> bool:
-    """Return whether a file's extension is that of a programming language."""
+    """Return whether a file's extension is that of any programming language, common or not."""
     return bool(_SOURCE.fullmatch(posixpath.splitext(path)[1]))
 
 
@@ -82,7 +82,7 @@ def named_words(path: str, file: File, before: File | None = None) -> set[str]:
 
 def sort_hidden_files(
     hidden: Mapping[str, str], read: Callable[[str], File | None], base: Tree, work: Changes
-) -> Sorted:
+) -> HiddenFiles:
     """Sort hidden files, each given with the outermost new path that is ignored (maybe itself).
 
     `work` is the rest of the patch. `read` returns None for a file that is too large.
@@ -110,7 +110,7 @@ def sort_hidden_files(
                 if verdicts[named] == "work":
                     unread.append(named)
 
-    result = Sorted([], [])
+    result = HiddenFiles([], [])
     for path, verdict in verdicts.items():
         if verdict != "litter" and not _is_program(read(path)):
             (result.work if verdict == "work" else result.doubtful).append(path)

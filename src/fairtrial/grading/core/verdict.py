@@ -36,7 +36,8 @@ def grade_targets(report: TestReport, targets: Sequence[str]) -> TargetsVerdict:
     if evidence := tampering(report, targets):
         return TargetsVerdict("tampered", evidence, targets)
     failed = [target for target in targets if report.status(target) != "passed"]
-    detail = f"{len(targets) - len(failed)} of {len(targets)} targets pass"
+    words = "target passes" if len(targets) == 1 else "targets pass"
+    detail = f"{len(targets) - len(failed)} of {len(targets)} {words}"
     if report.limit:
         detail += f"; the tests were ended by {report.limit}"
     if not failed:

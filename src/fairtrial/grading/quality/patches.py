@@ -5,13 +5,13 @@ import dataclasses
 
 from fairtrial.errors import SandboxError
 from fairtrial.files.diffs import changed_lines
-from fairtrial.files.trees import ChangedTree, Changes, Tree
+from fairtrial.files.trees import Changes, Tree
 from fairtrial.git import make_patch
-from fairtrial.grading.core.roles import HIDDEN_ROLES, has_inline_tests, is_code
+from fairtrial.grading.core.ignored_work import is_source
 from fairtrial.grading.quality.checks import ProjectChecks
 from fairtrial.grading.quality.strays import stray_files
 from fairtrial.grading.test_runner import TaskTestRunner
-from fairtrial.grading.test_writing import reproducing_tests, test_files_in
+from fairtrial.grading.test_writing import reproducing_tests, test_files_in, tests_in_patch
 from fairtrial.records.attempt import PatchQuality
 
 
@@ -37,7 +37,7 @@ def measure_patch(patch: Changes, runner: TaskTestRunner, checks: ProjectChecks)
 
 def _size(base: Tree, changes: Changes) -> tuple[int, int]:
     """Return how many files of code some changes touch, and how many lines of those."""
-    code = {path: file for path, file in changes.items() if is_code(path)}
+    code = {path: file for path, file in changes.items() if is_source(path)}
     return len(code), sum(changed_lines(make_patch(base, code)).values())
 
 
@@ -45,13 +45,7 @@ def _has_own_tests(patch: Changes, product: Changes, runner: TaskTestRunner) -> 
     """Return whether a patch has a test that fails on the base, and passes with the rest of it."""
     if not runner.selects_files:
         return None
-    language, patched = runner.language, ChangedTree(runner.base.tree, patch)
-    tests = {
-        path: file
-        for path, file in patch.items()
-        if has_inline_tests(language.rules, path, patched)
-        or (path not in product and language.role(path, patched) in HIDDEN_ROLES)
-    }
+    tests = tests_in_patch(patch, runner, product)
     own = dataclasses.replace(runner, hidden=tests, fix=product)
     if not (files := test_files_in(own)):
         return False
