@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 from support import projects
 
+from fairtrial.entry_points import load_plugins
+from fairtrial.errors import FairtrialError
+
 FIX = projects.FIX.format(source="calc.sh")
 AGENTS = {
     "resolved": f"{FIX}; touch note",
@@ -41,3 +44,13 @@ def test_work_in_a_plug_ins_language_gets_the_right_grades(shell_project):
     shell_project.cli("run")
     grades = {attempt.arm: attempt.grade for attempt in shell_project.attempts()}
     assert grades == {grade: grade for grade in AGENTS}
+
+
+def test_a_plug_in_that_cannot_be_loaded_is_named(tmp_path, monkeypatch):
+    metadata = tmp_path / "broken-1.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Name: broken\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[some.group]\nzig = no_such_module:ZIG\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(FairtrialError, match=r"plug-in zig .* No module named 'no_such_module'"):
+        list(load_plugins("some.group"))

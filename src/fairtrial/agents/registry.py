@@ -1,7 +1,6 @@
 """The harnesses that we know. Other packages add theirs through the entry point group."""
 
 import functools
-from importlib.metadata import entry_points
 
 from fairtrial.agents.aider import Aider
 from fairtrial.agents.base import Harness, Package
@@ -13,6 +12,7 @@ from fairtrial.agents.gemini_cli import GeminiCli
 from fairtrial.agents.mini_swe_agent import MiniSweAgent
 from fairtrial.agents.opencode import OpenCode
 from fairtrial.agents.pi import Pi
+from fairtrial.entry_points import load_plugins
 from fairtrial.records.arm import Arm
 
 CONTROLS = ("reference", "noop", "simulated")
@@ -35,7 +35,7 @@ _BUILT_IN: dict[str, Harness] = {
 @functools.cache
 def harnesses() -> dict[str, Harness]:
     """Return every harness by name: ours, and those that other packages add."""
-    added = {entry.name: entry.load()() for entry in entry_points(group="fairtrial.harnesses")}
+    added = {name: make() for name, make in load_plugins("fairtrial.harnesses")}
     return _BUILT_IN | added
 
 

@@ -2,10 +2,10 @@
 
 import dataclasses
 import functools
-from importlib.metadata import entry_points
 
 from pathspec import GitIgnoreSpec
 
+from fairtrial.entry_points import load_plugins
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.languages.base import Language
 from fairtrial.languages.generic.core import ConfiguredRules
@@ -25,7 +25,7 @@ ENTRY_POINT_GROUP = "fairtrial.toolchains"
 @functools.cache
 def languages() -> dict[str, Language]:
     """Return every language by name: ours, and those that other packages add."""
-    added = [entry.load() for entry in entry_points(group=ENTRY_POINT_GROUP)]
+    added = [language for _, language in load_plugins(ENTRY_POINT_GROUP)]
     return {language.name: language for language in (*BUILT_IN, *added)}
 
 
