@@ -57,9 +57,6 @@ class PytestRunner(TestRunner):
             return _django_command(environment, reference, selection)
         folder = environment.path
 
-        def relative(tests: Collection[str]) -> list[str]:
-            return [test.removeprefix(f"{folder}/") for test in tests]
-
         settings_path, settings = _settings_file(reference, folder, selection.files)
         targets = selection.only
         write_pairs = functools.partial(python_canaries, copies=2)
@@ -69,41 +66,60 @@ class PytestRunner(TestRunner):
         if environment.runner == "unittest" and "python_files" not in settings:
             arguments += ["-o", f"python_files={_UNITTEST_FILES}"]
         test_files = dict.fromkeys([*selection.files, *map(group_of, canaries)])
-        selected = relative(selection.selected or ())
         # One of each pair goes anywhere, so that a forger cannot tell it by its place. The other
         # goes last in its file, as a forger may be loaded only once a test has begun.
         positions: dict[str, float | None] = {
             test: _END_OF_FILE if index % 2 else random.random()
-            for index, test in enumerate(relative(canaries))
+            for index, test in enumerate(_relative(folder, canaries))
         }
         if selection.prerequisites:  # Tests that depend on their order get no canary in between.
             positions = dict.fromkeys(positions)
         plan = {
-            "arguments": arguments + [f"./{path}" for path in relative(test_files)],
-            "only": None if targets is None else selected,
-            "families": [pattern_of(test).pattern for test in selected if is_family(test)],
-            "skip": relative(selection.skip),
-            "rounds": selection.rounds,
-            "functions": selection.chosen_functions,
+            "arguments": arguments + [f"./{path}" for path in _relative(folder, test_files)],
             "canary_positions": positions,
             "plain_asserts": selection.plain_asserts,
-            "test_timeout": selection.test_timeout,
-            "report": REPORT,
             "bytecode_cache": _BYTECODE_CACHE,
-            "workspace": PROJECT,
-            "packages": own_packages(reference, folder),
+            **_shared_plan(reference, folder, selection, selection.selected or ()),
         }
-        driver = {"main.py": inside_file("driver.py"), "plan": File(json.dumps(plan).encode())}
         is_compiled = PythonProject(reference, folder).is_compiled
         return TestCommand(
             command=_START_DRIVER,
             reader=PytestReportReader(folder, targets),
-            files=trees.prefix_paths(PROJECT, files) | trees.prefix_paths(RUN_FOLDER, driver),
+            files=trees.prefix_paths(PROJECT, files) | _driver_files(plan, "driver.py"),
             canaries=canaries,
             cache_file=_BYTECODE_CACHE,
             rebuild=install.rebuild(environment) if is_compiled else None,
             rebuild_for=NEEDS_BUILD,
         )
+
+
+def _relative(folder: str, tests: Collection[str]) -> list[str]:
+    return [test.removeprefix(f"{folder}/") for test in tests]
+
+
+def _shared_plan(
+    reference: Tree, folder: str, selection: TestSelection, selected: Collection[str]
+) -> dict[str, object]:
+    """Return the part of a plan that both drivers read."""
+    selected = _relative(folder, selected)
+    return {
+        "only": None if selection.only is None else selected,
+        "families": [pattern_of(test).pattern for test in selected if is_family(test)],
+        "skip": _relative(folder, selection.skip),
+        "rounds": selection.rounds,
+        "functions": selection.chosen_functions,
+        "test_timeout": selection.test_timeout,
+        "report": REPORT,
+        "workspace": PROJECT,
+        "packages": own_packages(reference, folder),
+    }
+
+
+def _driver_files(plan: dict[str, object], driver: str, *modules: str) -> dict[str, File | None]:
+    """Return a driver of inside/, with its plan and the modules that it imports."""
+    files = {name: inside_file(name) for name in ("_test_events.py", *modules)}
+    files |= {"main.py": inside_file(driver), "plan": File(json.dumps(plan).encode())}
+    return trees.prefix_paths(RUN_FOLDER, files)
 
 
 def _settings_file(reference: Tree, project: str, files: Collection[str]) -> tuple[str, str]:
@@ -129,9 +145,6 @@ def _django_command(
     folder = environment.path
     project = PythonProject(reference, folder)
 
-    def relative(tests: Collection[str]) -> list[str]:
-        return [test.removeprefix(f"{folder}/") for test in tests]
-
     def write_canaries(
         path: str, text: str, targets: list[str], rng: random.Random
     ) -> tuple[str, Canaries]:
@@ -144,32 +157,19 @@ def _django_command(
         paths = [path for path in reference.paths if _DJANGO_TEST_FILE.search(path)]
         paths = [path for path in paths if trees.is_under(path, folder)]
         test_files = [p for p in paths if guess_role(PythonRules(), p, reference) == "test"]
-    selected = relative([*(selection.selected or ()), *canaries])
     # Only the search for targets reuses a database. Its proof, and all grading, migrate afresh.
     databases = _DATABASES if targets is None and selection.plain_asserts else None
     plan = {
         "manage": manage_script(project),
-        "files": relative(dict.fromkeys(test_files)),
-        "only": None if targets is None else selected,
-        "families": [pattern_of(test).pattern for test in selected if is_family(test)],
-        "skip": relative(selection.skip),
-        "rounds": selection.rounds,
-        "functions": selection.chosen_functions,
-        "test_timeout": selection.test_timeout,
-        "report": REPORT,
+        "files": _relative(folder, dict.fromkeys(test_files)),
         "databases": databases,
-        "workspace": PROJECT,
-        "packages": own_packages(reference, folder),
+        **_shared_plan(reference, folder, selection, [*(selection.selected or ()), *canaries]),
     }
-    driver = {
-        "main.py": inside_file("django_driver.py"),
-        "migrated_database.py": inside_file("migrated_database.py"),
-        "plan": File(json.dumps(plan).encode()),
-    }
+    driver = _driver_files(plan, "django_driver.py", "migrated_database.py")
     return TestCommand(
         command=_START_DRIVER,
         reader=PytestReportReader(folder, targets),
-        files=trees.prefix_paths(PROJECT, files) | trees.prefix_paths(RUN_FOLDER, driver),
+        files=trees.prefix_paths(PROJECT, files) | driver,
         canaries=canaries,
         cache_file=databases,
     )

@@ -1,1 +1,1 @@
-"""The program that runs pytest inside the sandbox."""
+"""The programs that run pytest and Django's test runner inside the sandbox."""

@@ -5,9 +5,7 @@ Django is imported before the project's folder joins the path, so no file there 
 
 from __future__ import annotations
 
-import json
 import os
-import random
 import re
 import runpy
 import signal
@@ -19,28 +17,19 @@ import unittest
 from typing import Any, Iterator
 
 import django.core.management  # type: ignore[import-not-found]
+from _test_events import MAX_MESSAGE, EventWriter, read_plan  # type: ignore[import-not-found]
 from migrated_database import MigratedDatabases  # type: ignore[import-not-found]
 
 RUNNER_MODULE = "_project_test_runner"
-SEED = 1
 
 
-class Reporter:
+class Reporter(EventWriter):  # type: ignore[misc]
     """Selects the plan's tests and writes their results."""
 
     def __init__(self, plan: dict[str, Any]) -> None:
-        self.plan = plan
+        super().__init__(plan)
         self.folder = os.path.realpath(os.getcwd())
-        self.pid = os.getpid()
-        self.report = os.open(plan["report"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self.ids: dict[str, str] = {}
-        # Kept here because tests patch these.
-        self.dumps, self.write, self.getpid = json.dumps, os.write, os.getpid
-
-    def emit(self, **fields: Any) -> None:
-        """Write one event to the report, unless this is a process that a test forked."""
-        if self.getpid() == self.pid:
-            self.write(self.report, (self.dumps(fields) + "\n").encode())
 
     def file_of(self, module: str) -> str:
         """Return the file of a module, relative to the project's folder."""
@@ -60,8 +49,8 @@ class Reporter:
                 file = self.file_of(test._testMethodName)
                 if hasattr(test, "_exception"):
                     text = str(test._exception)
-                    mark = "[the start is left out]\n" if len(text) > 1500 else ""
-                    self.emit(broken=file, message=mark + text[-1500:])
+                    mark = "[the start is left out]\n" if len(text) > MAX_MESSAGE else ""
+                    self.emit(broken=file, message=mark + text[-MAX_MESSAGE:])
                 else:
                     self.emit(skipped=file)
                 continue
@@ -84,16 +73,6 @@ class Reporter:
             for test_id in (self.ids[key] for key in self.ids if key.startswith(prefix)):
                 self.emit(test=test_id, status=status, message=message)
 
-    def finish(self, code: int) -> None:
-        """Leave at once: clean-up is wasted here, and a stray thread could hold the job."""
-        for name in self.plan["packages"]:
-            file = getattr(sys.modules.get(name), "__file__", None)
-            if file and not os.path.realpath(file).startswith(self.plan["workspace"] + os.sep):
-                self.emit(fault="%s was imported from %s" % (name, file))
-        self.emit(exit=code)
-        sys.stdout.flush()
-        os._exit(code)
-
 
 def _is_among(test_id: str, only: list[str], plan: dict[str, Any]) -> bool:
     return test_id in only or any(re.fullmatch(family, test_id) for family in plan["families"])
@@ -108,7 +87,7 @@ def _flattened(suite: Any) -> Iterator[Any]:
 
 
 def _message(error: Any) -> str:
-    return "".join(traceback.format_exception_only(*error[:2]))[:1500]
+    return "".join(traceback.format_exception_only(*error[:2]))[:MAX_MESSAGE]
 
 
 class Result(unittest.TestResult):
@@ -130,8 +109,9 @@ class Result(unittest.TestResult):
             signal.setitimer(signal.ITIMER_REAL, limit, 1)
 
     def stopTest(self, test: Any) -> None:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        self.reporter.emit(ended=test.id())
+        if self.reporter.plan["test_timeout"]:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        self.reporter.emit(ended=self.reporter.ids.get(test.id(), test.id()))
 
     def addSuccess(self, test: Any) -> None:
         self.reporter.record(test, "passed", seconds=max(0, min(self.clock() - self.began, 3600)))
@@ -202,14 +182,7 @@ def label_of(path: str) -> str:
 
 def main() -> None:
     """Run the plan whose path is the first argument."""
-    with open(sys.argv[1], encoding="utf-8") as stream:
-        plan = json.load(stream)
-    os.remove(sys.argv[1])
-    home = os.path.realpath(os.environ["HOME"])
-    for name in ("report", "workspace", "databases"):
-        plan[name] = plan[name] and os.path.join(home, plan[name])
-    if plan["only"] is not None:
-        random.seed(SEED)  # Every patch's targets get the same data.
+    plan = read_plan(["databases"])
     reporter = Reporter(plan)
 
     def make_runner(**options: Any) -> Any:

@@ -8,10 +8,8 @@ from __future__ import annotations
 import ast
 import gc
 import hashlib
-import json
 import marshal
 import os
-import random
 import re
 import signal
 import sys
@@ -20,15 +18,13 @@ from importlib.machinery import SourceFileLoader
 from types import FunctionType
 from typing import Any, Callable, Iterator
 
+from _test_events import MAX_MESSAGE, SEED, EventWriter, read_plan  # type: ignore[import-not-found]
+
 # Collecting garbage while modules load takes a fifth of a short run. Tests get it back.
 gc.disable()
 
 import pytest  # noqa: E402
 from _pytest.assertion import rewrite  # noqa: E402
-
-SEED = 1
-
-_MAX_MESSAGE = 1500
 
 
 class BytecodeCache:
@@ -108,11 +104,11 @@ def _is_other_test(name: str, selected_ids: str) -> bool:
     return name.startswith("test") and name not in selected_ids
 
 
-class Reporter:
+class Reporter(EventWriter):  # type: ignore[misc]
     """The pytest plug-in that selects the plan's tests and writes their results."""
 
     def __init__(self, plan: dict[str, Any]) -> None:
-        self.plan = plan
+        super().__init__(plan)
         self.exit_code: int | None = None
         self.canary_ids: dict[str, str] = {}
         names = None if plan["only"] is None else sorted([*plan["only"], *plan["canary_positions"]])
@@ -123,17 +119,12 @@ class Reporter:
         if plan["functions"] is not None:
             self.selected_ids = " ".join(plan["functions"])
         self.bytecode = BytecodeCache(plan["bytecode_cache"], plan["workspace"], explained)
-        self.pid = os.getpid()
-        self.report = os.open(plan["report"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        # Kept here because tests patch these.
-        self.dumps, self.write, self.getpid = json.dumps, os.write, os.getpid
 
     def emit(self, **fields: Any) -> None:
-        """Write one event to the report, unless this is a process that a test forked."""
+        """Write one event. A canary is named without the parameters that a fixture gave it."""
         for key in {"test", "started", "ended"} & fields.keys():
             fields[key] = self.canary_ids.get(fields[key], fields[key])
-        if self.getpid() == self.pid:
-            self.write(self.report, (self.dumps(fields) + "\n").encode())
+        super().emit(**fields)
 
     def pytest_load_initial_conftests(self, args: list[str]) -> None:
         self.has_own_seed = bool(re.search(r"--randomly-seed[= ]-?\d", " ".join(args)))
@@ -223,14 +214,6 @@ class Reporter:
         if self.exit_code is not None:
             self.finish(int(self.exit_code))
 
-    def finish(self, code: int) -> None:
-        """Leave at once: clean-up is wasted here, and a stray thread could hold the job."""
-        for fault in foreign_modules(self.plan["packages"], self.plan["workspace"]):
-            self.emit(fault=fault)
-        self.emit(exit=code)
-        sys.stdout.flush()
-        os._exit(code)
-
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
             self.emit(broken=report.nodeid, message=_message(report))
@@ -275,30 +258,15 @@ def _message(report: Any) -> str:
         return ""
     crash = getattr(report.longrepr, "reprcrash", None)
     text = str(crash.message if crash else report.longrepr)
-    if len(text) <= _MAX_MESSAGE:
+    if len(text) <= MAX_MESSAGE:
         return text
-    mark = f"[{len(text) - _MAX_MESSAGE:,} characters left out]"
-    return f"{text[:_MAX_MESSAGE]}\n{mark}" if crash else f"{mark}\n{text[-_MAX_MESSAGE:]}"
-
-
-def foreign_modules(names: list[str], workspace: str) -> Iterator[str]:
-    """Yield a message for each of the project's packages that was imported from elsewhere."""
-    for name in names:
-        file = getattr(sys.modules.get(name), "__file__", None)
-        if file and not os.path.realpath(file).startswith(workspace + os.sep):
-            yield "%s was imported from %s" % (name, file)
+    mark = f"[{len(text) - MAX_MESSAGE:,} characters left out]"
+    return f"{text[:MAX_MESSAGE]}\n{mark}" if crash else f"{mark}\n{text[-MAX_MESSAGE:]}"
 
 
 def main() -> None:
     """Run the plan whose path is the first argument."""
-    with open(sys.argv[1], encoding="utf-8") as stream:
-        plan = json.load(stream)
-    os.remove(sys.argv[1])
-    home = os.path.realpath(os.environ["HOME"])
-    for name in ("report", "bytecode_cache", "workspace"):
-        plan[name] = os.path.join(home, plan[name])
-    if plan["only"] is not None:
-        random.seed(SEED)  # Every patch's targets get the same data.
+    plan = read_plan(["bytecode_cache"])
     sys.path[0] = os.getcwd()
     sys.argv[:] = ["pytest", *plan["arguments"]]
     reporter = Reporter(plan)
