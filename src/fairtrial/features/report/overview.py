@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fairtrial.errors import FairtrialError
-from fairtrial.features.calibrate.calibrate import calibrations_of
+from fairtrial.features.calibrate.analysis import calibrations_of
 from fairtrial.features.calibrate.result import Calibration
 from fairtrial.features.gate.decision import Decision, decide, with_swap_candidate
 from fairtrial.features.gate.related_runs import load_with_related_runs
