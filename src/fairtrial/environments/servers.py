@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from urllib.parse import quote
 
 from fairtrial.environments.builder import StepExecutor
 from fairtrial.environments.conda import NotProvided, Program
@@ -13,6 +14,7 @@ from fairtrial.errors import BuildError
 from fairtrial.records.service import ServerName, Service
 from fairtrial.sandbox.base import SYSTEM_FOLDERS
 
+_SAFE_IN_LOGIN = "!$&'()*+,;="  # As RFC 3986 allows them.
 LOOPBACK = "127.0.0.1"
 SQL_SERVERS = ("postgres", "mysql")
 _SYSTEM_INSTALLS = ("/usr/lib/postgresql/*/bin", "/usr/sbin")
@@ -200,7 +202,8 @@ def usual_variables(service: Service) -> dict[str, str]:
     database = next(iter(service.databases), "postgres" if is_postgres else "test")
     port = str(service.port or server.port)
     address = f"{LOOPBACK}:{port}"
-    url = server.url.format(user=user, password=password, address=address, database=database)
+    login = {"user": quote(user, _SAFE_IN_LOGIN), "password": quote(password, _SAFE_IN_LOGIN)}
+    url = server.url.format(**login, address=address, database=database)
     variables = {server.url_variable: url}
     if is_postgres:
         variables |= {"PGHOST": LOOPBACK, "PGPORT": port, "PGUSER": user, "PGDATABASE": database}

@@ -21,8 +21,12 @@ NO_INSTRUCTIONS = "none"
 
 
 def _http_url(value: str) -> str:
-    parts = urlsplit(value)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    try:
+        parts = urlsplit(value)
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # Such as a port that is not a number.
+        is_valid = False
+    if not is_valid:
         raise InvalidValue(f"'{value}' is not a URL", "Write it like https://llm.example.com.")
     if parts.username or parts.password:
         raise InvalidValue("the URL holds a password", "Name a variable under api_key_env instead.")
