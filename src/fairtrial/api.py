@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
@@ -124,7 +125,7 @@ def compare(
 
 
 def _open_project(repository: str | Path) -> Project:
-    folder = Path(repository).expanduser().absolute()
+    folder = Path(os.path.expanduser(repository)).absolute()
     if not folder.is_dir():
         raise FairtrialError("there is no such folder", "Name a repository.", folder)
     return Project(folder)

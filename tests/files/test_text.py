@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from fairtrial.errors import FairtrialError
-from fairtrial.files.text import decode
+from fairtrial.files.text import decode, with_home_expanded
 
 PATH = Path("file")
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -68,3 +68,8 @@ def test_one_bad_byte_in_utf8_is_refused_with_its_line(sample, bad, encoding):
 @pytest.mark.parametrize("text", ["„Fuß“", "«\xa0café\xa0»", "“CAFÉ”", "Spaß… ü", "NÃO ação"])
 def test_cp1252_that_is_partly_valid_utf8_by_chance_reads_back(text):
     assert decode(text.encode("cp1252"), PATH) == text
+
+
+def test_the_home_of_an_unknown_user_is_left_as_it_was_typed():
+    assert str(with_home_expanded("~no-such-user/x")) == "~no-such-user/x"
+    assert with_home_expanded("~/x").is_absolute()

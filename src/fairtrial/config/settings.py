@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from fairtrial.errors import FairtrialError, InvalidValue
-from fairtrial.files.text import canonical_key
+from fairtrial.files.text import canonical_key, with_home_expanded
 from fairtrial.files.yaml import YamlDocument, load_document
 from fairtrial.records.arm import Arm, Prices, Provider, Url
 from fairtrial.records.base import (
@@ -272,7 +272,7 @@ class Config:
 
     def path(self, text: str) -> Path:
         """Resolve a path written in the file. Relative ones start at the file's folder."""
-        return (self.document.path.parent / Path(text).expanduser()).absolute()
+        return (self.document.path.parent / with_home_expanded(text)).absolute()
 
 
 def load_config(root: Path) -> Config:

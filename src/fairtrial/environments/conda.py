@@ -16,6 +16,7 @@ from fairtrial.errors import BuildError, FairtrialError
 from fairtrial.files.cache import Cache
 from fairtrial.files.json_access import get_dict, get_str
 from fairtrial.files.redaction import without_url_passwords
+from fairtrial.files.text import with_home_expanded
 from fairtrial.files.yaml import load_document
 from fairtrial.output.progress import Progress
 from fairtrial.records.base import digest
@@ -208,7 +209,7 @@ def channel_in_settings() -> str:
         return f"{alias.rstrip('/')}/{CHANNEL}"
     for name in filter(None, (os.environ.get("CONDARC"), *_SETTINGS_FILES)):
         with contextlib.suppress(FairtrialError):
-            settings = get_dict(load_document(Path(name).expanduser()).data)
+            settings = get_dict(load_document(with_home_expanded(name)).data)
             if mirror := _mirror_in(settings):
                 return mirror
     return CHANNEL

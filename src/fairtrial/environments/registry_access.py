@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairtrial.files.redaction import Redactor, is_secret_name
+from fairtrial.files.text import with_home_expanded
 from fairtrial.files.trees import File, text_of
 from fairtrial.sandbox.base import Mount
 
@@ -93,7 +94,7 @@ def registry_access(secret_names: Collection[str] = ()) -> RegistryAccess:
 
 def _read_if_present(path: str) -> bytes:
     with contextlib.suppress(OSError, RuntimeError):
-        return Path(path).expanduser().read_bytes()
+        return with_home_expanded(path).read_bytes()
     return b""
 
 

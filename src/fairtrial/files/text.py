@@ -116,3 +116,8 @@ def is_packed(start: bytes) -> bool:
 def canonical_key(key: str) -> str:
     """Return a key in lower case, with underscores in place of spaces and hyphens."""
     return key.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def with_home_expanded(path: str | Path) -> Path:
+    """Return a path with `~` expanded. Unlike pathlib's, this allows for an unknown user."""
+    return Path(os.path.expanduser(path))

@@ -1,7 +1,6 @@
 """Resolve and build an environment in any language, with the user's own settings on top."""
 
 import dataclasses
-import os
 import posixpath
 import re
 from collections.abc import Mapping
@@ -14,6 +13,7 @@ from fairtrial.environments.env_files import read_env_files
 from fairtrial.environments.servers import SERVERS, install_server, usual_variables, with_command
 from fairtrial.errors import BuildError
 from fairtrial.files.sandbox_paths import PROJECT, WORKSPACE
+from fairtrial.files.text import with_home_expanded
 from fairtrial.files.trees import ChangedTree, Changes, File, is_inside, prefix_paths
 from fairtrial.languages.installer import (
     MAX_SKIPPED_PACKAGES,
@@ -198,7 +198,7 @@ def _with_layer(built: BuiltEnvironment, layer: Path) -> BuiltEnvironment:
 
 
 def _user_mount(name: str) -> Mount:
-    path = Path(os.path.expanduser(name))  # `Path.expanduser` raises for an unknown user.
+    path = with_home_expanded(name)
     if not path.is_absolute() or not path.exists():
         advice = "Under `tests.mounts`, give the full path of a folder that exists."
         raise BuildError(f"{name} cannot be mounted", advice)

@@ -1,5 +1,6 @@
 """The `mine` command."""
 
+import os
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -88,7 +89,7 @@ def mine(
             path=path,
             sizes=size or (),
             test_writing=test_writing,
-            conversations=[each.expanduser() for each in conversations or ()],
+            conversations=[Path(os.path.expanduser(each)) for each in conversations or ()],
             author=AuthorRequest(with_arm, budget, confirm) if with_arm else None,
             jobs=jobs,
             sandbox=sandbox,
