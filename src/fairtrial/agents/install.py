@@ -41,7 +41,7 @@ def install(builder: Builder, package: Package, *, portable: bool = False) -> In
     """
     if package.registry == "npm":
         if portable:
-            runtime = NODE_JS.as_runtime(builder.provide(NODE_JS.package, _NODE_TO_DOWNLOAD))
+            runtime = NODE_JS.download(builder, _NODE_TO_DOWNLOAD)
         else:
             runtime = _node_for(builder, package)
         script = _npm_script(package, runtime)
@@ -50,7 +50,7 @@ def install(builder: Builder, package: Package, *, portable: bool = False) -> In
         mounts = builder.mounts(runtime)
     else:
         if portable:
-            runtime = PYTHON.as_runtime(builder.provide(PYTHON.package, _PYTHON_TO_DOWNLOAD))
+            runtime = PYTHON.download(builder, _PYTHON_TO_DOWNLOAD)
         else:
             runtime = _python_for(builder, package)
         script = _pypi_script(package, runtime)

@@ -3,10 +3,10 @@
 import contextlib
 import dataclasses
 import posixpath
-import re
 
 from fairtrial.agents.base import Launch
 from fairtrial.agents.registry import CONTROLS
+from fairtrial.agents.variables import would_steer_agent
 from fairtrial.environments.preparation import prepared_files, with_clean_status, with_preparation
 from fairtrial.environments.services import run_with_services
 from fairtrial.errors import FairtrialError
@@ -37,16 +37,6 @@ from fairtrial.running.context import TrialContext
 from fairtrial.running.spec import Save, TrialSpec
 from fairtrial.sandbox.base import Job
 from fairtrial.store.runs import PATCH
-
-_READ_BY_AGENTS = re.compile(
-    r"(ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|GOOGLE_(API|GENAI)|AIDER|COPILOT|OPENCODE|LITELLM"
-    r"|MSWEA)_"
-)
-_KEY_PREFIXES = {
-    "anthropic": ("ANTHROPIC", "CLAUDE"),
-    "openai": ("OPENAI", "CODEX"),
-    "google": ("GEMINI", "GOOGLE"),
-}
 
 
 def run_patch_trial(
@@ -163,14 +153,9 @@ def _project_variables(spec: TrialSpec, test_runner: TaskTestRunner) -> dict[str
     variables = test_runner.variables_for(test_runner.base.tree)
     from_files = variables.keys() - test_runner.built.variables.keys()
     learned = {*environment.learned_variables, *from_files} - environment.variables.keys()
-    own_prefixes = _KEY_PREFIXES.get(spec.resolved_arm.api or "", ())
-
-    def steers(name: str) -> bool:
-        is_key_of_another = name.endswith("_API_KEY") and not name.startswith(own_prefixes)
-        is_harmless = is_key_of_another and not spec.arm.login
-        return name in learned and bool(_READ_BY_AGENTS.match(name)) and not is_harmless
-
-    return {name: value for name, value in variables.items() if not steers(name)}
+    api, has_login = spec.resolved_arm.api, bool(spec.arm.login)
+    steering = {name for name in learned if would_steer_agent(name, api, has_login=has_login)}
+    return {name: value for name, value in variables.items() if name not in steering}
 
 
 def _without_secrets(changes: Changes, base: Tree, redactor: Redactor) -> Changes:

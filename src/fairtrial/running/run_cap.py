@@ -50,7 +50,7 @@ def spending_limit(
     cap = choose_cap(request.cap_usd, configured, owner.manifest.cap)
     if cap.usd is None:
         return SpendingLimit(cap)
-    sharing = [owner, *owner.confirmations.all()]
+    sharing = owner.with_confirmations()
     others = [run for run in sharing if not earlier or run.root != earlier.root]
     return SpendingLimit(cap, sum(RunProgress(run).spent for run in others))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fairtrial.agents.instructions import agent_setup, is_agent_setup, is_text_for_a_model
 from fairtrial.files.json_access import Json
 from fairtrial.files.sandbox_paths import HOME, PROJECT
-from fairtrial.files.trees import ChangedTree, Changes, File, Tree, is_under, text_of
+from fairtrial.files.trees import ChangedTree, Changes, File, Tree, is_under, prefix_paths, text_of
 from fairtrial.records.arm import Arm
 from fairtrial.records.variables import Variables, read_values
 from fairtrial.running.arm_files import IN_HOME
@@ -26,7 +26,7 @@ class ArmSetup:
     @property
     def files(self) -> dict[str, File | None]:
         """All of its changes, by their paths from the home folder."""
-        return {f"{PROJECT}/{path}": file for path, file in self.workspace.items()} | {**self.home}
+        return {**prefix_paths(PROJECT, self.workspace), **self.home}
 
     @property
     def added_paths(self) -> list[str]:
@@ -37,13 +37,16 @@ def arm_setup(arm: Arm, files: Changes, base: Tree | None) -> ArmSetup:
     """Return how an arm, which brings these files, sets up a base commit or a task's own image."""
     own = {path: file for path, file in files.items() if file}
     removed = [path for path in files if path not in own]
-    workspace: dict[str, File | None] = {
-        path: None
-        for path in (base.paths if base and (arm.instructions or removed) else ())
-        if (arm.instructions and is_agent_setup(path)) or any(is_under(path, p) for p in removed)
-    }
+
+    def is_removed(path: str) -> bool:
+        is_replaced = bool(arm.instructions) and is_agent_setup(path)
+        return is_replaced or any(is_under(path, each) for each in removed)
+
+    workspace: dict[str, File | None] = {}
     if base is None:
         workspace = {path: None for path in removed if not path.startswith(IN_HOME)}
+    elif arm.instructions or removed:
+        workspace = dict.fromkeys(filter(is_removed, base.paths))
     workspace |= {path: file for path, file in own.items() if not path.startswith(IN_HOME)}
     home = {path.removeprefix(IN_HOME): own[path] for path in own if path.startswith(IN_HOME)}
     present = agent_setup(ChangedTree(base, workspace)) | own if base else own

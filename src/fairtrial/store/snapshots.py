@@ -64,7 +64,7 @@ class Snapshots:
     def _borrow_packs(self, repository: Repository, commit: str, root: Path) -> str | None:
         """Link the packs of the nearest ancestor that has some, so a long history is kept once."""
         for ancestor in repository.text("rev-list", "--max-count=2000", commit).split():
-            packs = self.cache.root / "histories" / ancestor[:32] / PROJECT / ".git/objects/pack"
+            packs = self.cache.path("histories", ancestor) / PROJECT / ".git/objects/pack"
             if not self.cache.has("histories", ancestor):
                 continue
             pack_files = list(packs.iterdir())
