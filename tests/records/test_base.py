@@ -3,7 +3,7 @@
 import pytest
 
 from fairtrial.records.attempt import Ending
-from fairtrial.records.base import digest
+from fairtrial.records.base import digest, parse_time
 from fairtrial.records.envelope import Envelope
 
 
@@ -32,3 +32,18 @@ def test_replace_refuses_a_value_of_the_wrong_type(record, fields):
 )
 def test_replace_leaves_values_and_so_hashes_as_they_are(fields):
     assert digest(Envelope().replace(**fields)) == digest(Envelope().model_copy(update=fields))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("2025-06-02T09:00:00", "2025-06-02T09:00:00+00:00"),
+        (" 2025-06-02T11:00:00+02:00\n", "2025-06-02T09:00:00+00:00"),
+        ("0001-01-01T00:00:00+02:00", None),
+        ("yesterday", None),
+        (None, None),
+    ],
+)
+def test_a_time_is_read_in_utc(text, expected):
+    time = parse_time(text)
+    assert (time and time.isoformat()) == expected

@@ -133,3 +133,12 @@ def flatten(data: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
 def now() -> datetime:
     """Return the time in UTC, in whole seconds."""
     return datetime.now(UTC).replace(microsecond=0)
+
+
+def parse_time(text: object) -> datetime | None:
+    """Return an ISO 8601 time in UTC, or None if it is not one. A time with no zone is in UTC."""
+    try:
+        time = datetime.fromisoformat(str(text).strip())
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None

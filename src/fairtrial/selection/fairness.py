@@ -6,8 +6,9 @@ The flags are worked out afresh each time, so that an edit to a prompt counts at
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from fairtrial.files.diffs import file_diffs
 from fairtrial.files.trees import text_of
 from fairtrial.output.format import plural
 from fairtrial.records.task import REAPPLIES, UNSURE_JOIN, Flag, Task
@@ -133,18 +134,18 @@ def describe_unfair_tasks(unfair: Sequence[Task]) -> str:
 
 def quoted_fix(prompt: str, patch: str) -> list[str]:
     """Return the fix's new statements that the prompt holds, if they are three or half of all."""
-    statements: dict[str, list[str]] = {"+": [], "-": []}
-    is_code_file = False
-    for line in patch.splitlines():
-        sign, code = line[:1], " ".join(line[1:].split())
-        if line.startswith(("+++ ", "--- ")):
-            is_code_file = not PROSE_FILE.search(line.strip())
-        elif is_code_file and sign in statements and is_statement(code):
-            statements[sign].append(code.rstrip(";"))
-    added = [line for line in dict.fromkeys(statements["+"]) if line not in statements["-"]]
+    files = [file for file in file_diffs(patch) if not PROSE_FILE.search(file.path)]
+    removed = _statements(line for file in files for line in file.removed)
+    new = _statements(line for file in files for line in file.added)
+    added = [line for line in new if line not in removed]
     prompt_without_spaces = "".join(split_prompt(prompt)[0].split())
     found = [line for line in added if "".join(line.split()) in prompt_without_spaces]
     return found if len(found) >= min(3, len(added) / 2) else []
+
+
+def _statements(lines: Iterable[str]) -> list[str]:
+    codes = (" ".join(line.split()) for line in lines)
+    return list(dict.fromkeys(code.rstrip(";") for code in codes if is_statement(code)))
 
 
 def is_statement(code: str) -> bool:

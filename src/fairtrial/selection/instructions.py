@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from fairtrial.files.diffs import file_diffs
 from fairtrial.files.trees import text_of
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
@@ -43,12 +44,9 @@ def _added_lines(patch: str) -> tuple[list[str], list[str]]:
     """Return the lines that a patch adds to code, and those that it adds to prose."""
     code: list[str] = []
     prose: list[str] = []
-    lines = code
-    for line in patch.splitlines():
-        if line.startswith("+++ "):
-            lines = prose if PROSE_FILE.search(line.strip()) else code
-        elif line.startswith("+"):
-            lines.append(line[1:].strip())
+    for file in file_diffs(patch):
+        lines = prose if PROSE_FILE.search(file.path) else code
+        lines.extend(line.strip() for line in file.added)
     return code, prose
 
 

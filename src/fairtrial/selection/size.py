@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fairtrial.errors import FairtrialError, did_you_mean
 from fairtrial.files.diffs import changed_lines
-from fairtrial.grading.core.roles import is_code
+from fairtrial.grading.core.ignored_work import is_source
 from fairtrial.records.task import Task
 
 # Each size, with the most lines that it can have.
@@ -15,7 +15,7 @@ def lines_of(task: Task) -> int | None:
     """Return the lines of code in a task's reference fix, or None if it has none."""
     if task.fix is None:
         return None
-    return sum(count for path, count in changed_lines(task.fix).items() if is_code(path))
+    return sum(count for path, count in changed_lines(task.fix).items() if is_source(path))
 
 
 def size_name(lines: int | None) -> str | None:

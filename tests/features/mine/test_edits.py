@@ -82,9 +82,9 @@ def test_edits_name_odd_paths_and_cover_binary_files(repo):
     repo.commit("Start", {"é x.sql": "-- old\nkept\n"})
     commit = repo.commit("Change", {"é x.sql": "kept\n++ new\n", "logo": b"\0\1"})
     assert edits_of(repo.project.repository.diff(f"{commit}^", commit)) == {
-        Edit("é x.sql", False, b"--old"),
-        Edit("é x.sql", True, b"++new"),
-        Edit("logo", True, repo.git("rev-parse", "HEAD:logo").lstrip("0").encode()),
+        Edit("é x.sql", False, "--old"),
+        Edit("é x.sql", True, "++new"),
+        Edit("logo", True, repo.git("rev-parse", "HEAD:logo").lstrip("0")),
     }
 
 

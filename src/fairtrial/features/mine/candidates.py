@@ -27,6 +27,7 @@ from fairtrial.files.trees import (
 from fairtrial.git import Commit, Entry, Repository
 from fairtrial.git_trees import CommitFiles
 from fairtrial.grading.core.evidence import Roles
+from fairtrial.grading.core.ignored_work import is_source
 from fairtrial.grading.core.roles import HIDDEN_ROLES, Role, has_inline_tests, is_code
 from fairtrial.languages.base import Language
 from fairtrial.output.format import plural
@@ -209,7 +210,9 @@ class Candidate:
         """Return how many lines of source code it adds and removes."""
         assert self.change.base
         counts = changed_lines(repository.diff(self.change.base, self.change.commit.id))
-        return sum(counts.get(path, 0) for path in self.paths_with_role("source") if is_code(path))
+        return sum(
+            counts.get(path, 0) for path in self.paths_with_role("source") if is_source(path)
+        )
 
     def with_split_files(self, repository: Repository, language: Language) -> "Candidate":
         """Return this candidate with the tests inside its source files told from their fix."""

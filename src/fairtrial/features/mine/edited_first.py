@@ -10,8 +10,8 @@ import re
 from collections.abc import Sequence
 
 from fairtrial.features.mine.candidates import Rejected
-from fairtrial.features.mine.targets import failed_in, find_targets, targets_among
-from fairtrial.features.mine.validation import ValidatedChange
+from fairtrial.features.mine.targets import find_targets, targets_among
+from fairtrial.features.mine.validation import ValidatedChange, changed_tests
 from fairtrial.files.cache import Cache
 from fairtrial.files.trees import Tree, folder_and_parents, read_text
 from fairtrial.grading.core.report import TestReport
@@ -63,9 +63,9 @@ def edited_selection(files: Sequence[str], base: Tree, reference: Tree) -> TestS
         shared = set(syntax.shared_code(path, new_text))
         if not shared.issuperset(syntax.shared_code(path, old_text)):
             return None
-        old, new = syntax.tests(path, old_text), syntax.tests(path, new_text)
-        edited.update(name for name in new if new[name] != old.get(name))
-        has_others |= any(new[name] == old.get(name) for name in new)
+        changed = changed_tests(path, base, reference)
+        edited.update(changed)
+        has_others |= len(changed) < len(syntax.tests(path, new_text))
     if not edited:
         return None
     rounds = 1 if any(_draws_once(path, reference) for path in files) else ROUNDS
@@ -89,7 +89,8 @@ def _try_alone(
     if after.compiled and test_runner.language.runner.shares_between_commits:
         shared[name] = after.compiled
     # A test that never passes may need what an earlier test leaves behind.
-    if not after.passed_once.union(passed_alone).issuperset(failed := failed_in(after)):
+    failed = after.failed
+    if not after.passed_once.union(passed_alone).issuperset(failed):
         return None
     if failed and tests.rounds > 1:
         # It may need a clean start, or else it fails by chance.
@@ -114,7 +115,7 @@ def _nothing_else_fails(
         return True
     whole_files = TestSelection(tests.files, plain_asserts=True)
     report = test_runner.run({}, whole_files, SECONDS_FOR_FILES, compiled=after.compiled)
-    return report.complete and not (report.limit or report.broken or failed_in(report))
+    return report.complete and not (report.limit or report.broken or report.failed)
 
 
 def _draws_once(path: str, tree: Tree) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from fairtrial.features.mine.candidates import Candidate, CommitTree
+from fairtrial.files.diffs import file_diffs
 from fairtrial.git import Repository, make_patch
 from fairtrial.grading.core.roles import HIDDEN_ROLES
 from fairtrial.records.task import Task
@@ -14,9 +15,7 @@ from fairtrial.selection.fairness import PROSE_FILE
 
 _NEARLY_ALL = 0.8
 _HALF = 0.5
-_FILE_HEADER = re.compile(rb"^diff --git ", re.M)
-_QUOTED_NEW_PATH = re.compile(rb'"b/(.*)"$')
-_BLOB_IDS = re.compile(rb"^index (\w+)\.\.(\w+)", re.M)
+_BLOB_IDS = re.compile(r"^index (\w+)\.\.(\w+)", re.M)
 
 
 class Edit(NamedTuple):
@@ -24,7 +23,7 @@ class Edit(NamedTuple):
 
     path: str
     is_added: bool
-    line: bytes
+    line: str
 
 
 Edits = frozenset[Edit]
@@ -32,30 +31,18 @@ Edits = frozenset[Edit]
 
 def edits_of(patch: bytes) -> Edits:
     """Return a git patch's edits. Prose, and lines that only move within a file, are left out."""
-    counts: Counter[tuple[str, bytes]] = Counter()
-    for section in _FILE_HEADER.split(patch)[1:]:
-        header, _, hunks = section.partition(b"\n@@")
-        path = _new_path(header.partition(b"\n")[0])
+    counts: Counter[tuple[str, str]] = Counter()
+    for path, added, removed, text in file_diffs(patch):
         if PROSE_FILE.search(path):
             continue
-        lines = hunks.split(b"\n")[1:]
-        if not hunks and (blobs := _BLOB_IDS.search(header)):
+        if not (added or removed) and (blobs := _BLOB_IDS.search(text)):
             # A binary file counts as one line: the id of its content.
-            lines = [b"-" + blobs[1].lstrip(b"0"), b"+" + blobs[2].lstrip(b"0")]
-        for line in lines:
-            text = b"".join(line[1:].split())
-            if text and line.startswith((b"+", b"-")):
-                counts[path, text] += 1 if line.startswith(b"+") else -1
-    return frozenset(Edit(path, count > 0, line) for (path, line), count in counts.items() if count)
-
-
-def _new_path(names: bytes) -> str:
-    """Return the second path of a `diff --git` line, in which git may have quoted it."""
-    if quoted := _QUOTED_NEW_PATH.search(names):
-        path = quoted[1].decode("unicode_escape").encode("latin-1")
-    else:
-        path = names.rpartition(b" b/")[2]
-    return path.decode(errors="surrogateescape")
+            removed, added = [blobs[1].lstrip("0")], [blobs[2].lstrip("0")]
+        counts.update((path, "".join(line.split())) for line in added)
+        counts.subtract((path, "".join(line.split())) for line in removed)
+    return frozenset(
+        Edit(path, count > 0, line) for (path, line), count in counts.items() if line and count
+    )
 
 
 def in_files(edits: Edits, paths: Collection[str]) -> Edits:

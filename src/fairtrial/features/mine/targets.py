@@ -10,7 +10,7 @@ from fairtrial.environments.logs import first_error
 from fairtrial.features.mine.candidates import Rejected
 from fairtrial.features.mine.failures import errors_in, why_none_passed
 from fairtrial.features.mine.generated_ids import GeneratedIds
-from fairtrial.features.mine.validation import ValidatedChange
+from fairtrial.features.mine.validation import ValidatedChange, changed_tests
 from fairtrial.files.cache import Cache
 from fairtrial.files.trees import Tree, read_text
 from fairtrial.grading.core import test_ids, verdict
@@ -18,7 +18,6 @@ from fairtrial.grading.core.report import TestReport
 from fairtrial.grading.regressions import time_limit_of_one_test
 from fairtrial.grading.test_runner import TaskTestRunner
 from fairtrial.languages.base import TestSelection
-from fairtrial.languages.registry import language_of_file
 
 REPEATS = 2
 REPEATS_WHEN_IN_DOUBT = 3
@@ -98,7 +97,7 @@ def _run_with_needed_files(
         return test_runner.run(test_runner.fix, selection, test_runner.envelope.timeout)
 
     report = run(files)
-    failed = failed_in(report)
+    failed = report.failed
     if test_runner.language.runner.ids_name_files:
         failed = list(edited_tests(failed, test_runner.base.tree, reference))
     elif not test_runner.selects_files:
@@ -118,12 +117,8 @@ def _run_with_needed_files(
 
 def edited_tests(tests: Collection[str], base: Tree, reference: Tree) -> set[str]:
     """Return those of the tests whose own text a change adds or alters."""
-    edited_titles = {}
-    for file in {test_ids.group_of(test) for test in tests}:
-        syntax = language_of_file(file).syntax
-        old = syntax.tests(file, read_text(base, file))
-        new = syntax.tests(file, read_text(reference, file))
-        edited_titles[file] = [title for title in new if new[title] != old.get(title)]
+    files = {test_ids.group_of(test) for test in tests}
+    edited_titles = {file: changed_tests(file, base, reference) for file in files}
     edited = set()
     for test in tests:
         name = test_ids.name_of(test)
@@ -175,7 +170,7 @@ def _require_a_passing_test(after: TestReport, test_runner: TaskTestRunner, cach
     if after.limit and not after.fault:
         fix = "Give the tests more room in fairtrial.yaml: `tests: {envelope: {timeout: 1h}}`."
         rejected = Rejected("tests_fail", f"with the fix, its tests end in {after.limit}", fix)
-    elif after.complete and not (after.broken or after.fault or failed_in(after)):
+    elif after.complete and not (after.broken or after.fault or after.failed):
         rejected = Rejected("no_tests_ran", "its test files hold no test that runs here")
     else:
         rejected = _with_the_fix(why_none_passed(after, test_runner, cache))
@@ -186,17 +181,12 @@ def _require_a_passing_test(after: TestReport, test_runner: TaskTestRunner, cach
 def _no_targets(after: TestReport, test_runner: TaskTestRunner, cache: Cache) -> Rejected:
     """Return the rejection for a change none of whose passing tests fails without it."""
     # The very tests that would have been targets may fail for want of something.
-    edited = edited_tests(failed_in(after), test_runner.base.tree, test_runner.reference)
+    edited = edited_tests(after.failed, test_runner.base.tree, test_runner.reference)
     if edited or after.broken:
         return _with_the_fix(why_none_passed(after, test_runner, cache, sorted(edited)))
     rejected = Rejected("already_passes", "no test fails before the fix and passes after it")
     rejected.errors = errors_in(after)
     return rejected
-
-
-def failed_in(report: TestReport) -> list[str]:
-    """Return the tests that failed, or ended in an error."""
-    return [test for test, status in report.statuses.items() if status in ("failed", "error")]
 
 
 def _with_the_fix(rejected: Rejected) -> Rejected:

@@ -267,11 +267,16 @@ class RunnerBuilder:
         """The names of the hidden tests' files, and the tests that the change adds or alters."""
         parts = []
         for path in self._hidden:
-            syntax = registry.language_of_file(path).syntax
-            old = syntax.tests(path, read_text(self.base.tree, path))
-            new = syntax.tests(path, read_text(self._request.reference, path))
-            parts += [path, *(text for title, text in new.items() if text != old.get(title))]
+            parts += [path, *changed_tests(path, self.base.tree, self._request.reference).values()]
         return "\n".join(parts)
+
+
+def changed_tests(path: str, base: Tree, reference: Tree) -> dict[str, str]:
+    """Return the text of each test that a change adds to a file or alters there, by its name."""
+    syntax = registry.language_of_file(path).syntax
+    old = syntax.tests(path, read_text(base, path))
+    new = syntax.tests(path, read_text(reference, path))
+    return {name: text for name, text in new.items() if text != old.get(name)}
 
 
 def _examine_or_drop_canary(test_runner: TaskTestRunner, examine: Examine) -> ValidatedChange:

@@ -10,7 +10,6 @@ from fairtrial.errors import BuildError
 from fairtrial.features.mine.candidates import CommitTree, Rejected
 from fairtrial.features.mine.failures import errors_in, why_none_passed
 from fairtrial.features.mine.hints.setups import Hints, Setup
-from fairtrial.features.mine.targets import failed_in
 from fairtrial.features.mine.tries import Try
 from fairtrial.features.mine.validation import ChangeValidator, RunnerBuilder
 from fairtrial.files.trees import Tree, read_text
@@ -147,7 +146,7 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
         if passed > (best.passed if best else 0):
             environment = test_runner.environment
             best = WorkingSetup(way, environment, commit.id, passed, _ran(report))
-        has_failures = report.broken or failed_in(report)
+        has_failures = report.broken or report.failed
         is_good = passed >= ENOUGH_PASSING * _ran(report) and not report.broken
         if passed and is_good and not (lacked_a_server or report.prepare_error):
             break

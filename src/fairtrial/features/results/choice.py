@@ -37,7 +37,7 @@ class Bet:
 @json_keys("gap tasks trials cost_usd")
 @dataclass(frozen=True)
 class LargerRun:
-    """The size and cost of a new run that would find a true gap four times in five."""
+    """The size and cost of a new run that has an 80% chance of finding a true gap."""
 
     gap: float
     tasks: int

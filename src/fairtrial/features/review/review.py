@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TextIO
 
+from fairtrial.files.diffs import file_diffs
 from fairtrial.files.trees import text_of
 from fairtrial.output.blocks import Block, Heading, Paragraph, Verbatim, next_step
 from fairtrial.output.json import json_keys
@@ -150,7 +151,7 @@ def _questions(run: Run, *, failures: bool, references: bool) -> list[_Question]
 def _reference_blocks(run: Run, task: Task) -> list[Block]:
     """Return a task's reference as an agent's patch would look: with tests, sorted by path."""
     patch = task.tests + (b"" if task.facts.kind == TEST_WRITING else task.fix or b"")
-    files = re.split(r"(?m)^(?=diff --git )", text_of(run.redactor(task).patch(patch)))
+    files = [file.text for file in file_diffs(run.redactor(task).patch(patch))]
     return [
         Verbatim(task.prompt),
         Verbatim(_without_makers(run, "".join(sorted(files))), is_diff=True),

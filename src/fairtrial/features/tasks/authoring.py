@@ -11,7 +11,7 @@ from fairtrial.features.mine.candidates import Change, Rejected, roles_in_change
 from fairtrial.features.mine.miner import Miner
 from fairtrial.features.mine.prompts.prompt import guess_category
 from fairtrial.features.mine.prompts.requirements import RequirementFinder
-from fairtrial.features.mine.targets import REPEATS, failed_in, find_targets
+from fairtrial.features.mine.targets import REPEATS, find_targets
 from fairtrial.features.mine.validation import ChangeValidator, ValidatedChange
 from fairtrial.features.tasks.drafts import Draft
 from fairtrial.files.sandbox_paths import CHECK_SCRIPT
@@ -199,7 +199,7 @@ def _targets_failing_on_base(
                 reason = f"the target '{target}' is in none of its test files"
                 raise Rejected("bad_target", reason, f"Write it like {files[0]}::NAME.")
     targets = {CHECK_SCRIPT} if draft.check else set(draft.facts.targets)
-    failing = [set(failed_in(report)) for report in before]
+    failing = [set(report.failed) for report in before]
     targets = targets or set.intersection(*failing)
     if not targets and load_errors:
         [log, *_] = load_errors.values()

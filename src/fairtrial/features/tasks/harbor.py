@@ -1,12 +1,10 @@
 """Add Harbor task folders to the suite, as tasks that have their own images."""
 
-import contextlib
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -20,7 +18,7 @@ from fairtrial.files.text import read_text_file
 from fairtrial.files.trees import list_files
 from fairtrial.output.blocks import Block, TableBlock, next_step
 from fairtrial.project import Project
-from fairtrial.records.base import now
+from fairtrial.records.base import now, parse_time
 from fairtrial.records.image_task import PARTS, TEST_SCRIPT, VARIABLE_TEMPLATE, ImageFacts
 from fairtrial.records.task import Environment, Task, TaskFacts, is_name
 from fairtrial.records.variables import FromEnv
@@ -118,14 +116,11 @@ def _facts(
     if not is_name(id):
         fix = "Rename it with up to 100 letters, digits and dashes."
         raise FairtrialError("its folder's name cannot be a task's id", fix, source)
-    date = now()
-    with contextlib.suppress(ValueError):
-        date = datetime.fromisoformat(str(metadata.get("date")))
     return TaskFacts(
         id=id,
         title=get_str(metadata, "title") or prompt.partition("\n")[0][:200],
         repository=get_str(metadata, "repository") or "harbor",
-        date=date if date.tzinfo else date.replace(tzinfo=UTC),
+        date=parse_time(metadata.get("date")) or now(),
         category=get_str(metadata, "category") or "other",
         derived=True,
         environment=Environment(

@@ -1,13 +1,12 @@
 """Read SWE-bench instances, add them to the suite, and flag those whose targets differ here."""
 
-import contextlib
 import dataclasses
 import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
@@ -25,7 +24,7 @@ from fairtrial.output.format import format_list, plural
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
 from fairtrial.project import Project
-from fairtrial.records.base import digest
+from fairtrial.records.base import digest, parse_time
 from fairtrial.records.task import UNLIKE_PUBLISHED, Flag, Passage, Task, is_name
 from fairtrial.store.suite import MAX_PROMPT
 from fairtrial.units import MIB, format_size
@@ -166,20 +165,13 @@ def _parse_instance(value: object) -> Instance:
         fix=_patch_bytes(row["patch"]),
         tests=_patch_bytes(row["test_patch"]),
         fail_to_pass=tuple(dict.fromkeys(map(printable, tests))),
-        date=_parse_date(get_str(row, "created_at")),
+        date=parse_time(get_str(row, "created_at")),
     )
 
 
 def _patch_bytes(text: str) -> bytes:
     """Return a patch that ends in a newline, since git refuses one that does not."""
     return (text.removesuffix("\n") + "\n").encode(errors="replace") if text.strip() else b""
-
-
-def _parse_date(text: str) -> datetime | None:
-    with contextlib.suppress(ValueError, OverflowError):
-        date = datetime.fromisoformat(text.strip())
-        return date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)
-    return None
 
 
 def add_instances(

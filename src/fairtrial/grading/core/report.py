@@ -62,6 +62,11 @@ class TestReport:
         """The tests that were seen passing."""
         return {test for test, status in self.statuses.items() if status == "passed"}
 
+    @property
+    def failed(self) -> list[str]:
+        """The tests that failed, or ended in an error."""
+        return [test for test, status in self.statuses.items() if status in ("failed", "error")]
+
     def cases_of(self, family: str) -> list[str]:
         """Return the tests that were seen and that a family stands for."""
         seen = filter(pattern_of(family).fullmatch, self.statuses)

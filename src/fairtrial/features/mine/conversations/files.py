@@ -1,9 +1,8 @@
 """Read saved conversations: Claude Code's, Codex's, and ATIF files."""
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 from fairtrial.errors import FairtrialError
@@ -17,6 +16,7 @@ from fairtrial.files.json_access import (
     tool_arguments,
 )
 from fairtrial.files.text import read_text_file
+from fairtrial.records.base import parse_time
 from fairtrial.records.transcript import Step, ToolCall
 from fairtrial.units import MIB
 
@@ -112,7 +112,4 @@ def _codex_steps(kind: str, payload: Json) -> Iterator[Step]:
 
 def time_of(step: Step) -> datetime | None:
     """Return when a step was taken. A time with no zone is read as UTC."""
-    with contextlib.suppress(ValueError, OverflowError):
-        time = datetime.fromisoformat(step.time or "")
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    return None
+    return parse_time(step.time)

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from fairtrial.features.mine.candidates import Change
 from fairtrial.features.mine.conversations.files import Conversation
 from fairtrial.features.mine.conversations.requests import Request
-from fairtrial.files.trees import text_of
+from fairtrial.files.diffs import file_diffs
 from fairtrial.git import Repository
 from fairtrial.grading.core.roles import IN_TESTS, is_code
 from fairtrial.output.format import plural
@@ -101,19 +101,15 @@ class Joiner:
     def _read_added_lines(self, change: Change) -> dict[str, set[str]]:
         """Return the lines that a change adds to each source file, without white space."""
         assert change.base
-        added: dict[str, set[str]] = {}
-        patch = text_of(self._repository.diff(change.base, change.commit.id))
-        for part in re.split(r"(?m)^diff --git ", patch):
-            header = re.search(r'(?m)^\+\+\+ "?b/(.*?)"?\t?$', part)
-            if header and is_code(header[1]) and not _is_test(header[1]):
-                body = part[header.end() :]
-                new, old = (_lines_after(sign, body) for sign in "+-")
-                added[header[1]] = new - old
-        return added
+        return {
+            file.path: _long_lines(file.added) - _long_lines(file.removed)
+            for file in file_diffs(self._repository.diff(change.base, change.commit.id))
+            if is_code(file.path) and not _is_test(file.path)
+        }
 
 
-def _lines_after(sign: str, hunks: str) -> set[str]:
-    lines = {"".join(line[1:].split()) for line in hunks.split("\n") if line.startswith(sign)}
+def _long_lines(texts: Sequence[str]) -> set[str]:
+    lines = {"".join(text.split()) for text in texts}
     return {line for line in lines if len(line) >= _SHORTEST_LINE}
 
 

@@ -4,7 +4,6 @@ import contextlib
 import math
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,7 +14,7 @@ from fairtrial.files.json_access import Json, get_str
 from fairtrial.output.format import plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.attempt import Grade, Stop, total_cost
-from fairtrial.records.base import digest
+from fairtrial.records.base import digest, parse_time
 from fairtrial.records.manifest import InterimAnalysis
 
 GIVE_A_TABLE = "Decide what passes, and give a table of arm, task and resolved."
@@ -64,11 +63,9 @@ def total_tokens(rows: Iterable[Json], key: str) -> int | None:
 
 def seconds_between(start: object, end: object) -> float | None:
     """Return the seconds between two ISO 8601 times. One with no zone is in UTC."""
-    try:
-        times = [datetime.fromisoformat(str(time)) for time in (start, end)]
-    except ValueError:
+    first, last = parse_time(start), parse_time(end)
+    if first is None or last is None:
         return None
-    first, last = (time.replace(tzinfo=time.tzinfo or UTC) for time in times)
     return amount((last - first).total_seconds())
 
 
