@@ -3,7 +3,7 @@
     python benchmarks/overhead.py [--trials 100]
 
 The agent and the tests are a line of shell each, and their CPU is counted as ours. The agent's
-edit differs each time, so every trial uses two sandboxes. The second pair of rows is for a
+edit differs each time, so every trial uses three sandboxes. The second pair of rows is for a
 repository tested with pytest, and counts only the supervisor, which is where size could tell.
 """
 
@@ -26,6 +26,7 @@ from fairtrial.files.cache import Cache
 from fairtrial.files.ownership import remove_tree
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
+from fairtrial.sandbox.container.tool import ContainerTool, sweep_leftovers
 
 WARM_UP = 5
 SHELL = (
@@ -110,6 +111,17 @@ def ours(scratch: Path, files: int, trials: int, is_python: bool) -> float:
     return clock.each(everything=not is_python)
 
 
+def podman_cpu(scratch: Path) -> float:
+    """Return the least CPU of a container that does nothing, in a cgroup beneath our own."""
+    tool = ContainerTool("podman")
+    try:
+        options = [*tool.ownership_options(scratch), "--rm", "--network=none"]
+        command = [tool.program, "run", *options, "--rootfs", "/:O", "true"]
+        return min(measure(command, scratch, {}).cpu for _ in range(5))
+    finally:
+        sweep_leftovers(scratch)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=100)
@@ -127,21 +139,8 @@ def main() -> None:
             measure([*inspect, str(n)], scratch, {}).cpu for n in (1, 1, 1 + 3 * trials)
         )
         print(f"Inspect, not isolated: {1e3 * (many - few) / (3 * trials):.0f} ms")
-        if podman := shutil.which("podman"):
-            limits = ["--ulimit", "nofile=1024", "--ulimit", "nproc=1024"]
-            command = [
-                podman,
-                "run",
-                "--rm",
-                "--network",
-                "none",
-                *limits,
-                "--rootfs",
-                "/:O",
-                "true",
-            ]
-            cost = min(measure(command, scratch, {}).cpu for _ in range(5))
-            print(f"one Podman container: {1e3 * cost:.0f} ms")
+        if shutil.which("podman"):
+            print(f"one Podman container: {1e3 * podman_cpu(scratch):.0f} ms")
     finally:
         remove_tree(scratch)
 
