@@ -2,9 +2,11 @@
 
     python benchmarks/close_calls.py bet RESULTS.csv      # five trials of every task
     python benchmarks/close_calls.py cost RESULTS.csv     # a cost for every trial
+    python benchmarks/close_calls.py solve RESULTS.csv    # the same, with one trial of each task
 
 `bet` exits 1 if taking the leader loses a point, or more than was printed, or passes its worst
 loss 2.5% of the time. `cost` exits 1 below 70% findings, or above 5% intervals that miss.
+`solve` exits 1 if the interval for cost per solve misses more than 10% of the time for some arm.
 """
 
 from __future__ import annotations
@@ -21,6 +23,7 @@ from fairtrial.features.results.ratios import paired_ratios
 from fairtrial.stats.bet import loss_of_taking_leader
 from fairtrial.stats.core import Weighting
 from fairtrial.stats.difference import paired_difference
+from fairtrial.stats.estimates import per_solve
 
 TASKS = 30
 
@@ -65,12 +68,30 @@ def cost(path: Path, draws: int = 40) -> bool:
     return bool(findings >= 0.7 and misses <= 0.05)
 
 
+def solve(path: Path, draws: int = 1000) -> bool:
+    table, draw, misses = read_results(path), np.random.default_rng(2026), []
+    for arm in table.arms.values():
+        trials = [(row.cost_usd, row.resolved) for row in arm.rows if row.cost_usd is not None]
+        costs, passes = np.array(trials, dtype=float).T
+        truth = costs.sum() / passes.sum()
+        samples = draw.integers(len(costs), size=(draws, TASKS))
+        found = [per_solve(costs[tasks], passes[tasks], 1) for tasks in samples]
+        sides = [(truth < (each.low or 0), truth > (each.high or np.inf)) for each in found]
+        misses.append(np.mean(sides, axis=0))
+    coverage = 1 - np.sum(misses, axis=1)
+    print(
+        f"{len(misses)} arms: coverage {coverage.mean():.1%}, and {coverage.min():.1%} at worst; "
+        f"the truth was above the interval in up to {np.max(misses, axis=0)[1]:.1%}"
+    )
+    return bool(coverage.min() >= 0.9)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["bet", "cost"])
+    parser.add_argument("measure", choices=["bet", "cost", "solve"])
     parser.add_argument("results", type=Path)
     options = parser.parse_args()
-    sys.exit(not {"bet": bet, "cost": cost}[options.measure](options.results))
+    sys.exit(not {"bet": bet, "cost": cost, "solve": solve}[options.measure](options.results))
 
 
 if __name__ == "__main__":

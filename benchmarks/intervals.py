@@ -36,6 +36,12 @@ def gap_misses(world: World, runs: int, draw: np.random.Generator) -> float:
     return sum(not d.low <= world.gap <= d.high for d in found) / runs
 
 
+def leads_by_two_points(world: World, runs: int, draw: np.random.Generator) -> float:
+    """How often a rule with no interval would switch to the candidate."""
+    a, b = (draw.binomial(world.trials, chances) for chances in world.chances(runs, draw))
+    return float(np.mean((b - a).mean(axis=1) / world.trials > 0.02 - 1e-9))
+
+
 def survey(title: str, measure: Measure, worlds: Sequence[World], runs: int) -> float:
     draw = np.random.default_rng(2026)
     errors = {world: measure(world, runs, draw) for world in worlds}
@@ -71,6 +77,9 @@ def main() -> None:
         for kind in (TWIN, DISTINCT)
         for gap in (0.1, 0.25)
     ]
+    equals = [World(30, k, kind) for k in (1, 5) for kind in (TWIN, DISTINCT)]
+    leads = [leads_by_two_points(world, 40_000, np.random.default_rng(2026)) for world in equals]
+    print(f"an equal candidate leads by two points in {min(leads):.0%} to {max(leads):.0%}")
     missed = max(
         survey("rate not covered", rate_misses, rates, runs),
         survey("gap not covered", gap_misses, gaps, runs),
