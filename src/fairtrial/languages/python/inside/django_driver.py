@@ -16,6 +16,9 @@ import types
 import unittest
 from typing import Any, Iterator
 
+if getattr(sys.flags, "safe_path", False):  # PYTHONSAFEPATH keeps this folder off the path.
+    sys.path.insert(0, os.path.dirname(__file__))
+
 import django.core.management  # type: ignore[import-not-found]
 from _test_events import MAX_MESSAGE, EventWriter, read_plan  # type: ignore[import-not-found]
 from migrated_database import MigratedDatabases  # type: ignore[import-not-found]

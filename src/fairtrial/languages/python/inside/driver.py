@@ -18,6 +18,9 @@ from importlib.machinery import SourceFileLoader
 from types import FunctionType
 from typing import Any, Callable, Iterator
 
+if getattr(sys.flags, "safe_path", False):  # PYTHONSAFEPATH keeps this folder off the path.
+    sys.path.insert(0, os.path.dirname(__file__))
+
 from _test_events import MAX_MESSAGE, SEED, EventWriter, read_plan  # type: ignore[import-not-found]
 
 # Collecting garbage while modules load takes a fifth of a short run. Tests get it back.
