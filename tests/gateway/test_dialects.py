@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from fairtrial.gateway.dialects.anthropic import Messages
 from fairtrial.gateway.dialects.gemini import Gemini
 from fairtrial.gateway.dialects.openai import Chat, Responses
-from fairtrial.gateway.upstream import find_route
+from fairtrial.gateway.routes import find_route
 
 _KEYS = "type usage content choices delta message output response candidates parts text index role"
 _JSON = st.recursive(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from fairtrial.gateway.exchange import Exchange
 from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.prices import PriceList, seller_of
-from fairtrial.gateway.upstream import find_route
+from fairtrial.gateway.routes import find_route
 from fairtrial.records.arm import Prices, Provider
 from fairtrial.records.envelope import Budget
 

@@ -13,7 +13,7 @@ from fairtrial.gateway.dialects.base import Dialect, Reply
 from fairtrial.gateway.faults import Fault
 from fairtrial.gateway.network import connection_fault, proxy_for
 from fairtrial.gateway.provider_errors import fault_in_event, fault_in_refusal
-from fairtrial.gateway.upstream import Outgoing
+from fairtrial.gateway.routes import Outgoing
 from fairtrial.units import MIB
 
 MAX_REPLY = 256 * MIB

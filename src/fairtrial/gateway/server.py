@@ -26,7 +26,8 @@ from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.network import open_client
 from fairtrial.gateway.prices import seller_of
 from fairtrial.gateway.relay import Relay, refusal
-from fairtrial.gateway.upstream import Incoming, Route, Upstream, find_route, open_upstream
+from fairtrial.gateway.routes import Incoming, Route, find_route
+from fairtrial.gateway.upstream import Upstream, open_upstream
 from fairtrial.records.arm import Provider
 from fairtrial.records.attempt import Metering
 from fairtrial.records.base import digest

@@ -1,19 +1,13 @@
-"""The routes that the gateway forwards, where each really goes, and with which credentials."""
+"""Where each request to a model really goes, and with which credentials."""
 
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 from urllib.parse import urlsplit, urlunsplit
 
 from fairtrial.errors import FairtrialError
-from fairtrial.files.json_access import Json
-from fairtrial.gateway.dialects.anthropic import Messages
-from fairtrial.gateway.dialects.base import Dialect
-from fairtrial.gateway.dialects.gemini import Gemini
-from fairtrial.gateway.dialects.openai import Chat, Responses
+from fairtrial.gateway.routes import Incoming, Outgoing
 from fairtrial.records.arm import Provider
 
 
@@ -23,15 +17,6 @@ class ApiDefaults(NamedTuple):
     base_url: str
     key_variables: tuple[str, ...]
     key_header: str
-
-
-class Route(NamedTuple):
-    """An endpoint, by its usual path with the API's version. Counting tokens is not billed."""
-
-    dialect: Dialect
-    path: str
-    billed: bool = True
-    model: str | None = None
 
 
 API_DEFAULTS = {
@@ -44,55 +29,6 @@ API_DEFAULTS = {
     ),
 }
 CLOUD_APIS = {"bedrock": ("anthropic",), "vertex": ("anthropic", "google")}
-
-_DIALECTS_BY_PATH: dict[str, Dialect] = {
-    "/v1/messages": Messages(),
-    "/v1/messages/count_tokens": Messages(),
-    "/v1/chat/completions": Chat(),
-    "/v1/responses": Responses(),
-    "/v1/responses/compact": Responses(),
-    "/v1/responses/input_tokens": Responses(),
-}
-_GEMINI_ROUTE = re.compile(
-    r"(/v1(?:beta|alpha)?)?(/models/(\w[\w.@-]*):((?:streamG|g)enerateContent|countTokens))"
-)
-
-
-def find_route(path: str) -> Route | None:
-    """Return the route of a request's path, or None if it is not forwarded."""
-    if match := _GEMINI_ROUTE.fullmatch(path):
-        version, rest, model, action = match.groups()
-        return Route(Gemini(), (version or "/v1beta") + rest, action != "countTokens", model)
-    path = "/v1" + re.sub(r"^(/v1)+(?=/)", "", path)
-    dialect = _DIALECTS_BY_PATH.get(path)
-    only_counts = path.endswith(("/count_tokens", "/input_tokens"))
-    return Route(dialect, path, billed=not only_counts) if dialect else None
-
-
-@dataclass(frozen=True)
-class Incoming:
-    """An agent's request, without its throwaway key. `raw` is None when `body` was changed."""
-
-    route: Route
-    query: str
-    headers: Mapping[str, str]
-    body: Json
-    raw: bytes | None
-
-
-@dataclass(frozen=True)
-class Outgoing:
-    """A request as the provider is to get it.
-
-    The reply's chunks go through `translate`; `as_events` says that it makes server-sent events.
-    """
-
-    url: str
-    headers: Mapping[str, str] = field(repr=False)
-    data: bytes
-    secrets: tuple[str, ...] = field(default=(), repr=False)
-    translate: Callable[[bytes], bytes] | None = None
-    as_events: bool = False
 
 
 class Upstream(Protocol):

@@ -14,7 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import get_dict, get_str, parse_json
-from fairtrial.gateway.upstream import Incoming, Outgoing
+from fairtrial.gateway.routes import Incoming, Outgoing
 from fairtrial.records.arm import Provider
 
 _SIGN_IN = "Sign in as you do for the AWS command line, such as with `aws sso login`."

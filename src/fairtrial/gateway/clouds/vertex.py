@@ -12,7 +12,7 @@ from google.auth.transport.requests import Request
 
 from fairtrial.errors import FairtrialError
 from fairtrial.files.json_access import get_str
-from fairtrial.gateway.upstream import Incoming, Outgoing
+from fairtrial.gateway.routes import Incoming, Outgoing
 from fairtrial.records.arm import Provider
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
