@@ -150,6 +150,21 @@ def test_a_trial_has_an_address_and_opens_with_its_error(calc, visit):
     page.get_by_role("button", name="Close").click()
     expect(page).to_have_url((calc.root / "page.html").as_uri())
 
+    # A trial that is opened before the last one's dialog has said that it closed stays open.
+    page.get_by_label("idle on").click()
+    expect(chosen).to_have_text("Trial 1: no_change")
+    trial = page.url
+    page.evaluate(
+        """trial => ["#", trial].forEach(address => {
+            history.pushState(null, "", address);
+            dispatchEvent(new Event("hashchange"));
+            document.querySelector("dialog").dispatchEvent(new Event("close"));
+        })""",
+        trial,
+    )
+    expect(page.locator("dialog")).to_be_visible()
+    assert page.url == trial
+
 
 @pytest.fixture
 def many(tmp_path):

@@ -168,6 +168,9 @@ const BLOCKS = {
     make("table", {}, make("tbody", {}, rows.map((row) => make("tr", {}, row.map((cell) => make("td", {}, cell)))))),
 };
 
+// The address of the trial in the dialog, until the reader goes to another address.
+let shownAddress = null;
+
 // Open a trial of a cell. With no number, it is the first that failed.
 async function openCell(arm, task, wanted) {
   const asked = location.hash;
@@ -186,6 +189,7 @@ async function openCell(arm, task, wanted) {
   dialog.querySelector("article").replaceChildren(...chosen[3].map(([kind, content]) => BLOCKS[kind](content)));
   if (dialog.open) buttons[trials.indexOf(chosen)].focus();
   else dialog.showModal();
+  shownAddress = asked;
   dialog.scrollTop = 0;
 }
 
@@ -202,13 +206,15 @@ function addressed() {
 function followAddress() {
   const [kind, arm, task, trial] = addressed();
   if (kind === "trial" && arm >= 0 && canOpen(arm, task)) return openCell(arm, task, trial);
+  shownAddress = null;
   dialog.close();
   if (search) showStandings(kind === "arm" ? arm : -1);
   if (search && kind === "arm") search.closest("section").scrollIntoView();
 }
 
+// This event comes late, so after Back and a quick Forward the address may name a trial again.
 dialog.onclose = () => {
-  if (!dialog.open && addressed()[0] === "trial") history.pushState(null, "", location.href.split("#")[0]);
+  if (!dialog.open && location.hash === shownAddress) history.pushState(null, "", location.href.split("#")[0]);
 };
 // Paper has no way to open a folded part.
 onbeforeprint = () => document.querySelectorAll("details").forEach((part) => (part.open = true));
