@@ -13,9 +13,10 @@ test:
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 # Everything: also real agent programs, other toolchains, containers, workers, peers and a browser.
+# These tests often wait, so two cores have room for three at a time.
 test-all: test
 	@sh scripts/setup.sh test-all
-	$(BIN)/pytest -q -n auto --maxprocesses 2 --dist worksteal -m slow
+	$(BIN)/pytest -q -n 3 --dist worksteal -m slow
 
 # The sandboxes as an ordinary user of a real kernel with cgroup v2. It is too slow for CI.
 test-vm:

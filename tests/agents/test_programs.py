@@ -207,6 +207,7 @@ def test_a_model_that_loops_forever_stops_at_the_turn_limit(attempt_of, model, h
 def test_a_constant_rate_limit_is_a_provider_error(attempt_of, model, monkeypatch, harness):
     # Retries are tested elsewhere, and the programs' own waits are long.
     monkeypatch.setattr("fairtrial.running.scheduler.MAX_ATTEMPTS", 1)
+    monkeypatch.setattr("fairtrial.gateway.faults.FAULTS_BEFORE_ANY_TURN", 3)
     model.script = lambda request: Refuse(429)
     attempt = attempt_of(harness)
     assert attempt.stop == "provider_error"
