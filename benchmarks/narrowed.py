@@ -24,6 +24,7 @@ from fairtrial.languages.mutations import mutations
 from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.running.local_context import open_context, trial_settings
+from fairtrial.sandbox.parallel import for_each
 
 TASKS = 5
 
@@ -41,14 +42,17 @@ def seeded_patch(grader: Grader, rng: random.Random) -> Changes:
 
 
 def breaks(grader: Grader, scope: RegressionScope, patch: Changes) -> bool:
-    """Whether a test fails, and does so again when its file is run without the others."""
+    """Whether a test fails, and does so again in its file alone, where the reference passes it."""
     runner, suite = grader.test_runner, scope.reference_suite()
     tests = dataclasses.replace(scope.selection(suite), test_timeout=3, plain_asserts=True)
     failed = suite.passed - runner.run(patch, tests, 10 + 3 * suite.seconds).passed
     if not failed:
         return False
     again = dataclasses.replace(tests, files=runner.files_of([min(failed)], runner.reference))
-    return min(failed) not in runner.run(patch, again, 10 + 3 * suite.seconds).passed
+    with_patch, with_fix = (
+        runner.run(each, again, 10 + 3 * suite.seconds) for each in (patch, runner.fix)
+    )
+    return min(failed) in with_fix.passed - with_patch.passed
 
 
 def outcome(grader: Grader, nearest: NearestTests, patch: Changes) -> str:
@@ -71,6 +75,14 @@ def main() -> None:
     project, rng = Project(options.repository), random.Random(options.seed)
     tasks = rng.sample(project.suite.tasks(), TASKS)
     counts = Counter[str]()
+
+    def count(case: tuple[Grader, NearestTests, Changes], result: str) -> None:
+        grader, _, patch = case
+        counts[result] += 1
+        if result == "missed":
+            changed = [p for p in patch if patch[p] != grader.test_runner.fix.get(p)]
+            print(f"missed in {changed[0]}, for {grader.task.id}", flush=True)
+
     with open_context(project, None, Progress()) as context:
         graders = []
         for task in tasks:
@@ -79,13 +91,10 @@ def main() -> None:
             seconds = options.share * whole.reference_suite().seconds
             nearest = NearestTests(whole, grader.test_runner, task.facts.test_files, seconds)
             graders.append((grader, nearest))
-        while counts["found"] + counts["missed"] < options.patches:
-            grader, nearest = rng.choice(graders)
-            patch = seeded_patch(grader, rng)
-            counts[result := outcome(grader, nearest, patch)] += 1
-            if result == "missed":
-                changed = [p for p in patch if patch[p] != grader.test_runner.fix.get(p)]
-                print(f"missed in {changed[0]}, for {grader.task.id}", flush=True)
+        while (wanted := options.patches - counts["found"] - counts["missed"]) > 0:
+            chosen = [rng.choice(graders) for _ in range(wanted)]
+            cases = [(grader, nearest, seeded_patch(grader, rng)) for grader, nearest in chosen]
+            for_each(context.sandbox, None, cases, lambda case: outcome(*case), count)
     print(", ".join(f"{count} {name}" for name, count in counts.items()))
     print(f"the nearest tests find {counts['found'] / options.patches:.0%}")
 

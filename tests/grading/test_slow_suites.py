@@ -99,3 +99,19 @@ def test_a_slow_suite_is_narrowed_until_it_is_regraded_whole(repo):
     assert "regressions_narrowed" in repo.json("report")["warning_codes"]
     regraded = repo.json("regrade", "--whole-suite", "--reason", "before deciding")
     assert regraded["changed"] == {"near": "0 to 0", "far": "1 to 0"}
+
+
+def test_among_equally_near_tests_those_with_a_files_own_words_lead_and_files_take_turns():
+    files = {
+        "lib/__init__.py": "from lib import money, state",
+        "lib/money.py": "def round_half_up(): ...",
+        "lib/state.py": "def current_user(): ...",
+        "tests/test_a.py": "import lib",
+        "tests/test_b.py": "import lib\nlib.round_half_up()",
+        "tests/test_c.py": "import lib\nlib.current_user()",
+    }
+    tests = [path for path in files if path.startswith("tests/")]
+    reach = TestsInReach(language_named("python").rules, MemoryTree(files), "", tests)
+    a, b, c = tests
+    assert reach.nearest_first(["lib/state.py"]) == [c, a, b]
+    assert reach.nearest_first(["lib/state.py", "lib/money.py"]) == [b, c, a]

@@ -6,7 +6,6 @@ lie beside a file, or are named after it, count as reaching it.
 
 import posixpath
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
@@ -35,16 +34,35 @@ class TestsInReach:
         self._tests = set(tests)
 
     def nearest_first(self, changed: Collection[str]) -> list[str]:
-        """Return the tests that reach some files. If none reaches one of them, all come after."""
-        changed = sorted(path for path in changed if not is_prose(path))
-        distances: dict[str, int] = {}
+        """Return the tests that reach some files: each file's nearest, then its next, and so on."""
+        ranks: dict[str, int] = {}
         for path in changed:
-            # Nothing is known of a file such as a manifest, so any test may depend on it.
-            found = self._distances(path) or dict.fromkeys(self._tests, sys.maxsize)
-            for test, distance in found.items():
-                distances[test] = min(distance, distances.get(test, distance))
-        words = {word for path in changed for word in _name_parts(path)}
-        return sorted(distances, key=lambda t: (distances[t], -len(words & _name_parts(t)), t))
+            for rank, test in enumerate(() if is_prose(path) else self._nearest_to(path)):
+                ranks[test] = min(rank, ranks.get(test, rank))
+        return sorted(ranks, key=lambda test: (ranks[test], test))
+
+    def _nearest_to(self, path: str) -> list[str]:
+        # Nothing is known of a file such as a manifest, so any test may depend on it.
+        distances = self._distances(path) or dict.fromkeys(self._tests, 0)
+        name = _name_parts(path)
+        likeness = self._likeness(path)
+
+        def remoteness(test: str) -> tuple[int, int, float, str]:
+            return distances[test], -len(name & _name_parts(test)), -likeness[test], test
+
+        return sorted(distances, key=remoteness)
+
+    def _likeness(self, path: str) -> defaultdict[str, float]:
+        """Return for each test how many words it shares with a file. Rare words count for more.
+
+        Tests often import a whole package, and are then all equally far from each of its files.
+        """
+        likeness = defaultdict[str, float](float)
+        for word in sorted(set(_WORD.findall(self._texts.get(path, "")))):
+            files = self._files_with[word]
+            for test in self._tests.intersection(files):
+                likeness[test] += 1 / len(files)
+        return likeness
 
     def _distances(self, path: str) -> dict[str, int]:
         """Return how far each test that reaches a file is from it. One import is two steps."""
