@@ -59,10 +59,12 @@ def test_a_task_whose_fix_is_in_the_instructions_is_flagged_for_every_arm(team):
     assert "may favour that arm" in " ".join(team.json("compare")["warnings"])
 
 
-PATCH = b"""+++ b/shop.py
+PATCH = b"""--- a/shop.py
++++ b/shop.py
 +def net_price(item):
 +def format(item):
 +def tax_rate(item):
+--- a/AGENTS.md
 +++ b/AGENTS.md
 +Prices are kept in cents, and never as floating-point numbers.
 """
