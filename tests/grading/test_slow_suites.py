@@ -115,3 +115,4 @@ def test_among_equally_near_tests_those_with_a_files_own_words_lead_and_files_ta
     a, b, c = tests
     assert reach.nearest_first(["lib/state.py"]) == [c, a, b]
     assert reach.nearest_first(["lib/state.py", "lib/money.py"]) == [b, c, a]
+    assert reach.nearest_first(["pyproject.toml", "lib/state.py"]) == [c, a, b]

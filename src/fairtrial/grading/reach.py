@@ -34,16 +34,21 @@ class TestsInReach:
         self._tests = set(tests)
 
     def nearest_first(self, changed: Collection[str]) -> list[str]:
-        """Return the tests that reach some files: each file's nearest, then its next, and so on."""
+        """Return the tests that reach some files: each file's nearest, then its next, and so on.
+
+        Any test may depend on a file that none reaches, such as a manifest, so then all come last.
+        """
         ranks: dict[str, int] = {}
         for path in changed:
-            for rank, test in enumerate(() if is_prose(path) else self._nearest_to(path)):
+            if is_prose(path):
+                continue
+            found = {test: rank for rank, test in enumerate(self._nearest_to(path))}
+            for test, rank in (found or dict.fromkeys(self._tests, len(self._tests))).items():
                 ranks[test] = min(rank, ranks.get(test, rank))
         return sorted(ranks, key=lambda test: (ranks[test], test))
 
     def _nearest_to(self, path: str) -> list[str]:
-        # Nothing is known of a file such as a manifest, so any test may depend on it.
-        distances = self._distances(path) or dict.fromkeys(self._tests, 0)
+        distances = self._distances(path)
         name = _name_parts(path)
         likeness = self._likeness(path)
 
