@@ -46,7 +46,7 @@ def file_names(tasks: Iterable[Task]) -> frozenset[str]:
 
 def distinctive_lines(data: bytes) -> set[int]:
     """Return hashes of the lines that are long enough not to match by chance."""
-    lines = map(str.strip, text_of(data).split("\n"))
+    lines = map(" ".join, map(str.split, text_of(data).split("\n")))
     return {hash(line) for line in lines if len(line) >= _SHORT_LINE and "import " not in line}
 
 
