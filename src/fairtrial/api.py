@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Sequence
 from datetime import date
 from pathlib import Path
@@ -17,6 +16,7 @@ from fairtrial.features.results import comparison, scorecard
 from fairtrial.features.results.load import only_run
 from fairtrial.features.results.table import ResultsTable
 from fairtrial.features.run import run as running
+from fairtrial.files.text import with_home_expanded
 from fairtrial.output.json import to_document
 from fairtrial.project import Project
 
@@ -125,7 +125,7 @@ def compare(
 
 
 def _open_project(repository: str | Path) -> Project:
-    folder = Path(os.path.expanduser(repository)).absolute()
+    folder = with_home_expanded(repository).absolute()
     if not folder.is_dir():
         raise FairtrialError("there is no such folder", "Name a repository.", folder)
     return Project(folder)

@@ -1,6 +1,5 @@
 """The `mine` command."""
 
-import os
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -73,6 +72,7 @@ def mine(
     from fairtrial.features.mine import view
     from fairtrial.features.mine.authors.author import AuthorRequest
     from fairtrial.features.mine.mine import mine, require_tasks
+    from fairtrial.files.text import with_home_expanded
     from fairtrial.output.blocks import next_step
 
     if budget is not None and not with_arm:
@@ -89,7 +89,7 @@ def mine(
             path=path,
             sizes=size or (),
             test_writing=test_writing,
-            conversations=[Path(os.path.expanduser(each)) for each in conversations or ()],
+            conversations=list(map(with_home_expanded, conversations or ())),
             author=AuthorRequest(with_arm, budget, confirm) if with_arm else None,
             jobs=jobs,
             sandbox=sandbox,
