@@ -1,6 +1,7 @@
 """Look for a wrong version of the reference fix that still resolves its task."""
 
 import difflib
+import itertools
 import random
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -17,7 +18,8 @@ MOST_MUTATIONS = 3
 class _Hunk(NamedTuple):
     size: int
     place: str
-    undo: dict[str, File | None]
+    path: str
+    undone: File
 
 
 def untested_part(grader: Grader, fixed_sources: Mapping[str, File]) -> str | None:
@@ -28,10 +30,15 @@ def untested_part(grader: Grader, fixed_sources: Mapping[str, File]) -> str | No
         for path, file in fixed_sources.items()
         for hunk in _hunks(path, files.base.get(path), file)
     ]
-    if len(hunks) < 2:
+    fixed_code = {path: _code(path, fixed_sources[path]) for path in {hunk.path for hunk in hunks}}
+    hunks.sort(key=lambda hunk: -hunk.size)
+    # Hunks of comments alone are left out. Each test of that parses a file, so we stop early.
+    of_code = (hunk for hunk in hunks if _code(hunk.path, hunk.undone) != fixed_code[hunk.path])
+    chosen = list(itertools.islice(of_code, MOST_HUNKS))
+    if len(chosen) < 2:
         return None
-    for hunk in sorted(hunks, key=lambda hunk: -hunk.size)[:MOST_HUNKS]:
-        if grader.goes_unnoticed({**files.fix, **hunk.undo}):
+    for hunk in chosen:
+        if grader.goes_unnoticed({**files.fix, hunk.path: hunk.undone}):
             return hunk.place
     return None
 
@@ -56,19 +63,20 @@ def unnoticed_mutation(grader: Grader, fixed_sources: Mapping[str, File]) -> str
     return None
 
 
+def _code(path: str, file: File) -> str:
+    return language_of_file(path).syntax.code(path, text_of(file.data))
+
+
 def _hunks(path: str, original: File | None, fixed: File) -> Iterator[_Hunk]:
-    """Yield each hunk of the fix that changes a file's code, and not only its comments."""
+    """Yield each hunk of the fix to a file, with the file as it would be without that hunk."""
     if b"\0" in fixed.data:
         return
     old = original.data.splitlines(True) if original else []
     new = fixed.data.splitlines(True)
-    syntax = language_of_file(path).syntax
-    code = syntax.code(path, text_of(fixed.data))
     for group in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(2):
         _, old_start, _, new_start, _ = group[0]
         _, _, old_end, _, new_end = group[-1]
         undone = b"".join([*new[:new_start], *old[old_start:old_end], *new[new_end:]])
-        if syntax.code(path, text_of(undone)) != code:
-            size = max(old_end - old_start, new_end - new_start)
-            place = f"{path}, lines {new_start + 1} to {new_end}"
-            yield _Hunk(size, place, {path: File(undone, fixed.mode)})
+        size = max(old_end - old_start, new_end - new_start)
+        place = f"{path}, lines {new_start + 1} to {new_end}"
+        yield _Hunk(size, place, path, File(undone, fixed.mode))
