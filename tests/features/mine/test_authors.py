@@ -114,6 +114,18 @@ def test_tests_that_show_nothing_are_refused(untested, test, reason, tries):
     assert not untested.project.suite.tasks()
 
 
+def test_two_projects_together_write_no_more_tests_than_tasks_are_missing(repo):
+    for folder in ("api", "jobs"):
+        files = {"requirements.txt": "", "tests/test_it.py": "def test_it(): pass\n"}
+        files["calc.py"] = "ONE = 0\n"
+        repo.commit(f"Begin {folder}", {f"{folder}/{path}": text for path, text in files.items()})
+    for folder in ("api", "jobs"):
+        repo.commit(f"Correct ONE in {folder}", {f"{folder}/calc.py": f"ONE = len({folder!r})\n"})
+    repo.configure(arms={"author": {"command": "true"}})
+    result = repo.mine(last=2, want=1, author=AuthorRequest("author"))
+    assert outcomes(result) == [("tests", False, 1)]
+
+
 def test_a_repaired_set_up_is_checked_by_a_run_and_used_from_then_on(repo):
     start(repo, {"conftest.py": "import os\nassert os.environ['SHOP_' + 'MODE'] == 'x'\n"})
     fix_add(repo)

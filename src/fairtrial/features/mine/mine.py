@@ -208,7 +208,8 @@ def _add_derived_tasks(
         if missing != 0:
             add_ticket_tasks(update, stored, request.jobs, progress)
             if author:
-                write_tests(author, update, missing, request.jobs, progress)
+                taken_on = write_tests(author, update, missing, request.jobs, progress)
+                missing = None if missing is None else missing - taken_on
     if request.conversations:
         request.conversations.give_prompts(project.suite, result)
     if author:

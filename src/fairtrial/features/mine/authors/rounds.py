@@ -22,8 +22,8 @@ _Piece = tuple[Work, Callable[[Changes], Task]]
 
 def write_tests(
     author: Author, update: SuiteUpdate, most: int | None, jobs: int | None, progress: Progress
-) -> None:
-    """Make tasks of a project's untested changes, or of the newest `most` of them."""
+) -> int:
+    """Make tasks of a project's untested changes, or the newest `most`. Say how many it took on."""
     changes = untested_changes(update, update.suite.tasks())
     miner = update.miner
     pieces: Sequence[_Piece] = [
@@ -33,10 +33,10 @@ def write_tests(
     ][:most]
     if pieces and not update.has_searched:
         update.find_setup(changes[0], progress)
-    if not update.no_setup:
-        _write_all(
-            author, update, pieces, f"tests for {plural(len(pieces), 'change')}", jobs, progress
-        )
+    if update.no_setup:
+        return 0
+    _write_all(author, update, pieces, f"tests for {plural(len(pieces), 'change')}", jobs, progress)
+    return len(pieces)
 
 
 def write_prompts(
