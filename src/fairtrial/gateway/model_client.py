@@ -13,7 +13,7 @@ from fairtrial.gateway.meter import Meter
 from fairtrial.gateway.prices import PriceList, seller_of
 from fairtrial.gateway.server import Gateway, ModelAccess
 from fairtrial.records.arm import Provider
-from fairtrial.records.attempt import Usage
+from fairtrial.records.attempt import Usage, total_cost
 from fairtrial.records.envelope import Budget
 
 _TRIES = 3
@@ -23,7 +23,7 @@ _MAX_TOKENS = 4096  # Only Anthropic's API needs a limit, and all of its models 
 
 @dataclass(frozen=True)
 class Answer:
-    """A model's reply, and its cost if that is known.
+    """A model's reply, and the cost of all the tries that it took, if that is known.
 
     A reply that `is_cut_off` at a token limit has no text, so that no part is taken for the whole.
     """
@@ -50,17 +50,19 @@ class ModelClient:
         """Return the model's answer, which is cut off if it or the question is too long."""
         api = self.provider[1].api or "openai"
         path, body = _request(api, self.model, instructions, question)
+        costs = []
         for attempt in range(1, _TRIES + 1):
             meter = Meter(Budget(), self.prices, self.model)
             self._post(meter, api, path, body)
+            costs.append(meter.metering().cost_usd)
             ending = meter.conclusion(failed=True)
             is_truncated = any(event.kind == "truncated_reply" for event in meter.events())
             if is_truncated or (ending and ending.stop == "token_limit"):
-                return Answer("", meter.metering().cost_usd, is_cut_off=True)
+                return Answer("", total_cost(costs), is_cut_off=True)
             if not ending:
                 steps = meter.conversation.steps
                 text = "".join(step.message for step in steps if step.source == "agent")
-                return Answer(text, meter.metering().cost_usd)
+                return Answer(text, total_cost(costs))
             if ending.halts or ending.is_final or attempt == _TRIES:
                 break
             time.sleep(min(ending.retry_after or _BACK_OFF**attempt, 60))

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from support.model import Say
+from support.model import Refuse, Say
 from support.opinions import PASS, PLEA, run_three_arms
 
 from fairtrial.features.review.judge import read_verdict
@@ -94,3 +94,22 @@ def test_a_reply_that_is_cut_off_is_no_verdict_even_if_it_parses(judged, model):
     assert {(row["opinion"], "cut off" in row["reason"]) for row in rows} == {("unknown", True)}
     model.script = lambda request: Say(PASS)
     assert judged.json("judge", "--model", "gpt-5.1", "--yes")["questions"] == 9
+
+
+def break_off(handler):
+    handler.send_response(200)
+    handler.send_header("content-type", "application/json")
+    handler.send_header("content-length", "1000")
+    handler.end_headers()
+    handler.wfile.write(b'{"choices": [')
+    handler.close_connection = True
+
+
+@pytest.mark.parametrize(("first", "is_known"), [(Refuse(429), True), (break_off, False)])
+def test_a_reply_that_broke_off_makes_the_cost_unknown_and_a_refusal_does_not(
+    judged, model, first, is_known
+):
+    model.script = lambda request: first if len(model.requests) == 1 else Say(PASS)
+    result = judged.json("judge", "--model", "gpt-5.1", "--yes")
+    assert len(model.requests) == 10
+    assert (result["cost_usd"] is not None) == is_known
