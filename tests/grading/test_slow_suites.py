@@ -1,5 +1,8 @@
 """With a slow suite, a patch meets the tests that can reach it, and all of them on request."""
 
+import re
+import shlex
+
 import pytest
 from support.edits import append
 from support.mining import MemoryTree
@@ -96,9 +99,23 @@ def test_a_slow_suite_is_narrowed_until_it_is_regraded_whole(repo):
         (a.grading.regression_check, a.grading.regression_check_reason) for a in repo.attempts()
     }
     assert checks == {("partial", "narrowed")}
-    assert "regressions_narrowed" in repo.json("report")["warning_codes"]
-    regraded = repo.json("regrade", "--whole-suite", "--reason", "before deciding")
-    assert regraded["changed"] == {"near": "0 to 0", "far": "1 to 0"}
+    report = repo.json("report")
+    assert "regressions_narrowed" in report["warning_codes"]
+    assert "resolved?" in repo.cli("trials").stdout
+    (command,) = re.findall(r"`fairtrial (regrade 1 .*?)`", " ".join(report["warnings"]))
+    assert repo.json(*shlex.split(command))["changed"] == {"near": "0 to 0", "far": "1 to 0"}
+    again = repo.json("regrade", "--reason", "a typo")
+    assert again["changed"] == {"near": "0 to 0", "far": "0 to 0"}
+
+
+@pytest.mark.slow
+def test_a_regrade_under_a_lower_time_limit_keeps_a_regression_that_was_found(repo):
+    start(repo, {"tests/test_far_away.py": FAR_AWAY})
+    fix_add(repo)
+    repo.mine()
+    assert repo.grades(far=f"{FIX_ADD}; {append('UNWANTED = 1')}") == {"far": "regression"}
+    repo.configure(tests={"regression_time": "1.5s"})
+    assert repo.json("regrade", "--reason", "a typo")["changed"] == {"far": "0 to 0"}
 
 
 def test_among_equally_near_tests_those_with_a_files_own_words_lead_and_files_take_turns():

@@ -32,7 +32,7 @@ class WarningCode(StrEnum):
     ANSWER_REACHABLE = auto()  # an agent could read a copy of the fix
     FLAGGED_PASSES = auto()  # some passes have audit flags
     REGRESSIONS_UNCHECKED = auto()  # a check for regressions was cut short
-    REGRESSIONS_NARROWED = auto()  # passes met only the tests nearest to them
+    REGRESSIONS_NARROWED = auto()  # passes were checked only against the nearest tests
     INFRASTRUCTURE_FAULTS = auto()  # trials were, or will be, lost to infrastructure
     CRASHES = auto()  # an agent crashed
     MODEL_NEVER_ANSWERED = auto()  # trials timed out before the first reply

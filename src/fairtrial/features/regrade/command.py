@@ -30,7 +30,6 @@ def regrade(
 
     project = options.current_project()
     with options.terminal_progress() as progress:
-        result = regrade(
-            project, find_run(project, run), reason, jobs, progress, whole_suite=whole_suite
-        )
-    options.show_result(result, regrade_blocks(result), as_json)
+        stored_run = find_run(project, run)
+        result = regrade(project, stored_run, reason, jobs, progress, whole_suite=whole_suite)
+    options.show_result(result, regrade_blocks(result, stored_run), as_json)

@@ -15,7 +15,7 @@ from fairtrial.output.progress import Progress
 from fairtrial.project import Project
 from fairtrial.records.attempt import Attempt, Grading
 from fairtrial.records.base import now
-from fairtrial.records.manifest import Regrade
+from fairtrial.records.manifest import Regrade, run_number
 from fairtrial.records.notes import Note, Regrading
 from fairtrial.records.task import Task
 from fairtrial.running.context import TrialContext
@@ -39,7 +39,8 @@ def regrade(
 ) -> Regrade:
     """Regrade a run and its confirming runs with today's tasks, test settings and grader.
 
-    With `whole_suite`, every pass meets the whole regression scope, however long that takes.
+    With `whole_suite`, every pass is run against all the other tests, however long that takes.
+    Without it, a run or a task that has been checked in full still is.
     With `only`, just that task is regraded, under the test settings that the run had.
     """
     reason = reason.strip()
@@ -98,8 +99,10 @@ def _regrade_run(
             regression_scope=last.regression_scope,
             regression_time=last.regression_time,
         )
-    if whole_suite:
-        settings = dataclasses.replace(settings, regression_time=None)
+    # A narrower check than the last would turn a proven regression back into a pass.
+    in_full = dataclasses.replace(settings, regression_time=None)
+    if whole_suite or manifest.last_grader.regression_time is None:
+        settings = in_full
     problems = prove_tasks(context, [tasks[name] for name in names], settings, jobs, progress)
     for name, problem in problems.items():
         cause = f"nothing was regraded, as task {name} is not sound: {problem.cause}"
@@ -110,9 +113,11 @@ def _regrade_run(
     kept = [attempt for attempt in attempts if attempt.task not in names]
     resolved_after = Counter(attempt.arm for attempt in kept if attempt.grade == "resolved")
     attempts = [attempt for attempt in attempts if attempt.task in names]
+    checked_in_full = {attempt.task for attempt in attempts if _was_checked_in_full(attempt)}
 
     def grade(attempt: Attempt) -> Grading:
-        grader = context.grader(tasks[attempt.task], settings)
+        chosen = in_full if attempt.task in checked_in_full else settings
+        grader = context.grader(tasks[attempt.task], chosen)
         try:
             changes = apply_patch(grader.test_runner.base.tree, run.patch(attempt))
         except GitError as error:
@@ -163,13 +168,17 @@ def _regrade_run(
     return entry
 
 
+def _was_checked_in_full(attempt: Attempt) -> bool:
+    return attempt.grading is not None and attempt.grading.regression_check == "complete"
+
+
 def _has_number(note: Note, number: int) -> bool:
     return isinstance(note, Regrading) and note.number == number
 
 
-def regrade_blocks(regrade: Regrade) -> list[Block]:
+def regrade_blocks(regrade: Regrade, run: Run) -> list[Block]:
     """Return each arm's resolved trials before and after, and the tasks that changed."""
-    table = TableBlock(["arm", "resolved"], list(regrade.changed.items()), "lr")
+    table = TableBlock(["arm", "passes, before to after"], list(regrade.changed.items()), "lr")
     tasks = format_list(regrade.tasks) or "none"
     summary = Paragraph(f"Tasks that differ from the run's: {tasks}. The old grades are kept.")
-    return [table, summary, next_step("fairtrial report")]
+    return [table, summary, next_step(f"fairtrial report {run_number(run.manifest.id)}")]

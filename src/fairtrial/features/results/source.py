@@ -101,6 +101,11 @@ class Trial(NamedTuple):
         return self.resolved and self.regression_check_reason in CUT_SHORT
 
     @property
+    def was_narrowed(self) -> bool:
+        """Whether it is resolved, and of a slow suite only the nearest tests were run."""
+        return self.resolved and self.regression_check_reason == "narrowed"
+
+    @property
     def is_suspect(self) -> bool:
         """Whether a flag that nobody has dismissed casts doubt on its result."""
         if not self.flags:

@@ -15,7 +15,7 @@ from fairtrial.output.format import confidence, format_list, percent, plural
 from fairtrial.output.warnings import CodedWarning, WarningCode
 from fairtrial.records.arm import Arm
 from fairtrial.records.attempt import NOT_RECORDED
-from fairtrial.records.manifest import InterimAnalysis
+from fairtrial.records.manifest import InterimAnalysis, run_number
 from fairtrial.stats.core import Ints
 
 _ENOUGH_TASKS = 10
@@ -39,15 +39,17 @@ _REGRESSIONS_UNCHECKED = _Trouble(
     WarningCode.REGRESSIONS_UNCHECKED,
     lambda row: row.may_hide_regression,
     "{count} of the passes of {arm} were not fully checked for regressions, as the tests were cut "
-    "short. `fairtrial regrade` tries again; raise `tests.envelope` if they need more.",
-    "Passes not fully checked for regressions, which `fairtrial regrade` tries again",
+    'short. `{regrade} --reason "cut short"` tries again; raise `tests.envelope` if need be.',
+    'Passes not fully checked for regressions, which `{regrade} --reason "cut short"` tries again',
 )
 _REGRESSIONS_NARROWED = _Trouble(
     WarningCode.REGRESSIONS_NARROWED,
-    lambda row: row.resolved and row.regression_check_reason == "narrowed",
-    "{count} of the passes of {arm} met only the tests nearest to the patch, as the suite takes "
-    "longer than `tests.regression_time`. `fairtrial regrade --whole-suite` runs them all.",
-    "Passes that met only the nearest tests, until `fairtrial regrade --whole-suite`",
+    lambda row: row.was_narrowed,
+    "In {trials}, the passing patch of {arm} was checked only against the tests nearest to it, as "
+    "the suite takes longer than `tests.regression_time`. To run them all: "
+    '`{regrade} --whole-suite --reason "before deciding"`.',
+    "Passes that were checked only against the nearest tests, until you run "
+    '`{regrade} --whole-suite --reason "before deciding"`',
 )
 _TROUBLES = (
     _REGRESSIONS_UNCHECKED,
@@ -156,10 +158,10 @@ def _trial_warnings(table: ResultsTable, names: Sequence[str]) -> Iterator[Coded
         yield CodedWarning(WarningCode.SIMULATED, text)
     rows = {name: table.arms[name].rows for name in names}
     for trouble in _TROUBLES:
-        yield from _trouble_warnings(trouble, rows)
+        yield from _trouble_warnings(trouble, rows, table.source)
     # An arm whose source gives no costs at all needs no warning that some are missing.
     priced = [name for name in names if any(row.cost_usd or row.metering for row in rows[name])]
-    yield from _trouble_warnings(_UNKNOWN_COST, {name: rows[name] for name in priced})
+    yield from _trouble_warnings(_UNKNOWN_COST, {name: rows[name] for name in priced}, table.source)
     for name in names:
         if any(row.metering and row.metering.self_reported for row in rows[name]):
             text = f"{name} used a login: its usage and faults are self-reported, not metered."
@@ -174,23 +176,26 @@ def regression_check_warnings(source: Source) -> Iterator[CodedWarning]:
     for trial in source.trials:
         rows[trial.arm].append(trial)
     for trouble in (_REGRESSIONS_UNCHECKED, _REGRESSIONS_NARROWED):
-        yield from _trouble_warnings(trouble, rows)
+        yield from _trouble_warnings(trouble, rows, source)
 
 
 def _trouble_warnings(
-    trouble: _Trouble, rows: Mapping[str, Sequence[Trial]]
+    trouble: _Trouble, rows: Mapping[str, Sequence[Trial]], source: Source
 ) -> Iterator[CodedWarning]:
+    regrade = f"fairtrial regrade {run_number(source.manifest.id) if source.manifest else 'RUN'}"
     counts = {name: sum(map(trouble.applies, rows[name])) for name in rows}
     affected = [name for name in rows if counts[name]]
     if len(affected) > _MAX_SEPARATE_WARNINGS:
         affected.sort(key=lambda name: -counts[name] / len(rows[name]))
         shares = format_list(f"{name} ({counts[name]} of {len(rows[name])})" for name in affected)
-        yield CodedWarning(trouble.code, f"{trouble.many_arms}: {shares}.")
+        yield CodedWarning(trouble.code, f"{trouble.many_arms.format(regrade=regrade)}: {shares}.")
         return
     for name in affected:
         trials = plural(counts[name], "trial")
         total = plural(len(rows[name]), "trial")
-        text = trouble.one_arm.format(arm=name, count=counts[name], trials=trials, total=total)
+        text = trouble.one_arm.format(
+            arm=name, count=counts[name], trials=trials, total=total, regrade=regrade
+        )
         yield CodedWarning(trouble.code, text)
 
 

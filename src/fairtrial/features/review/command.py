@@ -84,4 +84,4 @@ def review(
         raise FairtrialError("a reference fix is no failure", "Leave out `--with-references`.")
     stored_run = find_run(options.current_project(), run)
     count = review_run(stored_run, stream, failures=failures, references=references, revise=revise)
-    options.show_result(count, reviewed_blocks(count, failures=failures), as_json)
+    options.show_result(count, reviewed_blocks(count, stored_run, failures=failures), as_json)

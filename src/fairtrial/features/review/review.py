@@ -18,6 +18,7 @@ from fairtrial.output.progress import Progress
 from fairtrial.output.terminal import draw
 from fairtrial.records.attempt import Attempt
 from fairtrial.records.base import digest
+from fairtrial.records.manifest import run_number
 from fairtrial.records.notes import Cause, Labels, Review
 from fairtrial.records.task import TEST_WRITING, Task
 from fairtrial.selection.patches import require_patches
@@ -214,10 +215,10 @@ def _patch_blocks(patch: AnonymousPatch) -> list[Block]:
     return blocks
 
 
-def reviewed_blocks(count: ReviewCount, *, failures: bool) -> list[Block]:
+def reviewed_blocks(count: ReviewCount, run: Run, *, failures: bool) -> list[Block]:
     """Return how far a review has come."""
     state = "unresolved trials are tagged" if failures else "resolved patches are reviewed"
     summary = Paragraph(
         f"{count.answered} of {count.answered + count.remaining} {state}.", "strong"
     )
-    return [summary, next_step("fairtrial report")]
+    return [summary, next_step(f"fairtrial report {run_number(run.manifest.id)}")]

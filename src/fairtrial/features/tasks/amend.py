@@ -133,7 +133,7 @@ def amended_blocks(amended: Amended) -> list[Block]:
     blocks: list[Block] = [Paragraph(text, "strong")]
     rows = [[run, *moved] for run, arms in amended.regraded.items() for moved in arms.items()]
     if rows:
-        blocks.append(TableBlock(["regraded run", "arm", "resolved"], rows, "llr"))
+        blocks.append(TableBlock(["regraded run", "arm", "passes, before to after"], rows, "llr"))
     for run, reason in amended.not_regraded.items():
         text = (
             f"Run {run} was not regraded, as {reason}. `fairtrial regrade` takes all corrections."
