@@ -30,6 +30,18 @@ def test_it_stops_at_the_newest_tasks_that_would_run_and_goes_on_from_there(repo
     assert "2 tasks short of 5: there are no more commits" in mined.warning_texts[0]
 
 
+def test_a_second_call_gives_the_same_counts(repo):
+    start(repo)
+    add_features(repo, "one", "two")
+    idle = {"src/calc/idle.py": "ONE = 1\n", "tests/test_idle.py": "def test_idle(): pass\n"}
+    repo.commit("Add a test that needs no fix", idle)
+    for mined in (repo.mine(want=1), repo.mine(want=1)):
+        assert mined.unexamined == 1
+        assert [each.kind for each in mined.rejected].count("already_passes") == 1
+    shown = repo.cli("tasks", "show", repo.git("rev-parse", "--short", "HEAD").strip(), code=2)
+    assert "gave no task: no test fails before the fix" in shown.stderr
+
+
 def test_it_gives_up_where_the_setup_stops_working(repo, monkeypatch):
     monkeypatch.setattr(goal, "MOST_LOST_IN_A_ROW", 1)
     start(repo, {"tests/conftest.py": "import absent\n"})

@@ -88,6 +88,13 @@ class Goal:
                 for update in self._updates:
                     update.flag_reverts()  # One of these flags keeps a task out of runs.
 
+    def finish(self) -> None:
+        """Count as rejected the changes left in the queue that an earlier call has examined."""
+        waiting = self._waiting
+        self._waiting = [
+            each for each in waiting if not each.update.recall_rejection(each.candidate)
+        ]
+
     @property
     def unexamined(self) -> int:
         """How many changes were read and not examined."""

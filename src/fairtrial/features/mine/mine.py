@@ -321,6 +321,7 @@ def _mine_until(
         goal.work()
         if not goal.missing:
             break
+    goal.finish()
     for mining in minings:
         for update in mining.updates:
             update.finish()

@@ -216,8 +216,8 @@ class SuiteUpdate:
             if versions := self._versions_of(content):
                 if self._settle_copy(candidate, versions):
                     pending.append(candidate)
-            elif rejection := self._final_rejection(candidate):
-                self.result.rejected.append(rejection)
+            elif self.recall_rejection(candidate):
+                continue
             elif any(is_same_change(self.repository, content, other) for other in contents):
                 copies.append(candidate)
             else:
@@ -326,12 +326,15 @@ class SuiteUpdate:
             self.suite.reject(rejection)
         self.result.rejected.append(rejection)
 
-    def _final_rejection(self, candidate: Candidate) -> Rejection | None:
-        """Return a candidate's stored rejection, unless trying again might give a task."""
+    def recall_rejection(self, candidate: Candidate) -> bool:
+        """Count a candidate's stored rejection, unless a new try may differ. Say if it counted."""
         rejection = self.rejections.get(candidate.change.commit.id)
         if not rejection or rejection.kind in (*ALWAYS_RETRIED, "duplicate"):
-            return None
-        return rejection if rejection.basis == self._rejection_key(candidate) else None
+            return False
+        if rejection.basis != self._rejection_key(candidate):
+            return False
+        self.result.rejected.append(rejection)
+        return True
 
     def _rejection_key(self, candidate: Candidate) -> str:
         return f"{self.settings_hash} {candidate.change.base}"

@@ -49,7 +49,7 @@ _REASONS = {
     "no_tests_ran": "has no test that runs here",
     "flaky": "has only flaky targets",
     "duplicate": "repeats another commit",
-    "joined": "is the first half of a task",
+    "joined": "makes one task together with the next commit",
     "too_large": "changes too many files, or too large ones",
     "lfs_missing": "needs Git LFS files that this clone lacks",
     "first_commit": "is the first commit",
@@ -119,7 +119,7 @@ def mining_summary(result: "MiningResult") -> list[Block]:
         f"{plural(result.candidates, 'change')} touched both source code and tests."
     )
     if result.unexamined:
-        text += f" Of those, the oldest {result.unexamined:,} went unexamined."
+        text += f" That includes {result.unexamined:,} that went unexamined."
     if result.of_other_sizes:
         text += f" {result.of_other_sizes:,} were of other sizes."
     whole_tickets = sum(task.facts.derived and bool(task.facts.commits) for task in result.tasks)

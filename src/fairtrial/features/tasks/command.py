@@ -74,7 +74,16 @@ def show_task(
 
     project = current_project()
     suite, checks = project.suite, project.failed_checks
-    match = matching_tasks(suite.tasks(), [task])[0]
+    try:
+        match = matching_tasks(suite.tasks(), [task])[0]
+    except FairtrialError:
+        rejections = [each for each in suite.rejections() if each.commit.startswith(task.lower())]
+        if len(rejections) != 1:
+            raise
+        cause = f"commit {rejections[0].commit[:8]} gave no task: {rejections[0].reason}"
+        raise FairtrialError(
+            cause, rejections[0].fix or "`fairtrial tasks` lists those that did."
+        ) from None
     if as_json:
         show_json(view.task_detail_json(match, checks))
     else:
