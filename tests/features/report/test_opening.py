@@ -52,9 +52,21 @@ def test_the_headline_is_the_decision(report, new, gate, headline):
 
 def test_a_much_lower_cost_is_named_even_on_a_few_tasks(report):
     said = opening(report({"old": (2, 1), "new": (2, 0.2)}, tasks=4))
-    assert said.headline.endswith("but new cost 20% as much for each solved task.")
+    assert said.headline.endswith("but here new cost 20% as much for each trial.")
     assert "new spent $0.40" in said.lines["Cost"]
     assert "old spent $2.00" in said.lines["Cost"]
+
+
+def test_a_saving_that_comes_only_from_an_uncertain_gap_is_not_named(report):
+    said = opening(report({"old": (1, 1), "new": (3, 1)}, tasks=4))
+    assert said.headline == "No clear winner between old and new."
+
+
+def test_an_undecided_gate_says_what_is_open_and_what_would_settle_it(report):
+    gate = "require: no_worse, margin: 10%"
+    lines = opening(report({"old": (2, 1), "new": (3, 1)}, gate, tasks=4)).lines
+    assert 'whether new meets the criterion "less than 10 points worse"' in lines["Next step"]
+    assert "more tasks" in lines["To know more"]
 
 
 def test_a_cost_that_is_partly_unknown_is_not_called_a_saving(report):

@@ -52,17 +52,30 @@ class Decision(HasWarnings):
             return summary
         advice = f"Replace {old} with {new}."
         if self.outcome != "pass":
-            unmet = format_list(r.requirement for r in self.criteria if r.outcome == self.outcome)
-            how = "fails on" if self.outcome == "fail" else "has yet to show"
-            advice = f"Keep {old}, as {new} {how}: {unmet}."
+            advice = self._why_to_keep(old, new)
         elif comparison.verdict != "inconclusive" and is_doubtful(comparison):
             advice = f"{new} meets the criteria. {summary.what_to_do}"
         # The bet and the larger run are about the gap, and know nothing of the other criteria.
         if [r.name for r in self.criteria if r.outcome != "pass"] != ["better"]:
-            return replace(summary, what_to_do=advice, to_know_more=None)
+            return replace(summary, what_to_do=advice, to_know_more=self._what_would_settle_it())
         if comparison.bet:
             advice += f" {describe_bet(comparison)}"
         return replace(summary, what_to_do=advice)
+
+    def _why_to_keep(self, old: str, new: str) -> str:
+        unmet = [f'"{r.requirement}"' for r in self.criteria if r.outcome == self.outcome]
+        named = f"the {'criterion' if len(unmet) == 1 else 'criteria'} {format_list(unmet)}"
+        if self.outcome == "fail":
+            return f"Keep {old}, as {new} does not meet {named}."
+        return f"Keep {old} for now. These results cannot tell whether {new} meets {named}."
+
+    def _what_would_settle_it(self) -> str | None:
+        """Return the advice to run more tasks, if an interval is what leaves the outcome open."""
+        open_ones = [r.estimate for r in self.criteria if r.outcome == "inconclusive"]
+        has_interval = any(estimate and estimate.low is not None for estimate in open_ones)
+        if self.outcome != "inconclusive" or not has_interval:
+            return None
+        return "A run of more tasks gives narrower intervals. `fairtrial plan` says what it costs."
 
 
 def decide(

@@ -11,7 +11,8 @@ from fairtrial.features.results.summary import WHAT_TO_DO, is_doubtful, summary_
 from fairtrial.features.results.view import format_level
 from fairtrial.output.format import UNKNOWN, cost_so_far, percent, plural
 
-# An arm that costs this share of the other's, or less, is named in an undecided headline.
+# An arm that costs this share of the other's or less, for each trial and for each solved task, is
+# named in an undecided headline.
 _MUCH_CHEAPER = 2 / 3
 
 
@@ -75,11 +76,15 @@ def _saving(comparison: Comparison) -> str:
     arms = (comparison.baseline, comparison.candidate)
     if not all(arm.cost_complete for arm in arms):
         return ""
-    (low, name), (high, _) = sorted((arm.cost_per_solve_usd.value or 0, arm.name) for arm in arms)
-    if not low or low > _MUCH_CHEAPER * high:
+    cheap, dear = sorted(arms, key=lambda arm: arm.cost_per_trial_usd or 0)
+    per_trial = [arm.cost_per_trial_usd or 0 for arm in (cheap, dear)]
+    per_solve = [arm.cost_per_solve_usd.value or 0 for arm in (cheap, dear)]
+    if not all(0 < low <= _MUCH_CHEAPER * high for low, high in (per_trial, per_solve)):
         return ""
-    share = f"{low / high:.0%}" if low >= high / 100 else "under 1%"
-    return f", but {name} cost {share} as much for each solved task"
+    # The cost of a solved task is not quoted, since it rests on the gap that is still in doubt.
+    ratio = per_trial[0] / per_trial[1]
+    share = f"{ratio:.0%}" if ratio >= 0.01 else "under 1%"
+    return f", but here {cheap.name} cost {share} as much for each trial"
 
 
 def _costs(comparison: Comparison) -> str:

@@ -58,6 +58,7 @@ class ComparedArm:
     harness: str | None
     resolve_rate: Estimate
     cost_per_solve_usd: Estimate
+    cost_per_trial_usd: float | None
     cost_complete: bool
 
 
@@ -281,6 +282,7 @@ def _compared_arm(table: ResultsTable, name: str, counts: Counts) -> ComparedArm
         harness=arm.harness,
         resolve_rate=rate_of(table, counts),
         cost_per_solve_usd=measures.cost_per_solve(),
+        cost_per_trial_usd=measures.cost_per_trial().value,
         cost_complete=measures.is_cost_complete(),
     )
 
