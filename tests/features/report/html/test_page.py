@@ -101,7 +101,7 @@ def test_a_cell_opens_its_trial_and_markup_stays_text(ran, visit):
     ):
         assert part in dialog
     page.get_by_role("button", name="Trial 2").click()
-    assert page.get_attribute("nav [aria-pressed=true]", "data-level") == "4"
+    page.get_by_role("button", name="Trial 2: resolved", pressed=True).wait_for()
     assert page.locator("img").count() == 0
     assert page.locator("script").count() == 2
     page.keyboard.press("Escape")

@@ -178,9 +178,8 @@ async function openCell(arm, task, wanted) {
   if (location.hash !== asked) return;
   const chosen = trials.find(([number]) => String(number) === wanted) ?? trials.find(([, , resolved]) => !resolved) ?? trials[0];
   const buttons = trials.map((trial) => {
-    const [number, outcome, resolved] = trial;
-    const attributes = { "data-level": resolved ? 4 : 0, "aria-pressed": trial === chosen };
-    const button = make("button", attributes, `Trial ${number}: ${outcome}`);
+    const [number, outcome] = trial;
+    const button = make("button", { "aria-pressed": trial === chosen }, `Trial ${number}: ${outcome}`);
     button.onclick = () => (location.hash = cellAddress(arm, task, number));
     return button;
   });
