@@ -47,7 +47,7 @@ class Grader:
     """Grades patches for one task by the rules in `core`, and caches the results.
 
     `scope` holds the folders or patterns of the tests that must keep passing; None means all.
-    If they take longer than `regression_time`, a patch meets only those nearest to it.
+    If they take longer than `regression_time`, a patch is run only against the nearest.
     """
 
     def __init__(

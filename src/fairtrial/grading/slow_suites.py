@@ -51,7 +51,7 @@ class NearestTests:
     def scopes_for(self, patch: Changes) -> Iterator[RegressionScope]:
         """Yield the nearest tests, and then as many more as there is time for.
 
-        Patches to the same files meet the same tests.
+        Patches to the same files get the same tests.
         """
         hidden = self._whole.test_files.intersection(self._runner.hidden) | set(self._own_files)
         nearest = [path for path in self._reach.nearest_first(patch) if path not in hidden]

@@ -121,7 +121,7 @@ class SuiteEntry(Record):
 
     `grader` is the grader's version. `held_out_use` counts the runs of the held-out tasks, up to
     this one. `left_out` gives the reason for each task that could not be run. With no
-    `regression_time`, every pass met the whole regression scope.
+    `regression_time`, every pass was run against the whole regression scope.
     """
 
     hash: str

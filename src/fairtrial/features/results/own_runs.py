@@ -209,7 +209,7 @@ def _run_warnings(manifest: Manifest, ended: int) -> Iterator[CodedWarning]:
         yield CodedWarning(WarningCode.TASKS_LEFT_OUT, f"{text} `fairtrial check` shows why.")
     for regrade in manifest.regrades:
         changed = format_list(f"{arm} {counts}" for arm, counts in regrade.changed.items())
-        text = f"The grader of run {manifest.id} changed after the run, on {regrade.time:%Y-%m-%d}"
+        text = f"The grading of run {manifest.id} changed after the run, on {regrade.time:%Y-%m-%d}"
         details = f"{regrade.reason.rstrip('.')}. Resolved before and after: {changed}."
         yield CodedWarning(WarningCode.REGRADED, f"{text}: {details}")
     if workers_text := workers_differ_warning(manifest.workers):

@@ -334,7 +334,7 @@ def _ranking_warnings(
             yield from token_warning(table, higher.name, lower.name)
     best, second_best = (arm.resolve_rate.value or 0 for arm in agents[:2])
     if second_best >= SATURATED_RATE:
-        leaders = f"two or more resolve {percent(second_best)} or above"
+        leaders = f"even the second best resolves {percent(second_best)}"
         text = f"The suite is too saturated to rank the leaders: {leaders}. Add harder tasks."
         yield CodedWarning(WarningCode.SUITE_SATURATED, text)
     elif best <= 1 - SATURATED_RATE:

@@ -189,7 +189,8 @@ class ResultsTable:
         matches = [name for name in self.arms if name.lower() == typed_name.lower()]
         if len(matches) != 1:
             cause = f"{self.source.name} has no arm called '{typed_name}'"
-            raise FairtrialError(cause, did_you_mean(typed_name, self.arms))
+            other_run = " To read another run, give its number." if self.source.manifest else ""
+            raise FairtrialError(cause, did_you_mean(typed_name, self.arms) + other_run)
         return matches[0]
 
     def for_claims_on(self, names: Sequence[str]) -> "ResultsTable":

@@ -234,7 +234,7 @@ def _failure_causes(arms: Sequence[ArmScore]) -> list[Block]:
             counts = [(part.causes.get(cause, 0), name) for name, part in arm.categories.items()]
             most, category = max(counts, default=(0, ""))
             rows.append([arm.name, cause, str(count), f"{most} in {category}" if most else "-"])
-    table = TableBlock(["arm", "cause", "trials", "mostly"], rows, "llrl")
+    table = TableBlock(["arm", "cause", "trials", "commonest category"], rows, "llrl")
     return [Heading("Where failures cluster"), table] if rows else []
 
 

@@ -152,7 +152,7 @@ def _quality_facts(attempt: Attempt) -> Facts:
         if quality.stray_files:
             yield ["stray files", ", ".join(quality.stray_files)]
         if quality.has_own_tests is False:
-            yield ["own tests", "none that fails without the patch"]
+            yield ["own tests", "the patch adds no test that would fail without it"]
 
 
 def _later_facts(attempt: Attempt, artifacts: TrialArtifacts, labels: Labels) -> Facts:
