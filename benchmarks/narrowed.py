@@ -5,7 +5,8 @@
 The repository must have been mined. Each patch is a task's reference fix with one operator turned
 into its opposite, anywhere in the product's source. It counts if it passes the targets and fails
 another test. The nearest tests get a share of the whole suite's time: 0.15 is the default limit
-of 3 minutes for a suite of 20.
+of 3 minutes for a suite of 20. In a small suite, the files that are always run take more than
+that, so the share that they did take is printed too.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import random
+import statistics
 from collections import Counter
 from pathlib import Path
 
@@ -65,6 +67,12 @@ def outcome(grader: Grader, nearest: NearestTests, patch: Changes) -> str:
     return "missed" if breaks(grader, grader.regression_scope, patch) else "break nothing"
 
 
+def share_of_time(grader: Grader, nearest: NearestTests, patch: Changes) -> float:
+    """Return the time of a patch's nearest tests over that of all, both with the reference fix."""
+    seconds = sum(scope.reference_suite().seconds for scope in nearest.scopes_for(patch))
+    return seconds / grader.regression_scope.reference_suite().seconds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("repository", type=Path)
@@ -73,12 +81,16 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     project, rng = Project(options.repository), random.Random(options.seed)
-    tasks = rng.sample(project.suite.tasks(), TASKS)
+    mined = project.suite.tasks()
+    tasks = rng.sample(mined, min(TASKS, len(mined)))
     counts = Counter[str]()
+    shares = []
 
     def count(case: tuple[Grader, NearestTests, Changes], result: str) -> None:
         grader, _, patch = case
         counts[result] += 1
+        if result in ("found", "missed"):
+            shares.append(share_of_time(*case))
         if result == "missed":
             changed = [p for p in patch if patch[p] != grader.test_runner.fix.get(p)]
             print(f"missed in {changed[0]}, for {grader.task.id}", flush=True)
@@ -96,7 +108,8 @@ def main() -> None:
             cases = [(grader, nearest, seeded_patch(grader, rng)) for grader, nearest in chosen]
             for_each(context.sandbox, None, cases, lambda case: outcome(*case), count)
     print(", ".join(f"{count} {name}" for name, count in counts.items()))
-    print(f"the nearest tests find {counts['found'] / options.patches:.0%}")
+    found, share = counts["found"] / options.patches, statistics.median(shares)
+    print(f"the nearest tests find {found:.0%}, in a median of {share:.0%} of the suite's time")
 
 
 if __name__ == "__main__":
