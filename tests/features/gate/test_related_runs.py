@@ -12,7 +12,7 @@ from fairtrial.records.gate_criteria import GateCriteria
 
 def test_the_gate_of_a_run_with_several_candidates_names_the_winner(monkeypatch):
     source = table_of({"old": WEAK, "idle": WEAK, "new": STRONG}).source
-    manifest = Mock(arms=source.arms, dropped={}, stop=None, suite=Mock(left_out={}))
+    manifest = Mock(id="0001-x", arms=source.arms, dropped={}, stop=None, suite=Mock(left_out={}))
     manifest.contract = Mock(bar=GateCriteria(baseline="old"), stopping_rule="swap")
     monkeypatch.setattr(related_runs, "read_run", lambda _: replace(source, manifest=manifest))
     monkeypatch.setattr(related_runs, "read_confirmations", lambda _: None)
