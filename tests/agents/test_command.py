@@ -1,5 +1,6 @@
 """Any command as an agent."""
 
+import pytest
 from support.arms import talker
 from support.model import runs
 from support.repos import FIX_ADD
@@ -11,6 +12,7 @@ def attempt_of(calc, model, arm, **settings):
     return calc.attempts()[0]
 
 
+@pytest.mark.slow
 def test_a_command_arm_has_a_transcript_that_reads_well(calc, model):
     model.script = runs(f"{FIX_ADD}; echo edited")
     attempt = attempt_of(calc, model, talker())

@@ -131,6 +131,7 @@ def test_a_deployments_name_is_priced_as_the_model_that_it_stands_for(calc, mode
     assert calc.attempts()[0].metering.cost_complete
 
 
+@pytest.mark.slow
 def test_a_paused_run_is_resumed_by_a_bare_run_or_after_another_run(calc, model):
     model.script = lambda request: Say(usage=A_DOLLAR_EACH)
     calc.configure(arms={"agent": talker(model="m")}, providers=model.providers, **DOLLAR)

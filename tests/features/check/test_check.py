@@ -98,6 +98,7 @@ def test_check_finds_a_fault_in_the_fixs_own_lines_that_no_test_notices(repo):
     assert task.unnoticed_mutation.endswith("in src/calc/__init__.py, line 2")
 
 
+@pytest.mark.slow
 def test_a_hunk_of_comments_is_no_untested_part(repo):
     start(repo, {"src/calc/notes.py": "# Old words.\nONE = 1\n"})
     fix_add(repo, files={"src/calc/notes.py": "# New words.\nONE = 1\n"})

@@ -1,5 +1,6 @@
 """One arm over several runs."""
 
+import pytest
 from support.arms import talker
 from support.model import USAGE, Say, runs
 from support.repos import FIX_ADD
@@ -8,6 +9,7 @@ from fairtrial.features.history.changes import _prompt_changes, _tool_changes
 from fairtrial.records.transcript import Step, Transcript
 
 
+@pytest.mark.slow
 def test_a_fall_and_a_rise_in_cost_fire_the_alarm_beside_what_changed(calc, model):
     calc.configure(arms={"current": talker()}, providers=model.providers)
     model.script = runs(FIX_ADD)
@@ -46,6 +48,7 @@ def test_a_changed_line_or_tool_is_found_and_a_date_or_an_id_is_not():
     assert next(_tool_changes(before, after)).detail == "added Edit; removed Read; changed Bash"
 
 
+@pytest.mark.slow
 def test_an_agent_that_starts_to_run_out_of_memory_fires_the_alarm(calc):
     hungry = {"command": "head -c 400M /dev/zero | tail", "envelope": {"memory": "64MiB"}}
     for arm in ({"command": FIX_ADD}, hungry):

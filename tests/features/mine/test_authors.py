@@ -114,6 +114,7 @@ def test_tests_that_show_nothing_are_refused(untested, test, reason, tries):
     assert not untested.project.suite.tasks()
 
 
+@pytest.mark.slow
 def test_two_projects_together_write_no_more_tests_than_tasks_are_missing(repo):
     for folder in ("api", "jobs"):
         files = {"requirements.txt": "", "tests/test_it.py": "def test_it(): pass\n"}

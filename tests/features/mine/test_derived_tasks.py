@@ -62,6 +62,7 @@ def writes(test, path="tests/test_new.py"):
     return f"printf %s {shlex.quote(text)} >>{path}"
 
 
+@pytest.mark.slow
 def test_a_test_writing_task_is_resolved_by_a_new_test_that_shows_the_bug(calc):
     (task,) = [t for t in calc.mine(test_writing=True).tasks if t.facts.category == "test-writing"]
     assert task.prompt.startswith("Add a test")

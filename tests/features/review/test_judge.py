@@ -105,6 +105,7 @@ def break_off(handler):
     handler.close_connection = True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "is_known"), [(Refuse(429), True), (break_off, False)])
 def test_a_reply_that_broke_off_makes_the_cost_unknown_and_a_refusal_does_not(
     judged, model, first, is_known

@@ -34,6 +34,7 @@ def test_review_in_a_terminal_hides_the_arm_and_resumes(judged):
     assert judged.json("review", stdin="r\n\n") == {"schema": 1, "done": 2, "remaining": 0}
 
 
+@pytest.mark.slow
 def test_reviews_feed_the_scorecard_and_the_gate(judged):
     judged.cli("review", stdin="r\n\nr\n\n")
     judged.cli("review", "--failures", stdin="4\n")
@@ -50,6 +51,7 @@ def test_reviews_feed_the_scorecard_and_the_gate(judged):
     judged.cli("gate", "--bar", "criteria.yaml", code=1)
 
 
+@pytest.mark.slow
 def test_references_give_a_baseline_and_an_answer_can_be_revised(judged):
     done = judged.cli("review", "--with-references", stdin="r\n\nb\na\n\na\n\na\n\n")
     assert "3 of 3" in done.stdout

@@ -95,6 +95,7 @@ def test_a_design_that_was_not_simulated_may_not_stop_early(many, settings, mess
         many.run()
 
 
+@pytest.mark.slow
 def test_the_swap_rule_stops_a_candidate_that_will_not_be_shown_better(many):
     many.configure(arms=simulated_arms(0, 0), stop_early="swap", trials=3)
     stopped = many.run().run.manifest

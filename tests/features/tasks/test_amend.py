@@ -27,6 +27,7 @@ def unfair(mined_once, tmp_path):
     return mined_once(with_an_unstated_demand, tmp_path)
 
 
+@pytest.mark.slow
 def test_health_shows_the_target_that_near_misses_fail_and_dropping_it_regrades_all_arms(unfair):
     grades = unfair.grades(one=FIX_ADD, two=f"{FIX_ADD}; echo >>pyproject.toml", far="echo >a.txt")
     assert grades == {"one": "incomplete", "two": "incomplete", "far": "incorrect"}
