@@ -40,7 +40,7 @@ def regrade(
     """Regrade a run and its confirming runs with today's tasks, test settings and grader.
 
     With `whole_suite`, every pass is run against all the other tests, however long that takes.
-    Without it, a run or a task that has been checked in full still is.
+    So are the passes of a run or a task whose earlier grades came from the whole suite.
     With `only`, just that task is regraded, under the test settings that the run had.
     """
     reason = reason.strip()
