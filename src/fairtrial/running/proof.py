@@ -26,7 +26,6 @@ def prove_tasks(
     progress: Progress,
 ) -> dict[str, FairtrialError]:
     """Build every task and check that its reference resolves it. Return the problems, by task."""
-    problems: dict[str, FairtrialError] = {}
 
     def prove(task: Task) -> FairtrialError | None:
         if task.has_image:
@@ -43,14 +42,9 @@ def prove_tasks(
             return UnsoundTask(f"{problem}; {lfs.describe_missing(absent)}", lfs.FETCH_ADVICE)
         return UnsoundTask(problem, "Edit the task, or mine it again.")
 
-    def record(task: Task, problem: FairtrialError | None) -> None:
-        if problem:
-            problems[task.id] = problem
-        progress.step()
-
     progress.stage("Proving tasks", len(tasks))
-    for_each(context.sandbox, jobs, tasks, prove, record)
-    return problems
+    problems = for_each(context.sandbox, jobs, tasks, prove, lambda *_: progress.step())
+    return {task.id: problem for task, problem in zip(tasks, problems, strict=True) if problem}
 
 
 def _image_problem(

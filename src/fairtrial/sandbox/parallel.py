@@ -22,13 +22,18 @@ def for_each(
     items: Iterable[Item],
     work: Callable[[Item], Result],
     on_result: Callable[[Item, Result], None],
-) -> None:
-    """Call `work` on threads, and `on_result` on this one as each item finishes."""
+) -> list[Result]:
+    """Call `work` on threads, and `on_result` on this one as each item finishes.
+
+    Return the results in the order of the items. Whatever is listed or decided should follow
+    that order, since the order in which items finish changes from one call to the next.
+    """
     with ThreadPoolExecutor(jobs or cores()) as pool:
         try:
             futures = {pool.submit(work, item): item for item in items}
             for future in as_completed(futures):
-                on_result(futures.pop(future), future.result())
+                on_result(futures[future], future.result())
+            return [future.result() for future in futures]
         except BaseException:
             sandbox.cancel()
             pool.shutdown(cancel_futures=True)

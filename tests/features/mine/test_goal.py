@@ -7,6 +7,7 @@ from support.mining import feature
 from support.repos import PYPROJECT, start
 
 from fairtrial.features.mine import goal
+from fairtrial.sandbox import parallel
 
 
 def add_features(repo, *names):
@@ -40,6 +41,18 @@ def test_a_second_call_gives_the_same_counts(repo):
         assert [each.kind for each in mined.rejected].count("already_passes") == 1
     shown = repo.cli("tasks", "show", repo.git("rev-parse", "--short", "HEAD").strip(), code=2)
     assert "gave no task: no test fails before the fix" in shown.stderr
+
+
+def test_the_result_does_not_follow_the_order_in_which_changes_finish(repo, monkeypatch):
+    monkeypatch.setattr(parallel, "as_completed", lambda futures: reversed(list(futures)))
+    start(repo)
+    for name in ("one", "two"):
+        add_features(repo, name)
+        idle = {f"src/calc/idle_{name}.py": "", f"tests/test_idle_{name}.py": "def test(): pass"}
+        repo.commit(f"Idle {name}", idle)
+    mined = repo.mine()
+    assert [task.facts.title.split()[1] for task in mined.tasks] == ["two(),", "one(),"]
+    assert [each.title for each in mined.rejected] == ["Start", "Idle one", "Idle two"]
 
 
 def test_it_gives_up_where_the_setup_stops_working(repo, monkeypatch):

@@ -119,10 +119,6 @@ class Goal:
     def _validate(self, batch: list[_Waiting]) -> None:
         def record(each: _Waiting, outcome: Task | Rejected) -> None:
             each.update.record(each.candidate, outcome)
-            if isinstance(outcome, Rejected) and outcome.kind in ALWAYS_RETRIED:
-                self._lost_in_a_row[each.update] += 1
-            else:
-                self._lost_in_a_row[each.update] = 0
             if isinstance(outcome, Task) and count_ready([outcome], self._sizes):
                 self._progress.step(f"back to {outcome.facts.date:%Y-%m-%d}")
             elif isinstance(outcome, Task) and is_unfair(outcome) and not self._has_noted_flags:
@@ -138,9 +134,14 @@ class Goal:
             self._progress.stage("Finding tasks that would run", self.missing)
             self._is_shown = True
         sandbox = batch[0].update.validator.builder.sandbox
-        for_each(
+        outcomes = for_each(
             sandbox, self._jobs, batch, lambda each: each.update.validate(each.candidate), record
         )
+        for each, outcome in zip(batch, outcomes, strict=True):
+            if isinstance(outcome, Rejected) and outcome.kind in ALWAYS_RETRIED:
+                self._lost_in_a_row[each.update] += 1
+            else:
+                self._lost_in_a_row[each.update] = 0
 
 
 def portions(commits: Sequence[Commit]) -> Iterator[list[Commit]]:

@@ -182,7 +182,7 @@ def _repair_setups(
         if lost and not any(update.tasks for update in own):
             suite = project.suite
             repaired.append(
-                repair_setup(author, suite, builder, plan.repository, plan.config, lost[0])
+                repair_setup(author, suite, builder, plan.repository, plan.config, lost[-1])
             )
     return any(repaired)
 
@@ -197,6 +197,7 @@ def _add_derived_tasks(
 ) -> None:
     """Add the tasks of whole tickets and of a model's tests, and then give tasks better prompts."""
     stored = {task.id: task for task in project.suite.tasks()}
+    from_history = len(result.tasks)
     # Once there are enough tasks, nothing more is made.
     missing = max(0, request.want - (result.ready or 0)) if request.want else None
     for update in updates:
@@ -210,11 +211,14 @@ def _add_derived_tasks(
             if author:
                 taken_on = write_tests(author, update, missing, request.jobs, progress)
                 missing = None if missing is None else missing - taken_on
+    # They were listed as they finished, which differs from one call to the next.
+    result.tasks[from_history:] = sorted(result.tasks[from_history:], key=lambda task: task.id)
     if request.conversations:
         request.conversations.give_prompts(project.suite, result)
     if author:
         for update in updates:
             write_prompts(author, update, request.jobs, progress)
+        author.report.sort()
         result.author = author.report
         if author.why_stopped:
             text = f"{author.report.arm} did not get to all its work, as {author.why_stopped}."
@@ -341,4 +345,4 @@ def require_tasks(result: MiningResult) -> None:
     """Raise an error if mining gave no task and its set-up is the reason."""
     broken = [each for each in result.rejected if each.kind in _LOST_TO_SETUP]
     if broken and not (result.tasks or result.ready):
-        raise FairtrialError(f"no task could be validated: {broken[0].reason}", broken[0].fix)
+        raise FairtrialError(f"no task could be validated: {broken[-1].reason}", broken[-1].fix)

@@ -63,6 +63,7 @@ class SuiteUpdate:
         self._contents = {id: ChangeContent.of_task(task) for id, task in self.before.items()}
         self._id_by_commit = {task.facts.commit: id for id, task in self.before.items()}
         self._commits_here = self.repository.existing(filter(None, self._id_by_commit))
+        self._rejected: list[Rejection] = []
         self._window: set[str] = set()
         self._ids_in_window: set[str] = set()
         self._joined_to_next: list[Candidate] = []
@@ -324,7 +325,7 @@ class SuiteUpdate:
         )
         if rejection != self.rejections.get(commit.id):
             self.suite.reject(rejection)
-        self.result.rejected.append(rejection)
+        self._rejected.append(rejection)
 
     def recall_rejection(self, candidate: Candidate) -> bool:
         """Count a candidate's stored rejection, unless a new try may differ. Say if it counted."""
@@ -333,7 +334,7 @@ class SuiteUpdate:
             return False
         if rejection.basis != self._rejection_key(candidate):
             return False
-        self.result.rejected.append(rejection)
+        self._rejected.append(rejection)
         return True
 
     def _rejection_key(self, candidate: Candidate) -> str:
@@ -367,9 +368,17 @@ class SuiteUpdate:
         return dataclasses.replace(task, facts=task.facts.replace(flags=flags))
 
     def _report(self) -> None:
+        """Add to the result, in an order that does not depend on which change finished first."""
         result = self.result
-        result.new += len(self.tasks) - len(self.before)
-        result.tasks += [task for id, task in self.tasks.items() if id in self._ids_in_window]
+        age = {each.change.commit.id: index for index, each in enumerate(self.changes_read)}
+        new = [task for id, task in self.tasks.items() if id not in self.before]
+        new.sort(key=lambda task: age[task.facts.commit or ""])
+        tasks = [*(self.tasks[id] for id in self.before), *new]
+        result.new += len(new)
+        result.tasks += [task for task in tasks if task.id in self._ids_in_window]
+        result.rejected += sorted(self._rejected, key=lambda each: age[each.commit], reverse=True)
+        result.outdated_reasons.sort()
+        result.not_reexamined = dict(sorted(result.not_reexamined.items()))
         for id, earlier in self.before.items():
             task = self.tasks[id]
             if changed := changed_parts(earlier, task):

@@ -118,7 +118,7 @@ def validate_and_add(
     candidates.require_history(repository)
     folder = candidates.project_folder(repository, project.folder, path)
     tracker = ticket_tracker(repository, config, project.cache)
-    outcomes = []
+    outcomes: dict[int, Task | FairtrialError] = {}
 
     def validate(draft: Draft) -> Task | FairtrialError:
         try:
@@ -134,14 +134,14 @@ def validate_and_add(
     def record(draft: Draft, outcome: Task | FairtrialError) -> None:
         if isinstance(outcome, Task):
             outcome = _store_unless_duplicate(project, outcome)
-        outcomes.append((draft, outcome))
+        outcomes[id(draft)] = outcome
         progress.step()
 
     with project.lock("mine"), open_builder(project, sandbox, progress) as builder:
         project.remember_location(repository)
         progress.stage("Validating drafts", len(drafts))
         for_each(builder.sandbox, None, drafts, validate, record)
-    return outcomes
+    return [(draft, outcomes[id(draft)]) for draft in drafts]
 
 
 def _store_unless_duplicate(project: Project, task: Task) -> Task | FairtrialError:

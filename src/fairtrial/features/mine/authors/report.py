@@ -1,7 +1,7 @@
 """What the agent that helped with mining wrote, and what was accepted."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock
 from fairtrial.output.format import cost_so_far, shortened
@@ -34,6 +34,10 @@ class AuthorReport:
     cost_usd: float = 0.0
     cost_complete: bool = True
     proposals: list[Proposal] = field(default_factory=list)
+
+    def sort(self) -> None:
+        """Order the proposals by part and subject, and not by which was finished first."""
+        self.proposals.sort(key=lambda each: (get_args(Part).index(each.part), each.subject))
 
 
 def author_blocks(report: AuthorReport) -> list[Block]:
