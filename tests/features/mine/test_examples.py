@@ -30,7 +30,24 @@ def changed(path, old, new):
     ],
 )
 def test_a_replaced_value_is_shown_beside_the_old_one(path, old, new, described):
-    assert changed_values(changed(path, old, new)) == described
+    assert changed_values([], changed(path, old, new)) == described
+
+
+@pytest.mark.parametrize(
+    "line, before, after, fix, is_shown",
+    [
+        ("backup = Backup(todos, {})", "'1970-01-01'", "'1'", "time = float(time) + 1", False),
+        ("found = run({})", "'--all'", "'--every'", "add_option('--every')", True),
+        ("found = run({})", "'all'", "'every'", "def every(): ...", True),
+        ("found = parse({})", "'a,b'", "'a;b'", "parts = text.split(';')", True),
+        ("found = parse({})", "'a,b'", "'a,c'", "parts = text.split(';')", False),
+        ("expected = Path({})", "'a'", "'b'", "pass", True),
+        ("name = {}", "'a'", "'b'", "pass", True),
+    ],
+)
+def test_a_replaced_input_is_shown_only_if_the_fix_knows_it(line, before, after, fix, is_shown):
+    tests = changed("test_a.py", line.format(before), line.format(after))
+    assert bool(changed_values(changed("a.py", "", fix), tests)) == is_shown
 
 
 @pytest.mark.parametrize(

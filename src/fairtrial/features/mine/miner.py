@@ -36,7 +36,7 @@ from fairtrial.records.task import REAL_FAILURE, Provenance, Task
 # whatever an earlier version stored.
 MINER_VERSION = 3
 # Raise this when the same task may get another prompt. `mine` writes it again, and runs no test.
-WRITER_VERSION = 3
+WRITER_VERSION = 4
 HASH_LENGTH = 12
 _UNHASHED_SETTINGS = {
     "envelope",

@@ -17,6 +17,8 @@ _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[sdvrq]")
 _HOLDS_A_TITLE = re.compile(r"(it|test|describe|t\.Run)\(|(name|title):")
 _ROUTE_PARAMETER = re.compile(r"[:<{]")
 _CHECKS_A_VALUE = re.compile(r"assert|expect|equal|want", re.I)
+_KEEPS_A_RESULT = re.compile(r"[\w.,{} ]+:?= *(await |new )*[\w.]+\(")
+_WORD_OR_SIGN = re.compile(r"\w+|[^\w\s]")
 
 
 def layout_examples(sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]) -> Iterator[str]:
@@ -57,8 +59,15 @@ def route_examples(sources: Sequence[ChangedFile], tests: Sequence[ChangedFile])
             yield from map(quoted, sorted(calls, key=lambda text: (len(text), text))[:1])
 
 
-def changed_values(tests: Sequence[ChangedFile]) -> list[str]:
-    """Describe the strings and expected numbers that were replaced in lines that otherwise stay."""
+def changed_values(sources: Sequence[ChangedFile], tests: Sequence[ChangedFile]) -> list[str]:
+    """Describe the strings and expected numbers that were replaced in lines that otherwise stay.
+
+    A test's input is left out unless the fix holds what is new in it, as it does for a new option.
+    """
+    new_in_fix = set()
+    for file in sources:
+        new_in_fix.update(re.findall(r"[^\W\d]\w*", file.added_code))
+        new_in_fix.update(_WORD_OR_SIGN.findall(" ".join(file.added_strings)))
     found = []
     for file in tests:
         if not (file.is_code and file.old):
@@ -73,13 +82,15 @@ def changed_values(tests: Sequence[ChangedFile]) -> list[str]:
                 pairs = _replaced(old[old_start:old_end], new[start:end])
                 found += [
                     f"{after}, where it used to be {before}"
-                    for before, after in pairs
+                    for line, before, after in pairs
                     if not _names_a_parameter(after, file.new)
+                    if not _gives_input(line) or new_in_fix & (_parts(after) - _parts(before))
                 ]
     return list(dict.fromkeys(found))[:MOST_CHANGED_VALUES]
 
 
-def _replaced(old_lines: Sequence[str], new_lines: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _replaced(old_lines: Sequence[str], new_lines: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """Yield each replaced value as its new line, the old value and the new one."""
     old_lines, new_lines = (
         [line.strip() for line in lines if line.strip()] for lines in (old_lines, new_lines)
     )
@@ -92,7 +103,16 @@ def _replaced(old_lines: Sequence[str], new_lines: Sequence[str]) -> Iterator[tu
             is_same = before[0].strip("\"'`") == after[0].strip("\"'`")
             is_relevant = after["quote"] or _CHECKS_A_VALUE.search(new)
             if not is_same and is_relevant and len(before[0] + after[0]) <= 2 * MAX_EXAMPLE_LENGTH:
-                yield before[0], after[0]
+                yield new, before[0], after[0]
+
+
+def _gives_input(line: str) -> bool:
+    """Return whether a line calls something and keeps the result, without checking a value."""
+    return bool(_KEEPS_A_RESULT.match(line)) and not _CHECKS_A_VALUE.search(line)
+
+
+def _parts(literal: str) -> set[str]:
+    return set(_WORD_OR_SIGN.findall(literal[1:-1]))
 
 
 def _names_a_parameter(literal: str, code: str) -> bool:

@@ -46,7 +46,7 @@ class RequirementFinder:
         self._examples = [
             *route_examples(sources, tests),
             *layout_examples(sources, tests),
-            *changed_values(tests),
+            *changed_values(sources, tests),
         ]
         wording = dict.fromkeys(each.text for each in self._wording)
         self.requirements = PromptRequirements(names=tuple(names), wording=tuple(wording))
