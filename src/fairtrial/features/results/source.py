@@ -106,6 +106,11 @@ class Trial(NamedTuple):
         return self.resolved and self.regression_check_reason == "narrowed"
 
     @property
+    def is_partly_checked(self) -> bool:
+        """Whether it is resolved, and its check for regressions was cut short or narrowed."""
+        return self.may_hide_regression or self.was_narrowed
+
+    @property
     def is_suspect(self) -> bool:
         """Whether a flag that nobody has dismissed casts doubt on its result."""
         if not self.flags:

@@ -160,7 +160,7 @@ def list_blocks(trials: Sequence[Trial], sources: Sequence[str]) -> list[Block]:
     rows = [["arm", "task", "#", "stop", "grade", "time", "cost"]]
     for trial in trials:
         grade = outcome_of(trial) + ("*" if trial.flags else "")
-        if trial.may_hide_regression or trial.was_narrowed:
+        if trial.is_partly_checked:
             grade += "?"
         outcome = [trial.stop or UNKNOWN, grade, duration(trial.seconds), dollars(trial.cost_usd)]
         rows.append([trial.arm, trial.task, str(trial.trial), *outcome])
@@ -168,7 +168,7 @@ def list_blocks(trials: Sequence[Trial], sources: Sequence[str]) -> list[Block]:
     blocks: list[Block] = [TableBlock(headers, rows, "llrllrr")]
     if any(trial.flags for trial in trials):
         blocks.append(Paragraph("* flagged", "quiet"))
-    if any(trial.may_hide_regression or trial.was_narrowed for trial in trials):
+    if any(trial.is_partly_checked for trial in trials):
         blocks.append(Paragraph("? not fully checked for regressions", "quiet"))
     if not trials:
         return [*blocks, next_step("fairtrial run")]

@@ -57,6 +57,17 @@ def test_names_stay_text_and_numbers_stay_exact(tmp_path_factory, arm, task, cos
     assert not [cell for cell in cells if cell.startswith(("=", "+", "-", "@"))]
 
 
+@pytest.mark.parametrize("reason", ["narrowed", "reference_cut_short", "confirmation_cut_short"])
+def test_a_pass_that_was_partly_checked_reads_back_as_such(tmp_path, reason):
+    whole = Trial("a", "one", 1, True)
+    partial = Trial("a", "two", 1, True, regression_check="partial", regression_check_reason=reason)
+    for write, path in ((write_csv, tmp_path / "a.csv"), (write_jsonl, tmp_path / "a.jsonl")):
+        write(source_of(whole, partial), path)
+        assert read_table(path.read_text(), path).trials == [whole, partial]
+    write_csv(source_of(whole), tmp_path / "b.csv")
+    assert "partial_check" not in (tmp_path / "b.csv").read_text()
+
+
 def test_a_cost_known_in_part_is_not_exported_as_the_whole(tmp_path):
     cut_off = Trial("a", "t", 1, True, cost_usd=2.0, metering=Metering(cost_usd=2.0))
     write_jsonl(source_of(cut_off), tmp_path / "a")

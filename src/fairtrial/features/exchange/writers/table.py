@@ -39,8 +39,11 @@ def _cell(value: object) -> object:
 
 
 def _columns(source: Source) -> list[str]:
-    has_families = any(task.family for task in source.tasks.values())
-    return [column for column in COLUMNS if has_families or column != "task_family"]
+    is_needed = {
+        "task_family": any(task.family for task in source.tasks.values()),
+        "partial_check": any(trial.is_partly_checked for trial in source.trials),
+    }
+    return [column for column in COLUMNS if is_needed.get(column, True)]
 
 
 def _rows(source: Source) -> Iterator[dict[str, object]]:
@@ -52,6 +55,7 @@ def _rows(source: Source) -> Iterator[dict[str, object]]:
             "category": source.tasks[trial.task].category,
             "cluster": source.tasks[trial.task].cluster,
             "task_family": source.tasks[trial.task].family,
+            "partial_check": trial.regression_check_reason if trial.is_partly_checked else None,
             "cost_usd": trial.whole_cost,  # A part of a cost would be read as the whole.
         }
         yield {column: values[column] for column in columns}

@@ -17,7 +17,7 @@ from fairtrial.files.tables import TableReader, blank_if_missing, column_key
 from fairtrial.files.text import is_packed
 from fairtrial.output.format import format_list
 from fairtrial.output.warnings import CodedWarning, WarningCode
-from fairtrial.records.attempt import Grade, Stop
+from fairtrial.records.attempt import CUT_SHORT, Grade, Stop
 
 # Each column, with its other spellings.
 COLUMNS = {
@@ -36,8 +36,13 @@ COLUMNS = {
     "stop": (),
     "grade": (),
     "task_family": (),
+    "partial_check": (),
 }
-_CHOICES = {"stop": get_args(Stop), "grade": get_args(Grade)}
+_CHOICES = {
+    "stop": get_args(Stop),
+    "grade": get_args(Grade),
+    "partial_check": ("narrowed", *sorted(filter(None, CUT_SHORT))),
+}
 _TOTALS = ("total", "totals", "subtotal", "grand total")
 _SUMMARY_NAMES = {"task": _TOTALS, "arm": (*_TOTALS, "sum", "average", "mean")}
 _SPREADSHEET_DAMAGE = re.compile(r"#(REF!|N/A|VALUE!|NAME\?|DIV/0!)|#{3,}|\d[.,]\d+E\+\d\d")
@@ -81,7 +86,7 @@ def read_table(text: str, path: Path) -> Source:
     numbers: dict[str, int] = {"": _UNNUMBERED}
     for line, cells in table.rows():
         arm, task, resolved, label, model, harness, category, cluster, *outcome = cells
-        cost, tokens_in, tokens_out, seconds, stop, grade, family = outcome
+        cost, tokens_in, tokens_out, seconds, stop, grade, family, partial = outcome
         if label not in numbers:
             number = re.fullmatch(r"([0-9]{1,9})(\.0+)?", label)
             numbers[label] = int(number[1]) if number else _FIRST_LABEL_NUMBER + len(numbers) - 1
@@ -97,6 +102,9 @@ def read_table(text: str, path: Path) -> Source:
             tokens_in=_count(table, line, "tokens_in", tokens_in) if tokens_in else None,
             tokens_out=_count(table, line, "tokens_out", tokens_out) if tokens_out else None,
         )
+        if partial and blank_if_missing(partial):
+            reason = _choice(table, line, "partial_check", partial)
+            trial = trial._replace(regression_check="partial", regression_check_reason=reason)
         if trial.grade and trial.resolved != (trial.grade == "resolved"):
             cause = f"resolved is {resolved}, but the grade is {grade}"
             raise table.error(line, cause, "Correct one of them.")
@@ -166,7 +174,7 @@ class _NameColumn:
 
 
 def _choice(table: TableReader, line: int, column: str, cell: str) -> Any:
-    """Return the stop or grade that a cell names."""
+    """Return the one of a column's few possible values that a cell names."""
     word = column_key(cell)
     if word not in _CHOICES[column]:
         raise table.error(line, f"{column} is {cell[:40]!r}", did_you_mean(word, _CHOICES[column]))
