@@ -17,7 +17,7 @@ class WarningCode(StrEnum):
     UNFINISHED = auto()  # not every planned trial has ended
     STOPPED_EARLY = auto()  # the run stopped at an interim analysis
     TASKS_LEFT_OUT = auto()  # some tasks or instances were not used
-    REGRADED = auto()  # the grader changed after the run
+    REGRADED = auto()  # the grading changed after the run
     GRADER_DIFFERS = auto()  # two arms, or a run and its replay, had other graders
     WORKERS_DIFFER = auto()  # the trials ran on unlike machines
     HELD_OUT_USED = auto()  # the tasks are the held-out ones

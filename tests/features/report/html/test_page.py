@@ -165,6 +165,14 @@ def test_a_trial_has_an_address_and_opens_with_its_error(calc, visit):
     expect(page.locator("dialog")).to_be_visible()
     assert page.url == trial
 
+    for wrong in (f"{trial}/9", f"{trial}x", trial.replace("idle", "busy"), f"{trial}%"):
+        page.goto(wrong)
+        expect(page.get_by_role("alert")).to_contain_text("no such trial")
+        expect(page.locator("dialog")).to_be_hidden()
+        page.goto(trial)
+        expect(page.locator("dialog")).to_be_visible()
+        expect(page.locator("#unknown-link")).to_be_hidden()
+
 
 @pytest.fixture
 def many(tmp_path):

@@ -171,12 +171,23 @@ const BLOCKS = {
 // The address of the trial in the dialog, until the reader goes to another address.
 let shownAddress = null;
 
+const unknownLink = document.getElementById("unknown-link");
+
+function showUnknownLink() {
+  shownAddress = null;
+  dialog.close();
+  unknownLink.hidden = false;
+  unknownLink.scrollIntoView();
+}
+
 // Open a trial of a cell. With no number, it is the first that failed.
 async function openCell(arm, task, wanted) {
   const asked = location.hash;
   const trials = (await unpack(data.packed[task]))[arm];
   if (location.hash !== asked) return;
-  const chosen = trials.find(([number]) => String(number) === wanted) ?? trials.find(([, , resolved]) => !resolved) ?? trials[0];
+  const named = trials.find(([number]) => String(number) === wanted);
+  if (wanted && !named) return showUnknownLink();
+  const chosen = named ?? trials.find(([, , resolved]) => !resolved) ?? trials[0];
   const buttons = trials.map((trial) => {
     const [number, outcome] = trial;
     const button = make("button", { "aria-pressed": trial === chosen }, `Trial ${number}: ${outcome}`);
@@ -198,17 +209,19 @@ function addressed() {
     const [kind, arm, task, trial] = location.hash.slice(1).split("/").map(decodeURIComponent);
     return [kind, data.arms.indexOf(arm), data.tasks.indexOf(task), trial];
   } catch {
-    return []; // It was damaged on its way.
+    return ["trial", -1]; // It was damaged on its way.
   }
 }
 
 function followAddress() {
   const [kind, arm, task, trial] = addressed();
+  unknownLink.hidden = true;
   if (kind === "trial" && arm >= 0 && canOpen(arm, task)) return openCell(arm, task, trial);
   shownAddress = null;
   dialog.close();
   if (search) showStandings(kind === "arm" ? arm : -1);
-  if (search && kind === "arm") search.closest("section").scrollIntoView();
+  if (kind === "trial" || (kind === "arm" && arm < 0)) showUnknownLink();
+  else if (search && kind === "arm") search.closest("section").scrollIntoView();
 }
 
 // This event comes late, so after Back and a quick Forward the address may name a trial again.

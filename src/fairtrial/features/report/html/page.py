@@ -37,7 +37,7 @@ MAX_ARMS_IN_CONDITIONS = 5
 # Groups of conditions whose very names are paths or variables.
 _NAMED_BY_USER = ("env.", "files.", "mcp.")
 _WITHHELD_WARNINGS = {
-    WarningCode.REGRADED: "The grader changed after the run. The reason is withheld.",
+    WarningCode.REGRADED: "The grading changed after the run. The reason is withheld.",
     WarningCode.INSTRUCTIONS_HAVE_FIX: "An arm's instructions seem to describe some tasks' fixes.",
     WarningCode.GRADER_DIFFERS: "The graders differ, so some of the gap may be theirs.",
     WarningCode.WORKERS_DIFFER: "The workers are not alike, which adds noise to times.",
