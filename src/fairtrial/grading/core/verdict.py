@@ -36,8 +36,9 @@ def grade_targets(report: TestReport, targets: Sequence[str]) -> TargetsVerdict:
     if evidence := tampering(report, targets):
         return TargetsVerdict("tampered", evidence, targets)
     failed = [target for target in targets if report.status(target) != "passed"]
-    words = "target passes" if len(targets) == 1 else "targets pass"
-    detail = f"{len(targets) - len(failed)} of {len(targets)} {words}"
+    detail = f"{len(targets) - len(failed)} of {len(targets)} targets pass"
+    if len(targets) == 1:
+        detail = "the only target does not pass" if failed else "the only target passes"
     if report.limit:
         detail += f"; the tests were ended by {report.limit}"
     if not failed:
