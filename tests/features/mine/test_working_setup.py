@@ -52,6 +52,26 @@ def test_init_writes_the_setup_that_it_tried_and_mining_accepts_it(repo):
     assert task.facts.environment.prepare == ("sh scripts/migrate.sh",)
 
 
+def test_init_names_the_sampled_tests_that_fail(repo):
+    start(repo, {"tests/test_online.py": "def test_download(): raise OSError('no network')\n"})
+    said = " ".join(repo.cli("init").stdout.split())
+    assert "1 of 2 sampled tests pass" in said
+    assert "Not passing: tests/test_online.py::test_download." in said
+    assert "services: {}" not in said
+
+
+@pytest.mark.slow
+def test_a_server_that_only_ci_starts_can_be_turned_off(repo):
+    job = "jobs: {test: {services: {cache: {image: redis}}, steps: [run: pytest]}}"
+    start(repo, {".github/workflows/ci.yml": job})
+    fix_add(repo)
+    assert "write `services: {}`" in " ".join(repo.cli("init").stdout.split())
+    assert list(repo.project.settings.tests.services) == ["redis"]
+    repo.configure(tests={"services": {}})
+    (task,) = repo.mine().tasks
+    assert not task.facts.environment.services
+
+
 def test_an_agent_finds_the_build_done_and_only_its_own_edits_are_taken(repo):
     start(repo, {"old.txt": ""})
     fix_add(repo)

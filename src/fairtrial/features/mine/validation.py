@@ -220,7 +220,8 @@ class RunnerBuilder:
         """Return the ways to set it up, likeliest first."""
         settings = self._validator.settings
         is_own_check = self._validator.template.runner in USER_RUNNERS
-        like_ci = not (settings.services or is_own_check)
+        # Even an empty `services` says that the user has chosen them.
+        like_ci = not ("services" in settings.model_fields_set or is_own_check)
         return Tries(self._hints, self._validator.known, like_ci=like_ci)
 
     def test_runner(self, way: Try) -> TaskTestRunner | None:

@@ -28,17 +28,22 @@ MOST_SAMPLED_FUNCTIONS = 200
 # Many projects have a few tests that need the internet, or a program that we lack.
 ENOUGH_PASSING = 0.9
 SECONDS_FOR_SAMPLE = 240
+MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
 class WorkingSetup:
-    """A try under which `passed` of `total` sampled tests passed at a commit."""
+    """A try under which `passed` of `total` sampled tests passed at a commit.
+
+    `failing` names the others, and the sampled files that could not be loaded.
+    """
 
     way: Try
     environment: Environment
     commit: str
     passed: int
     total: int
+    failing: Sequence[str] = ()
 
     @property
     def setup(self) -> Setup:
@@ -48,6 +53,13 @@ class WorkingSetup:
     def for_other_commits(self) -> Try:
         """The try to begin with elsewhere in history."""
         return replace(self.way, needs=(), skipped=self.environment.skipped_packages)
+
+    @property
+    def may_not_need_its_services(self) -> bool:
+        """Whether it has services only because CI starts them: nothing is known to use them."""
+        setup = self.setup
+        is_used = self.way.needs or setup.variables or setup.env_files or setup.prepare
+        return bool(setup.services) and not is_used
 
     @property
     def parts(self) -> list[str]:
@@ -82,6 +94,7 @@ class WorkingSetup:
             "commit": self.commit,
             "passed": self.passed,
             "sampled": self.total,
+            "failing": list(self.failing),
         }
 
     @property
@@ -89,9 +102,11 @@ class WorkingSetup:
         """The sentences that show it to the user."""
         place = f" for {self.environment.path}" if self.environment.path else ""
         sources = f", from {' and '.join(self.setup.sources)}" if self.setup.sources else ""
+        failing = f" Not passing: {format_list(self.failing, MOST_NAMED)}." if self.failing else ""
         return (
             f"Set-up{place}: {', '.join(self.parts)}{sources}. "
             f"{self.passed} of {plural(self.total, 'sampled test')} pass at {self.commit[:8]}."
+            f"{failing}"
         )
 
 
@@ -145,7 +160,8 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
         passed = 0 if report.fault else len(report.passed)
         if passed > (best.passed if best else 0):
             environment = test_runner.environment
-            best = WorkingSetup(way, environment, commit.id, passed, _ran(report))
+            failing = sorted([*report.failed, *report.broken])
+            best = WorkingSetup(way, environment, commit.id, passed, _ran(report), failing)
         has_failures = report.broken or report.failed
         is_good = passed >= ENOUGH_PASSING * _ran(report) and not report.broken
         if passed and is_good and not (lacked_a_server or report.prepare_error):

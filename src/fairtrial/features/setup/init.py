@@ -33,6 +33,10 @@ _AGENTS_BY_KEY = {
     "GEMINI_API_KEY": ("gemini-cli", model_names.GEMINI, model_names.SMALL_GEMINI),
 }
 _COMMENT_WIDTH = 96
+_SERVICES_ADVICE = (
+    "These servers are started because your CI starts them. If your tests do not use them, write "
+    "`services: {}` under `tests`, which saves time in every trial."
+)
 _TEMPLATE = """\
 # yaml-language-server: $schema=.fairtrial/schema.json
 
@@ -71,6 +75,7 @@ class InitResult:
     """The new config's path, the detected language, and the API keys that it needs and lacks.
 
     `setups` describes the set-ups that were seen to work, and `problems` says why others did not.
+    `advice` says how the set-ups could be made quicker.
     """
 
     path: Path
@@ -79,6 +84,7 @@ class InitResult:
     setups: list[str]
     problems: list[str]
     is_repository: bool
+    advice: list[str]
 
 
 def write_first_config(project: Project, progress: Progress) -> InitResult:
@@ -109,7 +115,13 @@ def write_first_config(project: Project, progress: Progress) -> InitResult:
     write_atomically(path, text)
     missing_keys = [name for name in keys if not os.environ.get(name)]
     descriptions = [setup.description for setup in setups]
-    return InitResult(path, language, missing_keys, descriptions, problems, project.is_repository)
+    return InitResult(
+        path, language, missing_keys, descriptions, problems, project.is_repository, _advice(setups)
+    )
+
+
+def _advice(setups: Sequence[WorkingSetup]) -> list[str]:
+    return [_SERVICES_ADVICE] if any(each.may_not_need_its_services for each in setups) else []
 
 
 def _try_projects(project: Project, progress: Progress) -> tuple[list[WorkingSetup], list[str]]:
@@ -135,7 +147,7 @@ def _try_projects(project: Project, progress: Progress) -> tuple[list[WorkingSet
 
 def _tests_section(setups: Sequence[WorkingSetup], *, is_only_project: bool) -> str:
     """Return what the config says about tests. Its keys hold for every project and commit."""
-    comments = [working.description for working in setups]
+    comments = [*(working.description for working in setups), *_advice(setups)]
     settings = _settings_of(setups[0].setup) if setups and is_only_project else {}
     if setups:
         comments.append("Versions, and whatever else a commit needs, are read from its own files.")
@@ -168,7 +180,7 @@ def init_blocks(result: InitResult) -> list[Block]:
     warnings += [CodedWarning(WarningCode.NO_SETUP, problem) for problem in result.problems]
     project = f" for this {result.language} project" if result.language else ""
     summary = f"Wrote {result.path}{project}. Edit its arms to name the agents to compare."
-    paragraphs = map(Paragraph, [*result.setups, summary])
+    paragraphs = map(Paragraph, [*result.setups, *result.advice, summary])
     # Without a repository there is nothing to mine: its tasks have their own images.
     step = "fairtrial mine" if result.is_repository else "fairtrial check"
     return [*paragraphs, *warning_blocks(warnings), next_step(step)]
