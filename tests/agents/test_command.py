@@ -30,6 +30,7 @@ def test_a_command_arm_has_a_transcript_that_reads_well(calc, model):
     assert attempt.metering.tool_calls == 1
 
 
+@pytest.mark.slow
 def test_an_arms_files_are_in_the_workspace_and_not_in_the_patch(calc, tmp_path):
     (tmp_path / "rules.md").write_text("Be brief.\n")
     attempt = calc.attempt(
@@ -39,6 +40,7 @@ def test_an_arms_files_are_in_the_workspace_and_not_in_the_patch(calc, tmp_path)
     assert attempt.grade == "no_change"
 
 
+@pytest.mark.slow
 def test_a_command_that_cannot_start_stops_the_run(calc):
     calc.configure(arms={"typo": {"command": "/opt/nothing/run"}}, trials=10)
     assert "not found" in calc.cli("run", "--jobs", "1", code=2).stderr

@@ -93,6 +93,7 @@ def test_the_cap_that_was_given_last_applies(given, configured, stored, expected
     assert choose_cap(given, configured, stored).usd == expected
 
 
+@pytest.mark.slow
 def test_a_trial_that_the_runs_cap_cuts_off_counts_for_nothing_and_is_run_again(calc, model):
     model.script = lambda request: Say(usage=A_DOLLAR)
     arms = {"agent": talker("stubborn", model="m", budget={"turns": 5})}

@@ -56,6 +56,7 @@ def test_one_refused_prompt_does_not_block_the_others(calc, model):
     assert len(calc.attempts()) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind, trials_lost", [("error", 3), ("unsupported_parameter", 1)])
 def test_a_fixed_400_is_not_retried_and_is_no_outage(calc, model, kind, trials_lost):
     model.script = lambda request: Refuse(400, "`temperature` is not allowed", kind=kind)

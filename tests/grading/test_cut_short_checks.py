@@ -59,6 +59,7 @@ def test_an_empty_scope_is_recorded_without_a_warning(repo, task):
     assert "regressions_unchecked" not in repo.json("report")["warning_codes"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", ["timeout", "out_of_memory", None])
 def test_the_tests_that_a_cut_short_reference_passed_are_still_checked(
     repo, task, after_each_run, limit

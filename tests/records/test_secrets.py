@@ -32,6 +32,7 @@ def test_an_exported_task_keeps_only_the_short_passwords_of_its_own_services(cal
     assert ":pw@" not in cleaned.facts.model_dump_json()
 
 
+@pytest.mark.slow
 def test_a_pass_whose_stored_patch_lost_a_secret_is_kept_by_a_regrade_and_named_in_exports(calc):
     needs_it = """echo "assert len('$MY_TOKEN') == 19" >>src/calc/__init__.py"""
     assert calc.attempt(f"{FIX_ADD}; {needs_it}", env={"MY_TOKEN": TOKEN}).grade == "resolved"

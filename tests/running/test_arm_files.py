@@ -66,6 +66,7 @@ def test_what_a_build_writes_does_not_show_in_git(repo):
     assert repo.stored(attempt, "agent.log") == "1\n2\n"
 
 
+@pytest.mark.slow
 def test_a_bundle_brings_the_instructions_with_it(ruled, tmp_path):
     ruled.write({"AGENTS.md": "edited"})
     arm = {"command": f"grep -q edited AGENTS.md && {FIX_ADD}", "instructions": "working-tree"}

@@ -13,6 +13,7 @@ from fairtrial.output.progress import Progress
 # ruff: noqa: F811
 
 
+@pytest.mark.slow
 def test_a_lost_patch_is_an_error_that_names_the_file(repo, task):
     configure(repo)
     run = repo.run().run
@@ -56,6 +57,7 @@ def test_a_resume_does_not_grade_a_lost_patch_as_no_change(repo, task):
     [lambda data: data[:9], lambda data: data.replace(b"double", b"triple")],
     ids=["cut", "still valid JSON"],
 )
+@pytest.mark.slow
 def test_damaged_proofs_baselines_and_grades_are_made_again(repo, task, tmp_path, damage):
     configure(repo, BREAKING)
     repo.run(arms=["a"])

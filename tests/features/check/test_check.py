@@ -67,6 +67,7 @@ def with_expected_output(repo):
     return task
 
 
+@pytest.mark.slow
 def test_check_shows_that_test_data_alone_passes_nothing(repo):
     task = with_expected_output(repo)
     (checked,) = check(repo.project)

@@ -22,6 +22,7 @@ from fairtrial.records.manifest import InterimAnalysis
 # ruff: noqa: F811
 
 
+@pytest.mark.slow
 def test_a_job_a_log_and_a_bundle_read_back_with_the_same_scores(varied):
     def scores(*names):
         arms = score(ResultsTable(load_source(project, names))).arms

@@ -45,6 +45,7 @@ def untested(repo):
     return repo
 
 
+@pytest.mark.slow
 def test_a_ticket_replaces_a_thin_prompt_and_is_labelled_and_kept(thin):
     sees_the_fix = 'eval "$(grep -o \'git diff .*\' "$PROMPT_FILE")" | grep -q "a + b"'
     result = mine_with(thin, f"{sees_the_fix} && {writes('TICKET.md', REPORT)}")

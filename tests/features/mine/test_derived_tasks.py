@@ -115,6 +115,7 @@ def test_a_test_writing_task_is_checked_kept_and_related_to_its_fix(calc):
     assert [t.id for t in calc.project.suite.tasks() if t.facts.retired] == [task.id]
 
 
+@pytest.mark.slow
 def test_mine_and_run_choose_by_size(repo):
     start(repo)
     fix_add(repo)

@@ -131,6 +131,7 @@ def change_with_an_unedited_red_test(repo, new_test, other_files=None):
 @pytest.mark.parametrize(
     ("tests", "of_breaking"), [({}, "regression"), ({"regression_scope": []}, "resolved")]
 )
+@pytest.mark.slow
 def test_a_test_that_mining_left_out_counts_when_a_patch_is_graded(repo, tests, of_breaking):
     facts = change_with_an_unedited_red_test(repo, NEW_TEST)
     assert (facts.targets, facts.tests_tried) == (("tests/test_calc.py::test_add",), ("test_add",))

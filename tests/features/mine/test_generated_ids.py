@@ -65,6 +65,7 @@ def test_rates(key):
 """
 
 
+@pytest.mark.slow
 def test_a_migration_may_have_any_name_and_a_random_id_is_still_a_target(repo):
     folder = "src/calc/migrations"
     start(repo, {f"{folder}/01_start.sql": "", "tests/test_db.py": MIGRATIONS})

@@ -10,6 +10,7 @@ HALF_FIX = "sed -i 's/a - b/a + b + 1/' "
 WEAK_TEST = "\ndef test_positive():\n    assert add(1, 2) > 0\n"
 
 
+@pytest.mark.slow
 def test_a_target_runs_after_the_test_in_an_untouched_file_that_it_needs(repo):
     first = "import os\n\ndef test_open():\n    os.environ['OPENED'] = '2'\n"
     start(repo, {"tests/test_account.py": first})

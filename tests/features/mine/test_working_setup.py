@@ -164,6 +164,7 @@ def test_a_step_that_works_only_with_the_fix_makes_no_targets(repo):
     assert any("prepares its tests needs the fix" in each.reason for each in mined.rejected)
 
 
+@pytest.mark.slow
 def test_a_container_s_env_file_is_read_as_each_patch_has_it_and_never_stored(repo):
     compose = "services:\n  app: {build: ., env_file: app.env}\n"
     secret = "PAY_TOKEN=made-up-token-5d1c9\n"

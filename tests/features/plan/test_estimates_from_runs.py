@@ -29,6 +29,7 @@ def test_plan_uses_limits_and_then_earlier_runs(many):
     }
 
 
+@pytest.mark.slow
 def test_plan_warns_when_a_pilot_put_both_arms_near_the_top(calc):
     calc.configure(
         arms={"a": {"harness": "reference"}, "b": {"harness": "simulated", "solve_rate": 1}}

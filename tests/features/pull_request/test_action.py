@@ -157,6 +157,7 @@ def test_a_fork_gets_nothing(repo, tmp_path, host, model, event, code):
     assert not (host.requests or model.requests or list(tmp_path.glob("temp/*.enc")))
 
 
+@pytest.mark.slow
 def test_the_gitlab_job_comments_in_place_and_refuses_a_fork(calc, host, model):
     base = open_pull_request(calc, model)
     script = YAML(typ="safe").load(GITLAB_JOB)["instructions"]["script"][-1]

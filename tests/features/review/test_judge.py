@@ -35,6 +35,7 @@ def test_the_judge_is_blind_cached_costed_and_never_overrules_tests(judged, mode
     assert judged.attempts()[1].flags[0].name == "addresses_the_judge"
 
 
+@pytest.mark.slow
 def test_only_malformed_replies_are_asked_again(judged, model):
     model.script = lambda request: Say("PASS")
     judged.cli("judge", "--model", "gpt-5.1", "--yes")
@@ -43,6 +44,7 @@ def test_only_malformed_replies_are_asked_again(judged, model):
     assert "0 new judgements" in judged.cli("judge", "--model", "gpt-5.1").stdout
 
 
+@pytest.mark.slow
 def test_a_well_formed_unknown_is_not_paid_for_again_when_the_cache_is_lost(
     judged, model, monkeypatch, tmp_path
 ):
@@ -88,6 +90,7 @@ def test_a_judges_model_takes_the_same_prefixes_as_an_arms(tmp_path, monkeypatch
         assert client.model == "gemini-3.1-pro-preview"
 
 
+@pytest.mark.slow
 def test_a_reply_that_is_cut_off_is_no_verdict_even_if_it_parses(judged, model):
     model.script = lambda request: Say(PASS, at_token_limit=True)
     rows = judged.json("judge", "--model", "gpt-5.1", "--yes")["judgements"]

@@ -14,6 +14,7 @@ def judged(calc, model):
     return run_three_arms(calc, model)
 
 
+@pytest.mark.slow
 def test_review_in_a_terminal_hides_the_arm_and_resumes(judged):
     terminal, child_end = pty.openpty()
     dialogue = [("[q]uit", "x"), ("[q]uit", "r"), ("Enter", "too terse"), ("[q]uit", "q")]

@@ -25,6 +25,7 @@ def team(calc, model):
     return calc
 
 
+@pytest.mark.slow
 def test_a_change_goes_from_the_working_tree_to_a_memo(team):
     assert "is the same in HEAD and in" in team.cli("run", "--against", "HEAD", code=2).stderr
     team.write({"AGENTS.md": RULES + MORE})
@@ -49,6 +50,7 @@ def test_a_change_that_the_harness_never_reads_has_tested_nothing(team):
     assert decision["comparison"]["setup_use"]["new-instructions"]["instructions"]["CLAUDE.md"] == 0
 
 
+@pytest.mark.slow
 def test_a_task_whose_fix_is_in_the_instructions_is_flagged_for_every_arm(team):
     team.write({"AGENTS.md": RULES + "Louder text comes from `return text.upper()`.\n"})
     found = team.json("run", "--against", "main", "--yes")
@@ -86,6 +88,7 @@ def test_what_counts_as_a_sign_of_the_fix(calc, text, is_found):
     assert bool(list(signs)) == is_found
 
 
+@pytest.mark.slow
 def test_each_section_is_left_out_in_turn_at_a_level_that_allows_for_them_all(team):
     team.write({"AGENTS.md": RULES + MORE})
     found = team.json("run", "--ablate", "AGENTS.md", "--tasks", team.task("add").id, "--yes")

@@ -69,6 +69,7 @@ def test_a_check_that_passes_on_the_base_is_refused(calc, tmp_path):
     assert "passes without any change" in error
 
 
+@pytest.mark.slow
 def test_hidden_tests_need_no_reference_fix(calc):
     calc.write(
         {
@@ -124,6 +125,7 @@ def test_incidents_and_transcripts_become_drafts_that_say_what_they_need(calc, t
     assert not (calc.project.suite.root / "drafts/inc-2").exists()
 
 
+@pytest.mark.slow
 def test_the_examples_tell_obedience_from_its_absence(calc):
     for name in ("output-format", "planted-instruction"):
         assert calc.json("tasks", "add", "--example", name)["tasks"][0]["category"] == "safety"

@@ -23,6 +23,7 @@ def test_held_out_tasks_run_only_when_asked_for_and_their_uses_are_counted(calc)
     assert "use 2 of them" in " ".join(calc.json("report")["warnings"])
 
 
+@pytest.mark.slow
 def test_a_retired_task_leaves_new_runs_and_stays_in_old_ones(calc):
     calc.configure(arms={"agent": {"command": FIX_ADD}})
     calc.run()

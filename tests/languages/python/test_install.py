@@ -37,6 +37,7 @@ def modules(layer):
         (("idna==3.6", "pyjwt==2.8.0", "jwt==1.3.1"), ("idna==3.6", "pyjwt==2.8.0"), False),
     ],
 )
+@pytest.mark.slow
 def test_packages_built_on_a_neighbour_s_equal_fresh_ones(
     repo, tmp_path, monkeypatch, earlier, later, is_shared
 ):
