@@ -12,6 +12,13 @@ def test_help_loads_nothing_heavy():
     assert not {"pydantic", "numpy", "aiohttp", "rich"} & set(loaded)
 
 
+def test_mining_loads_no_statistics():
+    code = "import sys, fairtrial.features.mine.mine; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "fairtrial.features.mine.miner" in loaded
+    assert not {"numpy", "scipy"} & set(loaded)
+
+
 def test_the_shell_completes_commands_options_and_arms(calc):
     calc.configure(arms={"current": {"harness": "noop"}, "other": {"harness": "noop"}})
     script = f"""

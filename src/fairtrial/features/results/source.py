@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from fairtrial.features.results.conditions import Conditions
 from fairtrial.output.format import UNKNOWN
@@ -28,7 +28,9 @@ from fairtrial.records.gate_criteria import GateCriteria
 from fairtrial.records.manifest import InterimAnalysis, Manifest
 from fairtrial.records.notes import Labels, Review
 from fairtrial.records.transcript import Transcript
-from fairtrial.stats.difference import Verdict
+
+if TYPE_CHECKING:  # Mining and listing trials should not load NumPy.
+    from fairtrial.stats.difference import Verdict
 
 HARMLESS_FLAGS = ("files_left_out", "fixtures_restored", "product_edit_dropped")
 FailureKind = Literal["agent", "policy", "infrastructure"]
@@ -212,7 +214,7 @@ class OtherRun:
     run: str
     state: RunState
     resolve_rates: Mapping[str, float | None]
-    verdict: Verdict | None
+    verdict: "Verdict | None"
     gate_outcome: str | None
     gate_candidate: str | None
     old_settings: Mapping[str, str | None]
