@@ -1,3 +1,4 @@
+import functools
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ from support.model import ScriptedModel
 from support.repos import Repo, calculator
 
 from fairtrial.files.cache import Cache
+from fairtrial.grading import leaks
 from fairtrial.running import scheduler
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -57,6 +59,18 @@ def _clean_environment(shared, kept):
 @pytest.fixture(autouse=True)
 def _quick_retries(monkeypatch):
     monkeypatch.setattr(scheduler, "FIRST_RETRY_DELAY", 0.01)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _read_system_files_once():
+    """Every run searches the machine's own files for the answer, and no test changes those."""
+    read = leaks._lines_of
+    read_once = functools.cache(read)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            leaks, "_lines_of", lambda path: (read_once if path.parts[1] == "usr" else read)(path)
+        )
+        yield
 
 
 @pytest.fixture

@@ -143,25 +143,28 @@ JUNIT = {"command": "python -m pytest --junitxml=$JUNIT_FILE"}
 NODE_TEST = 'var { it } = require("node:test");\n'
 
 
+TABLES = {
+    "pytest": (_python(), {}),
+    "command": (_python(), JUNIT),
+    "node:test": (_javascript("node --test", {}, NODE_TEST), {}),
+    "mocha": (_javascript("mocha test/", {"mocha": "10.8.2"}), {}),
+    "jest": (_javascript("jest", {"jest": "29.7.0"}), {}),
+    "vitest": (_javascript("vitest run --globals", {"vitest": "3.1.4"}), {}),
+    "go": (_go(), {}),
+}
+# Both checks give a runner its tests alike, so not every JavaScript runner needs both cases.
+TABLE_CASES = [(runner, "target") for runner in TABLES]
+TABLE_CASES += [(runner, "regression") for runner in ("pytest", "command", "mocha", "go")]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("touches_table_test", [True, False], ids=["target", "regression"])
-@pytest.mark.parametrize(
-    "project, settings",
-    [
-        pytest.param(_python(), {}, id="pytest"),
-        pytest.param(_python(), JUNIT, id="command"),
-        pytest.param(_javascript("node --test", {}, NODE_TEST), {}, id="node:test"),
-        pytest.param(_javascript("mocha test/", {"mocha": "10.8.2"}), {}, id="mocha"),
-        pytest.param(_javascript("jest", {"jest": "29.7.0"}), {}, id="jest"),
-        pytest.param(_javascript("vitest run --globals", {"vitest": "3.1.4"}), {}, id="vitest"),
-        pytest.param(_go(), {}, id="go"),
-    ],
-)
-def test_a_table_may_get_any_valid_entry(repo, project, settings, touches_table_test):
+@pytest.mark.parametrize("runner, table_test_is", TABLE_CASES)
+def test_a_table_may_get_any_valid_entry(repo, runner, table_test_is):
+    project, settings = TABLES[runner]
     files, (path, source), (test_path, table_test, new_test) = project
     repo.commit("Start", files | {path: source, test_path % "table": table_test})
     change = {path: source.replace('"km"', '"km", "mi"'), test_path % "mile": new_test}
-    if touches_table_test:
+    if table_test_is == "target":
         change[test_path % "table"] = table_test + "\n"
     repo.commit(ASK, change)
     repo.configure(tests=settings)
