@@ -103,3 +103,20 @@ def test_a_feature_branch_that_merged_main_into_itself_stays_one_change(repo):
     repository = repo.project.repository
     (change,) = candidates.changes_of(repository, candidates.mainline(repository, 1, None, ""))
     assert [commit.subject for commit in change.inner] == ["Part one"]
+
+
+def test_fixes_that_alternate_with_their_tests_are_paired_and_named_after_the_fix(repo):
+    start(repo)
+    fixes = {}
+    for name in ("one", "two"):
+        files = feature(name)
+        tests = {path: files.pop(path) for path in list(files) if path.startswith("tests/")}
+        fixes[name] = repo.commit(f"Fix {name}(), so that it returns its own name as text", files)
+        repo.commit(f"Cover {name}()", tests)
+    for mined in (repo.mine(), repo.mine()):
+        reasons = {each.commit: each.reason for each in mined.rejected if each.kind == "joined"}
+        assert len(mined.tasks) == 2
+        for name, commit in fixes.items():
+            task = repo.task(f"Fix {name}")
+            assert (task.facts.category, task.prompt[:4]) == ("bugfix", "Fix ")
+            assert reasons[commit] == f"it is the first half of task {task.id}"

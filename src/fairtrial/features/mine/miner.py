@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from fairtrial.features.mine import lfs
-from fairtrial.features.mine.candidates import Candidate, Rejected, files_to_run
+from fairtrial.features.mine.candidates import Candidate, Change, Rejected, files_to_run
 from fairtrial.features.mine.edited_first import find_edited_targets_first
 from fairtrial.features.mine.prompts.prompt import (
     changelog_entry,
@@ -158,6 +158,15 @@ class Miner:
         grader.cache_check(check, validated.bytecode_cache)
         return task
 
+    def _with_fix_commit_first(self, change: Change) -> Change:
+        """Return a change for its messages. Of a fix and then its tests, the fix says more."""
+        last = change.commit
+        if len(change.inner) != 1 or len(last.parents) != 1:
+            return change
+        if self.validator.classify(Change(last, last.parents[0])).has_source:
+            return change
+        return Change(change.inner[0], change.base, (last,))
+
     def _describe(
         self, task: Task, candidate: Candidate, base: Tree, hidden: Changes, fix: Changes
     ) -> Task:
@@ -182,8 +191,9 @@ class Miner:
         function_names = {language.runner.function_name(test) for test in task.facts.targets}
         test_names = [name for name in function_names if name]
         manual = manual_text(base, prose, finder)
-        prompt, passages = write_prompt(change, tickets, changelog, finder, test_names, manual)
-        title = title_of(change)
+        described = self._with_fix_commit_first(change)
+        prompt, passages = write_prompt(described, tickets, changelog, finder, test_names, manual)
+        title = title_of(described)
         labels = [label for ticket in tickets for label in ticket.labels]
         category = guess_category(title, prompt, labels)
         provenance = provenance.replace(

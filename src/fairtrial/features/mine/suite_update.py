@@ -66,6 +66,8 @@ class SuiteUpdate:
         self._rejected: list[Rejection] = []
         self._window: set[str] = set()
         self._ids_in_window: set[str] = set()
+        # The first commit of each joined pair, and the base of that commit.
+        self._first_halves: dict[str, str | None] = {}
         self._joined_to_next: list[Candidate] = []
         self._seen_outside_window: set[str] = set()
         self.no_setup: Rejected | None = None
@@ -156,7 +158,7 @@ class SuiteUpdate:
         classified = [self.validator.classify(change) for change in unique.values()]
         self.changes_read += classified
         joined = candidates.join_fix_and_test_commits(classified)
-        first_of_pair = {change.inner[0].id for change in joined.values()}
+        self._first_halves |= {change.inner[0].id: change.base for change in joined.values()}
         pending = []
         for candidate in [*self._outdated_outside_window(), *reversed(classified)]:
             commit = candidate.change.commit.id
@@ -166,7 +168,7 @@ class SuiteUpdate:
                 candidate = self._candidate_of(task)
             elif commit in joined:
                 candidate = self.validator.classify(joined[commit])
-            elif commit in first_of_pair:
+            elif commit in self._first_halves:
                 self._joined_to_next.append(candidate)
                 continue
             try:
@@ -342,14 +344,19 @@ class SuiteUpdate:
 
     def _record_joined_commits(self) -> None:
         """Account for the first commit of each joined pair, once the pair's outcome is known."""
-        by_base = {self.tasks[id].facts.base: id for id in self._ids_in_window}
         for candidate in self._joined_to_next:
             try:
-                if id := by_base.get(candidate.change.base or ""):
-                    raise Rejected("joined", f"it is the first half of task {id}")
                 candidate.require_source_and_tests()
             except Rejected as rejected:
                 self.record(candidate, rejected)
+        # A first half may also have been tried, in vain, with the commit before it.
+        by_base = {self.tasks[id].facts.base: id for id in sorted(self._ids_in_window)}
+        for index, rejection in enumerate(self._rejected):
+            if id := by_base.get(self._first_halves.get(rejection.commit) or ""):
+                reason = f"it is the first half of task {id}"
+                joined = rejection.replace(kind="joined", reason=reason, fix=None)
+                self._rejected[index] = joined
+                self.suite.reject(joined)
 
     def flag_reverts(self) -> None:
         """Flag old tasks as well as new ones, since a change may be reverted at any time."""
