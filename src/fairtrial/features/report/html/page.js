@@ -209,7 +209,7 @@ function addressed() {
     const [kind, arm, task, trial] = location.hash.slice(1).split("/").map(decodeURIComponent);
     return [kind, data.arms.indexOf(arm), data.tasks.indexOf(task), trial];
   } catch {
-    return ["trial", -1]; // It was damaged on its way.
+    return [location.hash.slice(1).split("/")[0], -1]; // It was damaged on its way.
   }
 }
 
