@@ -65,7 +65,7 @@ def test_a_server_that_only_ci_starts_can_be_turned_off(repo):
     job = "jobs: {test: {services: {cache: {image: redis}}, steps: [run: pytest]}}"
     start(repo, {".github/workflows/ci.yml": job})
     fix_add(repo)
-    assert "write `services: {}`" in " ".join(repo.cli("init").stdout.split())
+    assert "with `services: {}`" in " ".join(repo.cli("init").stdout.split())
     assert list(repo.project.settings.tests.services) == ["redis"]
     repo.configure(tests={"services": {}})
     (task,) = repo.mine().tasks

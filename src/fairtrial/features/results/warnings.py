@@ -38,8 +38,9 @@ class _Trouble(NamedTuple):
 _REGRESSIONS_UNCHECKED = _Trouble(
     WarningCode.REGRESSIONS_UNCHECKED,
     lambda row: row.may_hide_regression,
-    "{count} of the passes of {arm} were not fully checked for regressions, as the tests were cut "
-    'short. `{regrade} --reason "cut short"` tries again; raise `tests.envelope` if need be.',
+    "In {trials}, the passing patch of {arm} was not fully checked for regressions, as the tests "
+    'were cut short. `{regrade} --reason "cut short"` tries again; raise `tests.envelope` if need '
+    "be.",
     'Passes not fully checked for regressions, which `{regrade} --reason "cut short"` tries again',
 )
 _REGRESSIONS_NARROWED = _Trouble(
@@ -183,12 +184,15 @@ def _trouble_warnings(
     trouble: _Trouble, rows: Mapping[str, Sequence[Trial]], source: Source
 ) -> Iterator[CodedWarning]:
     regrade = f"fairtrial regrade {run_number(source.manifest.id) if source.manifest else 'RUN'}"
+    needs_a_run = "{regrade}" in trouble.one_arm and not source.manifest
+    which_run = " RUN is the run that these results came from." if needs_a_run else ""
     counts = {name: sum(map(trouble.applies, rows[name])) for name in rows}
     affected = [name for name in rows if counts[name]]
     if len(affected) > _MAX_SEPARATE_WARNINGS:
         affected.sort(key=lambda name: -counts[name] / len(rows[name]))
         shares = format_list(f"{name} ({counts[name]} of {len(rows[name])})" for name in affected)
-        yield CodedWarning(trouble.code, f"{trouble.many_arms.format(regrade=regrade)}: {shares}.")
+        text = f"{trouble.many_arms.format(regrade=regrade)}: {shares}."
+        yield CodedWarning(trouble.code, text + which_run)
         return
     for name in affected:
         trials = plural(counts[name], "trial")
@@ -196,7 +200,7 @@ def _trouble_warnings(
         text = trouble.one_arm.format(
             arm=name, count=counts[name], trials=trials, total=total, regrade=regrade
         )
-        yield CodedWarning(trouble.code, text)
+        yield CodedWarning(trouble.code, text + which_run)
 
 
 def arm_warnings(name: str, arm: Arm, observed: Mapping[str, set[str]]) -> list[str]:

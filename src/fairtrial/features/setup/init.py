@@ -34,8 +34,9 @@ _AGENTS_BY_KEY = {
 }
 _COMMENT_WIDTH = 96
 _SERVICES_ADVICE = (
-    "These servers are started because your CI starts them. If your tests do not use them, write "
-    "`services: {}` under `tests`, which saves time in every trial."
+    "These servers are started because your CI starts them. If your tests do not use them, "
+    "replace the `services` block in fairtrial.yaml with `services: {}`, which saves time in "
+    "every trial."
 )
 _TEMPLATE = """\
 # yaml-language-server: $schema=.fairtrial/schema.json

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from support.exported import source_of
 from support.varied import ARMS, COST, varied  # noqa: F401
 
+from fairtrial.errors import FairtrialError
 from fairtrial.features.exchange.writers.table import write_csv, write_jsonl
 from fairtrial.features.results.readers.table import read_table
 from fairtrial.features.results.source import Trial
@@ -66,6 +67,11 @@ def test_a_pass_that_was_partly_checked_reads_back_as_such(tmp_path, reason):
         assert read_table(path.read_text(), path).trials == [whole, partial]
     write_csv(source_of(whole), tmp_path / "b.csv")
     assert "partial_check" not in (tmp_path / "b.csv").read_text()
+
+
+def test_an_unknown_reason_for_a_partial_check_is_refused(tmp_path):
+    with pytest.raises(FairtrialError, match="leave it blank"):
+        read_table("arm,task,resolved,partial_check\na,one,1,yes\n", tmp_path / "a.csv")
 
 
 def test_a_cost_known_in_part_is_not_exported_as_the_whole(tmp_path):

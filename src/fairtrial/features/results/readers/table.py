@@ -41,8 +41,8 @@ COLUMNS = {
 _CHOICES = {
     "stop": get_args(Stop),
     "grade": get_args(Grade),
-    "partial_check": ("narrowed", *sorted(filter(None, CUT_SHORT))),
 }
+_PARTIAL_CHECKS = ("narrowed", *sorted(filter(None, CUT_SHORT)))
 _TOTALS = ("total", "totals", "subtotal", "grand total")
 _SUMMARY_NAMES = {"task": _TOTALS, "arm": (*_TOTALS, "sum", "average", "mean")}
 _SPREADSHEET_DAMAGE = re.compile(r"#(REF!|N/A|VALUE!|NAME\?|DIV/0!)|#{3,}|\d[.,]\d+E\+\d\d")
@@ -103,7 +103,7 @@ def read_table(text: str, path: Path) -> Source:
             tokens_out=_count(table, line, "tokens_out", tokens_out) if tokens_out else None,
         )
         if partial and blank_if_missing(partial):
-            reason = _choice(table, line, "partial_check", partial)
+            reason = _partial_check(table, line, partial)
             trial = trial._replace(regression_check="partial", regression_check_reason=reason)
         if trial.grade and trial.resolved != (trial.grade == "resolved"):
             cause = f"resolved is {resolved}, but the grade is {grade}"
@@ -174,10 +174,19 @@ class _NameColumn:
 
 
 def _choice(table: TableReader, line: int, column: str, cell: str) -> Any:
-    """Return the one of a column's few possible values that a cell names."""
+    """Return the stop or grade that a cell names."""
     word = column_key(cell)
     if word not in _CHOICES[column]:
         raise table.error(line, f"{column} is {cell[:40]!r}", did_you_mean(word, _CHOICES[column]))
+    return sys.intern(word)
+
+
+def _partial_check(table: TableReader, line: int, cell: str) -> Any:
+    """Return the reason that a cell gives for a partial check for regressions."""
+    if (word := column_key(cell)) not in _PARTIAL_CHECKS:
+        reasons = format_list(_PARTIAL_CHECKS, conjunction="or")
+        fix = f"Write {reasons}, or leave it blank if the trial was fully checked."
+        raise table.error(line, f"partial_check is {cell[:40]!r}", fix)
     return sys.intern(word)
 
 
