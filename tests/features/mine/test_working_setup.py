@@ -103,6 +103,14 @@ def test_a_new_test_that_fails_with_the_fix_too_is_not_said_to_pass_already(repo
     assert "OSError: no licence server" in repo.cli("mine", code=2).stderr
 
 
+def test_a_wrong_assertion_names_its_commit_and_is_not_blamed_on_the_setup_alone(repo):
+    start(repo)
+    commit = fix_add(repo, "def test_zero(): pass\ndef test_add(): assert 1 + 2 == 4\n")
+    said = " ".join(repo.cli("mine", code=2).stdout.split())
+    assert f"1 commit ({commit[:8]}): " in said
+    assert "may simply have been wrong" in said
+
+
 def test_projects_in_two_folders_make_one_suite_with_one_task_for_a_change(repo):
     projects.plain_python(repo, {"api/requirements.txt": ""}, "api/")
     source = projects.plain_python(repo, {"jobs/requirements.txt": ""}, "jobs/")

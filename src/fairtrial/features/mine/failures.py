@@ -53,6 +53,8 @@ def why_none_passed(
     if report.prepare_error:
         rejected.reason += f" (a step to prepare them failed: {first_error(report.prepare_error)})"
     advice = advice_for(f"{error}\n{errors}", test_runner.environment)
+    if report.passed and error.startswith(("AssertionError", "assert ")):
+        advice = f"Other tests pass, so this one may simply have been wrong then. If not: {advice}"
     rejected.fix = f"{advice} The whole log is {keep_log(cache, errors)}"
     rejected.errors = errors
     return rejected

@@ -34,6 +34,7 @@ _HISTORY_FLAGS = {
 _MAX_ENVIRONMENT_WARNINGS = 3
 MIN_USEFUL_TASKS = 10
 MAX_FIXES_SHOWN = 2
+_MOST_COMMITS_NAMED = 3
 _FEW_TASKS = CodedWarning(
     WarningCode.FEW_TASKS,
     "So few tasks can hardly give a verdict. `fairtrial mine --want 100` reads further back.",
@@ -201,5 +202,7 @@ def _rejection_summary(rejected: Sequence[Rejection]) -> list[Block]:
     blocks: list[Block] = [TableBlock(["rejected", "because the commit"], rows, "rl")]
     fixable = Counter((rejection.reason, rejection.fix) for rejection in rejected if rejection.fix)
     for (reason, fix), count in fixable.most_common(MAX_FIXES_SHOWN):
-        blocks.append(Paragraph(f"{plural(count, 'commit')}: {reason}\nFix: {fix}", "warning"))
+        commits = [each.commit[:8] for each in rejected if (each.reason, each.fix) == (reason, fix)]
+        which = f"{plural(count, 'commit')} ({format_list(commits, _MOST_COMMITS_NAMED)})"
+        blocks.append(Paragraph(f"{which}: {reason}\nFix: {fix}", "warning"))
     return blocks
