@@ -60,6 +60,14 @@ def test_init_names_the_sampled_tests_that_fail(repo):
     assert "services: {}" not in said
 
 
+def test_a_failing_test_s_name_stays_a_comment_in_the_config(repo):
+    test = 'globals()["test_a\\u2028trials: 9\\x1b"] = lambda: 1 / 0\n'
+    start(repo, {"tests/test_odd.py": test})
+    repo.cli("init")
+    assert "trials: 9" in " ".join(repo.read("fairtrial.yaml").replace("#", "").split())
+    assert repo.project.settings.trials == 3
+
+
 @pytest.mark.slow
 def test_a_server_that_only_ci_starts_can_be_turned_off(repo):
     job = "jobs: {test: {services: {cache: {image: redis}}, steps: [run: pytest]}}"

@@ -19,7 +19,7 @@ from fairtrial.files.redaction import is_secret_name
 from fairtrial.files.text import write_atomically
 from fairtrial.files.yaml import dump
 from fairtrial.languages.detection import detect_language
-from fairtrial.output.blocks import Block, Paragraph, next_step
+from fairtrial.output.blocks import Block, Paragraph, escape_controls, next_step
 from fairtrial.output.json import json_keys
 from fairtrial.output.progress import Progress
 from fairtrial.output.warnings import CodedWarning, WarningCode, warning_blocks
@@ -152,6 +152,8 @@ def _tests_section(setups: Sequence[WorkingSetup], *, is_only_project: bool) -> 
     settings = _settings_of(setups[0].setup) if setups and is_only_project else {}
     if setups:
         comments.append("Versions, and whatever else a commit needs, are read from its own files.")
+    # A test's name may hold anything, and YAML ends a line at more characters than "\n".
+    comments = [escape_controls(" ".join(text.split())) for text in comments]
     lines = [line for text in comments for line in textwrap.wrap(text, _COMMENT_WIDTH)]
     section = dump({"tests": settings}) if settings else _NO_TESTS_SETTINGS
     return "".join(f"# {line}\n" for line in lines) + section

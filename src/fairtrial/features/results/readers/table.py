@@ -38,10 +38,7 @@ COLUMNS = {
     "task_family": (),
     "partial_check": (),
 }
-_CHOICES = {
-    "stop": get_args(Stop),
-    "grade": get_args(Grade),
-}
+_CHOICES = {"stop": get_args(Stop), "grade": get_args(Grade)}
 _PARTIAL_CHECKS = ("narrowed", *sorted(filter(None, CUT_SHORT)))
 _TOTALS = ("total", "totals", "subtotal", "grand total")
 _SUMMARY_NAMES = {"task": _TOTALS, "arm": (*_TOTALS, "sum", "average", "mean")}
