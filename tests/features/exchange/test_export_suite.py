@@ -30,9 +30,8 @@ def test_tasks_that_cannot_be_exported_are_named_with_the_reason(calc, tmp_path)
     assert not list((tmp_path / "out").iterdir())
     assert "Left out 1 task (old): retired." in warnings
     assert f"Left out 1 task ({add.id}): its tests need a service (db)." in warnings
-    assert any(
-        f"({shout.id}): with the reference fix, the only target" in line for line in warnings
-    )
+    unsound = f"({shout.id}): with the reference fix, the only target does not pass"
+    assert any(unsound in line for line in warnings)
 
 
 @pytest.mark.parametrize(

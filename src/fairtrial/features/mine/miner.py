@@ -159,7 +159,10 @@ class Miner:
         return task
 
     def _with_fix_commit_first(self, change: Change) -> Change:
-        """Return a change for its messages. Of a fix and then its tests, the fix says more."""
+        """Return the change to take messages from, with the commit that holds the fix first.
+
+        If the later of two commits only adds tests, its message says little about the work.
+        """
         last = change.commit
         if len(change.inner) != 1 or len(last.parents) != 1:
             return change

@@ -68,7 +68,6 @@ class SuiteUpdate:
         self._ids_in_window: set[str] = set()
         # The first commit of each joined pair, and the base of that commit.
         self._first_halves: dict[str, str | None] = {}
-        self._joined_to_next: list[Candidate] = []
         self._seen_outside_window: set[str] = set()
         self.no_setup: Rejected | None = None
         self.has_searched = False
@@ -168,9 +167,6 @@ class SuiteUpdate:
                 candidate = self._candidate_of(task)
             elif commit in joined:
                 candidate = self.validator.classify(joined[commit])
-            elif commit in self._first_halves:
-                self._joined_to_next.append(candidate)
-                continue
             try:
                 candidate.require_source_and_tests()
             except Rejected as rejected:
@@ -343,13 +339,7 @@ class SuiteUpdate:
         return f"{self.settings_hash} {candidate.change.base}"
 
     def _record_joined_commits(self) -> None:
-        """Account for the first commit of each joined pair, once the pair's outcome is known."""
-        for candidate in self._joined_to_next:
-            try:
-                candidate.require_source_and_tests()
-            except Rejected as rejected:
-                self.record(candidate, rejected)
-        # A first half may also have been tried, in vain, with the commit before it.
+        """Give a rejected commit the reason `joined` if it is the first half of a task."""
         by_base = {self.tasks[id].facts.base: id for id in sorted(self._ids_in_window)}
         for index, rejection in enumerate(self._rejected):
             if id := by_base.get(self._first_halves.get(rejection.commit) or ""):

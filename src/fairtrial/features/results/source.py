@@ -29,7 +29,7 @@ from fairtrial.records.manifest import InterimAnalysis, Manifest
 from fairtrial.records.notes import Labels, Review
 from fairtrial.records.transcript import Transcript
 
-if TYPE_CHECKING:  # Mining and listing trials should not load NumPy.
+if TYPE_CHECKING:  # Mining imports this module, and should not load NumPy.
     from fairtrial.stats.difference import Verdict
 
 HARMLESS_FLAGS = ("files_left_out", "fixtures_restored", "product_edit_dropped")

@@ -84,7 +84,7 @@ def changed_values(sources: Sequence[ChangedFile], tests: Sequence[ChangedFile])
                     f"{after}, where it used to be {before}"
                     for line, before, after in pairs
                     if not _names_a_parameter(after, file.new)
-                    if not _gives_input(line) or new_in_fix & (_parts(after) - _parts(before))
+                    if not _gives_input(line) or new_in_fix & _new_words_and_signs(before, after)
                 ]
     return list(dict.fromkeys(found))[:MOST_CHANGED_VALUES]
 
@@ -111,8 +111,9 @@ def _gives_input(line: str) -> bool:
     return bool(_KEEPS_A_RESULT.match(line)) and not _CHECKS_A_VALUE.search(line)
 
 
-def _parts(literal: str) -> set[str]:
-    return set(_WORD_OR_SIGN.findall(literal[1:-1]))
+def _new_words_and_signs(before: str, after: str) -> set[str]:
+    """Return the words and signs that one quoted string has and an earlier one lacks."""
+    return set(_WORD_OR_SIGN.findall(after[1:-1])) - set(_WORD_OR_SIGN.findall(before[1:-1]))
 
 
 def _names_a_parameter(literal: str, code: str) -> bool:
