@@ -1,5 +1,6 @@
 """Measuring and removing a job's files give way to an interruption."""
 
+import subprocess
 import threading
 
 import pytest
@@ -37,6 +38,22 @@ def test_what_an_interrupted_clean_up_leaves_is_swept_at_the_next_start(tmp_path
     assert finished.disk.root.exists()
     Unconfined(cache).close()
     assert not sandbox.scratch.path.exists()
+
+
+def test_no_removal_is_started_once_the_time_is_over(tmp_path, monkeypatch):
+    """A program that is started and then killed may finish first, when the machine is busy."""
+    started = []
+    popen = subprocess.Popen
+
+    def record(command, **options):
+        started.append(command)
+        return popen(command, **options)
+
+    monkeypatch.setattr(subprocess, "Popen", record)
+    remove_tree(tmp_path, lambda: True)
+    assert started == []
+    remove_tree(tmp_path, lambda: False)
+    assert started == [["rm", "-rf", "--", str(tmp_path)]]
 
 
 @pytest.mark.parametrize("should_stop", [None, lambda: False])

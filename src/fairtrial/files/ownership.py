@@ -65,6 +65,8 @@ def remove_tree(path: Path, should_stop: Callable[[], bool] | None = None) -> No
 
 def _run(command: list[str], should_stop: Callable[[], bool] | None) -> bool:
     """Run a system program, and say whether it was allowed to finish."""
+    if should_stop and should_stop():
+        return False
     program = shutil.which(command[0], path=os.defpath)
     with subprocess.Popen(
         command, executable=program, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
