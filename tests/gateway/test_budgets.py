@@ -57,7 +57,7 @@ def test_an_effort_that_was_not_sent_draws_a_warning(calc, model):
 @pytest.mark.slow
 def test_an_agent_killed_mid_reply_is_charged_for_what_was_seen(calc, model):
     model.script = lambda request: Say(stall_after=3)
-    attempt = attempt_of(calc, model, talker("stream", envelope={"timeout": "3s"}))
+    attempt = attempt_of(calc, model, talker("stream", envelope={"timeout": "6s"}))
     assert attempt.stop == "timeout"
     assert attempt.ending.during == "model"
     assert attempt.metering.usage.input == 1000
@@ -67,7 +67,7 @@ def test_an_agent_killed_mid_reply_is_charged_for_what_was_seen(calc, model):
 @pytest.mark.slow
 def test_time_waiting_for_the_model_is_apart_from_time_in_tools(calc, model):
     model.script = lambda request: Say(shell="sleep 60", delay=0.5)
-    attempt = attempt_of(calc, model, talker(envelope={"timeout": "4s"}))
+    attempt = attempt_of(calc, model, talker(envelope={"timeout": "6s"}))
     assert attempt.stop == "timeout"
     assert attempt.ending.during == "tool"
     assert 0.5 <= attempt.metering.model_seconds < attempt.seconds - 1

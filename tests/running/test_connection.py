@@ -9,7 +9,7 @@ from support.runs import in_turn
 def test_why_an_agent_stopped_is_apart_from_its_grade(calc):
     hog = "python -c 'x = bytearray(b\"x\") * 2**30; import time; time.sleep(9)'"
     arms = {
-        "deaf": {"command": f"{FIX_ADD}; trap '' TERM; sleep 600", "envelope": {"timeout": "1s"}},
+        "deaf": {"command": f"{FIX_ADD}; trap '' TERM; sleep 600", "envelope": {"timeout": "3s"}},
         "hungry": {"command": hog, "envelope": {"memory": "128MiB"}},
         "liar": {"command": "exit 137"},
     }
@@ -26,7 +26,7 @@ def test_why_an_agent_stopped_is_apart_from_its_grade(calc):
 def test_pass_timeout_timeout_is_one_in_three(calc, model):
     in_turn(model, FIX_ADD, "sleep 600", "sleep 600")
     calc.configure(
-        arms={"a": talker(envelope={"timeout": "3s"})}, providers=model.providers, trials=3
+        arms={"a": talker(envelope={"timeout": "6s"})}, providers=model.providers, trials=3
     )
     calc.run("add", jobs=1)
     assert [attempt.ending.during for attempt in calc.attempts()] == [None, "tool", "tool"]

@@ -115,6 +115,8 @@ def test_fifty_kills_lose_no_trial_and_leave_nothing_behind(calc):
             ):
                 pass
             time.sleep(draw.uniform(0, 0.7))
+            process.send_signal(signal.SIGSTOP)  # Or it could close a file as we look at it.
+            os.waitpid(process.pid, os.WUNTRACED)
             mine = {
                 Path(os.readlink(fd))
                 for fd in Path(f"/proc/{process.pid}/fd").iterdir()

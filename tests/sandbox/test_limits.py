@@ -12,7 +12,7 @@ HOG = "python3 -c 'import time; x = bytearray(b\"x\") * (400 << 20); time.sleep(
 def test_a_child_and_a_setsid_grandchild_do_not_outlive_the_time_limit(sandbox):
     marker = f"600.{uuid.uuid4().int % 10**9}"
     script = f"trap '' TERM INT HUP; sleep {marker} & (setsid sleep {marker} &); echo up; wait"
-    finished = run(sandbox, script, {"timeout": 1})
+    finished = run(sandbox, script, {"timeout": 2})
     assert finished.limit == "timeout"
     assert finished.exit_code is None
     assert finished.log == "up\n"

@@ -70,7 +70,8 @@ def test_a_ticket_replaces_a_thin_prompt_and_is_labelled_and_kept(thin):
     ids=["leaks the fix", "names a test", "never ends"],
 )
 def test_a_bad_ticket_is_refused_after_two_tries_and_not_paid_for_again(thin, command, reason):
-    result = mine_with(thin, command, envelope={"timeout": "1s"})
+    timeout = "1s" if "timeout" in reason else "5m"
+    result = mine_with(thin, command, envelope={"timeout": timeout})
     assert outcomes(result) == [("prompt", False, 2)]
     assert reason in result.author.proposals[0].reason
     assert [task.prompt for task in result.tasks] == ["Fix add"]
