@@ -165,9 +165,16 @@ def test_a_trial_has_an_address_and_opens_with_its_error(calc, visit):
     expect(page.locator("dialog")).to_be_visible()
     assert page.url == trial
 
-    for wrong in (f"{trial}/9", f"{trial}x", trial.replace("idle", "busy"), f"{trial}%"):
+    task = trial.rpartition("/")[2]
+    lacking_by_address = {
+        f"{trial}/9": f"no trial “9” of idle on {task}",
+        f"{trial}x": f"no task “{task}x”",
+        trial.replace("idle", "<b>busy"): "no arm “<b>busy”",
+        f"{trial}%": "no trial at this address",
+    }
+    for wrong, lacking in lacking_by_address.items():
         page.goto(wrong)
-        expect(page.get_by_role("alert")).to_contain_text("no such trial")
+        expect(page.get_by_role("alert")).to_contain_text(f"This page has {lacking}.")
         expect(page.locator("dialog")).to_be_hidden()
         page.goto(trial)
         expect(page.locator("dialog")).to_be_visible()

@@ -173,7 +173,8 @@ let shownAddress = null;
 
 const unknownLink = document.getElementById("unknown-link");
 
-function showUnknownLink() {
+function showUnknownLink(lacking) {
+  unknownLink.querySelector("span").textContent = lacking;
   shownAddress = null;
   dialog.close();
   unknownLink.hidden = false;
@@ -186,7 +187,7 @@ async function openCell(arm, task, wanted) {
   const trials = (await unpack(data.packed[task]))[arm];
   if (location.hash !== asked) return;
   const named = trials.find(([number]) => String(number) === wanted);
-  if (wanted && !named) return showUnknownLink();
+  if (wanted && !named) return showUnknownLink(`no trial “${wanted}” of ${data.arms[arm]} on ${data.tasks[task]}`);
   const chosen = named ?? trials.find(([, , resolved]) => !resolved) ?? trials[0];
   const buttons = trials.map((trial) => {
     const [number, outcome] = trial;
@@ -205,22 +206,33 @@ async function openCell(arm, task, wanted) {
 
 // Return the kind of thing that the address names, its arm, its task, and its trial's number.
 function addressed() {
+  const parts = location.hash.slice(1).split("/");
   try {
-    const [kind, arm, task, trial] = location.hash.slice(1).split("/").map(decodeURIComponent);
-    return [kind, data.arms.indexOf(arm), data.tasks.indexOf(task), trial];
+    return parts.map(decodeURIComponent);
   } catch {
-    return [location.hash.slice(1).split("/")[0], -1]; // It was damaged on its way.
+    return [parts[0]]; // It was damaged on its way.
   }
 }
 
+// Say which part of an address that cannot be followed is missing from this page.
+function whatIsLacking(kind, armName, taskName) {
+  if (!armName) return `no ${kind} at this address`;
+  if (!data.arms.includes(armName)) return `no arm “${armName}”`;
+  if (!taskName) return "no trial at this address";
+  if (!data.tasks.includes(taskName)) return `no task “${taskName}”`;
+  return `no trial of ${armName} on ${taskName} to open`;
+}
+
 function followAddress() {
-  const [kind, arm, task, trial] = addressed();
+  const [kind, armName, taskName, trial] = addressed();
+  const arm = data.arms.indexOf(armName);
+  const task = data.tasks.indexOf(taskName);
   unknownLink.hidden = true;
   if (kind === "trial" && arm >= 0 && canOpen(arm, task)) return openCell(arm, task, trial);
   shownAddress = null;
   dialog.close();
   if (search) showStandings(kind === "arm" ? arm : -1);
-  if (kind === "trial" || (kind === "arm" && arm < 0)) showUnknownLink();
+  if (kind === "trial" || (kind === "arm" && arm < 0)) showUnknownLink(whatIsLacking(kind, armName, taskName));
   else if (search && kind === "arm") search.closest("section").scrollIntoView();
 }
 
