@@ -69,6 +69,12 @@ def test_a_pass_that_was_partly_checked_reads_back_as_such(tmp_path, reason):
     assert "partial_check" not in (tmp_path / "b.csv").read_text()
 
 
+@pytest.mark.parametrize("cell", ["", "FALSE", "0", "no", "n/a"])
+def test_a_table_may_say_that_a_check_was_not_partial(tmp_path, cell):
+    text = f"arm,task,resolved,trial,partial_check\na,one,1,1,{cell}\n"
+    assert read_table(text, tmp_path / "a.csv").trials == [Trial("a", "one", 1, True)]
+
+
 def test_an_unknown_reason_for_a_partial_check_is_refused(tmp_path):
     with pytest.raises(FairtrialError, match="leave it blank"):
         read_table("arm,task,resolved,partial_check\na,one,1,yes\n", tmp_path / "a.csv")

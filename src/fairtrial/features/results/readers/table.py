@@ -40,6 +40,7 @@ COLUMNS = {
 }
 _CHOICES = {"stop": get_args(Stop), "grade": get_args(Grade)}
 _PARTIAL_CHECKS = ("narrowed", *sorted(filter(None, CUT_SHORT)))
+_NOT_PARTIAL = ("false", "no", "0", "0.0")
 _TOTALS = ("total", "totals", "subtotal", "grand total")
 _SUMMARY_NAMES = {"task": _TOTALS, "arm": (*_TOTALS, "sum", "average", "mean")}
 _SPREADSHEET_DAMAGE = re.compile(r"#(REF!|N/A|VALUE!|NAME\?|DIV/0!)|#{3,}|\d[.,]\d+E\+\d\d")
@@ -99,7 +100,7 @@ def read_table(text: str, path: Path) -> Source:
             tokens_in=_count(table, line, "tokens_in", tokens_in) if tokens_in else None,
             tokens_out=_count(table, line, "tokens_out", tokens_out) if tokens_out else None,
         )
-        if partial and blank_if_missing(partial):
+        if partial and blank_if_missing(partial) and partial.lower() not in _NOT_PARTIAL:
             reason = _partial_check(table, line, partial)
             trial = trial._replace(regression_check="partial", regression_check_reason=reason)
         if trial.grade and trial.resolved != (trial.grade == "resolved"):
