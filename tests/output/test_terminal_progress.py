@@ -14,7 +14,7 @@ def test_the_time_left_is_estimated_from_the_steps_so_far(monkeypatch, capsys):
         progress.step("2 tasks")
     progress.close()
     assert capsys.readouterr().err.splitlines()[-2:] == [
-        "Mining: 2/10 (2 tasks)",
+        "Mining: 2/10 (2 tasks, no estimate until 3 are done)",
         "Mining: 3/10 (2 tasks, about 7 min left)",
     ]
 

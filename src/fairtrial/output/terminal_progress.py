@@ -41,7 +41,7 @@ class TerminalProgress(Progress):
         self._stage_ended = threading.Event()
         if total and sys.stderr.isatty():
             self._bar = _Bar(title, self._console, self._slow_jobs)
-            self._bar.add_task("", total=total)
+            self._bar.add_task(self._time_left(), total=total)
             self._bar.start()
         elif total:
             self.note(f"{title}: 0/{total}")
@@ -85,8 +85,10 @@ class TerminalProgress(Progress):
             self._bar = None
 
     def _time_left(self) -> str:
-        if not STEPS_BEFORE_ESTIMATE <= self._steps < self._total:
+        if self._total <= max(self._steps, STEPS_BEFORE_ESTIMATE):
             return ""
+        if self._steps < STEPS_BEFORE_ESTIMATE:
+            return f"no estimate until {STEPS_BEFORE_ESTIMATE} are done"
         seconds_for_each = (time.monotonic() - self._began) / self._steps
         minutes = round(seconds_for_each * (self._total - self._steps) / 60)
         return f"about {minutes:,} min left" if minutes else ""
