@@ -56,7 +56,8 @@ def test_init_names_the_sampled_tests_that_fail(repo):
     start(repo, {"tests/test_online.py": "def test_download(): raise OSError('no network')\n"})
     said = " ".join(repo.cli("init").stdout.split())
     assert "1 of 2 sampled tests pass" in said
-    assert "Not passing: tests/test_online.py::test_download." in said
+    assert "Not passing: tests/test_online.py::test_download. It fails with:" in said
+    assert "OSError: no network" in said
     assert "services: {}" not in said
 
 
@@ -73,7 +74,7 @@ def test_a_server_that_only_ci_starts_can_be_turned_off(repo):
     job = "jobs: {test: {services: {cache: {image: redis}}, steps: [run: pytest]}}"
     start(repo, {".github/workflows/ci.yml": job})
     fix_add(repo)
-    assert "with `services: {}`" in " ".join(repo.cli("init").stdout.split())
+    assert "write `services: {}` under `tests:`" in " ".join(repo.cli("init").stdout.split())
     assert list(repo.project.settings.tests.services) == ["redis"]
     repo.configure(tests={"services": {}})
     (task,) = repo.mine().tasks

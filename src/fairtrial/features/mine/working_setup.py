@@ -1,9 +1,9 @@
 """Find a set-up under which a few of a project's tests pass, before any change is examined."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fairtrial.environments.logs import keep_log
+from fairtrial.environments.logs import first_error, keep_log
 from fairtrial.environments.servers import SERVERS
 from fairtrial.environments.services import ServiceError
 from fairtrial.errors import BuildError
@@ -35,7 +35,7 @@ MOST_NAMED = 3
 class WorkingSetup:
     """A try under which `passed` of `total` sampled tests passed at a commit.
 
-    `failing` names the others, and the sampled files that could not be loaded.
+    `failing` holds the others, and the sampled files that could not be loaded, with their errors.
     """
 
     way: Try
@@ -43,7 +43,7 @@ class WorkingSetup:
     commit: str
     passed: int
     total: int
-    failing: Sequence[str] = ()
+    failing: Mapping[str, str]
 
     @property
     def setup(self) -> Setup:
@@ -94,7 +94,7 @@ class WorkingSetup:
             "commit": self.commit,
             "passed": self.passed,
             "sampled": self.total,
-            "failing": list(self.failing),
+            "failing": sorted(self.failing),
         }
 
     @property
@@ -102,12 +102,21 @@ class WorkingSetup:
         """The sentences that show it to the user."""
         place = f" for {self.environment.path}" if self.environment.path else ""
         sources = f", from {' and '.join(self.setup.sources)}" if self.setup.sources else ""
-        failing = f" Not passing: {format_list(self.failing, MOST_NAMED)}." if self.failing else ""
         return (
             f"Set-up{place}: {', '.join(self.parts)}{sources}. "
             f"{self.passed} of {plural(self.total, 'sampled test')} pass at {self.commit[:8]}."
-            f"{failing}"
+            f"{self._failures}"
         )
+
+    @property
+    def _failures(self) -> str:
+        if not self.failing:
+            return ""
+        tests = sorted(self.failing)
+        sentence = f" Not passing: {format_list(tests, MOST_NAMED)}."
+        if error := first_error(self.failing[tests[0]]):
+            sentence += f" {'The first' if len(tests) > 1 else 'It'} fails with: {error}"
+        return sentence
 
 
 def is_worth_searching(validator: ChangeValidator, candidates: int) -> bool:
@@ -160,7 +169,8 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
         passed = 0 if report.fault else len(report.passed)
         if passed > (best.passed if best else 0):
             environment = test_runner.environment
-            failing = sorted([*report.failed, *report.broken])
+            failing = {test: report.messages.get(test, "") for test in report.failed}
+            failing |= report.broken
             best = WorkingSetup(way, environment, commit.id, passed, _ran(report), failing)
         has_failures = report.broken or report.failed
         is_good = passed >= ENOUGH_PASSING * _ran(report) and not report.broken

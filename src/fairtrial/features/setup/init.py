@@ -35,8 +35,8 @@ _AGENTS_BY_KEY = {
 _COMMENT_WIDTH = 96
 _SERVICES_ADVICE = (
     "These servers are started because your CI starts them. If your tests do not use them, "
-    "replace the `services` block in fairtrial.yaml with `services: {}`, which saves time in "
-    "every trial."
+    "write `services: {}` under `tests:` in fairtrial.yaml, in place of any services there. "
+    "That saves time in every trial."
 )
 _TEMPLATE = """\
 # yaml-language-server: $schema=.fairtrial/schema.json
