@@ -1,4 +1,6 @@
-"""What progress shows where there is no terminal."""
+"""What progress shows, in a terminal and without one."""
+
+import sys
 
 from fairtrial.output import terminal_progress
 from fairtrial.output.terminal_progress import TerminalProgress
@@ -17,6 +19,20 @@ def test_the_time_left_is_estimated_from_the_steps_so_far(monkeypatch, capsys):
         "Mining: 2/10 (2 tasks, no estimate until 3 are done)",
         "Mining: 3/10 (2 tasks, about 7 min left)",
     ]
+
+
+def test_a_long_status_leaves_room_for_the_count_in_a_narrow_terminal(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    status = "candidate 21/40, current 18/40, $41.54"
+    progress = TerminalProgress()
+    progress.stage("Finding tasks that would run", 200)
+    progress.step(status)
+    progress.close()
+    shown = capsys.readouterr().err
+    assert "1/200" in shown
+    assert "0:00:" in shown
+    assert f"{status}, no estimate until 3 are done" in shown
 
 
 def test_a_slow_job_is_named_with_what_it_is_doing_now(monkeypatch, capsys):

@@ -109,7 +109,7 @@ class TerminalProgress(Progress):
 
 
 class _Bar(live.Progress):
-    """A bar with lines of text beneath it."""
+    """A bar with its status and other lines beneath it. Beside it, they would crowd it out."""
 
     def __init__(self, title: str, console: Console, lines: Callable[[], list[str]]) -> None:
         self._lines = lines
@@ -118,12 +118,14 @@ class _Bar(live.Progress):
             live.BarColumn(16),
             live.MofNCompleteColumn(),
             live.TimeElapsedColumn(),
-            live.TextColumn("{task.description}", markup=False),
             console=console,
             refresh_per_second=2,
         )
 
     def get_renderables(self) -> Iterable[RenderableType]:
         yield from super().get_renderables()
+        for task in self.tasks:
+            if task.description:
+                yield Text(f"  {task.description}")
         for line in self._lines():
             yield Text(escape_controls(line), "dim")
