@@ -13,6 +13,8 @@ from fairtrial.features.results.comparison import compare
 from fairtrial.features.results.readers.table import read_table
 from fairtrial.features.results.scorecard import score
 from fairtrial.features.results.table import ResultsTable
+from fairtrial.features.results.view import detail_blocks, key_measure_blocks
+from fairtrial.output.blocks import TableBlock
 from fairtrial.output.json import to_document
 
 GRID_LABELS = {"model": lambda arm, *_: arm[0], "harness": lambda arm, *_: arm[1]}
@@ -142,3 +144,25 @@ def test_terminal_bench_2_counts_become_trials(data):
     shares = [cell["successes"] / cell["trials"] for cell in cells if cell["trials"]]
     assert len(arms) == 83
     assert arms[0].resolve_rate.value == pytest.approx(sum(shares) / len(shares))
+
+
+@pytest.mark.parametrize(
+    "costs, per_solve, total",
+    [
+        ([0, 0, 2, 2], ["$0.00", "$2.00"], ["$0.00", "$4.00"]),
+        (["", "", 2, 2], ["unknown", "$2.00"], ["unknown", "$4.00"]),
+        ([0, "", 2, 2], ["unknown", "$2.00"], ["unknown", "$4.00"]),
+        ([0, 0, 0, 0], [], []),
+    ],
+    ids=["free", "unknown", "partly known", "nothing was spent"],
+)
+def test_a_cost_of_zero_is_not_shown_as_unknown(costs, per_solve, total):
+    trials = itertools.product("ab", "xy")
+    lines = [f"{arm},{task},1,{cost}" for (arm, task), cost in zip(trials, costs, strict=True)]
+    text = "\n".join(["arm,task,resolved,cost_usd", *lines])
+    card = score(ResultsTable(read_table(text, Path("r.csv"))))
+    blocks = [*key_measure_blocks(card), *detail_blocks(card)]
+    tables = [block for block in blocks if isinstance(block, TableBlock)]
+    rows = {title: cells for table in tables for title, *cells in table.rows}
+    assert [cell.split()[0] for cell in rows.get("cost per solve", [])] == per_solve
+    assert rows.get("total cost", []) == total

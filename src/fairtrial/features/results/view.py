@@ -1,6 +1,7 @@
 """The view of a scorecard, in parts that the page and the gate also show."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from fairtrial.features.results.measures import TAIL_TIME
 from fairtrial.features.results.quality import QUALITY
@@ -78,7 +79,7 @@ def _ranking(arms: Sequence[ArmScore]) -> TableBlock:
 
 def kind_and_scope(card: Scorecard) -> list[str]:
     """Return what kind of comparison this is, if it is one, and what its intervals are about."""
-    costs = " Cost intervals are approximate." if any(arm.cost_usd for arm in card.arms) else ""
+    costs = " Cost intervals are approximate." if _has_costs(card.arms) else ""
     if len(card.arms) < 2:
         return [f"{card.scope}{costs}"]
     kind = "Product comparison: a score belongs to the whole arm, not to its model."
@@ -96,7 +97,8 @@ def _only_models_differ(card: Scorecard) -> bool:
 def key_measure_blocks(card: Scorecard, across: int = _ARMS_ACROSS) -> list[Block]:
     """Return the key measures: those that decide together with the rate."""
     has_flags = any(arm.flagged_passes for arm in card.arms)
-    blocks = _side_by_side(card.arms, lambda arm: _key_cells(arm, has_flags), across)
+    cells_of = partial(_key_cells, has_flags=has_flags, has_costs=_has_costs(card.arms))
+    blocks = _side_by_side(card.arms, cells_of, across)
     if accepted := card.reference_acceptance_rate:
         text = (
             f"Of your team's own fixes, mixed in unseen, review accepted {with_interval(accepted)}."
@@ -120,7 +122,8 @@ def model_ranking_blocks(card: Scorecard) -> list[Block]:
 
 def detail_blocks(card: Scorecard, across: int = _ARMS_ACROSS) -> list[Block]:
     """Return the tables of reliability, effort and failures."""
-    blocks = _side_by_side(card.arms, _detail_cells, across)
+    cells_of = partial(_detail_cells, has_costs=_has_costs(card.arms))
+    blocks = _side_by_side(card.arms, cells_of, across)
     if not blocks:
         return []
     if len(card.arms) > MAX_DETAILED_ARMS:
@@ -154,19 +157,29 @@ def breakdown_blocks(card: Scorecard) -> list[Block]:
     ]
 
 
-def _key_cells(arm: Scores, has_flags: bool) -> _Cells:
+def _has_costs(arms: Sequence[ArmScore]) -> bool:
+    """Whether any arm spent money. Only then is it worth showing that another spent none."""
+    return any(arm.cost_usd for arm in arms)
+
+
+def _key_cells(arm: Scores, has_flags: bool, has_costs: bool) -> _Cells:
     unflagged_rate = fmt.with_interval(arm.resolve_rate_without_flagged)
     yield "pass@1, less flagged passes", unflagged_rate if has_flags else fmt.UNKNOWN
     yield "regressions", fmt.with_interval(arm.regression_rate)
-    is_free = arm.cost_usd == 0
-    yield "cost per solve", fmt.UNKNOWN if is_free else per_solve_cell(arm.cost_per_solve_usd)
+    shows_cost = has_costs and _is_cost_known(arm)
+    yield "cost per solve", per_solve_cell(arm.cost_per_solve_usd) if shows_cost else fmt.UNKNOWN
     if review := arm.review:
         accepted = fmt.with_interval(review.acceptance_rate)
         yield "accepted in review", f"{accepted} of {review.patches}"
         yield "review time per patch", fmt.with_interval(review.seconds_per_patch, fmt.duration)
 
 
-def _detail_cells(arm: Scores) -> _Cells:
+def _is_cost_known(arm: Scores) -> bool:
+    """Whether anything is known of an arm's cost. Zero for just some trials says nothing."""
+    return bool(arm.cost_usd) or arm.cost_complete
+
+
+def _detail_cells(arm: Scores, has_costs: bool) -> _Cells:
     ks = [k for k in arm.pass_at_k if k != "1"]
     if len(ks) > _MAX_KS:
         ks = ["2", "5", ks[-1]]
@@ -175,7 +188,8 @@ def _detail_cells(arm: Scores) -> _Cells:
         yield f"pass^{k} (all of {k})", fmt.percent(arm.pass_hat_k[k])
     flipping = arm.flipping_tasks
     yield "tasks that flip", fmt.UNKNOWN if flipping is None else f"{flipping} of {arm.tasks}"
-    yield "total cost", fmt.cost_so_far(arm.cost_usd or None, arm.cost_complete)
+    cost = arm.cost_usd if has_costs and _is_cost_known(arm) else None
+    yield "total cost", fmt.cost_so_far(cost, arm.cost_complete)
     yield "time per solve", per_solve_cell(arm.seconds_per_solve, fmt.duration)
     yield "median time", fmt.duration(arm.median_seconds.value)
     yield TAIL_TIME, fmt.duration(arm.tail_seconds.value)
@@ -213,7 +227,7 @@ def _side_by_side(
 def _breakdown(
     title: str, arms: Sequence[ArmScore], parts_of: Callable[[ArmScore], dict[str, Scores]]
 ) -> list[Block]:
-    has_costs = any(arm.cost_usd for arm in arms)
+    has_costs = _has_costs(arms)
     headers = [title, "arm", "harness", "pass@1", *(["per solve"] if has_costs else [])]
     rows = []
     for label in sorted({label for arm in arms for label in parts_of(arm)}):
