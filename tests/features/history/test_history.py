@@ -5,7 +5,8 @@ from support.arms import talker
 from support.model import USAGE, Say, runs
 from support.repos import FIX_ADD
 
-from fairtrial.features.history.changes import _prompt_changes, _tool_changes
+from fairtrial.features.history.changes import _prompt_changes, _token_cost_changes, _tool_changes
+from fairtrial.features.results.source import Trial
 from fairtrial.records.transcript import Step, Transcript
 
 
@@ -25,11 +26,31 @@ def test_a_fall_and_a_rise_in_cost_fire_the_alarm_beside_what_changed(calc, mode
     found = calc.json("history", "current", code=1)
     assert [alarm["measure"] for alarm in found["alarms"]] == ["resolve_rate", "cost"]
     change = {"what": "served model", "detail": "claude-sonnet-4-6 → claude-sonnet-4-5"}
-    assert found["runs"][-1]["changes"] == [change]
+    served, token_cost = found["runs"][-1]["changes"]
+    assert (served, token_cost["what"]) == (change, "cost of a million tokens")
     text = calc.cli("history", "current", code=1).stdout
     assert text.startswith("Alarm: current resolves fewer tasks than it used to")
     assert "only one run" in calc.cli("history", "current", "--since", "3").stdout
     assert "Did you mean 'current'" in calc.cli("history", "curent", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "cost, tokens, change",
+    [
+        (2.0, 500_000, "$2.00 → $4.00"),
+        (0.5, 500_000, "$2.00 → $1.00"),
+        (1.1, 500_000, None),
+        (2.0, 1_000_000, None),
+        (None, 500_000, None),
+        (0.0, 0, None),
+    ],
+    ids=["dearer", "cheaper", "about the same", "more tokens", "unknown", "no model"],
+)
+def test_a_new_price_is_told_from_more_tokens(cost, tokens, change):
+    old = Trial("a", "one", 1, True, cost_usd=1.0, tokens_in=500_000, tokens_out=0)
+    new = old._replace(cost_usd=cost, tokens_in=tokens)
+    found = [each.detail.partition(":")[0] for each in _token_cost_changes([old], [new])]
+    assert found == ([change] if change else [])
 
 
 def transcripts(text, tools=()):

@@ -2,17 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fairtrial.features.results.conditions import SENT_SETTINGS
-from fairtrial.features.results.source import Source
-from fairtrial.output.format import format_list, plural, shortened
+from fairtrial.features.results.source import Source, Trial
+from fairtrial.output.format import dollars, format_list, plural, shortened
 from fairtrial.output.json import json_keys
 from fairtrial.records.transcript import Transcript, tool_name
 
 _TASKS_READ = 3
 _LONGEST_VALUE = 60
+# The mix of input, cached and output tokens moves their average cost a little in every run.
+_NOTABLE_COST_RATIO = 1.25
 _TITLES = {"models_served": "served model", "harness_version": "program version", **SENT_SETTINGS}
 # The first follows from the others, and the rest are compared by their text.
 _NOT_BY_VALUE = ("config_hash", "system_prompt", "tools")
@@ -44,11 +46,27 @@ def changes_between(old: Source, new: Source, arm: str) -> list[Change]:
         if not (change.name in _NOT_BY_VALUE or is_unrecorded or is_of_the_machine):
             before, after = (shortened(text or "unset", _LONGEST_VALUE) for text in change.texts)
             changes.append(Change(_TITLES.get(change.name, change.name), f"{before} → {after}"))
+    changes += _token_cost_changes(old.trials, new.trials)
     before_and_after = [_transcripts(source) for source in (old, new)]
     if all(before_and_after):
         changes += _prompt_changes(*before_and_after)
         changes += _tool_changes(*before_and_after)
     return changes
+
+
+def _token_cost_changes(old: Sequence[Trial], new: Sequence[Trial]) -> Iterator[Change]:
+    """Yield a change in what a token costs, which no setting shows when a provider sets it."""
+    before, after = _cost_of_a_million_tokens(old), _cost_of_a_million_tokens(new)
+    if before and after and max(before / after, after / before) >= _NOTABLE_COST_RATIO:
+        causes = "a new price, or another share of cached or output tokens"
+        yield Change("cost of a million tokens", f"{dollars(before)} → {dollars(after)}: {causes}")
+
+
+def _cost_of_a_million_tokens(trials: Sequence[Trial]) -> float | None:
+    known = [(t.whole_cost, t.tokens) for t in trials if t.whole_cost is not None and t.tokens]
+    if not known:
+        return None
+    return 1e6 * sum(cost for cost, _ in known) / sum(tokens for _, tokens in known)
 
 
 def _transcripts(source: Source) -> list[Transcript]:
