@@ -40,8 +40,11 @@ ConnectionError: Error 111 connecting to localhost:6379. Connection refused.
         (PYTHON, "ConnectionError: Error 111 connecting to localhost:6379. Connection refused."),
         ("\x1b[31merror\x1b[0m: no data\nhint: try again", "error: no data"),
         ("one\ntwo\nthree", "two three"),
+        ("t.py:1: in <module>\n    import x\nE   ImportError: no x", "ImportError: no x"),
+        ("AssertionError: [1] != [2]\n?  ^", "AssertionError: [1] != [2]"),
+        ("Error: " + "x" * 500, "Error: " + "x" * 392 + "…"),
     ],
-    ids=["jest", "node", "python", "colours", "no-error"],
+    ids=["jest", "node", "python", "colours", "no-error", "pytest", "unittest", "long"],
 )
 def test_the_message_is_given_and_not_the_code_that_raised_it(log, error):
     assert first_error(log) == error
