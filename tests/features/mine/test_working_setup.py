@@ -52,6 +52,11 @@ def test_init_writes_the_setup_that_it_tried_and_mining_accepts_it(repo):
     assert task.facts.environment.prepare == ("sh scripts/migrate.sh",)
 
 
+def test_mine_shows_that_its_search_for_a_setup_has_ended(repo):
+    application(repo)
+    assert "Finding a set-up that works: 1/1" in repo.cli("mine").stderr
+
+
 def test_init_names_the_sampled_tests_that_fail(repo):
     start(repo, {"tests/test_online.py": "def test_download(): raise OSError('no network')\n"})
     said = " ".join(repo.cli("init").stdout.split())
@@ -59,6 +64,15 @@ def test_init_names_the_sampled_tests_that_fail(repo):
     assert "Not passing: tests/test_online.py::test_download. It fails with:" in said
     assert "OSError: no network" in said
     assert "services: {}" not in said
+
+
+def test_init_tells_a_file_that_cannot_be_loaded_from_a_test_that_fails(repo):
+    start(repo, {"tests/test_a.py": "import absent\n", "tests/test_b.py": "def test_b(): assert 0"})
+    said = " ".join(repo.cli("init").stdout.split())
+    assert (
+        "Not passing: tests/test_b.py::test_b. Could not be loaded: tests/test_a.py. "
+        "It fails with: ModuleNotFoundError: No module named 'absent'"
+    ) in said
 
 
 def test_a_failing_test_s_name_stays_a_comment_in_the_config(repo):

@@ -122,8 +122,8 @@ class SuiteUpdate:
             with progress.doing("the search"):
                 working = find_working_setup(self.validator, commits)
         except Rejected as rejected:
-            self.no_setup = rejected
-            return
+            self.no_setup, working = rejected, None
+        progress.step()
         if working:
             self.validator.known = working.for_other_commits
             self.result.setups.append(working)

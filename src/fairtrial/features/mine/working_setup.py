@@ -35,7 +35,8 @@ MOST_NAMED = 3
 class WorkingSetup:
     """A try under which `passed` of `total` sampled tests passed at a commit.
 
-    `failing` holds the others, and the sampled files that could not be loaded, with their errors.
+    `failed` holds the other tests, and `broken` the sampled files that could not be loaded. Each
+    comes with its error.
     """
 
     way: Try
@@ -43,7 +44,13 @@ class WorkingSetup:
     commit: str
     passed: int
     total: int
-    failing: Mapping[str, str]
+    failed: Mapping[str, str]
+    broken: Mapping[str, str]
+
+    @property
+    def failing(self) -> list[str]:
+        """The sampled tests and files that did not pass."""
+        return sorted([*self.failed, *self.broken])
 
     @property
     def setup(self) -> Setup:
@@ -94,7 +101,7 @@ class WorkingSetup:
             "commit": self.commit,
             "passed": self.passed,
             "sampled": self.total,
-            "failing": sorted(self.failing),
+            "failing": self.failing,
         }
 
     @property
@@ -105,18 +112,22 @@ class WorkingSetup:
         return (
             f"Set-up{place}: {', '.join(self.parts)}{sources}. "
             f"{self.passed} of {plural(self.total, 'sampled test')} pass at {self.commit[:8]}."
-            f"{self._failures}"
+            f"{_failures('Not passing', self.failed)}"
+            f"{_failures('Could not be loaded', self.broken)}"
         )
 
-    @property
-    def _failures(self) -> str:
-        if not self.failing:
-            return ""
-        tests = sorted(self.failing)
-        sentence = f" Not passing: {format_list(tests, MOST_NAMED)}."
-        if error := first_error(self.failing[tests[0]]):
-            sentence += f" {'The first' if len(tests) > 1 else 'It'} fails with: {error}"
-        return sentence
+
+def _failures(title: str, errors: Mapping[str, str]) -> str:
+    """Return a line that names some tests or files, and gives the error of the first."""
+    if not errors:
+        return ""
+    names = sorted(errors)
+    line = f"\n{title}: {format_list(names, MOST_NAMED)}."
+    error = first_error(errors[names[0]])
+    # The sample runs with plain asserts, whose error says no more than that the test failed.
+    if error and error != "AssertionError":
+        line += f" {'The first' if len(names) > 1 else 'It'} fails with: {error}"
+    return line
 
 
 def is_worth_searching(validator: ChangeValidator, candidates: int) -> bool:
@@ -169,9 +180,9 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
         passed = 0 if report.fault else len(report.passed)
         if passed > (best.passed if best else 0):
             environment = test_runner.environment
-            failing = {test: report.messages.get(test, "") for test in report.failed}
-            failing |= report.broken
-            best = WorkingSetup(way, environment, commit.id, passed, _ran(report), failing)
+            failed = {test: report.messages.get(test, "") for test in report.failed}
+            ran = _ran(report)
+            best = WorkingSetup(way, environment, commit.id, passed, ran, failed, report.broken)
         has_failures = report.broken or report.failed
         is_good = passed >= ENOUGH_PASSING * _ran(report) and not report.broken
         if passed and is_good and not (lacked_a_server or report.prepare_error):
