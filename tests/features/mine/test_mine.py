@@ -25,6 +25,14 @@ def test_mining_is_incremental_and_writes_only_to_its_own_folder(calc):
     assert calc.git("status", "--porcelain") == ""
 
 
+def test_reading_further_back_is_advised_only_if_there_are_older_commits(calc):
+    def said(*options):
+        return " ".join(calc.cli("mine", *options).stdout.split())
+
+    assert "`fairtrial mine --want 100` reads further back" in said("--last", "2")
+    assert "There are no older commits" in said()
+
+
 @pytest.mark.slow
 def test_ctrl_c_keeps_finished_tasks_and_the_next_call_goes_on(repo):
     start(repo)

@@ -100,6 +100,7 @@ def mine(
     else:
         advice = "`fairtrial tasks` to read them, then `fairtrial check`"
         if not (result.tasks or result.ready):
-            advice = "`fairtrial tasks --rejected` for each reason, or a larger `--last`"
+            advice = "`fairtrial tasks --rejected` for each reason"
+            advice += "" if result.is_whole_history else ", or a larger `--last`"
         show([*view.mining_summary(result), next_step(advice)])
     require_tasks(result)

@@ -154,6 +154,8 @@ def _mine_history(
         if goal.missing:
             result.why_too_few = _why_too_few(goal, updates, is_limited=bool(last or since))
     else:
+        if last and not since:
+            result.is_whole_history = all(len(commits) < last for commits in histories)
         for mining, commits in zip(minings, histories, strict=True):
             for update, changes in mining.changes_by_project(commits):
                 update.mine(changes, jobs, progress)

@@ -20,7 +20,8 @@ class MiningResult(HasWarnings):
     says by id why others could not be. These and `corrected` include tasks outside the window.
     With `--want`, `ready` counts the suite's tasks that would run, and `unexamined` the candidates
     that were read and not needed. `why_too_few` says why history gave fewer tasks than were wanted.
-    `of_other_sizes` counts the candidates that `--size` passed over.
+    `of_other_sizes` counts the candidates that `--size` passed over. `is_whole_history` says that
+    there are no older commits to read.
     """
 
     commits: int = 0
@@ -31,6 +32,7 @@ class MiningResult(HasWarnings):
     ready: int | None = None
     unexamined: int = 0
     of_other_sizes: int = 0
+    is_whole_history: bool = False
     tasks: list[Task] = field(default_factory=list)
     rejected: list[Rejection] = field(default_factory=list)
     corrected: list[Correction] = field(default_factory=list)

@@ -35,9 +35,10 @@ _MAX_ENVIRONMENT_WARNINGS = 3
 MIN_USEFUL_TASKS = 10
 MAX_FIXES_SHOWN = 2
 _MOST_COMMITS_NAMED = 3
-_FEW_TASKS = CodedWarning(
-    WarningCode.FEW_TASKS,
-    "So few tasks can hardly give a verdict. `fairtrial mine --want 100` reads further back.",
+_READ_FURTHER = "`fairtrial mine --want 100` reads further back."
+_NO_OLDER_COMMITS = (
+    "There are no older commits. `fairtrial mine --with ARM` has an agent write tests for the "
+    "changes that lack them."
 )
 _REASONS = {
     "no_code": "changes neither source code nor tests",
@@ -136,7 +137,9 @@ def mining_summary(result: "MiningResult") -> list[Block]:
         text += f" The suite has {plural(result.ready, 'task')} that would run."
     warnings = list(result.warnings)
     if 0 < len(result.tasks) < MIN_USEFUL_TASKS and result.ready is None:
-        warnings.append(_FEW_TASKS)
+        advice = _NO_OLDER_COMMITS if result.is_whole_history else _READ_FURTHER
+        few_tasks = f"So few tasks can hardly give a verdict. {advice}"
+        warnings.append(CodedWarning(WarningCode.FEW_TASKS, few_tasks))
     details = [
         *_rejection_summary(result.rejected),
         *_correction_summary(result),

@@ -15,7 +15,7 @@ _ASSUMPTIONS = {
 }
 _POWER = "A run has an 80% chance to detect a true gap of the smallest size."
 _HUGE_GAP = f"even a gap of {100 * LARGEST_USEFUL_GAP:.0f} points"
-_MORE_TASKS = "more tasks, from `fairtrial mine --last 1000`"
+_MORE_TASKS = "more tasks, from `fairtrial mine --want 100`"
 
 
 def plan_blocks(
