@@ -12,9 +12,11 @@ from fairtrial.languages.python.interpreters import host_programs
 VERSIONS = {
     "harbor": "harbor==0.25.0",
     "inspect": "inspect-ai==0.3.298",
-    "mcp": "mcp>=1.20,<2",
+    "mcp": "mcp==1.30.0",
     "swebench": "swebench==5.0.2",
 }
+# What the peers depend on is held at this day too, so that no later release breaks a test.
+AS_OF = "2026-12-25"
 QUIET = {"HARBOR_TELEMETRY": "off", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "HF_HUB_OFFLINE": "1"}
 
 
@@ -30,8 +32,8 @@ def peer_python(kept, name):
                 [uv, "venv", "-q", "--clear", "--no-project", "-p", python, home], check=True
             )
             compiled = ["--compile-bytecode"] if name == "mcp" else []  # It is mounted read-only.
-            install = [uv, "pip", "install", "-q", *compiled, "-p", home, VERSIONS[name]]
-            subprocess.run(install, check=True)
+            install = [uv, "pip", "install", "-q", *compiled, "--exclude-newer", AS_OF]
+            subprocess.run([*install, "-p", home, VERSIONS[name]], check=True)
             (home / "ready").touch()
     return home / "bin/python"
 

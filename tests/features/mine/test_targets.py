@@ -28,7 +28,7 @@ def test_flaky_tests_are_quarantined_and_the_task_is_kept(repo):
     mined = repo.mine()
     (task,) = mined.tasks
     assert task.facts.targets == ("tests/test_add.py::test_add",)
-    assert len(task.facts.quarantined) > 20
+    assert len(task.facts.quarantined) > 12  # A coin may land the same way in every run.
     assert "quarantined" in repo.cli("mine").stdout
 
 
