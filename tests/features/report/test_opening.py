@@ -9,6 +9,8 @@ import pytest
 from fairtrial.features.report.html.page import render
 from fairtrial.features.report.opening import opening
 from fairtrial.features.report.overview import leaders, overview
+from fairtrial.features.results.comparison import compare
+from fairtrial.features.results.comparison_view import rates_table
 from fairtrial.features.results.scorecard import score
 from fairtrial.features.results.source import OtherRun
 from fairtrial.features.results.table import ResultsTable
@@ -48,6 +50,29 @@ def report(tmp_path):
 )
 def test_the_headline_is_the_decision(report, new, gate, headline):
     assert opening(report({"old": (18, 1), "new": new}, gate)).headline == headline
+
+
+@pytest.mark.parametrize("free, paid", [("old", "new"), ("new", "old")])
+def test_an_arm_that_cost_nothing_gets_no_ratio_of_zero_or_infinity(report, free, paid):
+    found = report({free: (0, 0), paid: (18, 0.45)}, pair=("old", "new"))
+    assert f"{free} cost nothing, and {paid} cost $0.45 a trial." in (
+        found.comparison.summary.established
+    )
+    costs = {row[0]: row[-1] for row in rates_table(found.comparison).rows}
+    assert costs[free] == "no solves"
+
+
+def test_a_gap_that_could_be_chance_among_three_arms_says_so_at_once(report):
+    table = report({"old": (18, 1), "new": (24, 1), "third": (21, 1)}).table
+    comparison = compare(table, "old", "new")
+    assert comparison.verdict == "better"
+    assert "this pair is one of several" in comparison.summary.not_established[0]
+
+
+def test_a_dearer_arm_that_is_not_shown_to_be_better_is_advised_against(report):
+    table = report({"old": (18, 1), "new": (18, 1.2), "third": (21, 1)}).table
+    assert compare(table, "old", "new").summary.what_to_do.startswith("Keep old: new costs more")
+    assert compare(table, "old", "third").summary.what_to_do.startswith("Nothing here gives")
 
 
 def test_a_much_lower_cost_is_named_even_on_a_few_tasks(report):

@@ -5,7 +5,7 @@ from fairtrial.features.results.conditions import SENT_SETTINGS
 from fairtrial.features.results.quality import QUALITY
 from fairtrial.features.results.setup_use import setup_use_blocks
 from fairtrial.features.results.summary import summary_blocks
-from fairtrial.features.results.view import format_level, other_run_blocks, per_solve_cell
+from fairtrial.features.results.view import cost_per_solve_cell, format_level, other_run_blocks
 from fairtrial.output import format as fmt
 from fairtrial.output.blocks import Block, Heading, Paragraph, TableBlock
 from fairtrial.output.format import UNKNOWN, shortened, with_interval
@@ -52,7 +52,7 @@ def rates_table(comparison: Comparison) -> TableBlock:
     if any(arm.cost_per_solve_usd.low for arm in arms):
         headers.append("cost per solve")
         for row, arm in zip(rows, arms, strict=True):
-            row.append(per_solve_cell(arm.cost_per_solve_usd))
+            row.append(cost_per_solve_cell(arm.cost_per_solve_usd, arm.cost_complete))
     return TableBlock(headers, rows, "llrr")
 
 

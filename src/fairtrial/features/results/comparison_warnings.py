@@ -18,7 +18,7 @@ def picking_warning(rivals: Sequence[str], survives: bool | None) -> Iterator[Co
             f"These two are among {len(rivals)} arms, and some pair of so many differs by chance."
         )
         outcome = "still holds" if survives else "does not hold"
-        result = f"With every pair allowed for (Holm), the verdict {outcome}."
+        result = f"After Holm's correction for the number of pairs, the verdict {outcome}."
         yield CodedWarning(WarningCode.PAIR_PICKED, f"{text} {result}")
 
 

@@ -70,6 +70,9 @@ def _on_rates(comparison: Comparison) -> Iterator[tuple[bool, str]]:
         more += f" in every one of {comparison.metric.removeprefix('pass^')} trials"
     if comparison.verdict != "inconclusive" and not is_doubtful(comparison):
         yield True, f"{new if comparison.verdict == 'better' else old} {more}."
+    elif comparison.survives_holm is False:
+        reason = "this pair is one of several, and among so many the gap could be chance"
+        yield False, f"Which of them {more}: {reason}."
     else:
         yield False, f"Which of them {more}."
     if "no_worse" in comparison.claims and comparison.verdict != "better":
@@ -79,7 +82,13 @@ def _on_rates(comparison: Comparison) -> Iterator[tuple[bool, str]]:
 def _on_costs(comparison: Comparison) -> Iterator[tuple[bool, str]]:
     old, new = comparison.baseline.name, comparison.candidate.name
     ratio = comparison.ratios["cost"]
-    if ratio and ratio.is_established:
+    if ratio and ratio.is_established and not (ratio.totals or ratio.left_out):
+        # One arm cost nothing, so the ratio is zero or infinite.
+        arms = (comparison.baseline, comparison.candidate)
+        free, paid = sorted(arms, key=lambda arm: arm.cost_per_trial_usd or 0)
+        cost = dollars(paid.cost_per_trial_usd)
+        yield True, f"{free.name} cost nothing, and {paid.name} cost {cost} a trial."
+    elif ratio and ratio.is_established:
         size = multiple_with_interval(ratio.typical)
         rest = f"over all tasks, {multiple(ratio.totals)}"
         if ratio.left_out:
@@ -114,8 +123,15 @@ def _advice(comparison: Comparison) -> str:
     advice = [describe_bet(comparison)] if comparison.bet else []
     if trade := _trade_off(comparison):
         advice.append(trade)
-    advice = advice or [f"Nothing here gives a reason to replace {old} for its pass rate."]
-    return " ".join([*advice, *_on_patches(comparison)])
+    return " ".join([*(advice or [_why_not_to_switch(comparison)]), *_on_patches(comparison)])
+
+
+def _why_not_to_switch(comparison: Comparison) -> str:
+    old, new = comparison.baseline.name, comparison.candidate.name
+    ratio = comparison.ratios["cost"]
+    if ratio and (ratio.typical.low or 0) > 1 and not ratio.disagrees:
+        return f"Keep {old}: {new} costs more, and is not shown to resolve more tasks."
+    return f"Nothing here gives a reason to replace {old} for its pass rate."
 
 
 def _on_patches(comparison: Comparison) -> Iterator[str]:

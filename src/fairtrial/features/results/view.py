@@ -15,6 +15,7 @@ from fairtrial.records.estimate import Estimate
 from fairtrial.records.manifest import run_number
 
 MAX_DETAILED_ARMS = 12  # The number of arms whose details are shown.
+_NO_SOLVES = "no solves"
 _ARMS_ACROSS = 2
 _MAX_MODEL_GROUPS = 3
 _MAX_CAUSES = 5
@@ -55,10 +56,15 @@ def format_level(estimates: Sequence[Estimate]) -> str:
     return fmt.confidence(1 - max((estimate.level for estimate in estimates), default=0.95))
 
 
-def per_solve_cell(amount: Estimate, show: Callable[[float | None], str] = fmt.dollars) -> str:
+def cost_per_solve_cell(cost: Estimate, is_complete: bool) -> str:
+    """Return a cost for each solve. If every cost is known, it can lack a value for one reason."""
+    return _NO_SOLVES if is_complete and cost.value is None else _per_solve_cell(cost, fmt.dollars)
+
+
+def _per_solve_cell(amount: Estimate, show: Callable[[float | None], str]) -> str:
     """Return a cost or time for each solve with its interval, or say that there were none."""
     has_no_solves = amount.value is None and amount.low is not None
-    return "no solves" if has_no_solves else fmt.with_interval(amount, show)
+    return _NO_SOLVES if has_no_solves else fmt.with_interval(amount, show)
 
 
 def format_rank(arm: ArmScore) -> str:
@@ -166,8 +172,8 @@ def _key_cells(arm: Scores, has_flags: bool, has_costs: bool) -> _Cells:
     unflagged_rate = fmt.with_interval(arm.resolve_rate_without_flagged)
     yield "pass@1, less flagged passes", unflagged_rate if has_flags else fmt.UNKNOWN
     yield "regressions", fmt.with_interval(arm.regression_rate)
-    shows_cost = has_costs and _is_cost_known(arm)
-    yield "cost per solve", per_solve_cell(arm.cost_per_solve_usd) if shows_cost else fmt.UNKNOWN
+    cost = cost_per_solve_cell(arm.cost_per_solve_usd, arm.cost_complete)
+    yield "cost per solve", cost if has_costs and _is_cost_known(arm) else fmt.UNKNOWN
     if review := arm.review:
         accepted = fmt.with_interval(review.acceptance_rate)
         yield "accepted in review", f"{accepted} of {review.patches}"
@@ -190,7 +196,7 @@ def _detail_cells(arm: Scores, has_costs: bool) -> _Cells:
     yield "tasks that flip", fmt.UNKNOWN if flipping is None else f"{flipping} of {arm.tasks}"
     cost = arm.cost_usd if has_costs and _is_cost_known(arm) else None
     yield "total cost", fmt.cost_so_far(cost, arm.cost_complete)
-    yield "time per solve", per_solve_cell(arm.seconds_per_solve, fmt.duration)
+    yield "time per solve", _per_solve_cell(arm.seconds_per_solve, fmt.duration)
     yield "median time", fmt.duration(arm.median_seconds.value)
     yield TAIL_TIME, fmt.duration(arm.tail_seconds.value)
     yield "tokens per task", fmt.format_count(arm.tokens_per_task or None)
