@@ -40,6 +40,7 @@ def test_the_time_includes_grading_or_says_that_it_does_not(seconds, is_measured
     text = render(plan_blocks(plan_of(expense)))
     assert f"and {total}" in text
     assert remark in text
+    assert "for 2 trials at once" in text
 
 
 def test_with_no_earlier_run_grading_takes_as_long_as_the_targets_did(calc):

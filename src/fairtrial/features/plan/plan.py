@@ -94,9 +94,13 @@ class TrialDesign:
 )
 @dataclass(frozen=True)
 class Plan(HasWarnings):
-    """The configured design and, given a budget, the best one and a pilot to measure costs."""
+    """The configured design and, given a budget, the best one and a pilot to measure costs.
+
+    Its times hold for `jobs` trials at once.
+    """
 
     arms: Mapping[str, Expense]
+    jobs: int
     configured: TrialDesign
     gap: float
     tasks_needed: dict[str, int]
@@ -198,7 +202,17 @@ class Planner:
             warnings.append(CodedWarning(WarningCode.FEW_TASKS, text))
         saving = self._swap_saving(tasks, trials)
         return Plan(
-            self.arms, configured, gap, needed, budget, best, pilot, warnings, for_margin, saving
+            self.arms,
+            self.jobs,
+            configured,
+            gap,
+            needed,
+            budget,
+            best,
+            pilot,
+            warnings,
+            for_margin,
+            saving,
         )
 
     def _swap_saving(self, tasks: int, trials: int) -> float | None:

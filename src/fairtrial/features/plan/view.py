@@ -31,13 +31,14 @@ def plan_blocks(
     for name, arm in plan.arms.items():
         origin = "earlier runs" if arm.measured else "its limits, at most"
         expenses.append([name, dollars(arm.cost_usd), duration(arm.seconds), origin])
+    at_once = f"The time is for {plural(plan.jobs, 'trial')} at once; `--jobs` changes that."
     blocks: list[Block] = [
         Heading(f"{plural(len(plan.arms), 'arm')} × {_size(configured)}"),
         TableBlock(["", "smallest gap", f"tasks for {100 * plan.gap:g} points"], gaps, "lrr"),
         Paragraph(f"{_POWER} More tasks help far more than more trials.", "quiet"),
         TableBlock(["arm", "cost of a trial", "agent's time", "from"], expenses, "lrrl"),
         Paragraph(f"The run takes {_cost_and_time(plan, configured)}.", "strong"),
-        Paragraph(_describe_grading(plan), "quiet"),
+        Paragraph(f"{_describe_grading(plan)} {at_once}", "quiet"),
     ]
     if plan.swap_saving:
         text = (
