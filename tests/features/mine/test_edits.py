@@ -127,3 +127,14 @@ def test_a_revert_that_only_its_message_shows_is_found(repo):
     fix = repo.commit("Fix", FIX)
     undo = repo.commit(f"Undo\n\nThis reverts commit {fix}.", {"fee.py": "fee = five_more\n"})
     assert flags_of(repo, fix, undo) == [["reverted"], ["reverts"]]
+
+
+@pytest.mark.parametrize("style, other", [("'{}'", '"{}"'), ("{};", "{}"), ("{},", "{}")])
+def test_a_formatter_that_undoes_only_the_style_of_a_fix_reverts_nothing(repo, style, other):
+    def source(style, last_line):
+        return {"a.js": "\n".join([*map(style.format, ["one", "two", "three"]), last_line, ""])}
+
+    repo.commit("Start", source(other, "wrong"))
+    fix = repo.commit("Fix", source(style, "right"))
+    repo.commit("Format", source(other, "right"))
+    assert flags_of(repo, fix) == [[]]

@@ -19,7 +19,7 @@ _BLOB_IDS = re.compile(r"^index (\w+)\.\.(\w+)", re.M)
 
 
 class Edit(NamedTuple):
-    """A line, without its white space, that was added to a file or removed from it."""
+    """A line, without its formatting, that was added to a file or removed from it."""
 
     path: str
     is_added: bool
@@ -38,11 +38,17 @@ def edits_of(patch: bytes) -> Edits:
         if not (added or removed) and (blobs := _BLOB_IDS.search(text)):
             # A binary file counts as one line: the id of its content.
             removed, added = [blobs[1].lstrip("0")], [blobs[2].lstrip("0")]
-        counts.update((path, "".join(line.split())) for line in added)
-        counts.subtract((path, "".join(line.split())) for line in removed)
+        counts.update((path, _unformatted(line)) for line in added)
+        counts.subtract((path, _unformatted(line)) for line in removed)
     return frozenset(
         Edit(path, count > 0, line) for (path, line), count in counts.items() if line and count
     )
+
+
+def _unformatted(line: str) -> str:
+    """Return a line without what formatters change: white space, quotes and its last separator."""
+    text = "".join(line.split()).replace("'", '"')
+    return text.rstrip(",;") or text
 
 
 def in_files(edits: Edits, paths: Collection[str]) -> Edits:
