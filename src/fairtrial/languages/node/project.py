@@ -27,7 +27,10 @@ _SUBCOMMANDS = {"vitest": ("run", "watch"), "react-scripts": ("test",)}
 _SCRIPT_CALL = re.compile(
     r"(?:npm|pnpm|yarn|bun)(?: run(?:-script)?)?(?: -s| --silent)? ([\w:.-]+)(?: --)?(.*)"
 )
-_TEST_SCRIPT = re.compile(r"tests?[:-](spec|run|ci|only|node|server|backend|jest|mocha|vitest)")
+_TEST_SCRIPT = re.compile(
+    r"tests?[:-](unit|spec|run|ci|only|node|server|backend|jest|mocha|vitest)"
+)
+_CONFIG_FILE = re.compile(r"(?:^| )(?:-c|--config|--opts)[ =]([\w./-]+\.\w+)(?= |$)")
 _MAX_SCRIPT_DEPTH = 4
 _SAMPLED_TEST_FILES = 20
 _TAKES_A_VALUE = re.compile(
@@ -135,8 +138,10 @@ class NodeProject:
     def _candidate_scripts(self) -> Iterator[Script]:
         """Yield the test scripts, then the runners that the project depends on or imports."""
         others = filter(_TEST_SCRIPT.fullmatch, get_dict(self.package, "scripts"))
-        for name in ("test", "test:unit", "unit", *others):
-            yield from self._expand_script(name, _MAX_SCRIPT_DEPTH)
+        names = ("test", "test:unit", "unit", *others)
+        scripts = [each for name in names for each in self._expand_script(name, _MAX_SCRIPT_DEPTH)]
+        # A script that nobody runs any more may name a file that has since been renamed.
+        yield from sorted(scripts, key=self._lacks_its_config)
         dependencies: set[str] = set()
         for package in (self.package, self.root_package):
             dependencies.update(get_dict(package, "devDependencies"))
@@ -147,6 +152,12 @@ class NodeProject:
         tests = [path for path in self.tree.paths if re.search(r"test.*\.[cm]?[jt]s$", path)]
         if any("node:test" in read_text(self.tree, path) for path in tests[:_SAMPLED_TEST_FILES]):
             yield Script("node:test", "node")
+
+    def _lacks_its_config(self, script: Script) -> bool:
+        """Whether a script names a file of settings that should be in the repository and is not."""
+        names = _CONFIG_FILE.findall(" ".join(script.options))
+        own = [in_folder(self.folder, name) for name in names if "node_modules/" not in name]
+        return any(self.tree.get(path) is None for path in own)
 
     def _expand_script(self, name: str, depth: int, arguments: str = "") -> Iterator[Script]:
         """Yield each runner that a script starts, following its calls of other scripts."""

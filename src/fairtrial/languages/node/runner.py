@@ -37,6 +37,7 @@ _PROGRAMS = {
     "vitest": ["vitest", "run"],
 }
 _BROWSER_DRIVER = re.compile(r"""["']@playwright/test["']|\bcy\.visit\(""")
+_DECLARES_PAGE = re.compile(r"\bpage *(=[^=]|[,}:;])")
 _TAP_OPTIONS = {"ava": ["--tap"], "tap": ["--reporter=tap"]}
 # Arguments with which each assertion must fail. A and B are unequal numbers.
 _EXPECT = {
@@ -86,7 +87,10 @@ class NodeRunner(TestRunner):
         )
 
     def obstacle(self, path: str, tree: Tree) -> str | None:
-        drives_browser = "cypress/" in path or _BROWSER_DRIVER.search(read_text(tree, path))
+        text = read_text(tree, path)
+        # jest-puppeteer gives each test a `page`, which the file does not declare.
+        is_given_a_page = "await page.goto(" in text and not _DECLARES_PAGE.search(text)
+        drives_browser = "cypress/" in path or _BROWSER_DRIVER.search(text) or is_given_a_page
         return "drive a browser against the running application" if drives_browser else None
 
 
