@@ -66,6 +66,12 @@ def test_init_names_the_sampled_tests_that_fail(repo):
     assert "services: {}" not in said
 
 
+def test_init_gives_the_first_error_that_says_anything(repo):
+    start(repo, {"tests/test_a.py": "def test_a(): assert 0\ndef test_b(): open('/absent')"})
+    said = " ".join(repo.cli("init").stdout.split())
+    assert "tests/test_a.py::test_b fails with: FileNotFoundError" in said
+
+
 def test_init_tells_a_file_that_cannot_be_loaded_from_a_test_that_fails(repo):
     start(repo, {"tests/test_a.py": "import absent\n", "tests/test_b.py": "def test_b(): assert 0"})
     said = " ".join(repo.cli("init").stdout.split())
@@ -113,6 +119,7 @@ def test_with_no_working_setup_mining_stops_with_the_error_its_log_and_the_line_
     for name in ("one", "two", "three", "four"):
         repo.commit(f"Add {name}(), which returns its own name", feature(name))
     done = repo.cli("mine", code=2)
+    assert "no Python test passes" in done.stderr
     assert "KeyError: 'SHOP_MODE'" in done.stderr
     assert "`tests: {env: {SHOP_MODE: VALUE}}`" in done.stderr
     assert "Validating changes: 1/" not in done.stderr

@@ -118,15 +118,16 @@ class WorkingSetup:
 
 
 def _failures(title: str, errors: Mapping[str, str]) -> str:
-    """Return a line that names some tests or files, and gives the error of the first."""
+    """Return a line that names some tests or files, and gives the first error that says why."""
     if not errors:
         return ""
     names = sorted(errors)
     line = f"\n{title}: {format_list(names, MOST_NAMED)}."
-    error = first_error(errors[names[0]])
-    # The sample runs with plain asserts, whose error says no more than that the test failed.
-    if error and error != "AssertionError":
-        line += f" {'The first' if len(names) > 1 else 'It'} fails with: {error}"
+    for name in names:
+        error = first_error(errors[name])
+        # The sample runs with plain asserts, whose error says no more than that the test failed.
+        if error and error != "AssertionError":
+            return f"{line} {name if len(names) > 1 else 'It'} fails with: {error}"
     return line
 
 
@@ -246,7 +247,9 @@ def _no_working_setup(
         return len(failure[0].needs), len(setup.services), len(setup.variables)
 
     _, rejected = max(failures, key=fullness)
-    reason = f"no test passes at {commit.id[:8]}: {rejected.reason}"
+    place = f" in {validator.template.path}" if validator.template.path else ""
+    kind = f"{validator.language.title} " if validator.language.extensions else ""
+    reason = f"no {kind}test{place} passes at {commit.id[:8]}: {rejected.reason}"
     fix = rejected.fix
     if len(failures) > 1:
         log = "".join(f"{way}\n{error.reason}\n{error.fix}\n\n" for way, error in failures)

@@ -181,7 +181,8 @@ def init_blocks(result: InitResult) -> list[Block]:
         text = "No tests were detected, and tasks are made from tests."
         warnings.append(CodedWarning(WarningCode.NO_TESTS, text))
     warnings += [CodedWarning(WarningCode.NO_SETUP, problem) for problem in result.problems]
-    project = f" for this {result.language} project" if result.language else ""
+    is_one_project = result.language and len(result.setups) + len(result.problems) <= 1
+    project = f" for this {result.language} project" if is_one_project else ""
     summary = f"Wrote {result.path}{project}. Edit its arms to name the agents to compare."
     paragraphs = map(Paragraph, [*result.setups, *result.advice, summary])
     # Without a repository there is nothing to mine: its tasks have their own images.
