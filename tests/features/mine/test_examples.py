@@ -20,7 +20,6 @@ def changed(path, old, new):
             '# Now.\ncheck(["au", "x"])',
             ['"au", where it used to be "Au"'],
         ),
-        ("t.py", "assert code == 403", "assert code == 401", ["401, where it used to be 403"]),
         ("t.py", 'each("n")\n\ndef test_a(size): ...', 'each("size")\n\ndef test_a(size): ...', []),
         ("t.py", "sleep(1)", "sleep(2)", []),
         ("t.py", "check('a')", 'check("a")', []),
@@ -31,6 +30,22 @@ def changed(path, old, new):
 )
 def test_a_replaced_value_is_shown_beside_the_old_one(path, old, new, described):
     assert changed_values([], changed(path, old, new)) == described
+
+
+@pytest.mark.parametrize(
+    "path, line, subject",
+    [
+        ("t.py", "assert code == {}, 'a wrong answer'", " for `code`"),
+        ("t.py", 'self.assertEqual(data["total_replies"], {})', " for `total_replies`"),
+        ("t.py", "self.assertEqual({}, reply.status_code)", " for `status_code`"),
+        ("t.js", "expect(reply.status).toBe({})", " for `status`"),
+        ("t.js", "expect(reply.status).to.equal({})", " for `status`"),
+        ("t.go", "want := {}", ""),
+    ],
+)
+def test_a_replaced_number_says_what_it_is(path, line, subject):
+    tests = changed(path, line.format(403), line.format(401))
+    assert changed_values([], tests) == [f"401{subject}, where it used to be 403"]
 
 
 @pytest.mark.parametrize(

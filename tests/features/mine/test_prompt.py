@@ -156,6 +156,8 @@ def test_a_script_that_is_named_like_a_changelog_stays_out_of_the_prompt(repo):
         ("Fix it - by [@a](https://x.org/a) in [#4](https://x.org/a/b/pull/4)", "Fix it"),
         ("Fix it ([#4](https://x.org/4)). Thanks to Ann for the report.", "Fix it."),
         ("Fix it (thanks @ann)", "Fix it"),
+        ("Fix it (`#4`_, ann)\n.. _#4: https://x.org/a/b/pull/4", "Fix it"),
+        ("Fix it ([#4])\n\n[#4]: https://x.org/a/b/pull/4", "Fix it"),
         ("Fix it.\n\nThanks!", "Fix it."),
         ("It is faster, thanks to a cache.", "It is faster, thanks to a cache."),
         ("Issue 1070: Add it", "Add it"),
@@ -215,6 +217,11 @@ def test_a_new_functions_docstring_is_in_the_prompt_without_the_fix_that_it_quot
 def test_the_manual_completes_a_prompt_that_has_no_ticket(message):
     page = {"docs/use.md": "A text with no full stop is now returned whole, and not empty.\n"}
     assert "returned whole" in prompt_of(message, {}, page)
+
+
+def test_the_settings_of_a_code_host_are_no_manual():
+    workflow = {".github/workflows/ci.yml": "python: [3.9, 3.10, 3.11, 3.12, 3.13, 3.14]\n"}
+    assert prompt_of("Drop an old Python", {}, workflow) == "Drop an old Python"
 
 
 def test_lists_of_names_and_wording_do_not_keep_a_prompt_from_being_thin():

@@ -12,7 +12,7 @@ _LINK = (
 _URL = r"https?://[^\s)>]+"
 _REFERENCE = (
     rf"(?:\[[^\]\n]*\]\({_LINK}\)|<?{_LINK}>?|[:{{](?:issue|pr|gh\w*)[:}}]`[^`\n]*``?"
-    rf"|\[#\d+\](?:\({_URL}\))?|`#\d+ <{_URL}>`_+"
+    rf"|\[#\d+\](?:\({_URL}\))?|`#\d+(?: <{_URL}>)?`_+"
     r"|(?<![\w&'\"`=/#!-])(?:[\w.-]+/[\w.-]+)?[#!][1-9](?:\d{0,4})\b)"
 )
 _REFERENCES = rf"{_REFERENCE}(?:(?:,|,? and)?\s+{_REFERENCE})*"
@@ -34,11 +34,12 @@ _THANKS = (
 _REPLACEMENTS = {
     r"(?<!`)<!--[\s\S]*?-->": "",
     _TRAILER: "",
+    r"^ *(?:\.\. _`?#?\d+`?|\[#?\d+\]): +https?://\S+/\d+/?$": "",  # The address of a number.
     rf"(?: +-)? +by {_PEOPLE}(?: in {_REFERENCES}|(?=\.?$))": "",
     r" *\((?:many )?thanks\b[^()\n]*\)": "",
     _THANKS: "",
     r"^issue #?\d+: +": "",
-    rf" *\((?:\w+ )?{_REFERENCES}(?: \w+)?\)": "",
+    rf" *\((?:\w+ )?{_REFERENCES}(?:,? @?[\w-]+)?\)": "",
     rf"{_REFERRING_WORD}(?: in| by)?:?\s+{_REFERENCES}(?:[,.]|: | [-—] )?": "",
     rf"\b(by|in|from|on|since|when|after|of|to)\s+{_REFERENCES}": r"\1 an earlier change",
     _REFERENCES: "",

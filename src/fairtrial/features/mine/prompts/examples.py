@@ -17,6 +17,9 @@ _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[sdvrq]")
 _HOLDS_A_TITLE = re.compile(r"(it|test|describe|t\.Run)\(|(name|title):")
 _ROUTE_PARAMETER = re.compile(r"[:<{]")
 _CHECKS_A_VALUE = re.compile(r"assert|expect|equal|want", re.I)
+_PART_OF_A_CHECK = re.compile(
+    r"(assert|expect|want)\w*|\w*[eE]quals?|to([A-Z]\w*)?|self|require|be|is|if|not|got"
+)
 _KEEPS_A_RESULT = re.compile(r"[\w.,{} ]+:?= *(await |new )*[\w.]+\(")
 _WORD_OR_SIGN = re.compile(r"\w+|[^\w\s]")
 
@@ -81,7 +84,7 @@ def changed_values(sources: Sequence[ChangedFile], tests: Sequence[ChangedFile])
             if kind == "replace":
                 pairs = _replaced(old[old_start:old_end], new[start:end])
                 found += [
-                    f"{after}, where it used to be {before}"
+                    f"{after}{_subject_of(after, line)}, where it used to be {before}"
                     for line, before, after in pairs
                     if not _names_a_parameter(after, file.new)
                     if not _gives_input(line) or new_in_fix & _new_words_and_signs(before, after)
@@ -104,6 +107,19 @@ def _replaced(old_lines: Sequence[str], new_lines: Sequence[str]) -> Iterator[tu
             is_relevant = after["quote"] or _CHECKS_A_VALUE.search(new)
             if not is_same and is_relevant and len(before[0] + after[0]) <= 2 * MAX_EXAMPLE_LENGTH:
                 yield new, before[0], after[0]
+
+
+def _subject_of(value: str, line: str) -> str:
+    """Return the words that say what an expected number is, since a number alone says nothing."""
+    if not value[0].isdigit():
+        return ""
+    code = re.sub(_STRING, lambda string: " " if " " in string["text"] else string[0], line)
+    before, after = re.split(rf"(?<![\w.]){re.escape(value)}\b", code, maxsplit=1)
+    for part in (before, after):
+        words = re.findall(r"[^\W\d]\w+", part)
+        if names := [word for word in words if not _PART_OF_A_CHECK.fullmatch(word)]:
+            return f" for `{names[-1]}`"
+    return ""
 
 
 def _gives_input(line: str) -> bool:

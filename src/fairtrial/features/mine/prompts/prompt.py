@@ -89,8 +89,9 @@ def _is_changelog(path: str) -> bool:
 
 
 def manual_text(base: Tree, fix: Changes, finder: RequirementFinder) -> str:
-    """Return what a fix adds to prose other than changelogs."""
-    pages = {path: fix[path] for path in fix if is_prose(path) and not _is_changelog(path)}
+    """Return what a fix adds to prose, other than changelogs and the settings of tools."""
+    paths = [path for path in fix if is_prose(path) and not path.startswith(".")]
+    pages = {path: fix[path] for path in paths if not _is_changelog(path)}
     return new_manual_text(base, pages, finder.sources)
 
 
