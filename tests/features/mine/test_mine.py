@@ -31,6 +31,7 @@ def test_reading_further_back_is_advised_only_if_there_are_older_commits(calc):
 
     assert "`fairtrial mine --want 100` reads further back" in said("--last", "2")
     assert "There are no older commits" in said()
+    assert "There are no older commits" in said("--since", "2000-01-01")
 
 
 @pytest.mark.slow

@@ -35,11 +35,6 @@ _MAX_ENVIRONMENT_WARNINGS = 3
 MIN_USEFUL_TASKS = 10
 MAX_FIXES_SHOWN = 2
 _MOST_COMMITS_NAMED = 3
-_READ_FURTHER = "`fairtrial mine --want 100` reads further back."
-_NO_OLDER_COMMITS = (
-    "There are no older commits. `fairtrial mine --with ARM` has an agent write tests for the "
-    "changes that lack them."
-)
 _REASONS = {
     "no_code": "changes neither source code nor tests",
     "no_tests": "changes source code but no tests",
@@ -137,8 +132,7 @@ def mining_summary(result: "MiningResult") -> list[Block]:
         text += f" The suite has {plural(result.ready, 'task')} that would run."
     warnings = list(result.warnings)
     if 0 < len(result.tasks) < MIN_USEFUL_TASKS and result.ready is None:
-        advice = _NO_OLDER_COMMITS if result.is_whole_history else _READ_FURTHER
-        few_tasks = f"So few tasks can hardly give a verdict. {advice}"
+        few_tasks = f"So few tasks can hardly give a verdict. {_how_to_get_more(result)}"
         warnings.append(CodedWarning(WarningCode.FEW_TASKS, few_tasks))
     details = [
         *_rejection_summary(result.rejected),
@@ -148,6 +142,15 @@ def mining_summary(result: "MiningResult") -> list[Block]:
         *flag_summary(result.tasks),
     ]
     return [Paragraph(text, "strong"), *details, *warning_blocks(warnings)]
+
+
+def _how_to_get_more(result: "MiningResult") -> str:
+    if not result.is_whole_history:
+        return "`fairtrial mine --want 100` reads further back."
+    advice = "There are no older commits."
+    if any(rejection.kind == "no_tests" for rejection in result.rejected) and not result.author:
+        advice += " `fairtrial mine --with ARM` pays an agent to write the tests that some lack."
+    return advice
 
 
 def mining_json(result: "MiningResult") -> dict[str, object]:
