@@ -62,7 +62,8 @@ class TerminalProgress(Progress):
             self.close()
 
     def note(self, text: str) -> None:
-        self._console.print(escape_controls(text), soft_wrap=True)
+        # A terminal would break a line inside a word. In a log, a line stays whole.
+        self._console.print(escape_controls(text), soft_wrap=not sys.stderr.isatty())
 
     @contextlib.contextmanager
     def doing(self, activity: str) -> Iterator[None]:

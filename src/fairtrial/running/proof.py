@@ -42,7 +42,7 @@ def prove_tasks(
             return UnsoundTask(f"{problem}; {lfs.describe_missing(absent)}", lfs.FETCH_ADVICE)
         return UnsoundTask(problem, "Edit the task, or mine it again.")
 
-    progress.stage("Proving tasks", len(tasks))
+    progress.stage("Testing the reference fixes", len(tasks))
     problems = for_each(context.sandbox, jobs, tasks, prove, lambda *_: progress.step())
     return {task.id: problem for task, problem in zip(tasks, problems, strict=True) if problem}
 
