@@ -132,6 +132,10 @@ class Installer(Protocol):
         """Return an environment that does without what could not be installed, if there is one."""
         return None
 
+    def assumed_packages(self, errors: str) -> Sequence[str]:
+        """Return the packages that tests lacked, of those that projects use without listing."""
+        return ()
+
     def default_image_lines(self, root: Path, version: str | None) -> Sequence[str]:
         """Return Dockerfile lines that add the runtime, if the project at `root` needs it."""
         return ()

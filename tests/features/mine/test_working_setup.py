@@ -184,6 +184,15 @@ def test_a_package_that_cannot_be_built_is_left_out_and_one_that_the_fix_removes
     assert {pin.partition("=")[0] for pin in environment.packages} & {"six", "tomli"} == {"six"}
 
 
+@pytest.mark.slow
+def test_setuptools_is_added_for_a_project_that_takes_it_for_granted(repo):
+    start(repo, {"tests/conftest.py": "import pkg_resources\n"})
+    fix_add(repo)
+    (task,) = repo.mine().tasks
+    assert any(pin.startswith("setuptools==") for pin in task.facts.environment.packages)
+    assert "setuptools<81. 2 of 2 sampled tests pass" in " ".join(repo.cli("init").stdout.split())
+
+
 def test_examples_that_would_steer_an_agent_reach_only_the_tests(repo):
     start(repo, {".env.example": "ANTHROPIC_MODEL=small\nSUM=3\n"})
     test = "import os\ndef test_add(): assert os.environ['ANTHROPIC_MODEL'] and add(1, 2) == 3\n"

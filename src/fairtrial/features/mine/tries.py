@@ -25,7 +25,7 @@ class Try:
 
     `all_extras` adds optional packages and steps. `installed_runtime` passes over the declared
     version for one that this machine has. `skipped` are packages that failed at another commit.
-    `needs` are servers that were added because the tests were seen to need them.
+    `needs` are servers, and `packages` are packages, that the tests were seen to need.
     """
 
     setup: Setup = field(default_factory=Setup)
@@ -33,6 +33,7 @@ class Try:
     installed_runtime: bool = False
     skipped: Sequence[str] = ()
     needs: Sequence[ServerName] = ()
+    packages: Sequence[str] = ()
 
 
 class Tries:
@@ -63,6 +64,14 @@ class Tries:
     def __iter__(self) -> Iterator[Try]:
         while self._waiting:
             yield self._waiting.popleft()
+
+    def add_missing_packages(self, last: Try, packages: Sequence[str]) -> bool:
+        """Repeat the last try with some packages, which later tries keep. Say if it lacked any."""
+        if set(packages) <= set(last.packages):
+            return False
+        both = tuple(dict.fromkeys([*last.packages, *packages]))
+        self._waiting = deque(replace(way, packages=both) for way in (last, *self._waiting))
+        return True
 
     def add_missing_servers(self, last: Try, errors: str, test_code: str = "") -> bool:
         """Make the next try one with the servers, databases and users that the last one lacked.

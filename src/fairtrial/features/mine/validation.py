@@ -154,7 +154,7 @@ class ChangeValidator:
         runners = RunnerBuilder(self, base, hidden, fix, date)
         tries = runners.tries()
         rejections: list[Rejected] = []
-        for_want_of_servers: list[Rejected] = []
+        superseded: list[Rejected] = []  # A later try has what these lacked.
         validated = None
         for way in tries:
             if validated and not way.needs:
@@ -173,15 +173,20 @@ class ChangeValidator:
             except Rejected as rejected:
                 may_be_skipped = rejected.kind in ("already_passes", "no_tests_ran")
                 code = runners.new_test_code if may_be_skipped else ""
-                if validated or tries.add_missing_servers(way, rejected.errors, code):
-                    for_want_of_servers.append(rejected)
+                packages = self.language.installer.assumed_packages(rejected.errors)
+                if (
+                    validated
+                    or tries.add_missing_servers(way, rejected.errors, code)
+                    or tries.add_missing_packages(way, packages)
+                ):
+                    superseded.append(rejected)
                 elif rejected.kind in _MAY_BE_SETUP:
                     rejections.append(rejected)
                 else:
                     raise
         if validated:
             return validated
-        raise (rejections or for_want_of_servers)[0]
+        raise (rejections or superseded)[0]
 
     def version_from_tags(self, commit: str) -> str:
         """Return the version that a tool which reads git tags would give a commit."""
@@ -231,8 +236,10 @@ class RunnerBuilder:
             cause = f"its tests need {', '.join(way.setup.services)}, and services need a sandbox"
             raise BuildError(cause, "Leave out `--sandbox none`.")
         from_files = read_env_files(self._request.reference, way.setup.env_files)
+        settings = self._request.settings
         request = dataclasses.replace(
             self._request,
+            settings=settings.replace(packages=(*settings.packages, *way.packages)),
             all_extras=way.all_extras,
             installed_runtime=way.installed_runtime,
             tested_versions=() if way.installed_runtime else self._hints.versions,

@@ -80,6 +80,7 @@ class WorkingSetup:
             parts.append(plural(len(environment.learned_variables), "variable"))
         parts += environment.env_files
         parts += [f"`{step}`" for step in environment.prepare]
+        parts += self.way.packages
         if skipped := environment.skipped_packages:
             parts.append(f"without {format_list(skipped)}")
         return parts
@@ -177,7 +178,10 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
         except (BuildError, ServiceError) as error:
             failures.append((way, Rejected("environment", error.cause, error.fix)))
             continue
-        lacked_a_server = tries.add_missing_servers(way, errors_in(report))
+        errors = errors_in(report)
+        lacked_a_server = tries.add_missing_servers(way, errors)
+        if not lacked_a_server:
+            tries.add_missing_packages(way, validator.language.installer.assumed_packages(errors))
         passed = 0 if report.fault else len(report.passed)
         if passed > (best.passed if best else 0):
             environment = test_runner.environment
@@ -244,7 +248,11 @@ def _no_working_setup(
 
     def fullness(failure: tuple[Try, Rejected]) -> tuple[int, int, int]:
         setup = failure[0].setup
-        return len(failure[0].needs), len(setup.services), len(setup.variables)
+        return (
+            len(failure[0].needs) + len(failure[0].packages),
+            len(setup.services),
+            len(setup.variables),
+        )
 
     _, rejected = max(failures, key=fullness)
     place = f" in {validator.template.path}" if validator.template.path else ""

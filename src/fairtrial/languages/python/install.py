@@ -39,6 +39,9 @@ _NOT_A_LIBRARY = re.compile(
     r"Unable to determine which files to ship|Multiple top-level (packages|modules) discovered"
     r"|No file/folder found for (module|package)|Expected a Python module at"
 )
+# Before Python 3.12, every virtual environment had these. Later setuptools lacks pkg_resources.
+_LACKS_SETUPTOOLS = re.compile(r"No module named '(pkg_resources|setuptools|distutils)'")
+_OLD_SETUPTOOLS = "setuptools<81"
 # Agents type `uv run pytest`, which must use this environment as it is.
 _UV_RUN = {"UV_OFFLINE": "1", "UV_NO_SYNC": "1", "UV_PROJECT_ENVIRONMENT": f"{HOME}/{VENV}"}
 # With a file named, uv reads the user's settings and not the project's.
@@ -63,6 +66,9 @@ class PythonInstaller(installer.Installer):
         if django.uses_own_runner(project, names, request.test_command, has_settings=has_settings):
             environment = environment.replace(runner="django")
         return environment.replace(learned_variables=variables)
+
+    def assumed_packages(self, errors: str) -> Sequence[str]:
+        return [_OLD_SETUPTOOLS] if _LACKS_SETUPTOOLS.search(errors) else []
 
     def after_failure(
         self, environment: Environment, request: EnvironmentRequest, log: str
