@@ -34,12 +34,14 @@ _THANKS = (
 _REPLACEMENTS = {
     r"(?<!`)<!--[\s\S]*?-->": "",
     _TRAILER: "",
-    r"^ *(?:\.\. _`?#?\d+`?|\[#?\d+\]): +https?://\S+/\d+/?$": "",  # The address of a number.
+    rf"^ *(?:\.\. _`?#?\d+`?|\[#?\d+\]): +{_LINK}$": "",  # The address of a ticket's number.
     rf"(?: +-)? +by {_PEOPLE}(?: in {_REFERENCES}|(?=\.?$))": "",
     r" *\((?:many )?thanks\b[^()\n]*\)": "",
     _THANKS: "",
     r"^issue #?\d+: +": "",
-    rf" *\((?:\w+ )?{_REFERENCES}(?:,? @?[\w-]+)?\)": "",
+    r" *\(`#\d+`_, [\w-]+\)": "",  # In reStructuredText, a change's number and its author.
+    rf" *\((?:\w+ )?{_REFERENCES}(?: \w+|,? @[\w-]+)?\)": "",
+    rf"\((?:\w+ )?{_REFERENCES}, (?=[a-z][^#)\n]*\))": "(",
     rf"{_REFERRING_WORD}(?: in| by)?:?\s+{_REFERENCES}(?:[,.]|: | [-—] )?": "",
     rf"\b(by|in|from|on|since|when|after|of|to)\s+{_REFERENCES}": r"\1 an earlier change",
     _REFERENCES: "",

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, permutations, product
 
 from fairtrial.features.mine.prompts.changed_files import ChangedFile
 from fairtrial.features.mine.prompts.wording import MAX_EXAMPLE_LENGTH
@@ -17,8 +17,13 @@ _PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[sdvrq]")
 _HOLDS_A_TITLE = re.compile(r"(it|test|describe|t\.Run)\(|(name|title):")
 _ROUTE_PARAMETER = re.compile(r"[:<{]")
 _CHECKS_A_VALUE = re.compile(r"assert|expect|equal|want", re.I)
-_PART_OF_A_CHECK = re.compile(
-    r"(assert|expect|want)\w*|\w*[eE]quals?|to([A-Z]\w*)?|self|require|be|is|if|not|got"
+_PLAIN_VALUE = r"""[^\W\d]\w*(?:\.\w+|\(\)|\[(?:\d+|["']\w+["'])\])*"""
+_SUBJECT = rf"(len\({_PLAIN_VALUE}\)|{_PLAIN_VALUE})"
+# Checks that two things are equal, with a place for each.
+_EQUALITIES = (
+    r"assert {} == {}(?:,|$)",
+    r"(?:(?:self\.)?assertEquals?|assert_eq!|\w+\.(?:[eE]qual|strictEqual))\((?:t, )?+{}, {}[,)]",
+    r"(?:expect|assertThat)\({}\)\.(?:toBe|toEqual|to\.equal|isEqualTo)\({}\)",
 )
 _KEEPS_A_RESULT = re.compile(r"[\w.,{} ]+:?= *(await |new )*[\w.]+\(")
 _WORD_OR_SIGN = re.compile(r"\w+|[^\w\s]")
@@ -110,15 +115,12 @@ def _replaced(old_lines: Sequence[str], new_lines: Sequence[str]) -> Iterator[tu
 
 
 def _subject_of(value: str, line: str) -> str:
-    """Return the words that say what an expected number is, since a number alone says nothing."""
+    """Return the words that say what an expected number is, or nothing if that is not plain."""
     if not value[0].isdigit():
         return ""
-    code = re.sub(_STRING, lambda string: " " if " " in string["text"] else string[0], line)
-    before, after = re.split(rf"(?<![\w.]){re.escape(value)}\b", code, maxsplit=1)
-    for part in (before, after):
-        words = re.findall(r"[^\W\d]\w+", part)
-        if names := [word for word in words if not _PART_OF_A_CHECK.fullmatch(word)]:
-            return f" for `{names[-1]}`"
+    for equality, sides in product(_EQUALITIES, permutations([_SUBJECT, re.escape(value)])):
+        if match := re.match(equality.format(*sides), line):
+            return f" for `{match[1]}`"
     return ""
 
 
