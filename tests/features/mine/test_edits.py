@@ -138,3 +138,11 @@ def test_a_formatter_that_undoes_only_the_style_of_a_fix_reverts_nothing(repo, s
     fix = repo.commit("Fix", source(style, "right"))
     repo.commit("Format", source(other, "right"))
     assert flags_of(repo, fix) == [[]]
+
+
+@pytest.mark.parametrize("wrong, right", [("return 1", "return 1,"), ("echo '$A'", 'echo "$A"')])
+def test_a_fix_of_only_a_comma_or_quotes_can_be_reverted(repo, wrong, right):
+    repo.commit("Start", {"a.py": f"{wrong}\n"})
+    fix = repo.commit("Fix", {"a.py": f"{right}\n"})
+    repo.commit("Undo", {"a.py": f"{wrong}\n"})
+    assert flags_of(repo, fix) == [["reverted"]]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -38,16 +38,28 @@ def edits_of(patch: bytes) -> Edits:
         if not (added or removed) and (blobs := _BLOB_IDS.search(text)):
             # A binary file counts as one line: the id of its content.
             removed, added = [blobs[1].lstrip("0")], [blobs[2].lstrip("0")]
-        counts.update((path, _unformatted(line)) for line in added)
-        counts.subtract((path, _unformatted(line)) for line in removed)
-    return frozenset(
-        Edit(path, count > 0, line) for (path, line), count in counts.items() if line and count
-    )
+        # An edit of only quotes or separators may be a fix, but beside others it is formatting.
+        edits = _net(path, added, removed, _unformatted)
+        counts.update(edits or _net(path, added, removed, _without_spaces))
+    return frozenset(Edit(path, count > 0, line) for (path, line), count in counts.items() if count)
+
+
+def _net(
+    path: str, added: Iterable[str], removed: Iterable[str], simplify: Callable[[str], str]
+) -> dict[tuple[str, str], int]:
+    """Return how many more times each simplified line was added than removed, unless that is 0."""
+    counts = Counter(map(simplify, added))
+    counts.subtract(map(simplify, removed))
+    return {(path, line): count for line, count in counts.items() if line and count}
+
+
+def _without_spaces(line: str) -> str:
+    return "".join(line.split())
 
 
 def _unformatted(line: str) -> str:
     """Return a line without what formatters change: white space, quotes and its last separator."""
-    text = "".join(line.split()).replace("'", '"')
+    text = _without_spaces(line).replace("'", '"')
     return text.rstrip(",;") or text
 
 
