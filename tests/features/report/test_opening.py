@@ -10,7 +10,7 @@ from fairtrial.features.report.html.page import render
 from fairtrial.features.report.opening import opening
 from fairtrial.features.report.overview import leaders, overview
 from fairtrial.features.results.comparison import compare
-from fairtrial.features.results.comparison_view import rates_table
+from fairtrial.features.results.comparison_view import rates_table, ratio_blocks
 from fairtrial.features.results.scorecard import score
 from fairtrial.features.results.source import OtherRun
 from fairtrial.features.results.table import ResultsTable
@@ -60,6 +60,17 @@ def test_an_arm_that_cost_nothing_gets_no_ratio_of_zero_or_infinity(report, free
     )
     costs = {row[0]: row[-1] for row in rates_table(found.comparison).rows}
     assert costs[free] == "no solves"
+    assert "∞" not in str(ratio_blocks(found.comparison))
+
+
+@pytest.mark.parametrize("free, paid", [("old", "new"), ("new", "old")])
+def test_an_unknown_cost_does_not_bring_that_ratio_back(tmp_path, free, paid):
+    rows = [f"{free},t{task},true,0\n{paid},t{task},true,{task or ''}" for task in range(40)]
+    (tmp_path / "r.csv").write_text("\n".join(["arm,task,resolved,cost_usd", *rows]))
+    found = overview(Project(tmp_path), [str(tmp_path / "r.csv")], ("old", "new"))
+    assert found.comparison.summary.established == [
+        f"{free} cost nothing, unlike {paid}, on the 39 tasks of known cost."
+    ]
 
 
 def test_a_gap_that_could_be_chance_among_three_arms_says_so_at_once(report):
@@ -73,6 +84,11 @@ def test_a_dearer_arm_that_is_not_shown_to_be_better_is_advised_against(report):
     table = report({"old": (18, 1), "new": (18, 1.2), "third": (21, 1)}).table
     assert compare(table, "old", "new").summary.what_to_do.startswith("Keep old: new costs more")
     assert compare(table, "old", "third").summary.what_to_do.startswith("Nothing here gives")
+
+
+def test_a_dearer_arm_that_leads_is_not_advised_against(report):
+    table = report({"old": (18, 1), "new": (21, 1.05), "third": (18, 1)}).table
+    assert compare(table, "old", "new").summary.what_to_do.startswith("Nothing here gives")
 
 
 def test_a_much_lower_cost_is_named_even_on_a_few_tasks(report):

@@ -61,9 +61,11 @@ def ratio_blocks(comparison: Comparison) -> list[Block]:
     rows = []
     for name, ratio in comparison.ratios.items():
         if ratio and not ratio.is_empty:
-            typical = fmt.multiple_with_interval(ratio.typical)
+            cells = [fmt.multiple_with_interval(ratio.typical), fmt.multiple(ratio.totals)]
+            if ratio.totals is None:
+                cells = ["the baseline used none", UNKNOWN]
             unknown = f" ({ratio.left_out} unknown)" if ratio.left_out else ""
-            rows.append([name, typical, fmt.multiple(ratio.totals), f"{ratio.tasks}{unknown}"])
+            rows.append([name, *cells, f"{ratio.tasks}{unknown}"])
     title = Heading(
         f"What {comparison.candidate.name} used, as a multiple of {comparison.baseline.name}"
     )

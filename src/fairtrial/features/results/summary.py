@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fairtrial.features.results.quality import QUALITY
+from fairtrial.features.results.ratios import Ratio
 from fairtrial.output.blocks import Block, Paragraph
 from fairtrial.output.format import dollars, multiple, multiple_with_interval, plural
 from fairtrial.output.json import json_keys
@@ -72,7 +73,7 @@ def _on_rates(comparison: Comparison) -> Iterator[tuple[bool, str]]:
         yield True, f"{new if comparison.verdict == 'better' else old} {more}."
     elif comparison.survives_holm is False:
         reason = "this pair is one of several, and among so many the gap could be chance"
-        yield False, f"Which of them {more}: {reason}."
+        yield False, f"Which of them {more} ({reason})."
     else:
         yield False, f"Which of them {more}."
     if "no_worse" in comparison.claims and comparison.verdict != "better":
@@ -82,12 +83,8 @@ def _on_rates(comparison: Comparison) -> Iterator[tuple[bool, str]]:
 def _on_costs(comparison: Comparison) -> Iterator[tuple[bool, str]]:
     old, new = comparison.baseline.name, comparison.candidate.name
     ratio = comparison.ratios["cost"]
-    if ratio and ratio.is_established and not (ratio.totals or ratio.left_out):
-        # One arm cost nothing, so the ratio is zero or infinite.
-        arms = (comparison.baseline, comparison.candidate)
-        free, paid = sorted(arms, key=lambda arm: arm.cost_per_trial_usd or 0)
-        cost = dollars(paid.cost_per_trial_usd)
-        yield True, f"{free.name} cost nothing, and {paid.name} cost {cost} a trial."
+    if ratio and ratio.is_established and not ratio.totals:
+        yield True, _describe_free_arm(comparison, ratio)
     elif ratio and ratio.is_established:
         size = multiple_with_interval(ratio.typical)
         rest = f"over all tasks, {multiple(ratio.totals)}"
@@ -98,6 +95,17 @@ def _on_costs(comparison: Comparison) -> Iterator[tuple[bool, str]]:
         yield False, "Which costs less on a typical task."
     if comparison.cheaper:
         yield True, f"{comparison.cheaper} is cheaper for each solve."
+
+
+def _describe_free_arm(comparison: Comparison, ratio: Ratio) -> str:
+    """Say that one arm cost nothing, which a ratio of zero or infinity would not make clear."""
+    arms = (comparison.baseline, comparison.candidate)
+    free, paid = arms if ratio.totals is None else arms[::-1]
+    if ratio.left_out or paid.cost_per_trial_usd is None:
+        tasks = plural(ratio.tasks, "task")
+        return f"{free.name} cost nothing, unlike {paid.name}, on the {tasks} of known cost."
+    cost = dollars(paid.cost_per_trial_usd)
+    return f"{free.name} cost nothing, and {paid.name} cost {cost} a trial."
 
 
 def _advice(comparison: Comparison) -> str:
@@ -129,8 +137,10 @@ def _advice(comparison: Comparison) -> str:
 def _why_not_to_switch(comparison: Comparison) -> str:
     old, new = comparison.baseline.name, comparison.candidate.name
     ratio = comparison.ratios["cost"]
-    if ratio and (ratio.typical.low or 0) > 1 and not ratio.disagrees:
-        return f"Keep {old}: {new} costs more, and is not shown to resolve more tasks."
+    is_dearer = ratio and (ratio.typical.low or 0) > 1 and not (ratio.disagrees or ratio.left_out)
+    # An arm that leads may cost more for each trial and still less for each solve.
+    if is_dearer and (comparison.difference.value or 0) <= 0:
+        return f"Keep {old}: {new} costs more a trial, and is not shown to resolve more tasks."
     return f"Nothing here gives a reason to replace {old} for its pass rate."
 
 
