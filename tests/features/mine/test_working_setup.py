@@ -193,6 +193,28 @@ def test_setuptools_is_added_for_a_project_that_takes_it_for_granted(repo):
     assert "setuptools<81. 2 of 2 sampled tests pass" in " ".join(repo.cli("init").stdout.split())
 
 
+@pytest.mark.slow
+def test_setuptools_is_added_even_if_few_tests_lack_it(repo):
+    old = "import pytest\n@pytest.mark.parametrize('n', range(30))\ndef test_many(n): pass\n"
+    start(repo, {"tests/test_old.py": f"{old}def test_one(): import pkg_resources\n"})
+    test = "import calc\ndef test_add(): assert calc.add(1, 2) == 3\n"
+    fix_add(repo, f"{test}def test_both(): import pkg_resources; test_add()\n")
+    (task,) = repo.mine().tasks
+    assert len(task.facts.targets) == 2
+    assert "setuptools<81" in repo.cli("init").stdout
+
+
+@pytest.mark.slow
+def test_when_setuptools_cannot_be_added_the_error_is_the_one_that_the_tests_gave(repo):
+    files = {"tests/conftest.py": "import pkg_resources\n", "requirements.txt": "setuptools>=82\n"}
+    start(repo, files)
+    fix_add(repo)
+    for done in (repo.cli("mine", code=2), repo.cli("init")):
+        said = " ".join((done.stdout + done.stderr).split())
+        assert "No module named 'pkg_resources'" in said
+        assert "Because you require" not in said
+
+
 def test_examples_that_would_steer_an_agent_reach_only_the_tests(repo):
     start(repo, {".env.example": "ANTHROPIC_MODEL=small\nSUM=3\n"})
     test = "import os\ndef test_add(): assert os.environ['ANTHROPIC_MODEL'] and add(1, 2) == 3\n"

@@ -26,6 +26,7 @@ class Try:
     `all_extras` adds optional packages and steps. `installed_runtime` passes over the declared
     version for one that this machine has. `skipped` are packages that failed at another commit.
     `needs` are servers, and `packages` are packages, that the tests were seen to need.
+    With `has_new_packages`, it differs from the try before only in those packages.
     """
 
     setup: Setup = field(default_factory=Setup)
@@ -34,6 +35,7 @@ class Try:
     skipped: Sequence[str] = ()
     needs: Sequence[ServerName] = ()
     packages: Sequence[str] = ()
+    has_new_packages: bool = False
 
 
 class Tries:
@@ -65,13 +67,16 @@ class Tries:
         while self._waiting:
             yield self._waiting.popleft()
 
-    def add_missing_packages(self, last: Try, packages: Sequence[str]) -> bool:
-        """Repeat the last try with some packages, which later tries keep. Say if it lacked any."""
-        if set(packages) <= set(last.packages):
-            return False
-        both = tuple(dict.fromkeys([*last.packages, *packages]))
-        self._waiting = deque(replace(way, packages=both) for way in (last, *self._waiting))
-        return True
+    def add_what_is_missing(self, last: Try, errors: str, test_code: str = "") -> bool:
+        """Make the next try one with the servers or packages that the last one lacked, if any."""
+        if self.add_missing_servers(last, errors, test_code):
+            return True
+        assumed = self._hints.language.installer.assumed_packages(errors)
+        missing = [package for package in assumed if package not in last.packages]
+        if missing:
+            packages = (*last.packages, *missing)
+            self._waiting.appendleft(replace(last, packages=packages, has_new_packages=True))
+        return bool(missing)
 
     def add_missing_servers(self, last: Try, errors: str, test_code: str = "") -> bool:
         """Make the next try one with the servers, databases and users that the last one lacked.
@@ -95,7 +100,7 @@ class Tries:
         if not (missing or changed):
             return False
         setup = replace(last.setup, services=completed)
-        first = replace(last, setup=setup, needs=missing + changed)
+        first = replace(last, setup=setup, needs=missing + changed, has_new_packages=False)
         self._waiting = deque(
             replace(way, setup=self._hints.with_servers(way.setup, missing))
             for way in (first, *self._waiting)

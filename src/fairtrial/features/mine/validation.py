@@ -154,36 +154,35 @@ class ChangeValidator:
         runners = RunnerBuilder(self, base, hidden, fix, date)
         tries = runners.tries()
         rejections: list[Rejected] = []
-        superseded: list[Rejected] = []  # A later try has what these lacked.
+        superseded: list[Rejected] = []  # Errors that only come from what a try lacked or added.
         validated = None
         for way in tries:
-            if validated and not way.needs:
-                break
             try:
                 if test_runner := runners.test_runner(way):
                     with self.builder.progress.doing("running its tests"):
                         validated = _examine_or_drop_canary(test_runner, examine)
-                    if not tries.add_missing_servers(way, validated.errors):
-                        break
+                    if tries.add_what_is_missing(way, validated.errors):
+                        continue
             except (BuildError, ServiceError) as error:
                 rejected = Rejected("environment", error.cause, error.fix)
-                rejections.insert(0 if way.needs else len(rejections), rejected)
-                if way.needs:
+                if way.has_new_packages:
+                    superseded.append(rejected)
+                elif way.needs:
+                    rejections.insert(0, rejected)
                     break
+                else:
+                    rejections.append(rejected)
             except Rejected as rejected:
                 may_be_skipped = rejected.kind in ("already_passes", "no_tests_ran")
                 code = runners.new_test_code if may_be_skipped else ""
-                packages = self.language.installer.assumed_packages(rejected.errors)
-                if (
-                    validated
-                    or tries.add_missing_servers(way, rejected.errors, code)
-                    or tries.add_missing_packages(way, packages)
-                ):
+                if validated or tries.add_what_is_missing(way, rejected.errors, code):
                     superseded.append(rejected)
                 elif rejected.kind in _MAY_BE_SETUP:
                     rejections.append(rejected)
                 else:
                     raise
+            if validated:
+                break
         if validated:
             return validated
         raise (rejections or superseded)[0]

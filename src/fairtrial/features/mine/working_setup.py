@@ -59,7 +59,8 @@ class WorkingSetup:
     @property
     def for_other_commits(self) -> Try:
         """The try to begin with elsewhere in history."""
-        return replace(self.way, needs=(), skipped=self.environment.skipped_packages)
+        skipped = self.environment.skipped_packages
+        return replace(self.way, needs=(), has_new_packages=False, skipped=skipped)
 
     @property
     def may_not_need_its_services(self) -> bool:
@@ -168,7 +169,8 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
     failures: list[tuple[Try, Rejected]] = []
     is_inconclusive = False
     for way in tries:
-        if best and (way.all_extras or way.installed_runtime) and way.setup == best.setup:
+        is_last_resort = (way.all_extras or way.installed_runtime) and not way.has_new_packages
+        if best and is_last_resort and way.setup == best.setup:
             continue
         try:
             test_runner = runners.test_runner(way)
@@ -176,12 +178,11 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
                 continue
             report = _run_sample(test_runner, files)
         except (BuildError, ServiceError) as error:
-            failures.append((way, Rejected("environment", error.cause, error.fix)))
+            # If a package of our choosing cannot be added, the error that led to it says more.
+            if not way.has_new_packages:
+                failures.append((way, Rejected("environment", error.cause, error.fix)))
             continue
-        errors = errors_in(report)
-        lacked_a_server = tries.add_missing_servers(way, errors)
-        if not lacked_a_server:
-            tries.add_missing_packages(way, validator.language.installer.assumed_packages(errors))
+        lacked_something = tries.add_what_is_missing(way, errors_in(report))
         passed = 0 if report.fault else len(report.passed)
         if passed > (best.passed if best else 0):
             environment = test_runner.environment
@@ -190,7 +191,7 @@ def _best_setup(validator: ChangeValidator, commit: Commit) -> WorkingSetup | No
             best = WorkingSetup(way, environment, commit.id, passed, ran, failed, report.broken)
         has_failures = report.broken or report.failed
         is_good = passed >= ENOUGH_PASSING * _ran(report) and not report.broken
-        if passed and is_good and not (lacked_a_server or report.prepare_error):
+        if passed and is_good and not (lacked_something or report.prepare_error):
             break
         if not passed and not has_failures and (report.limit or report.complete):
             is_inconclusive = True

@@ -54,14 +54,14 @@ class Hints:
     def __init__(self, tree: Tree, folder: str, language: Language) -> None:
         self._tree = tree
         self._folder = folder
-        self._language = language
+        self.language = language
         self._reader = CommandReader(tree, folder, language.test_commands)
         self._examples, self._example_paths = files.example_variables(tree, folder)
 
     @cached_property
     def versions(self) -> list[str]:
         """The runtime's versions that CI tests with, or else the Dockerfile's; newest first."""
-        patterns = self._language.version_hints
+        patterns = self.language.version_hints
         ci_lines = [line for job, _ in self._test_jobs for line in job.runtime_lines]
         for lines in (ci_lines, self._dockerfile_lines()):
             matches = (re.match(pattern, line) for pattern in patterns for line in lines)
