@@ -37,7 +37,8 @@ _PROGRAMS = {
     "vitest": ["vitest", "run"],
 }
 _BROWSER_DRIVER = re.compile(r"""["']@playwright/test["']|\bcy\.visit\(""")
-_DECLARES_PAGE = re.compile(r"\bpage *(=[^=]|[,}:;])")
+_JEST_SETTINGS = re.compile(r"(^|/)(package\.json|jest[\w.-]*\.(json|[cm]?[jt]s))$")
+_JEST_PUPPETEER = re.compile(r"jest-(environment-)?puppeteer")
 _TAP_OPTIONS = {"ava": ["--tap"], "tap": ["--reporter=tap"]}
 # Arguments with which each assertion must fail. A and B are unequal numbers.
 _EXPECT = {
@@ -88,10 +89,15 @@ class NodeRunner(TestRunner):
 
     def obstacle(self, path: str, tree: Tree) -> str | None:
         text = read_text(tree, path)
-        # jest-puppeteer gives each test a `page`, which the file does not declare.
-        is_given_a_page = "await page.goto(" in text and not _DECLARES_PAGE.search(text)
+        is_given_a_page = "page.goto(" in text and _uses_jest_puppeteer(tree)
         drives_browser = "cypress/" in path or _BROWSER_DRIVER.search(text) or is_given_a_page
         return "drive a browser against the running application" if drives_browser else None
+
+
+def _uses_jest_puppeteer(tree: Tree) -> bool:
+    """Return whether Jest is set to give tests a browser's `page`, which they do not import."""
+    settings = filter(_JEST_SETTINGS.search, tree.paths)
+    return any(_JEST_PUPPETEER.search(f"{path} {read_text(tree, path)}") for path in settings)
 
 
 def _finds_its_own_tests(script: Script) -> bool:
