@@ -1,5 +1,6 @@
 """Merged, squashed and rebased work all gives tasks."""
 
+from datetime import date
 from types import SimpleNamespace
 
 import pytest
@@ -120,3 +121,25 @@ def test_fixes_that_alternate_with_their_tests_are_paired_and_named_after_the_fi
             task = repo.task(f"Fix {name}")
             assert (task.facts.category, task.prompt[:4]) == ("bugfix", "Fix ")
             assert reasons[commit] == f"it is the first half of task {task.id}"
+
+
+@pytest.mark.parametrize(
+    "last, since, folder, is_whole",
+    [
+        (None, None, "", True),
+        (3, None, "", True),
+        (2, None, "", False),
+        (2, None, "late", True),
+        (1, None, "late", False),
+        (None, date(2000, 1, 1), "late", True),
+        (None, date(2090, 1, 1), "late", False),
+    ],
+)
+def test_a_history_is_whole_if_no_older_commit_touches_the_folder(
+    repo, last, since, folder, is_whole
+):
+    for path in ("early/a", "late/a", "late/b"):
+        repo.commit("Add", {path: ""})
+    repository = repo.project.repository
+    commits = candidates.mainline(repository, last, since, folder)
+    assert candidates.reaches_the_start(repository, commits, folder) == is_whole

@@ -124,6 +124,13 @@ def mainline(repo: Repository, last: int | None, since: date | None, folder: str
     return repo.log("--first-parent", *options, "HEAD", "--", *paths)
 
 
+def reaches_the_start(repo: Repository, commits: Sequence[Commit], folder: str) -> bool:
+    """Return whether some commits of `mainline` leave no older one that touches the folder."""
+    older = commits[-1].parents[:1] if commits else ["HEAD"]
+    paths = [folder] if folder else []
+    return not (older and repo.log("--first-parent", "--max-count=1", *older, "--", *paths))
+
+
 def changes_of(repository: Repository, commits: list[Commit], depth: int = 0) -> Iterator[Change]:
     """Yield the change of each commit. A sync of a long-lived branch is split into its changes."""
     for commit in commits:

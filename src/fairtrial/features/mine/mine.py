@@ -154,19 +154,16 @@ def _mine_history(
         if goal.missing:
             result.why_too_few = _why_too_few(goal, updates, is_limited=bool(last or since))
     else:
-        result.is_whole_history = all(_is_whole(commits, request) for commits in histories)
+        result.is_whole_history = all(
+            candidates.reaches_the_start(plan.repository, commits, plan.folder)
+            for plan, commits in zip(plans, histories, strict=True)
+        )
         for mining, commits in zip(minings, histories, strict=True):
             for update, changes in mining.changes_by_project(commits):
                 update.mine(changes, jobs, progress)
                 update.finish()
     result.warnings += [warning for mining in minings for warning in mining.warnings()]
     return result, updates
-
-
-def _is_whole(commits: Sequence[Commit], request: _Request) -> bool:
-    """Return whether some commits, newest first, reach back to the start of their history."""
-    has_run_out = len(commits) < (request.last or 0) and not request.since
-    return has_run_out or bool(commits and not commits[-1].parents)
 
 
 def _repair_setups(

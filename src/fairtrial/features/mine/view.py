@@ -149,7 +149,7 @@ def _how_to_get_more(result: "MiningResult") -> str:
         return "`fairtrial mine --want 100` reads further back."
     advice = "There are no older commits."
     if any(rejection.kind == "no_tests" for rejection in result.rejected) and not result.author:
-        advice += " `fairtrial mine --with ARM` pays an agent to write the tests that some lack."
+        advice += " `fairtrial mine --with ARM` pays an agent to write tests for untested changes."
     return advice
 
 
