@@ -54,4 +54,5 @@ def plan(
     with options.terminal_progress() as progress:
         planner, task_count = make_planner(project, arms or (), tasks or (), jobs, progress)
     result = planner.plan(task_count, trials or project.settings.trials, target_gap, budget)
-    options.show_result(result, plan_blocks(result, arms or (), tasks or (), trials), as_json)
+    blocks = plan_blocks(result, arms or (), tasks or (), trials, jobs)
+    options.show_result(result, blocks, as_json)

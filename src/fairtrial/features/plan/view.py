@@ -19,7 +19,11 @@ _MORE_TASKS = "more tasks, from `fairtrial mine --want 100`"
 
 
 def plan_blocks(
-    plan: Plan, arm_names: Sequence[str] = (), globs: Sequence[str] = (), trials: int | None = None
+    plan: Plan,
+    arm_names: Sequence[str] = (),
+    globs: Sequence[str] = (),
+    trials: int | None = None,
+    jobs: int | None = None,
 ) -> list[Block]:
     """Return the view of a plan. It ends with a command that runs the arms and tasks planned."""
     configured = plan.configured
@@ -31,7 +35,9 @@ def plan_blocks(
     for name, arm in plan.arms.items():
         origin = "earlier runs" if arm.measured else "its limits, at most"
         expenses.append([name, dollars(arm.cost_usd), duration(arm.seconds), origin])
-    at_once = f"The time is for {plural(plan.jobs, 'trial')} at once; `--jobs` changes that."
+    is_capped = jobs is not None and jobs > plan.jobs
+    remark = "this machine has room for no more" if is_capped else "`--jobs` changes that"
+    at_once = f"The time is for {plural(plan.jobs, 'trial')} at once; {remark}."
     blocks: list[Block] = [
         Heading(f"{plural(len(plan.arms), 'arm')} × {_size(configured)}"),
         TableBlock(["", "smallest gap", f"tasks for {100 * plan.gap:g} points"], gaps, "lrr"),
@@ -47,7 +53,8 @@ def plan_blocks(
         )
         blocks.append(Paragraph(text))
     task_options = [word for glob in globs for word in ("--tasks", glob)]
-    command = shlex.join(["fairtrial", "run", *arm_names, *task_options])
+    job_options = ["--jobs", str(plan.jobs)] if jobs else []
+    command = shlex.join(["fairtrial", "run", *arm_names, *task_options, *job_options])
     step = f"{command} --trials {trials}" if trials else command
     if plan.budget_usd is not None:
         advice, step = _budget_advice(plan, plan.budget_usd, command)
