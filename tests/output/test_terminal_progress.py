@@ -35,6 +35,14 @@ def test_a_long_status_leaves_room_for_the_count_in_a_narrow_terminal(monkeypatc
     assert f"{status}, no estimate until 3 are done" in shown
 
 
+def test_a_note_is_broken_between_words_and_a_long_path_stays_whole(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "20")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    path = "/a-long/folder/of-logs/and/a-file.log"
+    TerminalProgress().note(f"The whole of the error is kept in {path}")
+    assert capsys.readouterr().err.splitlines() == ["The whole of the", "error is kept in", path]
+
+
 def test_a_slow_job_is_named_with_what_it_is_doing_now(monkeypatch, capsys):
     monkeypatch.setattr(terminal_progress, "SLOW_JOB_SECONDS", 0.01)
     progress = TerminalProgress()

@@ -1,6 +1,7 @@
 """Draw blocks in a terminal. Any text stays text: no markup, no escape codes."""
 
 import itertools
+import textwrap
 from collections.abc import Iterable
 from typing import TextIO
 
@@ -50,6 +51,18 @@ def draw(blocks: Iterable[Block], stream: TextIO) -> None:
         previous = block
 
 
+def print_prose(console: Console, text: str, style: str = "") -> None:
+    """Print text, which a terminal gets broken between words. A long path stays whole, to copy."""
+    lines = escape_controls(text).split("\n")
+    # In a pipe a sentence stays on one line, ready to be pasted or searched.
+    if console.file.isatty():
+        wrapper = textwrap.TextWrapper(
+            console.width, break_long_words=False, break_on_hyphens=False
+        )
+        lines = [wrapper.fill(line) for line in lines]
+    console.print(Text("\n".join(lines).rstrip(), style), soft_wrap=True)
+
+
 def _is_warning(block: Block | None) -> bool:
     return isinstance(block, Paragraph) and block.tone == "warning"
 
@@ -60,11 +73,7 @@ def _draw_block(console: Console, block: Block) -> None:
             console.print(Text(escape_controls(text), "bold underline"))
         case Paragraph(text, tone):
             prefix = "Warning: " if tone == "warning" else ""
-            whole = Text(prefix + escape_controls(text), _TONES[tone])
-            # In a pipe a sentence stays on one line, ready to be pasted or searched.
-            for line in whole.wrap(console, console.width) if console.file.isatty() else [whole]:
-                line.rstrip()
-                console.print(line, soft_wrap=True)
+            print_prose(console, prefix + text, _TONES[tone])
         case Verbatim(text, is_diff):
             colours = _DIFF_COLOURS if is_diff else {}
             lines = escape_controls(text).rstrip("\n").split("\n")

@@ -13,7 +13,7 @@ from rich.text import Text
 from fairtrial.output.blocks import escape_controls
 from fairtrial.output.format import duration
 from fairtrial.output.progress import Progress
-from fairtrial.output.terminal import open_console
+from fairtrial.output.terminal import open_console, print_prose
 
 LINE_EVERY_SECONDS = 15
 SLOW_JOB_SECONDS = 60
@@ -62,8 +62,7 @@ class TerminalProgress(Progress):
             self.close()
 
     def note(self, text: str) -> None:
-        # A terminal would break a line inside a word. In a log, a line stays whole.
-        self._console.print(escape_controls(text), soft_wrap=not sys.stderr.isatty())
+        print_prose(self._console, text)
 
     @contextlib.contextmanager
     def doing(self, activity: str) -> Iterator[None]:
