@@ -1,7 +1,6 @@
 """What a JavaScript project's files say about it."""
 
 import contextlib
-import posixpath
 import re
 import shlex
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from fairtrial.files.json_access import Json, get_dict, get_str
-from fairtrial.files.trees import Tree, folder_and_parents, in_folder, is_under, read_text
+from fairtrial.files.trees import Tree, folder_and_parents, in_folder, read_text
 from fairtrial.languages.node.core import LOCKS, read_package
 
 _PNPM_BY_LOCK = {"5.3": "6", "5.4": "7", "6.0": "8", "6.1": "8"}
@@ -28,8 +27,11 @@ _SUBCOMMANDS = {"vitest": ("run", "watch"), "react-scripts": ("test",)}
 _SCRIPT_CALL = re.compile(
     r"(?:npm|pnpm|yarn|bun)(?: run(?:-script)?)?(?: -s| --silent)? ([\w:.-]+)(?: --)?(.*)"
 )
-_TEST_SCRIPT = re.compile(r"tests?[:-](spec|run|ci|only|node|server|backend|jest|mocha|vitest)")
+_TEST_SCRIPT = re.compile(
+    r"tests?[:-](unit|spec|run|ci|only|node|server|backend|jest|mocha|vitest)"
+)
 _CONFIG_FILE = re.compile(r"(?:^| )(?:-c|--config|--opts)[ =]([\w./-]+\.\w+)(?= |$)")
+_MADE_FOLDER = re.compile(r"(^|/)(node_modules|dist|build|out)/")
 _MAX_SCRIPT_DEPTH = 4
 _SAMPLED_TEST_FILES = 20
 _TAKES_A_VALUE = re.compile(
@@ -137,7 +139,7 @@ class NodeProject:
     def _candidate_scripts(self) -> Iterator[Script]:
         """Yield the test scripts, then the runners that the project depends on or imports."""
         others = filter(_TEST_SCRIPT.fullmatch, get_dict(self.package, "scripts"))
-        names = ("test", "test:unit", "unit", *others, "test-unit")
+        names = ("test", "test:unit", "unit", *others)
         scripts = [each for name in names for each in self._expand_script(name, _MAX_SCRIPT_DEPTH)]
         # A script that nobody runs any more may name a file that has since been renamed.
         yield from sorted(scripts, key=self._lacks_its_config)
@@ -153,16 +155,10 @@ class NodeProject:
             yield Script("node:test", "node")
 
     def _lacks_its_config(self, script: Script) -> bool:
-        """Whether a script names a file of settings that the repository has nowhere.
-
-        A file in a folder that is not in the repository may be built or installed.
-        """
-        for name in _CONFIG_FILE.findall(" ".join(script.options)):
-            folder, file_name = posixpath.split(in_folder(self.folder, name))
-            has_folder = any(is_under(path, folder) for path in self.tree.paths)
-            if has_folder and file_name not in map(posixpath.basename, self.tree.paths):
-                return True
-        return False
+        """Whether a script names a file of settings that should be in the repository and is not."""
+        names = _CONFIG_FILE.findall(" ".join(script.options))
+        own = [in_folder(self.folder, name) for name in names if not _MADE_FOLDER.search(name)]
+        return any(self.tree.get(path) is None for path in own)
 
     def _expand_script(self, name: str, depth: int, arguments: str = "") -> Iterator[Script]:
         """Yield each runner that a script starts, following its calls of other scripts."""

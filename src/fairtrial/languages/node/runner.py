@@ -37,6 +37,7 @@ _PROGRAMS = {
     "vitest": ["vitest", "run"],
 }
 _BROWSER_DRIVER = re.compile(r"""["']@playwright/test["']|\bcy\.visit\(""")
+_DECLARES_PAGE = re.compile(r"\b(const|let|var|import) [\w{, ]*\bpage\b")
 _JEST_SETTINGS = re.compile(r"(^|/)(package\.json|jest[\w.-]*\.(json|[cm]?[jt]s))$")
 _JEST_PUPPETEER = re.compile(r"jest-(environment-)?puppeteer")
 _TAP_OPTIONS = {"ava": ["--tap"], "tap": ["--reporter=tap"]}
@@ -89,7 +90,8 @@ class NodeRunner(TestRunner):
 
     def obstacle(self, path: str, tree: Tree) -> str | None:
         text = read_text(tree, path)
-        is_given_a_page = "page.goto(" in text and _uses_jest_puppeteer(tree)
+        expects_a_page = "page.goto(" in text and not _DECLARES_PAGE.search(text)
+        is_given_a_page = expects_a_page and _uses_jest_puppeteer(tree)
         drives_browser = "cypress/" in path or _BROWSER_DRIVER.search(text) or is_given_a_page
         return "drive a browser against the running application" if drives_browser else None
 
