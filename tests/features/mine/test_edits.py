@@ -146,3 +146,10 @@ def test_a_fix_of_only_a_comma_or_quotes_can_be_reverted(repo, wrong, right):
     fix = repo.commit("Fix", {"a.py": f"{right}\n"})
     repo.commit("Undo", {"a.py": f"{wrong}\n"})
     assert flags_of(repo, fix) == [["reverted"]]
+
+
+def test_a_fix_is_reverted_even_if_its_formatting_of_another_file_stays(repo):
+    repo.commit("Start", {"a.py": "wrong\n", "b.py": "'a'\n'b'\n"})
+    fix = repo.commit("Fix", {"a.py": "right\n", "b.py": '"a"\n"b"\n'})
+    repo.commit("Undo", {"a.py": "wrong\n"})
+    assert flags_of(repo, fix) == [["reverted"]]

@@ -19,11 +19,15 @@ _BLOB_IDS = re.compile(r"^index (\w+)\.\.(\w+)", re.M)
 
 
 class Edit(NamedTuple):
-    """A line, without its formatting, that was added to a file or removed from it."""
+    """A line, without its formatting, that was added to a file or removed from it.
+
+    With `may_be_style`, only quotes or separators changed in that file, so the line keeps them.
+    """
 
     path: str
     is_added: bool
     line: str
+    may_be_style: bool = False
 
 
 Edits = frozenset[Edit]
@@ -31,26 +35,36 @@ Edits = frozenset[Edit]
 
 def edits_of(patch: bytes) -> Edits:
     """Return a git patch's edits. Prose, and lines that only move within a file, are left out."""
-    counts: Counter[tuple[str, str]] = Counter()
+    counts: Counter[tuple[str, str, bool]] = Counter()
     for path, added, removed, text in file_diffs(patch):
         if PROSE_FILE.search(path):
             continue
         if not (added or removed) and (blobs := _BLOB_IDS.search(text)):
             # A binary file counts as one line: the id of its content.
             removed, added = [blobs[1].lstrip("0")], [blobs[2].lstrip("0")]
-        # An edit of only quotes or separators may be a fix, but beside others it is formatting.
-        edits = _net(path, added, removed, _unformatted)
-        counts.update(edits or _net(path, added, removed, _without_spaces))
-    return frozenset(Edit(path, count > 0, line) for (path, line), count in counts.items() if count)
+        lines = _net(added, removed, _unformatted)
+        may_be_style = not lines
+        for line, count in (lines or _net(added, removed, _without_spaces)).items():
+            counts[path, line, may_be_style] += count
+    return frozenset(
+        Edit(path, count > 0, line, may_be_style)
+        for (path, line, may_be_style), count in counts.items()
+        if count
+    )
+
+
+def without_style(edits: Edits) -> Edits:
+    """Return a fix's edits without those of quotes and separators, unless it has no others."""
+    return frozenset(edit for edit in edits if not edit.may_be_style) or edits
 
 
 def _net(
-    path: str, added: Iterable[str], removed: Iterable[str], simplify: Callable[[str], str]
-) -> dict[tuple[str, str], int]:
+    added: Iterable[str], removed: Iterable[str], simplify: Callable[[str], str]
+) -> dict[str, int]:
     """Return how many more times each simplified line was added than removed, unless that is 0."""
     counts = Counter(map(simplify, added))
     counts.subtract(map(simplify, removed))
-    return {(path, line): count for line, count in counts.items() if line and count}
+    return {line: count for line, count in counts.items() if line and count}
 
 
 def _without_spaces(line: str) -> str:

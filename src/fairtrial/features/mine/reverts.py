@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from fairtrial.features.mine.edits import Edits, edits_of, in_files, inverse
+from fairtrial.features.mine.edits import Edits, edits_of, in_files, inverse, without_style
 from fairtrial.git import Repository
 from fairtrial.records.task import REAPPLIES, Flag, Task
 
@@ -17,7 +17,7 @@ _REVERT_MESSAGE = re.compile(r"This reverts commit ([0-9a-f]{7,64})")
 
 def revert_flags(repository: Repository, tasks: Sequence[Task]) -> dict[str, list[Flag]]:
     """Return the flags of each task, by its id."""
-    fixes = {task.id: edits_of(task.fix or b"") for task in tasks}
+    fixes = {task.id: without_style(edits_of(task.fix or b"")) for task in tasks}
     history = _History(repository, {edit.path for fix in fixes.values() for edit in fix})
     return {task.id: history.flags(task, fixes[task.id]) for task in tasks}
 
