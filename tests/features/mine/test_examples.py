@@ -45,6 +45,7 @@ def test_a_replaced_value_is_shown_beside_the_old_one(path, old, new, described)
         ("T.java", "assertThat(cart.size()).isEqualTo({});", " for `cart.size()`"),
         ("t.rs", "assert_eq!(items.len(), {});", " for `items.len()`"),
         ("t.go", "want := {}", ""),
+        ("t.go", "assert.Equal(t, {}, got)", ""),
         ("t.py", "assert fee(amount, currency) == {}", ""),
         ("t.py", "assert total == {} + tax", ""),
         ("t.py", "assert code != {}", ""),

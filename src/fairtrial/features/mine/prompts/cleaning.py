@@ -34,13 +34,15 @@ _THANKS = (
 _REPLACEMENTS = {
     r"(?<!`)<!--[\s\S]*?-->": "",
     _TRAILER: "",
-    rf"^ *(?:\.\. _`?#?\d+`?|\[#?\d+\]): +{_LINK}$": "",  # The address of a ticket's number.
+    # The lines that give the address of a ticket's number.
+    rf"^ *(?:\.\. _`?#\d+`?|\[#\d+\]): +{_URL}$": "",
+    rf"^ *(?:\.\. _`?\d+`?|\[\d+\]): +{_LINK}$": "",
     rf"(?: +-)? +by {_PEOPLE}(?: in {_REFERENCES}|(?=\.?$))": "",
     r" *\((?:many )?thanks\b[^()\n]*\)": "",
     _THANKS: "",
     r"^issue #?\d+: +": "",
     r" *\(`#\d+`_, [\w-]+\)": "",  # In reStructuredText, a change's number and its author.
-    rf" *\((?:\w+ )?{_REFERENCES}(?: \w+|,? @[\w-]+)?\)": "",
+    rf" *\((?:\w+ )?{_REFERENCES}(?: [\w-]+|,? @[\w-]+|, [a-z]+-\d+)?\)": "",
     rf"\((?:\w+ )?{_REFERENCES}, (?=[a-z][^#)\n]*\))": "(",
     rf"{_REFERRING_WORD}(?: in| by)?:?\s+{_REFERENCES}(?:[,.]|: | [-—] )?": "",
     rf"\b(by|in|from|on|since|when|after|of|to)\s+{_REFERENCES}": r"\1 an earlier change",

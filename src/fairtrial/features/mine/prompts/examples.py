@@ -119,7 +119,8 @@ def _subject_of(value: str, line: str) -> str:
     if not value[0].isdigit():
         return ""
     for equality, sides in product(_EQUALITIES, permutations([_SUBJECT, re.escape(value)])):
-        if match := re.match(equality.format(*sides), line):
+        match = re.match(equality.format(*sides), line)
+        if match and match[1] not in ("got", "want", "actual", "expected"):
             return f" for `{match[1]}`"
     return ""
 
