@@ -70,5 +70,5 @@ def test_a_budget_that_is_no_number_is_refused():
 @pytest.mark.parametrize("jobs, remark", [(2, "changes that"), (8, "has room for no more")])
 def test_the_suggested_command_runs_as_many_trials_at_once_as_were_planned(jobs, remark):
     text = render(plan_blocks(plan_of(Expense(1, 60, True)), jobs=jobs))
-    assert "fairtrial run --jobs 2" in text
+    assert f"fairtrial run --jobs {jobs}" in text
     assert remark in text

@@ -53,7 +53,7 @@ def plan_blocks(
         )
         blocks.append(Paragraph(text))
     task_options = [word for glob in globs for word in ("--tasks", glob)]
-    job_options = ["--jobs", str(plan.jobs)] if jobs else []
+    job_options = ["--jobs", str(jobs)] if jobs else []
     command = shlex.join(["fairtrial", "run", *arm_names, *task_options, *job_options])
     step = f"{command} --trials {trials}" if trials else command
     if plan.budget_usd is not None:

@@ -63,7 +63,7 @@ def ratio_blocks(comparison: Comparison) -> list[Block]:
         if ratio and not ratio.is_empty:
             cells = [fmt.multiple_with_interval(ratio.typical), fmt.multiple(ratio.totals)]
             if ratio.totals is None:
-                cells = ["the baseline used none", UNKNOWN]
+                cells = ["the baseline used none", "no ratio"]
             unknown = f" ({ratio.left_out} unknown)" if ratio.left_out else ""
             rows.append([name, *cells, f"{ratio.tasks}{unknown}"])
     title = Heading(
