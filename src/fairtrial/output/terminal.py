@@ -52,7 +52,7 @@ def draw(blocks: Iterable[Block], stream: TextIO) -> None:
 
 
 def print_prose(console: Console, text: str, style: str = "") -> None:
-    """Print text, which a terminal gets broken between words. A long path stays whole, to copy."""
+    """Print text. In a terminal, lines break only between words, so a long path can be copied."""
     lines = escape_controls(text).split("\n")
     # In a pipe a sentence stays on one line, ready to be pasted or searched.
     if console.file.isatty():

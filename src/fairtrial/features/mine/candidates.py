@@ -115,20 +115,21 @@ def project_folder(repository: Repository, current_folder: Path, path: Path | No
     raise FairtrialError(f"{path} is not a folder of this repository", "Check `--path`.")
 
 
-def mainline(repo: Repository, last: int | None, since: date | None, folder: str) -> list[Commit]:
-    """Return the first-parent commits of HEAD that touch a folder, newest first."""
+def mainline(
+    repo: Repository, last: int | None, since: date | None, folder: str, tip: str = "HEAD"
+) -> list[Commit]:
+    """Return the first-parent commits of `tip` that touch a folder, newest first."""
     options = [f"--max-count={last}"] if last else []
     if since:
         options.append(f"--since={since.isoformat()} 00:00:00")
     paths = [folder] if folder else []
-    return repo.log("--first-parent", *options, "HEAD", "--", *paths)
+    return repo.log("--first-parent", *options, tip, "--", *paths)
 
 
 def reaches_the_start(repo: Repository, commits: Sequence[Commit], folder: str) -> bool:
-    """Return whether some commits of `mainline` leave no older one that touches the folder."""
-    older = commits[-1].parents[:1] if commits else ["HEAD"]
-    paths = [folder] if folder else []
-    return not (older and repo.log("--first-parent", "--max-count=1", *older, "--", *paths))
+    """Return whether some commits, newest first, go back to the first that touched a folder."""
+    tips = commits[-1].parents if commits else ["HEAD"]
+    return not (tips and mainline(repo, last=1, since=None, folder=folder, tip=tips[0]))
 
 
 def changes_of(repository: Repository, commits: list[Commit], depth: int = 0) -> Iterator[Change]:

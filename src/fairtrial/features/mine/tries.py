@@ -68,7 +68,10 @@ class Tries:
             yield self._waiting.popleft()
 
     def add_what_is_missing(self, last: Try, errors: str, test_code: str = "") -> bool:
-        """Make the next try one with the servers or packages that the last one lacked, if any."""
+        """Make the next try one with the servers or packages that the last one lacked.
+
+        Return whether it lacked any.
+        """
         if self.add_missing_servers(last, errors, test_code):
             return True
         assumed = self._hints.language.installer.assumed_packages(errors)

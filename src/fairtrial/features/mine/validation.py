@@ -154,7 +154,8 @@ class ChangeValidator:
         runners = RunnerBuilder(self, base, hidden, fix, date)
         tries = runners.tries()
         rejections: list[Rejected] = []
-        superseded: list[Rejected] = []  # Errors that only come from what a try lacked or added.
+        # Raised only as a last resort: a try lacked something, or adding a package to it failed.
+        superseded: list[Rejected] = []
         validated = None
         for way in tries:
             try:

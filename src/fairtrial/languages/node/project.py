@@ -31,7 +31,7 @@ _TEST_SCRIPT = re.compile(
     r"tests?[:-](unit|spec|run|ci|only|node|server|backend|jest|mocha|vitest)"
 )
 _CONFIG_FILE = re.compile(r"(?:^| )(?:-c|--config|--opts)[ =]([\w./-]+\.\w+)(?= |$)")
-_MADE_FOLDER = re.compile(r"(^|/)(node_modules|dist|build|out)/")
+_GENERATED_FOLDER = re.compile(r"(^|/)(node_modules|dist|build|out)/")
 _MAX_SCRIPT_DEPTH = 4
 _SAMPLED_TEST_FILES = 20
 _TAKES_A_VALUE = re.compile(
@@ -157,7 +157,7 @@ class NodeProject:
     def _lacks_its_config(self, script: Script) -> bool:
         """Whether a script names a file of settings that should be in the repository and is not."""
         names = _CONFIG_FILE.findall(" ".join(script.options))
-        own = [in_folder(self.folder, name) for name in names if not _MADE_FOLDER.search(name)]
+        own = [in_folder(self.folder, name) for name in names if not _GENERATED_FOLDER.search(name)]
         return any(self.tree.get(path) is None for path in own)
 
     def _expand_script(self, name: str, depth: int, arguments: str = "") -> Iterator[Script]:
